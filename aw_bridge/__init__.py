@@ -1,0 +1,47 @@
+"""aw-bridge puts a language world model behind MCP, so that existing agents run against simulated tools."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from aw_bridge.engine.episode import Episode
+    from aw_bridge.engine.errors import BridgeError, InputError, ModelError, StoreError
+    from aw_bridge.engine.simulator import Simulator
+    from aw_bridge.engine.steps import Step, Summary
+    from aw_bridge.engine.world_model.backend import Model, Reply, Request
+    from aw_bridge.workflows.opening import open_world
+
+__all__ = [
+    "BridgeError",
+    "Episode",
+    "InputError",
+    "Model",
+    "ModelError",
+    "Reply",
+    "Request",
+    "Simulator",
+    "Step",
+    "StoreError",
+    "Summary",
+    "open_world",
+]
+
+_MODULES = {
+    "engine.episode": ("Episode",),
+    "engine.errors": ("BridgeError", "InputError", "ModelError", "StoreError"),
+    "engine.simulator": ("Simulator",),
+    "engine.steps": ("Step", "Summary"),
+    "engine.world_model.backend": ("Model", "Reply", "Request"),
+    "workflows.opening": ("open_world",),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Files that people type, read so that every error can name its line."""

@@ -1,0 +1,77 @@
+"""YAML 1.2, read as JSON values."""
+
+import re
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+
+from aw_bridge.engine.documents.base import Document, Location
+
+_MAX_VALUES = 2_000_000  # aliases can make a few lines stand for more values than memory holds
+_ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+
+
+class _Constructor(SafeConstructor):
+    """Dates and numbers with leading zeros stay as they were typed: they are dates and ids, meant for a prompt."""
+
+    def as_typed(self, node: ScalarNode) -> str:
+        return str(node.value)
+
+    def integer(self, node: ScalarNode) -> Any:
+        return node.value if re.fullmatch(r"0\d+|\+\d+", node.value) else self.construct_yaml_int(node)
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.as_typed)
+_Constructor.add_constructor("tag:yaml.org,2002:value", _Constructor.as_typed)
+_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.integer)
+
+
+class YamlDocument(Document):
+    def _parse(self) -> Any:
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _Constructor
+        try:
+            data = yaml.load(self.text)
+        except (YAMLError, ValueError, TypeError) as error:
+            raise self.error_at_line(*self._explain(error)) from None
+        self._count_values(data)
+        return data
+
+    def _explain(self, error: Exception) -> tuple[int, str]:
+        if odd := _ODD_INDENT.search(self.text):
+            return self.line_of_offset(odd.end()), "the line is indented with a special space. Use plain spaces."
+        if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
+            return self.line_of_offset(getattr(error, "position", 0)), f"not valid YAML: {str(error).splitlines()[0]}"
+        line = error.problem_mark.line + 1
+        if isinstance(error, DuplicateKeyError):
+            return line, f"{str(error.problem).partition(' with value')[0]}."
+        if "'\\t'" in str(error.problem):
+            return line, "not valid YAML: the line is indented with a tab. Use spaces."
+        begun = error.context_mark
+        context = f" ({error.context} from line {begun.line + 1})" if error.context and begun else ""
+        return line, f"not valid YAML: {error.problem}{context}."
+
+    def _count_values(self, data: Any) -> None:
+        pending = [data]
+        for _ in range(_MAX_VALUES):
+            if not pending:
+                return
+            value = pending.pop()
+            pending.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+        raise self.error_at_line(1, f"the file holds more than {_MAX_VALUES:,} values once its aliases are expanded.")
+
+    def line(self, location: Location) -> int:
+        node = YAML(typ="safe", pure=True).compose(self.text)
+        line = node.start_mark.line if node else 0
+        for part in location:
+            if isinstance(node, MappingNode) and (pair := [p for p in node.value if p[0].value == str(part)]):
+                line, node = pair[0][0].start_mark.line, pair[0][1]
+            elif isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
+                node = node.value[part]
+                line = node.start_mark.line
+            else:
+                break
+        return int(line) + 1

@@ -1,0 +1,83 @@
+"""What a domain plugin provides."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Self
+
+from aw_bridge.engine.steps import Call, error_result
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import Server, State, World
+from aw_bridge.engine.world_model import agentworld
+
+
+class UnusableReplyError(Exception):
+    """The model's reply can't be an answer to this call. The model is told the message and asked again."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The servers of a world that one domain simulates."""
+
+    servers: Mapping[str, Server]
+
+    @classmethod
+    def of(cls, world: World, domain: str) -> Self:
+        return cls({name: server for name, server in world.servers.items() if server.domain == domain})
+
+    @cached_property
+    def _owners(self) -> Counter[str]:
+        return Counter(tool.name for server in self.servers.values() for tool in server.tools)
+
+    def label(self, server: str, tool: str) -> str:
+        """A tool's name for the model: its own, unless that could mean more than one server's."""
+        return tool if len(self.servers) == 1 or self._owners[tool] == 1 else f"{server}__{tool}"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An exact answer from known state."""
+
+    result: JSON
+    changes: dict[str, str | None] = field(default_factory=dict)
+    """Files that the call wrote, or None for those that stop being known."""
+
+
+class Domain(ABC):
+    """One kind of environment: how to describe it to the world model, and how to read the model's answers."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def role(self, compact: bool) -> str:
+        """The opening of the system message. `compact` asks for a few lines that a small model can follow."""
+
+    @abstractmethod
+    def action_space(self, scope: Scope, compact: bool) -> str:
+        """The tool definitions, for the system message."""
+
+    @abstractmethod
+    def read(self, call: Call, observation: str) -> JSON:
+        """The MCP result for what the model predicted. Raises UnusableReplyError to have it asked again."""
+
+    def action(self, scope: Scope, call: Call) -> str:
+        """The fenced block that shows a call to the model."""
+        return agentworld.tool_action(scope.label(call.server, call.tool.name), call.arguments)
+
+    def hint(self, call: Call) -> str:
+        """What a small model should know about this one call. It is sent with the last turn and not kept."""
+        return ""
+
+    def reply_schema(self, call: Call, compact: bool) -> JSON | None:
+        """The JSON Schema to hold the model to when it decodes under a constraint."""
+        return None
+
+    def answer(self, call: Call, state: State) -> Answer | None:
+        """The exact answer if known state settles it. None leaves the call to the model."""
+        return None
+
+    def error(self, message: str) -> JSON:
+        """A failure that did not come from the model, as this kind of environment would report it."""
+        return error_result(message)

@@ -1,0 +1,146 @@
+"""Calls, and the steps that an episode's log keeps of them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict
+
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import Tool
+
+Source: TypeAlias = Literal["model", "state", "cache", "real", "fault", "invalid", "simulator_error"]
+Status: TypeAlias = Literal["running", "completed", "truncated", "agent_error", "simulator_error"]
+
+READ_RESOURCE = "resources/read"
+GET_PROMPT = "prompts/get"
+"""Reading a resource and getting a prompt are calls too, under these names."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call whose arguments passed their check."""
+
+    server: str
+    tool: Tool
+    arguments: JSON
+
+
+def text_result(text: str) -> JSON:
+    """The MCP result of a call that succeeded."""
+    return {"content": [{"type": "text", "text": text}], "isError": False}
+
+
+def error_result(text: str) -> JSON:
+    """The MCP result of a call that failed."""
+    return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+def result_text(result: JSON) -> str:
+    return "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Turn(Record):
+    """A step as the world model reads it. It is kept as text, so that an upgrade never rewords history."""
+
+    domain: str
+    user: str
+    assistant: str
+    brief: str
+    """The call and its outcome on one line, for other domains and for compactions."""
+    may_write: bool
+
+
+class Compaction(Record):
+    """From this step on, a summary stands in for the transcript's first turns."""
+
+    dropped_turns: int
+    summary: str
+    context_length: int | None = None
+
+
+class Usage(Record):
+    """What the world model did for a step. A step from the cache has no requests and no tokens."""
+
+    model: str
+    compact: bool
+    requests: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    chars_per_token: float | None = None
+    reasoning: str | None = None
+
+
+class Step(Record):
+    """One call and its result."""
+
+    number: int
+    """Counted from 1."""
+    server: str
+    tool: str
+    arguments: Any
+    result: JSON
+    """The MCP result that the agent saw."""
+    source: Source
+    fault: str | None = None
+    true_result: JSON | None = None
+    """What really happened, where a fault showed the agent something else."""
+    changes: dict[str, str | None] = {}
+    """Files that the step wrote, or None for those that stopped being known."""
+    turn: Turn | None = None
+    """None if the call did not happen."""
+    system: str | None = None
+    """The transcript's system message, on the step that first sent it."""
+    compaction: Compaction | None = None
+    usage: Usage | None = None
+    request: str | None = None
+    """The key under which the model's reply is shared."""
+    started: float = 0
+    seconds: float = 0
+
+    @property
+    def text(self) -> str:
+        """The text that the agent saw."""
+        return result_text(self.result)
+
+    @property
+    def is_error(self) -> bool:
+        """Whether the agent saw an error."""
+        return bool(self.result.get("isError"))
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the call really happened and succeeded, whatever the agent saw."""
+        return self.turn is not None and not (self.true_result or self.result).get("isError")
+
+
+class Verdict(Record):
+    kind: str
+    passed: bool
+    detail: str = ""
+
+
+class Summary(Record):
+    """An episode without its steps."""
+
+    id: str
+    task: str | None
+    seed: int
+    status: Status
+    reward: float | None
+    passed: bool
+    world: str
+    """Where the world came from: the path of its file, if it has one."""
+    step_count: int
+    started: float
+    finished: float | None
+    """None while the episode takes calls, which it also does after a simulator error."""
+    answer: str | None
+    checks: list[Verdict]
+    error: str | None
+    """The first simulator error."""
+    forked_from: str | None

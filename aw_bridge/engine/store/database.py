@@ -1,0 +1,121 @@
+"""Opening the store's file safely, and turning SQLite's failures into clear errors."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from aw_bridge.engine.errors import StoreError
+from aw_bridge.engine.store.migrations import APPLICATION_ID, MIGRATIONS
+
+BUSY_SECONDS = 10.0
+
+_CAUSES = {
+    sqlite3.SQLITE_BUSY: "is locked by another program. Close that program and try again.",
+    sqlite3.SQLITE_FULL: "can't grow: the disk is full. Free some space, or delete episodes.",
+    sqlite3.SQLITE_IOERR: "can't be read or written (disk I/O error). Is the disk full?",
+    sqlite3.SQLITE_NOTADB: "is not an aw-bridge store. Choose another file with --store.",
+    sqlite3.SQLITE_CORRUPT: "is damaged. Restore it from a backup, or choose another file with --store.",
+    sqlite3.SQLITE_READONLY: "is read-only. Check the permissions of the file and its folder.",
+    sqlite3.SQLITE_CANTOPEN: "can't be opened. Check that it is a file, in a folder that you may write to.",
+}
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        _make_folder(path)
+        with self._explained():
+            self._connection = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        self._connection.row_factory = sqlite3.Row
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        with self._lock, self._explained():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock:
+            self.query("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.query("COMMIT")
+            finally:
+                if self._connection.in_transaction:
+                    self.query("ROLLBACK")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            cause = _CAUSES.get(_code(error), f"failed: {error}.")
+            raise StoreError(f"The store {self.path} {cause}") from error
+
+    def _prepare(self) -> None:
+        # Nothing is written before the file is known to be ours, and no newer than we are.
+        behind = self._version() < len(MIGRATIONS)
+        self._use_write_ahead_log()
+        # With a write-ahead log, NORMAL loses nothing when a process is killed, and stays whole when the power fails.
+        self.query("PRAGMA synchronous = NORMAL")
+        if behind:
+            with self.transaction():
+                for migration in MIGRATIONS[self._version() :]:
+                    for statement in migration.statements:
+                        self.query(statement)
+                self.query(f"PRAGMA application_id = {APPLICATION_ID}")
+                self.query(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        self.query("PRAGMA foreign_keys = ON")
+
+    def _version(self) -> int:
+        [(application, version, tables)] = self.query(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        )
+        if application != APPLICATION_ID and (application or version or tables):
+            raise StoreError(f"The store {self.path} is another program's database. Choose another file with --store.")
+        if version > len(MIGRATIONS):
+            raise StoreError(
+                f"The store {self.path} has format version {version}, from a newer aw-bridge; "
+                f"this one reads up to {len(MIGRATIONS)}. Upgrade aw-bridge."
+            )
+        return int(version)
+
+    def _use_write_ahead_log(self) -> None:
+        # This pragma does not wait for a lock, and sibling servers do create a store at the same moment.
+        deadline = time.monotonic() + BUSY_SECONDS
+        with self._explained():
+            while True:
+                try:
+                    self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
+                    return
+                except sqlite3.OperationalError as error:
+                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+
+
+def _code(error: sqlite3.Error) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _make_folder(path: Path) -> None:
+    try:
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.parent.name == ".aw-bridge":
+                (path.parent / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise StoreError(f"The store's folder {path.parent} can't be made: {error.strerror}.") from None

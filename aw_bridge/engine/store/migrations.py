@@ -1,0 +1,50 @@
+"""The store's format. Version N is what the first N migrations make: add to this list, and never edit an entry."""
+
+from typing import NamedTuple
+
+APPLICATION_ID = int.from_bytes(b"AWBR")
+
+
+class Migration(NamedTuple):
+    name: str
+    statements: tuple[str, ...]
+
+
+MIGRATIONS = [
+    Migration(
+        "episodes, steps and shared replies",
+        (
+            # Worlds and system messages are large and the same in many episodes, so each is kept once.
+            "CREATE TABLE texts (hash TEXT PRIMARY KEY, text TEXT NOT NULL)",
+            # `key` is never reused, so a process that holds a deleted episode can't write into its namesake.
+            # `holder` names whose open episode this is: `current`, or an agent process.
+            """CREATE TABLE episodes (
+                key INTEGER PRIMARY KEY AUTOINCREMENT,
+                id TEXT NOT NULL UNIQUE,
+                world TEXT NOT NULL,
+                world_hash TEXT NOT NULL REFERENCES texts,
+                task TEXT,
+                seed INTEGER NOT NULL,
+                holder TEXT,
+                status TEXT NOT NULL DEFAULT 'running',
+                reward REAL,
+                answer TEXT,
+                checks TEXT NOT NULL DEFAULT '[]',
+                error TEXT,
+                forked_from TEXT,
+                started REAL NOT NULL,
+                finished REAL
+            )""",
+            "CREATE UNIQUE INDEX held ON episodes (holder, world) WHERE holder IS NOT NULL AND finished IS NULL",
+            """CREATE TABLE steps (
+                episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE,
+                number INTEGER NOT NULL,
+                system_hash TEXT REFERENCES texts,
+                request TEXT,
+                body TEXT NOT NULL,
+                PRIMARY KEY (episode, number)
+            )""",
+            "CREATE TABLE replies (request TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        ),
+    ),
+]

@@ -1,0 +1,209 @@
+"""Episodes, steps and shared replies in SQLite. Every method is one short transaction."""
+
+import json
+import re
+import secrets
+import sqlite3
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.locks import Locks
+from aw_bridge.engine.steps import Status, Step, Summary, Verdict
+from aw_bridge.engine.store.database import Database
+from aw_bridge.engine.values import digest, shorten, to_json
+from aw_bridge.engine.world import World
+
+CURRENT = "current"
+"""The reserved name of a world's open episode."""
+MAX_SEED = 2**63 - 1
+
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+_EPISODES = "SELECT *, (SELECT coalesce(max(number), 0) FROM steps WHERE episode = key) AS step_count FROM episodes"
+
+
+def is_episode_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
+def check_episode_id(text: str) -> None:
+    if not is_episode_id(text):
+        hint = " It looks like a variable that was not expanded." if re.search("[$%{]", text) else ""
+        raise InputError(
+            f"{shorten(text, 150)!r} is not an episode id. An id has up to 128 letters, digits, dots, underscores "
+            f"and hyphens, and starts with a letter or a digit.{hint}"
+        )
+
+
+def check_new_episode(episode_id: str | None, seed: int | None) -> None:
+    if episode_id == CURRENT:
+        raise InputError(f"{CURRENT!r} is a reserved name, not an id. Choose another.")
+    if episode_id is not None:
+        check_episode_id(episode_id)
+    if seed is not None and not 0 <= seed <= MAX_SEED:
+        raise InputError(f"A seed is a whole number from 0 to {MAX_SEED}, not {seed}.")
+
+
+class Entry(NamedTuple):
+    """An episode's row."""
+
+    key: int
+    world_hash: str
+    summary: Summary
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._db = Database(path)
+        self.locks = Locks(Path(f"{path.resolve()}-locks"))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def create(
+        self,
+        world: World,
+        origin: str,
+        *,
+        episode_id: str | None = None,
+        holder: str | None = None,
+        task: str | None = None,
+        seed: int | None = None,
+    ) -> Entry | None:
+        """Add an episode. None if the id is taken, or if the holder already has an open episode of this world."""
+        with self._db.transaction():
+            if (episode_id and self.find(episode_id)) or (holder and self.held_by(holder, origin)):
+                return None
+            self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", world.hash, world.stored)
+            [(key,)] = self._db.query(
+                "INSERT INTO episodes (id, world, world_hash, task, seed, holder, started) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING key",
+                *(episode_id or new_episode_id(), origin, world.hash, task),
+                *(secrets.randbits(31) if seed is None else seed, holder, time.time()),
+            )
+            return self.entry(key)
+
+    def find(self, episode_id: str) -> Entry | None:
+        return next(iter(self._entries("WHERE id = ?", episode_id)), None)
+
+    def entry(self, key: int) -> Entry:
+        for entry in self._entries("WHERE key = ?", key):
+            return entry
+        raise InputError("The episode has been deleted.")
+
+    def held_by(self, holder: str, origin: str | None = None) -> list[Entry]:
+        """The holder's open episodes: at most one for each world."""
+        where = "WHERE holder = ? AND finished IS NULL"
+        return (
+            self._entries(where, holder) if origin is None else self._entries(f"{where} AND world = ?", holder, origin)
+        )
+
+    def summaries(
+        self, *, status: str | None = None, task: str | None = None, last: int | None = None
+    ) -> list[Summary]:
+        """Oldest first."""
+        newest = self._entries(
+            "WHERE status = coalesce(?, status) AND task IS coalesce(?, task) ORDER BY key DESC LIMIT ?",
+            *(status, task, last or -1),
+        )
+        return [entry.summary for entry in reversed(newest)]
+
+    def world(self, world_hash: str) -> World:
+        [(text,)] = self._db.query("SELECT text FROM texts WHERE hash = ?", world_hash)
+        return World.model_validate_json(text)
+
+    def steps(self, key: int, after: int = 0) -> list[Step]:
+        rows = self._db.query(
+            "SELECT body, request, text FROM steps LEFT JOIN texts ON hash = system_hash "
+            "WHERE episode = ? AND number > ? ORDER BY number",
+            *(key, after),
+        )
+        return [Step(**json.loads(body), request=request, system=system) for body, request, system in rows]
+
+    def append(self, key: int, step: Step) -> None:
+        system_hash = None if step.system is None else digest(step.system)
+        body = step.model_dump_json(exclude={"system", "request"}, exclude_defaults=True)
+        with self._db.transaction():
+            if system_hash:
+                self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", system_hash, step.system)
+            self._db.query(
+                "INSERT INTO steps VALUES (?, ?, ?, ?, ?)", key, step.number, system_hash, step.request, body
+            )
+            if step.source == "simulator_error":
+                self.mark_failed(key, step.text)
+
+    def mark_failed(self, key: int, reason: str) -> None:
+        self._db.query(
+            "UPDATE episodes SET status = 'simulator_error', error = ? WHERE key = ? AND status = 'running'",
+            reason,
+            key,
+        )
+
+    def finish(
+        self, key: int, status: Status, reward: float | None, answer: str | None, checks: Sequence[Verdict]
+    ) -> None:
+        verdicts = to_json([verdict.model_dump() for verdict in checks])
+        with self._db.transaction():
+            # A call that gave up in the queue marks the episode without its lock, so the status is looked at again.
+            self._db.query(
+                "UPDATE episodes SET status = ?, reward = ?, checks = ? WHERE key = ? AND status = 'running'",
+                *(status, reward, verdicts, key),
+            )
+            self._db.query("UPDATE episodes SET answer = ?, finished = ? WHERE key = ?", answer, time.time(), key)
+
+    def fork(self, key: int, at: int, episode_id: str | None, seed: int | None) -> Entry:
+        with self._db.transaction():
+            if episode_id and self.find(episode_id):
+                raise InputError(f"There is already an episode {episode_id!r}. Choose another id.")
+            [(new,)] = self._db.query(
+                "INSERT INTO episodes (id, world, world_hash, task, seed, forked_from, started) "
+                "SELECT ?, world, world_hash, task, coalesce(?, seed), id, ? FROM episodes WHERE key = ? RETURNING key",
+                *(episode_id or new_episode_id(), seed, time.time(), key),
+            )
+            self._db.query(
+                "INSERT INTO steps SELECT ?, number, system_hash, request, body FROM steps "
+                "WHERE episode = ? AND number <= ?",
+                *(new, key, at),
+            )
+            for step in self.steps(new):
+                if step.source == "simulator_error":
+                    self.mark_failed(new, step.text)
+            return self.entry(new)
+
+    def delete(self, keys: Sequence[int]) -> None:
+        """Delete episodes, and the worlds, prompts and replies that only they used."""
+        chosen = to_json(list(keys))
+        with self._db.transaction():
+            self._db.query(
+                "DELETE FROM replies WHERE request IN ("
+                "SELECT request FROM steps WHERE episode IN (SELECT value FROM json_each(?)) "
+                "EXCEPT SELECT request FROM steps WHERE episode NOT IN (SELECT value FROM json_each(?)))",
+                *(chosen, chosen),
+            )
+            self._db.query("DELETE FROM episodes WHERE key IN (SELECT value FROM json_each(?))", chosen)
+            self._db.query(
+                "DELETE FROM texts WHERE hash IN (SELECT hash FROM texts "
+                "EXCEPT SELECT world_hash FROM episodes EXCEPT SELECT system_hash FROM steps)"
+            )
+
+    def reply(self, request: str) -> str | None:
+        return next((body for (body,) in self._db.query("SELECT body FROM replies WHERE request = ?", request)), None)
+
+    def keep_reply(self, request: str, body: str) -> None:
+        self._db.query("INSERT OR REPLACE INTO replies VALUES (?, ?)", request, body)
+
+    def _entries(self, where: str, *parameters: object) -> list[Entry]:
+        return [_entry(row) for row in self._db.query(f"{_EPISODES} {where}", *parameters)]
+
+
+def _entry(row: sqlite3.Row) -> Entry:
+    checks = json.loads(row["checks"])
+    passed = row["status"] == "completed" and all(check["passed"] for check in checks)
+    return Entry(row["key"], row["world_hash"], Summary.model_validate({**row, "checks": checks, "passed": passed}))
+
+
+def new_episode_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"

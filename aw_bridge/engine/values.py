@@ -1,0 +1,57 @@
+"""JSON values: writing, hashing and cleaning them the same way everywhere."""
+
+import hashlib
+import json
+import math
+import re
+from typing import Any, TypeAlias
+
+JSON: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 64  # far above real use, and below what the parsers of MCP clients accept
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def derive_seed(*parts: Any) -> int:
+    """31 bits, since some model servers take no larger seed."""
+    return int(digest(*parts)[:8], 16) >> 1
+
+
+def clean_text(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 can't carry and which kill a stdio server."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def clean(value: Any, depth: int = 0) -> Any:
+    """A copy of `value` with its text cleaned. Raises ValueError for anything that is not plain JSON."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, dict):
+        return {clean_text(str(key)): clean(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [clean(item, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is not a JSON number")
+    if value is None or isinstance(value, int | float):
+        return value
+    raise ValueError(f"a value of type {type(value).__name__} is not JSON")
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut the middle out of a long text: errors tend to say what matters at their ends."""
+    if len(text) <= limit:
+        return text
+    tail = limit // 3
+    return f"{text[: limit - tail - 3]}...{text[-tail:]}"

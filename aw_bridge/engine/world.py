@@ -1,0 +1,245 @@
+"""What a world is: which servers exist, what is true at the start, what may go wrong and which tasks to solve."""
+
+import difflib
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from aw_bridge.engine.errors import InputError, suggest
+from aw_bridge.engine.schemas import Schema
+from aw_bridge.engine.values import JSON, digest
+
+WORLD_VERSION = 1
+
+
+class Section(BaseModel):
+    """A part of the world file. An unknown key is an error, and a key left empty counts as absent."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key not in known and not cls._accepts_extra(key, known):
+                raise PydanticCustomError(
+                    "unknown_key", "unknown key '{key}'. {hint}", {"key": key, "hint": suggest(key, known)}
+                )
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def _accepts_extra(cls, key: str, known: list[str]) -> bool:
+        return False
+
+
+class Listed(Section):
+    """Something that a real server listed. Its fields pass through, unless one looks like a slip for a known one."""
+
+    model_config = ConfigDict(extra="allow", serialize_by_alias=True)
+
+    name: str = Field(min_length=1)
+    description: str | None = None
+
+    @classmethod
+    def _accepts_extra(cls, key: str, known: list[str]) -> bool:
+        return key != "parameters" and not difflib.get_close_matches(key, known, cutoff=0.85)
+
+    def as_listed(self) -> JSON:
+        return self.model_dump(exclude_none=True)
+
+
+class Tool(Listed):
+    input_schema: JSON = Field(default={"type": "object"}, alias="inputSchema")
+    output_schema: JSON | None = Field(default=None, alias="outputSchema")
+    annotations: JSON | None = None
+
+    @cached_property
+    def input_validator(self) -> Schema:
+        return Schema(self.input_schema)
+
+    @cached_property
+    def output_validator(self) -> Schema:
+        # The TypeScript client checks formats such as date-time, so a result has to meet them.
+        return Schema(self.output_schema or {}, formats=True)
+
+    def schema_problems(self) -> dict[str, str]:
+        """Why `inputSchema` or `outputSchema` can't be compiled, by key."""
+        problems = {}
+        for key, validator in (("inputSchema", "input_validator"), ("outputSchema", "output_validator")):
+            try:
+                getattr(self, validator)
+            except ValueError as error:
+                problems[key] = str(error)
+        return problems
+
+    @cached_property
+    def without_broken_schemas(self) -> "Tool":
+        """The tool with a schema that takes any object in place of each that can't be compiled."""
+        return Tool.model_validate(self.as_listed() | {key: {"type": "object"} for key in self.schema_problems()})
+
+
+class Resource(Listed):
+    uri: str
+    mime_type: str | None = Field(default=None, alias="mimeType")
+
+
+class ResourceTemplate(Listed):
+    uri_template: str = Field(alias="uriTemplate")
+    mime_type: str | None = Field(default=None, alias="mimeType")
+
+
+class PromptArgument(Listed):
+    required: bool | None = None
+
+
+class Prompt(Listed):
+    arguments: list[PromptArgument] | None = None
+
+
+class Example(Section):
+    """A call and its answer, which shows the world model a tool's format. It is not part of the episode's history."""
+
+    tool: str
+    arguments: JSON = {}
+    observation: Any
+    """Text, or a value to be shown as JSON."""
+
+
+def _or_file(schema: JSON) -> None:
+    listed = {key: schema.pop(key) for key in ("type", "items")}
+    schema["anyOf"] = [listed, {"type": "string"}, {"type": "object"}]
+
+
+_OR_FILE = Field(json_schema_extra=_or_file)
+
+
+class Server(Section):
+    domain: str = "mcp"
+    """The plugin that simulates this server."""
+    tools: Annotated[list[Tool], _OR_FILE] = []
+    """A list of tools, a tools/list result, or the path of a file that holds either."""
+    resources: Annotated[list[Resource], _OR_FILE] = []
+    """Like `tools`, for resources/list."""
+    resource_templates: Annotated[list[ResourceTemplate], _OR_FILE] = []
+    """Like `tools`, for resources/templates/list."""
+    prompts: Annotated[list[Prompt], _OR_FILE] = []
+    """Like `tools`, for prompts/list."""
+    instructions: str | None = None
+    """What the server tells its clients about itself."""
+    info: JSON = {}
+    """The server's own name, title and version, as it reports them."""
+    examples: list[Example] = []
+    unchecked: list[str] = []
+    """Tools whose schemas are not valid JSON Schema. They are listed as they are, and not validated against."""
+
+    @cached_property
+    def tools_by_name(self) -> dict[str, Tool]:
+        return {tool.name: tool for tool in self.tools}
+
+
+class State(Section):
+    notes: str = ""
+    """Facts and rules, in plain words."""
+    files: dict[str, str] = {}
+    """File contents by path."""
+    records: JSON = {}
+    """Any data, by the name of its collection."""
+
+    def extended(self, other: "State") -> "State":
+        return State(
+            notes=_paragraphs(self.notes, other.notes),
+            files=self.files | other.files,
+            records=self.records | other.records,
+        )
+
+
+class Kinded(BaseModel):
+    """A fault or a check. The plugin that provides its kind knows the other keys."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    kind: str
+
+
+class Task(Section):
+    id: str = Field(min_length=1)
+    prompt: str | None = None
+    state: State = State()
+    """Added to the world's state. A file or a collection of the same name replaces the world's."""
+    instructions: str = ""
+    faults: list[Kinded] = []
+    checks: list[Kinded] = []
+
+
+class ModelSettings(Section):
+    name: str | None = None
+    """`NAME` (with `base_url`), `litellm:PROVIDER/NAME` or `local:HUB_NAME_OR_FOLDER`."""
+    base_url: str | None = None
+    prompt: Literal["auto", "full", "compact"] = "auto"
+    """`auto` gives the compact prompt to models of under 4 billion parameters."""
+    temperature: float | None = Field(default=None, ge=0)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    top_k: int | None = Field(default=None, ge=1)
+    max_tokens: int | None = Field(default=None, ge=1)
+    context_length: int | None = Field(default=None, ge=256)
+    """For servers that don't report it."""
+    timeout: float = Field(default=900, gt=0)
+    """Seconds that one step may wait for the model, retries included."""
+    retries: int = Field(default=4, ge=0)
+    """Further tries after a connection error, a 429 or a 5xx."""
+    attempts: int = Field(default=3, ge=1)
+    """Replies to ask for before giving up on a step whose replies are unusable."""
+
+
+class World(Section):
+    version: Literal[1] = 1
+    model: ModelSettings = ModelSettings()
+    servers: dict[str, Server] = Field(min_length=1)
+    state: State = State()
+    instructions: str = ""
+    """The simulation instruction: how the world model should behave."""
+    exact: bool = True
+    """False sends every call to the model, also where known state settles the answer."""
+    templates: dict[str, str] = {}
+    """By domain, the path of a file that replaces the domain's own system prompt."""
+    faults: list[Kinded] = []
+    tasks: list[Task] = []
+
+    @cached_property
+    def stored(self) -> str:
+        """The form that an episode keeps. The model is left out: it says who answers, not what is true."""
+        return self.model_dump_json(exclude={"model"}, exclude_none=True)
+
+    @cached_property
+    def hash(self) -> str:
+        return digest(self.stored)
+
+    def task(self, task_id: str) -> Task:
+        for task in self.tasks:
+            if task.id == task_id:
+                return task
+        raise InputError(f"The world has no task {task_id!r}. {suggest(task_id, (task.id for task in self.tasks))}")
+
+    def server(self, name: str) -> Server:
+        if name not in self.servers:
+            raise InputError(f"The world has no server {name!r}. {suggest(name, self.servers)}")
+        return self.servers[name]
+
+    def with_task(self, task: Task) -> Self:
+        """The world as the task sees it."""
+        changed: JSON = {
+            "state": self.state.extended(task.state),
+            "instructions": _paragraphs(self.instructions, task.instructions),
+            "faults": self.faults + task.faults,
+        }
+        # Not model_copy, which would also copy the cached hash.
+        return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | changed)
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n".join(text.rstrip("\n") for text in texts if text)

@@ -1,0 +1,1 @@
+"""Asking the world model: its format, its transcript, and never asking twice."""

@@ -1,0 +1,65 @@
+"""What the engine needs from a model back end."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.values import JSON
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[Message]
+    temperature: float
+    top_p: float
+    top_k: int
+    max_tokens: int
+    seed: int
+    schema: JSON | None = None
+    """Decode under this JSON Schema."""
+    prefill: str = ""
+    """Start the reply with this text where the server can. The reply holds only what follows it."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str | None
+    reasoning: str | None = None
+    finish_reason: str = "stop"
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class ContextOverflowError(ModelError):
+    """The request does not fit the model's context."""
+
+    def __init__(self, message: str, limit: int | None = None) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class SchemaRefusedError(ModelError):
+    """The server can't decode under this schema."""
+
+
+class Model(ABC):
+    """A world model: one method. It raises ModelError when it has no reply."""
+
+    name: str
+    """Requests are shared only between models of one name, so it must change when the weights do."""
+
+    @abstractmethod
+    async def complete(self, request: Request) -> Reply: ...
+
+    async def context_length(self) -> int | None:
+        return None
+
+    async def aclose(self) -> None:
+        return None
