@@ -1,0 +1,1 @@
+"""Model back ends: clients for the servers that run a world model."""

@@ -1,0 +1,99 @@
+"""The Chat Completions wire format, as vLLM and its relatives speak it."""
+
+import json
+import re
+import time
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from aw_bridge.backends.retry import TransientError
+from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.values import JSON, shorten
+from aw_bridge.engine.world_model.backend import ContextOverflowError, Reply, Request, SchemaRefusedError
+
+PREFILL_FIELDS = {"continue_final_message": True, "add_generation_prompt": False}
+_OVERFLOW = re.compile(
+    r"context (?:length|window|size)|context_length_exceeded|maximum model length|prompt is too long", re.IGNORECASE
+)
+_LIMIT = re.compile(r"(?:context (?:length|size)|model length|n_ctx)(?: is(?: only)?| of|\":)? ?\(?(\d{3,})")
+
+
+def request_body(model: str, request: Request, *, can_prefill: bool) -> JSON:
+    body: JSON = {
+        "model": model,
+        "messages": request.messages,
+        "temperature": request.temperature,
+        "top_p": request.top_p,
+        "top_k": request.top_k,
+        "max_tokens": request.max_tokens,
+        "seed": request.seed,
+    }
+    if request.schema is not None:
+        schema = {"name": "observation", "schema": request.schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if request.prefill and can_prefill:
+        body |= {"messages": [*request.messages, {"role": "assistant", "content": request.prefill}], **PREFILL_FIELDS}
+    return body
+
+
+def read_reply(data: Any, where: str) -> Reply:
+    try:
+        choice = data["choices"][0]
+        message, usage = choice["message"], data.get("usage") or {}
+        text = message.get("content")
+        if isinstance(text, list):
+            text = "".join(part.get("text", "") for part in text)
+        reasoning = message.get("reasoning") or message.get("reasoning_content")
+        if not isinstance(text, str | None) or not isinstance(reasoning, str | None):
+            raise TypeError
+        return Reply(
+            text=text,
+            reasoning=reasoning,
+            finish_reason=str(choice.get("finish_reason") or "stop"),
+            prompt_tokens=int(usage.get("prompt_tokens") or 0),
+            cached_tokens=int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0),
+            completion_tokens=int(usage.get("completion_tokens") or 0),
+        )
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError):
+        raise TransientError(f"{where} did not answer with a chat completion: {shorten(str(data), 200)}") from None
+
+
+def error_message(body: str) -> str:
+    """The message in an error body, wherever this server puts it."""
+    try:
+        value = json.loads(body)
+    except ValueError:
+        value = body
+    for key in ("error", "message", "detail"):
+        if isinstance(value, dict) and value.get(key):
+            value = value[key]
+    return shorten(" ".join(str(value).split()), 500)
+
+
+def failure(status: int, body: str, retry_after: str | None, request: Request | None, where: str) -> ModelError:
+    """The error for an HTTP status. Its class says what is worth trying next."""
+    message = f"{where} answered {status}: {error_message(body).rstrip('.')}"
+    if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body)):
+        limit = _LIMIT.search(body)
+        return ContextOverflowError(message, int(limit[1]) if limit else None)
+    if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
+        return TransientError(message, _seconds(retry_after))
+    if status in (401, 403):
+        return ModelError(f"{message}. Give the key in AW_BRIDGE_API_KEY, or in a file named by --api-key-file")
+    if status == 404:
+        return ModelError(f"{message}. Run `aw-bridge model check` to test the model's name and base URL")
+    if status in (400, 422) and request and request.schema is not None:
+        return SchemaRefusedError(message)
+    return ModelError(message)
+
+
+def _seconds(retry_after: str | None) -> float | None:
+    """Retry-After is a number of seconds or a date."""
+    if not retry_after:
+        return None
+    if re.fullmatch(r"\d+(\.\d+)?", retry_after.strip()):
+        return float(retry_after)
+    try:
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    except ValueError:
+        return None

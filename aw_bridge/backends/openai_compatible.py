@@ -1,0 +1,130 @@
+"""vLLM, SGLang, llama.cpp, Ollama and other OpenAI-compatible servers, called directly."""
+
+import json
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import anyio
+
+from aw_bridge.backends import chat
+from aw_bridge.backends.retry import TransientError
+from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.values import JSON, shorten
+from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Reply, Request
+
+if TYPE_CHECKING:
+    import aiohttp
+
+_CONNECT_SECONDS = 10
+_OPTIONAL = ("top_k", "top_p", "seed", "temperature", "max_tokens", *chat.PREFILL_FIELDS)
+"""Fields that some servers refuse, and that a request can do without."""
+
+
+class Endpoint(NamedTuple):
+    base_url: str
+    api_key: str | None = None
+
+
+class Response(NamedTuple):
+    status: int
+    text: str
+    retry_after: str | None
+
+    @property
+    def data(self) -> Any:
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError):
+            return self.text
+
+
+class OpenAICompatible(Model):
+    def __init__(self, name: str, endpoint: Endpoint) -> None:
+        self.name = self.served_name = name
+        self.endpoint = endpoint
+        self._session: aiohttp.ClientSession | None = None
+        self._refused: set[str] = set()
+        self._context_lengths: dict[str, int | None] | None = None
+
+    async def complete(self, request: Request) -> Reply:
+        while True:
+            body = self._body(request)
+            response = await self.send("chat/completions", body)
+            if response.status == 200:
+                return chat.read_reply(response.data, self.endpoint.base_url)
+            error = self.failure(response, request)
+            message = chat.error_message(response.text)
+            named = {field for field in _OPTIONAL if field in body and re.search(rf"\b{field}\b", message)}
+            if response.status not in (400, 422) or isinstance(error, ContextOverflowError) or not named:
+                raise error
+            self._refused |= named
+
+    def _body(self, request: Request) -> JSON:
+        body = chat.request_body(self.served_name, request, can_prefill=self._refused.isdisjoint(chat.PREFILL_FIELDS))
+        return {field: value for field, value in body.items() if field not in self._refused}
+
+    async def served_models(self) -> dict[str, int | None]:
+        """The server's models, each with its context length if the server says."""
+        response = await self.send("models")
+        if response.status != 200:
+            raise self.failure(response)
+        try:
+            return {str(model["id"]): _context_length(model) for model in response.data["data"]}
+        except (KeyError, TypeError, AttributeError):
+            where = self.endpoint.base_url
+            raise ModelError(f"{where}/models is not a list of models: {shorten(response.text, 120)!r}") from None
+
+    async def context_length(self) -> int | None:
+        if self._context_lengths is None:
+            # If this fails, the request itself says why, and an overflow still tells us the length.
+            with anyio.move_on_after(_CONNECT_SECONDS):
+                try:
+                    self._context_lengths = await self.served_models()
+                except ModelError as error:
+                    self._context_lengths = None if isinstance(error, TransientError) else {}
+        return (self._context_lengths or {}).get(self.served_name)
+
+    def failure(self, response: Response, request: Request | None = None) -> ModelError:
+        return chat.failure(response.status, response.text, response.retry_after, request, self.endpoint.base_url)
+
+    async def send(self, path: str, body: JSON | None = None) -> Response:
+        import aiohttp  # a fifth of a stdio server's start, and listing tools does not need it
+
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # uvicorn hangs up after 5 s
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+                proxy=_proxy(self.endpoint.base_url),
+            )
+        base_url, key = self.endpoint
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        try:
+            method = "GET" if body is None else "POST"
+            async with self._session.request(method, f"{base_url}/{path}", json=body, headers=headers) as response:
+                text = (await response.read()).decode(errors="replace")
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = getattr(getattr(error, "os_error", None), "strerror", None) or str(error) or type(error).__name__
+            raise TransientError(f"the model server at {base_url} is unreachable: {cause}") from None
+        if key and response.status != 200:
+            text = text.replace(key, "[key]")  # some servers quote the key that they refuse
+        return Response(response.status, text, response.headers.get("Retry-After"))
+
+    async def aclose(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+            self._session = None
+
+
+def _context_length(model: JSON) -> int | None:
+    length = model.get("max_model_len") or model.get("context_length")
+    return length if isinstance(length, int) else None
+
+
+def _proxy(url: str) -> str | None:
+    parts = urlsplit(url)
+    host = parts.hostname or "localhost"
+    if host in ("localhost", "::1") or host.startswith("127.") or proxy_bypass(host):
+        return None
+    return getproxies().get(parts.scheme)

@@ -1,0 +1,1 @@
+"""Whatever owns a port or a pipe."""

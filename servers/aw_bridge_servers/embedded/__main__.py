@@ -1,0 +1,39 @@
+"""The shared process: `python -m aw_bridge_servers.embedded SOURCE IDENTITY`. It exits when it is idle."""
+
+import logging
+import os
+import secrets
+import sys
+
+import anyio
+
+from aw_bridge.engine.locks import Locks
+from aw_bridge_servers.embedded.app import EmbeddedApp
+from aw_bridge_servers.embedded.home import Address, LocalModel, idle_seconds
+from aw_bridge_servers.listening import listen, web_server
+
+_HOST = "127.0.0.1"
+_LINGER_AFTER_FAILURE = 3.0  # long enough to tell those who wait, short enough that a repair takes effect
+
+
+async def serve(model: LocalModel) -> None:
+    if not Locks(model.file(".lock")).try_acquire("serving"):
+        return  # a sibling started one at the same moment
+    listener = listen(_HOST, 0)
+    address = Address(os.getpid(), f"http://{_HOST}:{listener.getsockname()[1]}/v1", secrets.token_urlsafe())
+    app = EmbeddedApp(model.source, address.key)
+    server = web_server(app, _HOST)
+    model.announce(address)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(server.serve, [listener])
+        while not server.should_exit:
+            await anyio.sleep(0.25)
+            failed = app.loading.done() and app.loading.exception() is not None
+            if app.idle_seconds > (_LINGER_AFTER_FAILURE if failed else idle_seconds()):
+                server.should_exit = True
+        model.file(".json").unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.WARNING)
+    anyio.run(serve, LocalModel(*sys.argv[1:]))

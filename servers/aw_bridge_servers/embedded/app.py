@@ -1,0 +1,112 @@
+"""The embedded model's HTTP API."""
+
+import asyncio
+import secrets
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import anyio
+from pydantic import ValidationError
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from aw_bridge.engine.documents.base import dotted
+from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.values import shorten
+from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
+
+if TYPE_CHECKING:
+    from aw_bridge_servers.embedded.generator import Generator
+
+LOAD_FAILED = 424
+"""Not a 5xx, since trying again will not help."""
+
+
+def _load(model: str) -> "Generator":
+    try:
+        from aw_bridge_servers.embedded.generator import Generator
+
+        return Generator(model)
+    except Exception as error:  # hubs, file formats and torch fail in too many ways to list
+        raise ModelError(f"the model {model} can't be loaded: {shorten(' '.join(str(error).split()), 400)}") from None
+
+
+class EmbeddedApp:
+    """Answers at once, and loads the model meanwhile. Requests that need the model wait for it."""
+
+    def __init__(self, model: str, api_key: str | None) -> None:
+        self._model = model
+        self._api_key = api_key
+        self._worker = ThreadPoolExecutor(1, "model")  # one thread, so requests take turns
+        self.loading = self._worker.submit(_load, model)
+        self._active = 0
+        self._last_used = time.monotonic()
+
+    @property
+    def idle_seconds(self) -> float:
+        if self._active or not self.loading.done():
+            self._last_used = time.monotonic()
+        return time.monotonic() - self._last_used
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._active += 1
+        try:
+            response = await self._respond(Request(scope, receive))
+            await response(scope, receive, send)
+        finally:
+            self._active -= 1
+            self._last_used = time.monotonic()
+
+    async def _respond(self, request: Request) -> Response:
+        given = request.headers.get("authorization", "")
+        if self._api_key and not secrets.compare_digest(given.encode(), f"Bearer {self._api_key}".encode()):
+            return _error(401, "The API key is missing or wrong.")
+        try:
+            match request.method, request.url.path:
+                case "GET", "/health" | "/v1/health":
+                    return JSONResponse({"loaded": self.loading.done()})
+                case "GET", "/v1/models":
+                    length = (await self._generator()).context_length
+                    card = {"id": self._model, "object": "model", "owned_by": "aw-bridge", "max_model_len": length}
+                    return JSONResponse({"object": "list", "data": [card]})
+                case "POST", "/v1/chat/completions":
+                    return await self._complete(request)
+        except ValidationError as error:
+            first = error.errors()[0]
+            return _error(400, f"{dotted(first['loc']) or 'request'}: {first['msg']}")
+        except BadRequestError as error:
+            return _error(400, str(error))
+        except ModelError as error:
+            return _error(LOAD_FAILED, str(error))
+        return _error(404, "Served here: GET /v1/models and POST /v1/chat/completions.")
+
+    async def _generator(self) -> "Generator":
+        return await asyncio.shield(asyncio.wrap_future(self.loading))
+
+    async def _complete(self, request: Request) -> Response:
+        chat = ChatRequest.model_validate_json(await request.body())
+        if chat.model != self._model:
+            return _error(404, f"The model {chat.model!r} is not served here; {self._model!r} is.")
+        generator = await self._generator()
+        cancelled = threading.Event()
+        work = asyncio.wrap_future(self._worker.submit(generator.generate, chat, cancelled))
+
+        async def stop_when_the_client_leaves() -> None:
+            await request.receive()  # after the body, only a disconnect can come
+            cancelled.set()
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(stop_when_the_client_leaves)
+                await asyncio.wait([work])
+                tasks.cancel_scope.cancel()
+        finally:
+            cancelled.set()
+        return JSONResponse(work.result().as_response(self._model))
+
+
+def _error(status: int, message: str) -> Response:
+    return JSONResponse({"error": {"message": message, "code": status}}, status)

@@ -1,0 +1,98 @@
+"""The `local:` back end: it finds the shared process, or starts it."""
+
+import logging
+import subprocess
+import sys
+import threading
+
+import anyio
+
+from aw_bridge.backends import chat
+from aw_bridge.backends.openai_compatible import Endpoint, OpenAICompatible, Response
+from aw_bridge.backends.retry import TransientError
+from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.locks import Locks
+from aw_bridge.engine.values import JSON, shorten
+from aw_bridge.engine.world_model.backend import Request
+from aw_bridge_servers.embedded.app import LOAD_FAILED
+from aw_bridge_servers.embedded.home import LocalModel, idle_seconds
+
+logger = logging.getLogger(__name__)
+
+
+class Embedded(OpenAICompatible):
+    def __init__(self, name: str) -> None:
+        self._local = LocalModel.named(name)
+        idle_seconds()  # a bad value is better reported here than in the shared process's log
+        super().__init__(self._local.identity, Endpoint(""))
+        self.served_name = self._local.source
+        self._connecting = anyio.Lock()
+        self._connected = False
+
+    async def context_length(self) -> int | None:
+        # With no time limit of its own, since the answer comes only when the model has loaded.
+        if self._context_lengths is None:
+            try:
+                self._context_lengths = await self.served_models()
+            except TransientError:
+                return None
+        return await super().context_length()
+
+    async def send(self, path: str, body: JSON | None = None) -> Response:
+        async with self._connecting:
+            if not self._connected:
+                await self._connect()
+        try:
+            return await super().send(path, body)
+        except TransientError:
+            self._connected = False  # it went idle and exited, or it died: the retry starts another
+            raise
+
+    def failure(self, response: Response, request: Request | None = None) -> ModelError:
+        if response.status == LOAD_FAILED:
+            return ModelError(chat.error_message(response.text))
+        return super().failure(response, request)
+
+    async def _connect(self) -> None:
+        child: subprocess.Popen[bytes] | None = None
+        while not await self._answers():
+            if child and child.returncode:
+                log = self._local.file(".log")
+                tail = shorten(log.read_text(errors="replace").strip()[-2000:], 600)
+                raise ModelError(f"the embedded model's process failed (exit {child.returncode}). From {log}: {tail}")
+            if (child is None or child.returncode == 0) and not self._is_running():
+                child = self._start()
+            await anyio.sleep(0.1)
+        self._connected = True
+
+    def _is_running(self) -> bool:
+        locks = Locks(self._local.file(".lock"))
+        if free := locks.try_acquire("serving"):
+            locks.release("serving")
+        return not free
+
+    async def _answers(self) -> bool:
+        # The lock comes first: a dead process's port may by now be some other program's.
+        if not self._is_running() or (address := self._local.address()) is None:
+            return False
+        self.endpoint = Endpoint(address.base_url, address.key)
+        try:
+            return (await super().send("health")).status == 200
+        except TransientError:
+            return False
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        log = self._local.file(".log")
+        logger.info("Starting the embedded model %s. The first start downloads it. Log: %s", self._local.source, log)
+        with log.open("wb") as output:
+            # Its own session and none of our pipes, or the MCP client would kill it with us, or wait for it.
+            child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "aw_bridge_servers.embedded", self._local.source, self._local.identity],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=log.parent,
+                start_new_session=True,
+            )
+        threading.Thread(target=child.wait, daemon=True).start()
+        return child

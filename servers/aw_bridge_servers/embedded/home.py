@@ -1,0 +1,72 @@
+"""Where processes meet to share one embedded model."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from aw_bridge.engine.documents.text import write_text
+from aw_bridge.engine.errors import InputError, require_extra
+from aw_bridge.engine.values import digest
+
+PREFIX = "local:"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+MODULES = ("torch", "transformers", "llguidance")
+
+
+class Address(NamedTuple):
+    pid: int
+    base_url: str
+    key: str
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    source: str
+    """A hub name, or the absolute path of a folder."""
+    identity: str
+    """The source, and for a folder what tells its weights from those that were there before."""
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        require_extra("local", *MODULES)
+        source = name.removeprefix(PREFIX)
+        folder = Path(source).expanduser()
+        if source and folder.is_dir():
+            folder = folder.resolve()
+            if not (folder / "config.json").is_file():
+                raise InputError(f"{folder} is not a model folder: it has no config.json.")
+            files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(folder.iterdir()) if f.is_file()]
+            return cls(str(folder), f"{PREFIX}{folder}@{digest(files)[:12]}")
+        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source):
+            raise InputError(f"{name!r} names neither a folder nor a model on the hub (OWNER/NAME).")
+        return cls(source, f"{PREFIX}{source}")
+
+    def file(self, suffix: str) -> Path:
+        # Not XDG_CACHE_HOME or TMPDIR: MCP clients pass on HOME and little else, and all must find the same folder.
+        home = Path(os.environ.get("AW_BRIDGE_HOME") or Path.home() / ".cache" / "aw-bridge").absolute()
+        try:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Can't make the folder {home}: {error.strerror}. Set AW_BRIDGE_HOME.") from None
+        return home / f"{Path(self.source).name}-{digest(self.identity)[:8]}{suffix}"
+
+    def announce(self, address: Address) -> None:
+        write_text(self.file(".json"), json.dumps(address._asdict()), mode=0o600)
+
+    def address(self) -> Address | None:
+        """Where the shared process last said it was. It may have died since."""
+        try:
+            return Address(**json.loads(self.file(".json").read_text()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+
+def idle_seconds() -> float:
+    """How long the shared process outlives its last request."""
+    text = os.environ.get("AW_BRIDGE_IDLE_SECONDS") or "300"
+    if not re.fullmatch(r"\d+(\.\d+)?", text):
+        raise InputError(f"AW_BRIDGE_IDLE_SECONDS is a number of seconds, not {text!r}.")
+    return max(float(text), 1)

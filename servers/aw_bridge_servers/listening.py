@@ -1,0 +1,74 @@
+"""Owning a port: binding it, guarding it against DNS rebinding, and running an ASGI app on it."""
+
+import errno
+import ipaddress
+import os
+import socket
+from urllib.parse import urlsplit
+
+import uvicorn
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from aw_bridge.engine.errors import InputError
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        hint = " Choose another with --port." if error.errno == errno.EADDRINUSE else ""
+        raise InputError(f"Can't listen on {host}, port {port}: {cause}.{hint}") from None
+    # Connections inherit this. Without it a reply in two writes waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return host == "localhost" or (address is not None and address.is_loopback)
+
+
+def web_server(app: ASGIApp, host: str) -> uvicorn.Server:
+    config = uvicorn.Config(
+        _HostGuard(app, host), lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=2
+    )
+    return uvicorn.Server(config)
+
+
+class _HostGuard:
+    """Refuses requests that a web page sent, or that came under a name which is not this machine's."""
+
+    def __init__(self, app: ASGIApp, host: str) -> None:
+        self._app = app
+        self._loopback_only = is_loopback(host)
+        self._names = {host.lower(), socket.gethostname().lower()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        app = self._app
+        if not self._is_ours(_hostname(f"//{headers.get('host', '')}")):
+            app = PlainTextResponse("This Host is not served here. Use the address given to --host.", 421)
+        elif not all(is_loopback(_hostname(origin)) for origin in headers.getlist("origin")):
+            app = PlainTextResponse("Requests from this Origin are not allowed.", 403)
+        await app(scope, receive, send)
+
+    def _is_ours(self, host: str) -> bool:
+        # Rebinding needs a name, so off loopback any plain address will do.
+        return is_loopback(host) or (not self._loopback_only and (host in self._names or _address(host) is not None))
+
+
+def _hostname(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

@@ -1,0 +1,1 @@
+"""A world's servers, over MCP."""
