@@ -1,0 +1,3 @@
+from aw_bridge.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The `aw-bridge` command. Commands import what they need when they run, so that `--help` stays quick."""
+
+import contextlib
+import os
+import sys
+import traceback
+
+import click
+
+from aw_bridge.cli import episodes, model, serve, swap
+from aw_bridge.cli.output import set_up_logging, warn
+from aw_bridge.engine.errors import BridgeError
+
+_BUG, _INTERRUPTED = 70, 130
+
+
+@click.group(
+    commands=[swap.swap, swap.clone, serve.serve, episodes.episodes, model.model],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="aw-bridge")
+def cli() -> None:
+    """Run an MCP agent, unchanged, against servers that a world model simulates.
+
+    Start with: aw-bridge swap mcp.json -o mcp.sim.json
+    """
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command and return its exit code."""
+    set_up_logging()
+    try:
+        return int(cli.main(arguments, "aw-bridge", standalone_mode=False) or 0)
+    except BaseException as error:
+        return _report(error)
+
+
+def _report(error: BaseException) -> int:
+    cause = error
+    while isinstance(cause, BaseExceptionGroup):
+        cause = cause.exceptions[0]
+    match cause:
+        case SystemExit():
+            raise error
+        case click.ClickException():
+            cause.show()
+            return cause.exit_code
+        case BridgeError():
+            warn(f"error: {cause}")
+            return cause.exit_code
+        case KeyboardInterrupt() | click.Abort():
+            return _INTERRUPTED
+        case BrokenPipeError():
+            # The reader left, as `head` does. Without this, Python complains again when it flushes at exit.
+            with contextlib.suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+    warn(f"{''.join(traceback.format_exception(error))}This is a bug in aw-bridge.")
+    return _BUG

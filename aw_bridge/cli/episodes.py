@@ -1,0 +1,172 @@
+"""`episodes`: the store, from the command line."""
+
+import json
+import textwrap
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from aw_bridge.cli import options
+from aw_bridge.cli.output import count, say, say_json, say_table, warn
+
+if TYPE_CHECKING:
+    from aw_bridge.engine.steps import Step, Summary
+    from aw_bridge.workflows.archive import Archive
+
+_STATUSES = click.Choice(["running", "completed", "truncated", "agent_error", "simulator_error"])
+_one_episode = options.together(
+    click.argument("episode_id", metavar="ID"),
+    click.option("--world", type=options.PATH, help="Whose episode `current` is, if several worlds have one."),
+    options.store,
+    options.as_json,
+)
+
+
+def _archive(store: str | None) -> "Archive":
+    from aw_bridge.workflows.archive import Archive
+
+    return click.get_current_context().with_resource(Archive(store))
+
+
+@click.group()
+def episodes() -> None:
+    """List, show, finish, fork and delete recorded episodes."""
+
+
+@episodes.command("list")
+@click.option("--status", type=_STATUSES, help="Only episodes with this status.")
+@click.option("--task", metavar="ID", help="Only episodes of this task.")
+@click.option("--last", type=click.IntRange(1, 2**63 - 1), metavar="N", help="Only the newest N.")
+@options.store
+@options.as_json
+def list_(store: str | None, as_json: bool, **filters: Any) -> None:
+    """List episodes, oldest first."""
+    archive = _archive(store)
+    summaries = archive.summaries(**filters)
+    if as_json:
+        say_json([summary.model_dump() for summary in summaries])
+    elif not summaries:
+        warn(f"No episodes found in {archive.path}.")
+    else:
+        say_table([("ID", "STARTED", "TASK", "STEPS", "STATUS", "REWARD"), *map(_row, summaries)])
+
+
+@episodes.command()
+@_one_episode
+def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) -> None:
+    """Show an episode's steps, each with its source. ID may be `current`."""
+    episode = _archive(store).episode(episode_id, world)
+    summary, steps = episode.summary(), episode.steps()
+    if as_json:
+        say_json(summary.model_dump() | {"steps": [step.model_dump() for step in steps]})
+        return
+    _say_summary(summary)
+    for step in steps:
+        _say_step(step)
+
+
+@episodes.command()
+@_one_episode
+@click.option("--answer", metavar="TEXT", help="The agent's final answer, for checks that read it.")
+@click.option(
+    "--status",
+    type=click.Choice(["completed", "truncated", "agent_error"]),
+    default="completed",
+    show_default=True,
+    help="How the agent's run ended.",
+)
+def finish(
+    episode_id: str, world: Path | None, store: str | None, as_json: bool, answer: str | None, status: Any
+) -> int:
+    """End an episode and score it. ID may be `current`.
+
+    Exits with 1 if the episode did not pass, and with 4 if the simulator failed in it.
+    """
+    import anyio
+
+    episode = _archive(store).episode(episode_id, world)
+    if episode.summary().finished is not None:
+        warn(f"Episode {episode.id} had already finished, and stays as it was.")
+    summary = anyio.run(lambda: episode.finish(answer, status=status))
+    if as_json:
+        say_json(summary.model_dump())
+    else:
+        _say_summary(summary)
+    return 4 if summary.status == "simulator_error" else 0 if summary.passed else 1
+
+
+@episodes.command()
+@_one_episode
+@click.option("--at", required=True, type=int, metavar="N", help="How many steps to keep.")
+@click.option("--id", "new_id", metavar="ID", help="The new episode's id. [default: made up]")
+@click.option("--seed", type=int, metavar="N", help="A new seed, for other answers from here on. [default: the same]")
+def fork(
+    episode_id: str, world: Path | None, store: str | None, as_json: bool, at: int, new_id: str | None, seed: int | None
+) -> None:
+    """Start a new episode from another's first N steps, and print its id.
+
+    Go on with it by that id, in `serve --episode` or in the URL.
+    """
+    import anyio
+
+    episode = _archive(store).episode(episode_id, world)
+    forked = anyio.run(lambda: episode.fork(at, episode_id=new_id, seed=seed))
+    if as_json:
+        say_json(forked.summary().model_dump())
+    else:
+        say(forked.id)
+
+
+@episodes.command()
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.option("--status", type=_STATUSES, help="Delete every episode with this status.")
+@click.option("--all", "everything", is_flag=True, help="Delete every episode.")
+@options.store
+@options.as_json
+def delete(ids: tuple[str, ...], status: str | None, everything: bool, store: str | None, as_json: bool) -> None:
+    """Delete episodes, with the worlds and model replies that only they used."""
+    if sum(map(bool, (ids, status, everything))) != 1:
+        raise click.UsageError("Say what to delete: ids, or --status, or --all.")
+    archive = _archive(store)
+    deleted = archive.delete(ids or [summary.id for summary in archive.summaries(status=status)])
+    if as_json:
+        say_json({"deleted": deleted})
+    else:
+        say(f"Deleted {count(len(deleted), 'episode')}.")
+
+
+def _row(summary: "Summary") -> tuple[str, ...]:
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.started))
+    return summary.id, started, summary.task or "-", str(summary.step_count), summary.status, _reward(summary)
+
+
+def _reward(summary: "Summary") -> str:
+    return "-" if summary.reward is None else f"{summary.reward:.2f}"
+
+
+def _say_summary(summary: "Summary") -> None:
+    facts = [summary.status, count(summary.step_count, "step"), f"seed {summary.seed}"]
+    facts += [f"task {summary.task}"] if summary.task else []
+    facts += [f"forked from {summary.forked_from}"] if summary.forked_from else []
+    facts += [] if summary.reward is None else [f"reward {_reward(summary)}"]
+    say(f"Episode {summary.id}: {', '.join(facts)}")
+    if summary.error:
+        say(f"  {summary.error}")
+    for verdict in summary.checks:
+        say(f"  check {verdict.kind}: {'passed' if verdict.passed else f'FAILED: {verdict.detail}'}")
+
+
+def _say_step(step: "Step") -> None:
+    from aw_bridge.engine.steps import result_text
+
+    notes = [f"source: {step.source}", f"{step.seconds:.1f} s"]
+    notes += [f"fault: {step.fault}"] if step.fault else []
+    notes += ["error"] if step.is_error else []
+    notes += [f"history compacted up to turn {step.compaction.dropped_turns}"] if step.compaction else []
+    say(f"\n{step.number}. {step.server}: {step.tool} {json.dumps(step.arguments, ensure_ascii=False)}")
+    say(f"   [{', '.join(notes)}]")
+    say(textwrap.indent(step.text, "   | ", lambda line: True))
+    if step.true_result:
+        say(f"   What really happened:\n{textwrap.indent(result_text(step.true_result), '   | ', lambda line: True)}")

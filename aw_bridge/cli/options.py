@@ -1,0 +1,60 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from aw_bridge_servers.mcp.urls import DEFAULT_HOST, DEFAULT_PORT
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path)
+
+
+def together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def model_options(command: _Command) -> _Command:
+    return together(
+        click.option(
+            "--model",
+            metavar="NAME",
+            help="NAME (with --base-url), litellm:PROVIDER/NAME or local:HUB_NAME_OR_FOLDER. [env: AW_BRIDGE_MODEL]",
+        ),
+        click.option("--base-url", metavar="URL", help="An OpenAI-compatible server. [env: AW_BRIDGE_BASE_URL]"),
+        click.option(
+            "--api-key-file",
+            metavar="FILE",
+            help="A file with the server's key, in place of AW_BRIDGE_API_KEY. [env: AW_BRIDGE_API_KEY_FILE]",
+        ),
+        click.option(
+            "--model-timeout",
+            metavar="SECONDS",
+            help="How long a step waits for the model. [env: AW_BRIDGE_MODEL_TIMEOUT; default: 900]",
+        ),
+    )(command)
+
+
+store = click.option(
+    "--store", metavar="FILE", help="The episode store. [env: AW_BRIDGE_STORE; default: .aw-bridge/episodes.db]"
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The seed of new episodes. [default: random]"
+)
+task = click.option("--task", metavar="ID", help="Start episodes on this task of the world.")
+host = click.option("--host", default=DEFAULT_HOST, show_default=True, help="The address to listen on.")
+
+
+def port(default: int = DEFAULT_PORT, lowest: int = 0) -> Callable[[_Command], _Command]:
+    return click.option(
+        "--port", type=click.IntRange(lowest, 65535), default=default, show_default=True, help="The port to listen on."
+    )

@@ -1,0 +1,57 @@
+"""Printing. Results go to stdout and all else to stderr, and recorded text never reaches a terminal as codes."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, TextIO
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _write(stream: TextIO, text: str) -> None:
+    text = _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def say(text: str = "") -> None:
+    _write(sys.stdout, text)
+
+
+def warn(text: str) -> None:
+    _write(sys.stderr, text)
+
+
+def say_json(value: Any) -> None:
+    say(json.dumps(value, indent=2))
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # a client may close our stderr, which is no reason to stop serving
+            warn(f"aw-bridge: {self.format(record)}")
+
+
+_handler = _Handler()
+
+
+def set_up_logging() -> None:
+    logging.getLogger().addHandler(_handler)
+    for package in ("aw_bridge", "aw_bridge_servers"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    # It logs tracebacks, with URLs in them, for failures that `clone` then explains without secrets.
+    for noisy in ("mcp.client", "client", "mcp.shared.jsonrpc_dispatcher"):
+        logging.getLogger(noisy).setLevel(logging.CRITICAL)

@@ -1,0 +1,113 @@
+"""`swap` and `clone`."""
+
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from aw_bridge.cli import options
+from aw_bridge.cli.output import count, say, say_json
+
+
+def _inputs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in value for value in values):
+        raise click.BadParameter("write it as ID=VALUE.")
+    return {name: text for name, _, text in (value.partition("=") for value in values)}
+
+
+_cloning = options.together(
+    click.option("--keep", multiple=True, metavar="NAME", help="Leave this server real, and out of the world."),
+    click.option(
+        "--input", "inputs", multiple=True, metavar="ID=VALUE", callback=_inputs, help="A value for ${input:ID}."
+    ),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, min_open=True),
+        default=120,
+        metavar="SECONDS",
+        help="How long a real server may take to start and list its tools. [default: 120]",
+    ),
+    click.option("--force", is_flag=True, help="Replace the output if it exists."),
+)
+
+
+@click.command()
+@click.argument("config", type=options.PATH)
+@click.option("-o", "--output", required=True, type=options.PATH, metavar="WORLD", help="The world file to write.")
+@_cloning
+@options.as_json
+def clone(config: Path, output: Path, as_json: bool, **cloning: Any) -> None:
+    """List the real servers of CONFIG into a world. No tool is called.
+
+    Example: aw-bridge clone mcp.json -o world.yaml
+    """
+    import anyio
+
+    from aw_bridge.workflows.clone import clone
+    from aw_bridge.workflows.configs.config import read_config
+
+    servers = anyio.run(partial(clone, read_config(config), output, **cloning))
+    if as_json:
+        tools = {name: list(server.tools_by_name) for name, server in servers.items()}
+        say_json({"world": str(output.absolute()), "servers": tools})
+    else:
+        listed = ", ".join(f"{name} ({count(len(server.tools), 'tool')})" for name, server in servers.items())
+        say(f"Wrote {output}: {listed}.")
+
+
+@click.command()
+@click.argument("config", type=options.PATH)
+@click.option("-o", "--output", required=True, type=options.PATH, metavar="CONFIG", help="The config to write.")
+@click.option(
+    "--world",
+    type=options.PATH,
+    default="world.yaml",
+    show_default=True,
+    help="The world to serve. If it is missing, it is cloned from CONFIG.",
+)
+@_cloning
+@click.option("--episode", metavar="ID", help="Write this episode into every entry.")
+@options.task
+@options.seed
+@options.host
+@options.port(lowest=1)
+@options.model_options
+@options.store
+@options.as_json
+def swap(config: Path, output: Path, as_json: bool, **given: Any) -> None:
+    """Write the simulated twin of an MCP config.
+
+    The twin has the same servers, tools, transports and settings. Point the agent at it, and a world model answers
+    its calls while the store records them.
+
+    Example: aw-bridge swap mcp.json -o mcp.sim.json
+    """
+    import anyio
+
+    from aw_bridge.workflows.options import Options
+    from aw_bridge.workflows.swap import Serving, swap
+
+    cloning = {name: given.pop(name) for name in ("keep", "inputs", "timeout", "force")}
+    placement = {name: given.pop(name) for name in ("world", "episode", "task", "seed", "host", "port")}
+    serving = Serving(options=Options.in_force(**given), **placement)
+    swapped = anyio.run(partial(swap, config, output, serving, **cloning))
+    if as_json:
+        paths = {"config": str(output.absolute()), "world": str(serving.world.absolute())}
+        say_json(paths | vars(swapped) | {"kept": list(cloning["keep"])})
+        return
+    if swapped.cloned:
+        say(f"Wrote {serving.world}. Describe the initial state there: it is what makes answers true to life.")
+    say(f"Wrote {output}. Simulated: {', '.join(swapped.simulated)}.")
+    if swapped.disabled:
+        say(f"Disabled, and without their real launch settings: {', '.join(swapped.disabled)}.")
+    if cloning["keep"]:
+        say(f"Still REAL: {', '.join(cloning['keep'])}.")
+    store = ["--store", str(serving.options.store_path)] if serving.options.store else []
+    if swapped.http_arguments:
+        say(f"Before the agent runs, start the server:\n  {shlex.join(['aw-bridge', *swapped.http_arguments])}")
+    if swapped.episode:
+        finish = shlex.join(["aw-bridge", "episodes", "finish", swapped.episode, *store])
+        say(f"After each run, end its episode:\n  {finish}")
+    say(f"To see what was recorded:\n  {shlex.join(['aw-bridge', 'episodes', 'list', *store])}")

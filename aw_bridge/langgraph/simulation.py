@@ -1,0 +1,94 @@
+"""The world behind a set of stand-ins, and the thread that it runs on."""
+
+import asyncio
+import re
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as as_tool
+
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.simulator import Simulator, Switchboard
+from aw_bridge.engine.steps import Step
+from aw_bridge.engine.store.store import CURRENT, is_episode_id, new_episode_id
+from aw_bridge.engine.values import JSON, digest
+from aw_bridge.engine.world_file import load_world, world_from_data
+from aw_bridge.engine.world_model.backend import Model
+from aw_bridge.langgraph.stand_in import StandIn, describe
+from aw_bridge.workflows.opening import StrPath, open_loaded, origin_of
+
+SERVER = "tools"
+
+
+def simulate(
+    tools: Sequence[BaseTool | Callable[..., Any]],
+    world: StrPath | Mapping[str, Any] | None = None,
+    *,
+    task: str | None = None,
+    model: str | Model | None = None,
+    base_url: str | None = None,
+    store: StrPath | None = None,
+    seed: int | None = None,
+) -> list[BaseTool]:
+    """Stand-ins for `tools`, with the same names and schemas. A world model answers, and the real tools never run.
+
+    `world` is a world file, or the values of one, such as `{"state": {"notes": "..."}}`. It needs no `servers`: these
+    tools become its server `tools`. Each `thread_id` is an episode of that id, and calls without one share an episode.
+    """
+    originals = [tool if isinstance(tool, BaseTool) else as_tool(tool) for tool in tools]
+    if not originals:
+        raise InputError("simulate() needs at least one tool.")
+    listed = {SERVER: [describe(tool) for tool in originals]}
+    if world is None or isinstance(world, Mapping):
+        loaded = world_from_data(dict(world or {}), installed_plugins(), Path.cwd(), listed)
+        origin = f"langgraph:{digest(sorted(tool.name for tool in originals))[:16]}"
+    else:
+        loaded, origin = load_world(Path(world), installed_plugins(), listed), origin_of(Path(world))
+    simulation = _Simulation(open_loaded(loaded, origin, model, base_url=base_url, store=store), task, seed)
+    definitions = loaded.server(SERVER).tools_by_name
+    return [StandIn.of(tool, definitions[tool.name], simulation.call) for tool in originals]
+
+
+class _Simulation:
+    """Graphs call tools from any thread and any event loop, so the world gets a loop of its own."""
+
+    def __init__(self, simulator: Simulator, task: str | None, seed: int | None) -> None:
+        self._unthreaded = new_episode_id()
+        self._loop = asyncio.new_event_loop()
+        thread = threading.Thread(target=_run, args=(self._loop, simulator), name="aw-bridge", daemon=True)
+        thread.start()
+        weakref.finalize(self, _stop, self._loop, thread)
+        self._switchboard = Switchboard(simulator, task, seed)
+
+    def call(self, thread_id: object, tool: str, arguments: JSON) -> Future[Step]:
+        episode = self._unthreaded if thread_id is None else _episode_id(str(thread_id))
+        return asyncio.run_coroutine_threadsafe(self._switchboard.call(episode, SERVER, tool, arguments), self._loop)
+
+
+def _episode_id(thread_id: str) -> str:
+    if is_episode_id(thread_id) and thread_id != CURRENT:
+        return thread_id
+    return f"thread-{re.sub(r'[^A-Za-z0-9]+', '-', thread_id)[:80].strip('-')}-{digest(thread_id)[:8]}"
+
+
+def _run(loop: asyncio.AbstractEventLoop, simulator: Simulator) -> None:
+    loop.run_forever()
+    # Calls that are still in flight record that they were given up on, while the store is open.
+    if pending := asyncio.all_tasks(loop):
+        for task in pending:
+            task.cancel()
+        loop.run_until_complete(asyncio.wait(pending))
+    loop.run_until_complete(simulator.aclose())
+    loop.close()
+
+
+def _stop(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
+    loop.call_soon_threadsafe(loop.stop)
+    if thread is not threading.current_thread():
+        thread.join(5)

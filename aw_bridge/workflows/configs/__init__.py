@@ -1,0 +1,1 @@
+"""MCP client configs, in the forms that people have them."""

@@ -1,0 +1,105 @@
+"""Expanding an entry's variables and relative paths, as its client would before it starts the server."""
+
+import io
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from aw_bridge.engine.documents.text import read_text
+from aw_bridge.workflows.configs.entries import Entry, Launch
+
+_REFERENCE = re.compile(r"\$\{(?P<braced>[^{}]+)\}|\{(?P<tagged>(?:env|file):[^{}]+)\}|\$(?P<bare>[A-Za-z_]\w*)")
+_SETTINGS_FOLDERS = {".vscode", ".cursor", ".gemini", ".qwen", ".codex", ".roo", ".claude", ".opencode", ".zed"}
+
+
+def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
+    """The entry's launch with nothing left to expand, and with the absolute folder to start it in."""
+    expand = _Expander(entry, inputs)
+    launch = entry.launch()
+    if launch.transport != "stdio":
+        headers = {name: expand(value) for name, value in launch.headers.items()}
+        return replace(launch, url=expand(launch.url), headers={name: v for name, v in headers.items() if v}, env={})
+    command = [os.path.expanduser(expand(word)) for word in launch.command]  # noqa: PTH111 (a word is not always a path)
+    cwd = Path(expand(launch.cwd or ".")).expanduser()
+    base = _base(expand.workspace, cwd, command)
+    if not (base / cwd).is_dir():
+        raise entry.error(f"its `cwd`, {base / cwd}, is not a folder.", "cwd")
+    if (
+        len(command) == 1
+        and " " in command[0]
+        and not shutil.which(command[0])
+        and not (base / cwd / command[0]).exists()
+    ):
+        command = _split(entry, command[0])
+    env = {name: expand(value) for name, value in launch.env.items()}
+    if launch.env_file:
+        listed = dotenv_values(stream=io.StringIO(read_text(base / Path(expand(launch.env_file)).expanduser())))
+        env = {name: value for name, value in listed.items() if value is not None} | env
+    return replace(launch, command=command, env=env, cwd=str(base / cwd))
+
+
+def _split(entry: Entry, line: str) -> list[str]:
+    """Some clients take a whole command line in `command`."""
+    try:
+        return shlex.split(line, posix=os.name != "nt") or [line]
+    except ValueError as error:
+        raise entry.error(f"`command` can't be split into words: {error}.", "command") from None
+
+
+def _base(workspace: Path, cwd: Path, command: list[str]) -> Path:
+    """Editors start servers in the workspace, and agents in the current folder. Take the one where the paths exist."""
+
+    def paths_found(base: Path) -> int:
+        return os.path.isdir(base / cwd) + sum(os.path.exists(base / cwd / word) for word in command if word)  # noqa: PTH110, PTH112
+
+    return max((workspace, Path.cwd()), key=paths_found)
+
+
+class _Expander:
+    def __init__(self, entry: Entry, inputs: Mapping[str, str]) -> None:
+        self._entry = entry
+        self._folder = entry.document.path.absolute().parent
+        self.workspace = self._folder.parent if self._folder.name in _SETTINGS_FOLDERS else self._folder
+        declared = entry.document.data.get("inputs")
+        self._inputs = {
+            item.get("id"): str(item["default"])
+            for item in (declared if isinstance(declared, list) else ())
+            if isinstance(item, dict) and "default" in item
+        } | dict(inputs)
+        self._built_in = {
+            "workspaceFolder": str(self.workspace),
+            "workspaceRoot": str(self.workspace),
+            "workspaceFolderBasename": self.workspace.name,
+            "userHome": str(Path.home()),
+            "pathSeparator": os.sep,
+            "/": os.sep,
+        }
+
+    def __call__(self, text: str) -> str:
+        return _REFERENCE.sub(self._value, text)
+
+    def _value(self, match: re.Match[str]) -> str:
+        if match["bare"]:
+            return os.environ.get(match["bare"], match[0])  # it may just be a password with a dollar sign
+        reference = match["braced"] or match["tagged"]
+        kind, _, rest = reference.partition(":")
+        if reference in self._built_in:
+            return self._built_in[reference]
+        if kind == "file":
+            return read_text(self._folder / Path(rest).expanduser()).strip()
+        if kind == "input":
+            if rest not in self._inputs:
+                raise self._entry.error(f"it needs the input {rest!r}. Pass --input {rest}=VALUE.")
+            return self._inputs[rest]
+        name, has_default, default = (rest if kind == "env" else reference).partition(":-")
+        if has_default:
+            return os.environ.get(name) or default
+        if name not in os.environ:
+            raise self._entry.error(f"the variable {name} is not set. Set it (any value that lets the server start).")
+        return os.environ[name]

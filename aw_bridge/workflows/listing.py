@@ -1,0 +1,148 @@
+"""Asking a real MCP server what it offers. No tool is called."""
+
+import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import IO, Any, TextIO, cast
+
+import anyio
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp_types import CONNECTION_CLOSED, METHOD_NOT_FOUND
+
+from aw_bridge.engine.values import JSON
+from aw_bridge.workflows.configs.entries import Launch
+
+_STDERR_CHARS = 4000
+_MOST_PAGES = 10_000
+
+
+class ListingError(Exception):
+    """The message may hold the server's secrets."""
+
+
+async def list_server(launch: Launch, timeout: float) -> JSON:
+    """The server's part of a world: its identity, its instructions and its lists."""
+    with tempfile.TemporaryFile() as stderr:
+        try:
+            with anyio.fail_after(timeout):
+                return await _list_somehow(launch, stderr)
+        except Exception as error:
+            stderr.seek(0)
+            printed = stderr.read().decode(errors="replace").strip()[-_STDERR_CHARS:]
+            cause = _explain(_leaf(error), launch, timeout)
+            raise ListingError(f"{cause}. Its stderr:\n{printed}" if printed else f"{cause}.") from None
+
+
+async def _list_somehow(launch: Launch, stderr: IO[bytes]) -> JSON:
+    # The handshake first: nearly every server has it, and some old ones die on the newer probe.
+    try:
+        return await _list(launch, "legacy", stderr)
+    except Exception as error:
+        leaf = _leaf(error)
+        others = [(launch, "auto")] if isinstance(leaf, MCPError) and leaf.code != CONNECTION_CLOSED else []
+        if launch.is_guess:
+            others.append((replace(launch, transport="http" if launch.transport == "sse" else "sse"), "legacy"))
+        for other, mode in others:
+            try:
+                return await _list(other, mode, stderr)
+            except Exception:
+                continue
+        raise
+
+
+async def _list(launch: Launch, mode: str, stderr: IO[bytes]) -> JSON:
+    async with Client(_transport(launch, stderr), mode=mode, cache=None) as client:
+        offers = client.server_capabilities
+        info = (
+            client.server_info.model_dump(include={"name", "title", "version"}, exclude_none=True)
+            if client.server_info
+            else {}
+        )
+        listed: JSON = {"info": info, "instructions": client.instructions}
+        listed["tools"] = await _pages(client.list_tools, "tools")
+        if offers.resources:
+            listed["resources"] = await _pages(client.list_resources, "resources")
+            listed["resource_templates"] = await _pages(client.list_resource_templates, "resource_templates")
+        if offers.prompts:
+            listed["prompts"] = await _pages(client.list_prompts, "prompts")
+        return listed
+
+
+@asynccontextmanager
+async def _transport(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Any]:
+    if launch.transport == "stdio":
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("AW_BRIDGE_")}
+        server = StdioServerParameters(
+            command=launch.command[0],
+            args=launch.command[1:],
+            env=inherited | launch.env,
+            cwd=launch.cwd,
+            encoding_error_handler="replace",
+        )
+        async with stdio_client(server, cast(TextIO, stderr)) as streams:
+            yield streams
+    elif launch.transport == "sse":
+        async with sse_client(launch.url, launch.headers, timeout=30, max_sse_event_size=None) as streams:
+            yield streams
+    else:
+        hooks = {"response": [_raise_if_refused]}
+        async with (
+            httpx2.AsyncClient(headers=launch.headers, timeout=None, event_hooks=hooks) as http,
+            streamable_http_client(launch.url, http_client=http, max_sse_event_size=None) as streams,
+        ):
+            yield streams
+
+
+async def _raise_if_refused(response: httpx2.Response) -> None:
+    """The SDK would report these without their status."""
+    if response.request.method == "POST" and response.status_code in (401, 403, 404, 405):
+        response.raise_for_status()
+
+
+async def _pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[JSON]:
+    items: list[JSON] = []
+    cursors: list[str | None] = [None]
+    while len(cursors) < _MOST_PAGES:
+        try:
+            page = await fetch(cursor=cursors[-1])
+        except MCPError as error:
+            if error.code == METHOD_NOT_FOUND and not items:
+                return []
+            raise
+        items += [item.model_dump(by_alias=True, mode="json", exclude_none=True) for item in getattr(page, field)]
+        if not page.next_cursor:
+            return items
+        if page.next_cursor in cursors:
+            break
+        cursors.append(page.next_cursor)
+    raise ListingError(f"its list of {field} never ends: the pages go round in a circle")
+
+
+def _leaf(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def _explain(error: BaseException, launch: Launch, timeout: float) -> str:
+    if isinstance(error, TimeoutError):
+        return f"it gave no answer in {timeout:g} s (see --timeout)"
+    if isinstance(error, FileNotFoundError):
+        return f"the program {launch.command[0]!r} was not found"
+    if isinstance(error, MCPError) and error.code == CONNECTION_CLOSED:
+        return "it exited before it answered" if launch.transport == "stdio" else "it closed the connection"
+    if isinstance(error, httpx2.HTTPStatusError):
+        status = error.response.status_code
+        hint = (
+            ". It needs a token in the entry's headers: OAuth logins are not supported" if status in (401, 403) else ""
+        )
+        return f"it answered HTTP {status}{hint}"
+    if isinstance(error, httpx2.TransportError):
+        return f"it is unreachable ({error or type(error).__name__})"
+    return str(error).rstrip(".") or type(error).__name__

@@ -1,0 +1,89 @@
+"""The settings that commands share. A flag beats the environment, which beats the world."""
+
+import os
+import re
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from aw_bridge.engine.documents.text import read_text
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.world_model import agentworld
+
+API_KEY = "AW_BRIDGE_API_KEY"
+DEFAULT_STORE = ".aw-bridge/episodes.db"
+_UNEXPANDED = re.compile(r"\$\{.*\}|\$[A-Z_]+|\{env:.*\}")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Each field has a flag, and a variable: `base_url` has `--base-url` and `AW_BRIDGE_BASE_URL`."""
+
+    model: str | None = None
+    base_url: str | None = None
+    api_key_file: str | None = None
+    model_timeout: str | None = None
+    store: str | None = None
+
+    @classmethod
+    def in_force(cls, **flags: object) -> Self:
+        given = {name: str(value) for name, value in flags.items() if value is not None}
+        inherited = {field.name: _variable(f"AW_BRIDGE_{field.name.upper()}") for field in fields(cls)}
+        if "model" in given and _kind(given["model"]) != _kind(inherited["model"] or given["model"]):
+            del inherited["base_url"]  # it belongs to the model that the flag replaces
+        return cls(**inherited | given)
+
+    @property
+    def store_path(self) -> Path:
+        return Path(self.store or DEFAULT_STORE).expanduser().absolute()
+
+    def api_key(self) -> str | None:
+        key = read_text(Path(self.api_key_file).expanduser()) if self.api_key_file else _variable(API_KEY)
+        if key and not re.fullmatch(r"[ -~]*", key.strip()):
+            raise InputError(f"{self.api_key_file or API_KEY} should hold the key alone, on one line.")
+        return key.strip() if key else None
+
+    def model_settings(self, world: ModelSettings) -> ModelSettings:
+        name = self.model or world.name
+        base_url = self.base_url or (world.base_url if _kind(name) == _kind(world.name or name) else None)
+        if _kind(name) == "local":
+            base_url = None
+        if base_url:
+            base_url = _checked_url(base_url, add_version=_kind(name) == "server")
+            name = name or agentworld.MODEL_NAME
+        return world.model_copy(update={"name": name, "base_url": base_url, "timeout": self._timeout or world.timeout})
+
+    @property
+    def _timeout(self) -> float | None:
+        if self.model_timeout is None:
+            return None
+        if not re.fullmatch(r"\d+(\.\d+)?", self.model_timeout) or not float(self.model_timeout):
+            raise InputError(f"The model timeout is a number of seconds above 0, not {self.model_timeout!r}.")
+        return float(self.model_timeout)
+
+
+def _variable(name: str) -> str | None:
+    """A client that does not expand variables passes on the reference itself, which is no value."""
+    value = os.environ.get(name)
+    return None if not value or _UNEXPANDED.fullmatch(value) else value
+
+
+def _kind(name: str | None) -> str:
+    prefix = (name or "").partition(":")[0]
+    return prefix if prefix in ("local", "litellm") else "server"
+
+
+def _checked_url(url: str, *, add_version: bool) -> str:
+    if "@" in url.partition("//")[2].partition("/")[0] or "?" in url:
+        raise InputError(f"A base URL can't hold a password or a query, since it is written to files. Use {API_KEY}.")
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InputError(f"{url!r} is not a base URL. It looks like http://127.0.0.1:8000/v1.")
+    url = url.rstrip("/").removesuffix("/chat/completions")
+    return f"{url}/v1" if add_version and not parts.path.strip("/") else url

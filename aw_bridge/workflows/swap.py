@@ -1,0 +1,153 @@
+"""`swap`: writing the simulated twin of an MCP config."""
+
+import os
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from aw_bridge.engine.documents.text import refuse_overwrite, write_text
+from aw_bridge.engine.errors import InputError, suggest
+from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.store.store import CURRENT, check_episode_id
+from aw_bridge.engine.world import ModelSettings, World
+from aw_bridge.engine.world_file import load_world
+from aw_bridge.workflows.clone import clone
+from aw_bridge.workflows.configs.config import read_config
+from aw_bridge.workflows.configs.entries import Entry
+from aw_bridge.workflows.configs.rewriting import Command, rewritten
+from aw_bridge.workflows.configs.secrets import Secrets
+from aw_bridge.workflows.configs.syntax import with_entries
+from aw_bridge.workflows.models import choose_model
+from aw_bridge.workflows.options import API_KEY, Options
+from aw_bridge_servers.embedded.home import PREFIX, LocalModel
+from aw_bridge_servers.mcp import urls
+
+_EMBEDDED_ENVIRONMENT = (
+    *("AW_BRIDGE_HOME", "AW_BRIDGE_IDLE_SECONDS", "OMP_NUM_THREADS", "HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT"),
+    *("HF_HUB_OFFLINE", "HF_HUB_DISABLE_XET", "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_ETAG_TIMEOUT", "XDG_CACHE_HOME"),
+)
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+
+
+@dataclass(frozen=True)
+class Serving:
+    """How the twin's servers are to be served."""
+
+    world: Path
+    options: Options
+    episode: str | None
+    task: str | None
+    seed: int | None
+    host: str
+    port: int
+
+    def flags(self) -> list[str]:
+        """The settings in force, for a process that will get neither our environment nor our folder."""
+        options = replace(self.options, store=str(self.options.store_path))
+        if options.api_key_file:
+            options = replace(options, api_key_file=str(Path(options.api_key_file).expanduser().absolute()))
+        if options.model and options.model.startswith(PREFIX):
+            options = replace(options, model=PREFIX + LocalModel.named(options.model).source)
+        values = asdict(options) | {"task": self.task, "seed": self.seed}
+        return [
+            word
+            for name, value in values.items()
+            if value is not None
+            for word in (f"--{name.replace('_', '-')}", str(value))
+        ]
+
+
+@dataclass(frozen=True)
+class Swapped:
+    cloned: bool
+    simulated: list[str]
+    disabled: list[str]
+    episode: str | None
+    http_arguments: list[str] | None
+    """The arguments of the `aw-bridge` command that must be running, if any entry has a URL."""
+
+
+async def swap(
+    source: Path,
+    target: Path,
+    serving: Serving,
+    *,
+    keep: Collection[str],
+    inputs: Mapping[str, str],
+    timeout: float,
+    force: bool,
+) -> Swapped:
+    config = read_config(source)
+    entries = config.without(keep)
+    _check_target(source, target, serving.world, force)
+    if serving.episode is not None:
+        check_episode_id(serving.episode)
+    serving.options.model_settings(ModelSettings())  # a bad flag should not wait for the real servers to be listed
+
+    if cloned := not serving.world.exists():
+        await clone(config, serving.world, keep=keep, inputs=inputs, timeout=timeout, force=force)
+    world = load_world(serving.world, installed_plugins())
+    enabled = [entry for entry in entries if not entry.disabled]
+    _check_world(world, serving, enabled)
+    settings = serving.options.model_settings(world.model)
+    choose_model(settings, serving.options.api_key())  # fails here, and not later inside the client
+
+    needs_http = any(entry.launch().transport != "stdio" for entry in enabled)
+    # A URL can't tell which process calls it, so stdio servers beside one must name the episode too.
+    serving = replace(serving, episode=serving.episode or (CURRENT if needs_http else None))
+    secrets = Secrets([entry.launch() for entry in entries], config.document.data, inputs.values())
+    twins = {entry.location: rewritten(entry, _target(entry, serving, settings), secrets) for entry in entries}
+    # Settings beside the servers may be secret, so the twin is no more readable than its source.
+    write_text(target, with_entries(config.document, twins), mode=source.stat().st_mode & 0o666 | 0o600)
+
+    address = ["--host", serving.host, "--port", str(serving.port)]
+    return Swapped(
+        cloned=cloned,
+        simulated=[entry.name for entry in enabled],
+        disabled=[entry.name for entry in entries if entry.disabled],
+        episode=serving.episode,
+        http_arguments=["serve", str(serving.world.absolute()), "--http", *address, *serving.flags()]
+        if needs_http
+        else None,
+    )
+
+
+def _check_target(source: Path, target: Path, world: Path, force: bool) -> None:
+    if target.exists() and target.samefile(source):
+        raise InputError(
+            f"{target} is the config itself, and replacing it would lose its real commands and keys. "
+            "For an agent that reads a fixed path, rename the config first and swap it to its old name."
+        )
+    if target.resolve() == world.resolve():
+        raise InputError(f"{target} is the world. Choose another name for the swapped config.")
+    refuse_overwrite(target, force)
+
+
+def _check_world(world: World, serving: Serving, entries: list[Entry]) -> None:
+    for entry in entries:
+        if entry.name not in world.servers:
+            raise entry.error(
+                f"the world {serving.world} has no such server. {suggest(entry.name, world.servers)} "
+                "Name a new file with --world to clone this config, or leave the server real with --keep."
+            )
+    if serving.task is not None:
+        world.task(serving.task)
+
+
+def _target(entry: Entry, serving: Serving, settings: ModelSettings) -> Command | str:
+    transport = entry.launch().transport
+    if transport != "stdio":
+        base = urls.origin(serving.host, serving.port)
+        return urls.server_url(base, serving.episode or CURRENT, entry.name, sse=transport == "sse")
+    # -P keeps whatever folder the client starts us in off the import path.
+    words = [sys.executable, "-P", "-m", "aw_bridge", "serve", str(serving.world.absolute()), "--server", entry.name]
+    words += ["--episode", serving.episode] if serving.episode else []
+    carried: tuple[str, ...]
+    if settings.name is None or settings.name.startswith(PREFIX):
+        carried, passed_on = (*_EMBEDDED_ENVIRONMENT, *_CERTIFICATES), []
+    else:
+        carried = () if (settings.base_url or "").startswith("http:") else _CERTIFICATES
+        passed_on = [API_KEY] if serving.options.api_key() and not serving.options.api_key_file else []
+    env = {name: value for name in carried if (value := os.environ.get(name)) and "@" not in value}
+    return Command([*words, *serving.flags()], env, passed_on)
