@@ -1,7 +1,7 @@
 """All that a plugin may use. The built-in plugins use nothing else."""
 
 from aw_bridge.engine.checks import Check, Evidence
-from aw_bridge.engine.domain import Answer, Domain, Scope, UnusableReplyError
+from aw_bridge.engine.domain import Answer, Demonstration, Domain, Scope, UnusableReplyError
 from aw_bridge.engine.faults import Fault, Target
 from aw_bridge.engine.plugins import hookimpl
 from aw_bridge.engine.steps import Call, Step, error_result, text_result
@@ -13,6 +13,7 @@ __all__ = [
     "Answer",
     "Call",
     "Check",
+    "Demonstration",
     "Domain",
     "Evidence",
     "Fault",

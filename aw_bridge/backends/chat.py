@@ -11,14 +11,13 @@ from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.values import JSON, shorten
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Reply, Request, SchemaRefusedError
 
-PREFILL_FIELDS = {"continue_final_message": True, "add_generation_prompt": False}
 _OVERFLOW = re.compile(
     r"context (?:length|window|size)|context_length_exceeded|maximum model length|prompt is too long", re.IGNORECASE
 )
 _LIMIT = re.compile(r"(?:context (?:length|size)|model length|n_ctx)(?: is(?: only)?| of|\":)? ?\(?(\d{3,})")
 
 
-def request_body(model: str, request: Request, *, can_prefill: bool) -> JSON:
+def request_body(model: str, request: Request) -> JSON:
     body: JSON = {
         "model": model,
         "messages": request.messages,
@@ -31,8 +30,6 @@ def request_body(model: str, request: Request, *, can_prefill: bool) -> JSON:
     if request.schema is not None:
         schema = {"name": "observation", "schema": request.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    if request.prefill and can_prefill:
-        body |= {"messages": [*request.messages, {"role": "assistant", "content": request.prefill}], **PREFILL_FIELDS}
     return body
 
 

@@ -24,12 +24,10 @@ class LiteLLM(Model):
     async def complete(self, request: Request) -> Reply:
         # The import takes seconds, during which a server must go on answering.
         litellm = self._litellm = self._litellm or await anyio.to_thread.run_sync(_import_litellm)
-        is_vllm = self._model.startswith("hosted_vllm/")
-        body = chat.request_body(self._model, request, can_prefill=is_vllm)
-        # litellm can't drop fields that it does not know, and other providers refuse these.
-        extra = {field: body.pop(field) for field in ("top_k", *chat.PREFILL_FIELDS) if field in body}
-        if is_vllm:
-            body["extra_body"] = extra
+        body = chat.request_body(self._model, request)
+        top_k = body.pop("top_k")  # litellm would send it to providers that refuse it
+        if self._model.startswith("hosted_vllm/"):
+            body["extra_body"] = {"top_k": top_k}
         try:
             response = await litellm.acompletion(**body, **self._options, drop_params=True, max_retries=0)
         except Exception as error:

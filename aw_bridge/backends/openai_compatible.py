@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import aiohttp
 
 _CONNECT_SECONDS = 10
-_OPTIONAL = ("top_k", "top_p", "seed", "temperature", "max_tokens", *chat.PREFILL_FIELDS)
+_OPTIONAL = ("top_k", "top_p", "seed", "temperature", "max_tokens")
 """Fields that some servers refuse, and that a request can do without."""
 
 
@@ -62,7 +62,7 @@ class OpenAICompatible(Model):
             self._refused |= named
 
     def _body(self, request: Request) -> JSON:
-        body = chat.request_body(self.served_name, request, can_prefill=self._refused.isdisjoint(chat.PREFILL_FIELDS))
+        body = chat.request_body(self.served_name, request)
         return {field: value for field, value in body.items() if field not in self._refused}
 
     async def served_models(self) -> dict[str, int | None]:

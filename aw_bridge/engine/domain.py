@@ -1,14 +1,16 @@
 """What a domain plugin provides."""
 
+import re
+import textwrap
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Self
 
-from aw_bridge.engine.steps import Call, error_result
-from aw_bridge.engine.values import JSON
+from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Call, error_result
+from aw_bridge.engine.values import JSON, to_json
 from aw_bridge.engine.world import Server, State, World
 from aw_bridge.engine.world_model import agentworld
 
@@ -33,7 +35,8 @@ class Scope:
 
     def label(self, server: str, tool: str) -> str:
         """A tool's name for the model: its own, unless that could mean more than one server's."""
-        return tool if len(self.servers) == 1 or self._owners[tool] == 1 else f"{server}__{tool}"
+        every_server_could = tool in (READ_RESOURCE, GET_PROMPT) and len(self.servers) > 1
+        return f"{server}__{tool}" if every_server_could or self._owners[tool] > 1 else tool
 
 
 @dataclass(frozen=True)
@@ -45,17 +48,25 @@ class Answer:
     """Files that the call wrote, or None for those that stop being known."""
 
 
+@dataclass(frozen=True)
+class Demonstration:
+    """The start of the compact prompt: a role in a line or two, then a short session in some other world."""
+
+    role: str = "You are a program. Each message is a command. Reply with only its output."
+    state: State = field(default_factory=State)
+    turns: Sequence[tuple[Call, str]] = ()
+
+
 class Domain(ABC):
     """One kind of environment: how to describe it to the world model, and how to read the model's answers."""
 
     name: ClassVar[str]
+    role: ClassVar[str]
+    """The opening of the system message."""
+    demonstration: ClassVar[Demonstration] = Demonstration()
 
     @abstractmethod
-    def role(self, compact: bool) -> str:
-        """The opening of the system message. `compact` asks for a few lines that a small model can follow."""
-
-    @abstractmethod
-    def action_space(self, scope: Scope, compact: bool) -> str:
+    def action_space(self, scope: Scope) -> str:
         """The tool definitions, for the system message."""
 
     @abstractmethod
@@ -66,9 +77,12 @@ class Domain(ABC):
         """The fenced block that shows a call to the model."""
         return agentworld.tool_action(scope.label(call.server, call.tool.name), call.arguments)
 
-    def hint(self, call: Call) -> str:
-        """What a small model should know about this one call. It is sent with the last turn and not kept."""
-        return ""
+    def compact_action(self, scope: Scope, call: Call) -> str:
+        """A call as a small model is shown it: as code, with the first sentence of the tool's description."""
+        arguments = ", ".join(f"{to_json(name)[1:-1]}={to_json(value)}" for name, value in call.arguments.items())
+        code = agentworld.without_control_tokens(f"{scope.label(call.server, call.tool.name)}({arguments})")
+        purpose = re.split(r"(?<=\.)\s", call.tool.description or "", maxsplit=1)[0]
+        return f"{code}\n# {textwrap.shorten(purpose, 200, placeholder='...')}" if purpose else code
 
     def reply_schema(self, call: Call, compact: bool) -> JSON | None:
         """The JSON Schema to hold the model to when it decodes under a constraint."""

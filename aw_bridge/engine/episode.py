@@ -4,14 +4,12 @@ import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import anyio
 
 from aw_bridge.engine.admission import InvalidCallError, admit, recordable
 from aw_bridge.engine.checks import Evidence, score
-from aw_bridge.engine.domain import Domain, Scope
 from aw_bridge.engine.errors import BridgeError, InputError, StoreError
 from aw_bridge.engine.faults import striking
 from aw_bridge.engine.plugins import Plugins
@@ -19,10 +17,8 @@ from aw_bridge.engine.steps import Call, Step, Summary, error_result, result_tex
 from aw_bridge.engine.store.store import Entry, Store, check_new_episode
 from aw_bridge.engine.values import JSON, clean, clean_text, shorten
 from aw_bridge.engine.world import World
-from aw_bridge.engine.world_model.predictor import Predictor
-from aw_bridge.engine.world_model.prompt import Prompt
-from aw_bridge.engine.world_model.system import system_message
-from aw_bridge.engine.world_model.transcript import Transcript, make_turn
+from aw_bridge.engine.world_model.predictor import Predictor, Question
+from aw_bridge.engine.world_model.transcript import Transcript
 
 logger = logging.getLogger(__name__)
 _GAVE_UP = "the client gave up while the world model was working. Raise the client's tool timeout"
@@ -37,19 +33,10 @@ def simulator_error_text(reason: object) -> str:
     return f"aw-bridge simulator error (not caused by this call): {cause}."
 
 
-@dataclass(frozen=True)
-class _Stage:
-    """One domain's part in an episode."""
-
-    domain: Domain
-    scope: Scope
-    transcript: Transcript
-
-
 class Episode:
     """One run of an agent in a world. All that this object holds is rebuilt from the store."""
 
-    def __init__(self, entry: Entry, world: World, store: Store, plugins: Plugins, predictor: Predictor | None) -> None:
+    def __init__(self, entry: Entry, world: World, store: Store, plugins: Plugins, predictor: Predictor) -> None:
         self.id = entry.summary.id
         self.seed = entry.summary.seed
         self._key = entry.key
@@ -61,19 +48,19 @@ class Episode:
         self._predictor = predictor
         self._steps: list[Step] = []
         self._state = self._world.state.model_copy(update={"files": dict(self._world.state.files)})
-        self._stages: dict[str, _Stage] = {}
+        self._transcripts: dict[str, Transcript] = {}
         self._unrecorded_failure: str | None = None
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         """Call a tool. Bad arguments, faults and simulator errors come back as steps, as they would to an agent."""
         given = {} if arguments is None else dict(arguments) if isinstance(arguments, Mapping) else arguments
         async with self._turn_to_call():
-            stage = self._stage(self._world.server(server).domain)
+            transcript = self._transcript(self._world.server(server).domain)
             started = time.time()
             try:
-                outcome = await self._simulate(stage, server, tool, given)
+                outcome = await self._simulate(transcript, server, tool, given)
             except InvalidCallError as error:
-                outcome = {"source": "invalid", "result": clean(stage.domain.error(str(error)))}
+                outcome = {"source": "invalid", "result": clean(transcript.domain.error(str(error)))}
             except anyio.get_cancelled_exc_class():
                 self._commit(server, tool, given, started, self._failure(_GAVE_UP))
                 raise
@@ -84,50 +71,41 @@ class Episode:
                 outcome = self._failure(f"{type(error).__name__}: {error}")
             return self._commit(server, tool, given, started, outcome)
 
-    async def _simulate(self, stage: _Stage, server: str, tool: str, arguments: Any) -> JSON:
+    async def _simulate(self, transcript: Transcript, server: str, tool: str, arguments: Any) -> JSON:
         """Check arguments, faults before, answer and check the result, faults after. Returns a step's fields."""
         call = admit(server, self._world.servers[server], tool, arguments)
 
         faults = striking([self._plugins.fault(spec) for spec in self._world.faults], call, self._steps, self.seed)
         for fault in faults:
             if (message := fault.before(call)) is not None:
-                return {"source": "fault", "fault": fault.kind, "result": stage.domain.error(message)}
+                return {"source": "fault", "fault": fault.kind, "result": transcript.domain.error(message)}
 
-        user = stage.transcript.next_user_turn(stage.domain.action(stage.scope, call))
-        outcome = self._from_state(stage, call, user) or await self._from_model(stage, call, user)
+        outcome = self._from_state(transcript, call) or await self._from_model(transcript, call)
 
         for fault in faults:
             if (shown := fault.after(call, outcome["result"])) is not None:
                 return outcome | {"fault": fault.kind, "true_result": outcome["result"], "result": clean(shown)}
         return outcome
 
-    def _from_state(self, stage: _Stage, call: Call, user: str) -> JSON | None:
-        answer = stage.domain.answer(call, self._state) if self._world.exact else None
+    def _from_state(self, transcript: Transcript, call: Call) -> JSON | None:
+        answer = transcript.domain.answer(call, self._state) if self._world.exact else None
         if answer is None:
             return None
         result = clean(answer.result)
-        turn = make_turn(stage.domain.name, call, user, result_text(result), result)
+        turn = transcript.turn(call, result_text(result), result)
         return {"source": "state", "result": result, "changes": clean(answer.changes), "turn": turn}
 
-    async def _from_model(self, stage: _Stage, call: Call, user: str) -> JSON:
-        if self._predictor is None:
-            raise InputError("this episode was opened without a world model")
-        transcript, compact = stage.transcript, self._predictor.compact
-        last = transcript.usage
-        system = transcript.system if last and last.compact == compact else None
-        prompt = Prompt(
-            system or system_message(self._world, stage.domain, stage.scope, compact),
-            transcript.turns,
-            user,
-            transcript.compaction,
+    async def _from_model(self, transcript: Transcript, call: Call) -> JSON:
+        prompt = transcript.prompt(call)
+        chars_per_token = transcript.usage.chars_per_token if transcript.usage else None
+        prediction = await self._predictor.predict(
+            Question(transcript.domain, call, self._state, prompt, self.seed, chars_per_token)
         )
-        chars_per_token = last.chars_per_token if last else None
-        prediction = await self._predictor.predict(stage.domain, call, prompt, self.seed, chars_per_token)
         return {
             "source": "model" if prediction.usage.requests else "cache",
             "result": prediction.result,
-            "turn": make_turn(stage.domain.name, call, user, prediction.observation, prediction.result),
-            "system": None if system else prompt.system,
+            "turn": transcript.turn(call, prediction.observation, prediction.result),
+            "opening": None if transcript.opening else prompt.opening,
             "compaction": None if prediction.compaction == transcript.compaction else prediction.compaction,
             "usage": prediction.usage,
             "request": prediction.request,
@@ -214,18 +192,18 @@ class Episode:
 
     def _absorb(self, step: Step) -> None:
         self._steps.append(step)
-        for stage in self._stages.values():
-            stage.transcript.add(step)
+        for transcript in self._transcripts.values():
+            transcript.add(step)
         for path, content in step.changes.items():
             if content is None:
                 self._state.files.pop(path, None)
             else:
                 self._state.files[path] = content
 
-    def _stage(self, domain: str) -> _Stage:
-        if domain not in self._stages:
-            scope = Scope.of(self._world, domain)
-            stage = self._stages[domain] = _Stage(self._plugins.domain(domain), scope, Transcript(domain))
+    def _transcript(self, domain: str) -> Transcript:
+        if domain not in self._transcripts:
+            transcript = Transcript(self._world, self._plugins.domain(domain), self._predictor.style)
             for step in self._steps:
-                stage.transcript.add(step)
-        return self._stages[domain]
+                transcript.add(step)
+            self._transcripts[domain] = transcript
+        return self._transcripts[domain]

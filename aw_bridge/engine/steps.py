@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Tool
+from aw_bridge.engine.world_model.backend import Message
 
 Source: TypeAlias = Literal["model", "state", "cache", "real", "fault", "invalid", "simulator_error"]
 Status: TypeAlias = Literal["running", "completed", "truncated", "agent_error", "simulator_error"]
@@ -93,8 +94,8 @@ class Step(Record):
     """Files that the step wrote, or None for those that stopped being known."""
     turn: Turn | None = None
     """None if the call did not happen."""
-    system: str | None = None
-    """The transcript's system message, on the step that first sent it."""
+    opening: list[Message] | None = None
+    """The messages before the transcript's first turn, on the step that first sent them."""
     compaction: Compaction | None = None
     usage: Usage | None = None
     request: str | None = None

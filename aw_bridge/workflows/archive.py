@@ -10,6 +10,9 @@ from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.simulator import find_episode
 from aw_bridge.engine.steps import Summary
 from aw_bridge.engine.store.store import Store
+from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.world_model.predictor import Predictor
+from aw_bridge.workflows.models import NoModel
 from aw_bridge.workflows.opening import origin_of
 from aw_bridge.workflows.options import Options
 
@@ -34,7 +37,8 @@ class Archive(AbstractContextManager["Archive"]):
 
     def episode(self, name: str, world: Path | None) -> Episode:
         entry = find_episode(self._store, name, origin_of(world) if world else None)
-        return Episode(entry, self._store.world(entry.world_hash), self._store, installed_plugins(), None)
+        predictor = Predictor(NoModel(), ModelSettings(), self._store)
+        return Episode(entry, self._store.world(entry.world_hash), self._store, installed_plugins(), predictor)
 
     def delete(self, names: Sequence[str]) -> list[str]:
         """Delete all of these, or none if one is unknown. Returns their ids."""

@@ -16,8 +16,7 @@ from aw_bridge.engine.values import shorten
 from aw_bridge.engine.world import ModelSettings, World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
-from aw_bridge.engine.world_model.predictor import is_compact, sampling
-from aw_bridge.engine.world_model.system import system_message
+from aw_bridge.engine.world_model.styles import Style, style_for
 from aw_bridge.engine.world_model.window import DEFAULT_CHARS_PER_TOKEN
 
 _LEAST_CONTEXT = 4096
@@ -46,7 +45,7 @@ async def check_model(model: Model, settings: ModelSettings, world: World | None
             return
     context = settings.context_length or await model.context_length()
     yield _check_context(model.name, context, settings, world)
-    request = Request(messages=_QUESTION, seed=0, **sampling(model.name, settings))
+    request = Request(messages=_QUESTION, seed=0, **style_for(model.name, settings).sampling(settings))
     request = replace(request, max_tokens=min(request.max_tokens, (context or 16_384) // 4))
     started = time.monotonic()
     try:
@@ -87,16 +86,17 @@ def _check_context(name: str, context: int | None, settings: ModelSettings, worl
     needed = _LEAST_FOR_AGENTWORLD if agentworld.is_agentworld(name) else _LEAST_CONTEXT
     if world is not None:
         # The system message should leave as much again for history and the reply.
-        needed = max(needed, 2 * _system_tokens(world, is_compact(name, settings)))
+        needed = max(needed, 2 * _opening_tokens(world, style_for(name, settings)))
     if context < needed:
         advice = f"context too short: {context:,} tokens, and at least {needed:,} are needed. Raise --max-model-len"
         return Finding("context", "problem", advice)
     return Finding("context", "ok", f"{context:,} tokens")
 
 
-def _system_tokens(world: World, compact: bool) -> int:
-    domains = [installed_plugins().domain(server.domain) for server in world.servers.values()]
-    longest = max(len(system_message(world, domain, Scope.of(world, domain.name), compact)) for domain in domains)
+def _opening_tokens(world: World, style: Style) -> int:
+    names = {server.domain for server in world.servers.values()}
+    openings = [style.opening(world, installed_plugins().domain(name), Scope.of(world, name)) for name in names]
+    longest = max(sum(len(message["content"]) for message in opening) for opening in openings)
     return int(longest / DEFAULT_CHARS_PER_TOKEN)
 
 

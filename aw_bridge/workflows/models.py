@@ -14,15 +14,13 @@ logger = logging.getLogger(__name__)
 
 
 class NoModel(Model):
-    """Tools can still be listed, and every call that needs a model says what is missing."""
+    """Episodes can still be read and tools listed, and every call that needs a model says what is missing."""
 
     name = "no model"
-
-    def __init__(self) -> None:
-        self.problem = (
-            "no world model is configured. Pass --model and --base-url, "
-            f"or get the embedded model with: {install_command('local')}"
-        )
+    problem = (
+        "no world model is configured. Pass --model and --base-url, "
+        f"or get the embedded model with: {install_command('local')}"
+    )
 
     async def complete(self, request: Request) -> Reply:
         raise ModelError(self.problem)
@@ -31,9 +29,8 @@ class NoModel(Model):
 def choose_model(settings: ModelSettings, api_key: str | None) -> Model:
     """The back end, without retries. Nothing is contacted or started before its first request."""
     if settings.name is None and not is_installed(*home.MODULES):
-        missing = NoModel()
-        logger.warning("Calls will fail: %s", missing.problem)
-        return missing
+        logger.warning("Calls will fail: %s", NoModel.problem)
+        return NoModel()
     name = settings.name or stand_in()
     if name.startswith(home.PREFIX):
         return Embedded(name)

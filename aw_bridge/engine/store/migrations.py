@@ -14,7 +14,7 @@ MIGRATIONS = [
     Migration(
         "episodes, steps and shared replies",
         (
-            # Worlds and system messages are large and the same in many episodes, so each is kept once.
+            # Worlds and the openings of prompts are large and much repeated, so each is kept once.
             "CREATE TABLE texts (hash TEXT PRIMARY KEY, text TEXT NOT NULL)",
             # `key` is never reused, so a process that holds a deleted episode can't write into its namesake.
             # `holder` names whose open episode this is: `current`, or an agent process.
@@ -39,7 +39,7 @@ MIGRATIONS = [
             """CREATE TABLE steps (
                 episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE,
                 number INTEGER NOT NULL,
-                system_hash TEXT REFERENCES texts,
+                opening_hash TEXT REFERENCES texts,
                 request TEXT,
                 body TEXT NOT NULL,
                 PRIMARY KEY (episode, number)

@@ -117,20 +117,24 @@ class Store:
 
     def steps(self, key: int, after: int = 0) -> list[Step]:
         rows = self._db.query(
-            "SELECT body, request, text FROM steps LEFT JOIN texts ON hash = system_hash "
+            "SELECT body, request, text FROM steps LEFT JOIN texts ON hash = opening_hash "
             "WHERE episode = ? AND number > ? ORDER BY number",
             *(key, after),
         )
-        return [Step(**json.loads(body), request=request, system=system) for body, request, system in rows]
+        return [
+            Step(**json.loads(body), request=request, opening=json.loads(opening or "null"))
+            for body, request, opening in rows
+        ]
 
     def append(self, key: int, step: Step) -> None:
-        system_hash = None if step.system is None else digest(step.system)
-        body = step.model_dump_json(exclude={"system", "request"}, exclude_defaults=True)
+        opening = to_json(step.opening)
+        opening_hash = digest(opening) if step.opening else None
+        body = step.model_dump_json(exclude={"opening", "request"}, exclude_defaults=True)
         with self._db.transaction():
-            if system_hash:
-                self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", system_hash, step.system)
+            if opening_hash:
+                self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", opening_hash, opening)
             self._db.query(
-                "INSERT INTO steps VALUES (?, ?, ?, ?, ?)", key, step.number, system_hash, step.request, body
+                "INSERT INTO steps VALUES (?, ?, ?, ?, ?)", key, step.number, opening_hash, step.request, body
             )
             if step.source == "simulator_error":
                 self.mark_failed(key, step.text)
@@ -164,7 +168,7 @@ class Store:
                 *(episode_id or new_episode_id(), seed, time.time(), key),
             )
             self._db.query(
-                "INSERT INTO steps SELECT ?, number, system_hash, request, body FROM steps "
+                "INSERT INTO steps SELECT ?, number, opening_hash, request, body FROM steps "
                 "WHERE episode = ? AND number <= ?",
                 *(new, key, at),
             )
@@ -186,7 +190,7 @@ class Store:
             self._db.query("DELETE FROM episodes WHERE key IN (SELECT value FROM json_each(?))", chosen)
             self._db.query(
                 "DELETE FROM texts WHERE hash IN (SELECT hash FROM texts "
-                "EXCEPT SELECT world_hash FROM episodes EXCEPT SELECT system_hash FROM steps)"
+                "EXCEPT SELECT world_hash FROM episodes EXCEPT SELECT opening_hash FROM steps)"
             )
 
     def reply(self, request: str) -> str | None:

@@ -10,6 +10,7 @@ CONTEXT_LENGTH = 262_144
 SAMPLING = {"temperature": 0.6, "top_p": 0.95, "top_k": 20, "max_tokens": 32_768}
 
 OBSERVATION = "**Environment Observation:**"
+_TURN = "### Turn"
 _STATE = "**Current State:**"
 _OPEN, _CLOSE = "<predicted_observation>", "</predicted_observation>"
 _THINK, _END_THINK = "<think>", "</think>"
@@ -62,24 +63,30 @@ def _sections(opening: str, *sections: tuple[str, str]) -> str:
 
 
 def tool_action(name: str, arguments: JSON) -> str:
-    # One line of JSON can't close the fence or pose as a turn. The escape keeps the value, and stops text
-    # like <|im_end|> from becoming a control token.
-    text = _CONTROL_TOKEN.sub(r"\\u003c", to_json({"name": name, "arguments": arguments}))
-    return f"```json\n{text}\n```"
+    # One line of JSON can't close the fence or pose as a turn.
+    return f"```json\n{without_control_tokens(to_json({'name': name, 'arguments': arguments}))}\n```"
+
+
+def without_control_tokens(json_text: str) -> str:
+    """The same JSON, escaped so that a server's tokenizer does not take text like <|im_end|> for a control token."""
+    return _CONTROL_TOKEN.sub(r"\\u003c", json_text)
 
 
 def action_section(action: str) -> str:
     return f"**Action:**\n{action}"
 
 
-def user_turn(number: int, action: str, state: str = "") -> str:
-    return with_state(f"### Turn {number}\n{action_section(action)}", state)
+def user_turn(number: int, action: str) -> str:
+    return f"{_TURN} {number}\n{action_section(action)}"
 
 
 def with_state(turn: str, state: str) -> str:
-    """The user turn with `state` at the start of its Current State section."""
+    """The user turn with `state` at the start of its Current State section. A compact turn has no sections."""
     if not state:
         return turn
+    state = without_control_tokens(state)
+    if not turn.startswith(_TURN):
+        return f"{state}\n{turn}"
     heading, _, rest = turn.partition("\n")
     rest = rest.removeprefix(f"{_STATE}\n") if rest.startswith(_STATE) else f"\n{rest}"
     return f"{heading}\n{_STATE}\n{state}\n{rest}"

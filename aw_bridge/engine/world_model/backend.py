@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Literal
+
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.values import JSON
@@ -23,8 +25,6 @@ class Request:
     seed: int
     schema: JSON | None = None
     """Decode under this JSON Schema."""
-    prefill: str = ""
-    """Start the reply with this text where the server can. The reply holds only what follows it."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ _SUMMARY_LINE = 240
 
 @dataclass(frozen=True)
 class Prompt:
-    system: str
+    opening: Sequence[Message]
     turns: Sequence[Turn]
     user: str
     compaction: Compaction | None = None
@@ -29,15 +29,20 @@ class Prompt:
         return self.compaction.summary if self.compaction else ""
 
     @property
+    def opening_chars(self) -> int:
+        return sum(len(message["content"]) for message in self.opening)
+
+    @property
     def history_chars(self) -> int:
         return len(self.summary) + sum(_chars(turn) for turn in self.turns[self.dropped :])
 
     def messages(self, reminder: str) -> list[Message]:
-        messages = [Message(role="system", content=self.system)]
+        messages = list(self.opening)
         for turn in self.turns[self.dropped :]:
             messages += [Message(role="user", content=turn.user), Message(role="assistant", content=turn.assistant)]
-        messages.append(Message(role="user", content=f"{self.user}\n\n{reminder}" if reminder else self.user))
-        messages[1]["content"] = agentworld.with_state(messages[1]["content"], self.summary)
+        messages.append(Message(role="user", content=self.user + reminder))
+        first = messages[len(self.opening)]
+        first["content"] = agentworld.with_state(first["content"], self.summary)
         return messages
 
     def compacted(self, chars: int, context_length: int | None) -> Self:

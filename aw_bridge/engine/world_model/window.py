@@ -54,7 +54,7 @@ class Window:
     def _make_room(self, max_tokens: int, reminder_chars: int) -> None:
         if self.context_length is None:
             return
-        room = self._chars(self.context_length - max_tokens) - len(self.prompt.system) - reminder_chars
+        room = self._chars(self.context_length - max_tokens) - self.prompt.opening_chars - reminder_chars
         if 0 < room < len(self.prompt.user) and self._call_is_to_blame():
             raise self._too_large()
         room = max(room - len(self.prompt.user), 0)
@@ -75,7 +75,7 @@ class Window:
 
     def _call_is_to_blame(self) -> bool:
         size = len(self.prompt.user)
-        return size > len(self.prompt.system) or size > self._chars(self.context_length or size * 8) // 8
+        return size > self.prompt.opening_chars or size > self._chars(self.context_length or size * 8) // 8
 
     def _too_large(self) -> InvalidCallError:
         return InvalidCallError(f"Input validation error: the call is too large ({len(self.prompt.user):,} characters)")

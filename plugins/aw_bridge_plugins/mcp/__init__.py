@@ -5,17 +5,15 @@ from collections.abc import Callable
 
 from aw_bridge.plugin import JSON, Call, Domain, Scope, hookimpl
 from aw_bridge_plugins.mcp import observations, prompts
+from aw_bridge_plugins.mcp.demonstration import DEMONSTRATION
 
 
 class McpDomain(Domain):
     name = "mcp"
+    role = prompts.ROLE
+    demonstration = DEMONSTRATION
 
-    def role(self, compact: bool) -> str:
-        return prompts.COMPACT_ROLE if compact else prompts.ROLE
-
-    def action_space(self, scope: Scope, compact: bool) -> str:
-        if compact:
-            return ""  # a long list only confuses a small model: it gets the one tool that matters in `hint`
+    def action_space(self, scope: Scope) -> str:
         parts = []
         for name, server in scope.servers.items():
             lines = [f"## Server {name}"]
@@ -33,9 +31,6 @@ class McpDomain(Domain):
                     lines += [item.model_dump_json(exclude_none=True, exclude={"icons", "_meta"}) for item in items]
             parts.append("\n".join(lines))
         return "\n\n".join(parts)
-
-    def hint(self, call: Call) -> str:
-        return prompts.hint(call.tool)
 
     def reply_schema(self, call: Call, compact: bool) -> JSON | None:
         return observations.reply_schema(call.tool, compact)

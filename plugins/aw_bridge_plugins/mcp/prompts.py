@@ -1,9 +1,5 @@
 """What the `mcp` domain tells the world model."""
 
-import textwrap
-
-from aw_bridge.plugin import Tool
-
 TOOL_KEYS = ("name", "description", "inputSchema", "outputSchema", "annotations")
 
 ROLE = """\
@@ -23,14 +19,5 @@ observation is then "Error: " followed by the server's message.
 {"content": [{"type": "text", "text": "..."}], "isError": false}.
 - Never let on that this is a simulation."""
 
-COMPACT_ROLE = """\
-You are a server. Each message is a tool call. Reply with only the tool's result, using the facts below. \
-If the call fails, reply "Error: " and the reason."""
-
 RESOURCES = "The action {name} takes a `uri` and returns that resource's text. The resources are:"
 PROMPTS = "The action {name} takes a `name` and `arguments`, and returns that prompt, filled in. The prompts are:"
-
-
-def hint(tool: Tool) -> str:
-    purpose = textwrap.shorten(tool.description or "", 200, placeholder="...")
-    return f"{tool.name}: {purpose}\nWhat does it return?" if purpose else ""

@@ -1,0 +1,60 @@
+# Each target sets up all that it needs, under this folder.
+PYTHON ?= python3
+BIN := .venv/bin
+# Real servers and langchain-mcp-adapters need mcp 1.x, so the tests run them from an environment of their own.
+LEGACY := .venv-mcp1
+INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
+
+.PHONY: demo test test-interop test-vllm lint format docs clean
+
+demo: .venv/.demo
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/refunds/demo.sh build/demo
+
+test: .venv/.dev $(LEGACY)/.ready
+	$(BIN)/pytest -n 2 $(ARGS)
+
+test-interop: .venv/.dev $(LEGACY)/.ready tests/interop/node_modules/.ready
+	$(BIN)/pytest -n 2 -m interop $(ARGS)
+
+test-vllm: .venv/.dev
+	@test -n "$(VLLM_URL)" || { echo "Usage: make test-vllm VLLM_URL=http://127.0.0.1:8000/v1"; exit 2; }
+	VLLM_URL="$(VLLM_URL)" $(BIN)/pytest -m vllm $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/.dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+docs: .venv/.dev
+	$(BIN)/python docs/generate.py
+
+clean:
+	rm -rf .venv $(LEGACY) build tests/interop/node_modules
+
+.venv/.ready: constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --upgrade pip
+	@touch $@
+
+.venv/.demo: .venv/.ready pyproject.toml
+	$(INSTALL) -e '.[local,langgraph]' --group demo
+	@touch $@
+
+.venv/.dev: .venv/.ready pyproject.toml
+	$(INSTALL) -e '.[local,langgraph,litellm]' --group dev
+	@touch $@ .venv/.demo
+
+$(LEGACY)/.ready: tests/mcp1-requirements.txt
+	$(PYTHON) -m venv $(LEGACY)
+	$(LEGACY)/bin/python -m pip install --quiet -r $<
+	@touch $@
+
+tests/interop/node_modules/.ready: tests/interop/package.json
+	cd tests/interop && npm install --no-package-lock --no-audit --no-fund --loglevel=error
+	@touch $@

@@ -1,0 +1,51 @@
+"""A small real MCP server. The demo lists its tools and never calls them."""
+
+from typing import Literal
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel
+
+
+class Order(BaseModel):
+    id: str
+    customer: str
+    status: Literal["shipped", "delivered", "refunded"]
+    total: float
+
+
+class Refund(BaseModel):
+    order_id: str
+    amount: float
+
+
+server = MCPServer("shop", instructions="Orders and refunds of a web shop.")
+orders = {"B7": Order(id="B7", customer="sam@example.com", status="delivered", total=99.0)}
+
+
+@server.tool()
+def get_order(order_id: str) -> Order:
+    """Look up an order."""
+    if order_id not in orders:
+        raise ToolError(f"order {order_id} not found")
+    return orders[order_id]
+
+
+@server.tool()
+def refund_order(order_id: str) -> Refund:
+    """Pay back the total of a delivered order."""
+    order = get_order(order_id)
+    if order.status != "delivered":
+        raise ToolError(f"order {order_id} is {order.status}, and only delivered orders can be refunded")
+    order.status = "refunded"
+    return Refund(order_id=order_id, amount=order.total)
+
+
+@server.tool()
+def send_email(to: str, text: str) -> str:
+    """Send an email to a customer, and confirm that it was sent."""
+    return f"Email sent to {to}."
+
+
+if __name__ == "__main__":
+    server.run()
