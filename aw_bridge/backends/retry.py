@@ -2,7 +2,7 @@
 
 import random
 
-import anyio
+from anyio import current_effective_deadline, current_time, sleep
 
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
@@ -37,9 +37,9 @@ class Retrying(Model):
                 tries += 1
                 if tries > self._retries:
                     raise ModelError(f"{error} (tried {tries} times)" if self._retries else str(error)) from None
-                if anyio.current_time() + pause >= anyio.current_effective_deadline():
+                if current_time() + pause >= current_effective_deadline():
                     raise ModelError(f"{error} (waiting {pause:.0f} s to try again would pass the deadline)") from None
-            await anyio.sleep(pause)
+            await sleep(pause)
 
     async def context_length(self) -> int | None:
         return await self._model.context_length()

@@ -1,7 +1,6 @@
 """`episodes`: the store, from the command line."""
 
 import json
-import textwrap
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -167,6 +166,10 @@ def _say_step(step: "Step") -> None:
     notes += [f"history compacted up to turn {step.compaction.dropped_turns}"] if step.compaction else []
     say(f"\n{step.number}. {step.server}: {step.tool} {json.dumps(step.arguments, ensure_ascii=False)}")
     say(f"   [{', '.join(notes)}]")
-    say(textwrap.indent(step.text, "   | ", lambda line: True))
+    say(_quoted(step.text))
     if step.true_result:
-        say(f"   What really happened:\n{textwrap.indent(result_text(step.true_result), '   | ', lambda line: True)}")
+        say(f"   What really happened:\n{_quoted(result_text(step.true_result))}")
+
+
+def _quoted(text: str) -> str:
+    return "\n".join(f"   | {line}" for line in text.split("\n"))

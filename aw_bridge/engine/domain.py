@@ -84,8 +84,8 @@ class Domain(ABC):
         purpose = re.split(r"(?<=\.)\s", call.tool.description or "", maxsplit=1)[0]
         return f"{code}\n# {textwrap.shorten(purpose, 200, placeholder='...')}" if purpose else code
 
-    def reply_schema(self, call: Call, compact: bool) -> JSON | None:
-        """The JSON Schema to hold the model to when it decodes under a constraint."""
+    def reply_schema(self, call: Call) -> JSON | None:
+        """The JSON Schema to hold the model to when it is asked again, after an unusable reply."""
         return None
 
     def answer(self, call: Call, state: State) -> Answer | None:

@@ -12,6 +12,7 @@ from aw_bridge.engine.documents.base import Document, Location
 
 _MAX_VALUES = 2_000_000  # aliases can make a few lines stand for more values than memory holds
 _ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+_USE_PLAIN_SPACES = "the line is indented with a special space. Use plain spaces."
 
 
 class _Constructor(SafeConstructor):
@@ -37,12 +38,12 @@ class YamlDocument(Document):
             data = yaml.load(self.text)
         except (YAMLError, ValueError, TypeError) as error:
             raise self.error_at_line(*self._explain(error)) from None
-        self._count_values(data)
+        self._check_values(data)
         return data
 
     def _explain(self, error: Exception) -> tuple[int, str]:
         if odd := _ODD_INDENT.search(self.text):
-            return self.line_of_offset(odd.end()), "the line is indented with a special space. Use plain spaces."
+            return self.line_of_offset(odd.end()), _USE_PLAIN_SPACES
         if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
             return self.line_of_offset(getattr(error, "position", 0)), f"not valid YAML: {str(error).splitlines()[0]}"
         line = error.problem_mark.line + 1
@@ -54,12 +55,16 @@ class YamlDocument(Document):
         context = f" ({error.context} from line {begun.line + 1})" if error.context and begun else ""
         return line, f"not valid YAML: {error.problem}{context}."
 
-    def _count_values(self, data: Any) -> None:
+    def _check_values(self, data: Any) -> None:
         pending = [data]
         for _ in range(_MAX_VALUES):
             if not pending:
                 return
             value = pending.pop()
+            # YAML takes such a space for the start of a key, and so files the key under the wrong parent.
+            for key in value if isinstance(value, dict) else ():
+                if _ODD_INDENT.match(str(key)) and (offset := self.text.find(key)) >= 0:
+                    raise self.error_at_line(self.line_of_offset(offset), _USE_PLAIN_SPACES)
             pending.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
         raise self.error_at_line(1, f"the file holds more than {_MAX_VALUES:,} values once its aliases are expanded.")
 

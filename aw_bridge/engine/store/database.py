@@ -1,5 +1,6 @@
 """Opening the store's file safely, and turning SQLite's failures into clear errors."""
 
+import os
 import sqlite3
 import threading
 import time
@@ -28,6 +29,9 @@ class Database:
         self.path = path
         self._lock = threading.RLock()
         _make_folder(path)
+        if os.path.isfile(path) and path.stat().st_size == 1:  # noqa: PTH113 (Path.is_file raises if access is denied)
+            # SQLite would take it for an empty database, and write over it.
+            raise StoreError(f"The store {path} {_CAUSES[sqlite3.SQLITE_NOTADB]}")
         with self._explained():
             self._connection = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         self._connection.row_factory = sqlite3.Row

@@ -60,8 +60,8 @@ class Predictor:
 
     async def predict(self, question: Question) -> Prediction:
         # The reply is shared under the first attempt's request, so that failed attempts are not repeated either.
-        prompt, schema = question.prompt, self._schema(question, attempt=0)
-        fingerprint = digest(prompt.messages(self._reminder(question, schema, None)), schema)
+        prompt = question.prompt
+        fingerprint = digest(prompt.messages(self._reminder(question)))
         request = digest(self.model.name, fingerprint, self._sampling, question.seed)
         with anyio.move_on_after(self._settings.timeout):
             async with self._store.locks.hold(f"request {request}"):
@@ -88,12 +88,12 @@ class Predictor:
         problem = None
         for attempt in range(self._settings.attempts):
             request = Request(messages=[], seed=derive_seed(question.seed, fingerprint, attempt), **self._sampling)
-            reply = await self._send(window, request, question, attempt, problem)
+            reply = await self._send(window, request, question, problem)
             try:
                 reasoning, observation = _read(reply)
                 result = _checked(question, observation)
             except UnusableReplyError as error:
-                problem = shorten(clean_text(str(error)), 600)
+                problem = shorten(clean_text(str(error)), 600) or "no reason given"
                 continue
             accepted = _Accepted(
                 observation=observation,
@@ -104,25 +104,18 @@ class Predictor:
             return accepted, result
         raise ModelError(f"{self.model.name} gave no usable reply in {self._settings.attempts} attempts: {problem}")
 
-    async def _send(
-        self, window: Window, request: Request, question: Question, attempt: int, problem: str | None
-    ) -> Reply:
-        if schema := self._schema(question, attempt):
+    async def _send(self, window: Window, request: Request, question: Question, problem: str | None) -> Reply:
+        # Only retries are constrained: under a schema, a model seldom predicts the failure that it would otherwise.
+        if problem and (schema := question.domain.reply_schema(question.call)):
+            reminder = self._reminder(question, constrained=True, problem=problem)
             # Servers refuse some valid schemas. The reply is validated either way, so a looser constraint will do.
             for constraint in (schema, {"type": "object"}):
                 with suppress(SchemaRefusedError):
-                    return await window.ask(
-                        replace(request, schema=constraint), self._reminder(question, schema, problem)
-                    )
-        return await window.ask(request, self._reminder(question, None, problem))
+                    return await window.ask(replace(request, schema=constraint), reminder)
+        return await window.ask(request, self._reminder(question, problem=problem))
 
-    def _schema(self, question: Question, attempt: int) -> JSON | None:
-        # A small model hardly ever meets a schema unaided, so its first attempt is constrained too.
-        compact = self.style.compact
-        return question.domain.reply_schema(question.call, compact) if attempt or compact else None
-
-    def _reminder(self, question: Question, schema: JSON | None, problem: str | None) -> str:
-        return self.style.reminder(question.call, question.state, schema is not None, problem)
+    def _reminder(self, question: Question, *, constrained: bool = False, problem: str | None = None) -> str:
+        return self.style.reminder(question.call, question.state, constrained, problem)
 
     def _prediction(self, request: str, accepted: _Accepted, result: JSON, replies: list[Reply]) -> Prediction:
         usage = Usage(

@@ -27,21 +27,20 @@ def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
         return replace(launch, url=expand(launch.url), headers={name: v for name, v in headers.items() if v}, env={})
     command = [os.path.expanduser(expand(word)) for word in launch.command]  # noqa: PTH111 (a word is not always a path)
     cwd = Path(expand(launch.cwd or ".")).expanduser()
+    if len(command) == 1 and " " in command[0] and not _is_program(command[0], expand.workspace / cwd, cwd):
+        command = _split(entry, command[0])
     base = _base(expand.workspace, cwd, command)
     if not (base / cwd).is_dir():
         raise entry.error(f"its `cwd`, {base / cwd}, is not a folder.", "cwd")
-    if (
-        len(command) == 1
-        and " " in command[0]
-        and not shutil.which(command[0])
-        and not (base / cwd / command[0]).exists()
-    ):
-        command = _split(entry, command[0])
     env = {name: expand(value) for name, value in launch.env.items()}
     if launch.env_file:
         listed = dotenv_values(stream=io.StringIO(read_text(base / Path(expand(launch.env_file)).expanduser())))
         env = {name: value for name, value in listed.items() if value is not None} | env
     return replace(launch, command=command, env=env, cwd=str(base / cwd))
+
+
+def _is_program(word: str, *folders: Path) -> bool:
+    return any(shutil.which(candidate) for candidate in (word, *(str(folder / word) for folder in folders)))
 
 
 def _split(entry: Entry, line: str) -> list[str]:

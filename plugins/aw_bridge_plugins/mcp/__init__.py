@@ -32,8 +32,8 @@ class McpDomain(Domain):
             parts.append("\n".join(lines))
         return "\n\n".join(parts)
 
-    def reply_schema(self, call: Call, compact: bool) -> JSON | None:
-        return observations.reply_schema(call.tool, compact)
+    def reply_schema(self, call: Call) -> JSON | None:
+        return observations.reply_schema(call.tool)
 
     def read(self, call: Call, observation: str) -> JSON:
         return observations.read(call.tool, observation)

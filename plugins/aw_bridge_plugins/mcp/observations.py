@@ -31,9 +31,9 @@ def read(tool: Tool, observation: str) -> JSON:
     return _success(tool, observation, value)
 
 
-def reply_schema(tool: Tool, compact: bool) -> JSON | None:
+def reply_schema(tool: Tool) -> JSON | None:
     """The output schema, or a failure: a constraint must not force a call that should fail to succeed."""
-    if tool.output_schema is None or (compact and _wraps_text(tool)):
+    if tool.output_schema is None:
         return None
     output = {key: value for key, value in tool.output_schema.items() if key not in ("$schema", "$id")}
     return {"anyOf": [{"$ref": "#/$defs/output"}, _FAILURE_SCHEMA], "$defs": {"output": _moved(output)}}
@@ -67,11 +67,6 @@ def _declared(tool: Tool) -> JSON:
 def _wrapper(tool: Tool) -> str | None:
     """The one key under which SDKs put a return value that is not an object."""
     return next((key for key in ("result", "content") if _declared(tool).keys() == {key}), None)
-
-
-def _wraps_text(tool: Tool) -> bool:
-    key = _wrapper(tool)
-    return key is not None and tool.output_validator.problem({key: "text"}) is None
 
 
 def _is_valid_output(tool: Tool, value: Any, key: str) -> bool:
