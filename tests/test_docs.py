@@ -1,0 +1,52 @@
+"""The manual's examples run, and its generated pages are current."""
+
+import json
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from tests.support.processes import ROOT, run
+
+DOCS = ROOT / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def test_generated_pages_are_current():
+    for name, text in runpy.run_path(str(DOCS / "generate.py"))["generated"]().items():
+        assert (DOCS / name).read_text() == text, "run `make docs`"
+
+
+def test_the_published_schema_takes_the_example_world_and_refuses_a_slip():
+    schema = json.loads((DOCS / "world.schema.json").read_text())
+    world = YAML(typ="safe").load(blocks("worlds.md", "yaml")[0])
+    jsonschema.validate(world, schema)
+    jsonschema.validate({"servers": {"s": {"tools": "s.tools.json"}}}, schema)
+    with pytest.raises(jsonschema.ValidationError, match="'stat' was unexpected"):
+        jsonschema.validate(world | {"stat": {}}, schema)
+
+
+def test_the_python_examples_run(model_server, monkeypatch):
+    monkeypatch.setenv("AW_BRIDGE_MODEL", model_server.flags[1])
+    monkeypatch.setenv("AW_BRIDGE_BASE_URL", model_server.url)
+    Path("world.yaml").write_text(blocks("worlds.md", "yaml")[0])
+    model_server.script = ["Refunded.", "Refunded 99."]
+    printed = [run(sys.executable, "-W", "error", "-c", code) for code in blocks("python.md", "python")]
+    assert [done.stdout + done.stderr for done in printed] == [
+        "model True Error: the request timed out.\ncompleted 1.0\n",
+        "Refunded 99.\n",
+        "",
+    ]
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

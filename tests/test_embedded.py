@@ -1,0 +1,144 @@
+"""The embedded model: a real one, the smallest there is."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import httpx2
+import jsonschema
+import psutil
+import pytest
+from mcp import Client
+
+import aw_bridge
+from aw_bridge_servers.embedded.home import LocalModel
+from tests.support.processes import AW_BRIDGE, ROOT, entry_parameters, eventually, listening, run
+from tests.support.worlds import ORDER_SCHEMA, shop, write_json
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(autouse=True)
+def shared_processes(monkeypatch, tmp_path):
+    """The pids of the shared processes that this test started. They end with it."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # other tests run beside this one
+
+    def pids():
+        return [json.loads(path.read_text())["pid"] for path in (tmp_path / "home").glob("*.json")]
+
+    yield pids
+    for pid in pids():
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(pid).kill()
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_one_process_starts_on_demand_outlives_its_servers_and_exits_when_idle(cli, shared_processes, monkeypatch):
+    monkeypatch.setenv("AW_BRIDGE_IDLE_SECONDS", "20")
+    write_json("world.yaml", shop())
+    write_json("mcp.json", {"mcpServers": {"shop": {"command": "never-started"}}})
+    cli("swap", "mcp.json", "-o", "sim.json", "--model", f"local:{NAME}", "--seed", 1, "--episode", "one")
+    assert shared_processes() == []
+
+    async def look_up():
+        async with Client(entry_parameters("sim.json", "shop")) as client:
+            result = await client.call_tool("get_order", {"id": "B7"})
+        jsonschema.validate(result.structured_content, ORDER_SCHEMA)
+
+    async def twice_at_once():
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(look_up)
+            tasks.start_soon(look_up)
+
+    anyio.run(twice_at_once)
+    [pid] = shared_processes()
+    first, second = (step["usage"] for step in cli.json("episodes", "show", "one")["steps"])
+    assert second["cached_tokens"] > 0.8 * first["prompt_tokens"] > 0
+
+    address = LocalModel.named(f"local:{NAME}").address()
+    assert httpx2.get(f"{address.base_url}/models").status_code == 401
+    eventually(lambda: is_gone(pid), 120)
+    assert shared_processes() == []
+
+
+@pytest.mark.anyio
+async def test_a_shared_process_that_died_is_replaced(shared_processes):
+    async with aw_bridge.open_world(shop(), model=f"local:{NAME}") as world:
+        episode = await world.start(seed=1)
+        await episode.call("shop", "get_order", {"id": "B7"})
+        [pid] = shared_processes()
+        os.kill(pid, 9)
+        assert (await episode.call("shop", "get_order", {"id": "B7"})).source == "model"
+    assert shared_processes() != [pid]
+
+
+def test_a_model_that_cannot_be_loaded_is_named(cli):
+    write_json("weights/config.json", {})
+    assert "can't be loaded" in cli("model", "check", "--model", "local:weights", code=4).out
+
+
+def test_new_weights_in_a_folder_are_another_model():
+    write_json("weights/config.json", {})
+    Path("weights/model.safetensors").write_bytes(b"old")
+    before = LocalModel.named("local:weights")
+    assert LocalModel.named("local:./weights/") == before
+    Path("weights/model.safetensors").write_bytes(b"newer")
+    assert LocalModel.named("local:weights").identity != before.identity
+
+
+def test_model_serve_speaks_vllms_api(cli):
+    with listening(*AW_BRIDGE, "model", "serve", "--model", f"local:{NAME}", "--port", 0) as server:
+
+        def ask(text, **fields):
+            body = {"model": NAME, "messages": [{"role": "user", "content": text}], "max_tokens": 12, **fields}
+            return httpx2.post(f"{server.url}/v1/chat/completions", json=body, timeout=200)
+
+        def said(response):
+            return response.json()["choices"][0]["message"]["content"]
+
+        assert cli.json("model", "check", "--model", NAME, "--base-url", server.url)["ok"]
+
+        question = "What is the capital of France?"
+        fresh, again = ask(question, temperature=0), ask(question, temperature=0)
+        assert "Paris" in said(fresh)
+        assert said(again) == said(fresh)
+        usage = again.json()["usage"]
+        assert usage["prompt_tokens_details"]["cached_tokens"] == usage["prompt_tokens"] - 1
+        assert said(ask(question, temperature=0, stop=["Paris"])) == said(fresh).partition("Paris")[0]
+
+        ask("Tell a story.", max_tokens=1)
+        stories = [ask("Tell a story.", seed=seed, temperature=1.5) for seed in (1, 1, 2)]
+        assert said(stories[0]) == said(stories[1]) != said(stories[2])
+        assert stories[0].json()["choices"][0]["finish_reason"] == "length"
+
+        def held_to(schema):
+            return ask(
+                question, response_format={"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
+            )
+
+        assert json.loads(said(held_to({"$ref": "#/$defs/a", "$defs": {"a": {"enum": ["Oslo"]}}}))) == "Oslo"
+        for response, status, cause in [
+            (held_to({"$ref": "#/nowhere"}), 400, "not supported"),
+            (ask("word " * 9000), 400, "maximum context length is 8192 tokens"),
+            (ask(question, stream=True), 400, "stream"),
+            (ask(question, model="other"), 404, "not served"),
+        ]:
+            assert (response.status_code, cause in response.text) == (status, True), response.text
+
+
+def test_the_demo(monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    example = ROOT / "examples" / "refunds"
+    assert "aw_bridge" not in (example / "agent.py").read_text()
+    done = run("sh", example / "demo.sh", "demo")
+    assert "small stand-in" in done.stderr
+    assert '1. shop: get_order {"order_id": "B7"}\n   [source: model' in done.stdout

@@ -1,0 +1,90 @@
+"""What a user gets from a wheel or from git, with no extras, outside the checkout."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import PROGRAMS, ROOT, run
+from tests.support.worlds import write_json
+
+SOURCES = ["pyproject.toml", "README.md", ".gitignore", "aw_bridge", "plugins", "servers"]
+
+
+def copy_of_the_sources():
+    Path("checkout").mkdir()
+    for name in SOURCES:
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, Path("checkout", name))
+    return Path("checkout").absolute()
+
+
+def wheel():
+    run(sys.executable, "-m", "build", "--outdir", "dist", copy_of_the_sources())  # by way of the sdist
+    return next(Path("dist").glob("*.whl"))
+
+
+def git_url():
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    folder = copy_of_the_sources()
+    for command in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-m", "x"],
+    ):
+        run("git", "-C", folder, *command)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_swap_and_serve(model_server, source):
+    run(sys.executable, "-m", "venv", "--without-pip", "an env")
+    python, command = (Path("an env/bin", name).absolute() for name in ("python", "aw-bridge"))
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--no-compile",
+        "-c",
+        ROOT / "constraints.txt",
+        source(),
+    )
+    shutil.rmtree("checkout")
+    write_json(
+        "mcp.json",
+        {"mcpServers": {"s": {"command": sys.executable, "args": [str(PROGRAMS / "real_server.py"), "stdio"]}}},
+    )
+
+    def call(config):
+        Path("elsewhere").mkdir(exist_ok=True)
+        calls = json.dumps([["s", "tool_0", {}]])
+        return run(sys.executable, PROGRAMS / "sdk_client.py", "auto", f"../{config}", calls, cwd="elsewhere").stdout
+
+    run(command, "swap", "mcp.json", "-o", "sim.json", *model_server.flags)
+    model_server.script = ['{"answer": 42}']
+    assert json.loads(call("sim.json")) == ['{"answer": 42}']
+    assert json.loads(Path("sim.json").read_text())["mcpServers"]["s"]["command"].startswith(str(python.parent))
+    assert [row["step_count"] for row in json.loads(run(command, "episodes", "list", "--json").stdout)] == [1]
+
+    run(command, "swap", "mcp.json", "-o", "no-model.json")
+    assert "no world model is configured" in call("no-model.json")
+    for extra, arguments in [
+        ("local", ["check", "--model", "local:a/b"]),
+        ("local", ["serve"]),
+        ("litellm", ["check", "--model", "litellm:a/b"]),
+    ]:
+        done = run(command, "model", *arguments, check=False)
+        [line] = done.stderr.splitlines()
+        assert (done.returncode, line.endswith(f"-m pip install 'aw-bridge[{extra}]'")) == (2, True), line
+    assert "aw-bridge[langgraph]" in run(python, "-c", "import aw_bridge.langgraph", check=False).stderr
+
+
+@pytest.mark.parametrize("code", ["import aw_bridge", "from aw_bridge.cli import run; run(['--help'])"])
+def test_importing_and_asking_for_help_load_nothing_heavy(code):
+    loaded = run(sys.executable, "-c", f"{code}; import sys; print(*sys.modules)").stdout.split()
+    assert not {"pydantic", "mcp", "aiohttp", "anyio", "torch", "litellm", "sqlite3"} & set(loaded)

@@ -1,0 +1,123 @@
+"""A third party's domain, fault and check, installed the way that the built-ins are."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import aw_bridge
+from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.testing import ScriptedModel
+from tests.support.worlds import shop, text_of
+
+pytestmark = pytest.mark.anyio
+
+PLUGIN = """
+from aw_bridge.plugin import Answer, Check, Domain, Fault, hookimpl, text_result
+
+class Disk(Domain):
+    name = "disk"
+    role = "You are a disk."
+
+    def action_space(self, scope):
+        return "write(path, text), read(path)"
+
+    def read(self, call, observation):
+        return text_result(observation)
+
+    def answer(self, call, state):
+        path = call.arguments["path"]
+        if call.tool.name == "write":
+            return Answer(text_result("written"), {path: call.arguments.get("text")})
+        return Answer(text_result(state.files[path])) if path in state.files else None
+
+class Shout(Fault):
+    kind: str = "shout"
+
+    def after(self, call, result):
+        return text_result(result["content"][0]["text"].upper())
+
+class Brief(Check):
+    kind: str = "brief"
+    most: int
+
+    async def failure(self, evidence):
+        return "too many steps" if len(evidence.steps) > self.most else None
+
+@hookimpl
+def register_domains(register):
+    register(Disk())
+
+@hookimpl
+def register_faults(register):
+    register(Shout)
+
+@hookimpl
+def register_checks(register):
+    register(Brief)
+"""
+
+
+@pytest.fixture(autouse=True)
+def installed(monkeypatch):
+    Path("site/disk-1.dist-info").mkdir(parents=True)
+    Path("site/disk-1.dist-info/METADATA").write_text("Name: disk\nVersion: 1\n")
+    Path("site/disk-1.dist-info/entry_points.txt").write_text("[aw_bridge]\ndisk = disk_plugin\nbroken = missing\n")
+    Path("site/disk_plugin.py").write_text(PLUGIN)
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    installed_plugins.cache_clear()
+    yield
+    installed_plugins.cache_clear()
+    sys.modules.pop("disk_plugin", None)
+
+
+def world(**more):
+    made = shop(**more)
+    made["servers"]["disk"] = {"domain": "disk", "tools": [{"name": "write"}, {"name": "read"}]}
+    made["state"]["files"] = {"/a": "at first"}
+    return made
+
+
+async def test_known_state_answers_exactly_and_derives_from_the_log():
+    model = ScriptedModel("invented")
+    async with aw_bridge.open_world(world(), model=model) as simulator:
+        episode = await simulator.start()
+        await episode.call("disk", "write", {"path": "/a", "text": "changed"})
+        await episode.call("disk", "write", {"path": "/a"})
+        reads = [await (await episode.fork(at)).call("disk", "read", {"path": "/a"}) for at in range(3)]
+    assert [(step.source, step.text) for step in reads] == [
+        ("state", "at first"),
+        ("state", "changed"),
+        ("model", "invented"),
+    ]
+    assert "changed" in model.requests[0].messages[1]["content"]
+
+
+async def test_exact_false_sends_every_call_to_the_model():
+    async with aw_bridge.open_world(world(exact=False), model=ScriptedModel("invented")) as simulator:
+        assert (await (await simulator.start()).call("disk", "read", {"path": "/a"})).source == "model"
+
+
+async def test_another_domains_steps_enter_the_next_turn_once():
+    model = ScriptedModel("one", "two", "three")
+    async with aw_bridge.open_world(world(), model=model) as simulator:
+        episode = await simulator.start()
+        await episode.call("mail", "send")
+        await episode.call("disk", "write", {"path": "/b", "text": "NEWS"})
+        await episode.call("mail", "send")
+        await episode.call("mail", "send")
+    last = model.requests[-1]
+    assert last.messages[3]["content"].startswith(
+        "### Turn 2\n**Current State:**\nMeanwhile, in other parts of this world:\n"
+        '- disk: write {"path": "/b", "text": "NEWS"} -> "written"\n\n**Action:**\n'
+    )
+    assert text_of(last).count("NEWS") == 1
+
+
+async def test_fault_and_check_kinds_and_a_broken_neighbour(caplog):
+    made = world(faults=[{"kind": "shout"}], tasks=[{"id": "t", "checks": [{"kind": "brief", "most": 0}]}])
+    async with aw_bridge.open_world(made, model=ScriptedModel("quiet")) as simulator:
+        episode = await simulator.start("t")
+        assert (await episode.call("mail", "send")).text == "QUIET"
+        assert [verdict.detail for verdict in (await episode.finish()).checks] == ["too many steps"]
+    assert "The plugin 'broken' (missing) failed to load" in caplog.text
