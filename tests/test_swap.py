@@ -179,7 +179,8 @@ def test_codex(swap, text, newline):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_all_around_the_entries_stays_to_the_letter(swap, encoding):
-    head = "// Café, with a \"quote\" and a { brace.\r\n{\r\n\tllm: {temperature: .5, url: 'http://x//y',},\r\n\t/* ' */ servers: {\r\n\t\t'a': "
+    head = '// Café, with a "quote" and a { brace.\r\n{\r\n'
+    head += "\tllm: {temperature: .5, url: 'http://x//y',},\r\n\t/* ' */ servers: {\r\n\t\t'a': "
     tail = ", // the clock\r\n\t},\r\n}\r\n"
     twin = swap((head + "{command: 'x', /* old: SECRET */ args: ['}',],}" + tail).encode(encoding))
     assert twin["servers"] == {"a": ours()}

@@ -127,5 +127,5 @@ def _success(tool: Tool, text: str, value: Any) -> JSON:
     problem = "it is not JSON" if value is _NOT_JSON else tool.output_validator.problem(candidates[0][0])
     raise UnusableReplyError(
         f"the result does not match the tool's outputSchema ({problem}). "
-        'A call that fails is written as {"isError": true, "message": "..."}'
+        "If the call fails instead, give an object with isError set to true and the server's message as message"
     )
