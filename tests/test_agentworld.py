@@ -127,10 +127,24 @@ async def test_a_small_model_gets_one_line_calls_and_the_data_that_they_name():
     assert [message["content"] for message in second.messages[-3:]] == [
         'refund_order(id="B7")\n# Refund an order.',
         "Refunded.",
-        'get_order(id="B7")\n# Look up an order.\n# Data: {"id": "B7", "status": "delivered", "total": 99.0}',
+        'get_order(id="B7")\n# Look up an order.\n# Data: {"id": "B7", "status": "delivered", "total": 99.0}\n'
+        '# Since then: refund_order {"id": "B7"} -> "Refunded."',
     ]
     assert second.messages[:-3] == first.messages[:-1]
     assert "inputSchema" not in str(second.messages)
+
+
+@pytest.mark.parametrize(
+    ("reply", "observation"),
+    [
+        ("", ""),
+        ("split on </think> first", "split on </think> first"),
+        ("<think>hm</think>\n\nok", "ok"),
+        ("hm</think>\n", None),
+    ],
+)
+def test_reading_a_small_models_untagged_reply(reply, observation):
+    assert style_for("tiny-135M", ModelSettings()).read(reply, None)[1] == observation
 
 
 @pytest.mark.parametrize(

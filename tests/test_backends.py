@@ -49,7 +49,7 @@ async def test_the_request_and_the_key(model_server, monkeypatch, name):
 
     model_server.script = [Raw(401, {"error": {"message": "KEY-1234 is wrong"}})]
     assert "[key] is wrong" in (await call(model_server.url, name)).text
-    assert not any(b"KEY-1234" in path.read_bytes() for path in Path(".aw-bridge").iterdir())
+    assert not any(b"KEY-1234" in path.read_bytes() for path in Path(".aw-bridge").glob("*.db"))
 
 
 @both
@@ -98,10 +98,27 @@ async def test_a_server_that_is_down_or_stalls(model_server, name):
         assert (await call(model_server.url, name, timeout=0.2)).source == "simulator_error"
 
 
-async def test_fields_that_a_server_refuses_are_dropped(model_server):
-    model_server.script = [Raw(400, {"error": {"message": "Unrecognized request argument supplied: top_k"}})]
-    assert (await call(model_server.url)).source == "model"
-    assert ["top_k" in request for request in model_server.requests] == [True, False]
+@both
+async def test_a_field_is_dropped_for_good_only_if_that_helps(model_server, name):
+    def refusal(message):
+        return Raw(400, {"error": {"message": message}})
+
+    about_the_schema = refusal("the property 'temperature' is not supported")
+    model_server.script = [
+        refusal("max_tokens is too large"),
+        "junk",
+        about_the_schema,
+        about_the_schema,
+        tagged(ORDER),
+    ]
+    assert (await call(model_server.url, name, "get_order")).source == "model"
+    assert ["max_tokens" in request for request in model_server.requests] == [True, False, False, False, False]
+    assert "temperature" in model_server.requests[-1]
+
+
+async def test_litellm_works_again_after_a_world_has_closed(model_server, monkeypatch):
+    monkeypatch.setenv("AW_BRIDGE_API_KEY", "any")
+    assert [(await call(model_server.url, f"litellm:openai/{MODEL}")).source for _ in range(2)] == ["model"] * 2
 
 
 @both

@@ -92,6 +92,32 @@ async def test_an_agent_cannot_earn_a_simulator_error_with_a_large_call(context,
         assert episode.summary().status == "running"
 
 
+async def test_blame_goes_by_what_the_server_counts_and_not_by_characters():
+    def dense(request):
+        tokens = len(text_of(request)) // 4 + 9 * text_of(request).count("😀")
+        return ContextOverflowError("too long") if tokens > CONTEXT else Reply("ok", prompt_tokens=tokens)
+
+    async with aw_bridge.open_world(shop(), model=ScriptedModel(dense, context=CONTEXT)) as simulator:
+        assert (await (await simulator.start()).call("mail", "send", {"text": "😀" * 450})).source == "invalid"
+
+
+async def test_a_large_world_still_leaves_room_for_history():
+    model = ScriptedModel(server(), context=CONTEXT)
+    async with aw_bridge.open_world(shop(state={"notes": "fact " * 2100}), model=model) as simulator:
+        episode = await simulator.start()
+        steps = [await episode.call("mail", "send") for _ in range(4)]
+    assert {(step.source, step.compaction) for step in steps} == {("model", None)}
+    assert len(text_of(model.requests[-1])) / 4 > 0.75 * CONTEXT
+
+
+async def test_a_limit_is_learnt_once():
+    model = ScriptedModel(server(says_limit=False))
+    async with aw_bridge.open_world(shop(), model=model) as simulator:
+        episode = await simulator.start()
+        assert [(await episode.call("mail", "send")).source for _ in range(2)] == ["model"] * 2
+    assert [request.max_tokens for request in model.requests] == [32768, 2048, 2048]
+
+
 async def test_a_world_too_large_for_the_model_is_the_simulators_failure():
     world = shop(state={"notes": "fact " * 5000})
     async with aw_bridge.open_world(world, model=ScriptedModel(server(), context=CONTEXT)) as simulator:

@@ -264,7 +264,7 @@ async def test_misuse_is_explained(world_file):
             (lambda: world.start("nope"), "no task 'nope'"),
             (lambda: world.resume("nope"), "no episode 'nope'"),
             (lambda: episode.call("shpo", "x"), "Did you mean 'shop'"),
-            (lambda: episode.fork(1), "has 0 steps"),
+            (lambda: episode.fork(1), "ends at step 0"),
             (lambda: episode.fork(0, episode_id="taken"), "already an episode"),
             (lambda: episode.finish(status="running"), "not as 'running'"),
         ]:

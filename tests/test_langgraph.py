@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, T
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from aw_bridge import InputError, ModelError
 from aw_bridge.langgraph import simulate
@@ -150,6 +150,24 @@ def test_errors_reach_the_agent_as_tool_messages(cli):
     steps = cli.json("episodes", "show", "t")["steps"]
     assert [step["source"] for step in steps] == ["model", "invalid", "model", "simulator_error"]
     assert steps[2]["arguments"] == {"id": "B7", "cents": 5}
+
+
+def test_a_thread_is_not_continued_with_other_tools_or_without_a_word(caplog):
+    simulate([refund], model=ScriptedModel("ok"))[0].invoke("B7", thread("t"))
+    assert "one simulate()" in simulate([get_order], model=ScriptedModel())[0].invoke("B7", thread("t"))
+    simulate([refund], model=ScriptedModel("ok"))[0].invoke("B7", thread("t"))
+    assert "goes on from an earlier run" in caplog.text
+
+
+def test_aliases_and_awkward_values():
+    class Mail(BaseModel):
+        sender: str = Field(alias="from")
+        extra: dict = {}
+
+    real = StructuredTool(name="mail", description="Mail.", args_schema=Mail, func=never)
+    [stand_in] = simulate([real], model=ScriptedModel(counting))
+    assert stand_in.invoke({"from": "x", "extra": {"\ud83d": 1}}) == "turn 1"
+    assert "nested" in stand_in.invoke({"from": "x", "extra": {"a": json.loads("[" * 400 + "]" * 400)}})
 
 
 def test_a_world_gives_state_and_tasks(cli):

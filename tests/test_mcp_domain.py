@@ -28,6 +28,14 @@ def one_key(key, schema):
     return {"type": "object", "properties": {key: schema}, "required": [key]}
 
 
+def nested(depth, leaf):
+    return {"not": nested(depth - 1, leaf)} if depth else leaf
+
+
+BRANCHES = [
+    {"type": "object", "additionalProperties": {"$ref": "#/$defs/f"}, "required": [key]} for key in ("and", "or", "not")
+]
+FILTER = one_key("where", {"$ref": "#/$defs/f"}) | {"$defs": {"f": {"anyOf": [{"type": "string"}, *BRANCHES]}}}
 TEXT = one_key("content", {"type": "string"})
 
 
@@ -41,6 +49,7 @@ async def call(model, arguments=None, server=None, **tool):
     ("schema", "good", "bad", "cause"),
     [
         (TREE, {"root": [1, [2]]}, {"root": [1, ["x"]]}, "root: "),
+        (FILTER, {"where": nested(25, "name")}, {"where": nested(25, 7)}, "does not match the schema"),
         (one_key("p", {"type": "array", "items": [{"type": "string"}]}), {"p": ["a", 1]}, {"p": [1]}, "p[0]: "),
         (one_key("n", {"minimum": 0, "exclusiveMinimum": True}), {"n": 1}, {"n": 0}, "n: "),
         (one_key("w", {"type": "string", "pattern": r"^\p{L}+$"}), {"w": "é"}, {"w": "1"}, "does not match"),
@@ -92,6 +101,9 @@ async def test_an_unchecked_tool_keeps_the_schema_that_works():
         (TEXT, {"content": "wrapped"}, {"content": "wrapped"}, "wrapped"),
         (TEXT, {"content": "Error: in a log file"}, {"content": "Error: in a log file"}, "Error: in a log file"),
         (TEXT, '{\n "a": 1\n}', {"content": '{\n "a": 1\n}'}, '{\n "a": 1\n}'),
+        (TEXT, '{"content": "a", "n": 1}', {"content": '{"content": "a", "n": 1}'}, '{"content": "a", "n": 1}'),
+        (TEXT, '"quoted"', {"content": '"quoted"'}, '"quoted"'),
+        (None, "Error handling guide\nPart 1: basics", None, "Error handling guide\nPart 1: basics"),
         (TEXT, "42", {"content": "42"}, "42"),
         (TEXT, '{"content": "\\ud83d"}', {"content": "\ufffd"}, "\ufffd"),
         (one_key("result", {"type": "array"}), [1], {"result": [1]}, "[1]"),
@@ -114,12 +126,16 @@ async def test_a_predicted_error_is_a_tool_error(schema):
         "Error: order Z9 not found",
         "Error executing tool t: order Z9 not found",
         "KeyError: order Z9 not found",
-        {"error": "order Z9 not found"},
+        "Error reading file: order Z9 not found",
+        "ENOENT: order Z9 not found",
+        "Access denied - order Z9 not found",
+        {"success": False, "message": "order Z9 not found"},
+        {"error": "order Z9 not found", "id": "Z9"},
         {"error": {"code": 404, "message": "order Z9 not found"}},
         {"isError": True, "message": "order Z9 not found"},
         {"isError": True, "content": [{"type": "text", "text": "order Z9 not found"}]},
     ]:
-        step = await call(ScriptedModel(tagged(observation)), outputSchema=schema)
+        step = await call(ScriptedModel(tagged(observation)), {"id": "Z9"}, outputSchema=schema)
         assert (step.source, step.is_error, "structuredContent" in step.result) == ("model", True, False), observation
         assert "order Z9 not found" in step.text
 
@@ -133,6 +149,7 @@ async def test_a_predicted_error_is_a_tool_error(schema):
         (TREE, {"root": "leaf"}, {"root": [1], "again": {"root": 2}}),
         (one_key("at", {"type": "string", "format": "date"}), {"at": "soon"}, {"at": "2026-03-02"}),
         (one_key("id", {"type": "string"}), "I think it worked", {"id": "7"}),
+        ({"type": ["array", "null"]}, "null", [1]),
         (TEXT, {"content": 5}, {"content": "5"}),
     ],
 )

@@ -123,7 +123,7 @@ async def test_a_whole_conversation(connect, model_server, mode):
         if len(progress) == 2:
             model_server.released.set()
 
-    huge = tagged("x" * 3_000_000)
+    huge = tagged("é" * 200_000)  # six bytes each, where a transport escapes it
     model_server.script = [model_server.stall, tagged(ORDER), completion("a \ud83d b"), huge, huge, huge]
     model_server.script += [tagged("# Terms"), tagged("Error: no such user"), tagged("Dear Sam")]
     async with connect(world, mode=mode) as client:
@@ -218,7 +218,7 @@ def test_a_killed_server_leaves_no_lock_and_no_half_step(cli, world_file, model_
     with raw_stdio(world_file, model_server) as server:
         server.send(CALL)
         assert server.receive()["result"]["content"][0]["text"] == "seen B7"
-    assert [episode["step_count"] for episode in cli.json("episodes", "list")] == [1]
+    assert [(row["step_count"], row["status"]) for row in cli.json("episodes", "list")] == [(1, "simulator_error")]
 
 
 def test_bad_bytes_and_printing_plugins_do_not_corrupt_stdio(world_file, model_server, monkeypatch):
@@ -313,6 +313,16 @@ def test_an_episode_outlives_the_server_and_keeps_its_world(world_file, model_se
     before, resumed, new = (request["messages"][0]["content"] for request in model_server.requests)
     assert resumed == before
     assert "Edited since." in new
+
+
+def test_a_running_server_starts_new_episodes_in_the_edited_world(http, world_file, model_server):
+    call_over_http(http.url, "old", "a")
+    world_file.write_text("servers: [half edited")
+    assert call_over_http(http.url, "old", "b") == "seen a b"
+    assert "world.yaml:1: not valid YAML" in call_over_http(http.url, "new", "c")
+    write_json(world_file, shop(state={"notes": "Edited since."}))
+    assert call_over_http(http.url, "new", "c") == "seen c"
+    assert ["Edited since." in str(request) for request in model_server.requests] == [False, False, True]
 
 
 def test_web_pages_and_foreign_names_are_refused(http):

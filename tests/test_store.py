@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.simulator import Switchboard
+from aw_bridge.engine.runtime import Switchboard
 from aw_bridge.engine.store import database
 from aw_bridge.engine.store.migrations import MIGRATIONS, Migration
 from aw_bridge.testing import ScriptedModel
@@ -23,7 +23,7 @@ def record(name, reply="Refunded.", *, task="refund", seed=1, world="world.json"
         async with aw_bridge.open_world(
             write_json(world, shop(tasks=TASKS, **more)), model=ScriptedModel(reply)
         ) as opened:
-            switchboard = Switchboard(opened, task, seed)
+            switchboard = Switchboard(opened._runtime, task, seed)
             await switchboard.call(name, "shop", "refund_order", {"id": "B7"})
             await switchboard.call(name, "shop", "nope", {})
 
@@ -144,17 +144,18 @@ def test_a_file_that_is_not_ours_to_use_is_left_as_it_is(cli, spoil, cause):
 @pytest.mark.parametrize("trouble", ["locked", "disk is full"])
 async def test_a_store_that_cannot_be_written_loses_nothing(monkeypatch, trouble):
     monkeypatch.setattr(database, "BUSY_SECONDS", 0.01)
-    async with aw_bridge.open_world(shop(), model=ScriptedModel("first", "x" * 50_000, "third")) as world:
+    async with aw_bridge.open_world(shop(), model=ScriptedModel("first", "x" * 50_000)) as world:
         episode = await world.start()
         await episode.call("mail", "send")
         with closing(sqlite3.connect(STORE, isolation_level=None)) as other:
             if trouble == "locked":
                 other.execute("BEGIN EXCLUSIVE")
             else:
-                world._store._db.query("PRAGMA max_page_count = 1")
+                world._runtime.store._db.query("PRAGMA max_page_count = 1")
             with pytest.raises(aw_bridge.StoreError, match=trouble):
                 await episode.call("mail", "send", {"text": "y" * 50_000})
-        world._store._db.query("PRAGMA max_page_count = 1000000")
+    async with aw_bridge.open_world(shop(), model=ScriptedModel("third")) as world:  # as a respawned server would
+        episode = await world.resume(episode.id)
         await episode.call("mail", "send")
         assert [step.text for step in episode.steps()] == ["first", "third"]
         assert episode.summary().status == "simulator_error"

@@ -8,6 +8,7 @@ from aw_bridge.engine.world_file import load_world
 from tests.support.worlds import SHOP_TOOLS, write_json
 
 SERVERS = "servers:\n  shop:\n    tools:\n      - name: refund_order\n"
+BY_ID = "        inputSchema: {properties: {id: {type: string}}}\n"
 
 
 def load(text, name="world.yaml"):
@@ -43,6 +44,11 @@ def load(text, name="world.yaml"):
         (SERVERS + "faults:\n  - kind: error\n    probability: 10\n", "7: .*less than or equal to 1"),
         (SERVERS + "faults:\n  - {kind: error, tool: refund}\n", "6: .*no tool matches 'refund'"),
         (SERVERS + "tasks:\n  - id: a\n    checks: [{kind: answer}]\n", "7: .*the key 'contains' is missing"),
+        (SERVERS + BY_ID + "faults: [{kind: error, arguments: {idd: a}}]\n", "6: .*no argument 'idd'"),
+        (SERVERS + BY_ID + "faults: [{kind: error, arguments: {id: 1001}}]\n", '6: .*is not of type "string"'),
+        (SERVERS + "        annotations: {readOnlyHint: maybe}\n", "5: .*valid boolean"),
+        (SERVERS + "        inputSchema: {id: string}\n", "5: .*write it as"),
+        (SERVERS + "notes: x\n", "5: .*belongs under `state`"),
         (SERVERS + "tasks:\n  - id: a\n  - id: a\n", "7: .*already has the id 'a'"),
         (SERVERS + "state: {}\nstate: {}\n", '6: found duplicate key "state"'),
         (SERVERS + "state:\n\tnotes: x\n", "6: .*indented with a tab"),

@@ -1,8 +1,10 @@
 """The Chat Completions wire format, as vLLM and its relatives speak it."""
 
 import json
+import logging
 import re
 import time
+from collections.abc import Awaitable, Callable
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -11,13 +13,46 @@ from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.values import JSON, shorten
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Reply, Request, SchemaRefusedError
 
+logger = logging.getLogger(__name__)
+_OPTIONAL = ("top_k", "top_p", "seed", "temperature", "max_tokens")
 _OVERFLOW = re.compile(
     r"context (?:length|window|size)|context_length_exceeded|maximum model length|prompt is too long", re.IGNORECASE
 )
 _LIMIT = re.compile(r"(?:context (?:length|size)|model length|n_ctx)(?: is(?: only)?| of|\":)? ?\(?(\d{3,})")
 
 
-def request_body(model: str, request: Request) -> JSON:
+class RefusedError(ModelError):
+    """The server does not like something in the request."""
+
+
+class Dialogue:
+    """Sends requests to one server, without the optional fields that it turns out to refuse."""
+
+    def __init__(self, model: str, send: Callable[[JSON], Awaitable[Reply]]) -> None:
+        self._model = model
+        self._send = send
+        self._refused: set[str] = set()
+
+    async def complete(self, request: Request) -> Reply:
+        left_out = set(self._refused)
+        while True:
+            body = {field: value for field, value in _body(self._model, request).items() if field not in left_out}
+            try:
+                reply = await self._send(body)
+            except RefusedError as error:
+                named = {field for field in _OPTIONAL if field in body and re.search(rf"\b{field}\b", str(error))}
+                if not named:
+                    raise (error if request.schema is None else SchemaRefusedError(str(error))) from None
+                left_out |= named
+                continue
+            # Only now is it known that the field was the trouble, and not, say, a schema's property of that name.
+            for field in sorted(left_out - self._refused):
+                logger.warning("The model server refuses `%s`, so requests go without it.", field)
+            self._refused |= left_out
+            return reply
+
+
+def _body(model: str, request: Request) -> JSON:
     body: JSON = {
         "model": model,
         "messages": request.messages,
@@ -67,9 +102,9 @@ def error_message(body: str) -> str:
     return shorten(" ".join(str(value).split()), 500)
 
 
-def failure(status: int, body: str, retry_after: str | None, request: Request | None, where: str) -> ModelError:
+def failure(status: int, body: str, retry_after: str | None, where: str) -> ModelError:
     """The error for an HTTP status. Its class says what is worth trying next."""
-    message = f"{where} answered {status}: {error_message(body).rstrip('.')}"
+    message = f"{where} answered {status}: {error_message(body)}".rstrip(".: ")
     if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body)):
         limit = _LIMIT.search(body)
         return ContextOverflowError(message, int(limit[1]) if limit else None)
@@ -79,8 +114,8 @@ def failure(status: int, body: str, retry_after: str | None, request: Request | 
         return ModelError(f"{message}. Give the key in AW_BRIDGE_API_KEY, or in a file named by --api-key-file")
     if status == 404:
         return ModelError(f"{message}. Run `aw-bridge model check` to test the model's name and base URL")
-    if status in (400, 422) and request and request.schema is not None:
-        return SchemaRefusedError(message)
+    if status in (400, 422):
+        return RefusedError(message)
     return ModelError(message)
 
 

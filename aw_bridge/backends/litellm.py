@@ -7,47 +7,58 @@ import anyio.to_thread
 
 from aw_bridge.backends import chat
 from aw_bridge.engine.errors import ModelError, require_extra
+from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Reply, Request
 
 PREFIX = "litellm:"
 
 
 class LiteLLM(Model):
+    _in_use = 0
+    """litellm keeps its HTTP clients for the whole process, so only the last user may close them."""
+
     def __init__(self, name: str, base_url: str | None, api_key: str | None, timeout: float) -> None:
         require_extra("litellm", "litellm")
         self.name = name
-        self._model = name.removeprefix(PREFIX)
         self._api_key = api_key
         self._options = {"api_base": base_url, "api_key": api_key, "timeout": timeout}
+        self._dialogue = chat.Dialogue(name.removeprefix(PREFIX), self._chat)
         self._litellm: ModuleType | None = None
 
     async def complete(self, request: Request) -> Reply:
+        return await self._dialogue.complete(request)
+
+    async def _chat(self, body: JSON) -> Reply:
         # The import takes seconds, during which a server must go on answering.
-        litellm = self._litellm = self._litellm or await anyio.to_thread.run_sync(_import_litellm)
-        body = chat.request_body(self._model, request)
-        top_k = body.pop("top_k")  # litellm would send it to providers that refuse it
-        if self._model.startswith("hosted_vllm/"):
-            body["extra_body"] = {"top_k": top_k}
+        litellm = self._litellm or await anyio.to_thread.run_sync(_import_litellm)
+        if self._litellm is None:
+            self._litellm = litellm
+            LiteLLM._in_use += 1
+        fields = {field: value for field, value in body.items() if field != "top_k"}  # most providers refuse it
+        if "top_k" in body and body["model"].startswith("hosted_vllm/"):
+            fields["extra_body"] = {"top_k": body["top_k"]}
         try:
-            response = await litellm.acompletion(**body, **self._options, drop_params=True, max_retries=0)
+            response = await litellm.acompletion(**fields, **self._options, drop_params=True, max_retries=0)
         except Exception as error:
-            raise self._failure(litellm, error, request) from None
+            raise self._failure(litellm, error) from None
         return chat.read_reply(response.model_dump(), self.name)
 
-    def _failure(self, litellm: ModuleType, error: Exception, request: Request) -> ModelError:
+    def _failure(self, litellm: ModuleType, error: Exception) -> ModelError:
         text = str(error).replace(self._api_key, "[key]") if self._api_key else str(error)
-        headers = getattr(error, "litellm_response_headers", None) or getattr(
-            getattr(error, "response", None), "headers", {}
-        )
-        status = getattr(error, "status_code", None) or 400
-        failure = chat.failure(status, text, headers.get("retry-after"), request, self.name)
+        response_headers = getattr(getattr(error, "response", None), "headers", {})
+        headers = getattr(error, "litellm_response_headers", None) or response_headers
+        failure = chat.failure(getattr(error, "status_code", None) or 400, text, headers.get("retry-after"), self.name)
         if isinstance(error, litellm.ContextWindowExceededError) and not isinstance(failure, ContextOverflowError):
             return ContextOverflowError(str(failure))
         return failure
 
     async def aclose(self) -> None:
-        if self._litellm is not None:
-            await self._litellm.close_litellm_async_clients()
+        litellm, self._litellm = self._litellm, None
+        if litellm is not None:
+            LiteLLM._in_use -= 1
+            if not LiteLLM._in_use:
+                await litellm.close_litellm_async_clients()
+                litellm.in_memory_llm_clients_cache.flush_cache()  # or it hands out the closed ones again
 
 
 def _import_litellm() -> ModuleType:

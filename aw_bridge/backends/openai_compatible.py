@@ -1,7 +1,6 @@
 """vLLM, SGLang, llama.cpp, Ollama and other OpenAI-compatible servers, called directly."""
 
 import json
-import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -12,14 +11,12 @@ from aw_bridge.backends import chat
 from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.values import JSON, shorten
-from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Reply, Request
+from aw_bridge.engine.world_model.backend import Model, Reply, Request
 
 if TYPE_CHECKING:
     import aiohttp
 
 _CONNECT_SECONDS = 10
-_OPTIONAL = ("top_k", "top_p", "seed", "temperature", "max_tokens")
-"""Fields that some servers refuse, and that a request can do without."""
 
 
 class Endpoint(NamedTuple):
@@ -41,29 +38,22 @@ class Response(NamedTuple):
 
 
 class OpenAICompatible(Model):
-    def __init__(self, name: str, endpoint: Endpoint) -> None:
-        self.name = self.served_name = name
+    def __init__(self, name: str, endpoint: Endpoint, identity: str | None = None) -> None:
+        self.name = identity or name
+        self.served_name = name
         self.endpoint = endpoint
+        self._dialogue = chat.Dialogue(name, self._chat)
         self._session: aiohttp.ClientSession | None = None
-        self._refused: set[str] = set()
         self._context_lengths: dict[str, int | None] | None = None
 
     async def complete(self, request: Request) -> Reply:
-        while True:
-            body = self._body(request)
-            response = await self.send("chat/completions", body)
-            if response.status == 200:
-                return chat.read_reply(response.data, self.endpoint.base_url)
-            error = self.failure(response, request)
-            message = chat.error_message(response.text)
-            named = {field for field in _OPTIONAL if field in body and re.search(rf"\b{field}\b", message)}
-            if response.status not in (400, 422) or isinstance(error, ContextOverflowError) or not named:
-                raise error
-            self._refused |= named
+        return await self._dialogue.complete(request)
 
-    def _body(self, request: Request) -> JSON:
-        body = chat.request_body(self.served_name, request)
-        return {field: value for field, value in body.items() if field not in self._refused}
+    async def _chat(self, body: JSON) -> Reply:
+        response = await self.send("chat/completions", body)
+        if response.status != 200:
+            raise self.failure(response)
+        return chat.read_reply(response.data, self.endpoint.base_url)
 
     async def served_models(self) -> dict[str, int | None]:
         """The server's models, each with its context length if the server says."""
@@ -86,8 +76,8 @@ class OpenAICompatible(Model):
                     self._context_lengths = None if isinstance(error, TransientError) else {}
         return (self._context_lengths or {}).get(self.served_name)
 
-    def failure(self, response: Response, request: Request | None = None) -> ModelError:
-        return chat.failure(response.status, response.text, response.retry_after, request, self.endpoint.base_url)
+    def failure(self, response: Response) -> ModelError:
+        return chat.failure(response.status, response.text, response.retry_after, self.endpoint.base_url)
 
     async def send(self, path: str, body: JSON | None = None) -> Response:
         import aiohttp  # a fifth of a stdio server's start, and listing tools does not need it

@@ -47,7 +47,7 @@ def list_(store: str | None, as_json: bool, **filters: Any) -> None:
     if as_json:
         say_json([summary.model_dump() for summary in summaries])
     elif not summaries:
-        warn(f"No episodes found in {archive.path}.")
+        warn(f"No {'matching ' if any(filters.values()) else ''}episodes in {archive.path}.")
     else:
         say_table([("ID", "STARTED", "TASK", "STEPS", "STATUS", "REWARD"), *map(_row, summaries)])
 

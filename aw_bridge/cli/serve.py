@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -13,7 +14,7 @@ from aw_bridge.cli.output import warn
 from aw_bridge.engine.errors import InputError
 
 if TYPE_CHECKING:
-    from aw_bridge.engine.simulator import Switchboard
+    from aw_bridge.engine.runtime import Switchboard
 
 
 @click.command()
@@ -52,18 +53,18 @@ def serve(
     import anyio
 
     from aw_bridge.engine.plugins import installed_plugins
-    from aw_bridge.engine.simulator import Switchboard
-    from aw_bridge.engine.world_file import load_world
-    from aw_bridge.workflows.opening import open_loaded, origin_of
+    from aw_bridge.engine.runtime import Switchboard
+    from aw_bridge.engine.world_file import WorldFile
+    from aw_bridge.workflows.opening import open_runtime, origin_of
 
-    loaded = load_world(world, installed_plugins())
+    file = WorldFile(world, installed_plugins())
     if wire:
-        server, episode = _choose_server(server, list(loaded.servers)), _choose_episode(episode)
-        loaded.server(server)
+        server, episode = _choose_server(server, list(file.current().servers)), _choose_episode(episode)
+        file.current().server(server)
 
     async def run() -> None:
-        async with open_loaded(loaded, origin_of(world), **flags) as simulator:
-            switchboard = Switchboard(simulator, task, seed)
+        async with aclosing(open_runtime(file.current, origin_of(world), **flags)) as runtime:
+            switchboard = Switchboard(runtime, task, seed)
             if wire and server and episode:
                 from aw_bridge_servers.mcp.stdio import serve_stdio
 
@@ -92,12 +93,12 @@ def _choose_server(given: str | None, names: list[str]) -> str:
 
 
 def _choose_episode(given: str | None) -> str:
-    from aw_bridge.engine.simulator import Switchboard
+    from aw_bridge.engine.runtime import process_holder
     from aw_bridge.engine.store.store import check_episode_id
     from aw_bridge_servers.mcp.agent_process import agent_identity
 
     if given is None:
-        return Switchboard.process_name(agent_identity())
+        return process_holder(agent_identity())
     check_episode_id(given)
     return given
 

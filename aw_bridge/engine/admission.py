@@ -4,7 +4,7 @@ from typing import Any
 
 from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Call
 from aw_bridge.engine.values import JSON, clean, shorten, to_json
-from aw_bridge.engine.world import Resource, ResourceTemplate, Server, Tool
+from aw_bridge.engine.world import Annotations, Resource, ResourceTemplate, Server, Tool
 
 MAX_ARGUMENT_CHARS = 1_000_000
 
@@ -74,4 +74,6 @@ def _reader(server: Server, name: str, arguments: JSON) -> Tool:
         description = f"Returns the filled-in text of the prompt template {wanted!r}. {prompt.description or ''}"
     else:
         raise InvalidCallError(f"Unknown tool: {shorten(name, 100)}")
-    return Tool(name=name, description=description.strip(), annotations={"readOnlyHint": True})
+    return Tool(
+        name=name, description=description.strip(), annotations=Annotations.model_validate({"readOnlyHint": True})
+    )

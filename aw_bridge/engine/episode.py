@@ -22,6 +22,7 @@ from aw_bridge.engine.world_model.transcript import Transcript
 
 logger = logging.getLogger(__name__)
 _GAVE_UP = "the client gave up while the world model was working. Raise the client's tool timeout"
+_LOST = "a call was lost, because its server was killed or the store could not be written"
 
 
 class EpisodeFinishedError(InputError):
@@ -49,7 +50,7 @@ class Episode:
         self._steps: list[Step] = []
         self._state = self._world.state.model_copy(update={"files": dict(self._world.state.files)})
         self._transcripts: dict[str, Transcript] = {}
-        self._unrecorded_failure: str | None = None
+        self._pending = store.pending_call(entry)
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         """Call a tool. Bad arguments, faults and simulator errors come back as steps, as they would to an agent."""
@@ -57,6 +58,7 @@ class Episode:
         async with self._turn_to_call():
             transcript = self._transcript(self._world.server(server).domain)
             started = time.time()
+            self._pending.note()
             try:
                 outcome = await self._simulate(transcript, server, tool, given)
             except InvalidCallError as error:
@@ -64,6 +66,8 @@ class Episode:
             except anyio.get_cancelled_exc_class():
                 self._commit(server, tool, given, started, self._failure(_GAVE_UP))
                 raise
+            except StoreError:
+                raise  # the note stays, and marks the episode once the store can be written
             except BridgeError as error:
                 outcome = self._failure(error)
             except Exception as error:
@@ -126,11 +130,8 @@ class Episode:
             seconds=round(time.time() - started, 3),
             **outcome,
         )
-        try:
-            self._store.append(self._key, step)
-        except StoreError as error:
-            self._unrecorded_failure = simulator_error_text(error)
-            raise
+        self._store.append(self._key, step)
+        self._pending.clear()
         self._absorb(step.model_copy(deep=True))  # the caller may change what it is handed
         return step
 
@@ -154,7 +155,7 @@ class Episode:
         check_new_episode(episode_id, seed)
         count = self.summary().step_count
         if not 0 <= at <= count:
-            raise InputError(f"Can't fork at step {at}: episode {self.id} has {count} steps. Choose 0 to {count}.")
+            raise InputError(f"Can't fork at step {at}: episode {self.id} ends at step {count}. Choose 0 to {count}.")
         entry = self._store.fork(self._key, at, episode_id, seed)
         return Episode(entry, self._stored_world, self._store, self._plugins, self._predictor)
 
@@ -169,9 +170,9 @@ class Episode:
     async def _locked(self) -> AsyncIterator[Summary]:
         """Hold the episode's lock, having caught up with what other processes added to the log."""
         async with self._store.locks.hold(f"episode {self._key}"):
-            if self._unrecorded_failure:
-                self._store.mark_failed(self._key, self._unrecorded_failure)
-                self._unrecorded_failure = None
+            if self._pending.exists():
+                self._store.mark_failed(self._key, simulator_error_text(_LOST))
+                self._pending.clear()
             summary = self.summary()
             if summary.step_count > len(self._steps):
                 for step in self._store.steps(self._key, after=len(self._steps)):

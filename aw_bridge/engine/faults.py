@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 from pydantic import Field
 
 from aw_bridge.engine.errors import suggest
+from aw_bridge.engine.schemas import Schema
 from aw_bridge.engine.steps import Call, Step
 from aw_bridge.engine.values import JSON, derive_seed, to_json
 from aw_bridge.engine.world import Section, World
@@ -31,10 +33,27 @@ class Target(Section):
         """Why this can't apply to `world`, or None."""
         if self.server is not None and self.server not in world.servers:
             return f"there is no server {self.server!r}. {suggest(self.server, world.servers)}"
-        tools = {t.name for name, server in world.servers.items() if self.server in (None, name) for t in server.tools}
-        if self.tool != "*" and not any(fnmatchcase(name, self.tool) for name in tools):
-            return f"no tool matches {self.tool!r}. {suggest(self.tool, tools)}"
+        tools = [t for name, server in world.servers.items() if self.server in (None, name) for t in server.tools]
+        chosen = [tool for tool in tools if fnmatchcase(tool.name, self.tool)]
+        if self.tool != "*" and not chosen:
+            return f"no tool matches {self.tool!r}. {suggest(self.tool, {tool.name for tool in tools})}"
+        declared = [tool.input_schema.get("properties") for tool in chosen]
+        # A slip here would never match, and a check with `times: 0` would then always pass.
+        for key, value in self.arguments.items() if declared and all(isinstance(d, dict) for d in declared) else ():
+            schemas = [properties[key] for properties in declared if properties and key in properties]
+            if not schemas:
+                return f"{self.tool} has no argument {key!r}. {suggest(key, {k for d in declared for k in d or ()})}"
+            problems = [_type_problem(schema, value) for schema in schemas]
+            if all(problems):
+                return f"no call can have this {key!r}: {problems[0]}."
         return None
+
+
+def _type_problem(schema: Any, value: Any) -> str | None:
+    try:
+        return Schema({key: schema[key] for key in ("type", "enum") if key in schema}).problem(value)
+    except (ValueError, TypeError):
+        return None  # an unchecked tool's
 
 
 class Fault(Target):

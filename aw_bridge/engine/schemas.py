@@ -6,8 +6,9 @@ from typing import Any
 import jsonschema_rs
 
 from aw_bridge.engine.documents.base import dotted
-from aw_bridge.engine.values import JSON, shorten
+from aw_bridge.engine.values import JSON, shorten, to_json
 
+_DEEPEST_EXPLAINED = 6
 _DIALECTS = (
     "https://json-schema.org/draft/2020-12/schema",
     "http://json-schema.org/draft-07/schema#",
@@ -20,16 +21,26 @@ class Schema:
 
     def __init__(self, schema: JSON, *, formats: bool = False) -> None:
         self._validator = _compile(schema, formats)
+        text = to_json(schema)
+        self._branches_recursively = '"$ref"' in text and ('"anyOf"' in text or '"oneOf"' in text)
 
     def problem(self, value: Any) -> str | None:
         """What is wrong with `value`, or None."""
         if self._validator.is_valid(value):
             return None
-        problems = []
-        for error in self._validator.iter_errors(value):
-            where = dotted(tuple(error.instance_path))
-            problems.append(shorten(f"{where}: {error.message}" if where else error.message, 300))
-        return "; ".join(problems[:3])
+        # To say what is wrong, the validator explains every branch at every level: seconds and gigabytes at ten levels.
+        if not (self._branches_recursively and _is_deeper(value, _DEEPEST_EXPLAINED)):
+            try:
+                self._validator.validate(value)
+            except jsonschema_rs.ValidationError as error:
+                where = dotted(tuple(error.instance_path))
+                return shorten(f"{where}: {error.message}" if where else error.message, 300)
+        return "the value does not match the schema"
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(levels == 0 or _is_deeper(item, levels - 1) for item in items)
 
 
 def _compile(schema: JSON, formats: bool) -> jsonschema_rs.Validator:

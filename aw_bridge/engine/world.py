@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
 from aw_bridge.engine.errors import InputError, suggest
@@ -12,6 +13,12 @@ from aw_bridge.engine.schemas import Schema
 from aw_bridge.engine.values import JSON, digest
 
 WORLD_VERSION = 1
+_MISPLACED = {
+    **dict.fromkeys(("notes", "files", "records"), "It belongs under `state`."),
+    **dict.fromkeys(("command", "args", "url"), "A world lists tools, not real servers: see `aw-bridge clone`."),
+    "checks": "It belongs to a task, under `tasks`.",
+    "api_key": "A key is never kept in a world. Set AW_BRIDGE_API_KEY.",
+}
 
 
 class Section(BaseModel):
@@ -28,7 +35,9 @@ class Section(BaseModel):
         for key in data:
             if key not in known and not cls._accepts_extra(key, known):
                 raise PydanticCustomError(
-                    "unknown_key", "unknown key '{key}'. {hint}", {"key": key, "hint": suggest(key, known)}
+                    "unknown_key",
+                    "unknown key '{key}'. {hint}",
+                    {"key": key, "hint": _MISPLACED.get(key) or suggest(key, known)},
                 )
         return {key: value for key, value in data.items() if value is not None}
 
@@ -43,7 +52,9 @@ class Listed(Section):
     model_config = ConfigDict(extra="allow", serialize_by_alias=True)
 
     name: str = Field(min_length=1)
+    title: str | None = None
     description: str | None = None
+    icons: list[JSON] | None = None
 
     @classmethod
     def _accepts_extra(cls, key: str, known: list[str]) -> bool:
@@ -53,10 +64,22 @@ class Listed(Section):
         return self.model_dump(exclude_none=True)
 
 
+class Annotations(BaseModel):
+    model_config = ConfigDict(
+        extra="allow", strict=True, frozen=True, alias_generator=to_camel, serialize_by_alias=True
+    )
+
+    title: str | None = None
+    read_only_hint: bool | None = None
+    destructive_hint: bool | None = None
+    idempotent_hint: bool | None = None
+    open_world_hint: bool | None = None
+
+
 class Tool(Listed):
     input_schema: JSON = Field(default={"type": "object"}, alias="inputSchema")
     output_schema: JSON | None = Field(default=None, alias="outputSchema")
-    annotations: JSON | None = None
+    annotations: Annotations | None = None
 
     @cached_property
     def input_validator(self) -> Schema:

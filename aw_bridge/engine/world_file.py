@@ -18,7 +18,9 @@ from aw_bridge.engine.world import WORLD_VERSION, Kinded, Server, World
 LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
 """A server's lists: their key in a world, and in an MCP result."""
 
+JSON_SUFFIXES = (".json", ".jsonc", ".json5")
 _EXPECTED = {"model_type": "a mapping", "dict_type": "a mapping", "list_type": "a list", "string_type": "text"}
+_SCHEMA_KEYS = {"type", "properties", "required", "$schema", "$ref", "anyOf", "oneOf", "allOf"}
 _Parsed = TypeVar("_Parsed", bound=BaseModel)
 
 
@@ -32,8 +34,36 @@ def world_from_data(data: JSON, plugins: Plugins, folder: Path, tools: Mapping[s
     return _Loader(_Values(folder / "world", data), plugins).load(tools or {})
 
 
+class WorldFile:
+    """A world that follows its files, for a server that outlives edits to them."""
+
+    def __init__(self, path: Path, plugins: Plugins) -> None:
+        self._path = path
+        self._plugins = plugins
+        self._load()
+
+    def current(self) -> World:
+        if any(_stamp(path) != stamp for path, stamp in self._stamps.items()):
+            self._load()
+        return self._world
+
+    def _load(self) -> None:
+        stamp = _stamp(self._path)
+        loader = _Loader(_read(self._path), self._plugins)
+        self._world = loader.load({})
+        self._stamps = {self._path: stamp, **loader.stamps}
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
 def _read(path: Path) -> Document:
-    kind = JsonDocument if path.suffix.lower() in (".json", ".jsonc", ".json5") else YamlDocument
+    kind = JsonDocument if path.suffix.lower() in JSON_SUFFIXES else YamlDocument
     return kind(path, read_text(path))
 
 
@@ -56,6 +86,7 @@ class _Loader:
     def __init__(self, document: Document, plugins: Plugins) -> None:
         self._document = document
         self._plugins = plugins
+        self.stamps: dict[Path, tuple[int, int] | None] = {}
         self._included: dict[Location, tuple[Document, Location]] = {}
 
     def load(self, tools: Mapping[str, list[JSON]]) -> World:
@@ -121,6 +152,7 @@ class _Loader:
         path = self._document.path.parent / Path(name.replace("\\", "/")).expanduser()
         if not path.is_file():
             raise self._error(location, f"there is no file {path}. Paths are relative to the world file.")
+        self.stamps[path] = _stamp(path)
         return path
 
     def _list(self, value: Any, location: Location) -> Any:
@@ -162,6 +194,8 @@ class _Loader:
                 raise self._error(where, f"the server has two tools named {tool.name!r}.")
             if tool.input_schema.get("type", "object") != "object":
                 raise self._error((*where, "inputSchema", "type"), "a tool's arguments must have the type 'object'.")
+            if tool.input_schema and not tool.input_schema.keys() & _SCHEMA_KEYS:
+                raise self._error((*where, "inputSchema"), "write it as {type: object, properties: {NAME: SCHEMA}}.")
             for key, problem in () if tool.name in server.unchecked else tool.schema_problems().items():
                 raise self._error(
                     (*where, key),

@@ -1,6 +1,7 @@
 """The world behind a set of stand-ins, and the thread that it runs on."""
 
 import asyncio
+import logging
 import re
 import threading
 import weakref
@@ -14,15 +15,16 @@ from langchain_core.tools import tool as as_tool
 
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.simulator import Simulator, Switchboard
+from aw_bridge.engine.runtime import OtherWorldError, Runtime, Switchboard
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import CURRENT, is_episode_id, new_episode_id
 from aw_bridge.engine.values import JSON, digest
 from aw_bridge.engine.world_file import load_world, world_from_data
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.langgraph.stand_in import StandIn, describe
-from aw_bridge.workflows.opening import StrPath, open_loaded, origin_of
+from aw_bridge.workflows.opening import StrPath, open_runtime, origin_of
 
+logger = logging.getLogger(__name__)
 SERVER = "tools"
 
 
@@ -46,11 +48,11 @@ def simulate(
         raise InputError("simulate() needs at least one tool.")
     listed = {SERVER: [describe(tool) for tool in originals]}
     if world is None or isinstance(world, Mapping):
-        loaded = world_from_data(dict(world or {}), installed_plugins(), Path.cwd(), listed)
-        origin = f"langgraph:{digest(sorted(tool.name for tool in originals))[:16]}"
+        loaded, source = world_from_data(dict(world or {}), installed_plugins(), Path.cwd(), listed), "values"
     else:
-        loaded, origin = load_world(Path(world), installed_plugins(), listed), origin_of(Path(world))
-    simulation = _Simulation(open_loaded(loaded, origin, model, base_url=base_url, store=store), task, seed)
+        loaded, source = load_world(Path(world), installed_plugins(), listed), origin_of(Path(world))
+    origin = f"{source} with LangGraph tools {digest(listed)[:12]}"
+    simulation = _Simulation(open_runtime(lambda: loaded, origin, model, base_url=base_url, store=store), task, seed)
     definitions = loaded.server(SERVER).tools_by_name
     return [StandIn.of(tool, definitions[tool.name], simulation.call) for tool in originals]
 
@@ -58,17 +60,32 @@ def simulate(
 class _Simulation:
     """Graphs call tools from any thread and any event loop, so the world gets a loop of its own."""
 
-    def __init__(self, simulator: Simulator, task: str | None, seed: int | None) -> None:
+    def __init__(self, runtime: Runtime, task: str | None, seed: int | None) -> None:
         self._unthreaded = new_episode_id()
+        self._seen: set[str] = set()
         self._loop = asyncio.new_event_loop()
-        thread = threading.Thread(target=_run, args=(self._loop, simulator), name="aw-bridge", daemon=True)
+        thread = threading.Thread(target=_run, args=(self._loop, runtime), name="aw-bridge", daemon=True)
         thread.start()
         weakref.finalize(self, _stop, self._loop, thread)
-        self._switchboard = Switchboard(simulator, task, seed)
+        self._switchboard = Switchboard(runtime, task, seed)
 
     def call(self, thread_id: object, tool: str, arguments: JSON) -> Future[Step]:
         episode = self._unthreaded if thread_id is None else _episode_id(str(thread_id))
-        return asyncio.run_coroutine_threadsafe(self._switchboard.call(episode, SERVER, tool, arguments), self._loop)
+        return asyncio.run_coroutine_threadsafe(self._call(episode, tool, arguments), self._loop)
+
+    async def _call(self, episode: str, tool: str, arguments: JSON) -> Step:
+        is_first = episode not in self._seen
+        self._seen.add(episode)
+        try:
+            step = await self._switchboard.call(episode, SERVER, tool, arguments)
+        except OtherWorldError:
+            raise InputError(
+                f"The episode of this thread_id, {episode}, began with other tools or another world. "
+                "Pass all of a graph's tools to one simulate(), and use a new thread_id after you change them."
+            ) from None
+        if is_first and step.number > 1:
+            logger.warning("Episode %s goes on from an earlier run. For a fresh start, use a new thread_id.", episode)
+        return step
 
 
 def _episode_id(thread_id: str) -> str:
@@ -77,14 +94,14 @@ def _episode_id(thread_id: str) -> str:
     return f"thread-{re.sub(r'[^A-Za-z0-9]+', '-', thread_id)[:80].strip('-')}-{digest(thread_id)[:8]}"
 
 
-def _run(loop: asyncio.AbstractEventLoop, simulator: Simulator) -> None:
+def _run(loop: asyncio.AbstractEventLoop, runtime: Runtime) -> None:
     loop.run_forever()
     # Calls that are still in flight record that they were given up on, while the store is open.
     if pending := asyncio.all_tasks(loop):
         for task in pending:
             task.cancel()
         loop.run_until_complete(asyncio.wait(pending))
-    loop.run_until_complete(simulator.aclose())
+    loop.run_until_complete(runtime.aclose())
     loop.close()
 
 

@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 from aw_bridge.engine.episode import simulator_error_text
 from aw_bridge.engine.errors import BridgeError, InputError
 from aw_bridge.engine.steps import Step
-from aw_bridge.engine.values import JSON, to_json
+from aw_bridge.engine.values import JSON, clean, to_json
 from aw_bridge.engine.world import Tool
 
 _KEPT = ("name", "description", "return_direct", "response_format", "tags", "metadata", "callbacks", "extras")
@@ -86,18 +86,23 @@ class StandIn(BaseTool):
         if isinstance(tool_input, str):
             tool_input = dict.fromkeys(list(names)[:1], tool_input)
         if isinstance(self.args_schema, dict):
-            return (to_jsonable_python(tool_input, fallback=str),), {}
-        given = to_jsonable_python({key: value for key, value in tool_input.items() if key in names}, fallback=str)
-        fits_as_given = self._definition.input_validator.problem(given) is None
+            return (_plain(tool_input),), {}
+        given = _plain({key: value for key, value in tool_input.items() if key in names})
+        fits_as_given = self._fits(given)
         try:
             _, parsed = super()._to_args_and_kwargs(tool_input, tool_call_id)
         except ValidationError:
             if fits_as_given:
                 raise  # the tool's own validator refused it, and would have without us
             return (given,), {}  # to be refused and recorded as a step
-        if not fits_as_given:  # but pydantic took it, as it takes "5" for 5
-            given = to_jsonable_python({key: parsed.get(key, given[key]) for key in given}, fallback=str)
-        return (given,), {}
+        # pydantic takes more than the schema says, such as "5" for 5, or a field's alias.
+        return (given if fits_as_given else _plain({key: parsed[key] for key in names if key in parsed}),), {}
+
+    def _fits(self, arguments: JSON) -> bool:
+        try:
+            return self._definition.input_validator.problem(clean(arguments)) is None
+        except ValueError:
+            return False
 
     def _run(self, arguments: JSON, config: RunnableConfig) -> Any:
         future = self._start(arguments, config)
@@ -127,6 +132,14 @@ class StandIn(BaseTool):
             return self._returns.validate_json(to_json(value))
         except ValidationError:
             return value  # it meets the schema, though not a validator that only Python knows
+
+
+def _plain(arguments: JSON) -> JSON:
+    try:
+        plain: JSON = to_jsonable_python(arguments, fallback=str)
+    except ValueError:
+        return arguments  # the episode cleans bad text, and refuses the rest with the reason
+    return plain
 
 
 @contextmanager

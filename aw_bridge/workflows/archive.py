@@ -7,7 +7,7 @@ from pathlib import Path
 from aw_bridge.engine.episode import Episode
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.simulator import find_episode
+from aw_bridge.engine.runtime import find_episode
 from aw_bridge.engine.steps import Summary
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.world import ModelSettings
@@ -42,7 +42,7 @@ class Archive(AbstractContextManager["Archive"]):
 
     def delete(self, names: Sequence[str]) -> list[str]:
         """Delete all of these, or none if one is unknown. Returns their ids."""
-        entries = {entry.key: entry.summary.id for entry in (find_episode(self._store, name) for name in names)}
+        entries = [find_episode(self._store, name) for name in names]
         if entries:
-            self._store.delete(list(entries))
-        return list(entries.values())
+            self._store.delete(entries)
+        return list(dict.fromkeys(entry.summary.id for entry in entries))

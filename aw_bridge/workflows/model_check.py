@@ -105,7 +105,7 @@ def _check_reply(reply: Reply, seconds: float) -> Finding:
         return Finding("reply", "problem", f"a one-word answer was cut off after {reply.completion_tokens} tokens")
     if not (reply.text or "").strip():
         return Finding("reply", "problem", "the reply has no text. Does the server's reasoning parser fit the model?")
-    return Finding("reply", "ok", f"{reply.completion_tokens} tokens in {seconds:.1f} s")
+    return Finding("reply", "ok", f"answered in {seconds:.1f} s")
 
 
 def _check_reasoning(name: str, reply: Reply) -> Finding:

@@ -1,6 +1,8 @@
 """Choosing the back end that a model's name stands for."""
 
 import logging
+import os
+from pathlib import Path
 
 from aw_bridge.backends import litellm
 from aw_bridge.backends.openai_compatible import Endpoint, OpenAICompatible
@@ -41,7 +43,9 @@ def choose_model(settings: ModelSettings, api_key: str | None) -> Model:
             f"The model {name!r} needs --base-url, the address of the server that runs it. "
             f"Or write local:{name} to run it here, or litellm:PROVIDER/NAME for a hosted one."
         )
-    return OpenAICompatible(name, Endpoint(settings.base_url, api_key))
+    # vLLM names a model that it loaded from a folder after that folder, whose weights can change.
+    identity = home.weights_identity(Path(name)) if os.path.isfile(f"{name}/config.json") else None  # noqa: PTH113
+    return OpenAICompatible(name, Endpoint(settings.base_url, api_key), identity)
 
 
 def stand_in() -> str:

@@ -1,17 +1,19 @@
 """Opening a world: putting its file, a model and a store together."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from aw_bridge.backends.retry import Retrying
 from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.simulator import Simulator
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_file import load_world, world_from_data
 from aw_bridge.engine.world_model.backend import Model
+from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.workflows.models import choose_model
 from aw_bridge.workflows.options import Options
 
@@ -38,15 +40,16 @@ def open_world(
         origin = f"values:{loaded.hash[:16]}"
     else:
         loaded, origin = load_world(Path(world), installed_plugins()), origin_of(Path(world))
-    return open_loaded(loaded, origin, model, base_url=base_url, store=store)
+    return Simulator(open_runtime(lambda: loaded, origin, model, base_url=base_url, store=store))
 
 
-def open_loaded(world: World, origin: str, model: str | Model | None = None, **flags: object) -> Simulator:
+def open_runtime(world: Callable[[], World], origin: str, model: str | Model | None = None, **flags: object) -> Runtime:
     options = Options.in_force(model=model if isinstance(model, str) else None, **flags)
-    settings = options.model_settings(world.model)
+    settings = options.model_settings(world().model)
     if not isinstance(model, Model):
         model = Retrying(choose_model(settings, options.api_key()), settings.retries)
-    return Simulator(world, origin, model, settings, Store(options.store_path), installed_plugins())
+    store = Store(options.store_path)
+    return Runtime(world, origin, Predictor(model, settings, store), store, installed_plugins())
 
 
 def origin_of(path: Path) -> str:

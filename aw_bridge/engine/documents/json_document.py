@@ -14,6 +14,7 @@ _TOKEN = re.compile(
       | (?P<token> "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' | [][{}] | [^][{}:,\s/\ufeff]+ )""",
     re.VERBOSE | re.DOTALL,
 )
+_BAD_ESCAPE = re.compile(r"""\\(?!["'/bfnrt\r\n]|u[0-9a-fA-F]{4})""")
 
 
 class Span(NamedTuple):
@@ -47,14 +48,17 @@ class JsonDocument(Document):
 
         if not self.text.strip():
             raise self.error_at_line(1, "the file is empty.")
+        # JSON5 would read C:\Users as C:Users without a word.
+        for match in _TOKEN.finditer(self.text) if self.path.suffix.lower() != ".json5" else ():
+            if match[0].startswith('"') and _BAD_ESCAPE.search(match[0].replace("\\\\", "")):
+                line = self.line_of_offset(match.start())
+                raise self.error_at_line(line, "not valid JSON: a backslash starts no escape. Double each backslash.")
         data, problem, offset = json5.parse(self.text)
         if problem is None:
             return data
         found = self.text[offset : offset + 1]
         if not found:
             cause = "the file ends too early. Is a bracket or a quote left open?"
-        elif self.text[max(offset - 1, 0) : offset] == "\\":
-            cause = "a backslash starts no valid escape. Write \\\\ for a backslash."
         else:
             cause = f"unexpected {found!r}. Is a comma or a plain quote missing?"
         raise self.error_at_line(self.line_of_offset(offset), f"not valid JSON: {cause}")

@@ -51,6 +51,8 @@ class YamlDocument(Document):
             return line, f"{str(error.problem).partition(' with value')[0]}."
         if "'\\t'" in str(error.problem):
             return line, "not valid YAML: the line is indented with a tab. Use spaces."
+        if "mapping values are not allowed" in str(error.problem):
+            return line, "not valid YAML: a colon is out of place. Check the indentation, and quote text that has ': '."
         begun = error.context_mark
         context = f" ({error.context} from line {begun.line + 1})" if error.context and begun else ""
         return line, f"not valid YAML: {error.problem}{context}."

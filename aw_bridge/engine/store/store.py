@@ -13,6 +13,7 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.locks import Locks
 from aw_bridge.engine.steps import Status, Step, Summary, Verdict
 from aw_bridge.engine.store.database import Database
+from aw_bridge.engine.store.pending import PendingCall
 from aw_bridge.engine.values import digest, shorten, to_json
 from aw_bridge.engine.world import World
 
@@ -58,7 +59,11 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._db = Database(path)
-        self.locks = Locks(Path(f"{path.resolve()}-locks"))
+        self._real_path = path.resolve()
+        self.locks = Locks(Path(f"{self._real_path}-locks"))
+
+    def pending_call(self, entry: Entry) -> PendingCall:
+        return PendingCall(self._real_path, entry.key, entry.summary.started)
 
     def close(self) -> None:
         self._db.close()
@@ -177,9 +182,9 @@ class Store:
                     self.mark_failed(new, step.text)
             return self.entry(new)
 
-    def delete(self, keys: Sequence[int]) -> None:
+    def delete(self, entries: Sequence[Entry]) -> None:
         """Delete episodes, and the worlds, prompts and replies that only they used."""
-        chosen = to_json(list(keys))
+        chosen = to_json([entry.key for entry in entries])
         with self._db.transaction():
             self._db.query(
                 "DELETE FROM replies WHERE request IN ("
@@ -192,6 +197,8 @@ class Store:
                 "DELETE FROM texts WHERE hash IN (SELECT hash FROM texts "
                 "EXCEPT SELECT world_hash FROM episodes EXCEPT SELECT opening_hash FROM steps)"
             )
+        for entry in entries:
+            self.pending_call(entry).clear()
 
     def reply(self, request: str) -> str | None:
         return next((body for (body,) in self._db.query("SELECT body FROM replies WHERE request = ?", request)), None)

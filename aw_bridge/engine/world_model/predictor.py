@@ -1,5 +1,6 @@
 """Getting a usable observation from the world model, and never asking it the same thing twice."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,15 +10,16 @@ from aw_bridge.engine.domain import Domain, UnusableReplyError
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.steps import Call, Compaction, Record, Usage
 from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.values import JSON, clean, clean_text, derive_seed, digest, shorten, to_json
+from aw_bridge.engine.values import JSON, clean, clean_text, derive_seed, digest, shorten
 from aw_bridge.engine.world import ModelSettings, State
-from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Model, Reply, Request, SchemaRefusedError
 from aw_bridge.engine.world_model.prompt import Prompt
-from aw_bridge.engine.world_model.styles import style_for
-from aw_bridge.engine.world_model.window import Window
+from aw_bridge.engine.world_model.styles import Style, style_for
+from aw_bridge.engine.world_model.window import Limits, Window
 
-MAX_RESULT_BYTES = 1_000_000  # clients reject an SSE event of over 1 MiB
+MAX_RESULT_BYTES = (
+    1_000_000  # clients reject an SSE event of over 1 MiB, and some transports escape all that is not ASCII
+)
 
 
 class _Accepted(Record):
@@ -57,6 +59,7 @@ class Predictor:
         self._sampling = self.style.sampling(settings)
         self._settings = settings
         self._store = store
+        self._learnt = Limits()
 
     async def predict(self, question: Question) -> Prediction:
         # The reply is shared under the first attempt's request, so that failed attempts are not repeated either.
@@ -68,8 +71,8 @@ class Predictor:
                 if shared := self._shared(request, question):
                     return shared
                 context = self._settings.context_length or await self.model.context_length()
-                learnt = prompt.compaction.context_length if prompt.compaction else None
-                window = Window(self.model, prompt, context or learnt, question.chars_per_token)
+                context = context or (prompt.compaction.context_length if prompt.compaction else None)
+                window = Window(self.model, prompt, context, self._learnt, question.chars_per_token)
                 accepted, result = await self._ask(window, question, fingerprint)
                 self._store.keep_reply(request, accepted.model_dump_json())
                 return self._prediction(request, accepted, result, window.replies)
@@ -90,7 +93,7 @@ class Predictor:
             request = Request(messages=[], seed=derive_seed(question.seed, fingerprint, attempt), **self._sampling)
             reply = await self._send(window, request, question, problem)
             try:
-                reasoning, observation = _read(reply)
+                reasoning, observation = _read(reply, self.style)
                 result = _checked(question, observation)
             except UnusableReplyError as error:
                 problem = shorten(clean_text(str(error)), 600) or "no reason given"
@@ -115,7 +118,7 @@ class Predictor:
         return await window.ask(request, self._reminder(question, problem=problem))
 
     def _reminder(self, question: Question, *, constrained: bool = False, problem: str | None = None) -> str:
-        return self.style.reminder(question.call, question.state, constrained, problem)
+        return self.style.reminder(question.call, question.state, question.prompt.turns, constrained, problem)
 
     def _prediction(self, request: str, accepted: _Accepted, result: JSON, replies: list[Reply]) -> Prediction:
         usage = Usage(
@@ -131,12 +134,11 @@ class Predictor:
         return Prediction(result, accepted.observation, accepted.compaction, usage, request)
 
 
-def _read(reply: Reply) -> tuple[str | None, str]:
+def _read(reply: Reply, style: Style) -> tuple[str | None, str]:
     if reply.finish_reason in ("length", "content_filter", "abort", "error"):
         raise UnusableReplyError(f"the reply was cut off (finish_reason {reply.finish_reason!r})")
-    text = clean_text(reply.text or "")
-    reasoning, text = (clean_text(reply.reasoning), text) if reply.reasoning else agentworld.split_reasoning(text)
-    observation = agentworld.read_observation(text)
+    reasoning = clean_text(reply.reasoning) if reply.reasoning else None
+    reasoning, observation = (None, None) if reply.text is None else style.read(clean_text(reply.text), reasoning)
     if observation is None:
         raise UnusableReplyError("the reply held no observation")
     return reasoning, observation
@@ -148,6 +150,6 @@ def _checked(question: Question, observation: str) -> JSON:
         result: JSON = clean(question.domain.read(question.call, observation))
     except ValueError as error:
         raise UnusableReplyError(f"the observation is not plain JSON: {error}") from None
-    if (size := len(to_json(result).encode())) > MAX_RESULT_BYTES:
+    if (size := len(json.dumps(result))) > MAX_RESULT_BYTES:
         raise UnusableReplyError(f"the result is too large ({size:,} bytes; clients take {MAX_RESULT_BYTES:,})")
     return result

@@ -2,11 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from aw_bridge.engine.domain import Domain, Scope
-from aw_bridge.engine.steps import Call
+from aw_bridge.engine.steps import Call, Turn
 from aw_bridge.engine.values import shorten, to_json
 from aw_bridge.engine.world import ModelSettings, State, World
 from aw_bridge.engine.world_model import agentworld
@@ -33,8 +33,12 @@ class Style(ABC):
     def assistant_turn(self, observation: str) -> str: ...
 
     @abstractmethod
-    def reminder(self, call: Call, state: State, constrained: bool, problem: str | None) -> str:
+    def reminder(self, call: Call, state: State, turns: Sequence[Turn], constrained: bool, problem: str | None) -> str:
         """What closes the last user turn. It is not kept in the transcript."""
+
+    @abstractmethod
+    def read(self, text: str, reasoning: str | None) -> tuple[str | None, str | None]:
+        """A reply's reasoning and its observation. `reasoning` is what the server has already set apart."""
 
 
 class Full(Style):
@@ -59,9 +63,14 @@ class Full(Style):
     def assistant_turn(self, observation: str) -> str:
         return agentworld.assistant_turn(observation)
 
-    def reminder(self, call: Call, state: State, constrained: bool, problem: str | None) -> str:
+    def reminder(self, call: Call, state: State, turns: Sequence[Turn], constrained: bool, problem: str | None) -> str:
         complaint = f"An earlier prediction for this turn was unusable: {problem}.\n" if problem else ""
         return f"\n\n{complaint}{agentworld.JSON_REMINDER if constrained else agentworld.REMINDER}"
+
+    def read(self, text: str, reasoning: str | None) -> tuple[str | None, str | None]:
+        if reasoning is None:
+            reasoning, text = agentworld.split_reasoning(text)
+        return reasoning, agentworld.read_observation(text)
 
     def _state(self, state: State) -> str:
         parts = [state.notes.strip()]
@@ -103,10 +112,22 @@ class Compact(Style):
     def assistant_turn(self, observation: str) -> str:
         return observation
 
-    def reminder(self, call: Call, state: State, constrained: bool, problem: str | None) -> str:
+    def reminder(self, call: Call, state: State, turns: Sequence[Turn], constrained: bool, problem: str | None) -> str:
         named = [to_json(value) for value in call.arguments.values() if isinstance(value, str) and value]
         facts = [shorten(line, 1000) for line in self._lines(state) if any(value in line for value in named)]
-        return "".join(f"\n# Data: {fact}" for fact in facts[: self._MOST_FACTS])
+        lines = [f"Data: {fact}" for fact in facts[: self._MOST_FACTS]]
+        # The data is as it was at the start, so what may have changed it since must come after it.
+        others = [turn for turn in turns if turn.may_write and f" {call.tool.name} {{" not in turn.brief]
+        changes = [turn for turn in others if any(value in turn.brief for value in named)] if facts else []
+        lines += [f"Since then: {turn.brief.partition(': ')[2]}" for turn in changes[-2:]]
+        return "".join(f"\n# {agentworld.without_control_tokens(line)}" for line in lines)
+
+    def read(self, text: str, reasoning: str | None) -> tuple[str | None, str | None]:
+        # With no tags asked for, a blank reply is an empty result, and only a line break after it makes </think> a tag.
+        if reasoning is None and re.search(r"</think>\s*\n", text):
+            reasoning, text = agentworld.split_reasoning(text)
+        observation = agentworld.read_observation(text)
+        return reasoning, "" if observation is None and reasoning is None else observation
 
     def _data(self, heading: str, state: State) -> str:
         return "\n".join(line for line in (heading, state.notes.strip(), *self._lines(state)) if line)

@@ -49,7 +49,8 @@ class Transcript:
             user=self._user_turn(call),
             assistant=self._style.assistant_turn(observation),
             brief=f"- {call.server}: {call.tool.name} {arguments} -> {shorten(to_json(observation), 1000)}",
-            may_write=not result.get("isError") and not (call.tool.annotations or {}).get("readOnlyHint"),
+            may_write=not result.get("isError")
+            and not (call.tool.annotations and call.tool.annotations.read_only_hint),
         )
 
     def _user_turn(self, call: Call) -> str:

@@ -18,7 +18,8 @@ class Called(Target, Check):
         count = sum(step.succeeded and self.matches(step.server, step.tool, step.arguments) for step in evidence.steps)
         if count == self.times or (self.times is None and count):
             return None
-        return f"{self.tool} succeeded {count} times; expected {'at least 1' if self.times is None else self.times}"
+        which = f"{self.tool} with {self.arguments}" if self.arguments else self.tool
+        return f"successful calls of {which}: {count}; expected {'at least 1' if self.times is None else self.times}"
 
 
 class Answer(Check):

@@ -36,7 +36,7 @@ class McpDomain(Domain):
         return observations.reply_schema(call.tool)
 
     def read(self, call: Call, observation: str) -> JSON:
-        return observations.read(call.tool, observation)
+        return observations.read(call, observation)
 
 
 @hookimpl

@@ -4,14 +4,20 @@ import json
 import re
 from typing import Any
 
-from aw_bridge.plugin import JSON, Tool, UnusableReplyError, error_result, text_result
+from aw_bridge.plugin import JSON, Call, Tool, UnusableReplyError, error_result, text_result
 
 _NOT_JSON = object()
 _FENCED = re.compile(r"\A\s*```(?:json)?[ \t]*\r?\n(.*)\n\s*```\s*\Z", re.DOTALL | re.IGNORECASE)
-# "Error: ...", "ValueError: ...", "Error executing tool x: ...", "MCP error -32603: ...", but not "Error rate: 2%".
+# The ways in which real servers start an error, but not "Error rate: 2%" or "Error handling guide".
 _ERROR = re.compile(
-    r"\s*(?:(?:\w*Error|ERROR|error|fatal)(?: \(?-?\d+\)?)?:|MCP error -?\d+:|Error (?:executing|calling|processing) )"
+    r"""\s*(?: (?:\w*Error|ERROR|error|fatal) (?:[ ]\(?-?\d+\)?)? (?::|[ ]-[ ])
+            | MCP[ ]error[ ]-?\d+:
+            | Error[ ](?:while[ ])?\w+ing\b[^\n]*:
+            | E(?:NOENT|ACCES|PERM|EXIST|ISDIR|NOTDIR|NOTEMPTY|NOSPC):
+            | (?:Access|Permission)[ ]denied\b )""",
+    re.VERBOSE,
 )
+_ABOUT_AN_ERROR = {"error", "message", "code", "status", "detail", "details", "reason", "success", "ok"}
 _FAILURE_SCHEMA = {
     "type": "object",
     "properties": {"isError": {"const": True}, "message": {"type": "string"}},
@@ -20,13 +26,13 @@ _FAILURE_SCHEMA = {
 }
 
 
-def read(tool: Tool, observation: str) -> JSON:
-    value = _parse(observation)
+def read(call: Call, observation: str) -> JSON:
+    tool, value = call.tool, _parse(observation)
     if _is_mcp_result(tool, value):
         return _from_mcp_result(tool, value)
     if _ERROR.match(observation):
         return error_result(observation.strip())
-    if _reports_failure(tool, value):
+    if _reports_failure(call, value):
         return error_result(value["message"] if value.keys() == {"isError", "message"} else observation.strip())
     return _success(tool, observation, value)
 
@@ -96,35 +102,38 @@ def _from_mcp_result(tool: Tool, value: JSON) -> JSON:
     return _success(tool, text, _parse(text))
 
 
-def _reports_failure(tool: Tool, value: Any) -> bool:
+def _reports_failure(call: Call, value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     if value.get("isError") is True:
-        return not _is_valid_output(tool, value, "isError")
+        return not _is_valid_output(call.tool, value, "isError")
     # A record that merely has an `error` field, such as a failed job's, is a successful read of that record.
-    only_about_the_error = value.keys() <= {"error", "message", "code", "status", "detail", "details", "success", "ok"}
-    return bool(value.get("error")) and only_about_the_error and not _is_valid_output(tool, value, "error")
+    if any(key not in _ABOUT_AN_ERROR and item not in call.arguments.values() for key, item in value.items()):
+        return False
+    signs = [key for key in ("success", "ok") if value.get(key) is False] + (["error"] if value.get("error") else [])
+    return bool(signs) and not any(_is_valid_output(call.tool, value, key) for key in signs)
 
 
 def _success(tool: Tool, text: str, value: Any) -> JSON:
     if tool.output_schema is None:
         return text_result(text)
     key = _wrapper(tool)
-    # Each candidate is structured content and the text that goes with it.
-    candidates: list[tuple[Any, Any]] = []
-    if value is not _NOT_JSON:
-        is_wrapped = isinstance(value, dict) and key in value
-        if is_wrapped or key is None:
-            candidates.append((value, value[key] if is_wrapped else value))
-        if key:
-            candidates.append(({key: value}, value))
-    if key and not (candidates and candidates[0][0] is value and len(value) == 1):
-        candidates.append(({key: text}, text))
-    for structured, shown in candidates:
+    if key is None:
+        candidates = [] if value is _NOT_JSON or value is None else [value]  # MCP can't tell null from absent
+    elif isinstance(value, dict) and value.keys() == {key}:
+        candidates = [value]
+    else:
+        candidates = [{key: text}] if value is _NOT_JSON or isinstance(value, str) else [{key: value}, {key: text}]
+    for structured in candidates:
         if tool.output_validator.problem(structured) is None:
+            shown = structured[key] if key else structured
             shown = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
             return text_result(shown) | {"structuredContent": structured}
-    problem = "it is not JSON" if value is _NOT_JSON else tool.output_validator.problem(candidates[0][0])
+    problem = (
+        "it is not a JSON value"
+        if value is _NOT_JSON or not candidates
+        else tool.output_validator.problem(candidates[0])
+    )
     raise UnusableReplyError(
         f"the result does not match the tool's outputSchema ({problem}). "
         "If the call fails instead, give an object with isError set to true and the server's message as message"

@@ -13,7 +13,6 @@ from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.locks import Locks
 from aw_bridge.engine.values import JSON, shorten
-from aw_bridge.engine.world_model.backend import Request
 from aw_bridge_servers.embedded.app import LOAD_FAILED
 from aw_bridge_servers.embedded.home import LocalModel, idle_seconds
 
@@ -24,8 +23,7 @@ class Embedded(OpenAICompatible):
     def __init__(self, name: str) -> None:
         self._local = LocalModel.named(name)
         idle_seconds()  # a bad value is better reported here than in the shared process's log
-        super().__init__(self._local.identity, Endpoint(""))
-        self.served_name = self._local.source
+        super().__init__(self._local.source, Endpoint(""), self._local.identity)
         self._connecting = anyio.Lock()
         self._connected = False
 
@@ -48,10 +46,10 @@ class Embedded(OpenAICompatible):
             self._connected = False  # it went idle and exited, or it died: the retry starts another
             raise
 
-    def failure(self, response: Response, request: Request | None = None) -> ModelError:
+    def failure(self, response: Response) -> ModelError:
         if response.status == LOAD_FAILED:
             return ModelError(chat.error_message(response.text))
-        return super().failure(response, request)
+        return super().failure(response)
 
     async def _connect(self) -> None:
         child: subprocess.Popen[bytes] | None = None

@@ -38,8 +38,7 @@ class LocalModel:
             folder = folder.resolve()
             if not (folder / "config.json").is_file():
                 raise InputError(f"{folder} is not a model folder: it has no config.json.")
-            files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(folder.iterdir()) if f.is_file()]
-            return cls(str(folder), f"{PREFIX}{folder}@{digest(files)[:12]}")
+            return cls(str(folder), PREFIX + weights_identity(folder))
         if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source):
             raise InputError(f"{name!r} names neither a folder nor a model on the hub (OWNER/NAME).")
         return cls(source, f"{PREFIX}{source}")
@@ -62,6 +61,11 @@ class LocalModel:
             return Address(**json.loads(self.file(".json").read_text()))
         except (OSError, ValueError, TypeError):
             return None
+
+
+def weights_identity(folder: Path) -> str:
+    files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(folder.iterdir()) if f.is_file()]
+    return f"{folder}@{digest(files)[:12]}"
 
 
 def idle_seconds() -> float:

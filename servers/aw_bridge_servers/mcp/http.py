@@ -13,7 +13,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.simulator import Switchboard
+from aw_bridge.engine.runtime import Switchboard
 from aw_bridge.engine.store.store import check_episode_id
 from aw_bridge_servers.listening import web_server
 from aw_bridge_servers.mcp.server import Caller, Context, SimulatedServer

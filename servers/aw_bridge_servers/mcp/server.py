@@ -16,7 +16,7 @@ from aw_bridge.engine import world
 from aw_bridge.engine.admission import find_resource
 from aw_bridge.engine.episode import simulator_error_text
 from aw_bridge.engine.errors import BridgeError, InputError
-from aw_bridge.engine.simulator import Switchboard
+from aw_bridge.engine.runtime import Switchboard
 from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, error_result, result_text
 from aw_bridge.engine.values import JSON, clean_text
 

@@ -8,7 +8,7 @@ from typing import TextIO
 import anyio
 from mcp.server.stdio import stdio_server
 
-from aw_bridge.engine.simulator import Switchboard
+from aw_bridge.engine.runtime import Switchboard
 from aw_bridge_servers.mcp.server import Caller, SimulatedServer
 
 

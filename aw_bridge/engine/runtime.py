@@ -1,0 +1,145 @@
+"""An open world, and how its episodes are found by name."""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import anyio
+
+from aw_bridge.engine.episode import Episode, EpisodeFinishedError
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.plugins import Plugins
+from aw_bridge.engine.steps import Step
+from aw_bridge.engine.store.store import CURRENT, Entry, Store, check_episode_id, check_new_episode
+from aw_bridge.engine.world import World
+from aw_bridge.engine.world_model.predictor import Predictor
+
+logger = logging.getLogger(__name__)
+_EPISODES_IN_MEMORY = 4096
+_PROCESS = "process:"
+
+
+class OtherWorldError(InputError):
+    """The id names an episode of some other world."""
+
+
+class Runtime:
+    """A world, a world model and a store."""
+
+    def __init__(
+        self, world: Callable[[], World], origin: str, predictor: Predictor, store: Store, plugins: Plugins
+    ) -> None:
+        self.world = world
+        """The world that an episode would start in now. A server's follows its file."""
+        self.origin = origin
+        self.store = store
+        self._plugins = plugins
+        self._predictor = predictor
+        self._episodes: OrderedDict[int, tuple[Episode, World]] = OrderedDict()
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._predictor.model.aclose()
+        self.store.close()
+
+    def create(self, task: str | None, seed: int | None, **name: str | None) -> Entry | None:
+        world = self.world()
+        if task is not None:
+            world.task(task)
+        return self.store.create(world, self.origin, task=task, seed=seed, **name)
+
+    def load(self, entry: Entry) -> tuple[Episode, World]:
+        """The episode, and its world as it was at the start."""
+        if entry.key not in self._episodes:
+            world = self._world_of(entry)
+            self._episodes[entry.key] = Episode(entry, world, self.store, self._plugins, self._predictor), world
+            if len(self._episodes) > _EPISODES_IN_MEMORY:
+                self._episodes.popitem(last=False)
+        self._episodes.move_to_end(entry.key)
+        return self._episodes[entry.key]
+
+    def _world_of(self, entry: Entry) -> World:
+        with suppress(InputError):  # a file that is broken now does not concern an episode that has begun
+            if entry.world_hash == (world := self.world()).hash:
+                return world
+        summary = entry.summary
+        if summary.world != self.origin:
+            raise OtherWorldError(f"Episode {summary.id} belongs to another world ({summary.world}). Use another id.")
+        if summary.finished is None:
+            logger.warning(
+                "The world has changed since episode %s began, and the episode keeps the world as it was. "
+                "To end it: aw-bridge episodes finish %s",
+                *(summary.id, summary.id),
+            )
+        return self.store.world(entry.world_hash)
+
+
+class Switchboard:
+    """How servers reach episodes: by an id, which first use creates, or as the open episode of a holder."""
+
+    def __init__(self, runtime: Runtime, task: str | None = None, seed: int | None = None) -> None:
+        check_new_episode(None, seed)
+        self.world = runtime.world()
+        """As it was when serving began, which settles the servers that there are."""
+        if task is not None:
+            self.world.task(task)
+        self._runtime = runtime
+        self._task = task
+        self._seed = seed
+
+    async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        while True:
+            try:
+                return await self._load(name)[0].call(server, tool, arguments)
+            except EpisodeFinishedError:
+                if not _is_holder(name):
+                    raise
+                # It ended while this call was in the queue, and the holder moves on to a new one.
+
+    def world_of(self, name: str) -> World:
+        """The world to list tools from. Listing starts no episode for a holder: an IDE lists far more than it runs."""
+        if _is_holder(name) and self._find(name) is None:
+            return self._runtime.world()
+        return self._load(name)[1]
+
+    def _find(self, name: str) -> Entry | None:
+        store = self._runtime.store
+        return next(iter(store.held_by(name, self._runtime.origin)), None) if _is_holder(name) else store.find(name)
+
+    def _load(self, name: str) -> tuple[Episode, World]:
+        how = {"holder" if _is_holder(name) else "episode_id": name}
+        while (entry := self._find(name) or self._runtime.create(self._task, self._seed, **how)) is None:
+            pass  # a sibling server created it first
+        if self._task not in (None, entry.summary.task):
+            raise InputError(
+                f"Episode {entry.summary.id} was not started on the task {self._task!r}. "
+                f"Use another id, or end it: aw-bridge episodes finish {entry.summary.id}"
+            )
+        return self._runtime.load(entry)
+
+
+def process_holder(identity: str) -> str:
+    """The name of an agent process's open episode. No id can look like it."""
+    return _PROCESS + identity
+
+
+def _is_holder(name: str) -> bool:
+    return name == CURRENT or name.startswith(_PROCESS)
+
+
+def find_episode(store: Store, name: str, origin: str | None = None) -> Entry:
+    """The episode with this id, or the one that is `current`: in the world at `origin`, or in the only one."""
+    check_episode_id(name)
+    if name != CURRENT:
+        if entry := store.find(name):
+            return entry
+        raise InputError(f"There is no episode {name!r} in {store.path}. See `aw-bridge episodes list`.")
+    entries = store.held_by(CURRENT, origin)
+    if not entries:
+        raise InputError(f"No episode is current in {store.path}. The next tool call starts one.")
+    if len(entries) > 1:
+        choices = ", ".join(f"{entry.summary.id} ({entry.summary.world})" for entry in entries)
+        raise InputError(f"Several worlds have a current episode. Name one by its id, or pass --world: {choices}.")
+    return entries[0]
