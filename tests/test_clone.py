@@ -10,6 +10,8 @@ import anyio
 import pytest
 from mcp import Client
 
+from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.world_file import load_world
 from tests.support.processes import PROGRAMS, closed_port, entry_parameters, listening, stdio
 from tests.support.twins import offer
 from tests.support.worlds import write_json
@@ -62,7 +64,7 @@ def test_no_secret_reaches_the_world_the_store_or_the_twin(cli, model_server, mo
         f"runpy.run_path({SERVER!r})"
     )
     entry = real(
-        env={"API_TOKEN": "SECRET-env", "PASSWORD": "${FROM_SHELL}", "TZ": "Europe/Oslo", "GH": secrets.split()[-1]}
+        env={"PGPASSWORD": "SECRET-env", "PASSWORD": "${FROM_SHELL}", "TZ": "Europe/Oslo", "GH": secrets.split()[-1]}
     )
     entry["args"] = ["say.py", "stdio", "--api-key", "SECRET-flag", "--token=SECRET-equals"]
     entry["args"] += ["db://me:SECRET-password@host/x?access_token=SECRET-query"]
@@ -77,6 +79,34 @@ def test_no_secret_reaches_the_world_the_store_or_the_twin(cli, model_server, mo
     assert anyio.run(use) == "Zone Europe/Oslo." + " [redacted]" * 7
     assert "quotes a secret" in outcome.err
     assert b"SECRET" not in everything_written() + json.dumps([outcome, model_server.requests]).encode()
+
+
+def test_ordinary_words_that_are_also_secrets_leave_the_tools_as_they_are(cli, model_server):
+    schema = {"properties": {"password": {"enum": ["postgres", "text-embedding-3-small"]}}, "required": ["password"]}
+    tools = [{"name": "google_search", "description": "Asks SUPPORT.", "inputSchema": {"type": "object", **schema}}]
+    Path("say.py").write_text(
+        f"import os, runpy\nos.environ['TOOLS'] = {json.dumps(tools)!r}\nrunpy.run_path({SERVER!r})"
+    )
+    env = {"DB_PASSWORD": "password", "AUTH_PROVIDER": "google", "PROJECT_KEY": "SUPPORT", "SAY": "pg://me:postgres@db"}
+    entry = real(env=env, args=["say.py", "stdio", "--model", "text-embedding-3-small"])
+    cli("swap", config(s=entry), "-o", "sim.json", *model_server.flags)
+    expected = anyio.run(offer, entry_parameters("mcp.json", "s")) | {"instructions": "pg://me:[redacted]@db"}
+    assert anyio.run(offer, entry_parameters("sim.json", "s")) == expected
+
+
+def test_cloning_again_keeps_what_the_user_wrote(cli):
+    cli("clone", config(s=real()), "-o", "world.yaml")
+    mine = "    examples: [{tool: tool_0, observation: x}]\n  mine:\n    tools: []\n"
+    mine += "# Mine.\nstate:\n  notes: 'Keep: 007'\n"
+    Path("world.yaml").write_text(Path("world.yaml").read_text().partition("\n\n# The more")[0] + "\n" + mine)
+    fewer = real(env={"TOOLS": json.dumps([{"name": "tool_0", "inputSchema": {"type": "object"}}])})
+    cli("clone", config(s=fewer, added=real()), "-o", "world.yaml", "--force")
+    world = load_world(Path("world.yaml"), installed_plugins())
+    assert {name: len(server.tools) for name, server in world.servers.items()} == {"s": 1, "mine": 0, "added": 5}
+    assert (world.state.notes, len(world.servers["s"].examples)) == ("Keep: 007", 1)
+    assert "# Mine." in Path("world.yaml").read_text()
+    Path("world.yaml").unlink()
+    cli("clone", "mcp.json", "-o", "world.yaml")
 
 
 def test_variables_and_relative_paths_are_resolved_as_the_client_would(cli, monkeypatch):
@@ -165,13 +195,16 @@ def test_every_server_that_fails_is_named_and_nothing_is_written(cli):
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
-        ({"command": "sleep", "args": ["100"]}, "no answer in 0.2 s"),
+        ({"command": "sleep", "args": ["100"]}, "no answer in 1 s"),
         ({"command": "x", "args": ["${UNSET}"]}, "the variable UNSET is not set"),
+        ({"command": "sh", "args": ["-c", "d=own; echo ${d} >&2; exec sleep 9"]}, "Its stderr:\nown"),
+        ({"command": "x", "envFile": "gone.env"}, "mcp.json:3: server 's': "),
+        ({"url": "localhost/mcp"}, "should start with http"),
         ({"command": "x", "cwd": "gone"}, "is not a folder"),
     ],
 )
 def test_other_failures(cli, entry, cause):
-    assert cause in cli.error("clone", config(s=entry), "-o", "world.yaml", "--timeout", 0.2)
+    assert cause in cli.error("clone", config(s=entry), "-o", "world.yaml", "--timeout", 1)
 
 
 @pytest.mark.parametrize("existing", ["world.yaml", "world.s.tools.json"])

@@ -71,6 +71,10 @@ def ours(server="a", *more):
         lambda entry: {"mcp": {"a": entry}},
         lambda entry: {"mcp": {"servers": {"a": entry}}, "editor.fontSize": 12},
         lambda entry: {"a": entry, "$schema": "x"},
+        lambda entry: {"mcp": [{"name": "a", **entry}]},
+        lambda entry: {"llm": {"baseUrl": "x"}, "agents": [{"servers": {"a": entry}, "mcp_servers": ["a"]}]},
+        lambda entry: {"mcpServers": {"_comment": "hi", "a": entry}, "useMcpServers": True},
+        lambda entry: {"projects": {"/p": {"mcpServers": {"a": entry}}, "/q": {"mcpServers": {"a": entry}}}},
         lambda entry: {"projects": {"/p": {"mcpServers": {"a": entry}, "disabledMcpServers": ["x"]}}, "mcpServers": {}},
     ],
 )
@@ -98,7 +102,7 @@ def test_containers(swap, container):
         ),
         (
             {"url": "x", "options": {"token": "SECRET", "headers": {"h": "SECRET"}, "n": 1}},
-            lambda: {"url": f"{URL}/a/mcp", "options": {"token": "[redacted]", "n": 1}},
+            lambda: {"url": f"{URL}/a/mcp", "options": {"n": 1}},
         ),
         (
             {"transport": {"type": "sse", "url": "x", "headers": {"x": "SECRET"}}},
@@ -110,6 +114,28 @@ def test_containers(swap, container):
         ),
         ({"command": "x", "timeout": 30}, lambda: {**ours(), "timeout": 3600}),
         ({"command": "x", "timeout": 30000}, lambda: {**ours(), "timeout": 3_600_000}),
+        (
+            {"command": "x", "timeout": "60000", "idleTimeout": "30s", "timeoutRetries": 3},
+            lambda: {**ours(), "timeout": "3600000", "idleTimeout": "3600s", "timeoutRetries": 3},
+        ),
+        ({"command": "x", "read_timeout": 1200}, lambda: {**ours(), "read_timeout": 3600}),
+        (
+            {"command": "x", "PGPASSWORD": "SECRET", "key": "a", "maxTokens": 9, "useAuth": True},
+            lambda: {**ours(), "key": "a", "maxTokens": 9, "useAuth": True},
+        ),
+        (
+            {"command": "x", "settings": {"pwd": 1234, "db": "pg://u:pw@h/db", "c": "Server=db;Password=SECRET1"}},
+            lambda: {**ours(), "settings": {"db": "pg://u:[redacted]@h/db", "c": "Server=db;Password=[redacted]"}},
+        ),
+        (
+            {
+                "command": "x",
+                "args": ["pg://postgres:postgres@h"],
+                "allow": ["postgres_query"],
+                "tools": {"get_key": {"ask": 1}},
+            },
+            lambda: {**ours(), "allow": ["postgres_query"], "tools": {"get_key": {"ask": 1}}},
+        ),
         ({"command": "x", "timeout": 0}, lambda: {**ours(), "timeout": 0}),
         ({"command": "x", "timeout": 1800, "autoApprove": []}, lambda: {**ours(), "timeout": 3600, "autoApprove": []}),
         (
@@ -207,6 +233,28 @@ def test_every_value_is_found_where_it_stands(value, as_json5):
         assert json5.loads(text[span.start : span.end]) == expected
 
 
+@pytest.mark.parametrize(
+    "config",
+    [
+        lambda b: {"mcpServers": {"a": REAL, "b": b | {"isActive": False}}},
+        lambda b: {"mcpServers": {"a": REAL, "b": b}, "disabledMcpServers": ["b"]},
+        lambda b: {"mcpServers": {"a": REAL, "b": b}, "excludeMCPServers": ["b"]},
+        lambda b: {"mcpServers": {"a": REAL}, "disabledMcpServers": {"b": b}},
+        lambda b: {"mcpServers": {"a": REAL}, "_mcpServers": {"b": b}},
+    ],
+)
+def test_other_ways_to_disable_a_server(swap, config):
+    swap(config(REAL))
+    assert "Simulated: a.\nDisabled, and without their real launch settings: b." in swap.printed
+
+
+def test_a_server_outside_the_container_is_pointed_out(cli):
+    hooks = [{"type": "command", "command": "lint", "args": []}]
+    path = write_json("mcp.json", {"mcpServers": {"a": REAL}, "stray": REAL, "hooks": hooks})
+    [warning] = cli("swap", path, "-o", "twin", *MODEL).err.splitlines()
+    assert "`stray` looks like a server" in warning
+
+
 def test_disabled_and_kept_servers(swap):
     kept = {"url": "wss://h.invalid", "transport": "websocket"}
     twin = swap({"mcpServers": {"a": REAL, "off": {**REAL, "disabled": True}, "live": kept}}, "--keep", "live")
@@ -289,10 +337,13 @@ def test_nothing_is_overwritten_unasked_and_the_source_never(cli):
         ('{"mcpServers": {"a": {"command": "x",\n"args": "y"}}}', "2: server 'a': `args` should be a list"),
         ('{"mcpServers": {"a": {"command": "x",\n"env": ["y"]}}}', "2: server 'a': `env` should map names"),
         ('{"servers": [\n{"command": "x"}]}', "2: this server has no `name`"),
-        ('{"servers": {"a": {"command": "x"}}, "mcp": {\n"a": {"command": "x"}}}', "2: server 'a': another server"),
+        ('{"servers": {"a": {"command": "x"}}, "mcp": {\n"a": {"command": "y"}}}', "2: server 'a': another server"),
         ('{"mcp": {\n"serverCommand": "x"}}', "2: this starts a real server"),
         ('{"mcpServers": {"a": {"command": "x", "disabled": true}}}', "1: every server is disabled"),
         ('{"mcpServers": {\n"c": {"command": "x"}}}', "2: server 'c': the world world.yaml has no such server"),
+        ('{"mcpServers": {"a": {"command": "x",\n"envs": {}}}}', "2: server 'a': `envs` is not understood"),
+        ('{"mcpServers": {"a": {"command": "x",\n"b": {"command": "y"}}}}', "2: server 'a': `b` is another server"),
+        ('{"mcpServers": {"a": {\n"command": "C:\\Users\\me"}}}', "2: not valid JSON: a backslash"),
         ("[mcp_servers.a]\ncommand = x", "2: not valid TOML"),
         (
             '[mcp_servers.b]\ncommand = "x"\nargs = []\n[mcp_servers.a]\ncommand = "x"\nargs = 1',
@@ -315,6 +366,8 @@ def test_a_broken_config_names_file_line_and_cause(cli, text, error):
         (["--base-url", "localhost:8000"], "is not a base URL"),
         (["--base-url", "http://me:hunter2@h.invalid/v1"], "can't hold a password"),
         (["--model", "local:./no/such/folder"], "neither a folder nor a model"),
+        ([*MODEL, "--store", "mcp.json"], "is not an aw-bridge store"),
+        ([*MODEL, "-o", "twin.toml"], "should end in .json"),
         ([*MODEL, "--task", "t"], "no task 't'"),
         ([*MODEL, "--model-timeout", "soon"], "number of seconds"),
     ],

@@ -29,7 +29,7 @@ _cloning = options.together(
         metavar="SECONDS",
         help="How long a real server may take to start and list its tools. [default: 120]",
     ),
-    click.option("--force", is_flag=True, help="Replace the output if it exists."),
+    click.option("--force", is_flag=True, help="Write to the output even if it exists."),
 )
 
 
@@ -40,6 +40,8 @@ _cloning = options.together(
 @options.as_json
 def clone(config: Path, output: Path, as_json: bool, **cloning: Any) -> None:
     """List the real servers of CONFIG into a world. No tool is called.
+
+    With --force, an existing world gets fresh lists and any new servers, and keeps its state, tasks and examples.
 
     Example: aw-bridge clone mcp.json -o world.yaml
     """
@@ -99,6 +101,8 @@ def swap(config: Path, output: Path, as_json: bool, **given: Any) -> None:
         return
     if swapped.cloned:
         say(f"Wrote {serving.world}. Describe the initial state there: it is what makes answers true to life.")
+    else:
+        say(f"Using the tools in {serving.world}. No real server was contacted.")
     say(f"Wrote {output}. Simulated: {', '.join(swapped.simulated)}.")
     if swapped.disabled:
         say(f"Disabled, and without their real launch settings: {', '.join(swapped.disabled)}.")

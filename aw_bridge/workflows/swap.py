@@ -1,6 +1,7 @@
 """`swap`: writing the simulated twin of an MCP config."""
 
 import os
+import shlex
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from aw_bridge.engine.documents.text import refuse_overwrite, write_text
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.store.store import CURRENT, check_episode_id
+from aw_bridge.engine.store.store import CURRENT, Store, check_episode_id
 from aw_bridge.engine.world import ModelSettings, World
 from aw_bridge.engine.world_file import load_world
 from aw_bridge.workflows.clone import clone
@@ -20,6 +21,7 @@ from aw_bridge.workflows.configs.secrets import Secrets
 from aw_bridge.workflows.configs.syntax import with_entries
 from aw_bridge.workflows.models import choose_model
 from aw_bridge.workflows.options import API_KEY, Options
+from aw_bridge.workflows.world_writer import LISTS_SUFFIX
 from aw_bridge_servers.embedded.home import PREFIX, LocalModel
 from aw_bridge_servers.mcp import urls
 
@@ -83,20 +85,23 @@ async def swap(
     _check_target(source, target, serving.world, force)
     if serving.episode is not None:
         check_episode_id(serving.episode)
-    serving.options.model_settings(ModelSettings())  # a bad flag should not wait for the real servers to be listed
+    if serving.options.store_path.exists():
+        Store(serving.options.store_path).close()
 
-    if cloned := not serving.world.exists():
+    # What would fail inside the client fails here instead, and before any real server is started.
+    cloned = not serving.world.exists()
+    own = ModelSettings() if cloned else load_world(serving.world, installed_plugins()).model
+    settings = serving.options.model_settings(own)
+    choose_model(settings, serving.options.api_key())
+    if cloned:
         await clone(config, serving.world, keep=keep, inputs=inputs, timeout=timeout, force=force)
-    world = load_world(serving.world, installed_plugins())
     enabled = [entry for entry in entries if not entry.disabled]
-    _check_world(world, serving, enabled)
-    settings = serving.options.model_settings(world.model)
-    choose_model(settings, serving.options.api_key())  # fails here, and not later inside the client
+    _check_world(load_world(serving.world, installed_plugins()), serving, enabled)
 
     needs_http = any(entry.launch().transport != "stdio" for entry in enabled)
     # A URL can't tell which process calls it, so stdio servers beside one must name the episode too.
     serving = replace(serving, episode=serving.episode or (CURRENT if needs_http else None))
-    secrets = Secrets([entry.launch() for entry in entries], config.document.data, inputs.values())
+    secrets = Secrets([entry.launch() for entry in entries], config.document.data, config.passwords(inputs))
     twins = {entry.location: rewritten(entry, _target(entry, serving, settings), secrets) for entry in entries}
     # Settings beside the servers may be secret, so the twin is no more readable than its source.
     write_text(target, with_entries(config.document, twins), mode=source.stat().st_mode & 0o666 | 0o600)
@@ -104,7 +109,7 @@ async def swap(
     address = ["--host", serving.host, "--port", str(serving.port)]
     return Swapped(
         cloned=cloned,
-        simulated=[entry.name for entry in enabled],
+        simulated=list(dict.fromkeys(entry.name for entry in enabled)),
         disabled=[entry.name for entry in entries if entry.disabled],
         episode=serving.episode,
         http_arguments=["serve", str(serving.world.absolute()), "--http", *address, *serving.flags()]
@@ -119,8 +124,12 @@ def _check_target(source: Path, target: Path, world: Path, force: bool) -> None:
             f"{target} is the config itself, and replacing it would lose its real commands and keys. "
             "For an agent that reads a fixed path, rename the config first and swap it to its old name."
         )
-    if target.resolve() == world.resolve():
-        raise InputError(f"{target} is the world. Choose another name for the swapped config.")
+    if target.resolve() == world.resolve() or (target.exists() and target.name.endswith(LISTS_SUFFIX)):
+        raise InputError(f"{target} is the world, or part of one. Choose another name for the swapped config.")
+    if str(target) == "-":
+        raise InputError("-o needs the name of a file.")
+    if {source.suffix.lower(), target.suffix.lower()} == {".toml", ".json"}:
+        raise InputError(f"The twin has the syntax of {source}, so its name should end in {source.suffix}.")
     refuse_overwrite(target, force)
 
 
@@ -129,7 +138,8 @@ def _check_world(world: World, serving: Serving, entries: list[Entry]) -> None:
         if entry.name not in world.servers:
             raise entry.error(
                 f"the world {serving.world} has no such server. {suggest(entry.name, world.servers)} "
-                "Name a new file with --world to clone this config, or leave the server real with --keep."
+                f"To add it: {shlex.join(['aw-bridge', 'clone', str(entry.document.path), '-o', str(serving.world)])} "
+                "--force. Or name another world with --world, or leave the server real with --keep."
             )
     if serving.task is not None:
         world.task(serving.task)

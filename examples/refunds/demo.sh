@@ -3,17 +3,17 @@
 # It needs `aw-bridge` and that environment's `python` on the PATH, and writes only to the folder that it is given.
 set -eu
 example=$(cd "$(dirname "$0")" && pwd)
-mkdir -p "$1" && cd "$1"
+mkdir -p "$1" && cd "$1" && rm -f world.yaml world.shop.tools.json mcp.sim.json
 cp "$example/agent.py" "$example/shop_server.py" "$example/mcp.json" "$example/scenario.yaml" .
 export AW_BRIDGE_STORE=episodes.db FASTMCP_CHECK_FOR_UPDATES=off LANGSMITH_TRACING=false
 
 show() { printf '\n$ %s\n' "$*" >&2 && "$@"; }
 
 show aw-bridge model check
-show aw-bridge clone mcp.json -o world.yaml --force
+show aw-bridge clone mcp.json -o world.yaml
 printf '\n$ cat scenario.yaml >> world.yaml\n' >&2 && cat scenario.yaml >>world.yaml
 episode=demo-$(date +%Y%m%d-%H%M%S)
-show aw-bridge swap mcp.json -o mcp.sim.json --task refund --episode "$episode" --force
+show aw-bridge swap mcp.json -o mcp.sim.json --task refund --episode "$episode"
 answer=$(show python agent.py mcp.sim.json B7)
 printf '%s\n' "$answer"
 # Exit code 1 is an episode that did not pass, which is a result too.

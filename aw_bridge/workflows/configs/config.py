@@ -1,17 +1,24 @@
 """Finding the servers in a config file."""
 
-from collections.abc import Collection, Iterator
+import logging
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aw_bridge.engine.documents.base import Document, Location
+from aw_bridge.engine.documents.base import Document, Location, dotted
 from aw_bridge.engine.errors import InputError, suggest
+from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.configs.dialects import detect_dialect
-from aw_bridge.workflows.configs.entries import Entry, is_launchable
+from aw_bridge.workflows.configs.entries import Entry, is_launchable, is_surely_a_server
+from aw_bridge.workflows.configs.secrets import is_secret_name
 from aw_bridge.workflows.configs.syntax import read_config_file
 
-_CONTAINERS = ("mcpservers", "mcp_servers", "mcp-servers", "mcp.servers", "context_servers")
+logger = logging.getLogger(__name__)
+_CONTAINER = re.compile(r"(?:mcp[_.-]?servers|context_servers)$", re.IGNORECASE)
+_PARKED = re.compile(r"^_|disabled", re.IGNORECASE)
+_NOTE = ("$", "_", "#", "//")
 
 
 @dataclass(frozen=True)
@@ -26,11 +33,29 @@ class Config:
             if name not in names:
                 raise InputError(f"--keep: {self.document.path} has no server {name!r}. {suggest(name, names)}")
         entries = [entry for entry in self.entries if entry.name not in kept and not entry.only_disables]
+        first: dict[str, Entry] = {}
         for entry in entries:
-            entry.launch()
-        if all(entry.disabled for entry in entries):
+            launch = entry.launch()
+            if not entry.disabled and first.setdefault(entry.name, entry).launch() != launch:
+                raise entry.error("another server in this file has the same name. Rename one of them.")
+        if not first:
             raise self.document.error((), "every server is disabled or kept, so there is nothing to simulate.")
         return entries
+
+    def inputs(self, given: Mapping[str, str]) -> dict[str, str]:
+        """The values of VS Code's `${input:ID}`."""
+        defaults = {name: str(item["default"]) for name, item in self._declared_inputs().items() if "default" in item}
+        return defaults | dict(given)
+
+    def passwords(self, given: Mapping[str, str]) -> list[str]:
+        declared = self._declared_inputs()
+        inputs = self.inputs(given).items()
+        return [value for name, value in inputs if declared.get(name, {}).get("password") or is_secret_name(name)]
+
+    def _declared_inputs(self) -> dict[str, JSON]:
+        data = self.document.data
+        declared = data.get("inputs") or _mapping(data.get("mcp")).get("inputs")
+        return {str(item.get("id")): item for _, item in _members(declared) if isinstance(item, dict)}
 
 
 def read_config(path: Path) -> Config:
@@ -38,61 +63,77 @@ def read_config(path: Path) -> Config:
     data = document.data
     if not isinstance(data, dict):
         raise document.error((), "an MCP config is an object that holds servers, for example under `mcpServers`.")
-    if isinstance(data.get("mcp"), dict) and data["mcp"].get("serverCommand"):
+    if _mapping(data.get("mcp")).get("serverCommand"):
         raise document.error(("mcp", "serverCommand"), "this starts a real server. Move it under `mcpServers`.")
     containers = list(_containers(data, ()))
-    if not containers and any(is_launchable(value) for value in data.values()):
-        containers = [((), {name: value for name, value in data.items() if not name.startswith("$")})]
-    entries: dict[str, Entry] = {}
-    for location, container in containers:
-        for entry in _entries(document, location, container):
-            if entries.setdefault(entry.name, entry) is not entry:
-                raise entry.error("another server in this file has the same name.")
+    if not containers and any(map(is_launchable, data.values())):
+        containers = [((), data, data)]
+    entries = [entry for container in containers for entry in _entries(document, *container)]
     if not entries:
         raise document.error((), "no MCP servers found under `mcpServers`, `servers`, `mcp_servers` or `mcp`.")
-    return Config(document, list(entries.values()))
+    for location in _strays(data, (), {entry.location for entry in entries}):
+        message = f"`{dotted(location)}` looks like a server, but is not in a list of servers. It stays REAL."
+        logger.warning("%s", document.error(location, message))
+    return Config(document, entries)
 
 
-def _containers(data: Any, location: Location) -> Iterator[tuple[Location, Any]]:
-    """At any depth, since a container that was missed would leave its servers real without a word."""
-    for key, value in data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ():
+def _mapping(value: Any) -> JSON:
+    return value if isinstance(value, dict) else {}
+
+
+def _members(value: Any) -> list[tuple[Any, Any]]:
+    return list(value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ())
+
+
+def _containers(data: Any, location: Location) -> Iterator[tuple[Location, Any, JSON]]:
+    """Each with the object that it is part of. At any depth, since a missed one would leave its servers real."""
+    for key, value in _members(data):
         if _is_container(str(key), value, location):
-            yield (*location, key), value
+            yield (*location, key), value, _mapping(data)
         else:
             yield from _containers(value, (*location, key))
 
 
-def _is_container(key: str, value: Any, parent: Location) -> bool:
-    if key.lower().endswith(_CONTAINERS) and not key.startswith(("enabled", "disabled", "allow", "denied", "exclude")):
-        return value is not None
-    if key == "servers" and parent[-1:] in ((), ("mcp",)):
-        return isinstance(value, dict | list) and not is_launchable(value)
-    # Gemini's `mcp` holds settings, and VS Code's holds `servers`.
-    return key == "mcp" and isinstance(value, dict) and any(is_launchable(item) for item in value.values())
+def _is_container(key: str, value: Any, location: Location) -> bool:
+    items = [item for _, item in _members(value)]
+    if _CONTAINER.search(key):
+        # Not a list of names or a switch, such as `disabledMcpServers` or `useMcpServers`.
+        return any(isinstance(item, dict) for item in items) or (isinstance(value, dict) and key == "mcpServers")
+    if key not in ("servers", "mcp") or is_launchable(value):
+        return False
+    # Gemini's `mcp` holds settings, and deep in a file `servers` could be any kind of server.
+    return any(map(is_launchable if location in ((), ("mcp",)) else is_surely_a_server, items))
 
 
-def _entries(document: Document, location: Location, container: Any) -> Iterator[Entry]:
-    members: list[tuple[str | int, Any]]
-    if isinstance(container, dict):
-        members = list(container.items())
-    elif isinstance(container, list):
-        members = list(enumerate(container))
-    else:
-        raise document.error(location, f"`{location[-1]}` should be an object or a list of servers.")
+def _strays(data: Any, location: Location, entries: Collection[Location]) -> Iterator[Location]:
+    for key, value in _members(data):
+        if (*location, key) not in entries:
+            yield from [(*location, key)] if is_surely_a_server(value) else _strays(value, (*location, key), entries)
+
+
+def _entries(document: Document, location: Location, container: Any, beside: JSON) -> Iterator[Entry]:
+    members = [
+        (key, data) for key, data in _members(container) if isinstance(data, dict) or not str(key).startswith(_NOTE)
+    ]
     dialect = detect_dialect(document, location, [data for _, data in members if isinstance(data, dict)])
+    parked = bool(location) and _PARKED.search(str(location[-1])) is not None
     for key, data in members:
-        name = key if isinstance(key, str) else isinstance(data, dict) and (data.get("name") or data.get("id"))
+        name = key if isinstance(key, str) else _mapping(data).get("name") or _mapping(data).get("id")
         if not name or not isinstance(name, str):
             raise document.error((*location, key), "this server has no `name`.")
-        yield Entry(name, (*location, key), data, _is_disabled(document, name, data), dialect, document)
+        yield Entry(
+            name, (*location, key), data, parked or _is_disabled(name, _mapping(data), beside), dialect, document
+        )
 
 
-def _is_disabled(document: Document, name: str, data: Any) -> bool:
-    flags = data if isinstance(data, dict) else {}
-    if str(flags.get("disabled")).lower() in ("true", "1") or str(flags.get("enabled")).lower() in ("false", "0"):
+def _is_disabled(name: str, entry: JSON, beside: JSON) -> bool:
+    if str(entry.get("disabled")).lower() in ("true", "1"):
         return True
-    settings = document.data.get("mcp")
-    allowed, excluded = (settings.get("allowed"), settings.get("excluded")) if isinstance(settings, dict) else ([], [])
-    if isinstance(excluded, list) and name in excluded:
+    if any(str(entry.get(key)).lower() in ("false", "0") for key in ("enabled", "isActive")):
         return True
-    return isinstance(allowed, list) and bool(allowed) and name not in allowed
+    settings = _mapping(beside.get("mcp"))
+    allowed = settings.get("allowed") or beside.get("allowMCPServers")
+    excluded = [settings.get("excluded"), beside.get("excludeMCPServers"), beside.get("disabledMcpServers")]
+    if any(isinstance(names, list) and name in names for names in excluded):
+        return True
+    return isinstance(allowed, list) and name not in allowed

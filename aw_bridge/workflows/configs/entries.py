@@ -13,6 +13,14 @@ Transport: TypeAlias = Literal["stdio", "sse", "http"]
 URL_KEYS = ("httpUrl", "url", "serverUrl", "baseUrl", "uri")
 ENV_KEYS = ("env", "environment")
 HEADER_KEYS = ("headers", "http_headers")
+_MISTAKEN = {
+    **dict.fromkeys(("env", "envs", "environment", "environmentvariables"), "env"),
+    **dict.fromkeys(("args", "arg", "agrs", "arguments", "argv"), "args"),
+    **dict.fromkeys(("cwd", "workingdirectory", "workingdir", "workdir"), "cwd"),
+    **dict.fromkeys(("headers", "header"), "headers"),
+    **dict.fromkeys(("command", "cmd"), "command"),
+    "envfile": "envFile",
+}
 _TRANSPORTS: dict[str, Transport | None] = {
     "stdio": "stdio",
     "local": "stdio",
@@ -25,6 +33,18 @@ _TRANSPORTS: dict[str, Transport | None] = {
 
 def is_launchable(value: Any) -> bool:
     return isinstance(value, dict) and any(key in value for key in ("command", "transport", *URL_KEYS))
+
+
+def is_surely_a_server(value: Any) -> bool:
+    """For places where other things have a `command` or a `url` too, such as hooks and key bindings."""
+    if not is_launchable(value):
+        return False
+    named = _word(value.get("type") or value.get("transport")) in _TRANSPORTS.keys() - {"http"}
+    return named or ("command" in value and not {"key", "type"} & value.keys() and bool({"args", "env"} & value.keys()))
+
+
+def _word(name: object) -> str:
+    return str(name).strip().lower().replace("-", "").replace("_", "")
 
 
 @dataclass(frozen=True)
@@ -58,7 +78,7 @@ class Entry:
     def fields(self) -> JSON:
         """The entry's keys together with those of a `transport` or `command` object inside it."""
         if not isinstance(self.data, dict):
-            raise self.error("an entry is an object with a `command` or a `url`.")
+            raise self.error("an entry is an object with a `command` or a `url`. If this is no server, --keep it.")
         fields = dict(self.data)
         if isinstance(fields.get("transport"), dict):
             fields |= fields.pop("transport")
@@ -76,6 +96,7 @@ class Entry:
         url_key = next((key for key in URL_KEYS if key in fields), None)
         url = self._text(fields, url_key) or ""
         transport = self._transport(fields, url_key)
+        self._refuse_other_launch_settings(fields)
         is_guess = transport is None
         if transport is None:
             bare_is_sse = self.dialect.bare_url_is_sse or url.partition("?")[0].rstrip("/").endswith("/sse")
@@ -91,6 +112,17 @@ class Entry:
             env_file=self._text(fields, "envFile"),
         )
 
+    def _refuse_other_launch_settings(self, fields: JSON) -> None:
+        """What we did not read as a launch setting would be ignored when cloning, and copied into the twin."""
+        for key, value in fields.items():
+            meant = _MISTAKEN.get(_word(key))
+            if meant and key not in (meant, "environment"):
+                raise self.error(
+                    f"`{key}` is not understood. Write `{meant}`, or leave the server real with --keep.", key
+                )
+            if key not in ENV_KEYS and isinstance(value, dict) and "command" in value:
+                raise self.error(f"`{key}` is another server inside this one. Is a brace in the wrong place?", key)
+
     def _transport(self, fields: JSON, url_key: str | None) -> Transport | None:
         has_command = "command" in fields
         if not has_command and not url_key:
@@ -100,10 +132,11 @@ class Entry:
             if has_command and url_key:
                 raise self.error("the entry has both a `command` and a URL. Remove one, or add a `type`.")
             return "stdio" if has_command else "http" if url_key == "httpUrl" else None
-        word = str(fields[key]).strip().lower().replace("-", "").replace("_", "")
+        word = _word(fields[key])
         if word not in _TRANSPORTS:
             raise self.error(
-                f"the transport {fields[key]!r} is not stdio, SSE or streamable HTTP. Leave it real with --keep.", key
+                f"the transport {fields[key]!r} is not stdio, SSE or streamable HTTP. Remove the entry, or --keep it.",
+                key,
             )
         transport = _TRANSPORTS[word]
         if not (has_command if transport == "stdio" else url_key):
@@ -126,7 +159,8 @@ class Entry:
         headers |= {name: f"${{{variable}:-}}" for name, variable in self._texts(fields, "env_http_headers").items()}
         if variable := self._text(fields, "bearer_token_env_var"):
             headers["Authorization"] = f"Bearer ${{{variable}}}"
-        if token := self._text(fields, "bearer_token"):
+        token = self._text(fields, "bearer_token") or fields.get("auth")
+        if isinstance(token, str) and token != "oauth":
             headers["Authorization"] = f"Bearer {token}"
         return headers
 

@@ -1,5 +1,6 @@
 """An entry's simulated twin: launched differently, and otherwise the same."""
 
+import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,9 +11,23 @@ from aw_bridge.workflows.configs.dialects import HOUR
 from aw_bridge.workflows.configs.entries import ENV_KEYS, HEADER_KEYS, URL_KEYS, Entry
 from aw_bridge.workflows.configs.secrets import Secrets, is_secret_name
 
+logger = logging.getLogger(__name__)
+_TIMEOUT = re.compile(r"timeout_?(?P<unit>ms|millis|milliseconds|s|sec|secs|seconds)?$", re.IGNORECASE)
+_DURATION = re.compile(r"(?P<number>\d+(?:\.\d+)?)(?P<unit>ms|s)?")
 _REAL_LAUNCH = {
-    *("command", "args", "cwd", "env_vars", "envFile", "env_http_headers", "headersHelper", "requestInit", "dev"),
-    *("targetAudience", "targetServiceAccount", "scopes", *URL_KEYS, *ENV_KEYS, *HEADER_KEYS),
+    *(
+        "command",
+        "args",
+        "cwd",
+        "env_vars",
+        "bearer_token_env_var",
+        "envFile",
+        "env_http_headers",
+        "headersHelper",
+        "requestInit",
+        "dev",
+    ),
+    *("authProviderType", "targetAudience", "targetServiceAccount", "scopes", *URL_KEYS, *ENV_KEYS, *HEADER_KEYS),
 }
 
 
@@ -39,7 +54,7 @@ def _rewritten(entry: Entry, data: JSON, target: Command | str, secrets: Secrets
             twin |= _launch(entry, value, target)
         elif key in URL_KEYS and value and isinstance(target, str):
             twin[key] = target
-        elif key in _REAL_LAUNCH or (is_secret_name(key) and not isinstance(value, int | float)):
+        elif key in _REAL_LAUNCH or _is_login(entry, key, value):
             continue
         elif key in ("name", "id"):
             twin[key] = value
@@ -64,17 +79,34 @@ def _launch(entry: Entry, old: Any, command: Command) -> JSON:
     return ({"command": command.words} if isinstance(old, list) else {"command": program, "args": arguments}) | extra
 
 
+def _is_login(entry: Entry, key: str, value: Any) -> bool:
+    if not is_secret_name(key) or isinstance(value, bool) or value == entry.name:
+        return False
+    logger.info("Server %r: `%s` looks like a secret, and is left out of the twin.", entry.name, key)
+    return True
+
+
 def _setting(entry: Entry, key: str, value: Any, secrets: Secrets) -> Any:
     if isinstance(value, dict):
-        kept = {name: item for name, item in value.items() if name not in (*ENV_KEYS, *HEADER_KEYS)}
-        return {name: _setting(entry, name, item, secrets) for name, item in kept.items()}
-    if "timeout" in key.lower() and isinstance(value, int | float) and not isinstance(value, bool) and value > 0:
-        return max(value, entry.dialect.timeouts.get(key) or _lifted(entry, key, value))
-    return secrets.mask(value)
+        return {
+            name: _setting(entry, name, item, secrets)
+            for name, item in value.items()
+            # A table of tools has keys like get_api_key, which name no secret.
+            if name not in (*ENV_KEYS, *HEADER_KEYS) and (key == "tools" or not _is_login(entry, name, item))
+        }
+    if isinstance(value, list):
+        return [_setting(entry, "", item, secrets) for item in value]
+    named, given = _TIMEOUT.search(key), _DURATION.fullmatch(str(value))
+    if not (named and given and float(given["number"])):
+        return secrets.mask(value)
+    number = float(given["number"])
+    hour = entry.dialect.timeouts.get(key) or _hour(entry, key, named["unit"] or given["unit"], number)
+    return value if number >= hour else f"{hour}{given['unit'] or ''}" if isinstance(value, str) else hour
 
 
-def _lifted(entry: Entry, key: str, value: float) -> int:
-    """An hour, in the unit that the key's name says, or else that its value suggests."""
-    in_seconds = re.search(r"sec(ond)?s?$|_s$", key, re.IGNORECASE) and "milli" not in key.lower()
-    in_milliseconds = re.search(r"_ms$|Ms$|[Mm]illi", key) or (value >= 1000 and "autoApprove" not in entry.data)
-    return HOUR if in_seconds or not in_milliseconds else HOUR * 1000
+def _hour(entry: Entry, key: str, unit: str | None, value: float) -> int:
+    """An hour in the stated unit. With none, a Python-style name or a small value means seconds."""
+    in_milliseconds = (
+        unit.lower().startswith("m") if unit else value >= 1000 and "_" not in key and "autoApprove" not in entry.data
+    )
+    return HOUR * 1000 if in_milliseconds else HOUR

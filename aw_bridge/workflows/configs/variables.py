@@ -7,11 +7,13 @@ import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from dotenv import dotenv_values
 
 from aw_bridge.engine.documents.text import read_text
+from aw_bridge.engine.errors import InputError
 from aw_bridge.workflows.configs.entries import Entry, Launch
 
 _REFERENCE = re.compile(r"\$\{(?P<braced>[^{}]+)\}|\{(?P<tagged>(?:env|file):[^{}]+)\}|\$(?P<bare>[A-Za-z_]\w*)")
@@ -24,17 +26,21 @@ def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
     launch = entry.launch()
     if launch.transport != "stdio":
         headers = {name: expand(value) for name, value in launch.headers.items()}
-        return replace(launch, url=expand(launch.url), headers={name: v for name, v in headers.items() if v}, env={})
-    command = [os.path.expanduser(expand(word)) for word in launch.command]  # noqa: PTH111 (a word is not always a path)
+        if not (url := expand(launch.url).strip()).lower().startswith(("http://", "https://")):
+            raise entry.error("its URL should start with http:// or https://.")
+        return replace(launch, url=url, headers={name: v for name, v in headers.items() if v}, env={})
+    # A script for `sh -c` has variables of its own.
+    words = [expand(word, strict=before != "-c") for before, word in pairwise(["", *launch.command])]
+    command = [os.path.expanduser(word) for word in words]  # noqa: PTH111 (a word is not always a path)
     cwd = Path(expand(launch.cwd or ".")).expanduser()
-    if len(command) == 1 and " " in command[0] and not _is_program(command[0], expand.workspace / cwd, cwd):
-        command = _split(entry, command[0])
+    if " " in command[0] and not _is_program(command[0], expand.workspace / cwd, cwd):
+        command[:1] = _split(entry, command[0])
     base = _base(expand.workspace, cwd, command)
     if not (base / cwd).is_dir():
         raise entry.error(f"its `cwd`, {base / cwd}, is not a folder.", "cwd")
     env = {name: expand(value) for name, value in launch.env.items()}
     if launch.env_file:
-        listed = dotenv_values(stream=io.StringIO(read_text(base / Path(expand(launch.env_file)).expanduser())))
+        listed = dotenv_values(stream=io.StringIO(expand.read(base / Path(expand(launch.env_file)).expanduser())))
         env = {name: value for name, value in listed.items() if value is not None} | env
     return replace(launch, command=command, env=env, cwd=str(base / cwd))
 
@@ -65,12 +71,7 @@ class _Expander:
         self._entry = entry
         self._folder = entry.document.path.absolute().parent
         self.workspace = self._folder.parent if self._folder.name in _SETTINGS_FOLDERS else self._folder
-        declared = entry.document.data.get("inputs")
-        self._inputs = {
-            item.get("id"): str(item["default"])
-            for item in (declared if isinstance(declared, list) else ())
-            if isinstance(item, dict) and "default" in item
-        } | dict(inputs)
+        self._inputs = inputs
         self._built_in = {
             "workspaceFolder": str(self.workspace),
             "workspaceRoot": str(self.workspace),
@@ -80,10 +81,16 @@ class _Expander:
             "/": os.sep,
         }
 
-    def __call__(self, text: str) -> str:
-        return _REFERENCE.sub(self._value, text)
+    def __call__(self, text: str, *, strict: bool = True) -> str:
+        return _REFERENCE.sub(lambda match: self._value(match, strict), text)
 
-    def _value(self, match: re.Match[str]) -> str:
+    def read(self, path: Path) -> str:
+        try:
+            return read_text(path)
+        except InputError as error:
+            raise self._entry.error(str(error)) from None
+
+    def _value(self, match: re.Match[str], strict: bool) -> str:
         if match["bare"]:
             return os.environ.get(match["bare"], match[0])  # it may just be a password with a dollar sign
         reference = match["braced"] or match["tagged"]
@@ -91,7 +98,7 @@ class _Expander:
         if reference in self._built_in:
             return self._built_in[reference]
         if kind == "file":
-            return read_text(self._folder / Path(rest).expanduser()).strip()
+            return self.read(self._folder / Path(rest).expanduser()).strip()
         if kind == "input":
             if rest not in self._inputs:
                 raise self._entry.error(f"it needs the input {rest!r}. Pass --input {rest}=VALUE.")
@@ -99,6 +106,6 @@ class _Expander:
         name, has_default, default = (rest if kind == "env" else reference).partition(":-")
         if has_default:
             return os.environ.get(name) or default
-        if name not in os.environ:
+        if strict and name not in os.environ:
             raise self._entry.error(f"the variable {name} is not set. Set it (any value that lets the server start).")
-        return os.environ[name]
+        return os.environ.get(name, match[0])

@@ -1,0 +1,95 @@
+"""Writing cloned servers into a world file, with a file of lists beside it for each."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from aw_bridge.engine.documents.json_document import JsonDocument
+from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_text
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import WORLD_VERSION, Listed, Server
+from aw_bridge.engine.world_file import JSON_SUFFIXES, LISTS
+
+LISTS_SUFFIX = ".tools.json"
+_ABOUT = ("info", "instructions", "unchecked")
+_ADVICE = """
+# The more the world model is told about the start, the less it has to invent. For example:
+#
+# state:
+#   notes: Today is 2026-03-02. Only delivered orders can be refunded.
+#   files: {/app/main.py: "print('hi')\\n"}
+#   records: {orders: [{id: B7, status: delivered, total: 99.0}]}
+# instructions: List endpoints return at most 20 items.
+"""
+
+
+def write_world(path: Path, servers: Mapping[str, Server], force: bool) -> None:
+    """In a world that exists, only what cloning finds is replaced: state, tasks, examples and other servers stay."""
+    is_json = path.suffix.lower() in JSON_SUFFIXES
+    existing = _existing(path, is_json)
+    world = existing or {"version": WORLD_VERSION, "servers": {}}
+    texts: dict[Path, str] = {}
+    for name, file in _list_files(path, [*world["servers"], *servers]).items():
+        if (server := servers.get(name)) is None:
+            continue
+        lists: dict[str, list[Listed]] = {key: getattr(server, key) for key in LISTS}
+        lists = {key: items for key, items in lists.items() if items or key == "tools"}
+        texts[file] = _json({LISTS[key]: [item.as_listed() for item in items] for key, items in lists.items()})
+        if not (file.is_file() and file.read_bytes() == texts[file].encode()):
+            refuse_overwrite(file, force)
+        found = dict.fromkeys(lists, file.name) | server.model_dump(include=set(_ABOUT), exclude_defaults=True)
+        entry = world["servers"].setdefault(name, {"domain": server.domain})
+        for key in {*LISTS, *_ABOUT} - found.keys():
+            entry.pop(key, None)
+        entry.update(found)
+    texts[path] = _json(world) if is_json else _dump(world) + ("" if existing else _ADVICE)
+    for file, text in texts.items():
+        write_text(file, text)
+
+
+def _existing(path: Path, is_json: bool) -> Any:
+    """The world at `path`, or None if the file is missing or is something else."""
+    if not path.exists() or not (text := read_text(path)).strip():
+        return None
+    try:
+        world = JsonDocument(path, text).data if is_json else _yaml().load(text.replace("\r\n", "\n"))
+    except (YAMLError, ValueError):
+        raise InputError(f"{path} is not valid YAML, so it can't be updated. Fix it or delete it.") from None
+    servers = world.get("servers") if isinstance(world, dict) else None
+    is_world = isinstance(servers, dict) and all(isinstance(server, dict) for server in servers.values())
+    return world if is_world else None
+
+
+def _list_files(world: Path, names: Iterable[str]) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for name in dict.fromkeys(names):
+        slug = re.sub(r"[^\w-]+", "_", str(name).lower())[:50]
+        while (file := world.with_name(f"{world.stem}.{slug}{LISTS_SUFFIX}")) in files.values():
+            slug += "_"
+        files[name] = file
+    return files
+
+
+def _json(value: JSON) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.indent(sequence=4, offset=2)
+    yaml.width = 2**30  # a folded line is harder to edit and to compare
+    return yaml
+
+
+def _dump(value: JSON) -> str:
+    text = io.StringIO()
+    _yaml().dump(value, text)
+    return text.getvalue()
