@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -72,11 +71,14 @@ def test_vllm_gets_the_flags_that_qwen_agentworld_needs(cli):
 
 
 def test_vllm_is_started_with_the_key_out_of_sight(monkeypatch):
-    Path("vllm").write_text(f"#!{sys.executable}\nimport os, sys\nprint(sys.argv[1:], os.environ['VLLM_API_KEY'])")
+    Path("vllm").write_text('#!/bin/sh\necho "$@" "$VLLM_API_KEY"')
     Path("vllm").chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("AW_BRIDGE_API_KEY", "KEY-1")
     done = run(*AW_BRIDGE, "model", "serve", "--model", "org/other", "--port", 8123)
-    arguments = ["serve", "org/other", "--host", "127.0.0.1", "--port", "8123", "--enable-prompt-tokens-details"]
-    assert done.stdout == f"{arguments} KEY-1\n"
+    assert done.stdout == "serve org/other --host 127.0.0.1 --port 8123 --enable-prompt-tokens-details KEY-1\n"
     assert "KEY-1" not in done.stderr
+
+    Path("vllm").write_text("#!/no/such/python")
+    broken = run(*AW_BRIDGE, "model", "serve", "--model", "org/other", check=False)
+    assert (broken.returncode, broken.stderr.endswith("vllm: No such file or directory.\n")) == (2, True)

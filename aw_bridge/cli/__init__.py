@@ -59,5 +59,8 @@ def _report(error: BaseException) -> int:
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 0
+        case OSError(filename=str()):
+            warn(f"error: {cause.filename}: {cause.strerror}.")
+            return BridgeError.exit_code
     warn(f"{''.join(traceback.format_exception(error))}This is a bug in aw-bridge.")
     return _BUG
