@@ -30,7 +30,7 @@ def swap(cli):
         Path(name).parent.mkdir(exist_ok=True)
         text = config if isinstance(config, str | bytes) else json.dumps(config, indent=1)
         Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        swapped.printed = cli("swap", name, "-o", "twin", "--force", *MODEL, *flags).out
+        swapped.printed = "".join(cli("swap", name, "-o", "twin", "--force", *MODEL, *flags)[1:])
         swapped.text = Path("twin").read_bytes().decode()
         assert "SECRET" not in swapped.text + swapped.printed
         return tomllib.loads(swapped.text) if name.endswith(".toml") else json5.loads(swapped.text)
@@ -279,6 +279,7 @@ def test_the_model_key_is_referred_to_and_never_written(swap, monkeypatch, name,
     monkeypatch.setenv("AW_BRIDGE_API_KEY", "SECRET-model")
     [servers] = swap(config, name=name).values()
     assert passed_on.items() <= servers["a"].items()
+    assert "swap again with --api-key-file" in swap.printed
 
 
 def test_settings_in_force_are_written_with_absolute_paths(swap, monkeypatch):

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import httpx2
 import jsonschema
@@ -23,7 +24,8 @@ def key():
 @pytest.fixture
 def served(key, monkeypatch):
     if key:
-        monkeypatch.setenv("AW_BRIDGE_API_KEY", key)
+        Path("key").write_text(key)  # the SDK's client would not pass a variable on
+        monkeypatch.setenv("AW_BRIDGE_API_KEY_FILE", "key")
     url = os.environ["VLLM_URL"].rstrip("/").removesuffix("/v1") + "/v1"
     card = httpx2.get(f"{url}/models", headers={"authorization": f"Bearer {key}"}).json()["data"][0]
     return card | {"url": url}

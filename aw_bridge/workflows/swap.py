@@ -1,5 +1,6 @@
 """`swap`: writing the simulated twin of an MCP config."""
 
+import logging
 import os
 import shlex
 import sys
@@ -25,6 +26,7 @@ from aw_bridge.workflows.world_writer import LISTS_SUFFIX
 from aw_bridge_servers.embedded.home import PREFIX, LocalModel
 from aw_bridge_servers.mcp import urls
 
+logger = logging.getLogger(__name__)
 _EMBEDDED_ENVIRONMENT = (
     *("AW_BRIDGE_HOME", "AW_BRIDGE_IDLE_SECONDS", "OMP_NUM_THREADS", "HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT"),
     *("HF_HUB_OFFLINE", "HF_HUB_DISABLE_XET", "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_ETAG_TIMEOUT", "XDG_CACHE_HOME"),
@@ -102,7 +104,14 @@ async def swap(
     # A URL can't tell which process calls it, so stdio servers beside one must name the episode too.
     serving = replace(serving, episode=serving.episode or (CURRENT if needs_http else None))
     secrets = Secrets([entry.launch() for entry in entries], config.document.data, config.passwords(inputs))
-    twins = {entry.location: rewritten(entry, _target(entry, serving, settings), secrets) for entry in entries}
+    targets = [_target(entry, serving, settings) for entry in entries]
+    twins = {entry.location: rewritten(entry, to, secrets) for entry, to in zip(entries, targets, strict=True)}
+    if any(isinstance(to, Command) and to.passed_on for to in targets):
+        logger.warning(
+            "The twin refers to %s, and does not hold it. If your client expands no variables in its config, "
+            "as the MCP SDKs don't, swap again with --api-key-file.",
+            API_KEY,
+        )
     # Settings beside the servers may be secret, so the twin is no more readable than its source.
     write_text(target, with_entries(config.document, twins), mode=source.stat().st_mode & 0o666 | 0o600)
 

@@ -33,7 +33,9 @@ class Database:
             # SQLite would take it for an empty database, and write over it.
             raise StoreError(f"The store {path} {_CAUSES[sqlite3.SQLITE_NOTADB]}")
         with self._explained():
-            self._connection = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
         self._connection.row_factory = sqlite3.Row
         try:
             self._prepare()
