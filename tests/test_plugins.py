@@ -1,4 +1,4 @@
-"""A third party's domain, fault and check, installed the way that the built-ins are."""
+"""A third party's domain, fault, check and exporter, installed the way that the built-ins are."""
 
 import sys
 from pathlib import Path
@@ -13,7 +13,7 @@ from tests.support.worlds import shop, text_of
 pytestmark = pytest.mark.anyio
 
 PLUGIN = """
-from aw_bridge.plugin import Answer, Check, Domain, Fault, hookimpl, text_result
+from aw_bridge.plugin import Answer, Check, Domain, Exporter, Fault, hookimpl, text_result
 
 class Disk(Domain):
     name = "disk"
@@ -43,6 +43,16 @@ class Brief(Check):
 
     async def failure(self, evidence):
         return "too many steps" if len(evidence.steps) > self.most else None
+
+class Lines(Exporter):
+    name = "lines"
+
+    def write(self, episodes, path):
+        path.write_text("".join(f"{summary.id} {step.text};" for summary, steps in episodes for step in steps))
+
+@hookimpl
+def register_exporters(register):
+    register(Lines())
 
 @hookimpl
 def register_domains(register):
@@ -121,3 +131,11 @@ async def test_fault_and_check_kinds_and_a_broken_neighbour(caplog):
         assert (await episode.call("mail", "send")).text == "QUIET"
         assert [verdict.detail for verdict in (await episode.finish()).checks] == ["too many steps"]
     assert "The plugin 'broken' (missing) failed to load" in caplog.text
+
+
+async def test_an_exporter_is_registered_by_name():
+    async with aw_bridge.open_world(world(), model=ScriptedModel("sent")) as simulator:
+        episode = await simulator.start(episode_id="one")
+        await episode.call("mail", "send")
+        installed_plugins().exporters["lines"].write(iter([(episode.summary(), episode.steps())]), Path("out"))
+    assert Path("out").read_text() == "one sent;"

@@ -11,6 +11,7 @@ import pluggy
 from aw_bridge.engine.checks import Check
 from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.exporters import Exporter
 from aw_bridge.engine.faults import Fault
 from aw_bridge.engine.world import Kinded
 
@@ -34,6 +35,10 @@ class _Hooks:
     def register_checks(self, register: Callable[[type[Check]], None]) -> None:
         """Call `register` with the class of each check kind."""
 
+    @_hookspec
+    def register_exporters(self, register: Callable[[Exporter], None]) -> None:
+        """Call `register` with an instance of each exporter."""
+
 
 class Plugins:
     """Everything that plugins registered, by name."""
@@ -42,6 +47,7 @@ class Plugins:
         self.domains: dict[str, Domain] = {}
         self.faults: dict[str, type[Fault]] = {}
         self.checks: dict[str, type[Check]] = {}
+        self.exporters: dict[str, Exporter] = {}
 
     def add(self, plugin: object) -> None:
         # A manager for each plugin, so that a failure can be laid at the right door.
@@ -52,6 +58,7 @@ class Plugins:
         manager.hook.register_domains(register=lambda domain: _add(self.domains, domain.name, domain))
         manager.hook.register_faults(register=lambda kind: _add(self.faults, kind.model_fields["kind"].default, kind))
         manager.hook.register_checks(register=lambda kind: _add(self.checks, kind.model_fields["kind"].default, kind))
+        manager.hook.register_exporters(register=lambda exporter: _add(self.exporters, exporter.name, exporter))
 
     def domain(self, name: str) -> Domain:
         return _get(self.domains, name, "domain")
