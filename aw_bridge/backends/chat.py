@@ -10,7 +10,7 @@ from typing import Any
 
 from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.values import JSON, shorten
+from aw_bridge.engine.values import JSON, parse_seconds, shorten
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Reply, Request, SchemaRefusedError
 
 logger = logging.getLogger(__name__)
@@ -19,6 +19,10 @@ _OVERFLOW = re.compile(
     r"context (?:length|window|size)|context_length_exceeded|maximum model length|prompt is too long", re.IGNORECASE
 )
 _LIMIT = re.compile(r"(?:context (?:length|size)|model length|n_ctx)(?: is(?: only)?| of|\":)? ?\(?(\d{3,})")
+
+
+class NotFoundError(ModelError):
+    """The server has no such path or model."""
 
 
 class RefusedError(ModelError):
@@ -113,7 +117,7 @@ def failure(status: int, body: str, retry_after: str | None, where: str) -> Mode
     if status in (401, 403):
         return ModelError(f"{message}. Give the key in AW_BRIDGE_API_KEY, or in a file named by --api-key-file")
     if status == 404:
-        return ModelError(f"{message}. Run `aw-bridge model check` to test the model's name and base URL")
+        return NotFoundError(f"{message}. Run `aw-bridge model check` to test the model's name and base URL")
     if status in (400, 422):
         return RefusedError(message)
     return ModelError(message)
@@ -123,8 +127,8 @@ def _seconds(retry_after: str | None) -> float | None:
     """Retry-After is a number of seconds or a date."""
     if not retry_after:
         return None
-    if re.fullmatch(r"\d+(\.\d+)?", retry_after.strip()):
-        return float(retry_after)
+    if (seconds := parse_seconds(retry_after.strip())) is not None:
+        return seconds
     try:
         return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
     except ValueError:

@@ -9,7 +9,7 @@ import click
 
 from aw_bridge.cli import episodes, model, serve, swap
 from aw_bridge.cli.output import set_up_logging, warn
-from aw_bridge.engine.errors import BridgeError
+from aw_bridge.engine.errors import BridgeError, first_cause
 
 _BUG, _INTERRUPTED = 70, 130
 
@@ -40,9 +40,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _report(error: BaseException) -> int:
-    cause = error
-    while isinstance(cause, BaseExceptionGroup):
-        cause = cause.exceptions[0]
+    cause = first_cause(error)
     match cause:
         case SystemExit():
             raise error

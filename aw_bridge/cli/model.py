@@ -36,6 +36,7 @@ def serve(name: str | None, host: str, port: int, dry_run: bool, vllm_flags: tup
     """
     import anyio
 
+    from aw_bridge.backends import litellm
     from aw_bridge.engine.errors import is_installed
     from aw_bridge.engine.world_model import agentworld
     from aw_bridge.workflows.models import stand_in
@@ -46,7 +47,7 @@ def serve(name: str | None, host: str, port: int, dry_run: bool, vllm_flags: tup
     in_force = Options.in_force(model=name)
     wants_vllm = dry_run or vllm_flags or is_installed("vllm")
     name = in_force.model or (agentworld.MODEL_NAME if wants_vllm else stand_in())
-    if name.startswith("litellm:"):
+    if name.startswith(litellm.PREFIX):
         raise InputError(f"{name} is hosted by its provider, so there is nothing to start.")
     if name.startswith(home.PREFIX):
         from aw_bridge_servers.embedded.foreground import serve_in_foreground

@@ -27,6 +27,13 @@ class ModelError(BridgeError):
     exit_code = 4
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """What went wrong inside the groups that task groups wrap it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that points from a wrong name to the nearest right one, or else to all of them."""
     names = sorted(choices)

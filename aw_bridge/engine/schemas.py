@@ -6,7 +6,7 @@ from typing import Any
 import jsonschema_rs
 
 from aw_bridge.engine.documents.base import dotted
-from aw_bridge.engine.values import JSON, shorten, to_json
+from aw_bridge.engine.values import JSON, members, shorten, to_json
 
 _DEEPEST_EXPLAINED = 6
 _DIALECTS = (
@@ -39,8 +39,7 @@ class Schema:
 
 
 def _is_deeper(value: Any, levels: int) -> bool:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return any(levels == 0 or _is_deeper(item, levels - 1) for item in items)
+    return any(levels == 0 or _is_deeper(item, levels - 1) for _, item in members(value))
 
 
 def _compile(schema: JSON, formats: bool) -> jsonschema_rs.Validator:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 JSON: TypeAlias = dict[str, Any]
@@ -47,6 +48,20 @@ def clean(value: Any, depth: int = 0) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     raise ValueError(f"a value of type {type(value).__name__} is not JSON")
+
+
+def as_mapping(value: Any) -> JSON:
+    return value if isinstance(value, dict) else {}
+
+
+def members(value: Any) -> Iterable[tuple[Any, Any]]:
+    """An object's keys or a list's indexes, each with its value. Other values have none."""
+    return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+
+
+def parse_seconds(text: str) -> float | None:
+    """A plain decimal number, or None. `float` would also take "nan", "inf" and negative numbers."""
+    return float(text) if re.fullmatch(r"\d+(\.\d+)?", text) else None
 
 
 def shorten(text: str, limit: int) -> str:

@@ -12,7 +12,7 @@ from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.values import JSON, clean
+from aw_bridge.engine.values import JSON, as_mapping, clean, members
 from aw_bridge.engine.world import WORLD_VERSION, Kinded, Server, World
 
 LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
@@ -93,8 +93,8 @@ class _Loader:
         data = self._plain(self._document)
         self._check_outline(data)
         for name, listed in tools.items():
-            servers = data["servers"] = _mapping(data.get("servers"))
-            servers[name] = _mapping(servers.get(name)) | {"tools": listed}
+            servers = data["servers"] = as_mapping(data.get("servers"))
+            servers[name] = as_mapping(servers.get(name)) | {"tools": listed}
         self._include_files(data)
         world = self._validate(World, data, ())
         for name, server in world.servers.items():
@@ -136,13 +136,13 @@ class _Loader:
             )
 
     def _include_files(self, data: JSON) -> None:
-        for name, server in _mapping(data.get("servers")).items():
-            for key in LISTS.keys() & _mapping(server).keys():
+        for name, server in as_mapping(data.get("servers")).items():
+            for key in LISTS.keys() & as_mapping(server).keys():
                 server[key] = self._list(server[key], ("servers", name, key))
-        templates = _mapping(data.get("templates"))
+        templates = as_mapping(data.get("templates"))
         for domain, path in templates.items():
             templates[domain] = read_text(self._file(str(path), ("templates", domain))).replace("\r\n", "\n")
-        model = _mapping(data.get("model"))
+        model = as_mapping(data.get("model"))
         if (name := str(model.get("name"))).startswith("local:"):
             folder = self._document.path.parent / Path(name.removeprefix("local:")).expanduser()
             if name.startswith("local:.") or folder.is_dir():
@@ -214,13 +214,8 @@ class _Loader:
                 raise self._error(where, problem)
 
 
-def _mapping(value: Any) -> JSON:
-    return value if isinstance(value, dict) else {}
-
-
 def _first_unclean(value: Any, location: Location = ()) -> Location:
-    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for key, item in items if len(location) < 16 else ():
+    for key, item in members(value) if len(location) < 16 else ():
         try:
             clean(item)
         except ValueError:

@@ -15,6 +15,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CONNECTION_CLOSED, METHOD_NOT_FOUND
 
+from aw_bridge.engine.errors import first_cause
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.configs.entries import Launch
 
@@ -35,7 +36,7 @@ async def list_server(launch: Launch, timeout: float) -> JSON:
         except Exception as error:
             stderr.seek(0)
             printed = stderr.read().decode(errors="replace").strip()[-_STDERR_CHARS:]
-            cause = _explain(_leaf(error), launch, timeout)
+            cause = _explain(first_cause(error), launch, timeout)
             raise ListingError(f"{cause}. Its stderr:\n{printed}" if printed else f"{cause}.") from None
 
 
@@ -44,7 +45,7 @@ async def _list_somehow(launch: Launch, stderr: IO[bytes]) -> JSON:
     try:
         return await _list(launch, "legacy", stderr)
     except Exception as error:
-        leaf = _leaf(error)
+        leaf = first_cause(error)
         others = [(launch, "auto")] if isinstance(leaf, MCPError) and leaf.code != CONNECTION_CLOSED else []
         if launch.is_guess:
             others.append((replace(launch, transport="http" if launch.transport == "sse" else "sse"), "legacy"))
@@ -122,12 +123,6 @@ async def _pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[JSON]
             break
         cursors.append(page.next_cursor)
     raise ListingError(f"its list of {field} never ends: the pages go round in a circle")
-
-
-def _leaf(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
 
 
 def _explain(error: BaseException, launch: Launch, timeout: float) -> str:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import anyio
 
+from aw_bridge.backends.chat import NotFoundError
 from aw_bridge.backends.openai_compatible import OpenAICompatible
 from aw_bridge.engine.domain import Scope
 from aw_bridge.engine.errors import ModelError, suggest
@@ -68,9 +69,9 @@ async def _check_listing(model: OpenAICompatible, settings: ModelSettings) -> Fi
     with anyio.move_on_after(settings.timeout):
         try:
             served = await model.served_models()
+        except NotFoundError:
+            return Finding("server", "warning", f"{model.endpoint.base_url} lists no models. Should it end in /v1?")
         except ModelError as error:
-            if " answered 404" in str(error):
-                return Finding("server", "warning", f"{model.endpoint.base_url} lists no models. Should it end in /v1?")
             return Finding("server", "problem", str(error))
         name = model.served_name
         if name in served or f"{name}:latest" in served:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.values import parse_seconds
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 
@@ -59,9 +60,9 @@ class Options:
     def _timeout(self) -> float | None:
         if self.model_timeout is None:
             return None
-        if not re.fullmatch(r"\d+(\.\d+)?", self.model_timeout) or not float(self.model_timeout):
+        if not (seconds := parse_seconds(self.model_timeout)):
             raise InputError(f"The model timeout is a number of seconds above 0, not {self.model_timeout!r}.")
-        return float(self.model_timeout)
+        return seconds
 
 
 def _variable(name: str) -> str | None:

@@ -9,6 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from aw_bridge.engine.documents.base import Document, Location
+from aw_bridge.engine.values import members
 
 _MAX_VALUES = 2_000_000  # aliases can make a few lines stand for more values than memory holds
 _ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
@@ -67,7 +68,7 @@ class YamlDocument(Document):
             for key in value if isinstance(value, dict) else ():
                 if _ODD_INDENT.match(str(key)) and (offset := self.text.find(key)) >= 0:
                     raise self.error_at_line(self.line_of_offset(offset), _USE_PLAIN_SPACES)
-            pending.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+            pending.extend(item for _, item in members(value))
         raise self.error_at_line(1, f"the file holds more than {_MAX_VALUES:,} values once its aliases are expanded.")
 
     def line(self, location: Location) -> int:

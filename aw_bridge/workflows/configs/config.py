@@ -9,7 +9,7 @@ from typing import Any
 
 from aw_bridge.engine.documents.base import Document, Location, dotted
 from aw_bridge.engine.errors import InputError, suggest
-from aw_bridge.engine.values import JSON
+from aw_bridge.engine.values import JSON, as_mapping, members
 from aw_bridge.workflows.configs.dialects import detect_dialect
 from aw_bridge.workflows.configs.entries import Entry, is_launchable, is_surely_a_server
 from aw_bridge.workflows.configs.secrets import is_secret_name
@@ -54,8 +54,8 @@ class Config:
 
     def _declared_inputs(self) -> dict[str, JSON]:
         data = self.document.data
-        declared = data.get("inputs") or _mapping(data.get("mcp")).get("inputs")
-        return {str(item.get("id")): item for _, item in _members(declared) if isinstance(item, dict)}
+        declared = data.get("inputs") or as_mapping(data.get("mcp")).get("inputs")
+        return {str(item.get("id")): item for _, item in members(declared) if isinstance(item, dict)}
 
 
 def read_config(path: Path) -> Config:
@@ -63,7 +63,7 @@ def read_config(path: Path) -> Config:
     data = document.data
     if not isinstance(data, dict):
         raise document.error((), "an MCP config is an object that holds servers, for example under `mcpServers`.")
-    if _mapping(data.get("mcp")).get("serverCommand"):
+    if as_mapping(data.get("mcp")).get("serverCommand"):
         raise document.error(("mcp", "serverCommand"), "this starts a real server. Move it under `mcpServers`.")
     containers = list(_containers(data, ()))
     if not containers and any(map(is_launchable, data.values())):
@@ -77,25 +77,17 @@ def read_config(path: Path) -> Config:
     return Config(document, entries)
 
 
-def _mapping(value: Any) -> JSON:
-    return value if isinstance(value, dict) else {}
-
-
-def _members(value: Any) -> list[tuple[Any, Any]]:
-    return list(value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ())
-
-
 def _containers(data: Any, location: Location) -> Iterator[tuple[Location, Any, JSON]]:
     """Each with the object that it is part of. At any depth, since a missed one would leave its servers real."""
-    for key, value in _members(data):
+    for key, value in members(data):
         if _is_container(str(key), value, location):
-            yield (*location, key), value, _mapping(data)
+            yield (*location, key), value, as_mapping(data)
         else:
             yield from _containers(value, (*location, key))
 
 
 def _is_container(key: str, value: Any, location: Location) -> bool:
-    items = [item for _, item in _members(value)]
+    items = [item for _, item in members(value)]
     if _CONTAINER.search(key):
         # Not a list of names or a switch, such as `disabledMcpServers` or `useMcpServers`.
         return any(isinstance(item, dict) for item in items) or (isinstance(value, dict) and key == "mcpServers")
@@ -106,23 +98,23 @@ def _is_container(key: str, value: Any, location: Location) -> bool:
 
 
 def _strays(data: Any, location: Location, entries: Collection[Location]) -> Iterator[Location]:
-    for key, value in _members(data):
+    for key, value in members(data):
         if (*location, key) not in entries:
             yield from [(*location, key)] if is_surely_a_server(value) else _strays(value, (*location, key), entries)
 
 
 def _entries(document: Document, location: Location, container: Any, beside: JSON) -> Iterator[Entry]:
-    members = [
-        (key, data) for key, data in _members(container) if isinstance(data, dict) or not str(key).startswith(_NOTE)
+    listed = [
+        (key, data) for key, data in members(container) if isinstance(data, dict) or not str(key).startswith(_NOTE)
     ]
-    dialect = detect_dialect(document, location, [data for _, data in members if isinstance(data, dict)])
+    dialect = detect_dialect(document, location, [data for _, data in listed if isinstance(data, dict)])
     parked = bool(location) and _PARKED.search(str(location[-1])) is not None
-    for key, data in members:
-        name = key if isinstance(key, str) else _mapping(data).get("name") or _mapping(data).get("id")
+    for key, data in listed:
+        name = key if isinstance(key, str) else as_mapping(data).get("name") or as_mapping(data).get("id")
         if not name or not isinstance(name, str):
             raise document.error((*location, key), "this server has no `name`.")
         yield Entry(
-            name, (*location, key), data, parked or _is_disabled(name, _mapping(data), beside), dialect, document
+            name, (*location, key), data, parked or _is_disabled(name, as_mapping(data), beside), dialect, document
         )
 
 
@@ -131,7 +123,7 @@ def _is_disabled(name: str, entry: JSON, beside: JSON) -> bool:
         return True
     if any(str(entry.get(key)).lower() in ("false", "0") for key in ("enabled", "isActive")):
         return True
-    settings = _mapping(beside.get("mcp"))
+    settings = as_mapping(beside.get("mcp"))
     allowed = settings.get("allowed") or beside.get("allowMCPServers")
     excluded = [settings.get("excluded"), beside.get("excludeMCPServers"), beside.get("disabledMcpServers")]
     if any(isinstance(names, list) and name in names for names in excluded):

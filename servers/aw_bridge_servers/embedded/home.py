@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from aw_bridge.engine.documents.text import write_text
 from aw_bridge.engine.errors import InputError, require_extra
-from aw_bridge.engine.values import digest
+from aw_bridge.engine.values import digest, parse_seconds
 
 PREFIX = "local:"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -71,6 +71,6 @@ def weights_identity(folder: Path) -> str:
 def idle_seconds() -> float:
     """How long the shared process outlives its last request."""
     text = os.environ.get("AW_BRIDGE_IDLE_SECONDS") or "300"
-    if not re.fullmatch(r"\d+(\.\d+)?", text):
+    if (seconds := parse_seconds(text)) is None:
         raise InputError(f"AW_BRIDGE_IDLE_SECONDS is a number of seconds, not {text!r}.")
-    return max(float(text), 1)
+    return max(seconds, 1)
