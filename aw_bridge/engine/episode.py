@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import cached_property
 from typing import Any, Literal
 
 import anyio
@@ -11,7 +12,7 @@ import anyio
 from aw_bridge.engine.admission import InvalidCallError, admit, recordable
 from aw_bridge.engine.checks import Evidence, score
 from aw_bridge.engine.errors import BridgeError, InputError, StoreError
-from aw_bridge.engine.faults import striking
+from aw_bridge.engine.faults import Fault, striking
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.steps import Call, Step, Summary, error_result, result_text
 from aw_bridge.engine.store.store import Entry, Store, check_new_episode
@@ -79,7 +80,7 @@ class Episode:
         """Check arguments, faults before, answer and check the result, faults after. Returns a step's fields."""
         call = admit(server, self._world.servers[server], tool, arguments)
 
-        faults = striking([self._plugins.fault(spec) for spec in self._world.faults], call, self._steps, self.seed)
+        faults = striking(self._faults, call, self._steps, self.seed)
         for fault in faults:
             if (message := fault.before(call)) is not None:
                 return {"source": "fault", "fault": fault.kind, "result": transcript.domain.error(message)}
@@ -90,6 +91,11 @@ class Episode:
             if (shown := fault.after(call, outcome["result"])) is not None:
                 return outcome | {"fault": fault.kind, "true_result": outcome["result"], "result": clean(shown)}
         return outcome
+
+    @cached_property
+    def _faults(self) -> list[Fault]:
+        # Not made in __init__: showing or finishing an episode must work without its faults' plugins.
+        return [self._plugins.fault(spec) for spec in self._world.faults]
 
     def _from_state(self, transcript: Transcript, call: Call) -> JSON | None:
         answer = transcript.domain.answer(call, self._state) if self._world.exact else None

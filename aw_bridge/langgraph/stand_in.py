@@ -65,6 +65,8 @@ def _is_control_flow(annotation: Any) -> bool:
 class StandIn(BaseTool):
     _definition: Tool
     _returns: TypeAdapter[Any] | None
+    _is_wrapped: bool
+    """Whether the return value is no object, and so stands under `result`."""
     _submit: Callable[[object, str, JSON], Future[Step]]
 
     @classmethod
@@ -78,6 +80,7 @@ class StandIn(BaseTool):
             handle_validation_error=tool.handle_validation_error,
         )
         stand_in._definition, stand_in._returns, stand_in._submit = definition, _return_type(tool), submit
+        stand_in._is_wrapped = stand_in._returns is not None and stand_in._returns.json_schema().get("type") != "object"
         return stand_in
 
     def _to_args_and_kwargs(self, tool_input: str | JSON, tool_call_id: str | None) -> tuple[tuple[Any, ...], JSON]:
@@ -127,7 +130,7 @@ class StandIn(BaseTool):
         if self._returns is None:
             return step.text
         value = step.result["structuredContent"]
-        value = value if self._returns.json_schema().get("type") == "object" else value["result"]
+        value = value["result"] if self._is_wrapped else value
         try:
             return self._returns.validate_json(to_json(value))
         except ValidationError:

@@ -11,7 +11,7 @@ from aw_bridge.engine.documents.base import dotted
 from aw_bridge.engine.documents.text import refuse_overwrite
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import JSON, clean
-from aw_bridge.engine.world import Server, Tool
+from aw_bridge.engine.world import Server
 from aw_bridge.workflows.configs.config import Config
 from aw_bridge.workflows.configs.entries import Entry, Launch
 from aw_bridge.workflows.configs.secrets import MASK, Secrets
@@ -57,15 +57,15 @@ def _server(name: str, listed: JSON, secrets: Secrets) -> Server:
         listed = clean(listed)
         masked = secrets.mask(listed)
         # A client that meets a name twice keeps one of them too.
-        masked["tools"] = list({tool["name"]: tool for tool in masked["tools"]}.values())
-        tools = [Tool.model_validate(tool) for tool in masked["tools"]]
-        server = Server.model_validate(masked | {"unchecked": [tool.name for tool in tools if tool.schema_problems()]})
+        unique = list({tool["name"]: tool for tool in masked["tools"]}.values())
+        server = Server.model_validate(masked | {"tools": unique})
     except ValidationError as error:
         first = error.errors()[0]
         raise ListingError(f"its lists are not valid ({dotted(first['loc'])}: {first['msg']}).") from None
     except ValueError as error:
         raise ListingError(f"its lists are not valid: {error}.") from None
-    if places := _places_that_differ(listed, secrets.mask(listed)):
+    server = server.model_copy(update={"unchecked": [tool.name for tool in server.tools if tool.schema_problems()]})
+    if places := _places_that_differ(listed, masked):
         logger.warning("Server %r quotes a secret, which is now %s in: %s", name, MASK, ", ".join(places))
     if server.unchecked:
         logger.warning("Server %r has broken schemas, which go unchecked: %s", name, ", ".join(server.unchecked))

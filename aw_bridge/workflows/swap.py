@@ -92,13 +92,14 @@ async def swap(
 
     # What would fail inside the client fails here instead, and before any real server is started.
     cloned = not serving.world.exists()
-    own = ModelSettings() if cloned else load_world(serving.world, installed_plugins()).model
-    settings = serving.options.model_settings(own)
+    world = None if cloned else load_world(serving.world, installed_plugins())
+    settings = serving.options.model_settings(world.model if world else ModelSettings())
     choose_model(settings, serving.options.api_key())
-    if cloned:
+    if world is None:
         await clone(config, serving.world, keep=keep, inputs=inputs, timeout=timeout, force=force)
+        world = load_world(serving.world, installed_plugins())
     enabled = [entry for entry in entries if not entry.disabled]
-    _check_world(load_world(serving.world, installed_plugins()), serving, enabled)
+    _check_world(world, serving, enabled)
 
     needs_http = any(entry.launch().transport != "stdio" for entry in enabled)
     # A URL can't tell which process calls it, so stdio servers beside one must name the episode too.

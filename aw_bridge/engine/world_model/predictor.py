@@ -17,9 +17,8 @@ from aw_bridge.engine.world_model.prompt import Prompt
 from aw_bridge.engine.world_model.styles import Style, style_for
 from aw_bridge.engine.world_model.window import Limits, Window
 
-MAX_RESULT_BYTES = (
-    1_000_000  # clients reject an SSE event of over 1 MiB, and some transports escape all that is not ASCII
-)
+# Clients reject an SSE event of over 1 MiB, and some transports escape all that is not ASCII.
+MAX_RESULT_BYTES = 1_000_000
 
 
 class _Accepted(Record):

@@ -115,10 +115,12 @@ class Compact(Style):
     def reminder(self, call: Call, state: State, turns: Sequence[Turn], constrained: bool, problem: str | None) -> str:
         named = [to_json(value) for value in call.arguments.values() if isinstance(value, str) and value]
         facts = [shorten(line, 1000) for line in self._lines(state) if any(value in line for value in named)]
+        if not facts:
+            return ""
         lines = [f"Data: {fact}" for fact in facts[: self._MOST_FACTS]]
         # The data is as it was at the start, so what may have changed it since must come after it.
         others = [turn for turn in turns if turn.may_write and f" {call.tool.name} {{" not in turn.brief]
-        changes = [turn for turn in others if any(value in turn.brief for value in named)] if facts else []
+        changes = [turn for turn in others if any(value in turn.brief for value in named)]
         lines += [f"Since then: {turn.brief.partition(': ')[2]}" for turn in changes[-2:]]
         return "".join(f"\n# {agentworld.without_control_tokens(line)}" for line in lines)
 

@@ -16,13 +16,11 @@ from starlette.types import Receive, Scope, Send
 from aw_bridge.engine.documents.base import dotted
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.values import shorten
+from aw_bridge_servers.embedded.home import LOAD_FAILED
 from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
 
 if TYPE_CHECKING:
     from aw_bridge_servers.embedded.generator import Generator
-
-LOAD_FAILED = 424
-"""Not a 5xx, since trying again will not help."""
 
 
 def _load(model: str) -> "Generator":

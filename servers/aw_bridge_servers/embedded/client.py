@@ -13,8 +13,7 @@ from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.locks import Locks
 from aw_bridge.engine.values import JSON, shorten
-from aw_bridge_servers.embedded.app import LOAD_FAILED
-from aw_bridge_servers.embedded.home import LocalModel, idle_seconds
+from aw_bridge_servers.embedded.home import LOAD_FAILED, LocalModel, idle_seconds
 
 logger = logging.getLogger(__name__)
 

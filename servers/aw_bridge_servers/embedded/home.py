@@ -13,6 +13,8 @@ from aw_bridge.engine.values import digest, parse_seconds
 
 PREFIX = "local:"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+LOAD_FAILED = 424
+"""The status for a model that can't be loaded. Not a 5xx, since trying again will not help."""
 MODULES = ("torch", "transformers", "llguidance")
 
 
