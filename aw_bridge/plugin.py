@@ -1,13 +1,20 @@
 """All that a plugin may use. The built-in plugins use nothing else."""
 
 from aw_bridge.engine.checks import Check, Evidence
-from aw_bridge.engine.domain import Answer, Demonstration, Domain, Scope, UnusableReplyError
+from aw_bridge.engine.domain import Answer, Demonstration, Domain, Needs, Scope
 from aw_bridge.engine.exporters import Exporter
 from aw_bridge.engine.faults import Fault, Target
 from aw_bridge.engine.plugins import hookimpl
-from aw_bridge.engine.steps import Call, Step, Summary, error_result, text_result
+from aw_bridge.engine.results import UnusableReplyError
+from aw_bridge.engine.state.files import File, Files, UnknownError
+from aw_bridge.engine.state.ignoring import IgnoreRules
+from aw_bridge.engine.state.known import Known
+from aw_bridge.engine.state.paths import is_within
+from aw_bridge.engine.steps import Call, Step, Summary, error_result, result_text, text_result
 from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world import State, Tool, World
+from aw_bridge.engine.world import Section as Options
+from aw_bridge.engine.world import Server, State, Tool, World
+from aw_bridge.engine.world_model.agentworld import fence
 
 __all__ = [
     "JSON",
@@ -19,15 +26,26 @@ __all__ = [
     "Evidence",
     "Exporter",
     "Fault",
+    "File",
+    "Files",
+    "IgnoreRules",
+    "Known",
+    "Needs",
+    "Options",
     "Scope",
+    "Server",
     "State",
     "Step",
     "Summary",
     "Target",
     "Tool",
+    "UnknownError",
     "UnusableReplyError",
     "World",
     "error_result",
+    "fence",
     "hookimpl",
+    "is_within",
+    "result_text",
     "text_result",
 ]

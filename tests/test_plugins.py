@@ -13,7 +13,7 @@ from tests.support.worlds import shop, text_of
 pytestmark = pytest.mark.anyio
 
 PLUGIN = """
-from aw_bridge.plugin import Answer, Check, Domain, Exporter, Fault, hookimpl, text_result
+from aw_bridge.plugin import Check, Domain, Exporter, Fault, hookimpl, text_result
 
 class Disk(Domain):
     name = "disk"
@@ -22,14 +22,15 @@ class Disk(Domain):
     def action_space(self, scope):
         return "write(path, text), read(path)"
 
-    def read(self, call, observation):
-        return text_result(observation)
-
-    def answer(self, call, state):
+    def answer(self, call, known):
         path = call.arguments["path"]
-        if call.tool.name == "write":
-            return Answer(text_result("written"), {path: call.arguments.get("text")})
-        return Answer(text_result(state.files[path])) if path in state.files else None
+        if call.tool.name == "read":
+            return text_result(known.files.read(path))
+        if "text" in call.arguments:
+            known.files.write(path, call.arguments["text"])
+        else:
+            known.files.forget(path)
+        return text_result("written")
 
 class Shout(Fault):
     kind: str = "shout"

@@ -81,9 +81,10 @@ def check(world: Path | None, as_json: bool, **flags: Any) -> int:
     from aw_bridge.engine.world_file import load_world
     from aw_bridge.workflows.model_check import Finding, check_model
     from aw_bridge.workflows.models import choose_model
+    from aw_bridge.workflows.opening import world_path
     from aw_bridge.workflows.options import Options
 
-    loaded = load_world(world, installed_plugins()) if world else None
+    loaded = load_world(world_path(world), installed_plugins()) if world else None
     in_force = Options.in_force(**flags)
     settings = in_force.model_settings(loaded.model if loaded else ModelSettings())
     findings: list[Finding] = []

@@ -41,6 +41,8 @@ def serve(
 ) -> None:
     """Serve a world over MCP: one server on stdio, or all of them on streamable HTTP and SSE.
 
+    WORLD is a file, or the name of a domain for its starter world: see `aw-bridge domains`.
+
     Example: aw-bridge serve world.yaml --http
     """
     source = click.get_current_context().get_parameter_source
@@ -55,8 +57,9 @@ def serve(
     from aw_bridge.engine.plugins import installed_plugins
     from aw_bridge.engine.runtime import Switchboard
     from aw_bridge.engine.world_file import WorldFile
-    from aw_bridge.workflows.opening import open_runtime, origin_of
+    from aw_bridge.workflows.opening import open_runtime, origin_of, world_path
 
+    world = world_path(world)
     file = WorldFile(world, installed_plugins())
     if wire:
         server, episode = _choose_server(server, list(file.current().servers)), _choose_episode(episode)

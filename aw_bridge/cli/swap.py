@@ -3,12 +3,15 @@
 import shlex
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json
+
+if TYPE_CHECKING:
+    from aw_bridge.engine.world import Server
 
 
 def _inputs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -29,6 +32,7 @@ _cloning = options.together(
         metavar="SECONDS",
         help="How long a real server may take to start and list its tools. [default: 120]",
     ),
+    click.option("--snapshot", is_flag=True, help="Start a filesystem server's folders from their real files."),
     click.option("--force", is_flag=True, help="Write to the output even if it exists."),
 )
 
@@ -55,8 +59,13 @@ def clone(config: Path, output: Path, as_json: bool, **cloning: Any) -> None:
         tools = {name: list(server.tools_by_name) for name, server in servers.items()}
         say_json({"world": str(output.absolute()), "servers": tools})
     else:
-        listed = ", ".join(f"{name} ({count(len(server.tools), 'tool')})" for name, server in servers.items())
+        listed = ", ".join(_about(name, server) for name, server in servers.items())
         say(f"Wrote {output}: {listed}.")
+
+
+def _about(name: str, server: "Server") -> str:
+    domain = "" if server.domain == "mcp" else f", domain {server.domain}"
+    return f"{name} ({count(len(server.tools), 'tool')}{domain})"
 
 
 @click.command()
@@ -91,13 +100,12 @@ def swap(config: Path, output: Path, as_json: bool, **given: Any) -> None:
     from aw_bridge.workflows.options import Options
     from aw_bridge.workflows.swap import Serving, swap
 
-    cloning = {name: given.pop(name) for name in ("keep", "inputs", "timeout", "force")}
+    cloning = {name: given.pop(name) for name in ("keep", "inputs", "timeout", "force", "snapshot")}
     placement = {name: given.pop(name) for name in ("world", "episode", "task", "seed", "host", "port")}
     serving = Serving(options=Options.in_force(**given), **placement)
     swapped = anyio.run(partial(swap, config, output, serving, **cloning))
     if as_json:
-        paths = {"config": str(output.absolute()), "world": str(serving.world.absolute())}
-        say_json(paths | vars(swapped) | {"kept": list(cloning["keep"])})
+        say_json({"config": str(output.absolute())} | vars(swapped) | {"kept": list(cloning["keep"])})
         return
     if swapped.cloned:
         say(f"Wrote {serving.world}. Describe the initial state there: it is what makes answers true to life.")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Call
 from aw_bridge.engine.values import JSON, clean, shorten, to_json
 from aw_bridge.engine.world import Annotations, Resource, ResourceTemplate, Server, Tool
@@ -13,11 +14,12 @@ class InvalidCallError(Exception):
     """The agent's own input is at fault. The message is what the agent is told."""
 
 
-def admit(server_name: str, server: Server, name: str, arguments: Any) -> Call:
+def admit(domain: Domain, server_name: str, server: Server, name: str, arguments: Any) -> Call:
     arguments = _plain(arguments)
     tool = server.tools_by_name.get(name) or _reader(server, name, arguments)
     if name in server.unchecked:
         tool = tool.without_broken_schemas
+    arguments = domain.accept(tool, arguments)
     if problem := tool.input_validator.problem(arguments):
         raise InvalidCallError(f"Input validation error: {problem}")
     return Call(server_name, tool, arguments)

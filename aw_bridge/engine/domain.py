@@ -2,21 +2,23 @@
 
 import re
 import textwrap
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar, Self
 
+from aw_bridge.engine import results
+from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Call, error_result
 from aw_bridge.engine.values import JSON, to_json
-from aw_bridge.engine.world import Server, State, World
+from aw_bridge.engine.world import Section, Server, State, Tool, World
 from aw_bridge.engine.world_model import agentworld
 
-
-class UnusableReplyError(Exception):
-    """The model's reply can't be an answer to this call. The model is told the message and asked again."""
+_TOOL_KEYS = ("name", "description", "inputSchema", "outputSchema", "annotations")
+_RESOURCES = "The action {name} takes a `uri` and returns that resource's text. The resources are:"
+_PROMPTS = "The action {name} takes a `name` and `arguments`, and returns that prompt, filled in. The prompts are:"
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,22 @@ class Scope:
 
 @dataclass(frozen=True)
 class Answer:
-    """An exact answer from known state."""
+    """A result for the agent, where the model's transcript is to keep some other text for it."""
 
     result: JSON
-    changes: dict[str, str | None] = field(default_factory=dict)
-    """Files that the call wrote, or None for those that stop being known."""
+    observation: str
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the model has to be shown in order to answer a call."""
+
+    files: Sequence[str] = ()
+    """Absolute paths, the most needed first. A folder stands for a list of what it holds."""
+    screen: str = ""
+    """What the agent is looking at."""
+    hints: Sequence[str] = ()
+    """Lines that a small model gets right after the call. They are not kept in the transcript."""
 
 
 @dataclass(frozen=True)
@@ -54,24 +67,60 @@ class Demonstration:
 
     role: str = "You are a program. Each message is a command. Reply with only its output."
     state: State = field(default_factory=State)
-    turns: Sequence[tuple[Call, str]] = ()
+    turns: Sequence[tuple[Call | str, str]] = ()
+    """Each a call, or a user message as it is, and the reply."""
+    max_tokens: int = 512
+    """The room for a small model's reply."""
 
 
-class Domain(ABC):
-    """One kind of environment: how to describe it to the world model, and how to read the model's answers."""
+class Domain:
+    """One kind of environment: how to describe it to the world model, and how to read the model's answers.
+
+    Only `name` and `role` are required. The defaults treat any tool as an MCP tool. One instance serves all episodes
+    at once, so what belongs to an episode goes in `known`.
+    """
 
     name: ClassVar[str]
     role: ClassVar[str]
     """The opening of the system message."""
-    demonstration: ClassVar[Demonstration] = Demonstration()
+    starter: ClassVar[Path | None] = None
+    """The world file that the domain's name stands for."""
+    options: ClassVar[type[Section]] = Section
+    """What a server may give as its `options`."""
 
-    @abstractmethod
+    def tools(self, server: Server) -> Sequence[Tool]:
+        """The tools of a server that gives none of its own."""
+        return ()
+
+    def problem_in(self, server: Server) -> str | None:
+        """Why this server can't be simulated, and what to do about it. The world is then refused."""
+        return None
+
+    def recognise(self, server: Server, command: Sequence[str], cwd: Path) -> JSON | None:
+        """For `clone`: the keys to add to a real server's entry, if it belongs to this domain."""
+        return None
+
+    def accept(self, tool: Tool, arguments: JSON) -> JSON:
+        """The arguments to check against the tool's schema, for a real tool that takes more than it lists."""
+        return arguments
+
+    def answer(self, call: Call, known: Known) -> JSON | Answer | None:
+        """The exact result if known state settles it. None, or an UnknownError, leaves the call to the model."""
+        return None
+
+    def needs(self, call: Call, known: Known) -> Needs:
+        """By default, the files and folders that the arguments name."""
+        values = [item for value in call.arguments.values() for item in (value if isinstance(value, list) else [value])]
+        named = [known.files.last_known(value) for value in values if isinstance(value, str) and value]
+        return Needs([file.path for file in named if file])
+
     def action_space(self, scope: Scope) -> str:
         """The tool definitions, for the system message."""
+        return "\n\n".join(_definitions(scope, name, server) for name, server in scope.servers.items())
 
-    @abstractmethod
-    def read(self, call: Call, observation: str) -> JSON:
-        """The MCP result for what the model predicted. Raises UnusableReplyError to have it asked again."""
+    def demonstration(self, scope: Scope) -> Demonstration:
+        """What a small model is shown in place of the role and the tool definitions."""
+        return Demonstration()
 
     def action(self, scope: Scope, call: Call) -> str:
         """The fenced block that shows a call to the model."""
@@ -80,18 +129,42 @@ class Domain(ABC):
     def compact_action(self, scope: Scope, call: Call) -> str:
         """A call as a small model is shown it: as code, with the first sentence of the tool's description."""
         arguments = ", ".join(f"{to_json(name)[1:-1]}={to_json(value)}" for name, value in call.arguments.items())
-        code = agentworld.without_control_tokens(f"{scope.label(call.server, call.tool.name)}({arguments})")
+        code = f"{scope.label(call.server, call.tool.name)}({arguments})"
         purpose = re.split(r"(?<=\.)\s", call.tool.description or "", maxsplit=1)[0]
         return f"{code}\n# {textwrap.shorten(purpose, 200, placeholder='...')}" if purpose else code
 
-    def reply_schema(self, call: Call) -> JSON | None:
+    def read(self, call: Call, observation: str, known: Known) -> JSON | Answer:
+        """The MCP result for what the model predicted. Raises UnusableReplyError to have it asked again."""
+        return results.read(call, observation)
+
+    def forget(self, call: Call, known: Known) -> None:
+        """Before `read`: drop from `known` whatever a call that goes to the model may change."""
+        if not call.tool.is_read_only:
+            known.files.forget()
+
+    def reply_schema(self, call: Call, known: Known) -> JSON | None:
         """The JSON Schema to hold the model to when it is asked again, after an unusable reply."""
-        return None
+        return results.reply_schema(call.tool)
 
-    def answer(self, call: Call, state: State) -> Answer | None:
-        """The exact answer if known state settles it. None leaves the call to the model."""
-        return None
-
-    def error(self, message: str) -> JSON:
+    def error(self, message: str, server: Server) -> JSON:
         """A failure that did not come from the model, as this kind of environment would report it."""
         return error_result(message)
+
+
+def _definitions(scope: Scope, name: str, server: Server) -> str:
+    lines = [f"## Server {name}"]
+    if server.instructions:
+        lines.append(f"It tells its clients: {server.instructions.strip()}")
+    if server.roots:
+        lines.append(f"It works in: {', '.join(server.roots)}")
+    for tool in server.tools:
+        shown = {key: value for key, value in tool.as_listed().items() if key in _TOOL_KEYS}
+        lines.append(to_json(shown | {"name": scope.label(name, tool.name)}))
+    for method, items, note in (
+        (READ_RESOURCE, [*server.resources, *server.resource_templates], _RESOURCES),
+        (GET_PROMPT, server.prompts, _PROMPTS),
+    ):
+        if items:
+            lines.append(note.format(name=scope.label(name, method)))
+            lines += [item.model_dump_json(exclude_none=True, exclude={"icons", "_meta"}) for item in items]
+    return "\n".join(lines)

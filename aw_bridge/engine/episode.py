@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import anyio
@@ -13,8 +13,10 @@ from aw_bridge.engine.admission import InvalidCallError, admit, recordable
 from aw_bridge.engine.checks import Evidence, score
 from aw_bridge.engine.errors import BridgeError, InputError, StoreError
 from aw_bridge.engine.faults import Fault, striking
+from aw_bridge.engine.outcome import from_state
 from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.steps import Call, Step, Summary, error_result, result_text
+from aw_bridge.engine.state.known import Knowledge
+from aw_bridge.engine.steps import Call, Step, Summary, error_result
 from aw_bridge.engine.store.store import Entry, Store, check_new_episode
 from aw_bridge.engine.values import JSON, clean, clean_text, shorten
 from aw_bridge.engine.world import World
@@ -49,7 +51,7 @@ class Episode:
         self._plugins = plugins
         self._predictor = predictor
         self._steps: list[Step] = []
-        self._state = self._world.state.model_copy(update={"files": dict(self._world.state.files)})
+        self._knowledge = Knowledge(self._world)
         self._transcripts: dict[str, Transcript] = {}
         self._pending = store.pending_call(entry)
 
@@ -63,7 +65,10 @@ class Episode:
             try:
                 outcome = await self._simulate(transcript, server, tool, given)
             except InvalidCallError as error:
-                outcome = {"source": "invalid", "result": clean(transcript.domain.error(str(error)))}
+                outcome = {
+                    "source": "invalid",
+                    "result": clean(transcript.domain.error(str(error), self._world.servers[server])),
+                }
             except anyio.get_cancelled_exc_class():
                 self._commit(server, tool, given, started, self._failure(_GAVE_UP))
                 raise
@@ -78,12 +83,13 @@ class Episode:
 
     async def _simulate(self, transcript: Transcript, server: str, tool: str, arguments: Any) -> JSON:
         """Check arguments, faults before, answer and check the result, faults after. Returns a step's fields."""
-        call = admit(server, self._world.servers[server], tool, arguments)
+        settings = self._world.servers[server]
+        call = admit(transcript.domain, server, settings, tool, arguments)
 
         faults = striking(self._faults, call, self._steps, self.seed)
         for fault in faults:
             if (message := fault.before(call)) is not None:
-                return {"source": "fault", "fault": fault.kind, "result": transcript.domain.error(message)}
+                return {"source": "fault", "fault": fault.kind, "result": transcript.domain.error(message, settings)}
 
         outcome = self._from_state(transcript, call) or await self._from_model(transcript, call)
 
@@ -98,23 +104,24 @@ class Episode:
         return [self._plugins.fault(spec) for spec in self._world.faults]
 
     def _from_state(self, transcript: Transcript, call: Call) -> JSON | None:
-        answer = transcript.domain.answer(call, self._state) if self._world.exact else None
-        if answer is None:
+        known = self._knowledge.draft(call.server)
+        if not known.exact or (outcome := from_state(transcript.domain, call, known)) is None:
             return None
-        result = clean(answer.result)
-        turn = transcript.turn(call, result_text(result), result)
-        return {"source": "state", "result": result, "changes": clean(answer.changes), "turn": turn}
+        return outcome.step_fields | {"source": "state", "turn": transcript.exact_turn(call, outcome)}
 
     async def _from_model(self, transcript: Transcript, call: Call) -> JSON:
-        prompt = transcript.prompt(call)
+        draft = partial(self._knowledge.draft, call.server)
+        needs = transcript.domain.needs(call, draft())
+        prompt = transcript.prompt(call, needs, draft().files)
+        hints = self._predictor.style.hints(call, needs, self._world.state, prompt.turns)
         chars_per_token = transcript.usage.chars_per_token if transcript.usage else None
         prediction = await self._predictor.predict(
-            Question(transcript.domain, call, self._state, prompt, self.seed, chars_per_token)
+            Question(transcript.domain, transcript.scope, call, draft, hints, prompt, self.seed, chars_per_token)
         )
-        return {
+        outcome = prediction.outcome
+        return outcome.step_fields | {
             "source": "model" if prediction.usage.requests else "cache",
-            "result": prediction.result,
-            "turn": transcript.turn(call, prediction.observation, prediction.result),
+            "turn": transcript.turn(call, prediction.told, outcome, outcome.observation),
             "opening": None if transcript.opening else prompt.opening,
             "compaction": None if prediction.compaction == transcript.compaction else prediction.compaction,
             "usage": prediction.usage,
@@ -201,15 +208,13 @@ class Episode:
         self._steps.append(step)
         for transcript in self._transcripts.values():
             transcript.add(step)
-        for path, content in step.changes.items():
-            if content is None:
-                self._state.files.pop(path, None)
-            else:
-                self._state.files[path] = content
+        self._knowledge.add(step)
 
     def _transcript(self, domain: str) -> Transcript:
         if domain not in self._transcripts:
-            transcript = Transcript(self._world, self._plugins.domain(domain), self._predictor.style)
+            transcript = Transcript(
+                self._world, self._knowledge.initial, self._plugins.domain(domain), self._predictor.style
+            )
             for step in self._steps:
                 transcript.add(step)
             self._transcripts[domain] = transcript

@@ -48,6 +48,7 @@ class Plugins:
         self.faults: dict[str, type[Fault]] = {}
         self.checks: dict[str, type[Check]] = {}
         self.exporters: dict[str, Exporter] = {}
+        self.broken: list[str] = []
 
     def add(self, plugin: object) -> None:
         # A manager for each plugin, so that a failure can be laid at the right door.
@@ -55,10 +56,18 @@ class Plugins:
         manager.add_hookspecs(_Hooks)
         manager.register(plugin)
         manager.check_pending()
-        manager.hook.register_domains(register=lambda domain: _add(self.domains, domain.name, domain))
-        manager.hook.register_faults(register=lambda kind: _add(self.faults, kind.model_fields["kind"].default, kind))
-        manager.hook.register_checks(register=lambda kind: _add(self.checks, kind.model_fields["kind"].default, kind))
-        manager.hook.register_exporters(register=lambda exporter: _add(self.exporters, exporter.name, exporter))
+        new = Plugins()
+        manager.hook.register_domains(register=lambda domain: _add(new.domains, _checked(domain).name, domain))
+        manager.hook.register_faults(register=lambda kind: _add(new.faults, kind.model_fields["kind"].default, kind))
+        manager.hook.register_checks(register=lambda kind: _add(new.checks, kind.model_fields["kind"].default, kind))
+        manager.hook.register_exporters(register=lambda exporter: _add(new.exporters, exporter.name, exporter))
+        # All of a plugin or none of it.
+        self.domains, self.faults, self.checks, self.exporters = (
+            _merged(self.domains, new.domains),
+            _merged(self.faults, new.faults),
+            _merged(self.checks, new.checks),
+            _merged(self.exporters, new.exporters),
+        )
 
     def domain(self, name: str) -> Domain:
         return _get(self.domains, name, "domain")
@@ -73,6 +82,22 @@ class Plugins:
 def _add(table: dict[str, _Thing], name: str, thing: _Thing) -> None:
     if table.setdefault(name, thing) is not thing:
         raise ValueError(f"the name {name!r} is already taken")
+
+
+def _merged(table: dict[str, _Thing], new: dict[str, _Thing]) -> dict[str, _Thing]:
+    merged = dict(table)
+    for name, thing in new.items():
+        _add(merged, name, thing)
+    return merged
+
+
+def _checked(domain: object) -> Domain:
+    if not isinstance(domain, Domain):
+        raise TypeError(f"register_domains takes an instance of a Domain, not {domain!r}")
+    for attribute in ("name", "role"):
+        if not isinstance(getattr(domain, attribute, None), str):
+            raise TypeError(f"{type(domain).__name__} has no `{attribute}`")
+    return domain
 
 
 def _get(table: dict[str, _Thing], name: str, what: str) -> _Thing:
@@ -90,6 +115,7 @@ def installed_plugins() -> Plugins:
     ):
         try:
             plugins.add(entry.load())
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            plugins.broken.append(entry.name)
             logger.warning("The plugin %r (%s) failed to load: %s", entry.name, entry.value, error)
     return plugins

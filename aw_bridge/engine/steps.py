@@ -53,6 +53,22 @@ class Turn(Record):
     brief: str
     """The call and its outcome on one line, for other domains and for compactions."""
     may_write: bool
+    shown: dict[str, str] = {}
+    """The files and folders that `user` shows, each with its version."""
+
+
+class Change(Record):
+    """One thing that a step did to the file tree, or to what is known of it."""
+
+    kind: Literal["write", "make_folder", "move", "remove", "read", "list", "forget", "forget_text", "untrack"]
+    path: str
+    text: str | None = None
+    to: str | None = None
+    names: list[str] = []
+
+    @property
+    def is_doubt(self) -> bool:
+        return self.kind in ("forget", "forget_text", "untrack")
 
 
 class Compaction(Record):
@@ -90,8 +106,9 @@ class Step(Record):
     fault: str | None = None
     true_result: JSON | None = None
     """What really happened, where a fault showed the agent something else."""
-    changes: dict[str, str | None] = {}
-    """Files that the step wrote, or None for those that stopped being known."""
+    changes: list[Change] = []
+    memory: JSON = {}
+    """What the step's server remembers from now on, such as its screen. None drops a key."""
     turn: Turn | None = None
     """None if the call did not happen."""
     opening: list[Message] | None = None

@@ -4,18 +4,20 @@ import difflib
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.schemas import Schema
+from aw_bridge.engine.state.paths import resolve
 from aw_bridge.engine.values import JSON, digest
 
 WORLD_VERSION = 1
 _MISPLACED = {
     **dict.fromkeys(("notes", "files", "records"), "It belongs under `state`."),
     **dict.fromkeys(("command", "args", "url"), "A world lists tools, not real servers: see `aw-bridge clone`."),
+    **dict.fromkeys(("screen", "roots"), "It belongs to a server, under `servers`."),
     "checks": "It belongs to a task, under `tasks`.",
     "api_key": "A key is never kept in a world. Set AW_BRIDGE_API_KEY.",
 }
@@ -90,6 +92,10 @@ class Tool(Listed):
         # The TypeScript client checks formats such as date-time, so a result has to meet them.
         return Schema(self.output_schema or {}, formats=True)
 
+    @property
+    def is_read_only(self) -> bool:
+        return bool(self.annotations and self.annotations.read_only_hint)
+
     def schema_problems(self) -> dict[str, str]:
         """Why `inputSchema` or `outputSchema` can't be compiled, by key."""
         problems = {}
@@ -141,11 +147,20 @@ def _or_file(schema: JSON) -> None:
 _OR_FILE = Field(json_schema_extra=_or_file)
 
 
+def _absolute(path: str) -> str:
+    if not path.startswith("/"):
+        raise ValueError(f"a path in the simulated tree starts with a slash, such as /app, and {path!r} does not")
+    return resolve("/", path)
+
+
+AbsolutePath = Annotated[str, AfterValidator(_absolute)]
+
+
 class Server(Section):
     domain: str = "mcp"
     """The plugin that simulates this server."""
     tools: Annotated[list[Tool], _OR_FILE] = []
-    """A list of tools, a tools/list result, or the path of a file that holds either."""
+    """A list of tools, a tools/list result, or the path of a file that holds either. By default, the domain's."""
     resources: Annotated[list[Resource], _OR_FILE] = []
     """Like `tools`, for resources/list."""
     resource_templates: Annotated[list[ResourceTemplate], _OR_FILE] = []
@@ -156,6 +171,14 @@ class Server(Section):
     """What the server tells its clients about itself."""
     info: JSON = {}
     """The server's own name, title and version, as it reports them."""
+    roots: list[AbsolutePath] = []
+    """The folders of the simulated tree that the server works in. Relative paths start at the first."""
+    empty: bool = False
+    """Whether the roots start with nothing in them, if `state` lists nothing there. Otherwise the model fills them."""
+    screen: str | None = None
+    """What a browser, a phone, a desktop or a terminal shows at the start."""
+    options: JSON = {}
+    """Settings of the server's domain."""
     examples: list[Example] = []
     unchecked: list[str] = []
     """Tools whose schemas are not valid JSON Schema. They are listed as they are, and not validated against."""
@@ -165,18 +188,48 @@ class Server(Section):
         return {tool.name: tool for tool in self.tools}
 
 
+class Folder(Section):
+    """A real folder, of which the world takes a snapshot each time that it is loaded."""
+
+    path: str
+    exclude: list[str] = []
+    """More to leave out, written as in .gitignore."""
+    max_files: int = Field(default=5_000, ge=1)
+    max_bytes: int = Field(default=20_000_000, ge=1)
+    max_file_bytes: int = Field(default=1_000_000, ge=1)
+    """A larger file is listed, and its content is left to the model."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, data: Any) -> Any:
+        return {"path": data} if isinstance(data, str) else data
+
+
+def _or_path(schema: JSON) -> None:
+    schema["additionalProperties"] = {"anyOf": [schema["additionalProperties"], {"type": "string"}]}
+
+
 class State(Section):
     notes: str = ""
     """Facts and rules, in plain words."""
-    files: dict[str, str] = {}
-    """File contents by path."""
+    files: dict[str, Annotated[str, BeforeValidator(lambda text: "" if text is None else text)]] = {}
+    """File contents by path. A path that ends with a slash is a folder."""
+    folders: dict[AbsolutePath, Folder] = Field(default={}, json_schema_extra=_or_path)
+    """By a path in the simulated tree, the real folder whose files it starts with."""
+    binary: dict[str, Annotated[int, Field(ge=0)]] = {}
+    """The sizes of files that are not text, by path."""
+    unknown: list[str] = []
+    """Files, or folders with a slash at the end, whose content is left to the model."""
     records: JSON = {}
     """Any data, by the name of its collection."""
 
     def extended(self, other: "State") -> "State":
+        hidden = {*other.unknown, *other.binary}
         return State(
             notes=_paragraphs(self.notes, other.notes),
-            files=self.files | other.files,
+            files={path: text for path, text in self.files.items() if path not in hidden} | other.files,
+            binary={path: size for path, size in self.binary.items() if path not in hidden} | other.binary,
+            unknown=[*(path for path in self.unknown if path not in other.files), *other.unknown],
             records=self.records | other.records,
         )
 
@@ -194,6 +247,8 @@ class Task(Section):
     prompt: str | None = None
     state: State = State()
     """Added to the world's state. A file or a collection of the same name replaces the world's."""
+    screens: dict[str, str] = {}
+    """By server, the screen that this task starts on."""
     instructions: str = ""
     faults: list[Kinded] = []
     checks: list[Kinded] = []
@@ -256,6 +311,10 @@ class World(Section):
     def with_task(self, task: Task) -> Self:
         """The world as the task sees it."""
         changed: JSON = {
+            "servers": {
+                name: server.model_copy(update={"screen": task.screens[name]}) if name in task.screens else server
+                for name, server in self.servers.items()
+            },
             "state": self.state.extended(task.state),
             "instructions": _paragraphs(self.instructions, task.instructions),
             "faults": self.faults + task.faults,

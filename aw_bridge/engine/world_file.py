@@ -1,5 +1,6 @@
 """Loading a world file: every error names the file, the line and the cause."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,16 +13,31 @@ from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.values import JSON, as_mapping, clean, members
-from aw_bridge.engine.world import WORLD_VERSION, Kinded, Server, World
+from aw_bridge.engine.server_checks import problems_in
+from aw_bridge.engine.state.seeding import initial_tree
+from aw_bridge.engine.state.snapshot import Snapshot
+from aw_bridge.engine.values import JSON, as_mapping, clean, members, shorten
+from aw_bridge.engine.world import WORLD_VERSION, Kinded, Server, State, World
 
+logger = logging.getLogger(__name__)
 LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
 """A server's lists: their key in a world, and in an MCP result."""
 
 JSON_SUFFIXES = (".json", ".jsonc", ".json5")
 _EXPECTED = {"model_type": "a mapping", "dict_type": "a mapping", "list_type": "a list", "string_type": "text"}
-_SCHEMA_KEYS = {"type", "properties", "required", "$schema", "$ref", "anyOf", "oneOf", "allOf"}
 _Parsed = TypeVar("_Parsed", bound=BaseModel)
+
+
+def find_world(given: Path, plugins: Plugins) -> Path:
+    """The file that WORLD means: itself, or else the starter world of the domain of that name."""
+    if given.is_file() or given.suffix or len(given.parts) != 1:
+        return given
+    starters = {name: domain.starter for name, domain in plugins.domains.items() if domain.starter}
+    if given.name in starters:
+        return starters[given.name]
+    if given.exists():
+        return given
+    raise InputError(f"{given} is neither a world file nor a domain's starter world. {suggest(given.name, starters)}")
 
 
 def load_world(path: Path, plugins: Plugins, tools: Mapping[str, list[JSON]] | None = None) -> World:
@@ -87,6 +103,7 @@ class _Loader:
         self._document = document
         self._plugins = plugins
         self.stamps: dict[Path, tuple[int, int] | None] = {}
+        self._own_files: list[Path] = []
         self._included: dict[Location, tuple[Document, Location]] = {}
 
     def load(self, tools: Mapping[str, list[JSON]]) -> World:
@@ -96,18 +113,24 @@ class _Loader:
             servers = data["servers"] = as_mapping(data.get("servers"))
             servers[name] = as_mapping(servers.get(name)) | {"tools": listed}
         self._include_files(data)
-        world = self._validate(World, data, ())
-        for name, server in world.servers.items():
-            self._check_server(server, ("servers", name))
+        world = self._resolve(self._validate(World, data, ()))
         for domain in world.templates:
-            self._check_name(domain, self._plugins.domains, "domain", ("templates", domain))
+            self._check_domain(domain, ("templates", domain))
+        self._check_tree(world, ("state",))
         self._check_kinds(world, world.faults, "fault", ("faults",))
-        for index, task in enumerate(world.tasks):
-            if any(task.id == earlier.id for earlier in world.tasks[:index]):
-                raise self._error(("tasks", index, "id"), f"another task already has the id {task.id!r}.")
-            self._check_kinds(world, task.faults, "fault", ("tasks", index, "faults"))
-            self._check_kinds(world, task.checks, "check", ("tasks", index, "checks"))
+        for index in range(len(world.tasks)):
+            self._check_task(world, index)
         return world
+
+    def _resolve(self, world: World) -> World:
+        """The world as an episode stores it, which depends on no plugin's defaults and on no real folder."""
+        servers = {name: self._resolve_server(server, ("servers", name)) for name, server in world.servers.items()}
+        state = self._resolve_state(world.state, ("state",))
+        tasks = [
+            task.model_copy(update={"state": self._resolve_state(task.state, ("tasks", index, "state"))})
+            for index, task in enumerate(world.tasks)
+        ]
+        return world.model_copy(update={"servers": servers, "state": state, "tasks": tasks})
 
     def _error(self, location: Location, message: str) -> InputError:
         message = f"{dotted(location)}: {message}" if location else message
@@ -148,11 +171,15 @@ class _Loader:
             if name.startswith("local:.") or folder.is_dir():
                 model["name"] = f"local:{folder.absolute()}"
 
+    def _path(self, name: str) -> Path:
+        return self._document.path.parent / Path(name.replace("\\", "/")).expanduser()
+
     def _file(self, name: str, location: Location) -> Path:
-        path = self._document.path.parent / Path(name.replace("\\", "/")).expanduser()
+        path = self._path(name)
         if not path.is_file():
             raise self._error(location, f"there is no file {path}. Paths are relative to the world file.")
         self.stamps[path] = _stamp(path)
+        self._own_files.append(path)
         return path
 
     def _list(self, value: Any, location: Location) -> Any:
@@ -184,26 +211,64 @@ class _Loader:
         if name not in known:
             raise self._error(location, f"there is no {what} {name!r}. {suggest(name, known)}")
 
-    def _check_server(self, server: Server, location: Location) -> None:
-        self._check_name(server.domain, self._plugins.domains, "domain", (*location, "domain"))
-        if not server.model_fields_set & LISTS.keys():
+    def _resolve_server(self, server: Server, location: Location) -> Server:
+        """The server with its domain's tools, if it gives none."""
+        self._check_domain(server.domain, (*location, "domain"))
+        domain = self._plugins.domains[server.domain]
+        self._validate(domain.options, server.options, (*location, "options"))
+        if "tools" not in server.model_fields_set and (tools := domain.tools(server)):
+            server = Server.model_validate(dict(server) | {"tools": list(tools)})
+        elif not server.model_fields_set & LISTS.keys():
             raise self._error(location, "the server needs `tools`: a list, or the path of a tools/list result.")
-        for index, tool in enumerate(server.tools):
-            where = (*location, "tools", index)
-            if server.tools_by_name[tool.name] is not tool:
-                raise self._error(where, f"the server has two tools named {tool.name!r}.")
-            if tool.input_schema.get("type", "object") != "object":
-                raise self._error((*where, "inputSchema", "type"), "a tool's arguments must have the type 'object'.")
-            if tool.input_schema and not tool.input_schema.keys() & _SCHEMA_KEYS:
-                raise self._error((*where, "inputSchema"), "write it as {type: object, properties: {NAME: SCHEMA}}.")
-            for key, problem in () if tool.name in server.unchecked else tool.schema_problems().items():
-                raise self._error(
-                    (*where, key),
-                    f"not a valid JSON Schema: {problem}. "
-                    f"Fix it, or list {tool.name!r} under the server's `unchecked`.",
-                )
-        for index, example in enumerate(server.examples):
-            self._check_name(example.tool, server.tools_by_name, "tool", (*location, "examples", index, "tool"))
+        for where, problem in problems_in(server):
+            raise self._error((*location, *where), problem)
+        if unusable := domain.problem_in(server):
+            raise self._error(location, unusable)
+        return server
+
+    def _check_domain(self, name: str, location: Location) -> None:
+        if name not in self._plugins.domains:
+            broken = "".join(f" The plugin {plugin!r} failed to load." for plugin in self._plugins.broken)
+            raise self._error(location, f"there is no domain {name!r}. {suggest(name, self._plugins.domains)}{broken}")
+
+    def _resolve_state(self, state: State, location: Location) -> State:
+        """The state with its real folders copied in. What it lists itself outweighs them."""
+        copied = State()
+        for at, folder in state.folders.items():
+            real = self._path(folder.path)
+            if not real.is_dir():
+                problem = f"there is no folder {real}. Paths are relative to the world file."
+                raise self._error((*location, "folders", at), problem)
+            try:
+                # The world holds the tasks' checks, which an agent must not be able to read.
+                snapshot = Snapshot(real, at, folder, hidden=[self._document.path, *self._own_files])
+            except (ValueError, OSError) as error:
+                raise self._error((*location, "folders", at), f"{error}.") from None
+            if snapshot.secrets:
+                logger.warning("Left out as likely secrets: %s", shorten(", ".join(snapshot.secrets), 600))
+            self.stamps |= {path: _stamp(path) for path in snapshot.sources}
+            copied = copied.extended(snapshot.state)
+        return copied.extended(state) if state.folders else state
+
+    def _check_tree(self, world: World, location: Location) -> None:
+        try:
+            initial_tree(world)
+        except ValueError as error:
+            raise self._error((*location, "files"), f"{error}.") from None
+
+    def _check_task(self, world: World, index: int) -> None:
+        task, location = world.tasks[index], ("tasks", index)
+        if any(task.id == earlier.id for earlier in world.tasks[:index]):
+            raise self._error((*location, "id"), f"another task already has the id {task.id!r}.")
+        self._check_kinds(world, task.faults, "fault", (*location, "faults"))
+        self._check_kinds(world, task.checks, "check", (*location, "checks"))
+        if task.state.files or task.state.binary or task.state.unknown:
+            self._check_tree(world.with_task(task), (*location, "state"))
+        for name in task.screens:
+            self._check_name(name, world.servers, "server", (*location, "screens", name))
+            server = world.with_task(task).servers[name]
+            if problem := self._plugins.domains[server.domain].problem_in(server):
+                raise self._error((*location, "screens", name), problem)
 
     def _check_kinds(self, world: World, items: list[Kinded], what: str, location: Location) -> None:
         kinds: dict[str, Any] = self._plugins.faults if what == "fault" else self._plugins.checks

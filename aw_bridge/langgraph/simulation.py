@@ -22,7 +22,7 @@ from aw_bridge.engine.values import JSON, digest
 from aw_bridge.engine.world_file import load_world, world_from_data
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.langgraph.stand_in import StandIn, describe
-from aw_bridge.workflows.opening import StrPath, open_runtime, origin_of
+from aw_bridge.workflows.opening import StrPath, open_runtime, origin_of, world_path
 
 logger = logging.getLogger(__name__)
 SERVER = "tools"
@@ -50,7 +50,8 @@ def simulate(
     if world is None or isinstance(world, Mapping):
         loaded, source = world_from_data(dict(world or {}), installed_plugins(), Path.cwd(), listed), "values"
     else:
-        loaded, source = load_world(Path(world), installed_plugins(), listed), origin_of(Path(world))
+        path = world_path(world)
+        loaded, source = load_world(path, installed_plugins(), listed), origin_of(path)
     origin = f"{source} with LangGraph tools {digest(listed)[:12]}"
     simulation = _Simulation(open_runtime(lambda: loaded, origin, model, base_url=base_url, store=store), task, seed)
     definitions = loaded.server(SERVER).tools_by_name

@@ -13,7 +13,7 @@ from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.workflows.models import NoModel
-from aw_bridge.workflows.opening import origin_of
+from aw_bridge.workflows.opening import origin_of, world_path
 from aw_bridge.workflows.options import Options
 
 
@@ -36,7 +36,7 @@ class Archive(AbstractContextManager["Archive"]):
         return self._store.summaries(status=status, task=task, last=last) if self._opened else []
 
     def episode(self, name: str, world: Path | None) -> Episode:
-        entry = find_episode(self._store, name, origin_of(world) if world else None)
+        entry = find_episode(self._store, name, origin_of(world_path(world)) if world else None)
         predictor = Predictor(NoModel(), ModelSettings(), self._store)
         return Episode(entry, self._store.world(entry.world_hash), self._store, installed_plugins(), predictor)
 

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from aw_bridge.engine.documents.base import dotted
 from aw_bridge.engine.documents.text import refuse_overwrite
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.values import JSON, clean
 from aw_bridge.engine.world import Server
 from aw_bridge.workflows.configs.config import Config
@@ -23,7 +24,14 @@ logger = logging.getLogger(__name__)
 
 
 async def clone(
-    config: Config, path: Path, *, keep: Collection[str], inputs: Mapping[str, str], timeout: float, force: bool
+    config: Config,
+    path: Path,
+    *,
+    keep: Collection[str],
+    inputs: Mapping[str, str],
+    timeout: float,
+    force: bool,
+    snapshot: bool,
 ) -> dict[str, Server]:
     """Write the world at `path`, with a file of lists beside it for each server. On any failure nothing is written."""
     entries = list({entry.name: entry for entry in config.without(keep) if not entry.disabled}.values())
@@ -37,7 +45,8 @@ async def clone(
     async def list_one(entry: Entry, launch: Launch) -> None:
         logger.info("Listing %s (%s)", entry.name, launch.transport)
         try:
-            outcomes[entry.name] = _server(entry.name, await list_server(launch, timeout), secrets)
+            server = _server(entry.name, await list_server(launch, timeout), secrets)
+            outcomes[entry.name] = _recognised(server, launch)
         except ListingError as error:
             outcomes[entry.name] = entry.error(f"can't list it: {secrets.mask_message(str(error))}")
 
@@ -48,8 +57,28 @@ async def clone(
     servers = {name: server for name in names if isinstance(server := outcomes[name], Server)}
     if failed := [str(outcomes[name]) for name in names if name not in servers]:
         raise InputError("\n".join([*failed, "Nothing was written. Fix the server, or leave it out with --keep NAME."]))
-    write_world(path, servers, force)
+    roots = {root: name for name, server in servers.items() for root in server.roots if Path(root).is_dir()}
+    if snapshot and not roots:
+        raise InputError(
+            "--snapshot found no filesystem server with a folder on this machine. "
+            "Leave it out, and name any folders under `state.folders` in the world."
+        )
+    for root, name in () if snapshot else roots.items():
+        if not servers[name].empty:
+            logger.info("The model will invent what %s holds. To copy its real files, add --snapshot.", root)
+    write_world(path, servers, list(roots) if snapshot else [], force)
     return servers
+
+
+def _recognised(server: Server, launch: Launch) -> Server:
+    """The server under the first domain that knows it."""
+    for name, domain in installed_plugins().domains.items():
+        try:
+            if (keys := domain.recognise(server, launch.command, Path(launch.cwd or ".").absolute())) is not None:
+                return Server.model_validate(dict(server) | {"domain": name} | keys)
+        except Exception as error:
+            logger.warning("The domain %r failed while looking at a server: %s", name, error)
+    return server
 
 
 def _server(name: str, listed: JSON, secrets: Secrets) -> Server:

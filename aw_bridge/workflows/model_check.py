@@ -13,6 +13,7 @@ from aw_bridge.backends.openai_compatible import OpenAICompatible
 from aw_bridge.engine.domain import Scope
 from aw_bridge.engine.errors import ModelError, suggest
 from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.state.known import Knowledge
 from aw_bridge.engine.values import shorten
 from aw_bridge.engine.world import ModelSettings, World
 from aw_bridge.engine.world_model import agentworld
@@ -96,7 +97,10 @@ def _check_context(name: str, context: int | None, settings: ModelSettings, worl
 
 def _opening_tokens(world: World, style: Style) -> int:
     names = {server.domain for server in world.servers.values()}
-    openings = [style.opening(world, installed_plugins().domain(name), Scope.of(world, name)) for name in names]
+    initial = Knowledge(world).initial
+    openings = [
+        style.opening(world, initial, installed_plugins().domain(name), Scope.of(world, name)) for name in names
+    ]
     longest = max(sum(len(message["content"]) for message in opening) for opening in openings)
     return int(longest / DEFAULT_CHARS_PER_TOKEN)
 

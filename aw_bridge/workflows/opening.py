@@ -11,7 +11,7 @@ from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.simulator import Simulator
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.world import World
-from aw_bridge.engine.world_file import load_world, world_from_data
+from aw_bridge.engine.world_file import find_world, load_world, world_from_data
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.workflows.models import choose_model
@@ -27,7 +27,7 @@ def open_world(
     base_url: str | None = None,
     store: StrPath | None = None,
 ) -> Simulator:
-    """Open a world file, or a world given as the values that such a file would hold.
+    """Open a world file, a domain's starter world by its name, or a world given as the values of such a file.
 
     `model`, `base_url` and `store` act like the flags of those names. `model` may also be a `Model` of your own.
 
@@ -39,7 +39,8 @@ def open_world(
         loaded = world_from_data(dict(world), installed_plugins(), Path.cwd())
         origin = f"values:{loaded.hash[:16]}"
     else:
-        loaded, origin = load_world(Path(world), installed_plugins()), origin_of(Path(world))
+        path = world_path(world)
+        loaded, origin = load_world(path, installed_plugins()), origin_of(path)
     return Simulator(open_runtime(lambda: loaded, origin, model, base_url=base_url, store=store))
 
 
@@ -50,6 +51,11 @@ def open_runtime(world: Callable[[], World], origin: str, model: str | Model | N
         model = Retrying(choose_model(settings, options.api_key()), settings.retries)
     store = Store(options.store_path)
     return Runtime(world, origin, Predictor(model, settings, store), store, installed_plugins())
+
+
+def world_path(world: StrPath) -> Path:
+    """A domain's name stands for its starter world."""
+    return find_world(Path(world), installed_plugins())
 
 
 def origin_of(path: Path) -> str:

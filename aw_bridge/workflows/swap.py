@@ -21,6 +21,7 @@ from aw_bridge.workflows.configs.rewriting import Command, rewritten
 from aw_bridge.workflows.configs.secrets import Secrets
 from aw_bridge.workflows.configs.syntax import with_entries
 from aw_bridge.workflows.models import choose_model
+from aw_bridge.workflows.opening import world_path
 from aw_bridge.workflows.options import API_KEY, Options
 from aw_bridge.workflows.world_writer import LISTS_SUFFIX
 from aw_bridge_servers.embedded.home import PREFIX, LocalModel
@@ -64,6 +65,7 @@ class Serving:
 
 @dataclass(frozen=True)
 class Swapped:
+    world: str
     cloned: bool
     simulated: list[str]
     disabled: list[str]
@@ -81,8 +83,11 @@ async def swap(
     inputs: Mapping[str, str],
     timeout: float,
     force: bool,
+    snapshot: bool,
 ) -> Swapped:
     config = read_config(source)
+    if str(serving.world) in installed_plugins().domains:
+        serving = replace(serving, world=world_path(serving.world))
     entries = config.without(keep)
     _check_target(source, target, serving.world, force)
     if serving.episode is not None:
@@ -92,11 +97,13 @@ async def swap(
 
     # What would fail inside the client fails here instead, and before any real server is started.
     cloned = not serving.world.exists()
+    if snapshot and not cloned:
+        raise InputError(f"{serving.world} exists. To add a snapshot to it: aw-bridge clone --force --snapshot")
     world = None if cloned else load_world(serving.world, installed_plugins())
     settings = serving.options.model_settings(world.model if world else ModelSettings())
     choose_model(settings, serving.options.api_key())
     if world is None:
-        await clone(config, serving.world, keep=keep, inputs=inputs, timeout=timeout, force=force)
+        await clone(config, serving.world, keep=keep, inputs=inputs, timeout=timeout, force=force, snapshot=snapshot)
         world = load_world(serving.world, installed_plugins())
     enabled = [entry for entry in entries if not entry.disabled]
     _check_world(world, serving, enabled)
@@ -118,6 +125,7 @@ async def swap(
 
     address = ["--host", serving.host, "--port", str(serving.port)]
     return Swapped(
+        world=str(serving.world.absolute()),
         cloned=cloned,
         simulated=list(dict.fromkeys(entry.name for entry in enabled)),
         disabled=[entry.name for entry in entries if entry.disabled],

@@ -3,12 +3,13 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.scalarstring import LiteralScalarString
 
 from aw_bridge.engine.documents.json_document import JsonDocument
 from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_text
@@ -19,6 +20,7 @@ from aw_bridge.engine.world_file import JSON_SUFFIXES, LISTS
 
 LISTS_SUFFIX = ".tools.json"
 _ABOUT = ("info", "instructions", "unchecked")
+_RECOGNISED = ("roots", "empty", "screen", "options")  # users edit these, so a second clone leaves them
 _ADVICE = """
 # The more the world model is told about the start, the less it has to invent. For example:
 #
@@ -30,8 +32,11 @@ _ADVICE = """
 """
 
 
-def write_world(path: Path, servers: Mapping[str, Server], force: bool) -> None:
-    """In a world that exists, only what cloning finds is replaced: state, tasks, examples and other servers stay."""
+def write_world(path: Path, servers: Mapping[str, Server], folders: Sequence[str], force: bool) -> None:
+    """In a world that exists, only what cloning finds is replaced: state, tasks, examples and other servers stay.
+
+    `folders` are real folders for the world to take a snapshot of.
+    """
     is_json = path.suffix.lower() in JSON_SUFFIXES
     existing = _existing(path, is_json)
     world = existing or {"version": WORLD_VERSION, "servers": {}}
@@ -49,7 +54,14 @@ def write_world(path: Path, servers: Mapping[str, Server], force: bool) -> None:
         for key in {*LISTS, *_ABOUT} - found.keys():
             entry.pop(key, None)
         entry.update(found)
-    texts[path] = _json(world) if is_json else _dump(world) + ("" if existing else _ADVICE)
+        if entry.get("domain", "mcp") == server.domain:
+            for key, value in server.model_dump(include=set(_RECOGNISED), exclude_defaults=True).items():
+                entry.setdefault(key, LiteralScalarString(value) if key == "screen" else value)
+    for folder in folders:
+        state = world["state"] = world.get("state") or {}
+        state["folders"] = state.get("folders") or {}
+        state["folders"].setdefault(folder, folder)
+    texts[path] = _json(world) if is_json else _dump(world) + ("" if existing or folders else _ADVICE)
     for file, text in texts.items():
         write_text(file, text)
 

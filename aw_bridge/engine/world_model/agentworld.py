@@ -64,12 +64,19 @@ def _sections(opening: str, *sections: tuple[str, str]) -> str:
 
 def tool_action(name: str, arguments: JSON) -> str:
     # One line of JSON can't close the fence or pose as a turn.
-    return f"```json\n{without_control_tokens(to_json({'name': name, 'arguments': arguments}))}\n```"
+    return fence(to_json({"name": name, "arguments": arguments}), "json")
 
 
-def without_control_tokens(json_text: str) -> str:
-    """The same JSON, escaped so that a server's tokenizer does not take text like <|im_end|> for a control token."""
-    return _CONTROL_TOKEN.sub(r"\\u003c", json_text)
+def fence(text: str, language: str = "") -> str:
+    """A fenced block that no line of `text` can close."""
+    longest = max((len(run) for run in re.findall(r"^[ \t]*(`+)", text, re.MULTILINE)), default=0)
+    marks = "`" * max(longest + 1, 3)
+    return f"{marks}{language}\n{without_control_tokens(text)}\n{marks}"
+
+
+def without_control_tokens(text: str) -> str:
+    """Escaped as in JSON, so that a server's tokenizer does not take text like <|im_end|> for a control token."""
+    return _CONTROL_TOKEN.sub(r"\\u003c", text)
 
 
 def action_section(action: str) -> str:

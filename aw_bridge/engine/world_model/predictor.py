@@ -1,24 +1,25 @@
 """Getting a usable observation from the world model, and never asking it the same thing twice."""
 
-import json
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import anyio
 
-from aw_bridge.engine.domain import Domain, UnusableReplyError
+from aw_bridge.engine.domain import Domain, Scope
 from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.outcome import Outcome, from_observation
+from aw_bridge.engine.results import UnusableReplyError
+from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import Call, Compaction, Record, Usage
 from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.values import JSON, clean, clean_text, derive_seed, digest, shorten
-from aw_bridge.engine.world import ModelSettings, State
+from aw_bridge.engine.values import JSON, clean_text, derive_seed, digest, shorten
+from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model.backend import Model, Reply, Request, SchemaRefusedError
+from aw_bridge.engine.world_model.briefing import Told
 from aw_bridge.engine.world_model.prompt import Prompt
 from aw_bridge.engine.world_model.styles import Style, style_for
 from aw_bridge.engine.world_model.window import Limits, Window
-
-# Clients reject an SSE event of over 1 MiB, and some transports escape all that is not ASCII.
-MAX_RESULT_BYTES = 1_000_000
 
 
 class _Accepted(Record):
@@ -26,14 +27,15 @@ class _Accepted(Record):
 
     observation: str
     reasoning: str | None
+    told: Told
     compaction: Compaction | None
     chars_per_token: float | None
 
 
 @dataclass(frozen=True)
 class Prediction:
-    result: JSON
-    observation: str
+    outcome: Outcome
+    told: Told
     compaction: Compaction | None
     usage: Usage
     request: str
@@ -44,18 +46,23 @@ class Question:
     """A call that the model has to answer."""
 
     domain: Domain
+    scope: Scope
     call: Call
-    state: State
+    known: Callable[[], Known]
+    """Gives a fresh draft, so that a reply which proves unusable leaves no trace."""
+    hints: Sequence[str]
     prompt: Prompt
     seed: int
     chars_per_token: float | None
+
+    def outcome(self, observation: str) -> Outcome:
+        return from_observation(self.domain, self.call, observation, self.known())
 
 
 class Predictor:
     def __init__(self, model: Model, settings: ModelSettings, store: Store) -> None:
         self.model = model
         self.style = style_for(model.name, settings)
-        self._sampling = self.style.sampling(settings)
         self._settings = settings
         self._store = store
         self._learnt = Limits()
@@ -64,7 +71,7 @@ class Predictor:
         # The reply is shared under the first attempt's request, so that failed attempts are not repeated either.
         prompt = question.prompt
         fingerprint = digest(prompt.messages(self._reminder(question)))
-        request = digest(self.model.name, fingerprint, self._sampling, question.seed)
+        request = digest(self.model.name, fingerprint, self._sampling(question), question.seed)
         with anyio.move_on_after(self._settings.timeout):
             async with self._store.locks.hold(f"request {request}"):
                 if shared := self._shared(request, question):
@@ -72,9 +79,9 @@ class Predictor:
                 context = self._settings.context_length or await self.model.context_length()
                 context = context or (prompt.compaction.context_length if prompt.compaction else None)
                 window = Window(self.model, prompt, context, self._learnt, question.chars_per_token)
-                accepted, result = await self._ask(window, question, fingerprint)
+                accepted, outcome = await self._ask(window, question, fingerprint)
                 self._store.keep_reply(request, accepted.model_dump_json())
-                return self._prediction(request, accepted, result, window.replies)
+                return self._prediction(request, accepted, outcome, window.replies)
         raise ModelError(f"{self.model.name} gave no answer in {self._settings.timeout:g} s (see --model-timeout)")
 
     def _shared(self, request: str, question: Question) -> Prediction | None:
@@ -82,33 +89,35 @@ class Predictor:
             return None
         accepted = _Accepted.model_validate_json(body)
         try:
-            return self._prediction(request, accepted, _checked(question, accepted.observation), [])
+            return self._prediction(request, accepted, question.outcome(accepted.observation), [])
         except UnusableReplyError:
             return None  # the checks have become stricter since
 
-    async def _ask(self, window: Window, question: Question, fingerprint: str) -> tuple[_Accepted, JSON]:
+    async def _ask(self, window: Window, question: Question, fingerprint: str) -> tuple[_Accepted, Outcome]:
         problem = None
         for attempt in range(self._settings.attempts):
-            request = Request(messages=[], seed=derive_seed(question.seed, fingerprint, attempt), **self._sampling)
+            seed = derive_seed(question.seed, fingerprint, attempt)
+            request = Request(messages=[], seed=seed, **self._sampling(question))
             reply = await self._send(window, request, question, problem)
             try:
                 reasoning, observation = _read(reply, self.style)
-                result = _checked(question, observation)
+                outcome = question.outcome(observation)
             except UnusableReplyError as error:
                 problem = shorten(clean_text(str(error)), 600) or "no reason given"
                 continue
             accepted = _Accepted(
                 observation=observation,
                 reasoning=reasoning,
+                told=window.prompt.told,
                 compaction=window.prompt.compaction,
                 chars_per_token=window.chars_per_token,
             )
-            return accepted, result
+            return accepted, outcome
         raise ModelError(f"{self.model.name} gave no usable reply in {self._settings.attempts} attempts: {problem}")
 
     async def _send(self, window: Window, request: Request, question: Question, problem: str | None) -> Reply:
         # Only retries are constrained: under a schema, a model seldom predicts the failure that it would otherwise.
-        if problem and (schema := question.domain.reply_schema(question.call)):
+        if problem and (schema := question.domain.reply_schema(question.call, question.known())):
             reminder = self._reminder(question, constrained=True, problem=problem)
             # Servers refuse some valid schemas. The reply is validated either way, so a looser constraint will do.
             for constraint in (schema, {"type": "object"}):
@@ -117,9 +126,12 @@ class Predictor:
         return await window.ask(request, self._reminder(question, problem=problem))
 
     def _reminder(self, question: Question, *, constrained: bool = False, problem: str | None = None) -> str:
-        return self.style.reminder(question.call, question.state, question.prompt.turns, constrained, problem)
+        return self.style.reminder(question.hints, constrained, problem)
 
-    def _prediction(self, request: str, accepted: _Accepted, result: JSON, replies: list[Reply]) -> Prediction:
+    def _sampling(self, question: Question) -> JSON:
+        return self.style.sampling(self._settings, question.domain.demonstration(question.scope))
+
+    def _prediction(self, request: str, accepted: _Accepted, outcome: Outcome, replies: list[Reply]) -> Prediction:
         usage = Usage(
             model=self.model.name,
             compact=self.style.compact,
@@ -130,7 +142,7 @@ class Predictor:
             chars_per_token=accepted.chars_per_token,
             reasoning=accepted.reasoning,
         )
-        return Prediction(result, accepted.observation, accepted.compaction, usage, request)
+        return Prediction(outcome, accepted.told, accepted.compaction, usage, request)
 
 
 def _read(reply: Reply, style: Style) -> tuple[str | None, str]:
@@ -141,14 +153,3 @@ def _read(reply: Reply, style: Style) -> tuple[str | None, str]:
     if observation is None:
         raise UnusableReplyError("the reply held no observation")
     return reasoning, observation
-
-
-def _checked(question: Question, observation: str) -> JSON:
-    """The result for an observation, if every client can take it."""
-    try:
-        result: JSON = clean(question.domain.read(question.call, observation))
-    except ValueError as error:
-        raise UnusableReplyError(f"the observation is not plain JSON: {error}") from None
-    if (size := len(json.dumps(result))) > MAX_RESULT_BYTES:
-        raise UnusableReplyError(f"the result is too large ({size:,} bytes; clients take {MAX_RESULT_BYTES:,})")
-    return result

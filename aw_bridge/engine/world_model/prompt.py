@@ -1,24 +1,32 @@
 """The messages of one request, and how they are cut down when history outgrows the context."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from aw_bridge.engine.steps import Compaction, Turn
-from aw_bridge.engine.values import shorten
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
+from aw_bridge.engine.world_model.briefing import Briefing, Told, summarise
 
 _SUMMARY_SHARE = 0.25
 _SUMMARY_LINE = 240
+_NOTHING = Briefing((), 0)
 
 
 @dataclass(frozen=True)
 class Prompt:
     opening: Sequence[Message]
     turns: Sequence[Turn]
-    user: str
+    action: str
+    """The last user turn, without its Current State."""
+    briefing: Briefing = _NOTHING
+    seen: Mapping[str, str] | None = None
+    """The facts that the opening holds. None to repeat a fact even if an earlier turn holds it."""
     compaction: Compaction | None = None
+    state_limit: int | None = None
+    """The characters that the context has for Current State, once that is known."""
 
     @property
     def dropped(self) -> int:
@@ -27,6 +35,20 @@ class Prompt:
     @property
     def summary(self) -> str:
         return self.compaction.summary if self.compaction else ""
+
+    @cached_property
+    def told(self) -> Told:
+        """The last turn's Current State. A fact that a compaction dropped is told again."""
+        seen = dict(self.seen or {})
+        if self.seen is not None and self.briefing.facts:
+            for index, turn in enumerate(self.turns):
+                seen |= turn.shown if index >= self.dropped else dict.fromkeys(turn.shown, "dropped")
+        return self.briefing.told(seen, self.state_limit)
+
+    @property
+    def most_state_chars(self) -> int:
+        """What Current State would take if all the history were dropped."""
+        return len(self.briefing.told({}, self.state_limit).text)
 
     @property
     def opening_chars(self) -> int:
@@ -40,7 +62,7 @@ class Prompt:
         messages = list(self.opening)
         for turn in self.turns[self.dropped :]:
             messages += [Message(role="user", content=turn.user), Message(role="assistant", content=turn.assistant)]
-        messages.append(Message(role="user", content=self.user + reminder))
+        messages.append(Message(role="user", content=agentworld.with_state(self.action, self.told.text) + reminder))
         first = messages[len(self.opening)]
         first["content"] = agentworld.with_state(first["content"], self.summary)
         return messages
@@ -50,7 +72,8 @@ class Prompt:
         dropped, room = len(self.turns), chars * (1 - _SUMMARY_SHARE)
         while dropped > self.dropped and (room := room - _chars(self.turns[dropped - 1])) >= 0:
             dropped -= 1
-        summary = _summarise(self.turns[:dropped], int(chars * _SUMMARY_SHARE))
+        heading = f"Turns 1 to {dropped} happened and are no longer shown. Among them, in order:"
+        summary = summarise(self.turns[:dropped], heading, int(chars * _SUMMARY_SHARE), _SUMMARY_LINE)
         return replace(
             self, compaction=Compaction(dropped_turns=dropped, summary=summary, context_length=context_length)
         )
@@ -58,16 +81,3 @@ class Prompt:
 
 def _chars(turn: Turn) -> int:
     return len(turn.user) + len(turn.assistant)
-
-
-def _summarise(turns: Sequence[Turn], chars: int) -> str:
-    """One line for as many turns as fit. Calls that may have changed the world go first, then the latest."""
-    heading = f"Turns 1 to {len(turns)} happened and are no longer shown. Among them, in order:"
-    room = chars - len(heading)
-    lines: dict[int, str] = {}
-    for index in sorted(range(len(turns)), key=lambda index: (turns[index].may_write, index), reverse=True):
-        line = shorten(turns[index].brief, _SUMMARY_LINE)
-        if (room := room - len(line) - 1) < 0:
-            break
-        lines[index] = line
-    return "\n".join([heading, *(lines[index] for index in sorted(lines))]) if lines else ""

@@ -5,25 +5,47 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from aw_bridge.engine.domain import Domain, Scope
+from aw_bridge.engine.domain import Demonstration, Domain, Needs, Scope
+from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.steps import Call, Turn
 from aw_bridge.engine.values import shorten, to_json
 from aw_bridge.engine.world import ModelSettings, State, World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
+from aw_bridge.engine.world_model.briefing import Fact, file_fact, folder_fact
 
 _SIZE = re.compile(r"(?<![a-z0-9.])(\d+(?:\.\d+)?)([mb])(?![a-z0-9])")
 
 
 class Style(ABC):
     compact: ClassVar[bool]
+    state_chars: ClassVar[int]
+    """The most that one turn tells of files and of other domains' steps."""
+    listed_paths: ClassVar[int]
+    """The most paths in a folder's list."""
     _sampling: ClassVar[dict[str, Any]]
 
-    def sampling(self, settings: ModelSettings) -> dict[str, Any]:
-        return self._sampling | settings.model_dump(include=set(self._sampling), exclude_none=True)
+    def sampling(self, settings: ModelSettings, shown: Demonstration | None = None) -> dict[str, Any]:
+        room = {"max_tokens": shown.max_tokens} if shown and self.compact else {}
+        return self._sampling | room | settings.model_dump(include=set(self._sampling), exclude_none=True)
+
+    def initial_facts(self, initial: Files) -> list[Fact]:
+        """What the opening says of files: all of a small tree, and only the paths of a larger one."""
+        facts, room = [], self.state_chars // 4
+        for file in initial.last_known_below("/"):
+            if file.is_folder:
+                continue
+            facts.append(file_fact(file, (), fenced=not self.compact))
+            if (room := room - len(facts[-1].text)) < 0:
+                return [folder_fact("/", initial, initial, self.listed_paths)]
+        return facts
+
+    def hints(self, call: Call, needs: Needs, state: State, turns: Sequence[Turn]) -> Sequence[str]:
+        """What to repeat right after a call."""
+        return ()
 
     @abstractmethod
-    def opening(self, world: World, domain: Domain, scope: Scope) -> list[Message]:
+    def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
         """The messages before the first turn."""
 
     @abstractmethod
@@ -33,7 +55,7 @@ class Style(ABC):
     def assistant_turn(self, observation: str) -> str: ...
 
     @abstractmethod
-    def reminder(self, call: Call, state: State, turns: Sequence[Turn], constrained: bool, problem: str | None) -> str:
+    def reminder(self, hints: Sequence[str], constrained: bool, problem: str | None) -> str:
         """What closes the last user turn. It is not kept in the transcript."""
 
     @abstractmethod
@@ -43,16 +65,19 @@ class Style(ABC):
 
 class Full(Style):
     compact = False
+    state_chars = 32_000
+    listed_paths = 100
     _sampling = agentworld.SAMPLING
 
-    def opening(self, world: World, domain: Domain, scope: Scope) -> list[Message]:
+    def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
         examples = [
             f"{agentworld.action_section(domain.action(scope, call))}\n{agentworld.assistant_turn(observation)}"
             for call, observation in _examples(scope)
         ]
         if examples:
             examples.insert(0, "These show the format only. They did not happen in this episode.")
-        parts = (domain.action_space(scope), self._state(world.state), "\n\n".join(examples), world.instructions)
+        state = self._state(world.state, initial)
+        parts = (domain.action_space(scope), state, "\n\n".join(examples), world.instructions)
         if template := world.templates.get(domain.name):
             return [Message(role="system", content=agentworld.system_message_from_template(template, *parts))]
         return [Message(role="system", content=agentworld.system_message(domain.role, *parts))]
@@ -63,7 +88,7 @@ class Full(Style):
     def assistant_turn(self, observation: str) -> str:
         return agentworld.assistant_turn(observation)
 
-    def reminder(self, call: Call, state: State, turns: Sequence[Turn], constrained: bool, problem: str | None) -> str:
+    def reminder(self, hints: Sequence[str], constrained: bool, problem: str | None) -> str:
         complaint = f"An earlier prediction for this turn was unusable: {problem}.\n" if problem else ""
         return f"\n\n{complaint}{agentworld.JSON_REMINDER if constrained else agentworld.REMINDER}"
 
@@ -72,14 +97,10 @@ class Full(Style):
             reasoning, text = agentworld.split_reasoning(text)
         return reasoning, agentworld.read_observation(text)
 
-    def _state(self, state: State) -> str:
+    def _state(self, state: State, initial: Files) -> str:
         parts = [state.notes.strip()]
         parts += ["\n".join([f"{name}:", *map(to_json, _rows(records))]) for name, records in state.records.items()]
-        for path, content in state.files.items():
-            fence = "```"
-            while fence in content:
-                fence += "`"
-            parts.append("\n".join([f"File {path}:", fence, content.removesuffix("\n"), fence]))
+        parts += [fact.text for fact in self.initial_facts(initial)]
         return "\n\n".join(part for part in parts if part)
 
 
@@ -91,16 +112,18 @@ class Compact(Style):
     """
 
     compact = True
+    state_chars = 2_400
+    listed_paths = 25
     _sampling = {"temperature": 0.3, "top_p": 0.95, "top_k": 20, "max_tokens": 512}
     _MOST_FACTS = 5
 
-    def opening(self, world: World, domain: Domain, scope: Scope) -> list[Message]:
-        shown = domain.demonstration
+    def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
+        shown = domain.demonstration(scope)
         turns = [(self._data("Data:", shown.state), "Ready.")] if shown.turns else []
-        turns += [(self.user_turn(0, domain, scope, call), text) for call, text in (*shown.turns, *_examples(scope))]
-        turns.append(
-            (f"{self._data('Now a different server. Data:', world.state)}\n{world.instructions}".strip(), "Ready.")
-        )
+        for call, text in (*shown.turns, *_examples(scope)):
+            turns.append((call if isinstance(call, str) else self.user_turn(0, domain, scope, call), text))
+        files = [fact.text for fact in self.initial_facts(initial)]
+        turns.append((self._data("Now a different server. Data:", world.state, *files, world.instructions), "Ready."))
         messages = [Message(role="system", content=shown.role)]
         for user, assistant in turns:
             messages += [Message(role="user", content=user), Message(role="assistant", content=assistant)]
@@ -112,17 +135,19 @@ class Compact(Style):
     def assistant_turn(self, observation: str) -> str:
         return observation
 
-    def reminder(self, call: Call, state: State, turns: Sequence[Turn], constrained: bool, problem: str | None) -> str:
+    def hints(self, call: Call, needs: Needs, state: State, turns: Sequence[Turn]) -> Sequence[str]:
         named = [to_json(value) for value in call.arguments.values() if isinstance(value, str) and value]
         facts = [shorten(line, 1000) for line in self._lines(state) if any(value in line for value in named)]
-        if not facts:
-            return ""
+        if needs.hints or not facts:
+            return needs.hints
         lines = [f"Data: {fact}" for fact in facts[: self._MOST_FACTS]]
         # The data is as it was at the start, so what may have changed it since must come after it.
         others = [turn for turn in turns if turn.may_write and f" {call.tool.name} {{" not in turn.brief]
         changes = [turn for turn in others if any(value in turn.brief for value in named)]
-        lines += [f"Since then: {turn.brief.partition(': ')[2]}" for turn in changes[-2:]]
-        return "".join(f"\n# {agentworld.without_control_tokens(line)}" for line in lines)
+        return lines + [f"Since then: {turn.brief.partition(': ')[2]}" for turn in changes[-2:]]
+
+    def reminder(self, hints: Sequence[str], constrained: bool, problem: str | None) -> str:
+        return "".join(f"\n# {agentworld.without_control_tokens(line)}" for line in hints)
 
     def read(self, text: str, reasoning: str | None) -> tuple[str | None, str | None]:
         # With no tags asked for, a blank reply is an empty result, and only a line break after it makes </think> a tag.
@@ -131,13 +156,13 @@ class Compact(Style):
         observation = agentworld.read_observation(text)
         return reasoning, "" if observation is None and reasoning is None else observation
 
-    def _data(self, heading: str, state: State) -> str:
-        return "\n".join(line for line in (heading, state.notes.strip(), *self._lines(state)) if line)
+    def _data(self, heading: str, state: State, *more: str) -> str:
+        lines = (heading, state.notes, *self._lines(state), *more)
+        return agentworld.without_control_tokens("\n".join(line.strip() for line in lines if line.strip()))
 
     def _lines(self, state: State) -> Iterator[str]:
         for name, records in state.records.items():
             yield from (to_json(row if isinstance(row, dict) else {name: row}) for row in _rows(records))
-        yield from (to_json({"path": path, "content": content}) for path, content in state.files.items())
 
 
 def style_for(model: str, settings: ModelSettings) -> Style:

@@ -1,17 +1,25 @@
 """A domain's transcript in one episode. It is derived from the log, and only grows at the end."""
 
-from aw_bridge.engine.domain import Domain, Scope
+from collections.abc import Iterator
+
+from aw_bridge.engine.domain import Domain, Needs, Scope
+from aw_bridge.engine.outcome import Outcome
+from aw_bridge.engine.state.files import File, Files
+from aw_bridge.engine.state.paths import is_within
 from aw_bridge.engine.steps import Call, Compaction, Step, Turn, Usage
-from aw_bridge.engine.values import JSON, shorten, to_json
+from aw_bridge.engine.values import shorten, to_json
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
+from aw_bridge.engine.world_model.briefing import Briefing, Fact, Told, file_fact, folder_fact
 from aw_bridge.engine.world_model.prompt import Prompt
 from aw_bridge.engine.world_model.styles import Style
 
+_MOST_DOUBTS = 5
+
 
 class Transcript:
-    def __init__(self, world: World, domain: Domain, style: Style) -> None:
+    def __init__(self, world: World, initial: Files, domain: Domain, style: Style) -> None:
         self.domain = domain
         self.opening: list[Message] | None = None
         """As it was first sent, once a model that takes this style has been asked."""
@@ -19,41 +27,75 @@ class Transcript:
         self.usage: Usage | None = None
         """Of the latest step that the model answered."""
         self._world = world
-        self._scope = Scope.of(world, domain.name)
+        self._initial = initial
+        self.scope = Scope.of(world, domain.name)
         self._style = style
         self._turns: list[Turn] = []
-        self._elsewhere: list[str] = []
+        self._elsewhere: list[Turn] = []
+        self._doubts: list[Step] = []
 
     def add(self, step: Step) -> None:
         if step.turn is None:
             return
+        if step.changes and step.source != "state":
+            self._doubts.append(step)
         if step.turn.domain != self.domain.name:
-            self._elsewhere.append(step.turn.brief)
+            self._elsewhere.append(step.turn)
             return
-        self._elsewhere.clear()
+        self._elsewhere = []
         self._turns.append(step.turn)
         self.compaction = step.compaction or self.compaction
         self.usage = step.usage or self.usage
         if step.usage and step.usage.compact == self._style.compact:
             self.opening = step.opening or self.opening
 
-    def prompt(self, call: Call) -> Prompt:
-        opening = self.opening or self._style.opening(self._world, self.domain, self._scope)
-        return Prompt(opening, self._turns, self._user_turn(call), self.compaction)
+    def prompt(self, call: Call, needs: Needs, files: Files) -> Prompt:
+        opening = self.opening or self._style.opening(self._world, self._initial, self.domain, self.scope)
+        briefing = Briefing(self._elsewhere, self._style.state_chars, list(self._facts(needs, files)), needs.screen)
+        # A small model does not look back, so it is told again at each call.
+        seen = None if self._style.compact else {f.key: f.version for f in self._style.initial_facts(self._initial)}
+        return Prompt(opening, self._turns, self._action(call), briefing, seen, self.compaction)
 
-    def turn(self, call: Call, observation: str, result: JSON) -> Turn:
+    def exact_turn(self, call: Call, outcome: Outcome) -> Turn:
+        """The tree keeps what such a call wrote or read, so the transcript can do with less."""
+        observation = shorten(outcome.observation, self._style.state_chars // 2)
+        told = Briefing(self._elsewhere, self._style.state_chars).told({})
+        return self.turn(call, told, outcome, agentworld.without_control_tokens(observation))
+
+    def turn(self, call: Call, told: Told, outcome: Outcome, observation: str) -> Turn:
         """What `call` will add to the transcript once its step is committed."""
         arguments = shorten(to_json(call.arguments), 2000)
+        failed = outcome.result.get("isError")
         return Turn(
             domain=self.domain.name,
-            user=self._user_turn(call),
+            user=agentworld.with_state(self._action(call), told.text),
             assistant=self._style.assistant_turn(observation),
             brief=f"- {call.server}: {call.tool.name} {arguments} -> {shorten(to_json(observation), 1000)}",
-            may_write=not result.get("isError")
-            and not (call.tool.annotations and call.tool.annotations.read_only_hint),
+            may_write=not failed and not call.tool.is_read_only,
+            shown=told.shown,
         )
 
-    def _user_turn(self, call: Call) -> str:
-        turn = self._style.user_turn(len(self._turns) + 1, self.domain, self._scope, call)
-        news = ["Meanwhile, in other parts of this world:", *self._elsewhere] if self._elsewhere else []
-        return agentworld.with_state(turn, "\n".join(news))
+    def _action(self, call: Call) -> str:
+        turn = self._style.user_turn(len(self._turns) + 1, self.domain, self.scope, call)
+        return agentworld.without_control_tokens(turn)
+
+    def _facts(self, needs: Needs, files: Files) -> Iterator[Fact]:
+        room = self._style.state_chars
+        for path in dict.fromkeys(needs.files):
+            if room <= 0 or (file := files.last_known(path)) is None:
+                continue
+            if file.is_folder:
+                fact = folder_fact(file.path, files, self._initial, self._style.listed_paths)
+            else:
+                fact = file_fact(file, self._since(file), fenced=not self._style.compact)
+            room -= len(fact.text)
+            yield fact
+
+    def _since(self, file: File) -> list[str]:
+        briefs = [
+            shorten(step.turn.brief, 300)
+            for step in (() if file.is_current else self._doubts)
+            if step.turn and step.number > file.step
+            if any(change.is_doubt and is_within(file.path, change.path) for change in step.changes)
+        ]
+        return briefs[-_MOST_DOUBTS:]

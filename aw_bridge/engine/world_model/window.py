@@ -89,16 +89,20 @@ class Window:
         if self._context is None:
             return
         room = int((self._free_tokens - max_tokens) * self._ratio) - reminder_chars
-        if len(self.prompt.user) > max(room // 2, _ORDINARY_CALL_CHARS):
+        if len(self.prompt.action) > max(room // 2, _ORDINARY_CALL_CHARS):
             raise self._too_large()  # or one call could push out all that the model knows of the episode
-        room = max(room - len(self.prompt.user), 0)
-        if self.prompt.history_chars > room:
+        room = max(room - len(self.prompt.action), 0)
+        if self.prompt.most_state_chars > room // 2:
+            self.prompt = replace(self.prompt, state_limit=room // 2)
+        if self.prompt.history_chars > room - len(self.prompt.told.text):
             # Down to half, so that the prefix stays reusable for many steps before it breaks again.
-            self.prompt = self.prompt.compacted(room // 2, self._context)
+            self.prompt = self.prompt.compacted(max(room - self.prompt.most_state_chars, 0) // 2, self._context)
 
     async def _shrink(self, request: Request) -> None:
         if self.prompt.history_chars:
             self.prompt = self.prompt.compacted(self.prompt.history_chars // 2, self._context)
+        elif len(self.prompt.told.text) > _ORDINARY_CALL_CHARS:
+            self.prompt = replace(self.prompt, state_limit=len(self.prompt.told.text) // 2)
         else:
             await self._measure_opening(request)
             raise self._too_large()  # the opening leaves room, so it is the call that does not fit
@@ -121,4 +125,5 @@ class Window:
         )
 
     def _too_large(self) -> InvalidCallError:
-        return InvalidCallError(f"Input validation error: the call is too large ({len(self.prompt.user):,} characters)")
+        size = len(self.prompt.action)
+        return InvalidCallError(f"Input validation error: the call is too large ({size:,} characters)")

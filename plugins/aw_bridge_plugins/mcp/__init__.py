@@ -1,42 +1,48 @@
 """The `mcp` domain: any tool, simulated from its description and its schemas."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
-from aw_bridge.plugin import JSON, Call, Domain, Scope, hookimpl
-from aw_bridge_plugins.mcp import observations, prompts
+from pydantic import StrictBool
+
+from aw_bridge.plugin import JSON, Call, Demonstration, Domain, Known, Scope, Server, Tool, hookimpl
+from aw_bridge_plugins.common.domain import BuiltIn, FileOptions
+from aw_bridge_plugins.mcp import prompts
 from aw_bridge_plugins.mcp.demonstration import DEMONSTRATION
+from aw_bridge_plugins.mcp.filesystem import learning
+from aw_bridge_plugins.mcp.filesystem.server import Filesystem
+from aw_bridge_plugins.mcp.filesystem.tools import TOOLS, cloned_keys, is_filesystem
 
 
-class McpDomain(Domain):
+class McpOptions(FileOptions):
+    filesystem: StrictBool | None = None
+    """Whether this is the official filesystem server. By default, judged by its name and its tools."""
+
+
+class McpDomain(BuiltIn):
     name = "mcp"
     role = prompts.ROLE
-    demonstration = DEMONSTRATION
+    starter = Path(__file__).with_name("starter.yaml")
+    options = McpOptions
+    native = TOOLS
 
-    def action_space(self, scope: Scope) -> str:
-        parts = []
-        for name, server in scope.servers.items():
-            lines = [f"## Server {name}"]
-            if server.instructions:
-                lines.append(f"It tells its clients: {server.instructions.strip()}")
-            for tool in server.tools:
-                shown = {key: value for key, value in tool.as_listed().items() if key in prompts.TOOL_KEYS}
-                lines.append(json.dumps(shown | {"name": scope.label(name, tool.name)}, ensure_ascii=False))
-            for method, items, note in (
-                ("resources/read", [*server.resources, *server.resource_templates], prompts.RESOURCES),
-                ("prompts/get", server.prompts, prompts.PROMPTS),
-            ):
-                if items:
-                    lines.append(note.format(name=scope.label(name, method)))
-                    lines += [item.model_dump_json(exclude_none=True, exclude={"icons", "_meta"}) for item in items]
-            parts.append("\n".join(lines))
-        return "\n\n".join(parts)
+    def tools(self, server: Server) -> Sequence[Tool]:
+        return super().tools(server) if server.options.get("filesystem") else ()
 
-    def reply_schema(self, call: Call) -> JSON | None:
-        return observations.reply_schema(call.tool)
+    def recognise(self, server: Server, command: Sequence[str], cwd: Path) -> JSON | None:
+        return cloned_keys(command, cwd) if is_filesystem(server) else None
 
-    def read(self, call: Call, observation: str) -> JSON:
-        return observations.read(call, observation)
+    def demonstration(self, scope: Scope) -> Demonstration:
+        return DEMONSTRATION
+
+    def is_native(self, call: Call, server: Server) -> bool:
+        return is_filesystem(server) and super().is_native(call, server)
+
+    def answer_native(self, call: Call, known: Known) -> JSON:
+        return Filesystem(known).result(call)
+
+    def read_native(self, call: Call, observation: str, known: Known) -> JSON:
+        return learning.learnt(call, self.read_as_mcp(call, observation, known), known)
 
 
 @hookimpl

@@ -18,9 +18,8 @@ def _call(tool: str, **arguments: str) -> Call:
 DEMONSTRATION = Demonstration(
     role="You are a server. Each message is a tool call. Reply with only its result.",
     state=State(
-        notes="A room can only be booked when it is free.",
+        notes="A room can only be booked when it is free.\nFile /notes/todo.txt:\nbuy milk",
         records={"rooms": [{"id": "R2", "beds": 2, "free": True}]},
-        files={"/notes/todo.txt": "buy milk"},
     ),
     turns=[
         (_call("get_room", room_id="R2"), '{"id": "R2", "beds": 2, "free": true}'),
@@ -30,6 +29,6 @@ DEMONSTRATION = Demonstration(
         (_call("read_note", path="/notes/todo.txt"), "buy milk"),
         (_call("save_note", path="/notes/plan.txt", text="go north"), "Successfully saved /notes/plan.txt"),
         (_call("read_note", path="/notes/plan.txt"), "go north"),
-        (_call("list_notes", path="/notes"), "plan.txt\ntodo.txt"),
+        (_call("list_notes", path="/notes"), "[FILE] plan.txt\n[FILE] todo.txt"),
     ],
 )

@@ -4,7 +4,9 @@ import json
 import re
 from typing import Any
 
-from aw_bridge.plugin import JSON, Call, Tool, UnusableReplyError, error_result, text_result
+from aw_bridge.engine.steps import Call, error_result, result_text, text_result
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import Tool
 
 _NOT_JSON = object()
 _FENCED = re.compile(r"\A\s*```(?:json)?[ \t]*\r?\n(.*)\n\s*```\s*\Z", re.DOTALL | re.IGNORECASE)
@@ -26,6 +28,10 @@ _FAILURE_SCHEMA = {
 }
 
 
+class UnusableReplyError(Exception):
+    """The model's reply can't be an answer to this call. The model is told the message and asked again."""
+
+
 def read(call: Call, observation: str) -> JSON:
     tool, value = call.tool, _parse(observation)
     if _is_mcp_result(tool, value):
@@ -35,6 +41,16 @@ def read(call: Call, observation: str) -> JSON:
     if _reports_failure(call, value):
         return error_result(value["message"] if value.keys() == {"isError", "message"} else observation.strip())
     return _success(tool, observation, value)
+
+
+def with_structure(tool: Tool, result: JSON) -> JSON:
+    """A success with the structured content that the tool's outputSchema promises."""
+    if tool.output_schema is None or result.get("isError") or "structuredContent" in result:
+        return result
+    text, key = result_text(result), _wrapper(tool)
+    if key and tool.output_validator.problem({key: text}) is None:
+        return result | {"structuredContent": {key: text}}
+    return _success(tool, text, _parse(text))
 
 
 def reply_schema(tool: Tool) -> JSON | None:

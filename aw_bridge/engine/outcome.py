@@ -1,0 +1,55 @@
+"""A domain's answer to a call, checked, with the changes that it makes to known state."""
+
+import json
+from dataclasses import dataclass
+
+from aw_bridge.engine import results
+from aw_bridge.engine.domain import Answer, Domain
+from aw_bridge.engine.results import UnusableReplyError
+from aw_bridge.engine.state.files import UnknownError
+from aw_bridge.engine.state.known import Known
+from aw_bridge.engine.steps import Call, result_text
+from aw_bridge.engine.values import JSON, clean, clean_text
+
+# Clients reject an SSE event of over 1 MiB, and some transports escape all that is not ASCII.
+MAX_RESULT_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: JSON
+    observation: str
+    """What the transcript keeps."""
+    known: Known
+
+    @property
+    def step_fields(self) -> JSON:
+        return {"result": self.result, "changes": self.known.files.changes, "memory": self.known.remembered}
+
+
+def from_state(domain: Domain, call: Call, known: Known) -> Outcome | None:
+    try:
+        answer = domain.answer(call, known)
+        return None if answer is None else _checked(call, answer, None, known)
+    except (UnknownError, UnusableReplyError):  # the latter if the server gave the tool an output of its own shape
+        return None
+
+
+def from_observation(domain: Domain, call: Call, observation: str, known: Known) -> Outcome:
+    """Raises UnusableReplyError unless every client can take the result."""
+    domain.forget(call, known)
+    try:
+        outcome = _checked(call, domain.read(call, observation, known), observation, known)
+    except ValueError as error:
+        raise UnusableReplyError(f"the observation is not plain JSON: {error}") from None
+    if (size := len(json.dumps(outcome.result))) > MAX_RESULT_BYTES:
+        raise UnusableReplyError(f"the result is too large ({size:,} bytes; clients take {MAX_RESULT_BYTES:,})")
+    return outcome
+
+
+def _checked(call: Call, answer: JSON | Answer, observation: str | None, known: Known) -> Outcome:
+    if isinstance(answer, Answer):
+        observation = clean_text(answer.observation)
+        answer = answer.result
+    result = clean(results.with_structure(call.tool, answer))
+    return Outcome(result, result_text(result) if observation is None else observation, known)

@@ -1,0 +1,28 @@
+"""What makes a server's entry in a world unusable, beyond the types of its keys."""
+
+from collections.abc import Iterator
+
+from aw_bridge.engine.documents.base import Location
+from aw_bridge.engine.errors import suggest
+from aw_bridge.engine.world import Server
+
+_SCHEMA_KEYS = {"type", "properties", "required", "$schema", "$ref", "anyOf", "oneOf", "allOf"}
+
+
+def problems_in(server: Server) -> Iterator[tuple[Location, str]]:
+    """Each with its place in the server's entry."""
+    for index, tool in enumerate(server.tools):
+        where = ("tools", index)
+        if server.tools_by_name[tool.name] is not tool:
+            yield where, f"the server has two tools named {tool.name!r}."
+        if tool.input_schema.get("type", "object") != "object":
+            yield (*where, "inputSchema", "type"), "a tool's arguments must have the type 'object'."
+        if tool.input_schema and not tool.input_schema.keys() & _SCHEMA_KEYS:
+            yield (*where, "inputSchema"), "write it as {type: object, properties: {NAME: SCHEMA}}."
+        for key, problem in () if tool.name in server.unchecked else tool.schema_problems().items():
+            advice = f"Fix it, or list {tool.name!r} under the server's `unchecked`."
+            yield (*where, key), f"not a valid JSON Schema: {problem}. {advice}"
+    for index, example in enumerate(server.examples):
+        if example.tool not in server.tools_by_name:
+            advice = suggest(example.tool, server.tools_by_name)
+            yield ("examples", index, "tool"), f"there is no tool {example.tool!r}. {advice}"

@@ -1,0 +1,1 @@
+"""What is known for certain in an episode: its file tree, and what each server keeps in mind."""

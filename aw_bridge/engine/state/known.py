@@ -1,0 +1,61 @@
+"""What an episode knows at a step, and the draft of it that a plugin works on."""
+
+import copy
+from typing import Any
+
+from aw_bridge.engine.state import nodes
+from aw_bridge.engine.state.files import Files
+from aw_bridge.engine.state.seeding import initial_tree, working_folder
+from aw_bridge.engine.steps import Step
+from aw_bridge.engine.values import JSON, clean
+from aw_bridge.engine.world import Server, State, World
+
+
+class Known:
+    """What is known at one call. Whatever a plugin changes here is kept only if the call's step commits."""
+
+    def __init__(self, world: World, server: str, files: Files, memory: JSON) -> None:
+        self.files = files
+        """The episode's one file tree, which all its servers share."""
+        self.server: Server = world.servers[server]
+        self.state: State = world.state
+        """The initial state."""
+        self.exact = world.exact
+        """False if the world wants the model's answer even where state settles it."""
+        self.remembered: JSON = {}
+        self._memory = memory
+
+    def recall(self, key: str, default: Any = None) -> Any:
+        """What this server last remembered under `key`."""
+        value = self.remembered[key] if key in self.remembered else self._memory.get(key)
+        return default if value is None else copy.deepcopy(value)
+
+    def remember(self, key: str, value: Any) -> None:
+        """Keep a JSON value for this server's later calls. None drops it."""
+        if value != self.recall(key) or type(value) is not type(self.recall(key)):
+            self.remembered[key] = clean(value)
+
+
+class Knowledge:
+    """The sum of a world and of an episode's steps."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._cwd = working_folder(world)
+        self._root = initial_tree(world)
+        self.initial = Files(self._root, self._cwd, 0)
+        self._memory: dict[str, JSON] = {}
+        self._steps = self._version = 0
+
+    def add(self, step: Step) -> None:
+        self._steps = step.number
+        for change in step.changes:
+            self._root = nodes.applied(self._root, change, step.number)
+            if change.kind not in ("read", "list"):
+                self._version = step.number
+        self._memory.setdefault(step.server, {}).update(step.memory)
+
+    def draft(self, server: str) -> Known:
+        cwd = next(iter(self._world.servers[server].roots), self._cwd)
+        files = Files(self._root, cwd, self._steps + 1, self._version)
+        return Known(self._world, server, files, self._memory.get(server, {}))

@@ -1,0 +1,118 @@
+"""The file tree as a value that is never altered, so that episodes and drafts can share it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from aw_bridge.engine.state.paths import parts
+from aw_bridge.engine.steps import Change
+
+
+class Node(NamedTuple):
+    """A path as it was last known, and how much of that still holds."""
+
+    kind: Literal["file", "folder", "absent"]
+    sure: bool = True
+    """Whether `kind` holds."""
+    whole: bool = False
+    """Whether a file's content is current, or a folder has no children but these."""
+    text: str | None = None
+    binary_size: int | None = None
+    children: Mapping[str, "Node"] = {}
+    step: int = 0
+    """The step at which the content was written or first seen."""
+    untracked: bool = False
+    """It changes in ways that no step shows, so it is never known again."""
+
+
+ABSENT = Node("absent")
+UNSEEN = Node("absent", sure=False)
+
+
+def child(folder: Node, name: str) -> Node:
+    if name in folder.children:
+        return folder.children[name]
+    return ABSENT if folder.sure and (folder.whole or folder.kind != "folder") else UNSEEN
+
+
+def find(root: Node, path: str) -> Node:
+    for name in parts(path):
+        root = child(root, name)
+    return root
+
+
+def placed(node: Node, names: Sequence[str], change: Callable[[Node], Node]) -> Node:
+    """The tree with `change` applied to something that exists afterwards, and so with folders leading to it."""
+    if node.untracked:
+        return node
+    if not names:
+        return change(node)
+    folder = as_folder(node)
+    return _with(folder, names[0], placed(child(folder, names[0]), names[1:], change))
+
+
+def as_folder(node: Node) -> Node:
+    whole = node.whole if node.kind == "folder" else node.sure and node.kind == "absent"
+    return Node("folder", whole=whole, children=node.children, untracked=node.untracked)
+
+
+def applied(root: Node, change: Change, step: int) -> Node:
+    """The tree after a change. Stored episodes depend on what each kind of change means: add kinds, and alter none."""
+    names = parts(change.path)
+    match change.kind:
+        case "write":
+            return placed(root, names, lambda _: Node("file", whole=True, text=change.text, step=step))
+        case "read":
+            return placed(root, names, lambda node: _read(node, change.text, step))
+        case "make_folder":
+            return placed(root, names, as_folder)
+        case "list":
+            return placed(root, names, lambda node: _listed(as_folder(node), change.names))
+        case "move":
+            moved = find(root, change.path)
+            return placed(_altered(root, names, lambda _: ABSENT), parts(change.to or ""), lambda _: moved)
+        case "remove":
+            return _altered(root, names, lambda _: ABSENT)
+        case "forget":
+            return _altered(root, names, _forgotten, may_create=True)
+        case "forget_text":
+            return _altered(root, names, _rewritten, may_create=True)
+        case "untrack":
+            return placed(root, names, lambda node: _forgotten(node)._replace(untracked=True))
+
+
+def _altered(node: Node, names: Sequence[str], change: Callable[[Node], Node], *, may_create: bool = False) -> Node:
+    """The tree with `change` applied to something that need not exist."""
+    if not names:
+        return node if node.untracked else change(node)
+    if node.sure and node.kind != "folder":
+        return _forgotten(node) if may_create and node.kind == "absent" else node
+    return _with(node, names[0], _altered(child(node, names[0]), names[1:], change, may_create=may_create))
+
+
+def _with(folder: Node, name: str, node: Node) -> Node:
+    return folder._replace(children={**folder.children, name: node})
+
+
+def _forgotten(node: Node) -> Node:
+    children = {name: _forgotten(below) for name, below in node.children.items()}
+    return node._replace(sure=False, whole=False, children=children)
+
+
+def _rewritten(node: Node) -> Node:
+    return node._replace(whole=False) if node.kind == "file" else _forgotten(node)
+
+
+def _read(node: Node, text: str | None, step: int) -> Node:
+    return Node("file", whole=True, text=text, step=node.step if node.text == text else step)
+
+
+def _listed(folder: Node, names: Sequence[str]) -> Node:
+    """What was sure outweighs the list, in which a folder's name ends with a slash."""
+    children = {name: node for name, node in folder.children.items() if node.sure or node.untracked}
+    for listed in names:
+        name = listed.removesuffix("/")
+        before = child(folder, name)
+        kind: Literal["file", "folder"] = "file" if name == listed else "folder"
+        if not (before.sure or before.untracked):
+            children[name] = before._replace(sure=True) if before.kind == kind else Node(kind)
+    return folder._replace(whole=True, children=children)

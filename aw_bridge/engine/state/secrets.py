@@ -1,0 +1,43 @@
+"""Which files of a real folder are likely to hold a secret. This is a heuristic, and it leans towards leaving out."""
+
+import re
+from fnmatch import fnmatchcase
+
+_NAMES = (
+    *(".env", ".env.*", "*.env", ".envrc", ".dev.vars", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf"),
+    *(".htpasswd", ".git-credentials", ".dockercfg", ".s3cfg", ".boto", ".vault-token", "kubeconfig", ".*_history"),
+    *(".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".password-store", ".secrets", "secrets", "gcloud"),
+    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.pem", "*.key", "*.p12", "*.pfx", "*.p8", "*.ppk"),
+    *("*.jks", "*.keystore", "*.kdbx", "*.tfstate", "*.tfstate.*", "*.tfvars", "*.secret", "*.token"),
+)
+_DATA_FILE = re.compile(
+    r"(?:.*[._-])?(?:secrets?|credentials?|passwords?|tokens?|service[_-]?account|api[_-]?keys?)(?:[._-][\w-]+)?"
+    r"\.(?:json|ya?ml|toml|ini|cfg|conf|txt|csv|properties|xml|enc)"
+    r"|\.?(?:secret|credentials?|passwords?|token|api[_-]?key)"
+)
+_TEMPLATES = (".example", ".sample", ".template", ".dist")
+_TOKEN = re.compile(
+    r"""-----BEGIN[ A-Z]{0,30}PRIVATE[ ]KEY
+      | \b(?: (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35} | gh[pousr]_\w{30} | github_pat_\w{30} | glpat-[\w-]{20}
+            | xox[abeprs]-[\w-]{16} | [sr]k_live_\w{16} | sk-(?=[\w-]{0,80}\d)[\w-]{20} | hf_[A-Za-z0-9]{30}
+            | npm_[A-Za-z0-9]{36} | pypi-AgE[\w-]{30} | eyJ[\w-]{10,500}\.eyJ[\w-]{10} )
+      | ://[^\s/:@]{1,64}:(?![$<{%*]|pass(?:word)?@)[^\s/@]{4,128}@(?!localhost|127\.0\.0\.1|[\w.]*example\.)""",
+    re.VERBOSE,
+)
+# A long value of letters and digits under a name such as API_KEY. Code that only passes one on has no such value.
+_SETTING = re.compile(
+    r"""(?:secret|token|passw(?:or)?d|(?:api|access|secret|private)[_-]?key)["']?[ ]{0,4}[:=][ ]{0,4}["']?
+        (?=[\w+/=-]{0,200}\d)(?=[\w+/=-]{0,200}[a-z])[\w+/=-]{16,200}+(?![(.\[])""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def has_secret_name(name: str) -> bool:
+    name = name.lower()
+    if name.endswith(_TEMPLATES):
+        return False
+    return any(fnmatchcase(name, pattern) for pattern in _NAMES) or _DATA_FILE.fullmatch(name) is not None
+
+
+def holds_secret(text: str) -> bool:
+    return bool(_TOKEN.search(text) or _SETTING.search(text))

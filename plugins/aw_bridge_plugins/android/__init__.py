@@ -1,0 +1,124 @@
+"""The `android` domain: a phone, with AndroidWorld's actions."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from aw_bridge.plugin import (
+    JSON,
+    Answer,
+    Call,
+    Demonstration,
+    Domain,
+    Known,
+    Needs,
+    Scope,
+    Server,
+    Tool,
+    error_result,
+    fence,
+    hookimpl,
+    text_result,
+)
+from aw_bridge_plugins.android import prompts
+from aw_bridge_plugins.common import records
+from aw_bridge_plugins.common.screens import GET_SCREEN, Listing, ScreenDomain, current_screen, last_screen
+from aw_bridge_plugins.common.tools import as_code, boolean, by_name, integer, string, tool
+
+_TAPS = ("click", "double_tap", "long_press")
+_REPORTS = ("status", "answer")
+_OTHERS = ("input_text", "scroll", "swipe", "open_app", "navigate_back", "navigate_home", "keyboard_enter", "wait")
+_REQUIRED = {"input_text": "text", "scroll": "direction", "swipe": "direction", "open_app": "app_name"}
+_ACT = tool(
+    "execute_action",
+    "Act on the phone, and return the next screen.",
+    {"action_type": string(enum=[*_TAPS, *_OTHERS, *_REPORTS])},
+    {
+        "index": integer("The number of an element on the screen."),
+        "x": integer("With y, a point in place of an index."),
+        "y": integer(),
+        "text": string("For input_text and answer."),
+        "clear_text": boolean("For input_text: empty the field first."),
+        "direction": string("For scroll and swipe.", enum=["up", "down", "left", "right"]),
+        "app_name": string("For open_app."),
+        "goal_status": string("For status: complete or infeasible."),
+    },
+)
+_SCREEN = Listing(
+    re.compile(r"^[ \t]*(?:\[ *|UI element +)?(?P<id>\d{1,4})(?: *[\]|]|[.:)] )", re.MULTILINE),
+    r"^\[[0-9]{1,3}\] \| android\.[A-Za-z.]{1,40} \| [^\n]{1,200}$",
+)
+
+
+class AndroidDomain(ScreenDomain):
+    name = "android"
+    role = prompts.ROLE
+    actions = prompts.ACTIONS
+    starter = Path(__file__).with_name("starter.yaml")
+    native = by_name(_ACT, GET_SCREEN)
+
+    def example(self, server: Server) -> str:
+        return prompts.EXAMPLE
+
+    def demonstration(self, scope: Scope) -> Demonstration:
+        return prompts.DEMONSTRATION
+
+    def screen_in(self, observation: str, known: Known) -> str | None:
+        return observation if _SCREEN.fits(observation) else None
+
+    def accept(self, tool: Tool, arguments: JSON) -> JSON:
+        """AndroidWorld takes null for an unused field, and an index as text."""
+        if tool != _ACT:
+            return arguments
+        given = {key: value for key, value in arguments.items() if value is not None}
+        is_text = isinstance(index := given.get("index"), str) and re.fullmatch(r"[0-9]{1,9}", index)
+        return given | {"index": int(given["index"])} if is_text else given
+
+    def action_native(self, call: Call) -> str:
+        return fence(json.dumps(_action(call), ensure_ascii=False), "json")
+
+    def compact_native(self, call: Call) -> str:
+        given = dict(_action(call))
+        return as_code(given.pop("action_type"), given)
+
+    def answer_native(self, call: Call, known: Known) -> JSON | None:
+        given = _action(call)
+        kind = given["action_type"]
+        if call.tool.name == GET_SCREEN.name or kind in _REPORTS:
+            return text_result(current_screen(known))
+        if "index" in given and ("x" in given or "y" in given):
+            return error_result("Either an index or a <x, y> should be provided.")
+        if kind in _TAPS and "index" not in given and not ("x" in given and "y" in given):
+            return error_result(f"Invalid {kind} action: it needs an index, or x and y.")
+        if kind in _REQUIRED and _REQUIRED[kind] not in given:
+            return error_result(f"Invalid {kind} action: it needs {_REQUIRED[kind]}.")
+        if "index" in given and _SCREEN.missing(str(index := int(given["index"])), known):
+            numbers = sorted(map(int, _SCREEN.elements(current_screen(known)))) or [0]
+            return error_result(f"Invalid element index: {index}, must be between {numbers[0]} and {numbers[-1]}.")
+        return None
+
+    def needs_native(self, call: Call, known: Known) -> Needs:
+        given = _action(call)
+        line = _SCREEN.elements(last_screen(known)).get(str(given.get("index")), "")
+        label = given.get("app_name") or next(iter(re.findall(r'"([^"]+)"', line)), "")
+        if not label or given["action_type"] not in ("open_app", *_TAPS):
+            return Needs()
+        effect = f'the same screen with "{label}" switched' if "check" in line else f'the screen that "{label}" opens'
+        return Needs(hints=[*records.holding([label], known.state), f"Next: {effect}"])
+
+    def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
+        return _SCREEN.read(observation, known)
+
+    def schema_native(self, call: Call, known: Known) -> JSON | None:
+        return _SCREEN.schema(known) if "| android." in last_screen(known) else None
+
+
+def _action(call: Call) -> JSON:
+    """The model was not trained on an action that only looks, and waiting is the nearest."""
+    return {"action_type": "wait"} if call.tool.name == GET_SCREEN.name else call.arguments
+
+
+@hookimpl
+def register_domains(register: Callable[[Domain], None]) -> None:
+    register(AndroidDomain())

@@ -1,0 +1,147 @@
+"""The base of the built-in domains, which also simulates any tools that a server gives of its own."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Needs, Options, Scope, Server, Tool
+from aw_bridge_plugins.common.shell import reading
+from aw_bridge_plugins.common.shell.script import ANYWHERE
+from aw_bridge_plugins.common.shell.session import Shell
+from aw_bridge_plugins.common.tools import is_one_of
+
+_COMMAND_KEYS = ("command", "cmd")
+_ABOUT_FILES = re.compile(
+    r"(?<![a-z])(?:file(?:name|path|system)?|path|dir(?:ectory|ectories)?|folder|cwd|workspace"
+    r"|command|cmd|shell|bash|terminal|script|python|exec(?:ute)?|run_code|checkout|download|unzip)s?(?![a-z])"
+)
+_GIT_READERS = re.compile(r"git_(?:status|diff\w*|log|show|branch)")
+_GIT_BOOKKEEPING = {"git_add": "git add", "git_commit": "git commit", "git_create_branch": "git branch"}
+
+
+class FileOptions(Options):
+    writes_files: bool | None = None
+    """Whether the server's own tools may change files. By default, judged by their names and arguments."""
+    read_only_commands: list[str] = []
+    """Commands that change no file that matters, by their first words, such as `pytest` or `npm test`."""
+
+
+class BuiltIn(Domain):
+    """A subclass handles its `native` tools in the methods that end in `_native`."""
+
+    options: ClassVar[type[Options]] = FileOptions
+    native: ClassVar[Mapping[str, Tool]] = {}
+    actions: ClassVar[str] = ""
+    """How a native action is written, if not as a tool call."""
+
+    def tools(self, server: Server) -> Sequence[Tool]:
+        return list(self.native.values())
+
+    def is_native(self, call: Call, server: Server) -> bool:
+        return is_one_of(call, self.native)
+
+    def answer(self, call: Call, known: Known) -> JSON | Answer | None:
+        return self.answer_native(call, known) if self.is_native(call, known.server) else None
+
+    def needs(self, call: Call, known: Known) -> Needs:
+        if self.is_native(call, known.server):
+            return self.needs_native(call, known)
+        if command := _command_in(call):
+            return Needs(_shell_for(call, known).needs(command))
+        named = list(super().needs(call, known).files)
+        if call.tool.name.startswith("git_"):
+            folder = _repository(call, known)
+            named += [folder, *(file.path for file in reading.changed_below(folder, known.files))]
+        return Needs(named)
+
+    def action_space(self, scope: Scope) -> str:
+        first, *others = scope.servers.values()
+        if self.actions and not others and first.tools == list(self.tools(first)):
+            return self.actions
+        return f"{self.actions}\n\n{super().action_space(scope)}".lstrip()
+
+    def action(self, scope: Scope, call: Call) -> str:
+        block = self.action_native(call) if self._stands_alone(scope, call) else None
+        return block or super().action(scope, call)
+
+    def compact_action(self, scope: Scope, call: Call) -> str:
+        line = self.compact_native(call) if self._stands_alone(scope, call) else None
+        return line or super().compact_action(scope, call)
+
+    def forget(self, call: Call, known: Known) -> None:
+        name = call.tool.name
+        if self.is_native(call, known.server):
+            self.forget_native(call, known)
+        elif call.tool.is_read_only or _GIT_READERS.fullmatch(name) or not _writes_files(known.server):
+            return
+        elif name in _GIT_BOOKKEEPING:
+            Shell(known, _repository(call, known)).forget(_GIT_BOOKKEEPING[name])
+        elif command := _command_in(call):
+            _shell_for(call, known).forget(command)
+        else:
+            known.files.forget()
+
+    def read(self, call: Call, observation: str, known: Known) -> JSON | Answer:
+        if self.is_native(call, known.server):
+            return self.read_native(call, observation, known)
+        return self.read_as_mcp(call, observation, known)
+
+    def reply_schema(self, call: Call, known: Known) -> JSON | None:
+        schema = self.schema_native(call, known) if self.is_native(call, known.server) else None
+        return schema or super().reply_schema(call, known)
+
+    def read_as_mcp(self, call: Call, observation: str, known: Known) -> JSON:
+        result = super().read(call, observation, known)
+        return result.result if isinstance(result, Answer) else result
+
+    def answer_native(self, call: Call, known: Known) -> JSON | Answer | None:
+        return None
+
+    def needs_native(self, call: Call, known: Known) -> Needs:
+        return super().needs(call, known)
+
+    def action_native(self, call: Call) -> str | None:
+        return None
+
+    def compact_native(self, call: Call) -> str | None:
+        return None
+
+    def forget_native(self, call: Call, known: Known) -> None:
+        return
+
+    def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
+        return self.read_as_mcp(call, observation, known)
+
+    def schema_native(self, call: Call, known: Known) -> JSON | None:
+        return None
+
+    def _stands_alone(self, scope: Scope, call: Call) -> bool:
+        """A native action does not say which server it is for, so it is used only where one server has the tool."""
+        is_unique = scope.label(call.server, call.tool.name) == call.tool.name
+        return is_unique and self.is_native(call, scope.servers.get(call.server) or next(iter(scope.servers.values())))
+
+
+def _command_in(call: Call) -> str | None:
+    """The shell command of a tool that seems to take nothing else that could change its meaning."""
+    texts = {key for key, value in call.arguments.items() if isinstance(value, str | list | dict) and value}
+    key, *others = sorted(texts - {"cwd", "description"}) or [""]
+    command = call.arguments.get(key)
+    return command if key in _COMMAND_KEYS and not others and isinstance(command, str) else None
+
+
+def _shell_for(call: Call, known: Known) -> Shell:
+    """Without a `cwd`, there is no telling whether such a tool keeps its folder from one call to the next."""
+    cwd = call.arguments.get("cwd")
+    return Shell(known, known.files.resolve(cwd) if isinstance(cwd, str) else ANYWHERE)
+
+
+def _repository(call: Call, known: Known) -> str:
+    return known.files.resolve(str(call.arguments.get("repo_path") or "."))
+
+
+def _writes_files(server: Server) -> bool:
+    if (said := server.options.get("writes_files")) is not None:
+        return bool(FileOptions(writes_files=said).writes_files)
+    names = " ".join(name for tool in server.tools for name in (tool.name, *tool.input_schema.get("properties", ())))
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", names).lower()
+    return bool(server.roots) or server.domain in ("terminal", "swe", "os") or bool(_ABOUT_FILES.search(words))

@@ -1,0 +1,123 @@
+"""What the exact file tools of different servers have in common."""
+
+import posixpath
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from aw_bridge.plugin import JSON, Call, File, Files, Known, UnknownError, UnusableReplyError, error_result, text_result
+from aw_bridge_plugins.common.tools import as_code
+
+_PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+_NODE_WORDS = {
+    "ENOENT": "no such file or directory",
+    "ENOTDIR": "not a directory",
+    "EISDIR": "illegal operation on a directory",
+    "EEXIST": "file already exists",
+    "EINVAL": "invalid argument",
+    "ENAMETOOLONG": "name too long",
+}
+
+
+class ToolError(Exception):
+    """The real tool would fail, with this message."""
+
+
+def result_of(run: Callable[[], str | JSON]) -> JSON:
+    try:
+        answer = run()
+    except ToolError as error:
+        return error_result(str(error))
+    return text_result(answer) if isinstance(answer, str) else answer
+
+
+def exact_or_kept(call: Call, known: Known, run: Callable[[], JSON]) -> JSON:
+    """The tree's answer, or else the one that the model gave to the same call since the tree last changed."""
+    try:
+        return run()
+    except UnknownError:
+        version, result = known.recall(as_code(call.tool.name, call.arguments), (None, None))
+        if version != known.files.version:
+            raise
+        return dict(result)
+
+
+def keep(call: Call, result: JSON, known: Known) -> JSON:
+    """For an answer that the tree can't take in, such as a search's or a part of a file."""
+    if not result["isError"]:
+        known.remember(as_code(call.tool.name, call.arguments), [known.files.version, result])
+    return result
+
+
+def node_error(code: str, operation: str, *paths: str) -> str:
+    """A failed system call in Node's words."""
+    named = " -> ".join(f"'{path}'" for path in paths)
+    return f"{code}: {_NODE_WORDS[code]}, {operation} {named}".rstrip()
+
+
+def in_locale_order(name: str) -> tuple[list[tuple[int, str]], str, list[bool]]:
+    """A sort key like JavaScript's localeCompare: punctuation first, and accents and then case only break ties."""
+    accented = unicodedata.normalize("NFD", name.lower())
+    letters = [char for char in accented if not unicodedata.combining(char)]
+    ranks = [(_PUNCTUATION.index(char) if char in _PUNCTUATION else 99, char) for char in letters]
+    return ranks, accented, [char.isupper() for char in name]
+
+
+def walk(files: Files, folder: str, skip: Callable[[File], bool] = lambda _: False) -> Iterator[File]:
+    """All that is below a folder, depth first. Raises UnknownError on reaching a part that is not known."""
+    for file in files.children(folder):
+        if not skip(file):
+            yield file
+            if file.is_folder:
+                yield from walk(files, file.path, skip)
+
+
+def is_missing(files: Files, path: str) -> bool:
+    """Whether it is known that nothing is there."""
+    try:
+        return not files.exists(path)
+    except UnknownError:
+        return False
+
+
+def learn_text(files: Files, path: str, text: str) -> None:
+    """Take a file's content from the model, unless it is known."""
+    with suppress(UnknownError, OSError):
+        files.read(path)
+        return
+    before = files.last_known(path)
+    if is_missing(files, path) or (before and before.is_current):
+        return
+    # The white space that ends a file seldom survives a model's reply.
+    if before and before.text is not None and before.text.rstrip() == text.rstrip():
+        text = before.text
+    elif before and before.text and before.text.endswith("\n") and text and not text.endswith("\n"):
+        text += "\n"
+    files.learn_text(path, text)
+
+
+def learn_missing(files: Files, path: str) -> None:
+    """The model said that there is no such file."""
+    with suppress(UnknownError):
+        if files.exists(path):
+            raise UnusableReplyError(f"{path} does exist")
+    files.remove(path)
+
+
+def note_edit(files: Files, path: str, edit: Callable[[], str | JSON]) -> JSON | None:
+    """The model let an edit succeed on a file that is no longer known. Its answer, if it fits the last known text.
+
+    That text takes the edit, so that the model is later shown the nearest thing to the truth. It stays unknown.
+    """
+    result = None
+    before = files.last_known(path)
+    if before and before.text is not None:
+        files.learn_text(path, before.text)
+        with suppress(UnknownError):
+            result = result_of(edit)
+    files.forget_text(path)
+    return None if result is None or result["isError"] else result
+
+
+def relative(file: File, folder: str) -> str:
+    return posixpath.relpath(file.path, folder)

@@ -1,0 +1,33 @@
+"""Picking the records that bear on a call, as hints for a small model."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from aw_bridge.plugin import State
+
+
+def about(text: str, state: State, most: int = 3) -> list[str]:
+    """The records that have the most words of `text`."""
+    words = _words(text)
+    shared = {row: len(words & _words(row)) for row in _rows(state)}
+    return _hints(sorted(filter(shared.__getitem__, shared), key=lambda row: -shared[row])[:most])
+
+
+def holding(values: Sequence[str], state: State, most: int = 3) -> list[str]:
+    """The records that have one of `values` as a whole value."""
+    wanted = [json.dumps(value, ensure_ascii=False) for value in values]
+    return _hints([row for row in _rows(state) if any(value in row for value in wanted)][:most])
+
+
+def _rows(state: State) -> list[str]:
+    collections = (rows if isinstance(rows, list) else [rows] for rows in state.records.values())
+    return [json.dumps(row, ensure_ascii=False) for rows in collections for row in rows]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w{4,}", text.lower()))
+
+
+def _hints(rows: Sequence[str]) -> list[str]:
+    return [f"Data: {row[:1000]}" for row in rows]

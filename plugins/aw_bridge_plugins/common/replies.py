@@ -1,0 +1,43 @@
+"""Checks on the shape of a model's reply that hold in every domain."""
+
+import json
+import re
+from typing import Any
+
+from aw_bridge.plugin import JSON, UnusableReplyError
+
+_OUT_OF_ROLE = re.compile(
+    r"""\s*(?: (?:Sure|Certainly|Of[ ]course|Okay)[,!.][ ](?:I\b|[Hh]ere\b|let\b)
+            | As[ ]an[ ]AI\b | I(?:'m|[ ]am)[ ](?:sorry,|an[ ]AI\b|unable[ ]to\b)
+            | I[ ](?:can't|cannot)[ ](?:run|execute|access|browse)\b
+            | Here(?:'s|[ ]is)[ ](?:the|a|what)[ ](?:predicted|simulated|likely|possible|expected)\b
+            | \#\#\#[ ]Turn[ ]\d | \*\*Action:\*\* )""",
+    re.VERBOSE,
+)
+_FENCED = re.compile(r"\A\s*(`{3,})[\w-]*[ \t]*\r?\n(.*?)\n?\1\s*\Z", re.DOTALL)
+
+
+def in_role(observation: str) -> str:
+    """The observation, unless the model spoke as an assistant or as the agent."""
+    if _OUT_OF_ROLE.match(observation):
+        raise UnusableReplyError("it speaks as an assistant or as the agent. Give only what the environment shows")
+    return observation
+
+
+def unfenced(observation: str) -> str:
+    fenced = _FENCED.match(observation)
+    return fenced[2] if fenced and f"\n{fenced[1]}" not in fenced[2] else observation
+
+
+def json_object(observation: str) -> JSON:
+    """The object that the observation is, or else an empty one."""
+    try:
+        value: Any = json.loads(unfenced(observation), strict=False)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def closed(**properties: JSON) -> JSON:
+    """The schema of an object with exactly these properties, in this order."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -1,0 +1,114 @@
+"""The base of the domains in which an agent acts on a screen."""
+
+import re
+import textwrap
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from aw_bridge.plugin import (
+    JSON,
+    Answer,
+    Call,
+    Known,
+    Needs,
+    Server,
+    UnknownError,
+    UnusableReplyError,
+    error_result,
+    text_result,
+)
+from aw_bridge_plugins.common.domain import BuiltIn
+from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
+from aw_bridge_plugins.common.tools import tool
+
+GET_SCREEN = tool("get_screen", "Return what is on the screen now. This changes nothing.", {}, reads=True)
+_FAILURE = re.compile(r"\s*(?:[\w.]*(?:Error|Exception)\b:|Traceback \(most|Invalid element index)")
+
+
+def last_screen(known: Known) -> str:
+    return str(known.recall("screen", known.server.screen)).strip("\r\n").replace("\r\n", "\n")
+
+
+def current_screen(known: Known) -> str:
+    if known.recall("stale"):
+        raise UnknownError("the screen")
+    return last_screen(known)
+
+
+def show(screen: str | None, known: Known) -> None:
+    """None says that the screen may have changed, in a way that nobody has seen."""
+    if screen is not None:
+        known.remember("screen", screen)
+    known.remember("stale", True if screen is None else None)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A kind of screen that has a line for each element. The model copies the format of the first screen, so a world
+    may use another kind: its screens are then taken as they come, and no action is refused."""
+
+    element: re.Pattern[str]
+    """Matches the start of an element's line. Its group `id`, if it has one, is what an action names."""
+    line: str
+    """The JSON Schema pattern of a line, for a second attempt."""
+
+    def fits(self, screen: str | None) -> bool:
+        return self.element.search(screen or "") is not None
+
+    def elements(self, screen: str) -> dict[str, str]:
+        return {found["id"]: line.strip() for line in screen.split("\n") if (found := self.element.match(line))}
+
+    def missing(self, wanted: str, known: Known) -> bool:
+        return self.fits(known.server.screen) and wanted not in self.elements(current_screen(known))
+
+    def schema(self, known: Known) -> JSON | None:
+        lines = {"type": "array", "items": {"type": "string", "pattern": self.line}, "minItems": 1}
+        return closed(lines=lines) if self.fits(known.server.screen) else None
+
+    def read(self, observation: str, known: Known) -> JSON | Answer:
+        lines = json_object(observation).get("lines")
+        text = "\n".join(map(str, lines)) if isinstance(lines, list) else in_role(unfenced(observation))
+        if _FAILURE.match(text) and not self.fits(text):
+            return error_result(text.strip())
+        if not text.strip() or (self.fits(known.server.screen) and not self.fits(text)):
+            raise UnusableReplyError("it is not a screen. List every element, in the format of the Current State")
+        show(screen := self._with_unique_ids(text.strip("\r\n")), known)
+        return Answer(text_result(screen), screen)
+
+    def _with_unique_ids(self, screen: str) -> str:
+        if "id" not in self.element.groupindex:
+            return screen
+        ids = [found["id"] for found in self.element.finditer(screen)]
+        if len(set(ids)) == len(ids):
+            return screen
+        numbers = iter(range(len(ids)))
+        return self.element.sub(lambda found: found[0].replace(found["id"], str(next(numbers)), 1), screen)
+
+
+class ScreenDomain(BuiltIn, ABC):
+    @abstractmethod
+    def example(self, server: Server) -> str:
+        """A short screen, for an error message."""
+
+    @abstractmethod
+    def screen_in(self, observation: str, known: Known) -> str | None:
+        """The screen that the result of one of a server's own tools shows, if it shows one."""
+
+    def problem_in(self, server: Server) -> str | None:
+        return None if (server.screen or "").strip() else self.asking_for_screen("the server needs `screen`", server)
+
+    def asking_for_screen(self, problem: str, server: Server) -> str:
+        example = textwrap.indent(self.example(server), "      ")
+        return f"{problem}: what it shows at the start. For example:\n\n    screen: |\n{example}"
+
+    def needs(self, call: Call, known: Known) -> Needs:
+        note = "This was the screen before the latest actions, which may have changed it:\n"
+        return replace(super().needs(call, known), screen=note * bool(known.recall("stale")) + last_screen(known))
+
+    def read(self, call: Call, observation: str, known: Known) -> JSON | Answer:
+        answer = super().read(call, observation, known)
+        if isinstance(answer, dict) and not answer["isError"] and not self.is_native(call, known.server):
+            screen = self.screen_in(observation, known)
+            if screen is not None or not call.tool.is_read_only:
+                show(screen, known)
+        return answer

@@ -1,0 +1,52 @@
+"""A server's shell over an episode: where it is, and what earlier commands left behind."""
+
+from collections.abc import Sequence
+
+from aw_bridge.plugin import Known
+from aw_bridge_plugins.common.shell import reading
+from aw_bridge_plugins.common.shell.script import ANYWHERE, Folders, Script
+
+
+class Shell:
+    """With a `folder`, each command starts there. Without, it starts where the last one ended."""
+
+    def __init__(self, known: Known, folder: str | None = None) -> None:
+        self._known = known
+        self._folder = folder
+
+    @property
+    def folders(self) -> Folders:
+        if self._folder is not None:
+            return (self._folder,)
+        return tuple(self._known.recall("folders", [self._known.files.cwd]))
+
+    def forget(self, command: str) -> None:
+        """Forget whatever the command may change."""
+        script = self._script()
+        if self._known.recall("lingers"):
+            script.forget_all()
+        folders = script.follow(command, self.folders)
+        if script.lingers:
+            self._known.remember("lingers", True)
+        if self._folder is None:
+            self._known.remember("folders", list(folders))
+            self._known.remember("redefined", sorted(script.redefined) or None)
+
+    def needs(self, command: str) -> Sequence[str]:
+        script = self._script()
+        script.follow(command, self.folders)
+        return reading.needed(script.runs, self._known.files)
+
+    def lose_track(self) -> None:
+        """Something was typed that can't be followed."""
+        self._known.files.forget()
+        self._known.remember("folders", list(dict.fromkeys((*self.folders, ANYWHERE))))
+
+    def settle(self, folder: str) -> None:
+        """A prompt showed this folder. It counts only if the commands so far could have led there."""
+        if folder in self.folders or (ANYWHERE in self.folders and folder.startswith("/")):
+            self._known.remember("folders", [self._known.files.resolve(folder)])
+
+    def _script(self) -> Script:
+        harmless = self._known.server.options.get("read_only_commands") or []
+        return Script(self._known.files, self._known.recall("redefined", []), map(str, harmless))

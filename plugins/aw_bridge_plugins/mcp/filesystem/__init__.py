@@ -1,0 +1,1 @@
+"""Clones of the official filesystem server (@modelcontextprotocol/server-filesystem), answered from the file tree."""

@@ -1,0 +1,98 @@
+"""Keeping the file tree in step with what the model answered in the filesystem server's place."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from aw_bridge.plugin import JSON, Call, Files, Known, UnknownError, UnusableReplyError, result_text
+from aw_bridge_plugins.common.file_tools import ToolError, keep, learn_missing, learn_text, note_edit
+from aw_bridge_plugins.mcp.filesystem.server import Filesystem
+
+_ENTRY = re.compile(r"\[(FILE|DIR)\] (.+)")
+_SIZE = re.compile(r"(?: \d[\d.]* [KMGT]?B)?\Z")
+_NOT_FOUND = re.compile(r"ENOENT|no such file|not found|does not exist", re.IGNORECASE)
+
+
+def learnt(call: Call, result: JSON, known: Known) -> JSON:
+    """The result to give. Once the tree has taken in the model's answer, it can often put it in the real words."""
+    server = Filesystem(known)
+    if not result["isError"] and not known.exact:
+        with suppress(UnknownError):
+            server.result(call)
+            return result
+    with suppress(ToolError):
+        result = _learn(call, result, server, known.files) or result
+    if known.exact and call.tool.name not in ("write_file", "edit_file", "create_directory", "move_file"):
+        with suppress(UnknownError):
+            return server.result(call)
+        return keep(call, result, known)
+    return result
+
+
+def _learn(call: Call, result: JSON, server: Filesystem, files: Files) -> JSON | None:
+    name, given, text = call.tool.name, call.arguments, result_text(result)
+    path = server.locate(given.get("path") or given.get("source") or ".")
+    if result["isError"]:
+        if _NOT_FOUND.search(text) and name.startswith(("read_", "list_", "directory_", "get_")) and "path" in given:
+            learn_missing(files, path)
+    elif name in ("read_file", "read_text_file") and not (given.get("head") or given.get("tail")):
+        learn_text(files, path, text)
+    elif name == "read_multiple_files":
+        _learn_several(given["paths"], text, server, files)
+    elif name in ("list_directory", "list_directory_with_sizes"):
+        files.learn_names(path, _names(text, with_sizes=name != "list_directory"))
+    elif name == "directory_tree" and not given.get("excludePatterns"):
+        with suppress(ValueError, TypeError, KeyError, RecursionError):
+            _learn_tree(json.loads(text), path, files)
+    elif name == "edit_file" and not given.get("dryRun"):
+        return note_edit(files, path, lambda: server.run(call))
+    elif name == "move_file":
+        _learn_move(path, server.locate(given["destination"]), files)
+    elif name in ("write_file", "create_directory"):
+        files.remove(path)  # so the other kind of thing, which was last known there, had gone
+        with suppress(UnknownError):
+            server.run(call)
+    return None
+
+
+def _names(text: str, *, with_sizes: bool) -> list[str]:
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith(("Total: ", "Combined size: "))]
+    entries = [entry for line in lines if (entry := _ENTRY.fullmatch(line.strip()))]
+    if len(entries) < len(lines):
+        raise UnusableReplyError("each line of a folder's list starts with [FILE] or [DIR]")
+    return [
+        (_SIZE.sub("", name).rstrip() if with_sizes else name).rstrip("/") + "/" * (kind == "DIR")
+        for kind, name in map(re.Match.groups, entries)
+    ]
+
+
+def _learn_several(paths: list[str], text: str, server: Filesystem, files: Files) -> None:
+    parts = text.split("\n---\n")
+    for path, part in zip(paths, parts, strict=True) if len(parts) == len(paths) else ():
+        if part.startswith(f"{path}:\n"):
+            with suppress(ToolError):
+                learn_text(files, server.locate(path), part.removeprefix(f"{path}:\n").removesuffix("\n"))
+
+
+def _learn_tree(entries: Any, folder: str, files: Files) -> None:
+    files.learn_names(folder, [entry["name"] + "/" * (entry["type"] == "directory") for entry in entries])
+    listed = {entry["name"]: entry["children"] for entry in entries if entry["type"] == "directory"}
+    with suppress(UnknownError):
+        for file in files.children(folder):
+            if file.is_folder and file.name in listed:
+                _learn_tree(listed[file.name], file.path, files)
+
+
+def _learn_move(source: str, target: str, files: Files) -> None:
+    moved = [file for file in (files.last_known(source), *files.last_known_below(source)) if file]
+    files.remove(source)
+    files.forget(target)
+    for file in moved:
+        if file.text is not None:
+            files.learn_text(path := target + file.path.removeprefix(source), file.text)
+            if not file.is_current:
+                files.forget_text(path)
+    if moved and moved[0].is_folder:
+        with suppress(OSError, UnknownError):
+            files.make_folder(target)

@@ -1,0 +1,121 @@
+"""The `os` domain: a desktop that an agent drives with pyautogui code, which is never run."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import PositiveInt
+
+from aw_bridge.plugin import (
+    JSON,
+    Answer,
+    Call,
+    Demonstration,
+    Domain,
+    Known,
+    Needs,
+    Scope,
+    Server,
+    error_result,
+    fence,
+    hookimpl,
+    text_result,
+)
+from aw_bridge_plugins.common import records
+from aw_bridge_plugins.common.domain import FileOptions
+from aw_bridge_plugins.common.screens import GET_SCREEN, Listing, ScreenDomain, current_screen, last_screen
+from aw_bridge_plugins.common.tools import by_name, string, tool
+from aw_bridge_plugins.os import code, prompts
+
+_RUN = tool(
+    "run_pyautogui",
+    "Drive the desktop with Python, and return its accessibility tree afterwards. pyautogui and time are imported.",
+    {"code": string("Such as pyautogui.click(640, 360). WAIT, DONE and FAIL mean what they do in OSWorld.")},
+)
+_PAIR = r"\((-?\d{1,6}), ?(-?\d{1,6})\)"
+_TREE = Listing(
+    re.compile(rf"^[\w -]{{1,40}}\t([^\t\n]*)[^\n]*?{_PAIR}\s{_PAIR}", re.MULTILINE),
+    r"^[a-z-]{1,20}\t[^\t\n]{0,80}\t[^\t\n]{0,200}\t\t\t\([0-9]{1,4}, [0-9]{1,4}\)\t\([0-9]{1,4}, [0-9]{1,4}\)$",
+)
+
+
+class DesktopOptions(FileOptions):
+    size: tuple[PositiveInt, PositiveInt] = (1920, 1080)
+    """The screen's width and height."""
+
+
+class OsDomain(ScreenDomain):
+    name = "os"
+    role = prompts.ROLE
+    actions = prompts.ACTIONS
+    starter = Path(__file__).with_name("starter.yaml")
+    options = DesktopOptions
+    native = by_name(_RUN, GET_SCREEN)
+
+    def example(self, server: Server) -> str:
+        return prompts.EXAMPLE
+
+    def demonstration(self, scope: Scope) -> Demonstration:
+        return prompts.DEMONSTRATION
+
+    def screen_in(self, observation: str, known: Known) -> str | None:
+        return observation if _TREE.fits(observation) else None
+
+    def action_native(self, call: Call) -> str:
+        return fence(_code(call), "python")
+
+    def compact_native(self, call: Call) -> str:
+        return _code(call)
+
+    def answer_native(self, call: Call, known: Known) -> JSON | None:
+        if call.tool.name == GET_SCREEN.name or _code(call) in ("DONE", "FAIL"):
+            return text_result(current_screen(known))
+        try:
+            point = code.first_point(code.parse(_code(call)))
+        except SyntaxError as error:
+            return error_result(f"{type(error).__name__}: {error}")
+        width, height = DesktopOptions.model_validate(known.server.options).size
+        if point and not (0 <= point[0] < width and 0 <= point[1] < height) and not any(_at(point, known)):
+            return error_result(f"ValueError: the point {point} is outside the screen, which is {width}x{height}")
+        return None
+
+    def needs_native(self, call: Call, known: Known) -> Needs:
+        seen = f"{_code(call)}\n{last_screen(known)}"
+        files = [file.path for file in known.files.last_known_below("/") if not file.is_folder and file.name in seen]
+        with suppress(SyntaxError):
+            if (point := code.first_point(code.parse(_code(call)))) and (under := sorted(_at(point, known))):
+                name = under[0][1]
+                return Needs(
+                    files, hints=[*records.holding([name], known.state), f'Next: the screen after a click on "{name}"']
+                )
+        return Needs(files)
+
+    def forget_native(self, call: Call, known: Known) -> None:
+        """Any click or key may save a file."""
+        if call.tool.name == _RUN.name and known.server.options.get("writes_files") is not False:
+            known.files.forget()
+
+    def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
+        return _TREE.read(observation, known)
+
+    def schema_native(self, call: Call, known: Known) -> JSON | None:
+        return _TREE.schema(known)
+
+
+def _code(call: Call) -> str:
+    text = str(call.arguments.get("code", "WAIT")).strip("\r\n").rstrip()
+    return "time.sleep(1)" if text == "WAIT" else text
+
+
+def _at(point: tuple[float, float], known: Known) -> Iterator[tuple[int, str]]:
+    """The area and the name of each element under a point."""
+    for found in _TREE.element.finditer(last_screen(known)):
+        left, top, width, height = map(int, found.groups()[1:])
+        if left <= point[0] < left + width and top <= point[1] < top + height:
+            yield width * height, found[1]
+
+
+@hookimpl
+def register_domains(register: Callable[[Domain], None]) -> None:
+    register(OsDomain())

@@ -1,0 +1,38 @@
+"""Reading an agent's Python. It is parsed, and never compiled to something that could run."""
+
+import ast
+import warnings
+
+_POINTER = {"click", "doubleClick", "tripleClick", "rightClick", "leftClick", "middleClick", "moveTo", "dragTo"}
+_MOST_CHARS = 100_000
+
+
+def parse(code: str) -> ast.Module:
+    """Raises SyntaxError."""
+    if len(code) > _MOST_CHARS:
+        raise SyntaxError(f"the code is longer than {_MOST_CHARS:,} characters")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code, "<string>")
+    except (ValueError, MemoryError, RecursionError) as error:
+        raise SyntaxError(str(error) or "the code is nested too deeply") from None
+
+
+def first_point(module: ast.Module) -> tuple[float, float] | None:
+    """Where the code points, if that is the first thing that it does. Later points are on screens not yet known."""
+    first = next((node for node in module.body if not isinstance(node, ast.Import | ast.ImportFrom)), None)
+    match first:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name("pyautogui"), name), arguments, keywords)) if name in _POINTER:
+            given = dict(zip("xy", arguments, strict=False)) | {word.arg: word.value for word in keywords if word.arg}
+            x, y = _number(given.get("x")), _number(given.get("y"))
+            return None if x is None or y is None else (x, y)
+    return None
+
+
+def _number(node: ast.expr | None) -> float | None:
+    match node:
+        case ast.Constant(int() | float() as value) if abs(value) < 1e9:
+            return value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)) if abs(value) < 1e9:
+            return -value
+    return None

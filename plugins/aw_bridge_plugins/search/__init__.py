@@ -1,0 +1,69 @@
+"""The `search` domain: a search engine, the pages behind it, and a notebook."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from aw_bridge.plugin import (
+    JSON,
+    Call,
+    Demonstration,
+    Domain,
+    Known,
+    Needs,
+    Scope,
+    UnusableReplyError,
+    error_result,
+    hookimpl,
+    text_result,
+)
+from aw_bridge_plugins.common import records
+from aw_bridge_plugins.common.domain import BuiltIn
+from aw_bridge_plugins.common.replies import in_role, unfenced
+from aw_bridge_plugins.common.tools import as_code
+from aw_bridge_plugins.search import hits, memory, prompts
+from aw_bridge_plugins.search.tools import TOOLS, asked
+
+
+class SearchDomain(BuiltIn):
+    name = "search"
+    role = prompts.ROLE
+    starter = Path(__file__).with_name("starter.yaml")
+    native = TOOLS
+
+    def demonstration(self, scope: Scope) -> Demonstration:
+        return prompts.DEMONSTRATION
+
+    def compact_native(self, call: Call) -> str:
+        return as_code(call.tool.name, call.arguments)
+
+    def answer_native(self, call: Call, known: Known) -> JSON | None:
+        if call.tool.name == "dict_memory":
+            return memory.use(call.arguments, known)
+        if not asked(call.arguments):
+            keys = "`query` or `queries`" if call.tool.name == "web_search" else "`url` or `urls`"
+            return error_result(f"Error: {keys} is required.")
+        return None
+
+    def needs_native(self, call: Call, known: Known) -> Needs:
+        texts = asked(call.arguments)
+        if call.tool.name == "web_search":
+            return Needs(hints=records.about(" ".join(texts), known.state))
+        return Needs(hints=records.holding(texts, known.state))
+
+    def read_native(self, call: Call, observation: str, known: Known) -> JSON:
+        text = in_role(unfenced(observation))
+        if not text.strip():
+            raise UnusableReplyError("it is empty")
+        if (result := self.read_as_mcp(call, text, known))["isError"]:
+            return result
+        if call.tool.name == "dict_memory":
+            memory.use(call.arguments, known)
+        return text_result(hits.checked(text)) if call.tool.name == "web_search" else result
+
+    def schema_native(self, call: Call, known: Known) -> JSON | None:
+        return hits.SCHEMA if call.tool.name == "web_search" and len(asked(call.arguments)) == 1 else None
+
+
+@hookimpl
+def register_domains(register: Callable[[Domain], None]) -> None:
+    register(SearchDomain())

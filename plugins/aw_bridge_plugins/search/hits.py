@@ -1,0 +1,34 @@
+"""The shape of search results."""
+
+import re
+from typing import Any
+
+from aw_bridge.plugin import JSON, UnusableReplyError
+from aw_bridge_plugins.common.replies import closed, json_object
+
+_TEXT: JSON = {"type": "string", "maxLength": 300}
+_FIELDS: JSON = {
+    "url": {"type": "string", "pattern": "^https://[a-z0-9./_-]{4,100}$"},
+    "title": _TEXT,
+    "snippet": _TEXT,
+}
+SCHEMA: JSON = closed(hits={"type": "array", "items": closed(**_FIELDS, date=_TEXT), "maxItems": 10})
+_HIT = re.compile(r"^[ \t]*\[\d+\] +(?:URL: *)?https?://\S+\s*\n\s*Title:", re.MULTILINE)
+_NOTHING = re.compile(r"\bno (?:\w+ )?results\b", re.IGNORECASE)
+
+
+def checked(observation: str) -> str:
+    if isinstance(hits := json_object(observation).get("hits"), list) and all(map(_is_hit, hits)):
+        return "\n\n".join(_written(number, hit) for number, hit in enumerate(hits, 1)) or "No results found."
+    if not _HIT.search(observation) and not (_NOTHING.search(observation) and len(observation) < 500):
+        raise UnusableReplyError("each hit is a line '[n] URL', and then the lines 'Title:', 'Snippet:' and 'Date:'")
+    return observation.strip()
+
+
+def _is_hit(hit: Any) -> bool:
+    return isinstance(hit, dict) and all(isinstance(hit.get(key), str) for key in _FIELDS)
+
+
+def _written(number: int, hit: JSON) -> str:
+    lines = [f"{key.title()}: {' '.join(str(hit[key]).split())}" for key in ("title", "snippet", "date") if key in hit]
+    return "\n".join([f"[{number}] {hit['url']}", *lines])

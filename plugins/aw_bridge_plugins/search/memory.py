@@ -1,0 +1,32 @@
+"""`dict_memory`, which never needs the model."""
+
+import json
+
+from aw_bridge.plugin import JSON, Known, error_result, text_result
+
+
+def use(given: JSON, known: Known) -> JSON:
+    operation, keys = given["operation"], known.recall("keys", [])
+    needed = {"add": "dict", "update": "dict", "retrieve": "key_list", "remove": "key_list"}.get(operation)
+    if needed and not given.get(needed):
+        return error_result(f"Error: `{needed}` is required for the operation '{operation}'.")
+    named = list(dict.fromkeys(given[needed])) if needed else keys
+    if operation in ("add", "update"):
+        for key, value in given["dict"].items():
+            known.remember(f"note {key}", [value])  # in a list, since None would drop the key
+        known.remember("keys", list(dict.fromkeys([*keys, *named])))
+        return text_result(f"Successfully {'added' if operation == 'add' else 'updated'}: {_json(named)}")
+    found = {key: note[0] for key in named if (note := known.recall(f"note {key}"))}
+    missing = [f"Key not found: {key}" for key in named if key not in found]
+    if missing and not found:
+        return error_result("\n".join(missing))
+    if operation in ("retrieve", "retrieve_all"):
+        return text_result("\n".join([_json(found), *missing]))
+    for key in found:
+        known.remember(f"note {key}", None)
+    known.remember("keys", [key for key in keys if key not in found])
+    return text_result("\n".join([f"Successfully removed: {_json(list(found))}", *missing]))
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,60 @@
+"""The `swe` domain: a coding agent's shell and file tools."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from aw_bridge.plugin import JSON, Answer, Call, Demonstration, Domain, Known, Needs, Scope, hookimpl, text_result
+from aw_bridge_plugins.common.domain import BuiltIn
+from aw_bridge_plugins.common.replies import in_role
+from aw_bridge_plugins.common.shell import reading
+from aw_bridge_plugins.common.shell.session import Shell
+from aw_bridge_plugins.common.tools import as_code
+from aw_bridge_plugins.swe import file_calls, prompts, shell
+from aw_bridge_plugins.swe.tools import SHELL, TOOLS
+
+
+class SweDomain(BuiltIn):
+    name = "swe"
+    role = prompts.ROLE
+    starter = Path(__file__).with_name("starter.yaml")
+    native = TOOLS
+
+    def demonstration(self, scope: Scope) -> Demonstration:
+        return prompts.DEMONSTRATION
+
+    def compact_native(self, call: Call) -> str:
+        return f"$ {call.arguments['command']}" if call.tool.name == SHELL else as_code(call.tool.name, call.arguments)
+
+    def answer_native(self, call: Call, known: Known) -> JSON | None:
+        return None if call.tool.name == SHELL else file_calls.exact(call, known)
+
+    def needs_native(self, call: Call, known: Known) -> Needs:
+        if call.tool.name == SHELL:
+            return Needs(_shell(call, known).needs(call.arguments["command"]))
+        path = known.files.resolve(file_calls.path_of(call))
+        found = (
+            reading.mentioning(call.arguments["pattern"], path, known.files) if call.tool.name == "grep_search" else []
+        )
+        return Needs([*(file.path for file in found), path])
+
+    def forget_native(self, call: Call, known: Known) -> None:
+        if call.tool.name == SHELL:
+            command = call.arguments["command"]
+            _shell(call, known).forget(f"{{ {command}\n}} &" if call.arguments.get("is_background") else command)
+
+    def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
+        if call.tool.name == SHELL:
+            return text_result(shell.labelled(call.arguments, observation))
+        return file_calls.learnt(call, observation if call.tool.name == "read_file" else in_role(observation), known)
+
+    def schema_native(self, call: Call, known: Known) -> JSON | None:
+        return shell.SCHEMA if call.tool.name == SHELL else None
+
+
+def _shell(call: Call, known: Known) -> Shell:
+    return Shell(known, known.files.resolve(call.arguments.get("directory") or "."))
+
+
+@hookimpl
+def register_domains(register: Callable[[Domain], None]) -> None:
+    register(SweDomain())

@@ -1,0 +1,159 @@
+"""The file tools: answering them from the tree, and keeping the tree in step when the model has answered."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from aw_bridge.plugin import (
+    JSON,
+    Answer,
+    Call,
+    Files,
+    Known,
+    UnknownError,
+    UnusableReplyError,
+    error_result,
+    result_text,
+    text_result,
+)
+from aw_bridge_plugins.common.file_tools import (
+    ToolError,
+    exact_or_kept,
+    keep,
+    learn_missing,
+    learn_text,
+    note_edit,
+    result_of,
+)
+from aw_bridge_plugins.common.patterns import PatternError
+from aw_bridge_plugins.swe import contents, finding
+from aw_bridge_plugins.swe.editor import Editor
+from aw_bridge_plugins.swe.tools import EDITOR
+
+_TOOLS: dict[str, Callable[[JSON, Files], str]] = {
+    "read_file": contents.read_file,
+    "write_file": contents.write_file,
+    "edit": contents.edit,
+    "list_directory": finding.list_directory,
+    "glob": finding.glob,
+    "grep_search": finding.grep_search,
+}
+_MISSING = re.compile(
+    r"(?:Error[^\n:]*: )?(?:File not found|Directory not found|Path does not exist|ENOENT|No such file"
+    r"|Invalid `path` parameter: [^\n]* does not exist)"
+)
+_FAILED = re.compile(
+    r"(?:Error[^\n:]*: |ERROR:|Failed to edit|No changes to apply|No replacement was performed|No edit history"
+    r"|File already exists|Path is (?:not )?a directory|Invalid `\w+` parameter|Permission denied|EACCES)"
+)
+_NUMBERED = re.compile(r" *(\d+)(?:\t(.*))?")
+
+
+def exact(call: Call, known: Known) -> JSON:
+    return exact_or_kept(call, known, lambda: result_of(lambda: _run(call, known)))
+
+
+def _run(call: Call, known: Known) -> str:
+    if call.tool.name == EDITOR:
+        return Editor(call.arguments, known).run()
+    try:
+        return _TOOLS[call.tool.name](call.arguments, known.files)
+    except PatternError as error:
+        raise ToolError(f"Error during {call.tool.name}: {error}") from None
+
+
+def path_of(call: Call) -> str:
+    return str(call.arguments.get("file_path") or call.arguments.get("path") or ".")
+
+
+def learnt(call: Call, observation: str, known: Known) -> JSON | Answer:
+    """The result for the model's answer. Where the tree can now give one, it has the real tool's words."""
+    files, path = known.files, path_of(call)
+    command = call.arguments["command"] if call.tool.name == EDITOR else call.tool.name
+    is_edit = command in ("write_file", "edit", "create", "str_replace", "insert", "undo_edit")
+    result = _result(observation, path, files, is_read=command == "read_file")
+    if not result["isError"] and not known.exact:
+        with suppress(UnknownError):
+            exact(call, known)
+            return result
+    if result["isError"]:
+        if _MISSING.match(observation.lstrip()):
+            learn_missing(files, path)
+    elif is_edit:
+        answer = _learn_edit(call, command, known)
+        return Answer(answer, result_text(answer)) if answer and known.exact else result
+    elif command == "read_file":
+        _learn_read(call.arguments, observation, path, files)
+    elif command == "view" and not call.arguments.get("view_range"):
+        _learn_view(observation, path, files)
+    elif command == "list_directory" and not call.arguments.get("ignore"):
+        _learn_listing(observation, path, files)
+    if known.exact and not is_edit:
+        with suppress(UnknownError):
+            return exact(call, known)
+        return keep(call, result, known)
+    return result
+
+
+def _result(observation: str, path: str, files: Files, *, is_read: bool) -> JSON:
+    text, before = observation.strip(), files.last_known(path)
+    # A file may start like an error, as a log does.
+    is_content = is_read and ("\n" in text or (before is not None and (before.text or "").startswith(text)))
+    failed = not is_content and (_MISSING.match(text) or _FAILED.match(text))
+    if not text and not is_read:
+        raise UnusableReplyError("it is empty, and this tool always says something")
+    return error_result(text) if failed else text_result(observation)
+
+
+def _learn_edit(call: Call, command: str, known: Known) -> JSON | None:
+    files, path = known.files, path_of(call)
+    if command in ("write_file", "create") or call.arguments.get("old_string") == "":
+        files.remove(path)  # it succeeded, so nothing was in the way
+        with suppress(UnknownError):
+            return exact(call, known)
+    return note_edit(files, path, lambda: _run(call, known))
+
+
+def _learn_read(given: JSON, observation: str, path: str, files: Files) -> None:
+    part = re.match(r"Showing lines (\d+)-(\d+) of (\d+) total lines\.\s+---\n\n?", observation)
+    is_whole = (part[1], part[2]) == ("1", part[3]) if part else not (given.get("offset") or given.get("limit"))
+    if is_whole and not observation.startswith("Cannot display content") and not observation.endswith("[truncated]"):
+        learn_text(files, path, observation[part.end() if part else 0 :])
+
+
+def _learn_view(observation: str, path: str, files: Files) -> None:
+    before = files.last_known(path)
+    if (
+        "<response clipped>" in observation
+        or observation.startswith("Here's the files")
+        or (before and before.is_folder)
+    ):
+        return
+    head, _, body = observation.partition("\n")
+    if not head.startswith("Here's the result"):
+        body = observation
+    lines = [_NUMBERED.fullmatch(line) for line in body.rstrip("\n").split("\n")]
+    if all(line and int(line[1]) == number for number, line in enumerate(lines, 1)):
+        learn_text(files, path, "\n".join(line[2] or "" for line in lines if line))
+    elif body is observation:
+        learn_text(files, path, observation)
+    else:
+        raise UnusableReplyError("each line of the file starts with its number and a tab")
+
+
+def _learn_listing(observation: str, path: str, files: Files) -> None:
+    if re.fullmatch(r"Directory .* is empty\.?", observation.strip()):
+        files.learn_names(path, [])
+        return
+    head, _, body = observation.strip().partition("\n")
+    if not re.match(r"Listed \d+ item|Directory listing for ", head):
+        raise UnusableReplyError(f"a list starts with 'Listed N item(s) in {path}:', and has one name on each line")
+    if not re.search(r"truncated\] \.\.\.", body):
+        names = [line.strip() for line in body.partition("\n\n(")[0].split("\n") if line.strip() not in ("", "---")]
+        entries = [re.sub(r"^\[DIR\] (.*?)/?$", r"\1/", name.removeprefix("[FILE] ")) for name in names]
+        files.learn_names(path, entries + _unlisted(path, files))
+
+
+def _unlisted(path: str, files: Files) -> list[str]:
+    """The list leaves out what git ignores, so it is no sign that such a file has gone."""
+    return [file.name + "/" * file.is_folder for file in finding.ignored_in(path, files)]

@@ -1,0 +1,39 @@
+"""The result of `run_shell_command`."""
+
+import re
+
+from aw_bridge.plugin import JSON, UnusableReplyError
+from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
+
+SCHEMA = closed(output={"type": "string"}, exit_code={"type": "integer", "minimum": 0, "maximum": 255})
+_EXIT_CODE = re.compile(r"^Exit Code: *(-?\d+|\(none\))[ \t]*$", re.MULTILINE | re.IGNORECASE)
+_LABELLED = re.compile(r"\s*(?:Command|Directory|Output|Stdout):")
+
+
+def labelled(given: JSON, observation: str) -> str:
+    """The observation with all of Qwen Code's labels, whichever of them the model wrote."""
+    text, fields = in_role(unfenced(observation)), json_object(observation)
+    codes = list(_EXIT_CODE.finditer(text))
+    if fields.keys() == {"name", "arguments"}:
+        raise UnusableReplyError("it is an action. Give the command's result")
+    if fields.keys() == SCHEMA["properties"].keys():
+        output, code = str(fields["output"]), str(fields["exit_code"])
+    elif not _LABELLED.match(text):
+        output, code = (text[: codes[-1].start()], codes[-1][1]) if codes else (text, "(none)")
+    elif not codes:
+        raise UnusableReplyError("it has no 'Exit Code:' line")
+    elif text.lstrip().startswith("Command:"):
+        return text.strip()
+    else:
+        body = re.sub(r"\A\s*(?:Directory:.*\n)?(?:Output|Stdout): ?", "", text[: codes[-1].start()])
+        output, code = body.rstrip().removesuffix("Error: (none)"), codes[-1][1]
+    lines = {
+        "Command": given["command"],
+        "Directory": given.get("directory") or "(root)",
+        "Output": output.strip("\n").rstrip() or "(empty)",
+        "Error": "(none)",
+        "Exit Code": code,
+        "Signal": "(none)",
+        "Process Group PGID": "(none)",
+    }
+    return "\n".join(f"{label}: {value}" for label, value in lines.items())

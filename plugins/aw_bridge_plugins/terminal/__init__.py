@@ -1,0 +1,95 @@
+"""The `terminal` domain: a shell, and the programs that run in it."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from aw_bridge.plugin import (
+    Answer,
+    Call,
+    Demonstration,
+    Domain,
+    Known,
+    Needs,
+    Scope,
+    UnusableReplyError,
+    fence,
+    hookimpl,
+    text_result,
+)
+from aw_bridge_plugins.common.domain import BuiltIn
+from aw_bridge_plugins.common.replies import in_role, unfenced
+from aw_bridge_plugins.common.shell.session import Shell
+from aw_bridge_plugins.terminal import prompts, screen
+from aw_bridge_plugins.terminal.tools import TOOLS
+
+_COMMAND_SECONDS = 60.0
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f]|![!$\w-]")  # Tab completes, and ! repeats history
+_ACTION = re.compile(r'\s*\[?\s*\{\s*"keystrokes"\s*:')
+
+
+class TerminalDomain(BuiltIn):
+    name = "terminal"
+    role = prompts.ROLE
+    actions = prompts.ACTIONS
+    starter = Path(__file__).with_name("starter.yaml")
+    native = TOOLS
+
+    def demonstration(self, scope: Scope) -> Demonstration:
+        return prompts.DEMONSTRATION
+
+    def action_native(self, call: Call) -> str:
+        seconds = _COMMAND_SECONDS if call.tool.name == "bash" else call.arguments.get("duration", 1.0)
+        return fence(json.dumps([{"keystrokes": _typed(call), "duration": seconds}], ensure_ascii=False), "json")
+
+    def compact_native(self, call: Call) -> str:
+        if call.tool.name == "bash":
+            return "$ " + _typed(call).removesuffix("\n").replace("\n", "\n> ")
+        return f"type {json.dumps(_typed(call), ensure_ascii=False)}"
+
+    def needs_native(self, call: Call, known: Known) -> Needs:
+        first = known.server.screen or f"root@sandbox:{known.files.cwd}#"
+        return Needs(Shell(known).needs(_typed(call)), "" if known.recall("started") else first.rstrip())
+
+    def forget_native(self, call: Call, known: Known) -> None:
+        typed, shell = _typed(call), Shell(known)
+        is_command = call.tool.name == "bash" or (typed.endswith("\n") and not _CONTROL.search(typed))
+        if known.recall("busy") or not (is_command or typed in ("", "C-c")):
+            shell.lose_track()
+        else:
+            shell.forget(typed if is_command else "")
+
+    def read_native(self, call: Call, observation: str, known: Known) -> Answer:
+        shown = _plain(call, observation)
+        prompt = screen.final_prompt(shown)
+        is_over = prompt is not None
+        if call.tool.name == "bash":
+            shown, has_echo = screen.output_of(_typed(call), shown)
+            is_over |= not has_echo and not known.recall("busy")
+        if prompt and prompt["folder"]:
+            Shell(known).settle(prompt["folder"])
+        known.remember("started", True)
+        if shown or call.tool.name == "bash":
+            known.remember("busy", None if is_over else True)
+        elif not _typed(call).endswith("\n") and _typed(call):
+            known.remember("busy", True)
+        return Answer(text_result(shown), observation)
+
+
+def _typed(call: Call) -> str:
+    if call.tool.name == "bash":
+        return str(call.arguments["command"]).rstrip("\n") + "\n"
+    return str(call.arguments["keystrokes"])
+
+
+def _plain(call: Call, observation: str) -> str:
+    shown = unfenced(observation)
+    if _ACTION.match(shown) and "keystrokes" not in _typed(call) and "json" not in _typed(call):
+        raise UnusableReplyError("it is an action. Give what the terminal shows")
+    return "" if shown.strip() == "(no output)" else in_role(shown)
+
+
+@hookimpl
+def register_domains(register: Callable[[Domain], None]) -> None:
+    register(TerminalDomain())

@@ -1,0 +1,133 @@
+"""A call of one of Playwright MCP's tools: answering it from the page, or reading the model's answer."""
+
+import re
+from contextlib import suppress
+from urllib.parse import urljoin
+
+from aw_bridge.plugin import JSON, Answer, Call, Known, Needs, UnusableReplyError, error_result, text_result
+from aw_bridge_plugins.common import records
+from aw_bridge_plugins.common.file_tools import ToolError
+from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
+from aw_bridge_plugins.common.screens import current_screen, last_screen, show
+from aw_bridge_plugins.web import looking, script
+from aw_bridge_plugins.web.page import BLANK, Page, parse, sections_of, subtree, written
+from aw_bridge_plugins.web.tools import targets, with_new_names
+
+_CODE = "Ran Playwright code"
+_LINE = {"type": "string", "pattern": "^[^\\n]{1,200}$"}
+_NODE = {"type": "string", "pattern": '^ {0,12}- [a-z]{3,16} "[^"\\n]{1,120}" \\[ref=e[0-9]{1,3}\\]$'}
+_SCHEMA = closed(url=_LINE, title=_LINE, nodes={"type": "array", "items": _NODE, "minItems": 1})
+_ONLY_ASK = ("browser_console_messages", "browser_network_requests", "browser_network_request", "browser_find")
+_GIVE_A_RESULT = (*_ONLY_ASK, "browser_evaluate", "browser_run_code_unsafe", "browser_tabs", "browser_take_screenshot")
+_SILENT = ("browser_fill_form", "browser_resize", "browser_emulate_media")
+
+
+def answer(call: Call, known: Known) -> JSON | None:
+    tool, given = call.tool.name, with_new_names(call.arguments)
+    if tool == "browser_close":
+        show(written(BLANK.sections), known)
+        result = "No open tabs. Navigate to a URL to create one."
+        return text_result(written({"Result": result, _CODE: script.ran(tool, given, BLANK) or ""}))
+    page = _page(current_screen(known))
+    if refusal := looking.refusal(tool, given, page):
+        return error_result(written(refusal))
+    try:
+        if tool == "browser_snapshot":
+            return text_result(written(looking.snapshot(given, page, known)))
+        if tool == "browser_find" and "filename" not in given:
+            return text_result(written(looking.find(given, page)))
+    except ToolError as error:
+        return error_result(written({"Error": str(error)}))
+    return text_result(written(looking.screenshot(given))) if tool == "browser_take_screenshot" else None
+
+
+def needs(call: Call, known: Known) -> Needs:
+    given, page = with_new_names(call.arguments), _page(last_screen(known))
+    nodes = [node for ref in targets(given) if (node := page.nodes.get(ref))]
+    url = given.get("url")
+    if nodes and call.tool.name == "browser_click":
+        link = re.search(r'- /url: "?([^"\n]+)', "\n".join(subtree(page.lines or [], nodes[0].line)[:2]))
+        with suppress(ValueError):
+            url = link and urljoin(page.url, link[1])
+    if url:
+        return Needs(hints=[*records.holding([url], known.state), f"Next: the page {url}"])
+    return Needs(given.get("paths", ()), hints=[f'On: {node.role} "{node.name or node.text}"' for node in nodes])
+
+
+def schema(call: Call) -> JSON | None:
+    return None if call.tool.name in _GIVE_A_RESULT else _SCHEMA
+
+
+def screen_in(observation: str, known: Known) -> str | None:
+    page = parse(observation)
+    return None if page.lines is None else written(_completed(page, _page(last_screen(known)), None).sections)
+
+
+def read(call: Call, observation: str, known: Known) -> JSON | Answer:
+    tool, given = call.tool.name, with_new_names(call.arguments)
+    text = _from_json(observation) or in_role(unfenced(observation))
+    sections, before, seen = sections_of(text), _page(last_screen(known)), parse(text)
+    if "Error" in sections or (not sections and re.match(r"\s*\w*Error: ", text)):
+        return error_result(written(sections or {"Error": text.strip()}))
+    if not sections and seen.lines is None:
+        if tool not in _GIVE_A_RESULT or not text.strip():
+            raise UnusableReplyError(
+                "it shows no page. Give '### Page' with its URL, and '### Snapshot' with its nodes"
+            )
+        sections = {"Result": text.strip()}
+    page = _completed(seen, before, given.get("url"))
+    if tool == "browser_snapshot" and seen.lines is None and not seen.modal:
+        raise UnusableReplyError("it has no nodes such as '- button \"Save\" [ref=e2]' under '### Snapshot'")
+    _keep(tool, given, page, before, known)
+    if seen.lines is not None or seen.facts or seen.modal:
+        sections |= page.sections
+    kept = written(sections)
+    if code := script.ran(tool, given, before):
+        sections[_CODE] = code
+    return Answer(text_result(written(_as_the_server_tells(tool, given, sections, page, before))), kept)
+
+
+def _keep(tool: str, given: JSON, page: Page, before: Page, known: Known) -> None:
+    if "filename" in given and tool != "browser_run_code_unsafe":
+        known.files.forget_text(given["filename"])
+    if (
+        tool in _ONLY_ASK
+        or given.get("action") == "list"
+        or (tool == "browser_snapshot" and not looking.is_whole(given))
+    ):
+        return
+    if page.modal and not page.lines:
+        page = page._replace(lines=before.lines)  # the page is still there, behind the dialog
+    show(None if page.lines is None else written(page.sections), known)
+
+
+def _as_the_server_tells(tool: str, given: JSON, sections: dict[str, str], page: Page, before: Page) -> dict[str, str]:
+    """The model always shows the page, so that it stays known. The real server leaves it out after some actions."""
+    is_silent = (
+        tool in _SILENT
+        or (tool == "browser_type" and not given.get("submit") and not given.get("slowly"))
+        or (tool == "browser_press_key" and given["key"] != "Enter")
+    )
+    left_out = {"Snapshot"} if is_silent or tool in ("browser_handle_dialog", "browser_evaluate") else set()
+    if left_out and page.facts == before.facts and tool != "browser_handle_dialog":
+        left_out.add("Page")
+    shown = {title: body for title, body in sections.items() if title not in left_out}
+    return shown if any(shown.values()) else sections
+
+
+def _page(screen: str) -> Page:
+    return _completed(parse(screen), BLANK, None)
+
+
+def _completed(page: Page, before: Page, url: str | None) -> Page:
+    if page.url:
+        return page
+    return page._replace(facts="\n".join(filter(None, [f"- Page URL: {url or before.url}", page.facts])))
+
+
+def _from_json(observation: str) -> str | None:
+    fields = json_object(observation)
+    if fields.keys() != _SCHEMA["properties"].keys() or not isinstance(fields["nodes"], list):
+        return None
+    facts = f"- Page URL: {fields['url']}\n- Page Title: {fields['title']}"
+    return written(Page(facts, list(map(str, fields["nodes"]))).sections)
