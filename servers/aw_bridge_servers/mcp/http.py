@@ -4,7 +4,7 @@ import json
 import secrets
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 
 from mcp.server.sse import SseServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -117,5 +117,9 @@ async def http_app(switchboard: Switchboard) -> AsyncIterator[ASGIApp]:
 
 
 async def serve_http(switchboard: Switchboard, listener: socket.socket, host: str) -> None:
-    async with http_app(switchboard) as app:
-        await web_server(app, host).serve([listener])
+    with ExitStack() as afterwards:
+        async with http_app(switchboard) as app:
+            server = web_server(app, host)
+            # Uvicorn ends by raising the signal again, and SIGTERM would kill us before a cut-off call is recorded.
+            afterwards.enter_context(server.capture_signals())
+            await server.serve([listener])
