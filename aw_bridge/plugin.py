@@ -1,7 +1,7 @@
 """All that a plugin may use. The built-in plugins use nothing else."""
 
 from aw_bridge.engine.checks import Check, Evidence
-from aw_bridge.engine.domain import Answer, Demonstration, Domain, Needs, Scope
+from aw_bridge.engine.domain import Answer, Demonstration, Domain, Needs, Primer, Scope
 from aw_bridge.engine.exporters import Exporter
 from aw_bridge.engine.faults import Fault, Target
 from aw_bridge.engine.plugins import hookimpl
@@ -32,6 +32,7 @@ __all__ = [
     "Known",
     "Needs",
     "Options",
+    "Primer",
     "Scope",
     "Server",
     "State",

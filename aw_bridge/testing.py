@@ -1,4 +1,4 @@
-"""Test doubles, for tests of plugins and of programs that use aw-bridge."""
+"""For tests of plugins and of programs that use aw-bridge."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
+from aw_bridge.workflows.domain_check import check_domain
 
-__all__ = ["ScriptedModel"]
+__all__ = ["ScriptedModel", "check_domain"]
 
 Line: TypeAlias = str | Reply | Exception
 

@@ -50,6 +50,23 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Primer:
+    """A whole prompt for one call to a small model, in place of the demonstration and the history.
+
+    Such a model tends to repeat its last reply. Where state says all that matters, it does far better after a few
+    examples of this very kind of call.
+    """
+
+    role: str
+    turns: Sequence[tuple[str, str]]
+    """Each a question and its reply."""
+    question: str = ""
+    """By default, the needed files and the screen, then the call and the hints."""
+    max_tokens: int = 1024
+    """The room for the reply."""
+
+
+@dataclass(frozen=True)
 class Needs:
     """What the model has to be shown in order to answer a call."""
 
@@ -59,6 +76,7 @@ class Needs:
     """What the agent is looking at."""
     hints: Sequence[str] = ()
     """Lines that a small model gets right after the call. They are not kept in the transcript."""
+    primer: Primer | None = None
 
 
 @dataclass(frozen=True)
@@ -69,8 +87,6 @@ class Demonstration:
     state: State = field(default_factory=State)
     turns: Sequence[tuple[Call | str, str]] = ()
     """Each a call, or a user message as it is, and the reply."""
-    max_tokens: int = 512
-    """The room for a small model's reply."""
 
 
 class Domain:

@@ -112,17 +112,17 @@ class Episode:
     async def _from_model(self, transcript: Transcript, call: Call) -> JSON:
         draft = partial(self._knowledge.draft, call.server)
         needs = transcript.domain.needs(call, draft())
-        prompt = transcript.prompt(call, needs, draft().files)
+        prompt = transcript.prompt(call, needs, draft())
         hints = self._predictor.style.hints(call, needs, self._world.state, prompt.turns)
         chars_per_token = transcript.usage.chars_per_token if transcript.usage else None
         prediction = await self._predictor.predict(
-            Question(transcript.domain, transcript.scope, call, draft, hints, prompt, self.seed, chars_per_token)
+            Question(transcript.domain, needs.primer, call, draft, hints, prompt, self.seed, chars_per_token)
         )
         outcome = prediction.outcome
         return outcome.step_fields | {
             "source": "model" if prediction.usage.requests else "cache",
-            "turn": transcript.turn(call, prediction.told, outcome, outcome.observation),
-            "opening": None if transcript.opening else prompt.opening,
+            "turn": transcript.turn(call, None if prompt.is_primer else prediction.told, outcome, outcome.observation),
+            "opening": None if transcript.opening or prompt.is_primer else prompt.opening,
             "compaction": None if prediction.compaction == transcript.compaction else prediction.compaction,
             "usage": prediction.usage,
             "request": prediction.request,

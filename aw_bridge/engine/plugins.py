@@ -57,7 +57,7 @@ class Plugins:
         manager.register(plugin)
         manager.check_pending()
         new = Plugins()
-        manager.hook.register_domains(register=lambda domain: _add(new.domains, _checked(domain).name, domain))
+        manager.hook.register_domains(register=lambda domain: _add(new.domains, checked_domain(domain).name, domain))
         manager.hook.register_faults(register=lambda kind: _add(new.faults, kind.model_fields["kind"].default, kind))
         manager.hook.register_checks(register=lambda kind: _add(new.checks, kind.model_fields["kind"].default, kind))
         manager.hook.register_exporters(register=lambda exporter: _add(new.exporters, exporter.name, exporter))
@@ -91,7 +91,7 @@ def _merged(table: dict[str, _Thing], new: dict[str, _Thing]) -> dict[str, _Thin
     return merged
 
 
-def _checked(domain: object) -> Domain:
+def checked_domain(domain: object) -> Domain:
     if not isinstance(domain, Domain):
         raise TypeError(f"register_domains takes an instance of a Domain, not {domain!r}")
     for attribute in ("name", "role"):

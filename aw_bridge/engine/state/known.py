@@ -1,10 +1,12 @@
 """What an episode knows at a step, and the draft of it that a plugin works on."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 from aw_bridge.engine.state import nodes
-from aw_bridge.engine.state.files import Files
+from aw_bridge.engine.state.files import File, Files
+from aw_bridge.engine.state.paths import is_within
 from aw_bridge.engine.state.seeding import initial_tree, working_folder
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON, clean
@@ -14,7 +16,7 @@ from aw_bridge.engine.world import Server, State, World
 class Known:
     """What is known at one call. Whatever a plugin changes here is kept only if the call's step commits."""
 
-    def __init__(self, world: World, server: str, files: Files, memory: JSON) -> None:
+    def __init__(self, world: World, server: str, files: Files, memory: JSON, doubtful: Sequence[Step]) -> None:
         self.files = files
         """The episode's one file tree, which all its servers share."""
         self.server: Server = world.servers[server]
@@ -23,7 +25,17 @@ class Known:
         self.exact = world.exact
         """False if the world wants the model's answer even where state settles it."""
         self.remembered: JSON = {}
+        self._doubtful = doubtful
         self._memory = memory
+
+    def since(self, file: File) -> list[Step]:
+        """The steps that may have changed a file after it was last known."""
+        return [
+            step
+            for step in (() if file.is_current else self._doubtful)
+            if step.number > file.step
+            if any(change.is_doubt and is_within(file.path, change.path) for change in step.changes)
+        ]
 
     def recall(self, key: str, default: Any = None) -> Any:
         """What this server last remembered under `key`."""
@@ -45,6 +57,7 @@ class Knowledge:
         self._root = initial_tree(world)
         self.initial = Files(self._root, self._cwd, 0)
         self._memory: dict[str, JSON] = {}
+        self._doubtful: list[Step] = []
         self._steps = self._version = 0
 
     def add(self, step: Step) -> None:
@@ -53,9 +66,11 @@ class Knowledge:
             self._root = nodes.applied(self._root, change, step.number)
             if change.kind not in ("read", "list"):
                 self._version = step.number
+        if any(change.is_doubt for change in step.changes):
+            self._doubtful.append(step)
         self._memory.setdefault(step.server, {}).update(step.memory)
 
     def draft(self, server: str) -> Known:
         cwd = next(iter(self._world.servers[server].roots), self._cwd)
         files = Files(self._root, cwd, self._steps + 1, self._version)
-        return Known(self._world, server, files, self._memory.get(server, {}))
+        return Known(self._world, server, files, self._memory.get(server, {}), self._doubtful)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import anyio
 
-from aw_bridge.engine.domain import Domain, Scope
+from aw_bridge.engine.domain import Domain, Primer
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.outcome import Outcome, from_observation
 from aw_bridge.engine.results import UnusableReplyError
@@ -46,7 +46,7 @@ class Question:
     """A call that the model has to answer."""
 
     domain: Domain
-    scope: Scope
+    primer: Primer | None
     call: Call
     known: Callable[[], Known]
     """Gives a fresh draft, so that a reply which proves unusable leaves no trace."""
@@ -129,7 +129,7 @@ class Predictor:
         return self.style.reminder(question.hints, constrained, problem)
 
     def _sampling(self, question: Question) -> JSON:
-        return self.style.sampling(self._settings, question.domain.demonstration(question.scope))
+        return self.style.sampling(self._settings, question.primer)
 
     def _prediction(self, request: str, accepted: _Accepted, outcome: Outcome, replies: list[Reply]) -> Prediction:
         usage = Usage(

@@ -27,6 +27,8 @@ class Prompt:
     compaction: Compaction | None = None
     state_limit: int | None = None
     """The characters that the context has for Current State, once that is known."""
+    is_primer: bool = False
+    """Whether it stands outside the transcript."""
 
     @property
     def dropped(self) -> int:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from aw_bridge.engine.domain import Demonstration, Domain, Needs, Scope
+from aw_bridge.engine.domain import Domain, Needs, Primer, Scope
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.steps import Call, Turn
 from aw_bridge.engine.values import shorten, to_json
@@ -25,8 +25,8 @@ class Style(ABC):
     """The most paths in a folder's list."""
     _sampling: ClassVar[dict[str, Any]]
 
-    def sampling(self, settings: ModelSettings, shown: Demonstration | None = None) -> dict[str, Any]:
-        room = {"max_tokens": shown.max_tokens} if shown and self.compact else {}
+    def sampling(self, settings: ModelSettings, primer: Primer | None = None) -> dict[str, Any]:
+        room = {"max_tokens": primer.max_tokens} if primer and self.compact else {}
         return self._sampling | room | settings.model_dump(include=set(self._sampling), exclude_none=True)
 
     def initial_facts(self, initial: Files) -> list[Fact]:
@@ -124,10 +124,7 @@ class Compact(Style):
             turns.append((call if isinstance(call, str) else self.user_turn(0, domain, scope, call), text))
         files = [fact.text for fact in self.initial_facts(initial)]
         turns.append((self._data("Now a different server. Data:", world.state, *files, world.instructions), "Ready."))
-        messages = [Message(role="system", content=shown.role)]
-        for user, assistant in turns:
-            messages += [Message(role="user", content=user), Message(role="assistant", content=assistant)]
-        return messages
+        return _session(shown.role, turns)
 
     def user_turn(self, number: int, domain: Domain, scope: Scope, call: Call) -> str:
         return domain.compact_action(scope, call)
@@ -136,6 +133,8 @@ class Compact(Style):
         return observation
 
     def hints(self, call: Call, needs: Needs, state: State, turns: Sequence[Turn]) -> Sequence[str]:
+        if needs.primer:
+            return () if needs.primer.question else needs.hints
         named = [to_json(value) for value in call.arguments.values() if isinstance(value, str) and value]
         facts = [shorten(line, 1000) for line in self._lines(state) if any(value in line for value in named)]
         if needs.hints or not facts:
@@ -163,6 +162,18 @@ class Compact(Style):
     def _lines(self, state: State) -> Iterator[str]:
         for name, records in state.records.items():
             yield from (to_json(row if isinstance(row, dict) else {name: row}) for row in _rows(records))
+
+
+def primed(primer: Primer, world: World) -> list[Message]:
+    about = [primer.role, shorten(world.state.notes.strip(), 1000), world.instructions.strip()]
+    return _session(agentworld.without_control_tokens("\n".join(filter(None, about))), primer.turns)
+
+
+def _session(role: str, turns: Sequence[tuple[str, str]]) -> list[Message]:
+    messages = [Message(role="system", content=role)]
+    for user, assistant in turns:
+        messages += [Message(role="user", content=user), Message(role="assistant", content=assistant)]
+    return messages
 
 
 def style_for(model: str, settings: ModelSettings) -> Style:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from aw_bridge.engine.domain import Domain, Needs, Scope
 from aw_bridge.engine.outcome import Outcome
-from aw_bridge.engine.state.files import File, Files
-from aw_bridge.engine.state.paths import is_within
+from aw_bridge.engine.state.files import Files
+from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import Call, Compaction, Step, Turn, Usage
 from aw_bridge.engine.values import shorten, to_json
 from aw_bridge.engine.world import World
@@ -13,7 +13,7 @@ from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.briefing import Briefing, Fact, Told, file_fact, folder_fact
 from aw_bridge.engine.world_model.prompt import Prompt
-from aw_bridge.engine.world_model.styles import Style
+from aw_bridge.engine.world_model.styles import Style, primed
 
 _MOST_DOUBTS = 5
 
@@ -28,17 +28,14 @@ class Transcript:
         """Of the latest step that the model answered."""
         self._world = world
         self._initial = initial
-        self.scope = Scope.of(world, domain.name)
+        self._scope = Scope.of(world, domain.name)
         self._style = style
         self._turns: list[Turn] = []
         self._elsewhere: list[Turn] = []
-        self._doubts: list[Step] = []
 
     def add(self, step: Step) -> None:
         if step.turn is None:
             return
-        if step.changes and step.source != "state":
-            self._doubts.append(step)
         if step.turn.domain != self.domain.name:
             self._elsewhere.append(step.turn)
             return
@@ -49,9 +46,14 @@ class Transcript:
         if step.usage and step.usage.compact == self._style.compact:
             self.opening = step.opening or self.opening
 
-    def prompt(self, call: Call, needs: Needs, files: Files) -> Prompt:
-        opening = self.opening or self._style.opening(self._world, self._initial, self.domain, self.scope)
-        briefing = Briefing(self._elsewhere, self._style.state_chars, list(self._facts(needs, files)), needs.screen)
+    def prompt(self, call: Call, needs: Needs, known: Known) -> Prompt:
+        if self._style.compact and (primer := needs.primer):
+            told = Briefing((), self._style.state_chars, list(self._facts(needs, known)), needs.screen)
+            question = agentworld.without_control_tokens(primer.question) or self._action(call)
+            opening = primed(primer, self._world)
+            return Prompt(opening, [], question, Briefing((), 0) if primer.question else told, is_primer=True)
+        opening = self.opening or self._style.opening(self._world, self._initial, self.domain, self._scope)
+        briefing = Briefing(self._elsewhere, self._style.state_chars, list(self._facts(needs, known)), needs.screen)
         # A small model does not look back, so it is told again at each call.
         seen = None if self._style.compact else {f.key: f.version for f in self._style.initial_facts(self._initial)}
         return Prompt(opening, self._turns, self._action(call), briefing, seen, self.compaction)
@@ -59,11 +61,11 @@ class Transcript:
     def exact_turn(self, call: Call, outcome: Outcome) -> Turn:
         """The tree keeps what such a call wrote or read, so the transcript can do with less."""
         observation = shorten(outcome.observation, self._style.state_chars // 2)
-        told = Briefing(self._elsewhere, self._style.state_chars).told({})
-        return self.turn(call, told, outcome, agentworld.without_control_tokens(observation))
+        return self.turn(call, None, outcome, agentworld.without_control_tokens(observation))
 
-    def turn(self, call: Call, told: Told, outcome: Outcome, observation: str) -> Turn:
-        """What `call` will add to the transcript once its step is committed."""
+    def turn(self, call: Call, told: Told | None, outcome: Outcome, observation: str) -> Turn:
+        """What `call` will add to the transcript once its step is committed. Without `told`, it has only the news."""
+        told = told or Briefing(self._elsewhere, self._style.state_chars).told({})
         arguments = shorten(to_json(call.arguments), 2000)
         failed = outcome.result.get("isError")
         return Turn(
@@ -76,26 +78,18 @@ class Transcript:
         )
 
     def _action(self, call: Call) -> str:
-        turn = self._style.user_turn(len(self._turns) + 1, self.domain, self.scope, call)
+        turn = self._style.user_turn(len(self._turns) + 1, self.domain, self._scope, call)
         return agentworld.without_control_tokens(turn)
 
-    def _facts(self, needs: Needs, files: Files) -> Iterator[Fact]:
+    def _facts(self, needs: Needs, known: Known) -> Iterator[Fact]:
         room = self._style.state_chars
         for path in dict.fromkeys(needs.files):
-            if room <= 0 or (file := files.last_known(path)) is None:
+            if room <= 0 or (file := known.files.last_known(path)) is None:
                 continue
             if file.is_folder:
-                fact = folder_fact(file.path, files, self._initial, self._style.listed_paths)
+                fact = folder_fact(file.path, known.files, self._initial, self._style.listed_paths)
             else:
-                fact = file_fact(file, self._since(file), fenced=not self._style.compact)
+                since = [shorten(step.turn.brief, 300) for step in known.since(file)[-_MOST_DOUBTS:] if step.turn]
+                fact = file_fact(file, since, fenced=not self._style.compact)
             room -= len(fact.text)
             yield fact
-
-    def _since(self, file: File) -> list[str]:
-        briefs = [
-            shorten(step.turn.brief, 300)
-            for step in (() if file.is_current else self._doubts)
-            if step.turn and step.number > file.step
-            if any(change.is_doubt and is_within(file.path, change.path) for change in step.changes)
-        ]
-        return briefs[-_MOST_DOUBTS:]

@@ -9,11 +9,9 @@ from aw_bridge.plugin import (
     JSON,
     Answer,
     Call,
-    Demonstration,
     Domain,
     Known,
     Needs,
-    Scope,
     Server,
     Tool,
     error_result,
@@ -23,7 +21,15 @@ from aw_bridge.plugin import (
 )
 from aw_bridge_plugins.android import prompts
 from aw_bridge_plugins.common import records
-from aw_bridge_plugins.common.screens import GET_SCREEN, Listing, ScreenDomain, current_screen, last_screen
+from aw_bridge_plugins.common.screens import (
+    GET_SCREEN,
+    Listing,
+    ScreenDomain,
+    current_screen,
+    going_home,
+    last_screen,
+    opening,
+)
 from aw_bridge_plugins.common.tools import as_code, boolean, by_name, integer, string, tool
 
 _TAPS = ("click", "double_tap", "long_press")
@@ -60,9 +66,6 @@ class AndroidDomain(ScreenDomain):
 
     def example(self, server: Server) -> str:
         return prompts.EXAMPLE
-
-    def demonstration(self, scope: Scope) -> Demonstration:
-        return prompts.DEMONSTRATION
 
     def screen_in(self, observation: str, known: Known) -> str | None:
         return observation if _SCREEN.fits(observation) else None
@@ -102,16 +105,22 @@ class AndroidDomain(ScreenDomain):
         given = _action(call)
         line = _SCREEN.elements(last_screen(known)).get(str(given.get("index")), "")
         label = given.get("app_name") or next(iter(re.findall(r'"([^"]+)"', line)), "")
-        if not label or given["action_type"] not in ("open_app", *_TAPS):
-            return Needs()
-        effect = f'the same screen with "{label}" switched' if "check" in line else f'the screen that "{label}" opens'
-        return Needs(hints=[*records.holding([label], known.state), f"Next: {effect}"])
+        if given["action_type"] in ("navigate_home", "navigate_back"):
+            return Needs(primer=going_home(known))
+        stays = re.search("check|edit|switch", line, re.IGNORECASE) or given["action_type"] not in ("open_app", *_TAPS)
+        if stays or not label or not _is_as_in_the_example(known):
+            return Needs(primer=prompts.CHANGING)
+        return Needs(primer=opening(prompts.OPENING, f'"{label}"', records.under(label, known.state)))
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         return _SCREEN.read(observation, known)
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:
-        return _SCREEN.schema(known) if "| android." in last_screen(known) else None
+        return _SCREEN.schema(known) if _is_as_in_the_example(known) else None
+
+
+def _is_as_in_the_example(known: Known) -> bool:
+    return "] | android." in last_screen(known)
 
 
 def _action(call: Call) -> JSON:

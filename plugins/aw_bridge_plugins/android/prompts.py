@@ -1,6 +1,6 @@
 """What the `android` domain tells the world model."""
 
-from aw_bridge.plugin import Demonstration, State
+from aw_bridge.plugin import Primer
 
 ROLE = """\
 You are an Android phone. Each turn shows the screen and one action of an agent, and you predict the whole of the \
@@ -27,25 +27,30 @@ EXAMPLE = """\
 [0] | android.widget.TextView | text="Clock" | bounds=[40,300][280,540] | clickable
 [1] | android.widget.TextView | text="Notes" | bounds=[320,300][560,540] | clickable"""
 
-_NOTES = """\
-[0] | android.widget.TextView | text="Notes" | bounds=[40,100][500,200]
-[1] | android.widget.TextView | text="Buy stamps" | bounds=[40,240][1040,360] | clickable
-[2] | android.widget.Button | text="New note" | bounds=[800,2100][1040,2240] | clickable"""
-_DRAFT = """\
-[0] | android.widget.EditText | text="{}" | bounds=[40,240][1040,900] | editable
-[1] | android.widget.Button | text="Save" | bounds=[800,100][1040,200] | clickable"""
+_ROLE = "You are a phone. Reply with only the next screen."
+_FORM = """\
+[0] | android.widget.EditText | text="{}" | bounds=[40,240][1040,400] | editable
+[1] | android.widget.Switch | text="Pinned" | bounds=[40,420][1040,540] | {}"""
+_EMPTY = _FORM.format("", "unchecked")
 
-DEMONSTRATION = Demonstration(
-    role="You are a phone. Each message is its screen and then an action. Reply with only the next screen.",
-    state=State(records={"notes": [{"app": "Notes", "text": "Buy stamps"}]}),
-    turns=[
+OPENING = Primer(
+    _ROLE,
+    [
         (
-            f'{EXAMPLE}\nclick(index=1)\n# Data: {{"app": "Notes", "text": "Buy stamps"}}\n'
-            '# Next: the screen that "Notes" opens',
-            _NOTES,
-        ),
-        (f'{_NOTES}\nclick(index=2)\n# Next: the screen that "New note" opens', _DRAFT.format("")),
-        (f'{_DRAFT.format("")}\ninput_text(index=0, text="Water plants")', _DRAFT.format("Water plants")),
+            'Open "Notes"\nData: Post, Buy stamps. They cost 95 cents.\nData: Garden, Water the beans at 19:00.',
+            '[0] | android.widget.TextView | text="Notes" | bounds=[40,100][500,200]\n'
+            '[1] | android.widget.TextView | text="Post, Buy stamps. They cost 95 cents." | '
+            "bounds=[40,240][1040,360] | clickable\n"
+            '[2] | android.widget.TextView | text="Garden, Water the beans at 19:00." | '
+            "bounds=[40,380][1040,500] | clickable\n"
+            '[3] | android.widget.Button | text="Add" | bounds=[800,2100][1040,2240] | clickable',
+        )
     ],
-    max_tokens=1024,
+)
+CHANGING = Primer(
+    _ROLE,
+    [
+        (f"{_EMPTY}\nclick(index=1)", _FORM.format("", "checked")),
+        (f'{_EMPTY}\ninput_text(index=0, text="Call the vet")', _FORM.format("Call the vet", "unchecked")),
+    ],
 )

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Needs, Options, Scope, Server, Tool
+from aw_bridge.plugin import JSON, Answer, Call, Demonstration, Domain, Known, Needs, Options, Scope, Server, Tool
+from aw_bridge_plugins.common.demonstration import DEMONSTRATION
 from aw_bridge_plugins.common.shell import reading
 from aw_bridge_plugins.common.shell.script import ANYWHERE
 from aw_bridge_plugins.common.shell.session import Shell
@@ -47,7 +48,7 @@ class BuiltIn(Domain):
         if self.is_native(call, known.server):
             return self.needs_native(call, known)
         if command := _command_in(call):
-            return Needs(_shell_for(call, known).needs(command))
+            return Needs(_shell_for(call, known).needs(command).files)
         named = list(super().needs(call, known).files)
         if call.tool.name.startswith("git_"):
             folder = _repository(call, known)
@@ -59,6 +60,9 @@ class BuiltIn(Domain):
         if self.actions and not others and first.tools == list(self.tools(first)):
             return self.actions
         return f"{self.actions}\n\n{super().action_space(scope)}".lstrip()
+
+    def demonstration(self, scope: Scope) -> Demonstration:
+        return DEMONSTRATION
 
     def action(self, scope: Scope, call: Call) -> str:
         block = self.action_native(call) if self._stands_alone(scope, call) else None

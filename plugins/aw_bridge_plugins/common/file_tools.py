@@ -1,6 +1,7 @@
 """What the exact file tools of different servers have in common."""
 
 import posixpath
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,6 +10,7 @@ from aw_bridge.plugin import JSON, Call, File, Files, Known, UnknownError, Unusa
 from aw_bridge_plugins.common.tools import as_code
 
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+_SHELL_RESULT = re.compile(r"(?:Command|Output): .*\nExit Code: \d+.*", re.DOTALL)
 _NODE_WORDS = {
     "ENOENT": "no such file or directory",
     "ENOTDIR": "not a directory",
@@ -88,6 +90,8 @@ def learn_text(files: Files, path: str, text: str) -> None:
     before = files.last_known(path)
     if is_missing(files, path) or (before and before.is_current):
         return
+    if _SHELL_RESULT.fullmatch(text) and not (before and "Exit Code:" in (before.text or "")):
+        raise UnusableReplyError("it is a command's result. Give the file's content")
     # The white space that ends a file seldom survives a model's reply.
     if before and before.text is not None and before.text.rstrip() == text.rstrip():
         text = before.text

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from aw_bridge.plugin import State
 
@@ -20,9 +21,23 @@ def holding(values: Sequence[str], state: State, most: int = 3) -> list[str]:
     return _hints([row for row in _rows(state) if any(value in row for value in wanted)][:most])
 
 
+def under(name: str, state: State, most: int = 6) -> list[str]:
+    """The records that have `name` as a value, such as an app's, each as a line of its other values."""
+    rows = [row for rows in _collections(state) for row in rows if isinstance(row, dict) and name in row.values()]
+    fields = ([_plain(key, value) for key, value in row.items() if value != name] for row in rows[:most])
+    return _hints([", ".join(texts) for texts in fields])
+
+
+def _plain(key: str, value: object) -> str:
+    return ("" if value else "not ") + key if isinstance(value, bool) else str(value)
+
+
+def _collections(state: State) -> list[list[Any]]:
+    return [rows if isinstance(rows, list) else [rows] for rows in state.records.values()]
+
+
 def _rows(state: State) -> list[str]:
-    collections = (rows if isinstance(rows, list) else [rows] for rows in state.records.values())
-    return [json.dumps(row, ensure_ascii=False) for rows in collections for row in rows]
+    return [json.dumps(row, ensure_ascii=False) for rows in _collections(state) for row in rows]
 
 
 def _words(text: str) -> set[str]:

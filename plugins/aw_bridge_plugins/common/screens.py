@@ -3,6 +3,7 @@
 import re
 import textwrap
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from aw_bridge.plugin import (
@@ -11,6 +12,7 @@ from aw_bridge.plugin import (
     Call,
     Known,
     Needs,
+    Primer,
     Server,
     UnknownError,
     UnusableReplyError,
@@ -18,6 +20,7 @@ from aw_bridge.plugin import (
     text_result,
 )
 from aw_bridge_plugins.common.domain import BuiltIn
+from aw_bridge_plugins.common.primers import copying
 from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
 from aw_bridge_plugins.common.tools import tool
 
@@ -40,6 +43,15 @@ def show(screen: str | None, known: Known) -> None:
     if screen is not None:
         known.remember("screen", screen)
     known.remember("stale", True if screen is None else None)
+
+
+def opening(primer: Primer, place: str, data: Sequence[str]) -> Primer:
+    """For an action that leads somewhere else. A small model that saw the old screen would copy it."""
+    return replace(primer, question="\n".join([f"Open {place}", *data]))
+
+
+def going_home(known: Known) -> Primer:
+    return copying((known.server.screen or "").strip("\n"))
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """The `mcp` domain: any tool, simulated from its description and its schemas."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import StrictBool
 
-from aw_bridge.plugin import JSON, Call, Demonstration, Domain, Known, Scope, Server, Tool, hookimpl
+from aw_bridge.plugin import JSON, Call, Domain, Known, Needs, Server, Tool, hookimpl
+from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.domain import BuiltIn, FileOptions
 from aw_bridge_plugins.mcp import prompts
-from aw_bridge_plugins.mcp.demonstration import DEMONSTRATION
 from aw_bridge_plugins.mcp.filesystem import learning
 from aw_bridge_plugins.mcp.filesystem.server import Filesystem
 from aw_bridge_plugins.mcp.filesystem.tools import TOOLS, cloned_keys, is_filesystem
@@ -32,14 +33,16 @@ class McpDomain(BuiltIn):
     def recognise(self, server: Server, command: Sequence[str], cwd: Path) -> JSON | None:
         return cloned_keys(command, cwd) if is_filesystem(server) else None
 
-    def demonstration(self, scope: Scope) -> Demonstration:
-        return DEMONSTRATION
-
     def is_native(self, call: Call, server: Server) -> bool:
         return is_filesystem(server) and super().is_native(call, server)
 
     def answer_native(self, call: Call, known: Known) -> JSON:
         return Filesystem(known).result(call)
+
+    def needs_native(self, call: Call, known: Known) -> Needs:
+        needs = super().needs_native(call, known)
+        is_read = call.tool.name in ("read_file", "read_text_file") and call.arguments.keys() == {"path"}
+        return replace(needs, primer=primers.for_read(call.arguments["path"], known)) if is_read else needs
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON:
         return learning.learnt(call, self.read_as_mcp(call, observation, known), known)

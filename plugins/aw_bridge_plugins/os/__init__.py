@@ -11,11 +11,9 @@ from aw_bridge.plugin import (
     JSON,
     Answer,
     Call,
-    Demonstration,
     Domain,
     Known,
     Needs,
-    Scope,
     Server,
     error_result,
     fence,
@@ -24,7 +22,15 @@ from aw_bridge.plugin import (
 )
 from aw_bridge_plugins.common import records
 from aw_bridge_plugins.common.domain import FileOptions
-from aw_bridge_plugins.common.screens import GET_SCREEN, Listing, ScreenDomain, current_screen, last_screen
+from aw_bridge_plugins.common.screens import (
+    GET_SCREEN,
+    Listing,
+    ScreenDomain,
+    current_screen,
+    going_home,
+    last_screen,
+    opening,
+)
 from aw_bridge_plugins.common.tools import by_name, string, tool
 from aw_bridge_plugins.os import code, prompts
 
@@ -35,7 +41,7 @@ _RUN = tool(
 )
 _PAIR = r"\((-?\d{1,6}), ?(-?\d{1,6})\)"
 _TREE = Listing(
-    re.compile(rf"^[\w -]{{1,40}}\t([^\t\n]*)[^\n]*?{_PAIR}\s{_PAIR}", re.MULTILINE),
+    re.compile(rf"^([\w -]{{1,40}})\t([^\t\n]*)[^\n]*?{_PAIR}\s{_PAIR}", re.MULTILINE),
     r"^[a-z-]{1,20}\t[^\t\n]{0,80}\t[^\t\n]{0,200}\t\t\t\([0-9]{1,4}, [0-9]{1,4}\)\t\([0-9]{1,4}, [0-9]{1,4}\)$",
 )
 
@@ -55,9 +61,6 @@ class OsDomain(ScreenDomain):
 
     def example(self, server: Server) -> str:
         return prompts.EXAMPLE
-
-    def demonstration(self, scope: Scope) -> Demonstration:
-        return prompts.DEMONSTRATION
 
     def screen_in(self, observation: str, known: Known) -> str | None:
         return observation if _TREE.fits(observation) else None
@@ -83,13 +86,14 @@ class OsDomain(ScreenDomain):
     def needs_native(self, call: Call, known: Known) -> Needs:
         seen = f"{_code(call)}\n{last_screen(known)}"
         files = [file.path for file in known.files.last_known_below("/") if not file.is_folder and file.name in seen]
-        with suppress(SyntaxError):
-            if (point := code.first_point(code.parse(_code(call)))) and (under := sorted(_at(point, known))):
-                name = under[0][1]
-                return Needs(
-                    files, hints=[*records.holding([name], known.state), f'Next: the screen after a click on "{name}"']
-                )
-        return Needs(files)
+        name = _clicked(call, known)
+        if name in ("Close", "Quit") or re.search(r"alt\W+f4|ctrl\W+[qw]\b", _code(call), re.IGNORECASE):
+            return Needs(files, primer=going_home(known))
+        if not name:
+            return Needs(files, primer=prompts.CHANGING)
+        texts = [file.text or "" for path in files if (file := known.files.last_known(path)) and file.name == name]
+        data = [f"Data: {line[:200]}" for text in texts for line in text.splitlines()[:8] if line]
+        return Needs(files, primer=opening(prompts.OPENING, f'"{name}"', data or records.under(name, known.state)))
 
     def forget_native(self, call: Call, known: Known) -> None:
         """Any click or key may save a file."""
@@ -108,12 +112,21 @@ def _code(call: Call) -> str:
     return "time.sleep(1)" if text == "WAIT" else text
 
 
-def _at(point: tuple[float, float], known: Known) -> Iterator[tuple[int, str]]:
-    """The area and the name of each element under a point."""
+def _clicked(call: Call, known: Known) -> str:
+    """The name of the button or the icon that the code starts by clicking."""
+    with suppress(SyntaxError):
+        if (point := code.first_point(code.parse(_code(call)))) and "lick(" in _code(call):
+            _, tag, name = min(_at(point, known), default=(0, "", ""))
+            return name if tag in ("push-button", "icon", "menu", "menu-item", "link") else ""
+    return ""
+
+
+def _at(point: tuple[float, float], known: Known) -> Iterator[tuple[int, str, str]]:
+    """The area, the tag and the name of each element under a point."""
     for found in _TREE.element.finditer(last_screen(known)):
-        left, top, width, height = map(int, found.groups()[1:])
+        left, top, width, height = map(int, found.groups()[2:])
         if left <= point[0] < left + width and top <= point[1] < top + height:
-            yield width * height, found[1]
+            yield width * height, found[1], found[2]
 
 
 @hookimpl

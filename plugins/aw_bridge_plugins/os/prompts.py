@@ -1,6 +1,6 @@
 """What the `os` domain tells the world model."""
 
-from aw_bridge.plugin import Demonstration, State
+from aw_bridge.plugin import Primer
 
 ROLE = """\
 You are a computer's desktop, seen through its accessibility tree. Each turn shows the tree and a block of Python \
@@ -30,23 +30,27 @@ def _tree(*rows: tuple[str, str, str, str, str]) -> str:
 EXAMPLE = _tree(("push-button", "Calculator", "", "0, 40", "70, 64"), ("push-button", "Notes", "", "0, 110", "70, 64"))
 
 
-def _notes(text: str) -> str:
-    window = ("frame", "Notes", "", "200, 100", "900, 600")
+def _notes(*texts: str) -> str:
+    lines = [("text", "Line", text, f"210, {160 + 40 * row}", "880, 36") for row, text in enumerate(texts)]
     return _tree(
-        window, ("push-button", "Save", "", "980, 110", "100, 40"), ("text", "Note", text, "210, 160", "880, 530")
+        ("frame", "Notes", "", "200, 100", "900, 600"), *lines, ("push-button", "Close", "", "1050, 104", "40, 40")
     )
 
 
-DEMONSTRATION = Demonstration(
-    role="You are a desktop. Each message is its screen and then an action. Reply with only the next screen.",
-    state=State(records={"notes": [{"app": "Notes", "text": "Buy stamps"}]}),
-    turns=[
+_ROLE = "You are a desktop. Reply with only the next screen."
+OPENING = Primer(
+    _ROLE,
+    [
         (
-            f'{EXAMPLE}\npyautogui.click(30, 140)\n# Data: {{"app": "Notes", "text": "Buy stamps"}}\n'
-            '# Next: the screen after a click on "Notes"',
-            _notes("Buy stamps"),
-        ),
+            'Open "Notes"\nData: Buy stamps, 95 cents\nData: Water the beans',
+            _notes("Buy stamps, 95 cents", "Water the beans"),
+        )
+    ],
+)
+CHANGING = Primer(
+    _ROLE,
+    [
+        (f"{_notes('Buy stamps')}\npyautogui.press('enter')", _notes("Buy stamps", "")),
         (f"{_notes('Buy stamps')}\npyautogui.write(' and milk')", _notes("Buy stamps and milk")),
     ],
-    max_tokens=1024,
 )

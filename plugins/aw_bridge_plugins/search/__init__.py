@@ -6,11 +6,9 @@ from pathlib import Path
 from aw_bridge.plugin import (
     JSON,
     Call,
-    Demonstration,
     Domain,
     Known,
     Needs,
-    Scope,
     UnusableReplyError,
     error_result,
     hookimpl,
@@ -30,9 +28,6 @@ class SearchDomain(BuiltIn):
     starter = Path(__file__).with_name("starter.yaml")
     native = TOOLS
 
-    def demonstration(self, scope: Scope) -> Demonstration:
-        return prompts.DEMONSTRATION
-
     def compact_native(self, call: Call) -> str:
         return as_code(call.tool.name, call.arguments)
 
@@ -46,9 +41,9 @@ class SearchDomain(BuiltIn):
 
     def needs_native(self, call: Call, known: Known) -> Needs:
         texts = asked(call.arguments)
-        if call.tool.name == "web_search":
-            return Needs(hints=records.about(" ".join(texts), known.state))
-        return Needs(hints=records.holding(texts, known.state))
+        is_search = call.tool.name == "web_search"
+        hints = records.about(" ".join(texts), known.state) if is_search else records.holding(texts, known.state)
+        return Needs(hints=hints, primer=prompts.PRIMERS.get(call.tool.name))
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON:
         text = in_role(unfenced(observation))
@@ -58,6 +53,8 @@ class SearchDomain(BuiltIn):
             return result
         if call.tool.name == "dict_memory":
             memory.use(call.arguments, known)
+        if call.tool.name == "web_extractor" and hits.starts_with_one(text):
+            raise UnusableReplyError("it is a list of hits. Give the page itself, as Markdown")
         return text_result(hits.checked(text)) if call.tool.name == "web_search" else result
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:

@@ -25,6 +25,10 @@ def checked(observation: str) -> str:
     return observation.strip()
 
 
+def starts_with_one(text: str) -> bool:
+    return _HIT.match(text.lstrip()) is not None and "\nSnippet:" in text
+
+
 def _is_hit(hit: Any) -> bool:
     return isinstance(hit, dict) and all(isinstance(hit.get(key), str) for key in _FIELDS)
 

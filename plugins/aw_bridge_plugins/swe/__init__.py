@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from aw_bridge.plugin import JSON, Answer, Call, Demonstration, Domain, Known, Needs, Scope, hookimpl, text_result
+from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Needs, hookimpl, text_result
+from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.domain import BuiltIn
 from aw_bridge_plugins.common.replies import in_role
 from aw_bridge_plugins.common.shell import reading
@@ -19,9 +20,6 @@ class SweDomain(BuiltIn):
     starter = Path(__file__).with_name("starter.yaml")
     native = TOOLS
 
-    def demonstration(self, scope: Scope) -> Demonstration:
-        return prompts.DEMONSTRATION
-
     def compact_native(self, call: Call) -> str:
         return f"$ {call.arguments['command']}" if call.tool.name == SHELL else as_code(call.tool.name, call.arguments)
 
@@ -30,12 +28,14 @@ class SweDomain(BuiltIn):
 
     def needs_native(self, call: Call, known: Known) -> Needs:
         if call.tool.name == SHELL:
-            return Needs(_shell(call, known).needs(call.arguments["command"]))
+            return _shell(call, known).needs(call.arguments["command"], exit_codes=True)
         path = known.files.resolve(file_calls.path_of(call))
         found = (
             reading.mentioning(call.arguments["pattern"], path, known.files) if call.tool.name == "grep_search" else []
         )
-        return Needs([*(file.path for file in found), path])
+        is_read = call.tool.name == "read_file" or call.arguments.get("command") == "view"
+        primer = primers.for_read(path, known) if is_read else prompts.PRIMERS.get(call.tool.name)
+        return Needs([*(file.path for file in found), path], primer=primer)
 
     def forget_native(self, call: Call, known: Known) -> None:
         if call.tool.name == SHELL:

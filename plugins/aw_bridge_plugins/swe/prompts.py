@@ -1,6 +1,6 @@
 """What the `swe` domain tells the world model."""
 
-from aw_bridge.plugin import Demonstration, State
+from aw_bridge.plugin import Primer
 
 ROLE = """\
 You are the tools of a coding agent, working in a repository on a Linux machine. The agent makes one tool call a \
@@ -22,29 +22,47 @@ The tools answer in these forms.
 - grep_search: 'Found N matches for pattern "PATTERN":', a line "---", then lines of PATH:NUMBER:TEXT.
 - str_replace_editor's view: "Here's the result of running `cat -n` on PATH:", then the numbered lines."""
 
-_CALC = "File /src/calc.py:\ndef double(n):\n    return n * 2\n\nprint('twice', double(4))"
-_STALE = "File /src/a.txt, as it was last known:\nred\ngreen\nThese came later, and may have changed it:\n- "
-DEMONSTRATION = Demonstration(
-    role="You are a coding agent's tools. Each message is a call. Reply with only its result.",
-    state=State(notes="Below /src:\n/src/a.txt\n/src/calc.py\n/src/tests/test_calc.py"),
-    turns=[
-        ("$ sed -i s/red/blue/ a.txt", "Output: (empty)\nExit Code: 0"),
-        (f'{_STALE}$ sed -i s/red/blue/ a.txt\nread_file(file_path="/src/a.txt")', "blue\ngreen"),
-        ('read_file(file_path="/src/b.txt")', "File not found: /src/b.txt"),
+_ROLE = "You are a coding agent's tools. Reply with only the result of the call."
+_TREE = "Below /src:\n/src/a.txt\n/src/calc.py\n/src/tests/test_calc.py\n"
+_CALC = "File /src/calc.py:\ndef double(n):\n    return n * 2\n"
+_EDIT = Primer(
+    _ROLE,
+    [
         (
-            'Below /src:\n/src/a.txt\n/src/calc.py\n/src/tests/test_calc.py\nlist_directory(path="/src")',
-            "Listed 3 item(s) in /src:\n---\n[DIR] tests\na.txt\ncalc.py",
+            f'{_CALC}edit(file_path="/src/calc.py", old_string="pi", new_string="3")',
+            "Failed to edit, 0 occurrences found for old_string in /src/calc.py.",
         ),
         (
-            f'{_CALC}\ngrep_search(pattern="return")',
-            'Found 1 match for pattern "return":\n---\n/src/calc.py:2:    return n * 2',
+            f'{_CALC}edit(file_path="/src/calc.py", old_string="n * 2", new_string="n + n")',
+            "The file: /src/calc.py has been updated.",
         ),
-        (
-            'edit(file_path="/src/a.txt", old_string="blue", new_string="pink")',
-            "The file: /src/a.txt has been updated.",
-        ),
-        ("$ cat b.txt", "Output: cat: b.txt: No such file or directory\nExit Code: 1"),
-        (f"{_CALC}\n$ python calc.py", "Output: twice 8\nExit Code: 0"),
     ],
-    max_tokens=768,
+    max_tokens=128,
 )
+PRIMERS = {
+    "edit": _EDIT,
+    "str_replace_editor": _EDIT,
+    "list_directory": Primer(
+        _ROLE, [(f'{_TREE}list_directory(path="/src")', "Listed 3 item(s) in /src:\n---\n[DIR] tests\na.txt\ncalc.py")]
+    ),
+    "glob": Primer(
+        _ROLE,
+        [
+            (f'{_TREE}glob(pattern="*.md")', 'No files found matching pattern "*.md"'),
+            (
+                f'{_TREE}glob(pattern="**/*.py")',
+                'Found 2 file(s) matching "**/*.py":\n---\n/src/calc.py\n/src/tests/test_calc.py',
+            ),
+        ],
+    ),
+    "grep_search": Primer(
+        _ROLE,
+        [
+            (f'{_TREE}grep_search(pattern="TODO")', 'No matches found for pattern "TODO".'),
+            (
+                f'{_CALC}grep_search(pattern="return")',
+                'Found 1 match for pattern "return":\n---\n/src/calc.py:2:    return n * 2',
+            ),
+        ],
+    ),
+}

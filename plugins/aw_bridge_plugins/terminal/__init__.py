@@ -50,7 +50,13 @@ class TerminalDomain(BuiltIn):
 
     def needs_native(self, call: Call, known: Known) -> Needs:
         first = known.server.screen or f"root@sandbox:{known.files.cwd}#"
-        return Needs(Shell(known).needs(_typed(call)), "" if known.recall("started") else first.rstrip())
+        needs = Shell(known).needs(_typed(call))
+        stands_alone = call.tool.name == "bash" and not known.recall("busy")
+        return Needs(
+            needs.files,
+            "" if known.recall("started") else first.rstrip(),
+            primer=needs.primer if stands_alone else None,
+        )
 
     def forget_native(self, call: Call, known: Known) -> None:
         typed, shell = _typed(call), Shell(known)

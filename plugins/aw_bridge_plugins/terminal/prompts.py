@@ -34,19 +34,15 @@ def _keys(keystrokes: str) -> Call:
 
 DEMONSTRATION = Demonstration(
     role="You are a Linux terminal. Each message is a command. Reply with only what it prints.",
-    state=State(notes="Below /home/kit:\n/home/kit/fruit.txt\n/home/kit/sum.py"),
+    state=State(notes="The working folder is /home/kit."),
     turns=[
         (_bash("pwd"), "/home/kit"),
-        ("Below /home/kit:\n/home/kit/fruit.txt\n/home/kit/sum.py\n$ ls", "fruit.txt  sum.py"),
-        ("File /home/kit/fruit.txt:\nfig\nplum\npear\n$ cat fruit.txt", "fig\nplum\npear"),
-        (_bash("mkdir old"), "(no output)"),
-        ("File /home/kit/fruit.txt:\nfig\nplum\npear\n$ grep pl fruit.txt", "plum"),
-        (_bash("cat nuts.txt"), "cat: nuts.txt: No such file or directory"),
+        (_bash("export CITY=Lyon"), "(no output)"),
+        (_bash("echo $CITY"), "Lyon"),
         (_keys("python3 -q\n"), ">>> "),
         (_keys("6 * 7\n"), "42\n>>> "),
         (_keys("C-d"), "$ "),
-        ("File /home/kit/sum.py:\nn = 2 + 3\nprint('sum is', n)\n$ python3 sum.py", "sum is 5"),
-        (_bash("echo kiwi >> fruit.txt"), "(no output)"),
-        ("File /home/kit/fruit.txt:\nfig\nplum\npear\nkiwi\n$ wc -l fruit.txt", "4 fruit.txt"),
+        (_bash("cat nuts.txt"), "cat: nuts.txt: No such file or directory"),
+        (_bash("whoami"), "kit"),
     ],
 )

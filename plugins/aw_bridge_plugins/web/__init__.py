@@ -9,7 +9,6 @@ from aw_bridge.plugin import (
     JSON,
     Answer,
     Call,
-    Demonstration,
     Domain,
     Known,
     Needs,
@@ -70,10 +69,6 @@ class WebDomain(ScreenDomain):
     def action_space(self, scope: Scope) -> str:
         notes = (prompts.BROWSERGYM if _is_gym(server) else prompts.PLAYWRIGHT for server in scope.servers.values())
         return "\n\n".join([*dict.fromkeys(notes), super().action_space(scope)])
-
-    def demonstration(self, scope: Scope) -> Demonstration:
-        is_gym = all(map(_is_gym, scope.servers.values()))
-        return prompts.BROWSERGYM_DEMONSTRATION if is_gym else prompts.PLAYWRIGHT_DEMONSTRATION
 
     def screen_in(self, observation: str, known: Known) -> str | None:
         if _is_gym(known.server):

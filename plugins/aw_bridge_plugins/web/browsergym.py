@@ -4,8 +4,9 @@ import re
 
 from aw_bridge.plugin import JSON, Call, Known, Needs, error_result, text_result
 from aw_bridge_plugins.common import records
-from aw_bridge_plugins.common.screens import GET_SCREEN, Listing, current_screen, last_screen
+from aw_bridge_plugins.common.screens import GET_SCREEN, Listing, current_screen, going_home, last_screen, opening
 from aw_bridge_plugins.common.tools import array, by_name, integer, number, string, tool
+from aw_bridge_plugins.web import prompts
 
 _BID = {"bid": string("The element's id, which stands in brackets on the screen.")}
 _CLICK = {"button": string(enum=["left", "middle", "right"]), "modifiers": array(string())}
@@ -65,11 +66,14 @@ def answer(call: Call, known: Known) -> JSON | None:
 
 
 def needs(call: Call, known: Known) -> Needs:
-    if url := call.arguments.get("url"):
-        return Needs(hints=[*records.holding([url], known.state), f"Next: the page {url}"])
     elements = SCREEN.elements(last_screen(known))
     lines = [elements[bid] for bid in _bids(call) if bid in elements]
-    return Needs(hints=[*records.about(" ".join(lines), known.state, 1), *(f"On: {line}" for line in lines)])
+    link = re.search(r"\] link '([^']*)'", "".join(lines)) if call.tool.name == "click" else None
+    if call.tool.name == "go_back" or (link and link[1] == "Home"):
+        return Needs(primer=going_home(known))
+    if place := call.arguments.get("url") or (link and link[1]):
+        return Needs(primer=opening(prompts.BROWSERGYM_OPENING, place, records.holding([place], known.state)))
+    return Needs(hints=[f"On: {line}" for line in lines], primer=prompts.BROWSERGYM_CHANGING)
 
 
 def _bids(call: Call) -> list[str]:

@@ -8,8 +8,8 @@ from aw_bridge.plugin import JSON, Answer, Call, Known, Needs, UnusableReplyErro
 from aw_bridge_plugins.common import records
 from aw_bridge_plugins.common.file_tools import ToolError
 from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
-from aw_bridge_plugins.common.screens import current_screen, last_screen, show
-from aw_bridge_plugins.web import looking, script
+from aw_bridge_plugins.common.screens import current_screen, going_home, last_screen, opening, show
+from aw_bridge_plugins.web import looking, prompts, script
 from aw_bridge_plugins.web.page import BLANK, Page, parse, sections_of, subtree, written
 from aw_bridge_plugins.web.tools import targets, with_new_names
 
@@ -42,16 +42,23 @@ def answer(call: Call, known: Known) -> JSON | None:
 
 
 def needs(call: Call, known: Known) -> Needs:
-    given, page = with_new_names(call.arguments), _page(last_screen(known))
-    nodes = [node for ref in targets(given) if (node := page.nodes.get(ref))]
-    url = given.get("url")
-    if nodes and call.tool.name == "browser_click":
-        link = re.search(r'- /url: "?([^"\n]+)', "\n".join(subtree(page.lines or [], nodes[0].line)[:2]))
-        with suppress(ValueError):
-            url = link and urljoin(page.url, link[1])
+    tool, given, page = call.tool.name, with_new_names(call.arguments), _page(last_screen(known))
+    url = _destination(tool, given, page)
+    if tool == "browser_navigate_back" or url == _page(known.server.screen or "").url:
+        return Needs(primer=going_home(known))
     if url:
-        return Needs(hints=[*records.holding([url], known.state), f"Next: the page {url}"])
-    return Needs(given.get("paths", ()), hints=[f'On: {node.role} "{node.name or node.text}"' for node in nodes])
+        return Needs(primer=opening(prompts.PLAYWRIGHT_OPENING, url, records.holding([url], known.state)))
+    hints = [f'On: {node.role} "{node.name or node.text}"' for ref in targets(given) if (node := page.nodes.get(ref))]
+    primer = None if tool in _GIVE_A_RESULT else prompts.PLAYWRIGHT_CHANGING
+    return Needs(given.get("paths", ()), hints=hints, primer=primer)
+
+
+def _destination(tool: str, given: JSON, page: Page) -> str | None:
+    if tool == "browser_click" and (node := page.nodes.get(given["target"])):
+        link = re.search(r'- /url: "?([^"#\n][^"\n]*)', "\n".join(subtree(page.lines or [], node.line)[:2]))
+        with suppress(ValueError):
+            return urljoin(page.url, link[1]) if link else None
+    return given.get("url")
 
 
 def schema(call: Call) -> JSON | None:
@@ -75,7 +82,7 @@ def read(call: Call, observation: str, known: Known) -> JSON | Answer:
                 "it shows no page. Give '### Page' with its URL, and '### Snapshot' with its nodes"
             )
         sections = {"Result": text.strip()}
-    page = _completed(seen, before, given.get("url"))
+    page = _completed(seen, before, _destination(tool, given, before))
     if tool == "browser_snapshot" and seen.lines is None and not seen.modal:
         raise UnusableReplyError("it has no nodes such as '- button \"Save\" [ref=e2]' under '### Snapshot'")
     _keep(tool, given, page, before, known)

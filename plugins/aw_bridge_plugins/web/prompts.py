@@ -1,6 +1,6 @@
 """What the `web` domain tells the world model."""
 
-from aw_bridge.plugin import Demonstration, State
+from aw_bridge.plugin import Primer
 
 ROLE = """\
 You are a web browser and the sites that it shows. Each turn gives the page and one action of an agent, and you \
@@ -40,46 +40,56 @@ PLAYWRIGHT_EXAMPLE = _page(
 )
 BROWSERGYM_EXAMPLE = "RootWebArea 'Town pool'\n\t[1] heading 'Town pool'\n\t[2] link 'Prices'"
 
-_ROLE = "You are a web browser. Each message is its page and then an action. Reply with only the next page."
-_PRICES = {"url": "https://pool.example/prices", "title": "Prices", "text": "A swim costs 4 EUR."}
-_DATA = '# Data: {"url": "https://pool.example/prices", "title": "Prices", "text": "A swim costs 4 EUR."}'
+_ROLE = "You are a web browser. Reply with only the next page."
+_OPEN = """\
+Open https://pool.example/prices
+Data: {"url": "https://pool.example/prices", "title": "Prices", "text": "A swim costs 4 EUR. A sauna costs 9 EUR."}"""
 
 
-def _prices(name: str) -> str:
+def _form(name: str, *more: str) -> str:
     return _page(
-        _PRICES["url"],
-        "Prices",
-        '- heading "Prices" [level=1] [ref=e1]',
-        "- paragraph [ref=e2]: A swim costs 4 EUR.",
-        f'- textbox "Name" [ref=e3]{name}',
-        '- button "Book" [ref=e4]',
+        "https://pool.example/book", "Book", f'- textbox "Name" [ref=e1]{name}', '- button "Book" [ref=e2]', *more
     )
 
 
-def _gym_prices(name: str) -> str:
-    elements = ["[1] heading 'Prices'", "[2] paragraph 'A swim costs 4 EUR.'", f"[3] textbox 'Name'{name}"]
-    return "\n\t".join(["RootWebArea 'Prices'", *elements, "[4] button 'Book'"])
+def _gym_form(name: str, *more: str) -> str:
+    return "\n\t".join(["RootWebArea 'Book'", f"[1] textbox 'Name'{name}", "[2] button 'Book'", *more])
 
 
-PLAYWRIGHT_DEMONSTRATION = Demonstration(
-    role=_ROLE,
-    state=State(records={"pages": [_PRICES]}),
-    turns=[
-        (f'{PLAYWRIGHT_EXAMPLE}\nbrowser_click(target="e2")\n{_DATA}\n# Next: the page {_PRICES["url"]}', _prices("")),
-        (f'{_prices("")}\nbrowser_type(target="e3", text="Kit")\n# On: textbox "Name"', _prices(": Kit")),
+PLAYWRIGHT_OPENING = Primer(
+    _ROLE,
+    [
         (
-            f'{_prices(": Kit")}\nbrowser_click(target="e4")\n# On: button "Book"',
-            _page("https://pool.example/booked", "Booked", '- heading "A swim is booked for Kit" [level=1] [ref=e1]'),
-        ),
+            _OPEN,
+            '- Page Title: Prices\n- heading "Prices" [level=1] [ref=e1]\n- paragraph [ref=e2]: A swim costs 4 EUR.\n'
+            '- paragraph [ref=e3]: A sauna costs 9 EUR.\n- link "Home" [ref=e4]:\n  - /url: /',
+        )
     ],
-    max_tokens=1024,
 )
-BROWSERGYM_DEMONSTRATION = Demonstration(
-    role=_ROLE,
-    state=State(records={"pages": [_PRICES]}),
-    turns=[
-        (f"{BROWSERGYM_EXAMPLE}\nclick('2')\n{_DATA}\n# On: [2] link 'Prices'", _gym_prices("")),
-        (f"{_gym_prices('')}\nfill('3', 'Kit')\n# On: [3] textbox 'Name'", _gym_prices(" value='Kit'")),
+PLAYWRIGHT_CHANGING = Primer(
+    _ROLE,
+    [
+        (
+            f'{_form(": Kit")}\nbrowser_click(target="e2")\n# On: button "Book"',
+            _form(": Kit", "- status [ref=e3]: Booked for Kit"),
+        ),
+        (f'{_form("")}\nbrowser_type(target="e1", text="Noor")\n# On: textbox "Name"', _form(": Noor")),
     ],
-    max_tokens=1024,
+)
+BROWSERGYM_OPENING = Primer(
+    _ROLE,
+    [
+        (
+            _OPEN,
+            "RootWebArea 'Prices'\n\t[1] heading 'Prices'\n\t[2] paragraph 'A swim costs 4 EUR.'\n"
+            "\t[3] paragraph 'A sauna costs 9 EUR.'\n\t[4] link 'Home'",
+        )
+    ],
+)
+BROWSERGYM_CHANGING = Primer(
+    _ROLE,
+    [
+        (f"{_gym_form('')}\nclick('2')\n# On: [2] button 'Book'", _gym_form("", "[3] alert 'Enter a name'")),
+        (f"{_gym_form('')}\nfill('1', 'Noor')\n# On: [1] textbox 'Name'", _gym_form(" value='Noor'")),
+    ],
 )

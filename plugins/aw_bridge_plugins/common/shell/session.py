@@ -1,8 +1,7 @@
 """A server's shell over an episode: where it is, and what earlier commands left behind."""
 
-from collections.abc import Sequence
-
-from aw_bridge.plugin import Known
+from aw_bridge.plugin import Known, Needs
+from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.shell import reading
 from aw_bridge_plugins.common.shell.script import ANYWHERE, Folders, Script
 
@@ -32,10 +31,11 @@ class Shell:
             self._known.remember("folders", list(folders))
             self._known.remember("redefined", sorted(script.redefined) or None)
 
-    def needs(self, command: str) -> Sequence[str]:
-        script = self._script()
+    def needs(self, command: str, *, exit_codes: bool = False) -> Needs:
+        script, files = self._script(), self._known.files
         script.follow(command, self.folders)
-        return reading.needed(script.runs, self._known.files)
+        needed = reading.needed(script.runs, files)
+        return Needs(needed, primer=primers.for_command(command, script.runs, needed, self._known, exit_codes))
 
     def lose_track(self) -> None:
         """Something was typed that can't be followed."""
