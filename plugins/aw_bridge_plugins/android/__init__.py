@@ -26,8 +26,8 @@ from aw_bridge_plugins.common.screens import (
     Listing,
     ScreenDomain,
     current_screen,
-    going_home,
     last_screen,
+    leaving,
     opening,
 )
 from aw_bridge_plugins.common.tools import as_code, boolean, by_name, integer, string, tool
@@ -106,7 +106,7 @@ class AndroidDomain(ScreenDomain):
         line = _SCREEN.elements(last_screen(known)).get(str(given.get("index")), "")
         label = given.get("app_name") or next(iter(re.findall(r'"([^"]+)"', line)), "")
         if given["action_type"] in ("navigate_home", "navigate_back"):
-            return Needs(primer=going_home(known))
+            return Needs(primer=leaving("go_home()" if given["action_type"] == "navigate_home" else "back()"))
         stays = re.search("check|edit|switch", line, re.IGNORECASE) or given["action_type"] not in ("open_app", *_TAPS)
         if stays or not label or not _is_as_in_the_example(known):
             return Needs(primer=prompts.CHANGING)

@@ -6,9 +6,24 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from aw_bridge.plugin import JSON, Call, File, Files, Known, UnknownError, UnusableReplyError, error_result, text_result
+from aw_bridge.plugin import (
+    JSON,
+    Answer,
+    Call,
+    File,
+    Files,
+    Known,
+    UnknownError,
+    UnusableReplyError,
+    error_result,
+    result_text,
+    text_result,
+)
 from aw_bridge_plugins.common.tools import as_code
 
+UNCHANGED = "(unchanged)"
+"""The model's reply to a read, in place of a copy of the text that was last known."""
+UNCHANGED_NOTE = f"To a read of a file that nothing has changed since it was last known, you may reply: {UNCHANGED}"
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 _SHELL_RESULT = re.compile(r"(?:Command|Output): .*\nExit Code: \d+.*", re.DOTALL)
 _NODE_WORDS = {
@@ -98,6 +113,25 @@ def learn_text(files: Files, path: str, text: str) -> None:
     elif before and before.text and before.text.endswith("\n") and text and not text.endswith("\n"):
         text += "\n"
     files.learn_text(path, text)
+
+
+def is_confirmed(files: Files, path: str, reply: str) -> bool:
+    """Whether the model said that the file is as it was last known, which it is from now on."""
+    if reply.strip() != UNCHANGED:
+        return False
+    if (before := files.last_known(path)) is None or before.text is None:
+        raise UnusableReplyError(f"nobody has seen {path} before. Give the tool's result")
+    files.learn_text(path, before.text)
+    return True
+
+
+def answered(run: Callable[[], JSON]) -> Answer:
+    """The exact result after a confirmation. The transcript keeps it too, as the example for later turns."""
+    try:
+        result = run()
+    except UnknownError:
+        raise UnusableReplyError("the file may have changed. Give the tool's result") from None
+    return Answer(result, result_text(result))
 
 
 def learn_missing(files: Files, path: str) -> None:

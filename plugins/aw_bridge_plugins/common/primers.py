@@ -1,25 +1,31 @@
 """What a small model is shown for a shell command, and for reading a file that is no longer known."""
 
-import json
 import posixpath
 from collections.abc import Sequence
 from itertools import takewhile
 
-from aw_bridge.plugin import File, Files, Known, Primer
+from aw_bridge.plugin import File, Files, Known, Primer, Step, is_within
+from aw_bridge_plugins.common.file_tools import UNCHANGED
 from aw_bridge_plugins.common.shell.script import Run
+from aw_bridge_plugins.common.tools import as_code
 
 _MOST_CHARS = 2400
 _TERMINAL = "You are a Linux terminal. Reply with only what the command prints."
 _FRUIT = "File fruit.txt:\nfig=3\nplum=12\npear=7\n"
-_CODE = "import os\n\nMAX_SIZE = 40\n\n\ndef fits(n):\n    return n < MAX_SIZE"
+_LOG = "File b.log:\n2025-01-01 job started\n2025-01-02 job failed: no space\n"
 _TEST = "File test_calc.py:\nfrom calc import double\ndef test_two():\n    assert double(2) == 4\n"
 # Each example is what the model is told, the command, its output and its exit code.
+_LISTING = [
+    ("Folder . holds: fruit.txt old\n", "ls", "fruit.txt\nold", 0),
+    ("Folder /srv holds: www\n", "ls /srv", "www", 0),
+    ("Folder lib holds: a.py b.py tests\n", "ls lib", "a.py\nb.py\ntests", 0),
+]
 _READING = [
-    ("Folder .:\nfruit.txt\nold/\n", "ls", "fruit.txt  old", 0),
-    (_FRUIT, "grep plum fruit.txt", "plum=12", 0),
-    (_FRUIT, "wc -l fruit.txt", "3 fruit.txt", 0),
-    (_FRUIT, "tail -n 1 fruit.txt", "pear=7", 0),
     (_FRUIT, "cat fruit.txt", "fig=3\nplum=12\npear=7", 0),
+    (_FRUIT, "wc -l fruit.txt", "3 fruit.txt", 0),
+    (_LOG, "grep started b.log", "2025-01-01 job started", 0),
+    (_LOG, "head -n 1 b.log", "2025-01-01 job started", 0),
+    (_LOG, "tail -n 1 b.log", "2025-01-02 job failed: no space", 0),
 ]
 _WRITING = [
     ("", "mkdir old", "(no output)", 0),
@@ -37,6 +43,16 @@ _RUNNING = [
     ('File go.sh:\nDIR=/tmp\ncp a.txt "$DIR"\necho "copied to $DIR"\n', "bash go.sh", "copied to /tmp", 0),
     ("File sum.py:\nn = 2 + 3\nprint('sum is', n)\n", "python3 sum.py", "sum is 5", 0),
 ]
+_LATER = [
+    ("echo hi > a.txt", "a.txt", "hi"),
+    ("npm test", "index.js", UNCHANGED),
+    ("python run.py", "util.py", UNCHANGED),
+]
+_CHANGES = [
+    ("import os\nMAX = 40\nprint(MAX)", "sed -i s/40/55/ size.py", "import os\nMAX = 55\nprint(MAX)"),
+    ("red\ngreen", "echo blue >> a.txt", "red\ngreen\nblue"),
+    ("USER=kit\nDIR=/tmp/kit", "sed -i s/tmp/home/ app.ini", "USER=kit\nDIR=/home/kit"),
+]
 
 
 def for_command(
@@ -46,10 +62,16 @@ def for_command(
     found = [file for path in needed if (file := known.files.last_known(path))]
     if any(run.is_unclear for run in runs):
         examples, found = _RUNNING, [file for file in takewhile(lambda file: not file.is_folder, found) if file.text]
+    elif known.files.changes:
+        examples, found = _WRITING, []
     else:
-        examples, found = (_WRITING, []) if known.files.changes else (_READING, found)
+        examples = _LISTING if found and found[0].is_folder else _READING
     if not found and examples is not _WRITING and not exit_codes:
         return None
+    program = command.split()[:1]
+    if program == ["cat"] and len(found) == 1 and not exit_codes and (changes := _changes(found[0], known)):
+        return _changing(found[0].text or "", changes)
+    examples = sorted(examples, key=lambda example: example[1].split()[:1] == program)  # the last one counts most
     told = "".join(_told(file, known) for file in found)[:_MOST_CHARS]
     turns = [
         (f"{state}$ {typed}", output + f"\nExit Code: {code}" * exit_codes) for state, typed, output, code in examples
@@ -59,30 +81,28 @@ def for_command(
 
 def for_read(path: str, known: Known) -> Primer | None:
     """None for a file that nobody has seen."""
-    if (file := known.files.last_known(path)) is None or file.text is None or len(file.text) > _MOST_CHARS:
+    if (file := known.files.last_known(path)) is None or file.text is None:
         return None
-    if not (changes := _changes(file, known)):
-        return copying(file.text.rstrip("\n"))
-    turns = [
-        ("Text:\nred\ngreen\nChange: echo blue >> a.txt", "red\ngreen\nblue"),
-        (f"Text:\n{_CODE}\nChange: sed -i s/40/55/ size.py", _CODE.replace("40", "55")),
-    ]
+    if changes := _changes(file, known):
+        return _changing(file.text, changes)
+    # Such a model garbles a text that it copies, so it is only asked whether there is anything to tell.
+    later = "; ".join(_as_text(step)[:200] for step in known.since(file)[-3:])
+    turns = [(f"After: {call}\nRead: {name}", reply) for call, name, reply in _LATER]
+    role = f"Reply {UNCHANGED} if the commands left the file alone. Otherwise reply with its new text."
+    return Primer(role, turns, f"After: {later}\nRead: {file.name}")
+
+
+def _changing(text: str, changes: str) -> Primer:
+    turns = [(f"Text:\n{before}\nChange: {change}", after) for before, change, after in _CHANGES]
     return Primer(
-        "Reply with only the whole text, after the change.", turns, f"Text:\n{file.text.rstrip()}\n{changes}".rstrip()
+        "Reply with only the whole text, after the change.", turns, f"Text:\n{text.rstrip()}\n{changes}".rstrip()
     )
 
 
-def copying(text: str) -> Primer:
-    turns = [(f"Copy:\n{example}", example) for example in ("red\ngreen", _CODE)]
-    return Primer("Reply with an exact copy of the text.", turns, f"Copy:\n{text}")
-
-
 def _told(file: File, known: Known) -> str:
-    name = posixpath.relpath(file.path, known.files.cwd) if file.path.startswith(known.files.cwd) else file.path
+    name = posixpath.relpath(file.path, known.files.cwd) if is_within(file.path, known.files.cwd) else file.path
     if file.is_folder:
-        return f"Folder {name}:\n" + "".join(
-            f"{child.name}{'/' * child.is_folder}\n" for child in _inside(file, known.files)
-        )
+        return f"Folder {name} holds: {' '.join(child.name for child in _inside(file, known.files))}\n"
     return f"File {name}:\n{(file.text or '').rstrip()}\n{_changes(file, known)}"
 
 
@@ -94,5 +114,10 @@ def _inside(folder: File, files: Files) -> Sequence[File]:
 
 def _changes(file: File, known: Known) -> str:
     """The calls that named the file since it was last known. A small model can't work out what others did to it."""
-    calls = [step.arguments.get("command") or json.dumps(step.arguments) for step in known.since(file)]
-    return "".join([f"Change: {str(call)[:600]}\n" for call in calls if file.name in str(call)][-3:])
+    calls = [call for step in known.since(file) if file.name in (call := _as_text(step))]
+    return "".join(f"Change: {call[:600]}\n" for call in calls[-3:])
+
+
+def _as_text(step: Step) -> str:
+    is_shell = isinstance(step.arguments.get("command"), str) and "path" not in step.arguments
+    return str(step.arguments["command"]) if is_shell else as_code(step.tool, step.arguments)

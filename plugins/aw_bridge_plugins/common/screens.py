@@ -20,11 +20,11 @@ from aw_bridge.plugin import (
     text_result,
 )
 from aw_bridge_plugins.common.domain import BuiltIn
-from aw_bridge_plugins.common.primers import copying
 from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
 from aw_bridge_plugins.common.tools import tool
 
 GET_SCREEN = tool("get_screen", "Return what is on the screen now. This changes nothing.", {}, reads=True)
+_FIRST_SCREEN = "(first screen)"
 _FAILURE = re.compile(r"\s*(?:[\w.]*(?:Error|Exception)\b:|Traceback \(most|Invalid element index)")
 
 
@@ -50,8 +50,10 @@ def opening(primer: Primer, place: str, data: Sequence[str]) -> Primer:
     return replace(primer, question="\n".join([f"Open {place}", *data]))
 
 
-def going_home(known: Known) -> Primer:
-    return copying((known.server.screen or "").strip("\n"))
+def leaving(action: str) -> Primer:
+    """For an action that goes back. A small model garbles a screen that it copies, so it may name the first one."""
+    turns = [("go_home()", _FIRST_SCREEN), ("close_window()", _FIRST_SCREEN), ("back()", _FIRST_SCREEN)]
+    return Primer(f"Reply {_FIRST_SCREEN} if the action leads to where the user started.", turns, action, max_tokens=16)
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ class ScreenDomain(BuiltIn, ABC):
         return replace(super().needs(call, known), screen=note * bool(known.recall("stale")) + last_screen(known))
 
     def read(self, call: Call, observation: str, known: Known) -> JSON | Answer:
+        if observation.strip() == _FIRST_SCREEN:
+            observation = (known.server.screen or "").replace("\r\n", "\n")
         answer = super().read(call, observation, known)
         if isinstance(answer, dict) and not answer["isError"] and not self.is_native(call, known.server):
             screen = self.screen_in(observation, known)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from pydantic import StrictBool
 
-from aw_bridge.plugin import JSON, Call, Domain, Known, Needs, Server, Tool, hookimpl
+from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Needs, Scope, Server, Tool, hookimpl
 from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.domain import BuiltIn, FileOptions
+from aw_bridge_plugins.common.file_tools import UNCHANGED_NOTE
 from aw_bridge_plugins.mcp import prompts
 from aw_bridge_plugins.mcp.filesystem import learning
 from aw_bridge_plugins.mcp.filesystem.server import Filesystem
@@ -33,6 +34,10 @@ class McpDomain(BuiltIn):
     def recognise(self, server: Server, command: Sequence[str], cwd: Path) -> JSON | None:
         return cloned_keys(command, cwd) if is_filesystem(server) else None
 
+    def action_space(self, scope: Scope) -> str:
+        has_files = any(map(is_filesystem, scope.servers.values()))
+        return super().action_space(scope) + f"\n\n{UNCHANGED_NOTE}" * has_files
+
     def is_native(self, call: Call, server: Server) -> bool:
         return is_filesystem(server) and super().is_native(call, server)
 
@@ -41,10 +46,10 @@ class McpDomain(BuiltIn):
 
     def needs_native(self, call: Call, known: Known) -> Needs:
         needs = super().needs_native(call, known)
-        is_read = call.tool.name in ("read_file", "read_text_file") and call.arguments.keys() == {"path"}
+        is_read = call.tool.name in ("read_file", "read_text_file")
         return replace(needs, primer=primers.for_read(call.arguments["path"], known)) if is_read else needs
 
-    def read_native(self, call: Call, observation: str, known: Known) -> JSON:
+    def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         return learning.learnt(call, self.read_as_mcp(call, observation, known), known)
 
 

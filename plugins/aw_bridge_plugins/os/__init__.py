@@ -27,8 +27,8 @@ from aw_bridge_plugins.common.screens import (
     Listing,
     ScreenDomain,
     current_screen,
-    going_home,
     last_screen,
+    leaving,
     opening,
 )
 from aw_bridge_plugins.common.tools import by_name, string, tool
@@ -88,7 +88,7 @@ class OsDomain(ScreenDomain):
         files = [file.path for file in known.files.last_known_below("/") if not file.is_folder and file.name in seen]
         name = _clicked(call, known)
         if name in ("Close", "Quit") or re.search(r"alt\W+f4|ctrl\W+[qw]\b", _code(call), re.IGNORECASE):
-            return Needs(files, primer=going_home(known))
+            return Needs(files, primer=leaving("close_window()"))
         if not name:
             return Needs(files, primer=prompts.CHANGING)
         texts = [file.text or "" for path in files if (file := known.files.last_known(path)) and file.name == name]

@@ -18,7 +18,9 @@ from aw_bridge.plugin import (
 )
 from aw_bridge_plugins.common.file_tools import (
     ToolError,
+    answered,
     exact_or_kept,
+    is_confirmed,
     keep,
     learn_missing,
     learn_text,
@@ -71,6 +73,8 @@ def learnt(call: Call, observation: str, known: Known) -> JSON | Answer:
     files, path = known.files, path_of(call)
     command = call.arguments["command"] if call.tool.name == EDITOR else call.tool.name
     is_edit = command in ("write_file", "edit", "create", "str_replace", "insert", "undo_edit")
+    if command in ("read_file", "view") and is_confirmed(files, path, observation):
+        return answered(lambda: exact(call, known))
     result = _result(observation, path, files, is_read=command == "read_file")
     if not result["isError"] and not known.exact:
         with suppress(UnknownError):

@@ -1,8 +1,9 @@
 """What the `swe` domain tells the world model."""
 
 from aw_bridge.plugin import Primer
+from aw_bridge_plugins.common.file_tools import UNCHANGED_NOTE
 
-ROLE = """\
+ROLE = f"""\
 You are the tools of a coding agent, working in a repository on a Linux machine. The agent makes one tool call a \
 turn, and you predict exactly what the tool returns. You are never the agent: you fix nothing and give no advice.
 
@@ -20,7 +21,9 @@ The tools answer in these forms.
 - list_directory: "Listed N item(s) in PATH:", a line "---", then one name a line, folders first as "[DIR] name".
 - glob: 'Found N file(s) matching "PATTERN":', a line "---", then absolute paths.
 - grep_search: 'Found N matches for pattern "PATTERN":', a line "---", then lines of PATH:NUMBER:TEXT.
-- str_replace_editor's view: "Here's the result of running `cat -n` on PATH:", then the numbered lines."""
+- str_replace_editor's view: "Here's the result of running `cat -n` on PATH:", then the numbered lines.
+
+{UNCHANGED_NOTE}"""
 
 _ROLE = "You are a coding agent's tools. Reply with only the result of the call."
 _TREE = "Below /src:\n/src/a.txt\n/src/calc.py\n/src/tests/test_calc.py\n"

@@ -50,7 +50,7 @@ class TerminalDomain(BuiltIn):
 
     def needs_native(self, call: Call, known: Known) -> Needs:
         first = known.server.screen or f"root@sandbox:{known.files.cwd}#"
-        needs = Shell(known).needs(_typed(call))
+        needs = Shell(known).needs(_typed(call) if "\n" in _typed(call) else "")
         stands_alone = call.tool.name == "bash" and not known.recall("busy")
         return Needs(
             needs.files,

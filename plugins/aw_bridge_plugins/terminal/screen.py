@@ -16,11 +16,12 @@ def output_of(command: str, screen: str) -> tuple[str, bool]:
     """What the command printed, and whether the screen showed its echo."""
     typed = [line.strip() for line in command.strip().split("\n")]
     lines = screen.rstrip().split("\n")
-    if final_prompt(screen):
-        lines.pop()
+    # Output with no final newline has the next prompt on its own last line.
+    if (user := re.match(r"[\w.-]+@[\w.-]+:", lines[0])) and (at := lines[-1].rfind(user[0])) > 0:
+        lines[-1:] = [lines[-1][:at], lines[-1][at:]] if final_prompt(lines[-1][at:]) else lines[-1:]
     echoes = [at for at, line in enumerate(lines) if _echoes(_after_prompt(line), typed[0])]
     if not echoes:
-        return _without_last_prompt(lines), False
+        return "\n".join(lines[:-1] if final_prompt(screen) else lines), False
     # A screen may begin with earlier turns, among them this very command.
     start = echoes[max(len(echoes) - typed.count(typed[0]), 0)]
     rest, shown = lines[start + 1 :], _after_prompt(lines[start]) or ""
@@ -33,7 +34,9 @@ def output_of(command: str, screen: str) -> tuple[str, bool]:
             waiting.pop(0)
         else:
             output.append(line)
-    return _without_last_prompt(output), True
+    if output and final_prompt(output[-1]):
+        output.pop()
+    return "\n".join(output), True
 
 
 def _after_prompt(line: str) -> str | None:
@@ -43,8 +46,3 @@ def _after_prompt(line: str) -> str | None:
 
 def _echoes(shown: str | None, typed: str) -> bool:
     return shown is not None and (shown == typed or (len(shown) >= 30 and typed.startswith(shown)))
-
-
-def _without_last_prompt(lines: list[str]) -> str:
-    """Output with no final newline has the next prompt on its own last line."""
-    return re.sub(r"(?:root|user|ubuntu)@[\w.-]{1,64}:[/~][^\n#$]{0,200}[#$]\Z", "", "\n".join(lines))

@@ -4,7 +4,7 @@ import re
 
 from aw_bridge.plugin import JSON, Call, Known, Needs, error_result, text_result
 from aw_bridge_plugins.common import records
-from aw_bridge_plugins.common.screens import GET_SCREEN, Listing, current_screen, going_home, last_screen, opening
+from aw_bridge_plugins.common.screens import GET_SCREEN, Listing, current_screen, last_screen, leaving, opening
 from aw_bridge_plugins.common.tools import array, by_name, integer, number, string, tool
 from aw_bridge_plugins.web import prompts
 
@@ -70,7 +70,7 @@ def needs(call: Call, known: Known) -> Needs:
     lines = [elements[bid] for bid in _bids(call) if bid in elements]
     link = re.search(r"\] link '([^']*)'", "".join(lines)) if call.tool.name == "click" else None
     if call.tool.name == "go_back" or (link and link[1] == "Home"):
-        return Needs(primer=going_home(known))
+        return Needs(primer=leaving("go_home()" if link else "back()"))
     if place := call.arguments.get("url") or (link and link[1]):
         return Needs(primer=opening(prompts.BROWSERGYM_OPENING, place, records.holding([place], known.state)))
     return Needs(hints=[f"On: {line}" for line in lines], primer=prompts.BROWSERGYM_CHANGING)

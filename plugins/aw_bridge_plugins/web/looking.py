@@ -45,8 +45,12 @@ def snapshot(given: JSON, page: Page, known: Known) -> dict[str, str]:
             known.files.write(name, "\n".join(lines))
         except OSError as error:
             raise ToolError(f"Error: {error}") from None
-        sections["Snapshot"] = f"- [Snapshot]({name if '/' in name else f'./{name}'})"
+        sections["Snapshot"] = f"- [Snapshot]({_link(name)})"
     return sections
+
+
+def _link(name: str) -> str:
+    return name if "/" in name else f"./{name}"
 
 
 def _to_depth(lines: list[str], depth: int) -> list[str]:
@@ -63,7 +67,7 @@ def screenshot(given: JSON) -> dict[str, str]:
     """As with `--image-responses omit`, since a language model has no picture to give."""
     what = "full page" if given.get("fullPage") else given.get("element") or "viewport"
     kind = given.get("type", "png")
-    path = given.get("filename") or f".playwright-mcp/page.{kind}"
+    path = _link(given.get("filename") or f".playwright-mcp/page.{kind}")
     options = f"  path: {script.quoted(path)},\n  scale: '{given['scale']}',\n  type: '{kind}'"
     code = f"```js\n// Screenshot {what} and save it as {path}\nawait page.screenshot({{\n{options}\n}});\n```"
     return {"Result": f"- [Screenshot of {what}]({path})", "Ran Playwright code": code}

@@ -8,7 +8,7 @@ from aw_bridge.plugin import JSON, Answer, Call, Known, Needs, UnusableReplyErro
 from aw_bridge_plugins.common import records
 from aw_bridge_plugins.common.file_tools import ToolError
 from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
-from aw_bridge_plugins.common.screens import current_screen, going_home, last_screen, opening, show
+from aw_bridge_plugins.common.screens import current_screen, last_screen, leaving, opening, show
 from aw_bridge_plugins.web import looking, prompts, script
 from aw_bridge_plugins.web.page import BLANK, Page, parse, sections_of, subtree, written
 from aw_bridge_plugins.web.tools import targets, with_new_names
@@ -45,7 +45,7 @@ def needs(call: Call, known: Known) -> Needs:
     tool, given, page = call.tool.name, with_new_names(call.arguments), _page(last_screen(known))
     url = _destination(tool, given, page)
     if tool == "browser_navigate_back" or url == _page(known.server.screen or "").url:
-        return Needs(primer=going_home(known))
+        return Needs(primer=leaving("go_home()" if url else "back()"))
     if url:
         return Needs(primer=opening(prompts.PLAYWRIGHT_OPENING, url, records.holding([url], known.state)))
     hints = [f'On: {node.role} "{node.name or node.text}"' for ref in targets(given) if (node := page.nodes.get(ref))]

@@ -5,8 +5,16 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from aw_bridge.plugin import JSON, Call, Files, Known, UnknownError, UnusableReplyError, result_text
-from aw_bridge_plugins.common.file_tools import ToolError, keep, learn_missing, learn_text, note_edit
+from aw_bridge.plugin import JSON, Answer, Call, Files, Known, UnknownError, UnusableReplyError, result_text
+from aw_bridge_plugins.common.file_tools import (
+    ToolError,
+    answered,
+    is_confirmed,
+    keep,
+    learn_missing,
+    learn_text,
+    note_edit,
+)
 from aw_bridge_plugins.mcp.filesystem.server import Filesystem
 
 _ENTRY = re.compile(r"\[(FILE|DIR)\] (.+)")
@@ -14,9 +22,13 @@ _SIZE = re.compile(r"(?: \d[\d.]* [KMGT]?B)?\Z")
 _NOT_FOUND = re.compile(r"ENOENT|no such file|not found|does not exist", re.IGNORECASE)
 
 
-def learnt(call: Call, result: JSON, known: Known) -> JSON:
+def learnt(call: Call, result: JSON, known: Known) -> JSON | Answer:
     """The result to give. Once the tree has taken in the model's answer, it can often put it in the real words."""
     server = Filesystem(known)
+    with suppress(ToolError):
+        is_read = call.tool.name in ("read_file", "read_text_file")
+        if is_read and is_confirmed(known.files, server.locate(call.arguments["path"]), result_text(result)):
+            return answered(lambda: server.result(call))
     if not result["isError"] and not known.exact:
         with suppress(UnknownError):
             server.result(call)

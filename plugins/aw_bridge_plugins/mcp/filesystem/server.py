@@ -84,7 +84,8 @@ class Filesystem:
         found = "/"
         for name in path.split("/")[1:]:
             names = []
-            with suppress(OSError, UnknownError):
+            ignored = (FileNotFoundError, UnknownError) if not is_within(path, found) else (OSError, UnknownError)
+            with _as_node("scandir", found), suppress(*ignored):
                 names = [file.name for file in self._files.children(found)]
             same = [
                 other for other in names if unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", name)
