@@ -187,6 +187,10 @@ class Server(Section):
     def tools_by_name(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self.tools}
 
+    def with_keys(self, keys: JSON) -> "Server":
+        """A checked copy. `model_copy` would keep the cached tools."""
+        return Server.model_validate({name: getattr(self, name) for name in self.model_fields_set} | keys)
+
 
 class Folder(Section):
     """A real folder, of which the world takes a snapshot each time that it is loaded."""

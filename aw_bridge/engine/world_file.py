@@ -217,7 +217,7 @@ class _Loader:
         domain = self._plugins.domains[server.domain]
         self._validate(domain.options, server.options, (*location, "options"))
         if "tools" not in server.model_fields_set and (tools := domain.tools(server)):
-            server = Server.model_validate(dict(server) | {"tools": list(tools)})
+            server = server.with_keys({"tools": list(tools)})
         elif not server.model_fields_set & LISTS.keys():
             raise self._error(location, "the server needs `tools`: a list, or the path of a tools/list result.")
         for where, problem in problems_in(server):

@@ -75,7 +75,7 @@ def _recognised(server: Server, launch: Launch) -> Server:
     for name, domain in installed_plugins().domains.items():
         try:
             if (keys := domain.recognise(server, launch.command, Path(launch.cwd or ".").absolute())) is not None:
-                return Server.model_validate(dict(server) | {"domain": name} | keys)
+                return server.with_keys({"domain": name} | keys)
         except Exception as error:
             logger.warning("The domain %r failed while looking at a server: %s", name, error)
     return server
