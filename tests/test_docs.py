@@ -10,6 +10,8 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.world_file import load_world
 from tests.support.processes import ROOT, run
 
 DOCS = ROOT / "docs"
@@ -38,12 +40,20 @@ def test_the_python_examples_run(model_server, monkeypatch):
     monkeypatch.setenv("AW_BRIDGE_BASE_URL", model_server.url)
     Path("world.yaml").write_text(blocks("worlds.md", "yaml")[0])
     model_server.script = ["Refunded.", "Refunded 99."]
-    printed = [run(sys.executable, "-W", "error", "-c", code) for code in blocks("python.md", "python")]
+    examples = blocks("python.md", "python") + blocks("plugins.md", "python")
+    printed = [run(sys.executable, "-W", "error", "-c", code) for code in examples]
     assert [done.stdout + done.stderr for done in printed] == [
         "model True Error: the request timed out.\ncompleted 1.0\n",
         "Refunded 99.\n",
         "",
+        "",
     ]
+
+
+@pytest.mark.parametrize("page", ["domains.md", "files.md"])
+def test_the_example_worlds_load(page):
+    Path("world.yaml").write_text(blocks(page, "yaml")[0])
+    assert "code" in load_world(Path("world.yaml"), installed_plugins()).servers
 
 
 def test_links_lead_somewhere():

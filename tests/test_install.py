@@ -71,6 +71,9 @@ def test_swap_and_serve(model_server, source):
     assert json.loads(Path("sim.json").read_text())["mcpServers"]["s"]["command"].startswith(str(python.parent))
     assert [row["step_count"] for row in json.loads(run(command, "episodes", "list", "--json").stdout)] == [1]
 
+    starters = json.loads(run(command, "domains", "--json").stdout)
+    assert [bool(row["tasks"]) for row in starters] == [True] * 7
+
     run(command, "swap", "mcp.json", "-o", "no-model.json")
     assert "no world model is configured" in call("no-model.json")
     for extra, arguments in [
@@ -82,6 +85,21 @@ def test_swap_and_serve(model_server, source):
         [line] = done.stderr.splitlines()
         assert (done.returncode, line.endswith(f"-m pip install 'aw-bridge[{extra}]'")) == (2, True), line
     assert "aw-bridge[langgraph]" in run(python, "-c", "import aw_bridge.langgraph", check=False).stderr
+
+
+def test_the_example_plugin_is_installed_checked_and_served(model_server):
+    shutil.copytree(ROOT / "examples" / "redis_domain", "plugin")
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", "site", "./plugin")
+    environment = {"PYTHONPATH": str(Path("site").absolute())}
+    run(sys.executable, "-c", "from aw_bridge.testing import check_domain; check_domain('redis')", env=environment)
+    server = {"command": sys.executable, "args": ["-m", "aw_bridge", "serve", "redis", *model_server.flags]}
+    write_json("mcp.json", {"mcpServers": {"cache": server | {"env": environment}}})
+    model_server.script = ["It is now 8.", "(integer) 8", '"8"']
+    commands = ["GET banner", "SET n 7", "GET n", "INCR n", "GET n", "GET n"]
+    calls = json.dumps([["cache", "redis", {"command": command}] for command in commands])
+    replies = json.loads(run(sys.executable, PROGRAMS / "sdk_client.py", "auto", "mcp.json", calls).stdout)
+    assert replies == ['"Spring sale"', "OK", '"7"', "(integer) 8", '"8"', '"8"']
+    assert len(model_server.requests) == 3
 
 
 @pytest.mark.parametrize("code", ["import aw_bridge", "from aw_bridge.cli import run; run(['--help'])"])

@@ -44,7 +44,7 @@ def test_lists_are_equal(swapped):
 
 def test_writes_are_simulated_in_the_real_servers_shapes(swapped, model_server):
     ada = {"name": "Ada", "entityType": "person", "observations": ["likes tea"]}
-    model_server.script = [tagged("Successfully wrote to notes.txt"), tagged({"entities": [ada]})]
+    model_server.script = [tagged({"entities": [ada]})]
 
     async def call(server, tool, arguments):
         async with Client(entry_parameters("sim.json", server)) as client:
@@ -54,9 +54,9 @@ def test_writes_are_simulated_in_the_real_servers_shapes(swapped, model_server):
     created = anyio.run(call, "memory", "create_entities", {"entities": [ada]})
     refused = anyio.run(call, "memory", "create_entities", {"entities": [{"name": "Bo"}]})
 
-    assert wrote.content[0].text == "Successfully wrote to notes.txt"
-    assert wrote.structured_content == {"content": "Successfully wrote to notes.txt"}
+    assert wrote.content[0].text == f"Successfully wrote to {swapped}/notes.txt"
+    assert wrote.structured_content == {"content": wrote.content[0].text}
     assert created.structured_content == {"entities": [ada]}
     assert refused.is_error
-    assert len(model_server.requests) == 2
-    assert "overwritten" in json.dumps(model_server.requests[1]["messages"])
+    assert len(model_server.requests) == 1
+    assert "overwritten" in json.dumps(model_server.requests[0]["messages"])

@@ -1,0 +1,194 @@
+"""One file tree for all of an episode's servers: what is exact, what the model is told, and what is forgotten."""
+
+import random
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from tests.support.playing import playing, project
+from tests.support.worlds import text_of
+
+pytestmark = pytest.mark.anyio
+
+FILES = {"main.py": "from lib.sums import add\nprint(add(1, 2))\n", "lib/sums.py": "def add(a, b):\n    return a + b\n"}
+MAIN = "/app/main.py"
+
+
+def with_filesystem(files, **more):
+    world = project(files, "mcp", "terminal", **more)
+    world["servers"]["git"] = {
+        "tools": [
+            {"name": name, "inputSchema": {"type": "object", "properties": {"repo_path": {"type": "string"}}}}
+            for name in ("git_status", "git_commit", "git_checkout")
+        ]
+    }
+    world["servers"]["mail"] = {"tools": [{"name": "send"}]}
+    return world
+
+
+async def test_in_200_steps_every_read_after_a_write_is_exact():
+    pick, truth = random.Random(3), {f"/app/{name}": text for name, text in FILES.items()}
+    async with playing(project(FILES, "swe")) as code:
+        for number in range(100):
+            path, mark = pick.choice(sorted(truth)), f"mark_{number}"
+            first = truth[path].split("\n")[0] + "\n"
+            match number % 4:
+                case 0:
+                    path = f"/app/pkg{number % 7}/m{number % 11}.py"
+                    truth[path] = f"{mark} = 0\nprint('é')\n"
+                    await code.exact("write_file", file_path=path, content=truth[path])
+                case 1:
+                    truth[path] = truth[path].replace(first, f"{mark} = 1\n")
+                    await code.exact("edit", file_path=path, old_string=first, new_string=f"{mark} = 1\n")
+                case 2:
+                    truth[path] = f"# {mark}\n{truth[path]}"
+                    await code.exact(
+                        "str_replace_editor", command="insert", path=path, insert_line=0, new_str=f"# {mark}"
+                    )
+                case 3:
+                    await code.predicted("Output: fine\nExit Code: 0", "run_shell_command", command=f"cat {path} | wc")
+            assert (await code.exact("read_file", file_path=path)).text == truth[path]
+        assert (code.episode.summary().step_count, len(code.model.requests)) == (200, 25)
+
+
+async def test_a_program_is_shown_as_an_edit_left_it_with_what_it_imports():
+    files = FILES | {"unrelated.py": "SECRET = 1\n" * 2000}
+    async with playing(project(files, "swe", "terminal")) as world:
+        await world.exact("edit", file_path=MAIN, old_string="1, 2", new_string="20, 22")
+        await world.predicted("42", "bash", command="python /app/main.py")
+        state, action = world.last_turn.split("**Action:**")
+    assert "from lib.sums import add\nprint(add(20, 22))" in state
+    assert "return a + b" in state
+    assert "SECRET" not in text_of(world.model.requests[-1])
+    assert '[{"keystrokes": "python /app/main.py\\n", "duration": 60.0}]' in action
+
+
+async def test_git_status_knows_what_the_filesystem_server_wrote():
+    async with playing(with_filesystem(FILES)) as world:
+        await world.exact("write_file", path="/app/new.txt", content="fresh")
+        await world.exact("edit_file", path=MAIN, edits=[{"oldText": "1, 2", "newText": "3, 4"}])
+        await world.predicted("On branch main", "git_status", repo_path="/app")
+        assert "/app/main.py (changed)\n/app/new.txt (new)" in world.last_turn
+        await world.predicted("Committed", "git_commit", repo_path="/app")
+        await world.predicted("Sent", "send")
+        await world.exact("read_text_file", path="/app/new.txt")
+        await world.predicted("Switched", "git_checkout", repo_path="/app")
+        await world.predicted("older", "read_text_file", path="/app/new.txt")
+
+
+async def test_a_large_tree_does_not_flood_the_prompt_and_transcripts_only_grow():
+    files = {f"pkg{number % 40}/m{number}.py": f"VALUE = {number}\n" * 200 for number in range(3000)}
+    async with playing(project(files, "swe", "terminal")) as world:
+        for number, command in enumerate(["ls -R", "cat pkg1/*.py", "grep -r VALUE .", "cat pkg1/m1.py", "pytest"]):
+            await world.exact("write_file", file_path=f"/app/{number}.txt", content="x")
+            await world.predicted("out", "bash", command=command)
+            assert len(world.last_turn) < 34_000
+    requests = [request.messages for request in world.model.requests]
+    assert len(requests[0][0]["content"]) < 6000
+    for earlier, later in pairwise(requests):
+        assert later[: len(earlier) - 1] == earlier[:-1]
+        assert earlier[-1]["content"].startswith(later[len(earlier) - 1]["content"])
+
+
+async def test_what_a_command_may_have_changed_is_asked_once_and_then_known():
+    changed = FILES["main.py"].replace("add", "plus")
+    async with playing(project(FILES, "swe", "terminal")) as world:
+        await world.predicted("", "bash", command="sed -i s/add/plus/ main.py")
+        await world.exact("read_file", file_path="/app/lib/sums.py")
+        await world.exact("list_directory", path="/app")
+        assert (await world.predicted(changed.rstrip(), "read_file", file_path=MAIN)).text == changed
+        assert "sed -i s/add/plus/" in text_of(world.model.requests[-1])
+        assert (await world.exact("read_file", file_path=MAIN)).text == changed
+        assert "main.py:2:print(plus(1, 2))" in (await world.exact("grep_search", pattern="PLUS")).text
+        before = await world.episode.fork(0)
+        assert (await before.call("swe", "read_file", {"file_path": MAIN})).text == FILES["main.py"]
+
+
+@pytest.mark.parametrize(
+    ("domain", "tool", "key"), [("swe", "read_file", "file_path"), ("mcp", "read_text_file", "path")]
+)
+async def test_the_model_may_vouch_for_a_file_without_copying_it(domain, tool, key):
+    async with playing(project(FILES, domain, "terminal")) as world:
+        await world.predicted("3", "bash", command="python main.py")
+        assert (await world.predicted("(unchanged)", tool, **{key: MAIN})).text == FILES["main.py"]
+        await world.exact(tool, **{key: MAIN})
+        assert (await world.predicted(["(unchanged)", "new"], tool, **{key: "/app/never-seen"})).text == "new"
+
+
+async def test_lists_searches_and_missing_files_are_learnt_too():
+    async with playing(project(FILES | {".gitignore": "*.log\n"}, "swe")) as code:
+        await code.predicted("Output: (empty)\nExit Code: 0", "run_shell_command", command="git checkout old")
+        for reply, tool, arguments in [
+            ("File not found: /app/main.py", "read_file", {"file_path": MAIN}),
+            ("Listed 3 item(s) in /app:\n---\n[DIR] lib\n.gitignore\nold.py", "list_directory", {"path": "/app"}),
+            ("Found 1 file(s):\n---\n/app/old.py", "glob", {"pattern": "**/*.py"}),
+        ]:
+            assert (await code.predicted(reply, tool, **arguments)).text == reply
+            assert (await code.exact(tool, **arguments)).text == reply
+        assert (await code.exact("read_file", file_path="/app/other.py")).is_error
+        await code.exact("write_file", file_path="/app/lib/new.py", content="")
+        await code.predicted("Found 2 file(s)", "glob", pattern="**/*.py")
+
+
+async def test_a_part_of_a_file_or_an_edit_does_not_make_it_known():
+    async with playing(project(FILES, "swe")) as code:
+        await code.predicted("Output: 3\nExit Code: 0", "run_shell_command", command="python main.py")
+        await code.predicted("from lib.sums import add", "read_file", file_path=MAIN, limit=1)
+        await code.predicted("The file has been updated.", "edit", file_path=MAIN, old_string="1, 2", new_string="5")
+        await code.predicted("whole", "read_file", file_path=MAIN)
+        assert "as it was last known:\n```\nfrom lib.sums import add\nprint(add(5))" in code.last_turn
+
+
+async def test_a_reply_that_contradicts_what_is_known_is_asked_for_again():
+    async with playing(project(FILES, "swe", "terminal")) as world:
+        await world.predicted("", "bash", command="echo x >> main.py")
+        assert (
+            await world.predicted(["File not found: /app/main.py", "x\n"], "read_file", file_path=MAIN)
+        ).text == "x\n"
+
+
+async def test_the_filesystem_server_learns_from_the_model():
+    async with playing(with_filesystem({})) as world:
+        await world.predicted(["just a.txt", "[FILE] a.txt\n[DIR] docs"], "list_directory", path="/app")
+        assert (await world.exact("read_text_file", path="b.txt")).text.startswith("ENOENT")
+        await world.predicted("hello", "read_text_file", path="a.txt")
+        await world.predicted("Moved", "move_file", source="a.txt", destination="docs/a.txt")
+        assert (await world.exact("read_text_file", path="docs/a.txt")).text == "hello"
+        assert (await world.exact("list_directory", path=".")).text == "[DIR] docs"
+
+
+async def test_a_write_whose_reply_was_lost_still_happened():
+    async with playing(project(FILES, "swe", faults=[{"kind": "lost_reply", "tool": "write_file"}])) as code:
+        assert (await code.any("write_file", file_path=MAIN, content="new")).is_error
+        assert (await code.exact("read_file", file_path=MAIN)).text == "new"
+
+
+async def test_with_exact_false_the_model_answers_and_is_still_told_of_writes():
+    async with playing(project(FILES, "swe", "terminal", exact=False)) as world:
+        assert (await world.predicted("Done.", "write_file", file_path=MAIN, content="print(7)")).text == "Done."
+        assert (await world.predicted("its own", "read_file", file_path=MAIN)).text == "its own"
+        await world.predicted("7", "bash", command="python main.py")
+        assert "File /app/main.py:\n```\nprint(7)" in world.last_turn
+
+
+async def test_the_host_is_never_read_or_written():
+    real = Path("real.txt").absolute()
+    real.write_text("the host's")
+    escape = f"/app/../../..{real}"
+    async with playing(project(FILES, "swe", "terminal")) as world:
+        assert (await world.predicted("invented", "read_file", file_path=escape)).text == "invented"
+        await world.exact("write_file", file_path=escape, content="simulated")
+        assert (await world.exact("read_file", file_path=str(real))).text == "simulated"
+        await world.predicted("", "bash", command=f"rm {real}")
+    assert real.read_text() == "the host's"
+    assert not any("the host's" in text_of(request) for request in world.model.requests)
+
+
+async def test_a_pattern_that_would_backtrack_for_ever_gets_its_answer():
+    name = "a" * 200
+    async with playing(project({name: "a" * 100_000 + "!", ".gitignore": "*a" * 40 + "b"}, "swe")) as code:
+        assert (await code.exact("grep_search", pattern="(a+)+$")).text.startswith("No matches")
+        assert (await code.exact("glob", pattern="*a" * 60 + "b")).text.startswith("No files")
+        assert "too long" in (await code.exact("grep_search", pattern="[ab]*a[ab]{999}c" * 3)).text
+        assert "Invalid regular expression" in (await code.exact("grep_search", pattern="(?<=a)(")).text
