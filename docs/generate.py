@@ -36,7 +36,7 @@ def generated() -> dict[str, str]:
         "# Commands\n\n<!-- Written by `make docs`. -->\n\nOptions follow the command. A flag beats the environment, "
         "which beats the world file. With `--json`, stdout holds one JSON document; logs always go to stderr.\n"
     )
-    root = click.Context(cli, info_name="aw-bridge", terminal_width=110)
+    root = click.Context(cli, info_name="aw-bridge", terminal_width=110, **cli.context_settings)
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **World.model_json_schema()}
     return {
         "commands.md": "\n".join([intro, EXIT_CODES, *_sections(cli, root)]),

@@ -148,6 +148,116 @@ async def test_a_reply_that_contradicts_what_is_known_is_asked_for_again():
         ).text == "x\n"
 
 
+async def test_an_edit_of_an_unknown_file_keeps_the_models_words_and_the_earlier_change():
+    edited = "The file: /app/c.py has been updated.\nA = 100\nB = 3"
+    async with playing(project({"c.py": "A = 1\nB = 2\n"}, "swe")) as code:
+        await code.predicted("Exit Code: 0", "run_shell_command", command="sed -i s/1/100/ c.py")
+        step = await code.predicted(edited, "edit", file_path="/app/c.py", old_string="B = 2", new_string="B = 3")
+        await code.predicted("A = 100\nB = 3", "read_file", file_path="/app/c.py")
+    assert step.text == edited
+    assert "A = 1\nB = 3\n```\nThese came later" in code.last_turn
+    assert "sed -i s/1/100/" in code.last_turn
+
+
+async def test_an_edit_that_the_model_answered_is_undone_by_the_model():
+    async with playing(project({"f": "one"}, "swe")) as code:
+        await code.exact("str_replace_editor", command="str_replace", path="/app/f", old_str="one", new_str="two")
+        await code.predicted("Exit Code: 0", "run_shell_command", command="make")
+        await code.predicted("Edited.", "str_replace_editor", command="str_replace", path="/app/f", old_str="two")
+        await code.predicted("Undone.", "str_replace_editor", command="undo_edit", path="/app/f")
+        await code.predicted("two", "read_file", file_path="/app/f")
+
+
+async def test_a_list_does_not_remove_files_that_the_model_may_not_have_seen():
+    async with playing(project({f"m{number}.py": f"{number}\n" for number in range(200)}, "mcp", "terminal")) as world:
+        await world.predicted("", "bash", command="pytest")
+        await world.predicted("[FILE] m0.py", "list_directory", path="/app")
+        assert (await world.predicted("(unchanged)", "read_text_file", path="m99.py")).text == "99\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "path"), [("mv lib/sums.py new.py", "new.py"), ("make; cp -r lib old", "old/sums.py")]
+)
+async def test_a_moved_or_copied_file_brings_its_text_along(command, path):
+    async with playing(project(FILES, "swe", "terminal")) as world:
+        await world.predicted("", "bash", command=command)
+        assert (await world.predicted("(unchanged)", "read_file", file_path=f"/app/{path}")).text == FILES[
+            "lib/sums.py"
+        ]
+
+
+async def test_a_background_job_unsettles_its_log_for_good_and_the_rest_until_it_is_killed():
+    async with playing(project(FILES, "swe", "terminal")) as world:
+        await world.predicted("", "bash", command="python main.py > log 2>&1 &")
+        for text in ("starting", "ready"):
+            assert (await world.predicted(text, "read_file", file_path="/app/log")).text == text
+        for command in ("ls", "kill %1"):
+            await world.predicted("", "bash", command=command)
+            await world.predicted("(unchanged)", "read_file", file_path=MAIN)
+        await world.predicted("", "bash", command="ls")
+        await world.exact("read_file", file_path=MAIN)
+
+
+@pytest.mark.parametrize("reply", ["Unchanged.", "```python\nx = 1\n```", "File /app/a.py:\n```\nx = 1\n```"])
+async def test_the_wrapping_of_a_reply_does_not_become_the_file(reply):
+    async with playing(project({"a.py": "x = 1\n"}, "swe", "terminal")) as world:
+        await world.predicted("", "bash", command="make")
+        assert (await world.predicted(reply, "read_file", file_path="/app/a.py", limit=2000)).text == "x = 1\n"
+
+
+async def test_a_shortened_copy_of_a_long_file_does_not_become_the_file():
+    text = "line\n" * 9000
+    async with playing(project({"a": text}, "mcp", "terminal")) as world:
+        await world.predicted("", "bash", command="make")
+        await world.predicted("line\n...\nline", "read_text_file", path="a")
+        assert (await world.predicted("(unchanged)", "read_text_file", path="a", head=1)).text == "line"
+        assert (await world.exact("read_text_file", path="a")).text == text
+
+
+async def test_a_write_heeds_a_command_that_named_its_path():
+    async with playing(project(FILES, "swe", "terminal")) as world:
+        await world.predicted("", "bash", command="rm main.py; echo hi > new.txt; cp lib/sums.py copy.py")
+        assert "created" in (await world.exact("write_file", file_path=MAIN, content="")).text
+        assert "overwrote" in (await world.exact("write_file", file_path="/app/new.txt", content="")).text
+        refusal = "File already exists at: /app/copy.py."
+        assert (
+            await world.predicted(refusal, "str_replace_editor", command="create", path="/app/copy.py", file_text="")
+        ).is_error
+    async with playing(project(FILES, "mcp", "terminal")) as world:
+        await world.predicted("", "bash", command="rm -rf lib")
+        assert (await world.predicted("ENOENT: no such file", "write_file", path="lib/c.py", content="")).is_error
+        await world.predicted("Wrote it.", "write_file", path="lib/c.py", content="c")
+        assert (await world.exact("read_text_file", path="lib/c.py")).text == "c"
+
+
+async def test_many_tests_do_not_crowd_out_the_code_and_git_sees_the_original():
+    tests = {f"test_{number}.py": "import calc\n" + "# filler\n" * 300 for number in range(20)}
+    async with playing(project(tests | {"calc.py": "ORIGINAL\n"}, "swe", "terminal")) as world:
+        await world.exact("write_file", file_path="/app/calc.py", content="REWRITTEN\n")
+        await world.predicted("", "bash", command="pytest")
+        assert "File /app/calc.py:\n```\nREWRITTEN" in world.last_turn
+        await world.predicted("", "bash", command="git diff")
+        assert "before any change:\nFile /app/calc.py:\n```\nORIGINAL" in world.last_turn
+
+
+async def test_a_file_that_was_moved_over_another_is_shown_again():
+    async with playing(project({"a": "FIRST", "b": "SECOND", "big": "x" * 9000}, "mcp", "terminal")) as world:
+        await world.predicted("", "bash", command="for f in a; do cat $f; done")
+        assert "FIRST" in world.last_turn
+        await world.exact("move_file", source="a", destination="a.bak")
+        await world.exact("move_file", source="b", destination="a")
+        await world.predicted("", "bash", command="cat a")
+        assert "SECOND" in world.last_turn
+
+
+async def test_huge_ignore_files_and_reads_get_an_answer():
+    rules = "".join(f"*.ext{number}\n" for number in range(1900)) + f"{'?' * 250}\n" * 30
+    async with playing(project({".gitignore": rules, "a.ext1899": "x" * 900_000}, "swe")) as code:
+        assert (await code.exact("list_directory", path="/app")).text.endswith(".gitignore\n\n(1 git-ignored)")
+    async with playing(project({"a": "x" * 900_000}, "mcp")) as files:
+        assert (await files.exact("read_multiple_files", paths=["a"] * 100)).is_error
+
+
 async def test_the_filesystem_server_learns_from_the_model():
     async with playing(with_filesystem({})) as world:
         await world.predicted(["just a.txt", "[FILE] a.txt\n[DIR] docs"], "list_directory", path="/app")

@@ -1,5 +1,6 @@
 """A third party's domain, fault, check and exporter, installed the way that the built-ins are."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -132,6 +133,29 @@ async def test_fault_and_check_kinds_and_a_broken_neighbour(caplog):
         assert (await episode.call("mail", "send")).text == "QUIET"
         assert [verdict.detail for verdict in (await episode.finish()).checks] == ["too many steps"]
     assert "The plugin 'broken' (missing) failed to load" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("@hookimpl\n", "", "'disk' (disk_plugin) failed to load: TypeError: it registers nothing"),
+        ('name = "disk"', 'name = "web"', "the name 'web' is already taken"),
+        ('name = "disk"', 'name = "disk"; options = dict', "must be a subclass of Options"),
+        ("class Disk", "print('noise'); raise SystemExit(3)\nclass Disk", "failed to load: SystemExit: 3"),
+    ],
+)
+def test_a_plugins_mistake_is_a_named_warning(cli, old, new, message):
+    Path("site/disk_plugin.py").write_text(PLUGIN.replace(old, new))
+    listed = cli("domains", "--json")
+    assert message in listed.err
+    assert len(json.loads(listed.out)) == 7
+
+
+def test_a_domain_without_a_starter_or_with_a_failing_method_is_named(cli):
+    Path("site/disk_plugin.py").write_text(PLUGIN.replace('name = "disk"', 'name = "disk"; tools = lambda *_: 1 / 0'))
+    Path("world.yaml").write_text("servers: {d: {domain: disk}}")
+    assert "has no starter world" in cli.error("serve", "disk", "--http")
+    assert "the plugin of the domain 'disk' failed" in cli.error("serve", "world.yaml", "--http")
 
 
 async def test_an_exporter_is_registered_by_name():

@@ -102,6 +102,53 @@ async def test_ids_that_the_model_repeats_are_made_unique():
     assert step.text == f"{PHONE}\n{PHONE.replace('[0]', '[1]')}"
 
 
+async def test_frames_and_numbered_text_leave_the_ids_alone():
+    framed = "RootWebArea 'A'\n\t[40] Iframe ''\n\t\tRootWebArea 'in'\n\t\t\t[a1] button 'b'"
+    async with playing(GYM) as web:
+        assert (await web.predicted(framed, "click", bid="a7")).text == framed
+    steps = '[0] | text="Steps:\n1. Open\n2. Close"\n[1] | text="OK"'
+    async with playing("android") as phone:
+        step = await phone.predicted(["Nothing.\n1. No change", steps], "execute_action", action_type="wait")
+        assert step.text == steps
+        assert (await phone.exact("execute_action", action_type="click", index=2)).is_error
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        '- button "Save" [ref=e50] (disabled)',
+        '- link "He said "hi"" [ref=e50]',
+        '- doc-noteref "1" [ref=e50]',
+        '- StaticText "5" [ref=e50]',
+        "- paragraph: Hello [ref=e50]",
+        "- code [ref=e50]: |\n    two\n    lines",
+    ],
+)
+async def test_a_ref_that_the_agent_was_shown_can_be_acted_on(node):
+    async with playing("web") as web:
+        assert node in (await web.predicted(f"### Snapshot\n```yaml\n{node}\n```", "browser_click", target="e2")).text
+        await web.predicted(PAGE, "browser_click", target="e50")
+
+
+async def test_an_error_may_come_with_a_change_of_screen():
+    async with playing("web") as web:
+        assert (await web.predicted(f"### Error\nnot resolved\n{PAGE}", "browser_navigate", url="x")).is_error
+        assert (await web.exact("browser_snapshot")).text == PAGE
+    async with playing("os") as desktop:
+        await desktop.predicted("ZeroDivisionError: no", "run_pyautogui", code="pyautogui.press('esc'); 1 / 0")
+        await desktop.predicted("tag\tname\ttext", "get_screen")
+
+
+async def test_dialogs_and_tabs_are_part_of_the_page():
+    tabs = "### Open tabs\n- 0: (current) [A](https://a.example/)\n- 1: [B](https://b.example/)\n"
+    async with playing("web") as web:
+        await web.predicted('### Modal state\n- ["confirm" dialog with message "Sure?"]', "browser_click", target="e2")
+        assert (await web.exact("browser_file_upload")).is_error
+        await web.predicted(f"{tabs}{PAGE}\n### Modal state\n- There is none", "browser_handle_dialog", accept=True)
+        await web.predicted("", "browser_console_messages")
+        assert (await web.exact("browser_snapshot")).text == tabs + PAGE
+
+
 async def test_a_servers_own_tools_share_the_screen():
     server = {"domain": "android", "screen": "[0] Home", "tools": [{"name": "tap"}, {"name": "get_screen"}]}
     async with playing({"servers": {"phone": server}}) as phone:

@@ -29,7 +29,13 @@ READS = [
     "cat <<'END'\n$(rm a.txt) `rm b.txt`\nEND",
     "if [ -f a.txt ]; then X=1 env A=b timeout 5 cat a.txt; fi # rm a.txt",
     "bash -c 'ls src'; command -v ls; mkdir -p src; touch a.txt; export A=1",
+    'find "$PWD" -type f | xargs -I{} cat {}',
     "",
+]
+GIT = [
+    "git status && git diff HEAD~1 && git add . && git commit -m 'rm a.txt'",
+    "git commit -m \"$(cat <<'END'\nFix it\nEND\n)\"",
+    "git log $(git rev-parse HEAD); git stash list; git config user.name; git -c color.ui=never status",
 ]
 WRITES = [
     ("sed -i s/one/1/ a.txt", {"a.txt"}),
@@ -41,6 +47,8 @@ WRITES = [
     ("cd src && echo hi > a.txt", {"src/a.txt"}),
     ("cd src; rm a.txt", {"src/a.txt"}),
     ("(cd src; rm m.py); rm a.txt", {"src/m.py", "a.txt"}),
+    ("timeout 1 cd src; rm a.txt", ALL),
+    ("sed -i s/a/b/ src/*.txt", SRC),
     ("cd nowhere; rm a.txt", {"a.txt"}),
     ("false && cd src; rm a.txt", {"a.txt", "src/a.txt"}),
     ("cd src | true; rm a.txt", {"a.txt"}),
@@ -107,7 +115,7 @@ def forgotten(files):
     return lost
 
 
-@pytest.mark.parametrize("command", [*READS, "git status && git diff HEAD~1 && git add . && git commit -m 'rm a.txt'"])
+@pytest.mark.parametrize("command", [*READS, *GIT])
 def test_a_command_that_only_reads_forgets_nothing(command):
     assert after(command).changes == []
 
@@ -136,7 +144,18 @@ def test_whatever_stays_known_is_true_after_a_real_bash_ran_it(command):
 
 
 @pytest.mark.parametrize(
-    "command", ["git checkout main", "git stash", "python main.py", "make", "(" * 5000, "true && " * 3000 + "x"]
+    "command",
+    [
+        "git checkout main",
+        "git stash",
+        "python main.py",
+        "make",
+        "(" * 5000,
+        "a=( " * 30_000,
+        "sudo " * 35_000,
+        "true && " * 3000 + "x",
+    ],
+    ids=lambda command: command[:20],
 )
 def test_a_program_that_may_do_anything_forgets_everything(command):
     assert forgotten(after(command)) == ALL

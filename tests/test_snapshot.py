@@ -1,5 +1,6 @@
 """Seeding the file tree from a real folder."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,11 @@ async def test_large_and_binary_files_are_listed_and_not_copied():
         assert await names(files) == ["big.txt", "logo.png"]
         assert (await files.exact("get_file_info", path="logo.png")).text.startswith("size: 6\n")
         await files.predicted("invented", "read_text_file", path="big.txt")
+
+
+async def test_a_name_that_is_not_utf_8_is_copied_too():
+    async with playing(world({os.fsdecode(b"n\xff"): "", ".gitignore": "*.log"})) as files:
+        assert await names(files) == [".gitignore", "n\ufffd"]
 
 
 async def test_an_episode_keeps_the_folder_as_it_was():

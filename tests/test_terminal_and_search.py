@@ -19,6 +19,8 @@ HIT = "[1] https://a.example/x\nTitle: A\nSnippet: Some text.\nDate: 2025-01-01"
         ("cat <<E\n> q\nE", f"{PROMPT}cat <<E\n> > q\n> E\n> q\n{PROMPT}", "> q"),
         ("pwd\npwd", f"(venv) {PROMPT}pwd\n/app\n(venv) {PROMPT}pwd\n/app\n(venv) {PROMPT}", "/app\n/app"),
         (f"echo {'x' * 60}", f"{PROMPT}echo {'x' * 40}\n{'x' * 20}\n{'x' * 60}\n{PROMPT}", "x" * 60),
+        ("ls", "/app # ls\na.txt\n/app # ", "a.txt"),
+        ("echo 'Sure, I can help'", "Sure, I can help", "Sure, I can help"),
         ("cat log", "Error: disk full\n$ make\n# done", "Error: disk full\n$ make\n# done"),
     ],
 )
@@ -76,6 +78,33 @@ async def test_hits_are_checked_and_a_second_attempt_is_held_to_a_schema():
         assert (await search.predicted([HIT, "# A"], "web_extractor", url="https://a.example/x")).text == "# A"
         assert (await search.predicted("Error: HTTP 404", "web_extractor", url="https://a.example/y")).is_error
         assert (await search.exact("web_search")).is_error
+
+
+async def test_a_sibling_tools_arguments_are_ignored():
+    async with playing("search") as search:
+        assert (await search.predicted("# A", "web_extractor", url="https://a.example/", queries=None)).text == "# A"
+        assert (await search.exact("web_search", url="https://a.example/")).is_error
+
+
+@pytest.mark.parametrize(
+    "reply", ["[1] **Title:** A\nURL: https://a.example/", "Your search did not match any documents."]
+)
+async def test_hits_may_vary_a_little(reply):
+    async with playing("search") as search:
+        assert (await search.predicted(reply, "web_search", query="a")).text == reply
+
+
+@pytest.mark.parametrize(
+    ("tool", "server"),
+    [
+        ({"outputSchema": {"type": "object"}}, {}),
+        ({}, {"examples": [{"tool": "web_search", "observation": {"found": []}}]}),
+    ],
+)
+async def test_a_servers_own_search_keeps_its_own_format(tool, server):
+    world = {"servers": {"s": {"domain": "search", "tools": [{"name": "web_search", **tool}], **server}}}
+    async with playing(world) as search:
+        assert (await search.predicted('{"found": [1]}', "web_search", query="a")).text == '{"found": [1]}'
 
 
 async def test_the_memory_is_exact():

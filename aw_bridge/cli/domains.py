@@ -1,5 +1,6 @@
 """`domains`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -38,7 +39,7 @@ def domains(name: str | None, as_json: bool) -> None:
     elif as_json:
         say_json(_about(name, plugins))
     else:
-        say(read_text(starter).removesuffix("\n"))
+        say(read_text(Path(starter)).removesuffix("\n"))
 
 
 def _about(name: str, plugins: "Plugins") -> dict[str, Any]:
@@ -47,7 +48,7 @@ def _about(name: str, plugins: "Plugins") -> dict[str, Any]:
     about: dict[str, Any] = {"name": name, "starter": None, "tools": [], "tasks": []}
     if starter := plugins.domains[name].starter:
         try:
-            world = load_world(starter, plugins)
+            world = load_world(Path(starter), plugins)
         except Exception as error:  # a third party's, which must not hide the others
             warn(f"aw-bridge: the starter world of {name!r} is broken: {error}")
             return about

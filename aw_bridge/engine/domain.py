@@ -77,6 +77,8 @@ class Needs:
     hints: Sequence[str] = ()
     """Lines that a small model gets right after the call. They are not kept in the transcript."""
     primer: Primer | None = None
+    originals: Sequence[str] = ()
+    """Those of `files` that the model also needs as they were at the start, as for a diff."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Domain:
     name: ClassVar[str]
     role: ClassVar[str]
     """The opening of the system message."""
-    starter: ClassVar[Path | None] = None
+    starter: ClassVar[Path | str | None] = None
     """The world file that the domain's name stands for."""
     options: ClassVar[type[Section]] = Section
     """What a server may give as its `options`."""

@@ -1,7 +1,9 @@
 """The pluggy hooks. They only register things; per-call work is plain code on what they registered."""
 
 import logging
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import cache
 from importlib.metadata import entry_points
 from typing import TypeVar
@@ -13,7 +15,7 @@ from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.exporters import Exporter
 from aw_bridge.engine.faults import Fault
-from aw_bridge.engine.world import Kinded
+from aw_bridge.engine.world import Kinded, Section
 
 GROUP = "aw_bridge"
 hookimpl = pluggy.HookimplMarker(GROUP)
@@ -61,6 +63,8 @@ class Plugins:
         manager.hook.register_faults(register=lambda kind: _add(new.faults, kind.model_fields["kind"].default, kind))
         manager.hook.register_checks(register=lambda kind: _add(new.checks, kind.model_fields["kind"].default, kind))
         manager.hook.register_exporters(register=lambda exporter: _add(new.exporters, exporter.name, exporter))
+        if not (new.domains or new.faults or new.checks or new.exporters):
+            raise TypeError("it registers nothing. Does each of its hooks have @hookimpl?")
         # All of a plugin or none of it.
         self.domains, self.faults, self.checks, self.exporters = (
             _merged(self.domains, new.domains),
@@ -97,6 +101,8 @@ def checked_domain(domain: object) -> Domain:
     for attribute in ("name", "role"):
         if not isinstance(getattr(domain, attribute, None), str):
             raise TypeError(f"{type(domain).__name__} has no `{attribute}`")
+    if not (isinstance(domain.options, type) and issubclass(domain.options, Section)):
+        raise TypeError(f"{type(domain).__name__}.options must be a subclass of Options")
     return domain
 
 
@@ -114,8 +120,10 @@ def installed_plugins() -> Plugins:
         entry_points(group=GROUP), key=lambda e: (not e.value.startswith("aw_bridge_plugins."), e.name)
     ):
         try:
-            plugins.add(entry.load())
+            with redirect_stdout(sys.stderr):  # stdout may be a world file, JSON or MCP
+                plugins.add(entry.load())
         except (Exception, SystemExit) as error:
+            cause = f"{type(error).__name__}: {error}"
             plugins.broken.append(entry.name)
-            logger.warning("The plugin %r (%s) failed to load: %s", entry.name, entry.value, error)
+            logger.warning("The plugin %r (%s) failed to load: %s", entry.name, entry.value, cause)
     return plugins

@@ -60,7 +60,19 @@ class Turn(Record):
 class Change(Record):
     """One thing that a step did to the file tree, or to what is known of it."""
 
-    kind: Literal["write", "make_folder", "move", "remove", "read", "list", "forget", "forget_text", "untrack"]
+    kind: Literal[
+        "write",
+        "make_folder",
+        "move",
+        "remove",
+        "read",
+        "list",
+        "forget",
+        "forget_text",
+        "untrack",
+        "guess",
+        "guess_copy",
+    ]
     path: str
     text: str | None = None
     to: str | None = None

@@ -1,7 +1,7 @@
 """Loading a world file: every error names the file, the line and the cause."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,7 +24,14 @@ LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "reso
 """A server's lists: their key in a world, and in an MCP result."""
 
 JSON_SUFFIXES = (".json", ".jsonc", ".json5")
-_EXPECTED = {"model_type": "a mapping", "dict_type": "a mapping", "list_type": "a list", "string_type": "text"}
+_EXPECTED = {
+    "model_type": "a mapping",
+    "dict_type": "a mapping",
+    "list_type": "a list",
+    "string_type": "text",
+    "tuple_type": "a list",
+}
+_Reply = TypeVar("_Reply")
 _Parsed = TypeVar("_Parsed", bound=BaseModel)
 
 
@@ -32,9 +39,11 @@ def find_world(given: Path, plugins: Plugins) -> Path:
     """The file that WORLD means: itself, or else the starter world of the domain of that name."""
     if given.is_file() or given.suffix or len(given.parts) != 1:
         return given
-    starters = {name: domain.starter for name, domain in plugins.domains.items() if domain.starter}
+    starters = {name: Path(domain.starter) for name, domain in plugins.domains.items() if domain.starter}
     if given.name in starters:
         return starters[given.name]
+    if given.name in plugins.domains:
+        raise InputError(f"The domain {given.name!r} has no starter world. Write a world with `domain: {given.name}`.")
     if given.exists():
         return given
     raise InputError(f"{given} is neither a world file nor a domain's starter world. {suggest(given.name, starters)}")
@@ -216,15 +225,22 @@ class _Loader:
         self._check_domain(server.domain, (*location, "domain"))
         domain = self._plugins.domains[server.domain]
         self._validate(domain.options, server.options, (*location, "options"))
-        if "tools" not in server.model_fields_set and (tools := domain.tools(server)):
+        if "tools" not in server.model_fields_set and (tools := self._ask(domain.tools, server, location)):
             server = server.with_keys({"tools": list(tools)})
         elif not server.model_fields_set & LISTS.keys():
             raise self._error(location, "the server needs `tools`: a list, or the path of a tools/list result.")
         for where, problem in problems_in(server):
             raise self._error((*location, *where), problem)
-        if unusable := domain.problem_in(server):
+        if unusable := self._ask(domain.problem_in, server, location):
             raise self._error(location, unusable)
         return server
+
+    def _ask(self, method: Callable[[Server], _Reply], server: Server, location: Location) -> _Reply:
+        try:
+            return method(server)
+        except Exception as error:
+            problem = f"the plugin of the domain {server.domain!r} failed in `{method.__name__}`"
+            raise self._error(location, f"{problem}: {type(error).__name__}: {error}") from None
 
     def _check_domain(self, name: str, location: Location) -> None:
         if name not in self._plugins.domains:

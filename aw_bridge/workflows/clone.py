@@ -1,6 +1,7 @@
 """`clone`: listing a config's real servers into a world."""
 
 import logging
+import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -63,11 +64,16 @@ async def clone(
             "--snapshot found no filesystem server with a folder on this machine. "
             "Leave it out, and name any folders under `state.folders` in the world."
         )
+    again = snapshot_command(config.document.path, path)
     for root, name in () if snapshot else roots.items():
         if not servers[name].empty:
-            logger.info("The model will invent what %s holds. To copy its real files, add --snapshot.", root)
+            logger.info("The model will invent what %s holds. To copy its real files: %s", root, again)
     write_world(path, servers, list(roots) if snapshot else [], force)
     return servers
+
+
+def snapshot_command(config: Path, world: Path) -> str:
+    return shlex.join(["aw-bridge", "clone", str(config), "-o", str(world), "--force", "--snapshot"])
 
 
 def _recognised(server: Server, launch: Launch) -> Server:

@@ -41,7 +41,7 @@ def check_domain(
     __tracebackhide__ = True
     try:
         domain = checked_domain(installed_plugins().domain(domain) if isinstance(domain, str) else domain)
-        problems = _problems(domain, _load(domain, world), list(calls))
+        problems = _problems(domain, _load(domain, world), [(tool, arguments) for tool, arguments in calls])
     except (TypeError, InputError) as error:
         problems = [str(error)]
     if problems:
@@ -73,6 +73,16 @@ def _problems(domain: Domain, world: World, given: list[tuple[str, Mapping[str, 
         for text in _TEXTS
         for whole in (False, True)
     ]
+    # A schema seldom forbids other keys, so an agent can send those of a sibling tool, with any value.
+    strays = {
+        key: -5
+        for server in servers.values()
+        for tool in server.tools
+        for key in tool.input_schema.get("properties", ())
+    }
+    for name, tool, arguments in calls[len(given) :: len(_TEXTS)]:
+        own = servers[name].tools_by_name[tool].input_schema.get("properties", ())
+        calls.append((name, tool, {key: value for key, value in strays.items() if key not in own} | arguments))
     first, second = _Trial(domain, world), _Trial(domain, world)
     for trial in (first, second):
         for number, call in enumerate(calls):

@@ -14,7 +14,7 @@ from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.store.store import CURRENT, Store, check_episode_id
 from aw_bridge.engine.world import ModelSettings, World
 from aw_bridge.engine.world_file import load_world
-from aw_bridge.workflows.clone import clone
+from aw_bridge.workflows.clone import clone, snapshot_command
 from aw_bridge.workflows.configs.config import read_config
 from aw_bridge.workflows.configs.entries import Entry
 from aw_bridge.workflows.configs.rewriting import Command, rewritten
@@ -98,7 +98,7 @@ async def swap(
     # What would fail inside the client fails here instead, and before any real server is started.
     cloned = not serving.world.exists()
     if snapshot and not cloned:
-        raise InputError(f"{serving.world} exists. To add a snapshot to it: aw-bridge clone --force --snapshot")
+        raise InputError(f"{serving.world} exists. To add a snapshot to it: {snapshot_command(source, serving.world)}")
     world = None if cloned else load_world(serving.world, installed_plugins())
     settings = serving.options.model_settings(world.model if world else ModelSettings())
     choose_model(settings, serving.options.api_key())

@@ -4,11 +4,14 @@ import errno
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from aw_bridge.engine.state import nodes, paths
 from aw_bridge.engine.state.nodes import Node
 from aw_bridge.engine.steps import Change
+
+_MOST_COPIED = 500  # or copies of copies could make a tree of any size
 
 
 class UnknownError(Exception):
@@ -40,10 +43,10 @@ class Files:
     start at `cwd`. Changes are a draft until the step commits.
     """
 
-    def __init__(self, root: Node, cwd: str, step: int, version: int = 0) -> None:
+    def __init__(self, root: Node, cwd: str, step: int, version: int | None = 0) -> None:
         self.cwd = cwd
         self.version = version
-        """The last step that changed the tree, or may have. What was true of the tree after that step still is."""
+        """The last step that may have changed the tree: what held after it still holds. None after `untrack`."""
         self.changes: list[Change] = []
         self._root = root
         self._step = step
@@ -149,6 +152,20 @@ class Files:
     def forget_text(self, path: str) -> None:
         """A file may have been written or made, but not removed."""
         self._note(Change(kind="forget_text", path=self.resolve(path)))
+
+    def guess_text(self, path: str, text: str) -> None:
+        """Replace a file's last known text with a better guess, to show to the model. It does not become known."""
+        if (file := self.last_known(path)) and not file.is_folder:
+            self._note(Change(kind="guess", path=file.path, text=text))
+
+    def guess_copy(self, source: str, target: str) -> None:
+        """`target` may have become a copy of `source`, which is what the model is shown as last known there."""
+        found, there, target = self.last_known(source), self.last_known(target), self.resolve(target)
+        if found and not (there and there.is_folder) and not paths.is_within(target, found.path):
+            below = list(islice(self.last_known_below(source), _MOST_COPIED + 1))
+            deepest = target + (below[-1].path.removeprefix(found.path) if below else "")
+            if len(below) <= _MOST_COPIED and not paths.is_too_long(deepest):
+                self._note(Change(kind="guess_copy", path=found.path, to=target))
 
     def untrack(self, path: str) -> None:
         """`path` can change with no call that names it, as a link's target can. It is never known again."""

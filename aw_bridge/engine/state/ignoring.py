@@ -1,10 +1,16 @@
 """Git's ignore rules, for a real folder or a simulated one."""
 
 import posixpath
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple, Self
+
+from aw_bridge.engine.values import clean_text
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
+
+_MOST_RULES = 2000
+_MOST_RULE_CHARS = 300
 
 
 class IgnoreRules(NamedTuple):
@@ -14,30 +20,31 @@ class IgnoreRules(NamedTuple):
 
     def extended(self, folder: str, text: str) -> Self:
         """With the rules of an ignore file in `folder`, which outrank those so far."""
-        lines = [line for line in text.removeprefix("\ufeff").splitlines() if _is_pattern(line)]
-        return self._replace(layers=(*self.layers, (folder, _spec(lines)))) if lines else self
+        return self._replace(layers=(*self.layers, *((folder, spec) for spec in _specs_of(text))))
 
     def ignores(self, path: str, is_folder: bool) -> bool:
         for folder, spec in reversed(self.layers):
-            verdict = spec.check_file(posixpath.relpath(path, folder) + "/" * is_folder).include
+            verdict = spec.check_file(clean_text(posixpath.relpath(path, folder)) + "/" * is_folder).include
             if verdict is not None:
                 return verdict
         return False
 
 
-def _spec(lines: list[str]) -> "GitIgnoreSpec":
+@lru_cache(maxsize=256)
+def _specs_of(text: str) -> list["GitIgnoreSpec"]:
+    lines = [line for line in text.removeprefix("\ufeff").splitlines() if line.strip() and not line.startswith("#")]
+    return _compiled([line for line in lines[:_MOST_RULES] if len(line) <= _MOST_RULE_CHARS])
+
+
+def _compiled(lines: list[str]) -> list["GitIgnoreSpec"]:
+    """In parts, if RE2 can't take all at once. Like git, this passes over a line that it can't read."""
+    if not lines:
+        return []
     from pathspec import GitIgnoreSpec  # slow to import, and many clients start a server for each call
 
-    # An agent can write an ignore file, and RE2 takes linear time whatever the pattern.
-    return GitIgnoreSpec.from_lines(lines, backend="re2")
-
-
-def _is_pattern(line: str) -> bool:
-    """Git passes over a line that it can't read."""
-    if not line.strip() or line.startswith("#") or len(line) > 1000:
-        return False
     try:
-        _spec([line])
+        # An agent can write an ignore file, and RE2 takes linear time whatever the pattern.
+        return [GitIgnoreSpec.from_lines(lines, backend="re2")]
     except Exception:  # pathspec, re and RE2 each raise their own
-        return False
-    return True
+        half = len(lines) // 2
+        return _compiled(lines[:half]) + _compiled(lines[half:]) if half else []

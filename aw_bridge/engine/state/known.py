@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aw_bridge.engine.state import nodes
-from aw_bridge.engine.state.files import File, Files
+from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.state.paths import is_within
 from aw_bridge.engine.state.seeding import initial_tree, working_folder
 from aw_bridge.engine.steps import Step
@@ -28,14 +28,22 @@ class Known:
         self._doubtful = doubtful
         self._memory = memory
 
-    def since(self, file: File) -> list[Step]:
-        """The steps that may have changed a file after it was last known."""
+    def since(self, path: str) -> list[Step]:
+        """The steps that may have changed or made a path after it was last known."""
+        path, file = self.files.resolve(path), self.files.last_known(path)
         return [
             step
-            for step in (() if file.is_current else self._doubtful)
-            if step.number > file.step
-            if any(change.is_doubt and is_within(file.path, change.path) for change in step.changes)
+            for step in (() if file and file.is_current else self._doubtful)
+            if step.number > (file.step if file else 0)
+            if any(change.is_doubt and is_within(path, change.path) for change in step.changes)
         ]
+
+    def scratch(self) -> "Known":
+        """A copy to try something on. Changes to it are never kept."""
+        other = copy.copy(self)
+        other.files, other.remembered = copy.copy(self.files), dict(self.remembered)
+        other.files.changes = []
+        return other
 
     def recall(self, key: str, default: Any = None) -> Any:
         """What this server last remembered under `key`."""
@@ -58,14 +66,15 @@ class Knowledge:
         self.initial = Files(self._root, self._cwd, 0)
         self._memory: dict[str, JSON] = {}
         self._doubtful: list[Step] = []
-        self._steps = self._version = 0
+        self._steps = 0
+        self._version: int | None = 0
 
     def add(self, step: Step) -> None:
         self._steps = step.number
         for change in step.changes:
             self._root = nodes.applied(self._root, change, step.number)
-            if change.kind not in ("read", "list"):
-                self._version = step.number
+            if change.kind not in ("read", "list") and self._version is not None:
+                self._version = None if change.kind == "untrack" else step.number
         if any(change.is_doubt for change in step.changes):
             self._doubtful.append(step)
         self._memory.setdefault(step.server, {}).update(step.memory)

@@ -22,6 +22,8 @@ class Node(NamedTuple):
     """The step at which the content was written or first seen."""
     untracked: bool = False
     """It changes in ways that no step shows, so it is never known again."""
+    blank: bool = False
+    """Nothing below it is sure, so forgetting it again takes no walk."""
 
 
 ABSENT = Node("absent")
@@ -76,6 +78,11 @@ def applied(root: Node, change: Change, step: int) -> Node:
             return _altered(root, names, _forgotten, may_create=True)
         case "forget_text":
             return _altered(root, names, _rewritten, may_create=True)
+        case "guess":
+            return _altered(root, names, lambda node: node._replace(text=change.text, whole=False))
+        case "guess_copy":
+            copy = _forgotten(find(root, change.path))
+            return _altered(root, parts(change.to or ""), lambda _: copy, may_create=True)
         case "untrack":
             return placed(root, names, lambda node: _forgotten(node)._replace(untracked=True))
 
@@ -90,12 +97,12 @@ def _altered(node: Node, names: Sequence[str], change: Callable[[Node], Node], *
 
 
 def _with(folder: Node, name: str, node: Node) -> Node:
-    return folder._replace(children={**folder.children, name: node})
+    return folder._replace(children={**folder.children, name: node}, blank=False)
 
 
 def _forgotten(node: Node) -> Node:
-    children = {name: _forgotten(below) for name, below in node.children.items()}
-    return node._replace(sure=False, whole=False, children=children)
+    children = node.children if node.blank else {name: _forgotten(below) for name, below in node.children.items()}
+    return node._replace(sure=False, whole=False, children=children, blank=True)
 
 
 def _rewritten(node: Node) -> Node:

@@ -74,12 +74,18 @@ def file_fact(file: File, since: Sequence[str], *, fenced: bool) -> Fact:
         what = "is not text" if file.binary_size is not None else "was there, but nobody has seen its content"
         return Fact(file.path, what, f"File {file.path} {what}.")
     content = agentworld.fence(file.text.removesuffix("\n")) if fenced else file.text.removesuffix("\n")
+    version = digest(file.text)[:12]
     if file.is_current:
-        return Fact(file.path, str(file.step), f"File {file.path}:\n{content}")
+        return Fact(file.path, version, f"File {file.path}:\n{content}")
     # An earlier turn may have shown this version, and then the model has also seen what came after it.
     later = ["These came later, and may have changed it:", *since] if since else []
     lines = [f"File {file.path}, as it was last known:", content, *later]
-    return Fact(file.path, str(file.step), "\n".join(lines))
+    return Fact(file.path, version, "\n".join(lines))
+
+
+def original_fact(file: File, *, fenced: bool) -> Fact:
+    fact = file_fact(file, (), fenced=fenced)
+    return Fact(f"{file.path}\0", fact.version, f"At the start of the episode, before any change:\n{fact.text}")
 
 
 def folder_fact(folder: str, now: Files, initial: Files, most: int) -> Fact:

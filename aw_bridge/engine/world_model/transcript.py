@@ -11,7 +11,7 @@ from aw_bridge.engine.values import shorten, to_json
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
-from aw_bridge.engine.world_model.briefing import Briefing, Fact, Told, file_fact, folder_fact
+from aw_bridge.engine.world_model.briefing import Briefing, Fact, Told, file_fact, folder_fact, original_fact
 from aw_bridge.engine.world_model.prompt import Prompt
 from aw_bridge.engine.world_model.styles import Style, primed
 
@@ -48,10 +48,11 @@ class Transcript:
 
     def prompt(self, call: Call, needs: Needs, known: Known) -> Prompt:
         if self._style.compact and (primer := needs.primer):
-            told = Briefing((), self._style.state_chars, list(self._facts(needs, known)), needs.screen)
-            question = agentworld.without_control_tokens(primer.question) or self._action(call)
             opening = primed(primer, self._world)
-            return Prompt(opening, [], question, Briefing((), 0) if primer.question else told, is_primer=True)
+            if primer.question:
+                return Prompt(opening, [], agentworld.without_control_tokens(primer.question), is_primer=True)
+            told = Briefing((), self._style.state_chars, list(self._facts(needs, known)), needs.screen)
+            return Prompt(opening, [], self._action(call), told, is_primer=True)
         opening = self.opening or self._style.opening(self._world, self._initial, self.domain, self._scope)
         briefing = Briefing(self._elsewhere, self._style.state_chars, list(self._facts(needs, known)), needs.screen)
         # A small model does not look back, so it is told again at each call.
@@ -89,7 +90,13 @@ class Transcript:
             if file.is_folder:
                 fact = folder_fact(file.path, known.files, self._initial, self._style.listed_paths)
             else:
-                since = [shorten(step.turn.brief, 300) for step in known.since(file)[-_MOST_DOUBTS:] if step.turn]
+                since = [shorten(step.turn.brief, 300) for step in known.since(path)[-_MOST_DOUBTS:] if step.turn]
                 fact = file_fact(file, since, fenced=not self._style.compact)
             room -= len(fact.text)
             yield fact
+            if (
+                path in needs.originals
+                and (first := self._initial.last_known(path))
+                and first.text not in (None, file.text)
+            ):
+                yield original_fact(first, fenced=not self._style.compact)

@@ -51,10 +51,11 @@ _ACT = tool(
         "goal_status": string("For status: complete or infeasible."),
     },
 )
-_SCREEN = Listing(
-    re.compile(r"^[ \t]*(?:\[ *|UI element +)?(?P<id>\d{1,4})(?: *[\]|]|[.:)] )", re.MULTILINE),
-    r"^\[[0-9]{1,3}\] \| android\.[A-Za-z.]{1,40} \| [^\n]{1,200}$",
-)
+_LINE = r"^\[[0-9]{1,3}\] \| android\.[A-Za-z.]{1,40} \| [^\n]{1,200}$"
+_NUMBERINGS = [
+    Listing(re.compile(rf"^[ \t]*{start}(?P<id>\d{{1,4}}){end}", re.MULTILINE), _LINE)
+    for start, end in ((r"\[ *", r" *\]"), ("UI element +", ":"), ("", r" *\|"), ("", r"[.:)] "))
+]
 
 
 class AndroidDomain(ScreenDomain):
@@ -68,7 +69,7 @@ class AndroidDomain(ScreenDomain):
         return prompts.EXAMPLE
 
     def screen_in(self, observation: str, known: Known) -> str | None:
-        return observation if _SCREEN.fits(observation) else None
+        return observation if _listing(known).fits(observation) else None
 
     def accept(self, tool: Tool, arguments: JSON) -> JSON:
         """AndroidWorld takes null for an unused field, and an index as text."""
@@ -96,14 +97,16 @@ class AndroidDomain(ScreenDomain):
             return error_result(f"Invalid {kind} action: it needs an index, or x and y.")
         if kind in _REQUIRED and _REQUIRED[kind] not in given:
             return error_result(f"Invalid {kind} action: it needs {_REQUIRED[kind]}.")
-        if "index" in given and _SCREEN.missing(str(index := int(given["index"])), known):
-            numbers = sorted(map(int, _SCREEN.elements(current_screen(known)))) or [0]
-            return error_result(f"Invalid element index: {index}, must be between {numbers[0]} and {numbers[-1]}.")
+        if "index" in given and _listing(known).missing(str(index := int(given["index"])), known):
+            numbers = sorted(map(int, _listing(known).elements(current_screen(known)))) or [0]
+            has_gaps = numbers[-1] - numbers[0] >= len(numbers)
+            choices = f"one of {numbers}" if has_gaps else f"between {numbers[0]} and {numbers[-1]}"
+            return error_result(f"Invalid element index: {index}, must be {choices}.")
         return None
 
     def needs_native(self, call: Call, known: Known) -> Needs:
         given = _action(call)
-        line = _SCREEN.elements(last_screen(known)).get(str(given.get("index")), "")
+        line = _listing(known).elements(last_screen(known)).get(str(given.get("index")), "")
         label = given.get("app_name") or next(iter(re.findall(r'"([^"]+)"', line)), "")
         if given["action_type"] in ("navigate_home", "navigate_back"):
             return Needs(primer=leaving("go_home()" if given["action_type"] == "navigate_home" else "back()"))
@@ -113,10 +116,17 @@ class AndroidDomain(ScreenDomain):
         return Needs(primer=opening(prompts.OPENING, f'"{label}"', records.under(label, known.state)))
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
-        return _SCREEN.read(observation, known)
+        return _listing(known).read(call, observation, known)
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:
-        return _SCREEN.schema(known) if _is_as_in_the_example(known) else None
+        return _listing(known).schema(known) if _is_as_in_the_example(known) else None
+
+
+def _listing(known: Known) -> Listing:
+    """The numbering of the first screen. A number that starts a few of its lines is part of some text."""
+    screen = (known.server.screen or "").strip()
+    fitting = (each for each in _NUMBERINGS[1:] if len(each.elements(screen)) * 2 > screen.count("\n") + 1)
+    return next(fitting, _NUMBERINGS[0])
 
 
 def _is_as_in_the_example(known: Known) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from aw_bridge.plugin import JSON, Answer, Call, Demonstration, Domain, Known, Needs, Options, Scope, Server, Tool
@@ -9,15 +10,15 @@ from aw_bridge_plugins.common.demonstration import DEMONSTRATION
 from aw_bridge_plugins.common.shell import reading
 from aw_bridge_plugins.common.shell.script import ANYWHERE
 from aw_bridge_plugins.common.shell.session import Shell
-from aw_bridge_plugins.common.tools import is_one_of
+from aw_bridge_plugins.common.tools import as_one_of, has_own_format
 
 _COMMAND_KEYS = ("command", "cmd")
 _ABOUT_FILES = re.compile(
     r"(?<![a-z])(?:file(?:name|path|system)?|path|dir(?:ectory|ectories)?|folder|cwd|workspace"
     r"|command|cmd|shell|bash|terminal|script|python|exec(?:ute)?|run_code|checkout|download|unzip)s?(?![a-z])"
 )
-_GIT_READERS = re.compile(r"git_(?:status|diff\w*|log|show|branch)")
-_GIT_BOOKKEEPING = {"git_add": "git add", "git_commit": "git commit", "git_create_branch": "git branch"}
+# The official git server's tools that are such commands as git's own.
+_GIT_TOOL = re.compile(r"git_(?:create_)?(status|diff|log|show|branch|add|commit)(?:_staged|_unstaged)?")
 
 
 class FileOptions(Options):
@@ -38,22 +39,23 @@ class BuiltIn(Domain):
     def tools(self, server: Server) -> Sequence[Tool]:
         return list(self.native.values())
 
-    def is_native(self, call: Call, server: Server) -> bool:
-        return is_one_of(call, self.native)
+    def as_native(self, call: Call, server: Server) -> Call | None:
+        return None if has_own_format(call, server, self.native) else as_one_of(call, self.native)
 
     def answer(self, call: Call, known: Known) -> JSON | Answer | None:
-        return self.answer_native(call, known) if self.is_native(call, known.server) else None
+        native = self.as_native(call, known.server)
+        return self.answer_native(native, known) if native else None
 
     def needs(self, call: Call, known: Known) -> Needs:
-        if self.is_native(call, known.server):
-            return self.needs_native(call, known)
+        if native := self.as_native(call, known.server):
+            return self.needs_native(native, known)
         if command := _command_in(call):
-            return Needs(_shell_for(call, known).needs(command).files)
+            return replace(_shell_for(call, known).needs(command), primer=None)
         named = list(super().needs(call, known).files)
         if call.tool.name.startswith("git_"):
             folder = _repository(call, known)
             named += [folder, *(file.path for file in reading.changed_below(folder, known.files))]
-        return Needs(named)
+        return Needs(named, originals=named if call.tool.name.startswith("git_") else ())
 
     def action_space(self, scope: Scope) -> str:
         first, *others = scope.servers.values()
@@ -65,34 +67,33 @@ class BuiltIn(Domain):
         return DEMONSTRATION
 
     def action(self, scope: Scope, call: Call) -> str:
-        block = self.action_native(call) if self._stands_alone(scope, call) else None
-        return block or super().action(scope, call)
+        native = self._standing_alone(scope, call)
+        return (native and self.action_native(native)) or super().action(scope, call)
 
     def compact_action(self, scope: Scope, call: Call) -> str:
-        line = self.compact_native(call) if self._stands_alone(scope, call) else None
-        return line or super().compact_action(scope, call)
+        native = self._standing_alone(scope, call)
+        return (native and self.compact_native(native)) or super().compact_action(scope, call)
 
     def forget(self, call: Call, known: Known) -> None:
-        name = call.tool.name
-        if self.is_native(call, known.server):
-            self.forget_native(call, known)
-        elif call.tool.is_read_only or _GIT_READERS.fullmatch(name) or not _writes_files(known.server):
+        if native := self.as_native(call, known.server):
+            self.forget_native(native, known)
+        elif call.tool.is_read_only or not _writes_files(known.server):
             return
-        elif name in _GIT_BOOKKEEPING:
-            Shell(known, _repository(call, known)).forget(_GIT_BOOKKEEPING[name])
+        elif git := _GIT_TOOL.fullmatch(call.tool.name):
+            Shell(known, _repository(call, known)).forget(f"git {git[1]}")
         elif command := _command_in(call):
             _shell_for(call, known).forget(command)
         else:
             known.files.forget()
 
     def read(self, call: Call, observation: str, known: Known) -> JSON | Answer:
-        if self.is_native(call, known.server):
-            return self.read_native(call, observation, known)
+        if native := self.as_native(call, known.server):
+            return self.read_native(native, observation, known)
         return self.read_as_mcp(call, observation, known)
 
     def reply_schema(self, call: Call, known: Known) -> JSON | None:
-        schema = self.schema_native(call, known) if self.is_native(call, known.server) else None
-        return schema or super().reply_schema(call, known)
+        native = self.as_native(call, known.server)
+        return (native and self.schema_native(native, known)) or super().reply_schema(call, known)
 
     def read_as_mcp(self, call: Call, observation: str, known: Known) -> JSON:
         result = super().read(call, observation, known)
@@ -119,10 +120,11 @@ class BuiltIn(Domain):
     def schema_native(self, call: Call, known: Known) -> JSON | None:
         return None
 
-    def _stands_alone(self, scope: Scope, call: Call) -> bool:
+    def _standing_alone(self, scope: Scope, call: Call) -> Call | None:
         """A native action does not say which server it is for, so it is used only where one server has the tool."""
         is_unique = scope.label(call.server, call.tool.name) == call.tool.name
-        return is_unique and self.is_native(call, scope.servers.get(call.server) or next(iter(scope.servers.values())))
+        server = scope.servers.get(call.server) or next(iter(scope.servers.values()))  # a demonstration has none
+        return self.as_native(call, server) if is_unique else None
 
 
 def _command_in(call: Call) -> str | None:

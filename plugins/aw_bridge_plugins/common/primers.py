@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Sequence
 from itertools import takewhile
 
-from aw_bridge.plugin import File, Files, Known, Primer, Step, is_within
-from aw_bridge_plugins.common.file_tools import UNCHANGED
-from aw_bridge_plugins.common.shell.script import Run
+from aw_bridge.plugin import File, Files, Known, Needs, Primer, Step, is_within
+from aw_bridge_plugins.common.learning import UNCHANGED, aimed_at
+from aw_bridge_plugins.common.shell.script import Script
 from aw_bridge_plugins.common.tools import as_code
 
 _MOST_CHARS = 2400
@@ -45,6 +45,7 @@ _RUNNING = [
 ]
 _LATER = [
     ("echo hi > a.txt", "a.txt", "hi"),
+    ("rm old.md", "old.md", "Error: File not found: old.md"),
     ("npm test", "index.js", UNCHANGED),
     ("python run.py", "util.py", UNCHANGED),
 ]
@@ -55,22 +56,26 @@ _CHANGES = [
 ]
 
 
-def for_command(
-    command: str, runs: Sequence[Run], needed: Sequence[str], known: Known, exit_codes: bool
-) -> Primer | None:
+def for_command(command: str, script: Script, needed: Sequence[str], known: Known, exit_codes: bool) -> Primer | None:
     """None for a command whose output may depend on earlier ones in some other way than through files."""
     found = [file for path in needed if (file := known.files.last_known(path))]
-    if any(run.is_unclear for run in runs):
+    if any(run.is_unclear for run in script.runs):
         examples, found = _RUNNING, [file for file in takewhile(lambda file: not file.is_folder, found) if file.text]
-    elif known.files.changes:
+    elif script.writes:
         examples, found = _WRITING, []
     else:
         examples = _LISTING if found and found[0].is_folder else _READING
     if not found and examples is not _WRITING and not exit_codes:
         return None
     program = command.split()[:1]
-    if program == ["cat"] and len(found) == 1 and not exit_codes and (changes := _changes(found[0], known)):
-        return _changing(found[0].text or "", changes)
+    if (
+        program == ["cat"]
+        and len(found) == 1
+        and len(told := found[0].text or "") < _MOST_CHARS
+        and not exit_codes
+        and (changes := _changes(found[0], known))
+    ):
+        return _changing(told, changes)
     examples = sorted(examples, key=lambda example: example[1].split()[:1] == program)  # the last one counts most
     told = "".join(_told(file, known) for file in found)[:_MOST_CHARS]
     turns = [
@@ -79,14 +84,20 @@ def for_command(
     return Primer(_TERMINAL, turns, f"{told}$ {command.rstrip()}", max_tokens=512)
 
 
-def for_read(path: str, known: Known) -> Primer | None:
+def for_read(path: str, known: Known) -> Needs:
+    path = known.files.resolve(path)
+    after_git = any("git" in step.tool + _as_text(step) for step in known.since(path))
+    return Needs([path], primer=_reading(path, known), originals=[path] * after_git)
+
+
+def _reading(path: str, known: Known) -> Primer | None:
     """None for a file that nobody has seen."""
     if (file := known.files.last_known(path)) is None or file.text is None:
         return None
-    if changes := _changes(file, known):
+    if (changes := _changes(file, known)) and len(file.text) < _MOST_CHARS:
         return _changing(file.text, changes)
     # Such a model garbles a text that it copies, so it is only asked whether there is anything to tell.
-    later = "; ".join(_as_text(step)[:200] for step in known.since(file)[-3:])
+    later = "; ".join(_as_text(step)[:200] for step in known.since(path)[-3:])
     turns = [(f"After: {call}\nRead: {name}", reply) for call, name, reply in _LATER]
     role = f"Reply {UNCHANGED} if the commands left the file alone. Otherwise reply with its new text."
     return Primer(role, turns, f"After: {later}\nRead: {file.name}")
@@ -103,7 +114,7 @@ def _told(file: File, known: Known) -> str:
     name = posixpath.relpath(file.path, known.files.cwd) if is_within(file.path, known.files.cwd) else file.path
     if file.is_folder:
         return f"Folder {name} holds: {' '.join(child.name for child in _inside(file, known.files))}\n"
-    return f"File {name}:\n{(file.text or '').rstrip()}\n{_changes(file, known)}"
+    return f"File {name}:\n{(file.text or '').rstrip()}\n" + _changes(file, known).replace("Change:", "Then:")
 
 
 def _inside(folder: File, files: Files) -> Sequence[File]:
@@ -113,8 +124,8 @@ def _inside(folder: File, files: Files) -> Sequence[File]:
 
 
 def _changes(file: File, known: Known) -> str:
-    """The calls that named the file since it was last known. A small model can't work out what others did to it."""
-    calls = [call for step in known.since(file) if file.name in (call := _as_text(step))]
+    """The later calls that wrote to the file by name. A small model can't work out what others did to it."""
+    calls = [_as_text(step) for step, kind in aimed_at(file.path, known) if kind == "forget_text"]
     return "".join(f"Change: {call[:600]}\n" for call in calls[-3:])
 
 

@@ -4,11 +4,11 @@ import json
 import re
 from typing import Any
 
-from aw_bridge.plugin import JSON, UnusableReplyError
+from aw_bridge.plugin import JSON, Call, Known, UnusableReplyError
 
 _OUT_OF_ROLE = re.compile(
     r"""\s*(?: (?:Sure|Certainly|Of[ ]course|Okay)[,!.][ ](?:I\b|[Hh]ere\b|let\b)
-            | As[ ]an[ ]AI\b | I(?:'m|[ ]am)[ ](?:sorry,|an[ ]AI\b|unable[ ]to\b)
+            | As[ ]an[ ]AI\b | I(?:'m|[ ]am)[ ](?:sorry,[ ](?:but[ ])?I\b|an[ ]AI\b|unable[ ]to\b)
             | I[ ](?:can't|cannot)[ ](?:run|execute|access|browse)\b
             | Here(?:'s|[ ]is)[ ](?:the|a|what)[ ](?:predicted|simulated|likely|possible|expected)\b
             | \#\#\#[ ]Turn[ ]\d | \*\*Action:\*\* )""",
@@ -17,11 +17,17 @@ _OUT_OF_ROLE = re.compile(
 _FENCED = re.compile(r"\A\s*(`{3,})[\w-]*[ \t]*\r?\n(.*?)\n?\1\s*\Z", re.DOTALL)
 
 
-def in_role(observation: str) -> str:
+def in_role(observation: str, call: Call, known: Known) -> str:
     """The observation, unless the model spoke as an assistant or as the agent."""
-    if _OUT_OF_ROLE.match(observation):
+    if (words := _OUT_OF_ROLE.match(observation)) and not is_quoted(words[0].strip(), call, known):
         raise UnusableReplyError("it speaks as an assistant or as the agent. Give only what the environment shows")
     return observation
+
+
+def is_quoted(words: str, call: Call, known: Known) -> bool:
+    """Whether words of a reply may come from the call or from the world, and so not from the model."""
+    given = json.dumps([*call.arguments.values(), known.state.records], ensure_ascii=False)
+    return words in given or any(words in (file.text or "") for file in known.files.last_known_below("/"))
 
 
 def unfenced(observation: str) -> str:

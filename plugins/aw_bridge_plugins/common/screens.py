@@ -5,6 +5,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 from aw_bridge.plugin import (
     JSON,
@@ -70,7 +71,8 @@ class Listing:
         return self.element.search(screen or "") is not None
 
     def elements(self, screen: str) -> dict[str, str]:
-        return {found["id"]: line.strip() for line in screen.split("\n") if (found := self.element.match(line))}
+        found = ((self.element.match(line), line) for line in screen.split("\n"))
+        return {match["id"]: line.strip() for match, line in found if match and match["id"]}
 
     def missing(self, wanted: str, known: Known) -> bool:
         return self.fits(known.server.screen) and wanted not in self.elements(current_screen(known))
@@ -79,9 +81,9 @@ class Listing:
         lines = {"type": "array", "items": {"type": "string", "pattern": self.line}, "minItems": 1}
         return closed(lines=lines) if self.fits(known.server.screen) else None
 
-    def read(self, observation: str, known: Known) -> JSON | Answer:
+    def read(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         lines = json_object(observation).get("lines")
-        text = "\n".join(map(str, lines)) if isinstance(lines, list) else in_role(unfenced(observation))
+        text = "\n".join(map(str, lines)) if isinstance(lines, list) else in_role(unfenced(observation), call, known)
         if _FAILURE.match(text) and not self.fits(text):
             return error_result(text.strip())
         if not text.strip() or (self.fits(known.server.screen) and not self.fits(text)):
@@ -92,11 +94,15 @@ class Listing:
     def _with_unique_ids(self, screen: str) -> str:
         if "id" not in self.element.groupindex:
             return screen
-        ids = [found["id"] for found in self.element.finditer(screen)]
-        if len(set(ids)) == len(ids):
-            return screen
-        numbers = iter(range(len(ids)))
-        return self.element.sub(lambda found: found[0].replace(found["id"], str(next(numbers)), 1), screen)
+        taken, seen = set(self.elements(screen)), set()
+        fresh = (str(number) for number in count() if str(number) not in taken)
+
+        def unique(found: re.Match[str]) -> str:
+            is_repeat = found["id"] is not None and found["id"] in seen
+            seen.add(found["id"])
+            return found[0].replace(found["id"], next(fresh), 1) if is_repeat else found[0]
+
+        return self.element.sub(unique, screen)
 
 
 class ScreenDomain(BuiltIn, ABC):
@@ -123,7 +129,7 @@ class ScreenDomain(BuiltIn, ABC):
         if observation.strip() == _FIRST_SCREEN:
             observation = (known.server.screen or "").replace("\r\n", "\n")
         answer = super().read(call, observation, known)
-        if isinstance(answer, dict) and not answer["isError"] and not self.is_native(call, known.server):
+        if isinstance(answer, dict) and not answer["isError"] and not self.as_native(call, known.server):
             screen = self.screen_in(observation, known)
             if screen is not None or not call.tool.is_read_only:
                 show(screen, known)

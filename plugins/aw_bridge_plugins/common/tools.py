@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from aw_bridge.plugin import JSON, Call, Tool
+from aw_bridge.plugin import JSON, Call, Server, Tool
 
 
 def tool(name: str, description: str, required: JSON, optional: JSON | None = None, *, reads: bool = False) -> Tool:
@@ -48,12 +49,20 @@ def by_name(*tools: Tool) -> dict[str, Tool]:
     return {tool.name: tool for tool in tools}
 
 
-def is_one_of(call: Call, tools: Mapping[str, Tool]) -> bool:
-    """Whether a call means what it would to the tool of its name in `tools`. A server may define that name itself."""
+def as_one_of(call: Call, tools: Mapping[str, Tool]) -> Call | None:
+    """The call without stray arguments, if it means what it would to the tool of its name in `tools`."""
     if (ours := tools.get(call.tool.name)) is None or ours.input_validator.problem(call.arguments):
-        return False
-    their_own = call.tool.input_schema.get("properties", {}).keys() - ours.input_schema["properties"].keys()
-    return not their_own & call.arguments.keys()
+        return None
+    strays = call.arguments.keys() - ours.input_schema["properties"].keys()
+    if strays & call.tool.input_schema.get("properties", {}).keys():
+        return None
+    return replace(call, arguments={key: value for key, value in call.arguments.items() if key not in strays})
+
+
+def has_own_format(call: Call, server: Server, tools: Mapping[str, Tool]) -> bool:
+    """Whether a server that defines a tool itself also says what that tool's results look like."""
+    has_examples = any(example.tool == call.tool.name for example in server.examples)
+    return call.tool.output_schema is not None or (has_examples and call.tool != tools.get(call.tool.name))
 
 
 def as_code(name: str, given: JSON) -> str:

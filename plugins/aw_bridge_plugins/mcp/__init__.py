@@ -1,7 +1,6 @@
 """The `mcp` domain: any tool, simulated from its description and its schemas."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import StrictBool
@@ -9,7 +8,8 @@ from pydantic import StrictBool
 from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Needs, Scope, Server, Tool, hookimpl
 from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.domain import BuiltIn, FileOptions
-from aw_bridge_plugins.common.file_tools import UNCHANGED_NOTE
+from aw_bridge_plugins.common.learning import UNCHANGED_NOTE
+from aw_bridge_plugins.common.tools import as_one_of
 from aw_bridge_plugins.mcp import prompts
 from aw_bridge_plugins.mcp.filesystem import learning
 from aw_bridge_plugins.mcp.filesystem.server import Filesystem
@@ -38,8 +38,8 @@ class McpDomain(BuiltIn):
         has_files = any(map(is_filesystem, scope.servers.values()))
         return super().action_space(scope) + f"\n\n{UNCHANGED_NOTE}" * has_files
 
-    def is_native(self, call: Call, server: Server) -> bool:
-        return is_filesystem(server) and super().is_native(call, server)
+    def as_native(self, call: Call, server: Server) -> Call | None:
+        return as_one_of(call, TOOLS) if is_filesystem(server) else None
 
     def answer_native(self, call: Call, known: Known) -> JSON:
         return Filesystem(known).result(call)
@@ -47,7 +47,7 @@ class McpDomain(BuiltIn):
     def needs_native(self, call: Call, known: Known) -> Needs:
         needs = super().needs_native(call, known)
         is_read = call.tool.name in ("read_file", "read_text_file")
-        return replace(needs, primer=primers.for_read(call.arguments["path"], known)) if is_read else needs
+        return primers.for_read(call.arguments["path"], known) if is_read else needs
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         return learning.learnt(call, self.read_as_mcp(call, observation, known), known)

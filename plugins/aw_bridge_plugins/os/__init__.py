@@ -30,6 +30,7 @@ from aw_bridge_plugins.common.screens import (
     last_screen,
     leaving,
     opening,
+    show,
 )
 from aw_bridge_plugins.common.tools import by_name, string, tool
 from aw_bridge_plugins.os import code, prompts
@@ -41,7 +42,9 @@ _RUN = tool(
 )
 _PAIR = r"\((-?\d{1,6}), ?(-?\d{1,6})\)"
 _TREE = Listing(
-    re.compile(rf"^([\w -]{{1,40}})\t([^\t\n]*)[^\n]*?{_PAIR}\s{_PAIR}", re.MULTILINE),
+    re.compile(
+        rf'^(?:tag\s+name\s|([\w-]{{1,40}}+)[\t ](?>([^\n]*?)(?:\t|  |"|$))[^\n]*?{_PAIR}\s+{_PAIR})', re.MULTILINE
+    ),
     r"^[a-z-]{1,20}\t[^\t\n]{0,80}\t[^\t\n]{0,200}\t\t\t\([0-9]{1,4}, [0-9]{1,4}\)\t\([0-9]{1,4}, [0-9]{1,4}\)$",
 )
 
@@ -101,7 +104,10 @@ class OsDomain(ScreenDomain):
             known.files.forget()
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
-        return _TREE.read(observation, known)
+        answer = _TREE.read(call, observation, known)
+        if isinstance(answer, dict) and answer["isError"] and not code.is_one_step(_code(call)):
+            show(None, known)  # what came before the failure did happen
+        return answer
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:
         return _TREE.schema(known)
@@ -123,7 +129,7 @@ def _clicked(call: Call, known: Known) -> str:
 
 def _at(point: tuple[float, float], known: Known) -> Iterator[tuple[int, str, str]]:
     """The area, the tag and the name of each element under a point."""
-    for found in _TREE.element.finditer(last_screen(known)):
+    for found in (found for found in _TREE.element.finditer(last_screen(known)) if found[1]):
         left, top, width, height = map(int, found.groups()[2:])
         if left <= point[0] < left + width and top <= point[1] < top + height:
             yield width * height, found[1], found[2]

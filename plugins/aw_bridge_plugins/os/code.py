@@ -20,19 +20,32 @@ def parse(code: str) -> ast.Module:
 
 def first_point(module: ast.Module) -> tuple[float, float] | None:
     """Where the code points, if that is the first thing that it does. Later points are on screens not yet known."""
-    first = next((node for node in module.body if not isinstance(node, ast.Import | ast.ImportFrom)), None)
-    match first:
+    match next(iter(_steps(module)), None):
         case ast.Expr(ast.Call(ast.Attribute(ast.Name("pyautogui"), name), arguments, keywords)) if name in _POINTER:
+            if arguments and isinstance(arguments[0], ast.Tuple | ast.List):
+                arguments = arguments[0].elts
             given = dict(zip("xy", arguments, strict=False)) | {word.arg: word.value for word in keywords if word.arg}
             x, y = _number(given.get("x")), _number(given.get("y"))
             return None if x is None or y is None else (x, y)
     return None
 
 
+def is_one_step(code: str) -> bool:
+    try:
+        steps = _steps(parse(code))
+    except SyntaxError:
+        return True
+    return len(steps) < 2 and all(isinstance(step, ast.Expr) for step in steps)
+
+
+def _steps(module: ast.Module) -> list[ast.stmt]:
+    return [node for node in module.body if not isinstance(node, ast.Import | ast.ImportFrom)]
+
+
 def _number(node: ast.expr | None) -> float | None:
     match node:
-        case ast.Constant(int() | float() as value) if abs(value) < 1e9:
+        case ast.Constant(int() | float() as value) if abs(value) < 1e300:
             return value
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)) if abs(value) < 1e9:
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)) if abs(value) < 1e300:
             return -value
     return None

@@ -46,7 +46,7 @@ class SearchDomain(BuiltIn):
         return Needs(hints=hints, primer=prompts.PRIMERS.get(call.tool.name))
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON:
-        text = in_role(unfenced(observation))
+        text = in_role(unfenced(observation), call, known)
         if not text.strip():
             raise UnusableReplyError("it is empty")
         if (result := self.read_as_mcp(call, text, known))["isError"]:

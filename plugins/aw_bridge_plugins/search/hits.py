@@ -13,8 +13,8 @@ _FIELDS: JSON = {
     "snippet": _TEXT,
 }
 SCHEMA: JSON = closed(hits={"type": "array", "items": closed(**_FIELDS, date=_TEXT), "maxItems": 10})
-_HIT = re.compile(r"^[ \t]*\[\d+\] +(?:URL: *)?https?://\S+\s*\n\s*Title:", re.MULTILINE)
-_NOTHING = re.compile(r"\bno (?:\w+ )?results\b", re.IGNORECASE)
+_HIT = re.compile(r"^[ \t*]*\[\d+\](?=(?s:.{0,400})https?://)(?=(?s:.{0,400})Title\W{0,2}:)", re.MULTILINE)
+_NOTHING = re.compile(r"\bno (?:\w+ )?(?:results|matches|hits)\b|did not match any", re.IGNORECASE)
 
 
 def checked(observation: str) -> str:

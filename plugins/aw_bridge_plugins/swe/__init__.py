@@ -30,12 +30,11 @@ class SweDomain(BuiltIn):
         if call.tool.name == SHELL:
             return _shell(call, known).needs(call.arguments["command"], exit_codes=True)
         path = known.files.resolve(file_calls.path_of(call))
-        found = (
-            reading.mentioning(call.arguments["pattern"], path, known.files) if call.tool.name == "grep_search" else []
-        )
-        is_read = call.tool.name == "read_file" or call.arguments.get("command") == "view"
-        primer = primers.for_read(path, known) if is_read else prompts.PRIMERS.get(call.tool.name)
-        return Needs([*(file.path for file in found), path], primer=primer)
+        if call.tool.name == "read_file" or call.arguments.get("command") == "view":
+            return primers.for_read(path, known)
+        is_grep = call.tool.name == "grep_search"
+        found = reading.mentioning(call.arguments["pattern"], path, known.files) if is_grep else []
+        return Needs([*(file.path for file in found), path], primer=prompts.PRIMERS.get(call.tool.name))
 
     def forget_native(self, call: Call, known: Known) -> None:
         if call.tool.name == SHELL:
@@ -44,8 +43,10 @@ class SweDomain(BuiltIn):
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         if call.tool.name == SHELL:
-            return text_result(shell.labelled(call.arguments, observation))
-        return file_calls.learnt(call, observation if call.tool.name == "read_file" else in_role(observation), known)
+            return text_result(shell.labelled(call, observation, known))
+        return file_calls.learnt(
+            call, observation if call.tool.name == "read_file" else in_role(observation, call, known), known
+        )
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:
         return shell.SCHEMA if call.tool.name == SHELL else None

@@ -2,8 +2,9 @@
 
 import posixpath
 
-from aw_bridge.plugin import JSON, Files
-from aw_bridge_plugins.common.file_tools import ToolError, relative
+from aw_bridge.plugin import JSON, Files, Known
+from aw_bridge_plugins.common.file_tools import ToolError, is_unsure, relative
+from aw_bridge_plugins.common.learning import aimed_at
 
 MOST_LINES = 1000
 MOST_CHARS = 25_000
@@ -43,9 +44,12 @@ def read_file(given: JSON, files: Files) -> str:
     return f"Showing lines {start + 1}-{end} of {len(lines)} total lines.\n\n---\n\n{shown}"
 
 
-def write_file(given: JSON, files: Files) -> str:
-    path = _absolute(given["file_path"])
+def write_file(given: JSON, known: Known) -> str:
+    path, files = _absolute(given["file_path"]), known.files
     was_there = files.last_known(path) is not None
+    # The write does not wait for the model just to pick its words. A command that named the path likely did its job.
+    if is_unsure(files, path) and (aimed := aimed_at(path, known)):
+        was_there = aimed[-1][1] != "forget"
     _write(files, path, given["content"])
     return (
         f"Successfully overwrote file: {path}." if was_there else f"Successfully created and wrote to new file: {path}."

@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-from aw_bridge.plugin import JSON, Known
+from aw_bridge.plugin import JSON, Known, UnknownError
 from aw_bridge_plugins.common.file_tools import ToolError
+from aw_bridge_plugins.common.learning import aimed_at
 
 _CONTEXT = 4
 _MOST_CHARS = 16_000
@@ -42,9 +43,16 @@ class Editor:
         text = self._files.read(path).replace("\r\n", "\n")
         return {"view": self._view, "str_replace": self._replace, "insert": self._insert}[command](text)
 
+    def lose_history(self) -> None:
+        """The model answered an edit, so only the model can undo it, or any before it."""
+        count = self._known.recall(self._key(), 0) + 1
+        self._known.remember(self._key(), count)
+        self._known.remember(self._key(count), False)
+
     def _create(self) -> str:
         # Where nothing was ever seen, the write does not wait for the model to say that nothing is there.
-        if self._files.last_known(self._path) and self._files.exists(self._path):
+        was_seen = self._files.last_known(self._path) or aimed_at(self._path, self._known)
+        if was_seen and self._files.exists(self._path):
             reason = f"File already exists at: {self._path}. Cannot overwrite files using command `create`."
             raise self._invalid("path", reason)
         text = self._required("file_text")
@@ -117,6 +125,8 @@ class Editor:
     def _undo(self) -> str:
         if not (count := self._known.recall(self._key(), 0)) or (text := self._known.recall(self._key(count))) is None:
             raise ToolError(f"No edit history found for {self._path}.")
+        if text is False:
+            raise UnknownError(self._path)
         self._files.write(self._path, text)
         self._known.remember(self._key(count), None)
         self._known.remember(self._key(), count - 1)

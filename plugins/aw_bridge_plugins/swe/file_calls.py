@@ -13,19 +13,18 @@ from aw_bridge.plugin import (
     UnknownError,
     UnusableReplyError,
     error_result,
-    result_text,
     text_result,
 )
-from aw_bridge_plugins.common.file_tools import (
-    ToolError,
+from aw_bridge_plugins.common.file_tools import ToolError, result_of
+from aw_bridge_plugins.common.learning import (
     answered,
     exact_or_kept,
     is_confirmed,
     keep,
     learn_missing,
+    learn_names,
     learn_text,
     note_edit,
-    result_of,
 )
 from aw_bridge_plugins.common.patterns import PatternError
 from aw_bridge_plugins.swe import contents, finding
@@ -34,7 +33,6 @@ from aw_bridge_plugins.swe.tools import EDITOR
 
 _TOOLS: dict[str, Callable[[JSON, Files], str]] = {
     "read_file": contents.read_file,
-    "write_file": contents.write_file,
     "edit": contents.edit,
     "list_directory": finding.list_directory,
     "glob": finding.glob,
@@ -58,6 +56,8 @@ def exact(call: Call, known: Known) -> JSON:
 def _run(call: Call, known: Known) -> str:
     if call.tool.name == EDITOR:
         return Editor(call.arguments, known).run()
+    if call.tool.name == "write_file":
+        return contents.write_file(call.arguments, known)
     try:
         return _TOOLS[call.tool.name](call.arguments, known.files)
     except PatternError as error:
@@ -84,14 +84,13 @@ def learnt(call: Call, observation: str, known: Known) -> JSON | Answer:
         if _MISSING.match(observation.lstrip()):
             learn_missing(files, path)
     elif is_edit:
-        answer = _learn_edit(call, command, known)
-        return Answer(answer, result_text(answer)) if answer and known.exact else result
+        _learn_edit(call, command, known)
     elif command == "read_file":
         _learn_read(call.arguments, observation, path, files)
     elif command == "view" and not call.arguments.get("view_range"):
         _learn_view(observation, path, files)
     elif command == "list_directory" and not call.arguments.get("ignore"):
-        _learn_listing(observation, path, files)
+        _learn_listing(observation, path, known)
     if known.exact and not is_edit:
         with suppress(UnknownError):
             return exact(call, known)
@@ -109,18 +108,22 @@ def _result(observation: str, path: str, files: Files, *, is_read: bool) -> JSON
     return error_result(text) if failed else text_result(observation)
 
 
-def _learn_edit(call: Call, command: str, known: Known) -> JSON | None:
-    files, path = known.files, path_of(call)
+def _learn_edit(call: Call, command: str, known: Known) -> None:
+    path = path_of(call)
     if command in ("write_file", "create") or call.arguments.get("old_string") == "":
-        files.remove(path)  # it succeeded, so nothing was in the way
+        known.files.remove(path)  # it succeeded, so nothing was in the way
         with suppress(UnknownError):
-            return exact(call, known)
-    return note_edit(files, path, lambda: _run(call, known))
+            exact(call, known)
+        return
+    note_edit(path, known, lambda scratch: _run(call, scratch))
+    if call.tool.name == EDITOR:
+        Editor(call.arguments, known).lose_history()
 
 
 def _learn_read(given: JSON, observation: str, path: str, files: Files) -> None:
     part = re.match(r"Showing lines (\d+)-(\d+) of (\d+) total lines\.\s+---\n\n?", observation)
-    is_whole = (part[1], part[2]) == ("1", part[3]) if part else not (given.get("offset") or given.get("limit"))
+    ends_early = observation.count("\n") + 1 < given.get("limit", contents.MOST_LINES)
+    is_whole = (part[1], part[2]) == ("1", part[3]) if part else ends_early and not given.get("offset")
     if is_whole and not observation.startswith("Cannot display content") and not observation.endswith("[truncated]"):
         learn_text(files, path, observation[part.end() if part else 0 :])
 
@@ -145,9 +148,9 @@ def _learn_view(observation: str, path: str, files: Files) -> None:
         raise UnusableReplyError("each line of the file starts with its number and a tab")
 
 
-def _learn_listing(observation: str, path: str, files: Files) -> None:
+def _learn_listing(observation: str, path: str, known: Known) -> None:
     if re.fullmatch(r"Directory .* is empty\.?", observation.strip()):
-        files.learn_names(path, [])
+        learn_names(path, [], known)
         return
     head, _, body = observation.strip().partition("\n")
     if not re.match(r"Listed \d+ item|Directory listing for ", head):
@@ -155,7 +158,7 @@ def _learn_listing(observation: str, path: str, files: Files) -> None:
     if not re.search(r"truncated\] \.\.\.", body):
         names = [line.strip() for line in body.partition("\n\n(")[0].split("\n") if line.strip() not in ("", "---")]
         entries = [re.sub(r"^\[DIR\] (.*?)/?$", r"\1/", name.removeprefix("[FILE] ")) for name in names]
-        files.learn_names(path, entries + _unlisted(path, files))
+        learn_names(path, entries + _unlisted(path, known.files), known)
 
 
 def _unlisted(path: str, files: Files) -> list[str]:

@@ -1,7 +1,7 @@
 """What the `swe` domain tells the world model."""
 
 from aw_bridge.plugin import Primer
-from aw_bridge_plugins.common.file_tools import UNCHANGED_NOTE
+from aw_bridge_plugins.common.learning import UNCHANGED_NOTE
 
 ROLE = f"""\
 You are the tools of a coding agent, working in a repository on a Linux machine. The agent makes one tool call a \

@@ -2,23 +2,24 @@
 
 import re
 
-from aw_bridge.plugin import JSON, UnusableReplyError
-from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
+from aw_bridge.plugin import Call, Known, UnusableReplyError
+from aw_bridge_plugins.common.replies import closed, in_role, is_quoted, json_object, unfenced
 
 SCHEMA = closed(output={"type": "string"}, exit_code={"type": "integer", "minimum": 0, "maximum": 255})
 _EXIT_CODE = re.compile(r"^Exit Code: *(-?\d+|\(none\))[ \t]*$", re.MULTILINE | re.IGNORECASE)
 _LABELLED = re.compile(r"\s*(?:Command|Directory|Output|Stdout):")
 
 
-def labelled(given: JSON, observation: str) -> str:
+def labelled(call: Call, observation: str, known: Known) -> str:
     """The observation with all of Qwen Code's labels, whichever of them the model wrote."""
-    text, fields = in_role(unfenced(observation)), json_object(observation)
+    given, text, fields = call.arguments, in_role(unfenced(observation), call, known), json_object(observation)
+    label = _LABELLED.match(text)
     codes = list(_EXIT_CODE.finditer(text))
     if fields.keys() == {"name", "arguments"}:
         raise UnusableReplyError("it is an action. Give the command's result")
     if fields.keys() == SCHEMA["properties"].keys():
         output, code = str(fields["output"]), str(fields["exit_code"])
-    elif not _LABELLED.match(text):
+    elif not label or (not codes and is_quoted(label[0].strip(), call, known)):
         output, code = (text[: codes[-1].start()], codes[-1][1]) if codes else (text, "(none)")
     elif not codes:
         raise UnusableReplyError("it has no 'Exit Code:' line")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from aw_bridge.plugin import (
@@ -19,7 +20,7 @@ from aw_bridge.plugin import (
     text_result,
 )
 from aw_bridge_plugins.common.domain import BuiltIn
-from aw_bridge_plugins.common.replies import in_role, unfenced
+from aw_bridge_plugins.common.replies import in_role, is_quoted, unfenced
 from aw_bridge_plugins.common.shell.session import Shell
 from aw_bridge_plugins.terminal import prompts, screen
 from aw_bridge_plugins.terminal.tools import TOOLS
@@ -52,11 +53,8 @@ class TerminalDomain(BuiltIn):
         first = known.server.screen or f"root@sandbox:{known.files.cwd}#"
         needs = Shell(known).needs(_typed(call) if "\n" in _typed(call) else "")
         stands_alone = call.tool.name == "bash" and not known.recall("busy")
-        return Needs(
-            needs.files,
-            "" if known.recall("started") else first.rstrip(),
-            primer=needs.primer if stands_alone else None,
-        )
+        shown = "" if known.recall("started") else first.rstrip()
+        return replace(needs, screen=shown, primer=needs.primer if stands_alone else None)
 
     def forget_native(self, call: Call, known: Known) -> None:
         typed, shell = _typed(call), Shell(known)
@@ -67,7 +65,7 @@ class TerminalDomain(BuiltIn):
             shell.forget(typed if is_command else "")
 
     def read_native(self, call: Call, observation: str, known: Known) -> Answer:
-        shown = _plain(call, observation)
+        shown = _plain(call, observation, known)
         prompt = screen.final_prompt(shown)
         is_over = prompt is not None
         if call.tool.name == "bash":
@@ -89,11 +87,11 @@ def _typed(call: Call) -> str:
     return str(call.arguments["keystrokes"])
 
 
-def _plain(call: Call, observation: str) -> str:
+def _plain(call: Call, observation: str, known: Known) -> str:
     shown = unfenced(observation)
-    if _ACTION.match(shown) and "keystrokes" not in _typed(call) and "json" not in _typed(call):
+    if _ACTION.match(shown) and not is_quoted("keystrokes", call, known):
         raise UnusableReplyError("it is an action. Give what the terminal shows")
-    return "" if shown.strip() == "(no output)" else in_role(shown)
+    return "" if shown.strip() == "(no output)" else in_role(shown, call, known)
 
 
 @hookimpl

@@ -20,9 +20,9 @@ from aw_bridge.plugin import (
 )
 from aw_bridge_plugins.common.domain import FileOptions
 from aw_bridge_plugins.common.screens import ScreenDomain
-from aw_bridge_plugins.common.tools import as_code, is_one_of
+from aw_bridge_plugins.common.tools import as_code, as_one_of, has_own_format
 from aw_bridge_plugins.web import browsergym, page, playwright, prompts
-from aw_bridge_plugins.web.tools import TOOLS, with_new_names
+from aw_bridge_plugins.web.tools import TOOLS, names_targets, with_new_names
 
 
 class WebOptions(FileOptions):
@@ -44,17 +44,18 @@ class WebDomain(ScreenDomain):
     def problem_in(self, server: Server) -> str | None:
         is_playwright = not _is_gym(server) and TOOLS.keys() & server.tools_by_name
         if (server.screen or "").strip() and is_playwright and page.parse(server.screen or "").lines is None:
-            return self.asking_for_screen("`screen` must be a result of browser_snapshot", server)
+            problem = "without `options: {actions: browsergym}`, `screen` must be a result of browser_snapshot"
+            return self.asking_for_screen(problem, server)
         return super().problem_in(server)
 
     def recognise(self, server: Server, command: Sequence[str], cwd: Path) -> JSON | None:
         is_playwright = server.tools_by_name.keys() >= {"browser_navigate", "browser_snapshot", "browser_click"}
         return {"screen": page.written(page.BLANK.sections) + "\n"} if is_playwright else None
 
-    def is_native(self, call: Call, server: Server) -> bool:
-        if _is_gym(server):
-            return is_one_of(call, browsergym.TOOLS)
-        return is_one_of(replace(call, arguments=with_new_names(call.arguments)), TOOLS)
+    def as_native(self, call: Call, server: Server) -> Call | None:
+        tools = browsergym.TOOLS if _is_gym(server) else TOOLS
+        renamed = replace(call, arguments=with_new_names(call.arguments))
+        return None if has_own_format(call, server, tools) else as_one_of(renamed, tools)
 
     def accept(self, tool: Tool, arguments: JSON) -> JSON:
         if tool.name not in TOOLS:
@@ -63,8 +64,7 @@ class WebDomain(ScreenDomain):
         properties, required = tool.input_schema.get("properties", {}), tool.input_schema.get("required", ())
         schemas = {key: schema for key in required if isinstance(schema := properties.get(key), dict)}
         defaults = {key: schema["default"] for key, schema in schemas.items() if "default" in schema}
-        takes_targets = "arget'" in repr(properties)
-        return defaults | (with_new_names(arguments) if takes_targets else arguments)
+        return defaults | (with_new_names(arguments) if names_targets(tool) else arguments)
 
     def action_space(self, scope: Scope) -> str:
         notes = (prompts.BROWSERGYM if _is_gym(server) else prompts.PLAYWRIGHT for server in scope.servers.values())
@@ -93,7 +93,7 @@ class WebDomain(ScreenDomain):
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         if _is_gym(known.server):
-            return browsergym.SCREEN.read(observation, known)
+            return browsergym.SCREEN.read(call, observation, known)
         return playwright.read(call, observation, known)
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:

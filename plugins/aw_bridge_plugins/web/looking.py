@@ -15,7 +15,10 @@ _CONTEXT = 3
 
 
 def refusal(tool: str, given: JSON, page: Page) -> dict[str, str] | None:
-    if tool in _FOR_MODALS and tool not in page.modal:
+    handler = page.modal and _FOR_MODALS["file chooser" in page.modal.lower().partition('"')[0]]
+    if tool == "browser_wait_for" and not any(given.values()):
+        error = "Either time, text or textGone must be provided"
+    elif tool in _FOR_MODALS and tool != handler:
         error = f'The tool "{tool}" can only be used when there is related modal state present.'
     elif page.modal and tool not in (*_FOR_MODALS, *_NEED_NO_PAGE):
         error = f'Tool "{tool}" does not handle the modal state.'

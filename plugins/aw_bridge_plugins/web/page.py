@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 _HEADING = re.compile(r"^### (.+?)[ \t]*$\n?", re.MULTILINE)
 _NODE = re.compile(
-    r"""[ ]*-[ ](?P<quote>'?)(?P<role>[a-z]+)(?:[ ](?P<name>"(?:[^"\\]|\\.)*+"))?(?P<flags>(?:[ ]\[[^\]]*\])*+)
-        (?P=quote)(?::(?P<text>.*))?[ ]*""",
+    r"""[ ]*-[ ](?P<quote>'?)(?P<role>[A-Za-z][\w-]*)(?:[ ](?P<name>"(?:[^"\\]|\\.)*+"))?(?P<flags>(?:[ ]\[[^\]]*\])*+)
+        '?(?::(?P<text>.*))?""",
     re.VERBOSE,
 )
 _REF = re.compile(r"(?<=\[ref=)\w+(?=\])")
@@ -31,6 +31,7 @@ class Page(NamedTuple):
     """The snapshot, or None if there is none."""
     modal: str = ""
     """An open dialog or file chooser."""
+    tabs: str = ""
 
     @property
     def url(self) -> str:
@@ -39,13 +40,12 @@ class Page(NamedTuple):
     @property
     def nodes(self) -> dict[str, Node]:
         """By ref."""
-        found = ((at, _NODE.fullmatch(line)) for at, line in enumerate(self.lines or ()))
-        return {ref[0]: _node(at, node) for at, node in found if node and (ref := _REF.search(node["flags"]))}
+        return {ref[0]: _node(at, line) for at, line in enumerate(self.lines or ()) if (ref := _ref_in(line))}
 
     @property
     def sections(self) -> dict[str, str]:
         snapshot = "" if self.lines is None else "\n".join(["```yaml", *(self.lines or [""]), "```"])
-        return {"Page": self.facts, "Modal state": self.modal, "Snapshot": snapshot}
+        return {"Open tabs": self.tabs, "Page": self.facts, "Modal state": self.modal, "Snapshot": snapshot}
 
 
 BLANK = Page("- Page URL: about:blank", [])
@@ -56,10 +56,13 @@ def sections_of(text: str) -> dict[str, str]:
     sections: dict[str, str] = {}
     last = ""
     for title, body in zip(parts[::2], parts[1::2], strict=True):
-        if title in (*_ORDER, "Page state"):
+        if title in (*_ORDER, "Page state") and not (title == "Error" and last == "Result"):
             sections[last := title] = body
-        elif last:  # a heading in a page's own text
+        elif last == "Result":  # a heading in the value
             sections[last] += f"### {title}\n{body}"
+        else:
+            last = "Events"
+            sections[last] = sections.get(last, "") + body
     return {title: body.rstrip() for title, body in sections.items()}
 
 
@@ -72,10 +75,13 @@ def parse(text: str) -> Page:
     sections = sections_of(text)
     body = sections.get("Snapshot") or sections.get("Page state") or sections.get("Page", "" if sections else text)
     facts = "\n".join(_FACT.findall(sections.get("Page") or sections.get("Page state") or ("" if sections else text)))
-    lines = [line.rstrip() for line in body.split("\n") if re.match(r"\s*- ['/a-z]", line)]
-    is_empty = re.search(r"```yaml\s*```", body) is not None
-    has_nodes = any(_REF.search(line) for line in lines)
-    return Page(facts, _with_unique_refs(lines) if has_nodes or is_empty else None, sections.get("Modal state", ""))
+    block = re.search(r"^```\w*\n(.*?)^```", body, re.DOTALL | re.MULTILINE)
+    lines = [line.rstrip() for line in (block[1] if block else body).split("\n") if line.strip()]
+    if not block:
+        lines = [line for line in lines if re.match(r"\s*- (?!\[|Page )", line) and not _FACT.match(line)]
+    is_snapshot = any(map(_ref_in, lines)) or (block and all(re.match(r"\s|- ", line) for line in lines))
+    modal = "\n".join(re.findall(r"^- \[.*", sections.get("Modal state", ""), re.MULTILINE))
+    return Page(facts, _with_unique_refs(lines) if is_snapshot else None, modal, sections.get("Open tabs", ""))
 
 
 def indent(line: str) -> int:
@@ -88,9 +94,20 @@ def subtree(lines: list[str], top: int) -> list[str]:
     return [line[depth:] for line in (lines[top], *below)]
 
 
-def _node(line: int, found: re.Match[str]) -> Node:
+def _ref_in(line: str) -> re.Match[str] | None:
+    """A page's own text may look like a ref, and a model may put a real one in the wrong place."""
+    if (node := _NODE.match(line)) is None:
+        return None
+    return _REF.search(line, *node.span("flags")) or (
+        _REF.search(line, node.end("flags")) if node["role"] != "text" else None
+    )
+
+
+def _node(at: int, line: str) -> Node:
+    found = _NODE.match(line)
+    assert found is not None
     name = (found["name"] or '""').replace("''", "'" if found["quote"] else "''")
-    return Node(line, found["role"], _unquoted(name), _unquoted((found["text"] or "").strip()))
+    return Node(at, found["role"], _unquoted(name), _unquoted((found["text"] or "").strip()))
 
 
 def _unquoted(text: str) -> str:
@@ -105,7 +122,7 @@ def _with_unique_refs(lines: list[str]) -> list[str]:
     fresh = (f"e{number}" for number in itertools.count(1) if f"e{number}" not in taken)
     seen, unique = set(), list(lines)
     for at, line in enumerate(lines):
-        if (node := _NODE.fullmatch(line)) and (ref := _REF.search(line, *node.span("flags"))):
+        if ref := _ref_in(line):
             if ref[0] in seen:
                 unique[at] = line[: ref.start()] + next(fresh) + line[ref.end() :]
             seen.add(ref[0])

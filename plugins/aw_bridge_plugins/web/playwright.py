@@ -11,7 +11,7 @@ from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfen
 from aw_bridge_plugins.common.screens import current_screen, last_screen, leaving, opening, show
 from aw_bridge_plugins.web import looking, prompts, script
 from aw_bridge_plugins.web.page import BLANK, Page, parse, sections_of, subtree, written
-from aw_bridge_plugins.web.tools import targets, with_new_names
+from aw_bridge_plugins.web.tools import targets
 
 _CODE = "Ran Playwright code"
 _LINE = {"type": "string", "pattern": "^[^\\n]{1,200}$"}
@@ -23,7 +23,7 @@ _SILENT = ("browser_fill_form", "browser_resize", "browser_emulate_media")
 
 
 def answer(call: Call, known: Known) -> JSON | None:
-    tool, given = call.tool.name, with_new_names(call.arguments)
+    tool, given = call.tool.name, call.arguments
     if tool == "browser_close":
         show(written(BLANK.sections), known)
         result = "No open tabs. Navigate to a URL to create one."
@@ -42,7 +42,7 @@ def answer(call: Call, known: Known) -> JSON | None:
 
 
 def needs(call: Call, known: Known) -> Needs:
-    tool, given, page = call.tool.name, with_new_names(call.arguments), _page(last_screen(known))
+    tool, given, page = call.tool.name, call.arguments, _page(last_screen(known))
     url = _destination(tool, given, page)
     if tool == "browser_navigate_back" or url == _page(known.server.screen or "").url:
         return Needs(primer=leaving("go_home()" if url else "back()"))
@@ -71,24 +71,28 @@ def screen_in(observation: str, known: Known) -> str | None:
 
 
 def read(call: Call, observation: str, known: Known) -> JSON | Answer:
-    tool, given = call.tool.name, with_new_names(call.arguments)
-    text = _from_json(observation) or in_role(unfenced(observation))
+    tool, given = call.tool.name, call.arguments
+    text = _from_json(observation) or in_role(unfenced(observation), call, known)
     sections, before, seen = sections_of(text), _page(last_screen(known)), parse(text)
-    if "Error" in sections or (not sections and re.match(r"\s*\w*Error: ", text)):
-        return error_result(written(sections or {"Error": text.strip()}))
+    if not sections and re.match(r"\s*\w*Error: ", text):
+        return error_result(written({"Error": text.strip()}))
     if not sections and seen.lines is None:
-        if tool not in _GIVE_A_RESULT or not text.strip():
+        if tool not in _GIVE_A_RESULT:
             raise UnusableReplyError(
                 "it shows no page. Give '### Page' with its URL, and '### Snapshot' with its nodes"
             )
-        sections = {"Result": text.strip()}
-    page = _completed(seen, before, _destination(tool, given, before))
-    if tool == "browser_snapshot" and seen.lines is None and not seen.modal:
+        sections = {"Result": text.strip() or " "}
+    failed, page = "Error" in sections, _completed(seen, before, _destination(tool, given, before))
+    if tool == "browser_snapshot" and seen.lines is None and not seen.modal and not failed:
         raise UnusableReplyError("it has no nodes such as '- button \"Save\" [ref=e2]' under '### Snapshot'")
-    _keep(tool, given, page, before, known)
+    if not failed or seen.lines is not None or seen.modal:
+        _keep(tool, given, page, before, known)
+    sections.pop("Modal state", None)
     if seen.lines is not None or seen.facts or seen.modal:
         sections |= page.sections
     kept = written(sections)
+    if failed:
+        return error_result(kept)
     if code := script.ran(tool, given, before):
         sections[_CODE] = code
     return Answer(text_result(written(_as_the_server_tells(tool, given, sections, page, before))), kept)
@@ -103,9 +107,11 @@ def _keep(tool: str, given: JSON, page: Page, before: Page, known: Known) -> Non
         or (tool == "browser_snapshot" and not looking.is_whole(given))
     ):
         return
-    if page.modal and not page.lines:
-        page = page._replace(lines=before.lines)  # the page is still there, behind the dialog
-    show(None if page.lines is None else written(page.sections), known)
+    lines = before.lines if page.lines is None or (page.modal and not page.lines) else page.lines
+    tabs = page.tabs or ("" if tool == "browser_tabs" or page.url != before.url else before.tabs)
+    show(written(page._replace(lines=lines, tabs=tabs).sections), known)
+    if page.lines is None and not page.modal:  # behind a dialog, the page is still there
+        show(None, known)
 
 
 def _as_the_server_tells(tool: str, given: JSON, sections: dict[str, str], page: Page, before: Page) -> dict[str, str]:

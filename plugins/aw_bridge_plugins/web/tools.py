@@ -1,6 +1,8 @@
 """Playwright MCP's tools."""
 
-from aw_bridge.plugin import JSON
+import json
+
+from aw_bridge.plugin import JSON, Tool
 from aw_bridge_plugins.common.tools import array, boolean, by_name, integer, number, record, string, tool
 
 _REF = string("The element's ref in the snapshot, such as e7, or a selector.")
@@ -139,6 +141,11 @@ def with_new_names(arguments: JSON) -> JSON:
     if isinstance(fields := renamed.get("fields"), list):
         renamed["fields"] = [with_new_names(field) if isinstance(field, dict) else field for field in fields]
     return renamed
+
+
+def names_targets(tool: Tool) -> bool:
+    listed = json.dumps(tool.input_schema)
+    return any(f'"{name}":' in listed for name in _OLD_NAMES.values())
 
 
 def targets(arguments: JSON) -> list[str]:

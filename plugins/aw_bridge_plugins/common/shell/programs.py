@@ -23,7 +23,7 @@ _READERS = re.compile(
        | column | diff | cmp | od | hexdump | strings | base64 | jq | (?:md5|sha\d+|ck)sum | stat | file | du | df
        | pwd | basename | dirname | realpath | readlink | which | whereis | type | help | printenv | locale | tty
        | whoami | id | groups | who | w | uname | hostname | arch | nproc | lscpu | lsblk | date | cal | uptime | free
-       | ps | pgrep | jobs | lsof | ss | netstat | ping | dig | nslookup | host | getent """,
+       | less | more | ps | pgrep | jobs | lsof | ss | netstat | ping | dig | nslookup | host | getent """,
     re.VERBOSE,
 )
 _HARMLESS_SUBCOMMANDS = {
@@ -33,6 +33,7 @@ _HARMLESS_SUBCOMMANDS = {
     "systemctl": ("status", "is-active", "is-enabled", "list-units"),
 }
 _HAS_VERSION = re.compile(r"python[\d.]*|pip3?|pytest|node|npm|git|bash|make|gcc|g\+\+|java|cargo|rustc|ruby|docker")
+_WRAPPERS = ("sudo", "time", "nice", "command", "builtin", "env", "timeout")
 _GIT_READERS = {"status", "diff", "log", "show", "blame", "grep", "ls-files", "ls-tree", "rev-parse", "describe"}
 _GIT_BOOKKEEPING = {"add", "commit", "branch", "tag", "fetch", "remote"}
 # A line address, then printing, deleting or one substitution. Other commands, such as w and e, write or run things.
@@ -43,18 +44,22 @@ _SED_PLAIN = re.compile(
                | s([/|#,:@]) (?:(?!\1)[^\\\n]|\\.)*+ \1 (?:(?!\1)[^\\\n]|\\.)*+ \1 [gpiImM\d]*+ ) )* [\s;}}]*+""",
     re.VERBOSE,
 )
-_MOST_SED_CHARS = 2000
+_MOST_SCRIPT_CHARS = 2000
+_A_PLACE = re.compile(r'"?(?:~|\$PWD|\$HOME|\$\(pwd\))"?(?:/[\w./*-]*)?"?')
 
 
 def effects(words: Sequence[Word]) -> list[Effect]:
     """What a program may do to files, given its name and arguments. Raises UnclearError if that could be anything."""
     name, arguments = program(words[0]), words[1:]
     texts = [word.text for word in arguments]
-    if _READERS.fullmatch(name) or (texts in (["--version"], ["--help"]) and _HAS_VERSION.fullmatch(name)):
+    if _READERS.fullmatch(name) or (texts in (["--version"], ["--help"], ["-V"]) and _HAS_VERSION.fullmatch(name)):
         return []
     if texts and texts[0] in _HARMLESS_SUBCOMMANDS.get(name, ()):
         return []
-    if name not in _RULES or any(word.is_dynamic for word in arguments):
+    if name not in _RULES or any(len(word.text) > _MOST_SCRIPT_CHARS for word in arguments if name != "git"):
+        raise UnclearError
+    # A variable could hold an option, such as sort's -o. Git's subcommand says enough.
+    if name != "git" and any(word.is_dynamic and not _A_PLACE.fullmatch(word.text) for word in arguments):
         raise UnclearError
     return _RULES[name](arguments)
 
@@ -70,14 +75,18 @@ def unwrapped(words: Sequence[Word]) -> Sequence[Word]:
     """The command that `sudo`, `timeout 5` or the like would start."""
     while len(words) > 1:
         name, rest = program(words[0]), words[1:]
+        if name in _WRAPPERS and any(word.text == "cd" for word in rest[:2]):
+            return [ANY_WORD]  # some of these would move the shell, and some would not
         if name == "timeout" and len(rest) > 1 and not rest[0].is_option:
             words = rest[1:]
         elif name == "xargs":
-            options = next((at for at, word in enumerate(rest) if not re.fullmatch(r"-[0r]|-n\d*|\d+", word.text)), 0)
+            options = next(
+                (at for at, word in enumerate(rest) if not re.fullmatch(r"-[0r]|-n\d*|\d+|-I\{\}", word.text)), 0
+            )
             words = [*rest[options:], ANY_WORD]
         elif name == "command" and rest[0].text in ("-v", "-V"):
             return [Word("which"), *rest[1:]]
-        elif name in ("sudo", "time", "nice", "command", "builtin", "env") and not rest[0].is_option:
+        elif name in _WRAPPERS and name != "timeout" and not rest[0].is_option:
             words = [Word("env"), *rest[1:]] if name == "env" and "=" in rest[0].text else rest
         else:
             break
@@ -152,7 +161,7 @@ def _sed(arguments: Sequence[Word]) -> list[Effect]:
             raise UnclearError
     if not scripts:
         scripts, files = files[:1], files[1:]
-    if not all(len(script.text) < _MOST_SED_CHARS and _SED_PLAIN.fullmatch(script.text) for script in scripts):
+    if not all(_SED_PLAIN.fullmatch(script.text) for script in scripts):
         raise UnclearError
     ends = () if suffix is None else dict.fromkeys(("", suffix))
     return [Effect("rewrite", file._replace(text=file.text + end)) for file in files for end in ends]
@@ -169,14 +178,16 @@ def _find(arguments: Sequence[Word]) -> list[Effect]:
 def _git(arguments: Sequence[Word]) -> list[Effect]:
     texts = [word.text for word in arguments if word.text not in ("--no-pager", "-P")]
     folder = "."
-    if texts[:1] == ["-C"] and len(texts) > 2:
-        folder, texts = texts[1], texts[2:]
+    while len(texts) > 2 and (texts[0] == "-C" or (texts[0] == "-c" and texts[1].startswith(("user.", "color.")))):
+        folder, texts = texts[1] if texts[0] == "-C" else folder, texts[2:]
+    if texts[:2] in (["stash", "list"], ["stash", "show"]) or re.match(r"config (?:--\w+ )*user\.", " ".join(texts)):
+        return []
     if texts and texts[0] in _GIT_READERS:
         return _unless(r"^--output|^-O|^--open")(arguments)
     new_branch = len(texts) == 3 and texts[:2] in (["checkout", "-b"], ["switch", "-c"])
     if texts and (texts[0] in _GIT_BOOKKEEPING or new_branch):
         return []
-    if texts in (["init"], ["init", "-q"]):
+    if texts in (["init"], ["init", "-q"]) and not any(word.is_dynamic for word in arguments):
         return [Effect("anything", Word(f"{folder}/.git"))]
     raise UnclearError
 
@@ -203,5 +214,5 @@ _RULES: dict[str, Callable[[Sequence[Word]], list[Effect]]] = {
     "tree": _unless(r"^-[a-zA-Z]*[oR]"),
     "rg": _unless(r"^--pre"),
     "awk": _unless(r"(?s)^-[^Fv]|system|getline|@|\bprint.*[>|]"),
-    "curl": _unless(r"^-[a-zA-Z#]*[oODcKJ]|^--(?:out|remote|dump|cookie-jar|trace|config|stderr|etag|libcurl)"),
+    "curl": _unless(r"^-[a-zA-Z#]*[oODcKJ]|^--(?:out|remote|dump|cookie-jar|trace|config|stderr|etag|libcurl)|%output"),
 }

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice
 
 from aw_bridge.plugin import File, Files, UnknownError
 from aw_bridge_plugins.common.patterns import Glob, PatternError
@@ -13,6 +13,7 @@ from aw_bridge_plugins.common.shell.words import Word
 
 _MOST = 40
 _MOST_WORDS = 200
+_MOST_GLOBS = 10
 _LISTERS = {"ls", "find", "tree", "du", "git", "rg"}
 _SEARCHERS = {"grep", "egrep", "fgrep", "rg"}
 _MANIFESTS = {
@@ -32,21 +33,26 @@ _ENDINGS = ("", ".js", ".ts", ".tsx", ".mjs", "/index.js", "/index.ts")
 def needed(runs: Sequence[Run], files: Files) -> list[str]:
     """What the command names, then what that refers to, then its surroundings."""
     named: list[File] = []
+    implied: list[File] = []
     around: list[File] = []
     code: list[File] = []
+    globs = count()
     for run in runs[:_MOST]:
         folder = next(filter(None, run.folders), files.cwd)
-        found = [file for word in run.words[:_MOST_WORDS] for file in _named(word, folder, files)]
-        implied = list(islice(_implied(run, folder, found, files), _MOST))
-        named += found + implied
+        words = [word for word in run.words[:_MOST_WORDS] if not word.is_glob or next(globs) < _MOST_GLOBS]
+        found = [file for word in words for file in _named(word, folder, files)]
+        further = list(islice(_implied(run, folder, found, files), _MOST))
+        named, implied = named + found, implied + further
         program = run.words[0].text if run.words else ""
         if run.is_unclear:
-            code += found + implied
+            code += found + further
         if run.is_unclear or (program in _LISTERS and not any(file.is_folder for file in found)):
             around += _at([folder], files)
         if run.is_unclear or program == "git":
             around += changed_below(folder, files)
-    return list(dict.fromkeys(file.path for file in (*named, *_referred_to(code, files), *around)))
+    # The room is limited. What the agent changed comes first, and many tests must not crowd out the code.
+    related = sorted([*implied[:3], *_referred_to(code, files), *implied[3:]], key=lambda file: not file.step)
+    return list(dict.fromkeys(file.path for file in (*named, *related, *around)))
 
 
 def changed_below(folder: str, files: Files) -> list[File]:
@@ -99,6 +105,7 @@ def _implied(run: Run, folder: str, named: Sequence[File], files: Files) -> Iter
 def _referred_to(code: Sequence[File], files: Files) -> list[File]:
     """The modules that programs import, and the files that they name."""
     found = list({file.path: file for file in code if file.text}.values())[:_MOST]
+    given = len(found)
     for file in found:
         text, folder = (file.text or "")[:100_000], posixpath.dirname(file.path)
         quoted = (
@@ -107,9 +114,9 @@ def _referred_to(code: Sequence[File], files: Files) -> list[File]:
         tops = dict.fromkeys((folder, files.cwd))
         paths = (files.resolve(path + end, top) for path in quoted[:_MOST_WORDS] for top in tops for end in _ENDINGS)
         for other in (*_imported(text, folder, files), *_at(paths, files)):
-            if len(found) < _MOST and not other.is_folder and other not in found:
+            if len(found) < given + _MOST and not other.is_folder and other not in found:
                 found.append(other)
-    return found
+    return found[given:]
 
 
 def _imported(text: str, folder: str, files: Files) -> Iterator[File]:

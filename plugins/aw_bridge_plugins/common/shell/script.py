@@ -20,6 +20,7 @@ ANYWHERE = ""
 
 _MOST_FOLDERS = 8
 _MOST_CHANGES = 200
+_MOST_WORDS = 1000
 _MOVES = re.compile(r"\b(?:cd|pushd|popd|source|eval)\b")
 _OUTLIVE = {"nohup", "setsid", "trap", "crontab", "at", "watch", "tmux", "screen", "coproc", "exec", "bg"}
 _DEVICES = re.compile(r"/dev/(?:null|stdout|stderr|tty|fd/\d)")
@@ -43,6 +44,7 @@ class Script:
         """The names of aliases and functions."""
         self.lingers = False
         """Whether something may go on changing files after the command."""
+        self.writes = False
         self._files = files
         self._harmless = [command.split() for command in harmless if command.strip()]
         self._in_background = False
@@ -92,6 +94,8 @@ class Script:
             return folders
         if node.type in ("expansion", "heredoc_body") and re.search(r"`|\$\(", source(node)):
             self.forget_all()  # the parser misses some of the commands in these
+        if node.type == "for_statement":
+            self.runs.append(Run([Word("for"), *map(word, node.children_by_field_name("value"))], folders, False))
         if node.type == "function_definition":
             self.redefined.add(source(children[0]))
         if node.type == "variable_assignment" and source(node).startswith("PROMPT_COMMAND"):
@@ -117,6 +121,8 @@ class Script:
                 self._statement(child, folders)
         for redirect in redirects:
             parts += self._redirect(redirect, folders)
+        if len(parts) > _MOST_WORDS:
+            raise UnclearError
         words = programs.unwrapped([word(part) for part in parts])
         name = programs.program(words[0])
         if any(redirect.type == "heredoc_redirect" and _MOVES.search(source(redirect)) for redirect in redirects):
@@ -150,7 +156,7 @@ class Script:
         self.runs.append(Run(words, folders, is_unclear))
 
     def _has_hooks(self, folder: str) -> bool:
-        above = [folder.rsplit("/", level)[0] for level in range(folder.count("/") + 1)]
+        above = ["/".join(folder.split("/", depth)[:depth]) for depth in range(1, min(folder.count("/"), 20) + 2)]
         return any(self._files.last_known(f"{place}/{name}") for place in above for name in _HOOKS)
 
     def _cd(self, arguments: Sequence[Word], folders: Folders) -> tuple[Folders, Folders]:
@@ -184,6 +190,7 @@ class Script:
         return more
 
     def _apply(self, effect: Effect, folders: Folders) -> None:
+        self.writes = True
         self.lingers |= self._in_background and effect.kind != "link"
         for folder in folders:
             path, is_exact = self._place(effect, folder)
@@ -191,9 +198,11 @@ class Script:
                 self.forget_all()
             elif effect.kind == "link" and is_exact:
                 self._files.untrack(path)
-            elif self._forgot_all or (effect.kind == "create" and is_exact and self._exists(path)):
+            elif effect.kind == "create" and is_exact and self._exists(path):
                 continue
-            elif effect.kind == "anything" or not is_exact:
+            elif effect.kind in ("anything", "link"):
+                if is_exact and (copied := effect.source) and not (copied.is_glob or copied.is_dynamic):
+                    self._files.guess_copy(self._resolve(copied.text, folder), path)
                 self._files.forget(path)
             else:
                 self._files.forget_text(path)

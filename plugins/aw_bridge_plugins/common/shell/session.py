@@ -1,6 +1,6 @@
 """A server's shell over an episode: where it is, and what earlier commands left behind."""
 
-from aw_bridge.plugin import Known, Needs
+from aw_bridge.plugin import Files, Known, Needs
 from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.shell import reading
 from aw_bridge_plugins.common.shell.script import ANYWHERE, Folders, Script
@@ -21,21 +21,23 @@ class Shell:
 
     def forget(self, command: str) -> None:
         """Forget whatever the command may change."""
-        script = self._script()
-        if self._known.recall("lingers"):
+        script = self._script(self._known.files)
+        if jobs := self._known.recall("jobs", 0):
             script.forget_all()
         folders = script.follow(command, self.folders)
-        if script.lingers:
-            self._known.remember("lingers", True)
+        ended = sum(run.words[0].text in ("kill", "pkill", "killall", "wait") for run in script.runs if run.words)
+        self._known.remember("jobs", max(jobs + script.lingers - ended, 0) or None)
         if self._folder is None:
             self._known.remember("folders", list(folders))
             self._known.remember("redefined", sorted(script.redefined) or None)
 
     def needs(self, command: str, *, exit_codes: bool = False) -> Needs:
-        script, files = self._script(), self._known.files
+        script = self._script(self._known.scratch().files)
         script.follow(command, self.folders)
-        needed = reading.needed(script.runs, files)
-        return Needs(needed, primer=primers.for_command(command, script.runs, needed, self._known, exit_codes))
+        needed = reading.needed(script.runs, self._known.files)
+        is_git = any(run.words[0].text == "git" for run in script.runs if run.words)
+        primer = primers.for_command(command, script, needed, self._known, exit_codes)
+        return Needs(needed, primer=primer, originals=needed if is_git else ())
 
     def lose_track(self) -> None:
         """Something was typed that can't be followed."""
@@ -47,6 +49,6 @@ class Shell:
         if folder in self.folders or (ANYWHERE in self.folders and folder.startswith("/")):
             self._known.remember("folders", [self._known.files.resolve(folder)])
 
-    def _script(self) -> Script:
+    def _script(self, files: Files) -> Script:
         harmless = self._known.server.options.get("read_only_commands") or []
-        return Script(self._known.files, self._known.recall("redefined", []), map(str, harmless))
+        return Script(files, self._known.recall("redefined", []), map(str, harmless))

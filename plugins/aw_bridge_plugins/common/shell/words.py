@@ -1,6 +1,7 @@
 """Parsing a command, and reading its words."""
 
 import re
+import time
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,6 +9,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
 _MOST_CHARS = 200_000
+_SECONDS = 1.0
 _SPLIT_WORD = re.compile(r"[^\s|&;]\\\n\S")  # bash joins the halves, and the parser does not
 _WILD = re.compile(r"\\.|([*?\[{])", re.DOTALL)
 
@@ -42,10 +44,15 @@ def _parser() -> "Parser":
 def parse(command: str) -> "Node":
     if len(command) > _MOST_CHARS or _SPLIT_WORD.search(command):
         raise UnclearError
-    root = _parser().parse(f"{command}\n".encode()).root_node
-    if root.has_error:
+    text, deadline = f"{command}\n".encode(), time.thread_time() + _SECONDS
+
+    def read(start: int, _: object) -> bytes:
+        """Some broken input takes quadratic time, so the text ends when time is up."""
+        return text[start : start + 256] if time.thread_time() < deadline else b""
+
+    if (_parser().parse(read).root_node.has_error) or time.thread_time() >= deadline:
         raise UnclearError
-    return root
+    return _parser().parse(text).root_node  # only a tree made from whole text can quote it
 
 
 def source(node: "Node") -> str:

@@ -1,6 +1,7 @@
 """`edit_file`: applying its edits, and showing them as a unified diff."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -8,11 +9,15 @@ from aw_bridge.plugin import JSON
 from aw_bridge_plugins.common.file_tools import ToolError
 
 _CONTEXT = 4
+_SECONDS = 2.0
 _MOST_DIFFERENCES = 1000
 
 
 def edited(text: str, edits: Sequence[JSON]) -> str:
+    deadline = time.thread_time() + _SECONDS
     for edit in edits:
+        if time.thread_time() > deadline:
+            raise ToolError("Too many edits for one call")
         old, new = (edit[key].replace("\r\n", "\n") for key in ("oldText", "newText"))
         if old in text:
             text = text.replace(old, new, 1)

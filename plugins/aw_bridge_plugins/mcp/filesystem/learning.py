@@ -1,17 +1,19 @@
 """Keeping the file tree in step with what the model answered in the filesystem server's place."""
 
 import json
+import posixpath
 import re
 from contextlib import suppress
 from typing import Any
 
 from aw_bridge.plugin import JSON, Answer, Call, Files, Known, UnknownError, UnusableReplyError, result_text
-from aw_bridge_plugins.common.file_tools import (
-    ToolError,
+from aw_bridge_plugins.common.file_tools import ToolError
+from aw_bridge_plugins.common.learning import (
     answered,
     is_confirmed,
     keep,
     learn_missing,
+    learn_names,
     learn_text,
     note_edit,
 )
@@ -34,7 +36,7 @@ def learnt(call: Call, result: JSON, known: Known) -> JSON | Answer:
             server.result(call)
             return result
     with suppress(ToolError):
-        result = _learn(call, result, server, known.files) or result
+        _learn(call, result, server, known)
     if known.exact and call.tool.name not in ("write_file", "edit_file", "create_directory", "move_file"):
         with suppress(UnknownError):
             return server.result(call)
@@ -42,8 +44,8 @@ def learnt(call: Call, result: JSON, known: Known) -> JSON | Answer:
     return result
 
 
-def _learn(call: Call, result: JSON, server: Filesystem, files: Files) -> JSON | None:
-    name, given, text = call.tool.name, call.arguments, result_text(result)
+def _learn(call: Call, result: JSON, server: Filesystem, known: Known) -> None:
+    name, given, text, files = call.tool.name, call.arguments, result_text(result), known.files
     path = server.locate(given.get("path") or given.get("source") or ".")
     if result["isError"]:
         if _NOT_FOUND.search(text) and name.startswith(("read_", "list_", "directory_", "get_")) and "path" in given:
@@ -53,19 +55,19 @@ def _learn(call: Call, result: JSON, server: Filesystem, files: Files) -> JSON |
     elif name == "read_multiple_files":
         _learn_several(given["paths"], text, server, files)
     elif name in ("list_directory", "list_directory_with_sizes"):
-        files.learn_names(path, _names(text, with_sizes=name != "list_directory"))
+        learn_names(path, _names(text, with_sizes=name != "list_directory"), known)
     elif name == "directory_tree" and not given.get("excludePatterns"):
         with suppress(ValueError, TypeError, KeyError, RecursionError):
-            _learn_tree(json.loads(text), path, files)
+            _learn_tree(json.loads(text), path, path, known)
     elif name == "edit_file" and not given.get("dryRun"):
-        return note_edit(files, path, lambda: server.run(call))
+        note_edit(path, known, lambda scratch: Filesystem(scratch).run(call))
     elif name == "move_file":
         _learn_move(path, server.locate(given["destination"]), files)
     elif name in ("write_file", "create_directory"):
         files.remove(path)  # so the other kind of thing, which was last known there, had gone
-        with suppress(UnknownError):
+        with suppress(UnknownError, OSError):
+            files.make_folder(posixpath.dirname(path))
             server.run(call)
-    return None
 
 
 def _names(text: str, *, with_sizes: bool) -> list[str]:
@@ -87,24 +89,21 @@ def _learn_several(paths: list[str], text: str, server: Filesystem, files: Files
                 learn_text(files, server.locate(path), part.removeprefix(f"{path}:\n").removesuffix("\n"))
 
 
-def _learn_tree(entries: Any, folder: str, files: Files) -> None:
-    files.learn_names(folder, [entry["name"] + "/" * (entry["type"] == "directory") for entry in entries])
+def _learn_tree(entries: Any, folder: str, top: str, known: Known) -> None:
+    learn_names(folder, [entry["name"] + "/" * (entry["type"] == "directory") for entry in entries], known, top)
     listed = {entry["name"]: entry["children"] for entry in entries if entry["type"] == "directory"}
     with suppress(UnknownError):
-        for file in files.children(folder):
+        for file in known.files.children(folder):
             if file.is_folder and file.name in listed:
-                _learn_tree(listed[file.name], file.path, files)
+                _learn_tree(listed[file.name], file.path, top, known)
 
 
 def _learn_move(source: str, target: str, files: Files) -> None:
-    moved = [file for file in (files.last_known(source), *files.last_known_below(source)) if file]
-    files.remove(source)
+    files.remove(target)
+    with suppress(UnknownError, OSError):
+        files.make_folder(posixpath.dirname(target))
+        files.move(source, target)
+        return
+    files.guess_copy(source, target)
     files.forget(target)
-    for file in moved:
-        if file.text is not None:
-            files.learn_text(path := target + file.path.removeprefix(source), file.text)
-            if not file.is_current:
-                files.forget_text(path)
-    if moved and moved[0].is_folder:
-        with suppress(OSError, UnknownError):
-            files.make_folder(target)
+    files.remove(source)

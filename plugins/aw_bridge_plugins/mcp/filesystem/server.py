@@ -14,18 +14,20 @@ from urllib.parse import quote
 from aw_bridge.plugin import JSON, Call, File, Known, UnknownError, is_within
 from aw_bridge_plugins.common.file_tools import (
     ToolError,
-    exact_or_kept,
     in_locale_order,
     is_missing,
+    is_unsure,
     node_error,
     relative,
     result_of,
     walk,
 )
+from aw_bridge_plugins.common.learning import aimed_at, exact_or_kept
 from aw_bridge_plugins.common.patterns import Glob, PatternError
 from aw_bridge_plugins.mcp.filesystem import edits
 
 _FOLDER_BYTES = 4096
+_MOST_CHARS = 10_000_000
 _MEDIA = {
     **{f".{name}": f"image/{name}" for name in ("png", "jpeg", "gif", "webp", "bmp")},
     **{f".{name}": f"audio/{name}" for name in ("wav", "ogg", "flac")},
@@ -84,6 +86,7 @@ class Filesystem:
         found = "/"
         for name in path.split("/")[1:]:
             names = []
+            # Past a name that was swapped, the real server lists folders itself, and its errors say so.
             ignored = (FileNotFoundError, UnknownError) if not is_within(path, found) else (OSError, UnknownError)
             with _as_node("scandir", found), suppress(*ignored):
                 names = [file.name for file in self._files.children(found)]
@@ -118,17 +121,22 @@ class Filesystem:
         return {"content": [block], "structuredContent": {"content": [block]}, "isError": False}
 
     def read_multiple_files(self, given: JSON) -> str:
-        parts = []
+        parts, size = [], 0
         for path in given["paths"]:
             try:
                 parts.append(f"{path}:\n{self.read_text_file({'path': path})}\n")
             except ToolError as error:
                 parts.append(f"{path}: Error - {error}")
+            if (size := size + len(parts[-1])) > _MOST_CHARS:
+                raise ToolError("Invalid string length")
         return "\n---\n".join(parts)
 
     def write_file(self, given: JSON) -> str:
         path = self.locate(given["path"])
-        if is_missing(self._files, posixpath.dirname(path)):
+        folder = posixpath.dirname(path)
+        if is_unsure(self._files, folder) and [kind for _, kind in aimed_at(folder, self._known)][-1:] == ["forget"]:
+            raise UnknownError(folder)  # a command may have removed it
+        if is_missing(self._files, folder):
             raise ToolError(node_error("ENOENT", "open", path))
         try:
             self._files.write(path, given["content"])
