@@ -116,6 +116,25 @@ async def test_the_model_may_vouch_for_a_file_without_copying_it(domain, tool, k
         assert (await world.predicted(["(unchanged)", "new"], tool, **{key: "/app/never-seen"})).text == "new"
 
 
+@pytest.mark.parametrize(
+    ("domain", "tool", "arguments"),
+    [
+        ("swe", "grep_search", {"pattern": "add"}),
+        ("swe", "glob", {"pattern": "**/*.py"}),
+        ("swe", "list_directory", {"path": "/app"}),
+        ("mcp", "directory_tree", {"path": "/app"}),
+    ],
+)
+async def test_the_model_is_shown_a_searchs_last_result_and_may_vouch_for_it(domain, tool, arguments):
+    async with playing(project(FILES | {"out/": ""}, domain, "terminal")) as world:
+        before = (await world.exact(tool, **arguments)).text
+        await world.predicted("3", "bash", command="python main.py")
+        assert (await world.predicted("(unchanged)", tool, **arguments)).text == before
+        assert f"the result would be:\n{before}" in world.last_turn
+        assert (await world.exact(tool, **arguments)).text == before
+        await world.predicted("other", "read_file", **{"file_path" if domain == "swe" else "path": MAIN})
+
+
 async def test_lists_searches_and_missing_files_are_learnt_too():
     async with playing(project(FILES | {".gitignore": "*.log\n"}, "swe")) as code:
         await code.predicted("Output: (empty)\nExit Code: 0", "run_shell_command", command="git checkout old")

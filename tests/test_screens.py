@@ -208,6 +208,15 @@ async def test_a_small_model_opens_a_screen_without_the_old_one_and_names_the_fi
         assert (await gui.exact(look)).text == first
 
 
+async def test_a_small_model_is_shown_the_typed_text_in_its_field():
+    async with playing("web", "tiny-1b") as web:
+        await web.predicted(PAGE, "browser_type", target="e2", text="basil")
+        assert '- searchbox "Search seeds" [ref=e2]: basil\n' in web.last_turn
+    async with playing(GYM, "tiny-1b") as web:
+        await web.predicted("[1] link 'A'", "fill", bid="a7", value="Kit")
+        assert "\t[a7] textbox 'Name' value='Kit'\n" in web.last_turn
+
+
 async def test_desktop_code_is_never_run():
     async with playing("os") as desktop:
         await desktop.predicted(DESKTOP, "run_pyautogui", code=f"open({str(Path('ran').absolute())!r}, 'w').close()")

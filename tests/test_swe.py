@@ -127,6 +127,7 @@ async def test_edits_are_undone_one_at_a_time():
     [
         (["Output: hi\nExit Code: 3"], "hi", "3"),
         (["  hi\nExit Code: 0"], "  hi", "0"),
+        (["(no output)\nExit Code: 0"], "(empty)", "0"),
         (["hi"], "hi", "(none)"),
         (["Output: hi", '{"output": "", "exit_code": 1}'], "(empty)", "1"),
         (["Sure! Here is what it prints", "Output: hi\nError: (none)\nExit Code: 0"], "hi", "0"),

@@ -131,5 +131,5 @@ async def test_a_small_model_gets_a_primer_with_the_worlds_instruction_and_the_h
         assert [message["content"] for message in terminal.model.requests[1].messages[-3:]] == [
             "$ cat a.txt",
             "top",
-            "$ pwd",
+            "$ pwd\n# In: /app",
         ]

@@ -73,7 +73,7 @@ class Needs:
     files: Sequence[str] = ()
     """Absolute paths, the most needed first. A folder stands for a list of what it holds."""
     screen: str = ""
-    """What the agent is looking at."""
+    """What the agent is looking at, or any other text to show at this call."""
     hints: Sequence[str] = ()
     """Lines that a small model gets right after the call. They are not kept in the transcript."""
     primer: Primer | None = None

@@ -51,6 +51,9 @@ class Files:
         self._root = root
         self._step = step
 
+    def scratch(self, *, trusting: bool = False) -> "Files":
+        return Files(nodes.trusted(self._root) if trusting else self._root, self.cwd, self._step, self.version)
+
     def resolve(self, path: str, folder: str | None = None) -> str:
         """An absolute path without `.` or `..`. It can't leave the tree, since the parent of `/` is `/`."""
         return paths.resolve(folder or self.cwd, path)

@@ -38,11 +38,10 @@ class Known:
             if any(change.is_doubt and is_within(path, change.path) for change in step.changes)
         ]
 
-    def scratch(self) -> "Known":
-        """A copy to try something on. Changes to it are never kept."""
+    def scratch(self, *, trusting: bool = False) -> "Known":
+        """A copy whose changes are never kept. `trusting` takes all that was last known as true."""
         other = copy.copy(self)
-        other.files, other.remembered = copy.copy(self.files), dict(self.remembered)
-        other.files.changes = []
+        other.files, other.remembered = self.files.scratch(trusting=trusting), dict(self.remembered)
         return other
 
     def recall(self, key: str, default: Any = None) -> Any:

@@ -87,6 +87,15 @@ def applied(root: Node, change: Change, step: int) -> Node:
             return placed(root, names, lambda node: _forgotten(node)._replace(untracked=True))
 
 
+def trusted(node: Node) -> Node:
+    """The tree as if all that was last known still held."""
+    children = {name: trusted(below) for name, below in node.children.items()}
+    whole = bool(children) or node.whole or node.text is not None or node.binary_size is not None
+    return node._replace(
+        sure=True, whole=whole or (node.kind == "folder" and node.blank), children=children, blank=False
+    )
+
+
 def _altered(node: Node, names: Sequence[str], change: Callable[[Node], Node], *, may_create: bool = False) -> Node:
     """The tree with `change` applied to something that need not exist."""
     if not names:

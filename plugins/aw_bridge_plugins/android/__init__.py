@@ -25,6 +25,7 @@ from aw_bridge_plugins.common.screens import (
     GET_SCREEN,
     Listing,
     ScreenDomain,
+    changing,
     current_screen,
     last_screen,
     leaving,
@@ -112,7 +113,9 @@ class AndroidDomain(ScreenDomain):
             return Needs(primer=leaving("go_home()" if given["action_type"] == "navigate_home" else "back()"))
         stays = re.search("check|edit|switch", line, re.IGNORECASE) or given["action_type"] not in ("open_app", *_TAPS)
         if stays or not label or not _is_as_in_the_example(known):
-            return Needs(primer=prompts.CHANGING)
+            text = json.dumps(given.get("text", ""), ensure_ascii=False)
+            typed = re.sub(r'text="[^"]*"', lambda _: f"text={text}", line, count=1) if "text" in given else line
+            return Needs(primer=changing(prompts.CHANGING, self.compact_native(call), known, line, typed))
         return Needs(primer=opening(prompts.OPENING, f'"{label}"', records.under(label, known.state)))
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:

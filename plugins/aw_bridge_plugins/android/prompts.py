@@ -32,6 +32,7 @@ _FORM = """\
 [0] | android.widget.EditText | text="{}" | bounds=[40,240][1040,400] | editable
 [1] | android.widget.Switch | text="Pinned" | bounds=[40,420][1040,540] | {}"""
 _EMPTY = _FORM.format("", "unchecked")
+_FILLED = _FORM.format("Call the vet", "unchecked")
 
 OPENING = Primer(
     _ROLE,
@@ -51,6 +52,6 @@ CHANGING = Primer(
     _ROLE,
     [
         (f"{_EMPTY}\nclick(index=1)", _FORM.format("", "checked")),
-        (f'{_EMPTY}\ninput_text(index=0, text="Call the vet")', _FORM.format("Call the vet", "unchecked")),
+        (f'{_FILLED}\ninput_text(index=0, text="Call the vet")', _FILLED),
     ],
 )

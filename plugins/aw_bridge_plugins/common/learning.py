@@ -24,7 +24,7 @@ from aw_bridge_plugins.common.tools import as_code
 
 UNCHANGED = "(unchanged)"
 """The model's reply to a read, in place of a copy of the text that was last known."""
-UNCHANGED_NOTE = f"To a read of a file that nothing has changed since it was last known, you may reply: {UNCHANGED}"
+UNCHANGED_NOTE = f"If a file, a list or a search's result is still as it was last known, you may reply: {UNCHANGED}"
 _SHELL_RESULT = re.compile(r"(?:Command|Output): .*\nExit Code: \d+.*", re.DOTALL)
 # What every model is shown whole. Of more than this, it may have seen only a part.
 _SHOWN_PATHS = 24
@@ -96,10 +96,28 @@ def learn_names(path: str, names: Sequence[str], known: Known, shown: str | None
     files.learn_names(path, names)
 
 
+def last_result(folder: str, known: Known, run: Callable[[Known], JSON]) -> JSON | None:
+    """What a list or a search would give if nothing had changed. No model can search a tree that it has not seen."""
+    if (top := known.files.last_known(folder)) and (top.text or any(known.files.last_known_below(folder))):
+        with suppress(UnknownError):
+            return run(known.scratch(trusting=True))
+    return None
+
+
+def says_unchanged(reply: str) -> bool:
+    return unfenced(reply).strip(" \n().`*\"'").lower() == "unchanged"
+
+
+def confirmed_result(call: Call, result: JSON | None, known: Known) -> Answer:
+    if result is None:
+        raise UnusableReplyError("there is no earlier result. Give the tool's own")
+    return Answer(keep(call, result, known), result_text(result))
+
+
 def is_confirmed(files: Files, path: str, reply: str) -> bool:
     """Whether the model said that the file is as it was last known, which it is from now on."""
     before = files.last_known(path)
-    if unfenced(reply).strip(" \n().`*\"'").lower() != "unchanged":
+    if not says_unchanged(reply):
         return False
     if before is None or before.text is None:
         raise UnusableReplyError(f"nobody has seen {path} before. Give the tool's result")

@@ -2,9 +2,10 @@
 
 import posixpath
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 
-from aw_bridge.plugin import File, Files, Known, Needs, Primer, Step, is_within
+from aw_bridge.plugin import JSON, File, Files, Known, Needs, Primer, Step, is_within, result_text
 from aw_bridge_plugins.common.learning import UNCHANGED, aimed_at
 from aw_bridge_plugins.common.shell.script import Script
 from aw_bridge_plugins.common.tools import as_code
@@ -90,17 +91,32 @@ def for_read(path: str, known: Known) -> Needs:
     return Needs([path], primer=_reading(path, known), originals=[path] * after_git)
 
 
+def for_search(needs: Needs, folder: str, last: JSON | None, known: Known) -> Needs:
+    """`needs` for a list or a search, with its result as last known."""
+    if last is None:
+        return needs
+    text = result_text(last)
+    told = f"With the files as last known, the result would be:\n{text[:8000]}" + "\n(and more)" * (len(text) > 8000)
+    return replace(needs, screen=told, primer=_asking(folder, known))
+
+
 def _reading(path: str, known: Known) -> Primer | None:
     """None for a file that nobody has seen."""
     if (file := known.files.last_known(path)) is None or file.text is None:
         return None
     if (changes := _changes(file, known)) and len(file.text) < _MOST_CHARS:
         return _changing(file.text, changes)
-    # Such a model garbles a text that it copies, so it is only asked whether there is anything to tell.
+    return _asking(path, known)
+
+
+def _asking(path: str, known: Known) -> Primer:
+    """Such a model garbles a text that it copies, so it is only asked whether there is anything to tell."""
     later = "; ".join(_as_text(step)[:200] for step in known.since(path)[-3:])
     turns = [(f"After: {call}\nRead: {name}", reply) for call, name, reply in _LATER]
+    if [kind for _, kind in aimed_at(path, known)][-1:] == ["forget"]:
+        turns.sort(key=lambda turn: "not found" in turn[1])  # the last example counts most
     role = f"Reply {UNCHANGED} if the commands left the file alone. Otherwise reply with its new text."
-    return Primer(role, turns, f"After: {later}\nRead: {file.name}")
+    return Primer(role, turns, f"After: {later}\nRead: {posixpath.basename(path)}")
 
 
 def _changing(text: str, changes: str) -> Primer:

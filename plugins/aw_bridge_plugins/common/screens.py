@@ -51,6 +51,16 @@ def opening(primer: Primer, place: str, data: Sequence[str]) -> Primer:
     return replace(primer, question="\n".join([f"Open {place}", *data]))
 
 
+def changing(primer: Primer, action: str, known: Known, line: str = "", typed: str = "") -> Primer:
+    """For an action that stays on the screen. `typed` is how a field's `line` reads with the agent's text in it.
+
+    A small model can't find the place for that text. It may also list elements without end, so its room is short.
+    """
+    screen = last_screen(known)
+    screen = screen.replace(line, typed, 1) if line else screen
+    return replace(primer, question=f"{screen}\n{action}", max_tokens=len(screen) + 100)
+
+
 def leaving(action: str) -> Primer:
     """For an action that goes back. A small model garbles a screen that it copies, so it may name the first one."""
     turns = [("go_home()", _FIRST_SCREEN), ("close_window()", _FIRST_SCREEN), ("back()", _FIRST_SCREEN)]
@@ -84,6 +94,7 @@ class Listing:
     def read(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         lines = json_object(observation).get("lines")
         text = "\n".join(map(str, lines)) if isinstance(lines, list) else in_role(unfenced(observation), call, known)
+        text = re.sub(r"\n# (?:On|Data): .*", "", text)  # a small model's echo of its prompt
         if _FAILURE.match(text) and not self.fits(text):
             return error_result(text.strip())
         if not text.strip() or (self.fits(known.server.screen) and not self.fits(text)):

@@ -45,9 +45,12 @@ class McpDomain(BuiltIn):
         return Filesystem(known).result(call)
 
     def needs_native(self, call: Call, known: Known) -> Needs:
-        needs = super().needs_native(call, known)
-        is_read = call.tool.name in ("read_file", "read_text_file")
-        return primers.for_read(call.arguments["path"], known) if is_read else needs
+        path = call.arguments.get("path", ".")
+        if call.tool.name in ("read_file", "read_text_file"):
+            return primers.for_read(path, known)
+        return primers.for_search(
+            super().needs_native(call, known), path, learning.last_known_result(call, known), known
+        )
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         return learning.learnt(call, self.read_as_mcp(call, observation, known), known)

@@ -26,6 +26,7 @@ from aw_bridge_plugins.common.screens import (
     GET_SCREEN,
     Listing,
     ScreenDomain,
+    changing,
     current_screen,
     last_screen,
     leaving,
@@ -93,7 +94,7 @@ class OsDomain(ScreenDomain):
         if name in ("Close", "Quit") or re.search(r"alt\W+f4|ctrl\W+[qw]\b", _code(call), re.IGNORECASE):
             return Needs(files, primer=leaving("close_window()"))
         if not name:
-            return Needs(files, primer=prompts.CHANGING)
+            return Needs(files, primer=changing(prompts.CHANGING, _code(call), known))
         texts = [file.text or "" for path in files if (file := known.files.last_known(path)) and file.name == name]
         data = [f"Data: {line[:200]}" for text in texts for line in text.splitlines()[:8] if line]
         return Needs(files, primer=opening(prompts.OPENING, f'"{name}"', data or records.under(name, known.state)))

@@ -34,7 +34,8 @@ class SweDomain(BuiltIn):
             return primers.for_read(path, known)
         is_grep = call.tool.name == "grep_search"
         found = reading.mentioning(call.arguments["pattern"], path, known.files) if is_grep else []
-        return Needs([*(file.path for file in found), path], primer=prompts.PRIMERS.get(call.tool.name))
+        needs = Needs([*(file.path for file in found), path], primer=prompts.PRIMERS.get(call.tool.name))
+        return primers.for_search(needs, path, file_calls.last_known_result(call, known), known)
 
     def forget_native(self, call: Call, known: Known) -> None:
         if call.tool.name == SHELL:

@@ -18,13 +18,16 @@ from aw_bridge.plugin import (
 from aw_bridge_plugins.common.file_tools import ToolError, result_of
 from aw_bridge_plugins.common.learning import (
     answered,
+    confirmed_result,
     exact_or_kept,
     is_confirmed,
     keep,
+    last_result,
     learn_missing,
     learn_names,
     learn_text,
     note_edit,
+    says_unchanged,
 )
 from aw_bridge_plugins.common.patterns import PatternError
 from aw_bridge_plugins.swe import contents, finding
@@ -38,6 +41,7 @@ _TOOLS: dict[str, Callable[[JSON, Files], str]] = {
     "glob": finding.glob,
     "grep_search": finding.grep_search,
 }
+_FINDERS = ("list_directory", "glob", "grep_search")
 _MISSING = re.compile(
     r"(?:Error[^\n:]*: )?(?:File not found|Directory not found|Path does not exist|ENOENT|No such file"
     r"|Invalid `path` parameter: [^\n]* does not exist)"
@@ -64,6 +68,12 @@ def _run(call: Call, known: Known) -> str:
         raise ToolError(f"Error during {call.tool.name}: {error}") from None
 
 
+def last_known_result(call: Call, known: Known) -> JSON | None:
+    if call.tool.name not in _FINDERS:
+        return None
+    return last_result(path_of(call), known, lambda scratch: result_of(lambda: _run(call, scratch)))
+
+
 def path_of(call: Call) -> str:
     return str(call.arguments.get("file_path") or call.arguments.get("path") or ".")
 
@@ -75,6 +85,8 @@ def learnt(call: Call, observation: str, known: Known) -> JSON | Answer:
     is_edit = command in ("write_file", "edit", "create", "str_replace", "insert", "undo_edit")
     if command in ("read_file", "view") and is_confirmed(files, path, observation):
         return answered(lambda: exact(call, known))
+    if command in _FINDERS and says_unchanged(observation):
+        return confirmed_result(call, last_known_result(call, known), known)
     result = _result(observation, path, files, is_read=command == "read_file")
     if not result["isError"] and not known.exact:
         with suppress(UnknownError):

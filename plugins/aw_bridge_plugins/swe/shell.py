@@ -31,7 +31,7 @@ def labelled(call: Call, observation: str, known: Known) -> str:
     lines = {
         "Command": given["command"],
         "Directory": given.get("directory") or "(root)",
-        "Output": output.strip("\n").rstrip() or "(empty)",
+        "Output": output.strip("\n").rstrip() if output.strip() not in ("", "(no output)") else "(empty)",
         "Error": "(none)",
         "Exit Code": code,
         "Signal": "(none)",

@@ -52,9 +52,11 @@ class TerminalDomain(BuiltIn):
     def needs_native(self, call: Call, known: Known) -> Needs:
         first = known.server.screen or f"root@sandbox:{known.files.cwd}#"
         needs = Shell(known).needs(_typed(call) if "\n" in _typed(call) else "")
-        stands_alone = call.tool.name == "bash" and not known.recall("busy")
-        shown = "" if known.recall("started") else first.rstrip()
-        return replace(needs, screen=shown, primer=needs.primer if stands_alone else None)
+        needs = replace(needs, screen="" if known.recall("started") else first.rstrip())
+        if call.tool.name != "bash" or known.recall("busy"):
+            keys = f"Last line: {known.recall('busy', '$')}\ntype {json.dumps(_typed(call), ensure_ascii=False)}"
+            return replace(needs, primer=replace(prompts.KEYS, question=keys))
+        return replace(needs, hints=[f"In: {Shell(known).folders[0]}"] * ("pwd" in _typed(call).lower()))
 
     def forget_native(self, call: Call, known: Known) -> None:
         typed, shell = _typed(call), Shell(known)
@@ -74,10 +76,9 @@ class TerminalDomain(BuiltIn):
         if prompt and prompt["folder"]:
             Shell(known).settle(prompt["folder"])
         known.remember("started", True)
-        if shown or call.tool.name == "bash":
-            known.remember("busy", None if is_over else True)
-        elif not _typed(call).endswith("\n") and _typed(call):
-            known.remember("busy", True)
+        # While a program has the terminal, this is the screen's last line.
+        if shown or call.tool.name == "bash" or (_typed(call) and not _typed(call).endswith("\n")):
+            known.remember("busy", None if is_over else shown.rstrip().rpartition("\n")[2][-200:] or " ")
         return Answer(text_result(shown), observation)
 
 

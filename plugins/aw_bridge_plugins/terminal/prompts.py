@@ -1,6 +1,6 @@
 """What the `terminal` domain tells the world model."""
 
-from aw_bridge.plugin import Call, Demonstration, State
+from aw_bridge.plugin import Call, Demonstration, Primer, State
 from aw_bridge_plugins.terminal.tools import TOOLS
 
 ROLE = """\
@@ -28,21 +28,25 @@ def _bash(command: str) -> Call:
     return Call("", TOOLS["bash"], {"command": command})
 
 
-def _keys(keystrokes: str) -> Call:
-    return Call("", TOOLS["send_keystrokes"], {"keystrokes": keystrokes})
-
-
 DEMONSTRATION = Demonstration(
     role="You are a Linux terminal. Each message is a command. Reply with only what it prints.",
     state=State(notes="The working folder is /home/kit."),
     turns=[
-        (_bash("pwd"), "/home/kit"),
+        ("$ pwd\n# In: /home/kit", "/home/kit"),
         (_bash("export CITY=Lyon"), "(no output)"),
         (_bash("echo $CITY"), "Lyon"),
-        (_keys("python3 -q\n"), ">>> "),
-        (_keys("6 * 7\n"), "42\n>>> "),
-        (_keys("C-d"), "$ "),
         (_bash("cat nuts.txt"), "cat: nuts.txt: No such file or directory"),
         (_bash("whoami"), "kit"),
     ],
+)
+KEYS = Primer(
+    "You are a Linux terminal. Reply with only what appears after the keys are typed.",
+    [
+        ('Last line: >>>\ntype "C-d"', "$ "),
+        ('Last line: $\ntype "echo ok\\n"', "ok\n$ "),
+        ('Last line: >>>\ntype "6 * 7\\n"', "42\n>>> "),
+        ('Last line: $\ntype "sqlite3 -batch\\n"', "sqlite> "),
+        ('Last line: $\ntype "python3\\n"', ">>> "),
+    ],
+    max_tokens=512,
 )

@@ -4,7 +4,15 @@ import re
 
 from aw_bridge.plugin import JSON, Call, Known, Needs, error_result, text_result
 from aw_bridge_plugins.common import records
-from aw_bridge_plugins.common.screens import GET_SCREEN, Listing, current_screen, last_screen, leaving, opening
+from aw_bridge_plugins.common.screens import (
+    GET_SCREEN,
+    Listing,
+    changing,
+    current_screen,
+    last_screen,
+    leaving,
+    opening,
+)
 from aw_bridge_plugins.common.tools import array, by_name, integer, number, string, tool
 from aw_bridge_plugins.web import prompts
 
@@ -73,7 +81,10 @@ def needs(call: Call, known: Known) -> Needs:
         return Needs(primer=leaving("go_home()" if link else "back()"))
     if place := call.arguments.get("url") or (link and link[1]):
         return Needs(primer=opening(prompts.BROWSERGYM_OPENING, place, records.holding([place], known.state)))
-    return Needs(hints=[f"On: {line}" for line in lines], primer=prompts.BROWSERGYM_CHANGING)
+    action = as_python(call) + "".join(f"\n# On: {line}" for line in lines)
+    field = lines[0] if lines and call.tool.name == "fill" else ""
+    typed = f"{field.partition(' value=')[0]} value={call.arguments.get('value')!r}"
+    return Needs(primer=changing(prompts.BROWSERGYM_CHANGING, action, known, field, typed))
 
 
 def _bids(call: Call) -> list[str]:

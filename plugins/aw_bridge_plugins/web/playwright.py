@@ -8,7 +8,8 @@ from aw_bridge.plugin import JSON, Answer, Call, Known, Needs, UnusableReplyErro
 from aw_bridge_plugins.common import records
 from aw_bridge_plugins.common.file_tools import ToolError
 from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
-from aw_bridge_plugins.common.screens import current_screen, last_screen, leaving, opening, show
+from aw_bridge_plugins.common.screens import changing, current_screen, last_screen, leaving, opening, show
+from aw_bridge_plugins.common.tools import as_code
 from aw_bridge_plugins.web import looking, prompts, script
 from aw_bridge_plugins.web.page import BLANK, Page, parse, sections_of, subtree, written
 from aw_bridge_plugins.web.tools import targets
@@ -48,9 +49,13 @@ def needs(call: Call, known: Known) -> Needs:
         return Needs(primer=leaving("go_home()" if url else "back()"))
     if url:
         return Needs(primer=opening(prompts.PLAYWRIGHT_OPENING, url, records.holding([url], known.state)))
-    hints = [f'On: {node.role} "{node.name or node.text}"' for ref in targets(given) if (node := page.nodes.get(ref))]
-    primer = None if tool in _GIVE_A_RESULT else prompts.PLAYWRIGHT_CHANGING
-    return Needs(given.get("paths", ()), hints=hints, primer=primer)
+    if tool in _GIVE_A_RESULT:
+        return Needs()
+    nodes = [node for ref in targets(given) if (node := page.nodes.get(ref))]
+    action = as_code(tool, given) + "".join(f'\n# On: {node.role} "{node.name or node.text}"' for node in nodes)
+    line = (page.lines or [])[nodes[0].line] if nodes and tool == "browser_type" else ""
+    typed = f"{line.rpartition(']')[0]}]: {' '.join(given.get('text', '').split())}"
+    return Needs(given.get("paths", ()), primer=changing(prompts.PLAYWRIGHT_CHANGING, action, known, line, typed))
 
 
 def _destination(tool: str, given: JSON, page: Page) -> str | None:

@@ -56,6 +56,7 @@ def _gym_form(name: str, *more: str) -> str:
     return "\n\t".join(["RootWebArea 'Book'", f"[1] textbox 'Name'{name}", "[2] button 'Book'", *more])
 
 
+_FILLED = _gym_form(" value='Noor'")
 PLAYWRIGHT_OPENING = Primer(
     _ROLE,
     [
@@ -73,7 +74,7 @@ PLAYWRIGHT_CHANGING = Primer(
             f'{_form(": Kit")}\nbrowser_click(target="e2")\n# On: button "Book"',
             _form(": Kit", "- status [ref=e3]: Booked for Kit"),
         ),
-        (f'{_form("")}\nbrowser_type(target="e1", text="Noor")\n# On: textbox "Name"', _form(": Noor")),
+        (f'{_form(": Noor")}\nbrowser_type(target="e1", text="Noor")\n# On: textbox "Name"', _form(": Noor")),
     ],
 )
 BROWSERGYM_OPENING = Primer(
@@ -90,6 +91,6 @@ BROWSERGYM_CHANGING = Primer(
     _ROLE,
     [
         (f"{_gym_form('')}\nclick('2')\n# On: [2] button 'Book'", _gym_form("", "[3] alert 'Enter a name'")),
-        (f"{_gym_form('')}\nfill('1', 'Noor')\n# On: [1] textbox 'Name'", _gym_form(" value='Noor'")),
+        (f"{_FILLED}\nfill('1', 'Noor')\n# On: [1] textbox 'Name'", _FILLED),
     ],
 )

@@ -7,18 +7,22 @@ from contextlib import suppress
 from typing import Any
 
 from aw_bridge.plugin import JSON, Answer, Call, Files, Known, UnknownError, UnusableReplyError, result_text
-from aw_bridge_plugins.common.file_tools import ToolError
+from aw_bridge_plugins.common.file_tools import ToolError, result_of
 from aw_bridge_plugins.common.learning import (
     answered,
+    confirmed_result,
     is_confirmed,
     keep,
+    last_result,
     learn_missing,
     learn_names,
     learn_text,
     note_edit,
+    says_unchanged,
 )
 from aw_bridge_plugins.mcp.filesystem.server import Filesystem
 
+_FINDERS = ("list_directory", "list_directory_with_sizes", "directory_tree", "search_files")
 _ENTRY = re.compile(r"\[(FILE|DIR)\] (.+)")
 _SIZE = re.compile(r"(?: \d[\d.]* [KMGT]?B)?\Z")
 _NOT_FOUND = re.compile(r"ENOENT|no such file|not found|does not exist", re.IGNORECASE)
@@ -31,6 +35,8 @@ def learnt(call: Call, result: JSON, known: Known) -> JSON | Answer:
         is_read = call.tool.name in ("read_file", "read_text_file")
         if is_read and is_confirmed(known.files, server.locate(call.arguments["path"]), result_text(result)):
             return answered(lambda: server.result(call))
+    if call.tool.name in _FINDERS and says_unchanged(result_text(result)):
+        return confirmed_result(call, last_known_result(call, known), known)
     if not result["isError"] and not known.exact:
         with suppress(UnknownError):
             server.result(call)
@@ -42,6 +48,12 @@ def learnt(call: Call, result: JSON, known: Known) -> JSON | Answer:
             return server.result(call)
         return keep(call, result, known)
     return result
+
+
+def last_known_result(call: Call, known: Known) -> JSON | None:
+    if call.tool.name not in _FINDERS:
+        return None
+    return last_result(call.arguments["path"], known, lambda scratch: result_of(lambda: Filesystem(scratch).run(call)))
 
 
 def _learn(call: Call, result: JSON, server: Filesystem, known: Known) -> None:
