@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
+from tests.support.playing import playing
 from tests.support.worlds import write_json
 
 pytestmark = [pytest.mark.interop, pytest.mark.anyio]
@@ -132,3 +133,18 @@ async def test_every_step_agrees_with_the_real_server(server, seed):
             )
             successes += not step.is_error
     assert 100 < successes < 240
+
+
+@pytest.fixture
+def two_clones(cli, server):
+    root, _ = server
+    (root / "notes.txt").write_text("the real notes")
+    assert "--force --snapshot" in cli("clone", "mcp.json", "-o", "invented.yaml").err
+    cli("clone", "mcp.json", "-o", "copied.yaml", "--snapshot")
+
+
+async def test_a_clone_holds_the_real_files_only_with_a_snapshot(two_clones):
+    async with playing("invented.yaml") as files:
+        await files.predicted("other notes", "read_text_file", path="notes.txt")
+    async with playing("copied.yaml") as files:
+        assert (await files.exact("read_text_file", path="notes.txt")).text == "the real notes"

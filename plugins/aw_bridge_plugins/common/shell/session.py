@@ -1,8 +1,7 @@
 """A server's shell over an episode: where it is, and what earlier commands left behind."""
 
 from aw_bridge.plugin import Files, Known, Needs
-from aw_bridge_plugins.common import primers
-from aw_bridge_plugins.common.shell import reading
+from aw_bridge_plugins.common.shell import primers, reading
 from aw_bridge_plugins.common.shell.script import ANYWHERE, Folders, Script
 
 
