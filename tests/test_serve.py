@@ -235,7 +235,7 @@ def test_bad_bytes_and_printing_plugins_do_not_corrupt_stdio(world_file, model_s
         assert server.receive()["result"]["content"][0]["text"] == "seen B7"
         server.stdin.close()
         assert server.stdout.read() == ""
-        assert "The plugin 'noisy' (noisy) failed to load: out of order" in server.stderr.read()
+        assert "The plugin 'noisy' (noisy) failed to load: RuntimeError: out of order" in server.stderr.read()
 
 
 @pytest.mark.anyio
