@@ -51,7 +51,8 @@ class Known:
 
     def remember(self, key: str, value: Any) -> None:
         """Keep a JSON value for this server's later calls. None drops it."""
-        if value != self.recall(key) or type(value) is not type(self.recall(key)):
+        before = self.recall(key)
+        if value != before or type(value) is not type(before):
             self.remembered[key] = clean(value)
 
 

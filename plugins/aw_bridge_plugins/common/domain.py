@@ -52,10 +52,11 @@ class BuiltIn(Domain):
         if command := _command_in(call):
             return replace(_shell_for(call, known).needs(command), primer=None)
         named = list(super().needs(call, known).files)
-        if call.tool.name.startswith("git_"):
-            folder = _repository(call, known)
-            named += [folder, *(file.path for file in reading.changed_below(folder, known.files))]
-        return Needs(named, originals=named if call.tool.name.startswith("git_") else ())
+        if not call.tool.name.startswith("git_"):
+            return Needs(named)
+        folder = _repository(call, known)
+        named += [folder, *(file.path for file in reading.changed_below(folder, known.files))]
+        return Needs(named, originals=named)
 
     def action_space(self, scope: Scope) -> str:
         first, *others = scope.servers.values()

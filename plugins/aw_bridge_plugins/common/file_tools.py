@@ -1,8 +1,10 @@
 """What the exact file tools of different servers have in common."""
 
 import posixpath
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 
 from aw_bridge.plugin import (
     JSON,
@@ -59,21 +61,23 @@ def walk(files: Files, folder: str, skip: Callable[[File], bool] = lambda _: Fal
                 yield from walk(files, file.path, skip)
 
 
-def is_missing(files: Files, path: str) -> bool:
-    """Whether it is known that nothing is there."""
+def is_there(files: Files, path: str) -> bool | None:
+    """None if that is not known."""
     try:
-        return not files.exists(path)
+        return files.exists(path)
     except UnknownError:
-        return False
+        return None
 
 
-def is_unsure(files: Files, path: str) -> bool:
-    """Whether it is not known if anything is there."""
-    try:
-        files.exists(path)
-    except UnknownError:
-        return True
-    return False
+def last_known_in(files: Files, folder: str) -> list[File]:
+    """What was directly in a folder when it was last known."""
+    folder = files.resolve(folder)
+    return list(takewhile(lambda file: posixpath.dirname(file.path) == folder, files.last_known_below(folder)))
+
+
+def lines_of(text: str) -> list[str]:
+    """With their ends. Unlike `splitlines`, only a line feed ends one."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
 def relative(file: File, folder: str) -> str:

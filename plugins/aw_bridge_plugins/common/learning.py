@@ -1,6 +1,5 @@
 """Taking in what the model answered in a file tool's place."""
 
-import posixpath
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,7 +17,7 @@ from aw_bridge.plugin import (
     is_within,
     result_text,
 )
-from aw_bridge_plugins.common.file_tools import ToolError, is_missing
+from aw_bridge_plugins.common.file_tools import ToolError, is_there, last_known_in
 from aw_bridge_plugins.common.replies import unfenced
 from aw_bridge_plugins.common.tools import as_code
 
@@ -43,6 +42,27 @@ def aimed_at(path: str, known: Known) -> list[tuple[Step, str]]:
     return [(step, "guess_copy" if "guess_copy" in kinds else kinds[-1]) for step, kinds in found if kinds]
 
 
+def may_be_removed(path: str, known: Known) -> bool:
+    """Whether the last step that named a path, or its folder, was one that could remove it."""
+    return [kind for _, kind in aimed_at(path, known)][-1:] == ["forget"]
+
+
+def taken_in(
+    call: Call, result: JSON, known: Known, exact: Callable[[], JSON], learn: Callable[[], None], *, is_edit: bool
+) -> JSON:
+    """The result to give. Once the tree has taken in the model's answer, it can often put it in the real words."""
+    if not result["isError"] and not known.exact:
+        with suppress(UnknownError):
+            exact()  # only to keep the tree in step
+            return result
+    learn()
+    if known.exact and not is_edit:
+        with suppress(UnknownError):
+            return exact()
+        return keep(call, result, known)
+    return result
+
+
 def exact_or_kept(call: Call, known: Known, run: Callable[[], JSON]) -> JSON:
     """The tree's answer, or else the one that the model gave to the same call since the tree last changed."""
     try:
@@ -64,7 +84,7 @@ def keep(call: Call, result: JSON, known: Known) -> JSON:
 def learn_text(files: Files, path: str, text: str) -> None:
     """Take a file's content from the model, unless it is known."""
     before = files.last_known(path)
-    if is_missing(files, path) or (before and before.is_current):
+    if is_there(files, path) is False or (before and before.is_current):
         return
     old = before.text or "" if before else ""
     if _SHELL_RESULT.fullmatch(text) and "Exit Code:" not in old:
@@ -87,13 +107,10 @@ def learn_names(path: str, names: Sequence[str], known: Known, shown: str | None
     `shown` is the folder that the model was told of, if that is one above `path`.
     """
     files, path, listed = known.files, known.files.resolve(path), {name.rstrip("/") for name in names}
-    if len(list(islice(files.last_known_below(shown or path), _SHOWN_PATHS + 1))) > _SHOWN_PATHS:
-        for file in files.last_known_below(path):
-            if posixpath.dirname(file.path) != path:
-                break
-            if file.name not in listed and not aimed_at(file.path, known):
-                return
-    files.learn_names(path, names)
+    is_large = len(list(islice(files.last_known_below(shown or path), _SHOWN_PATHS + 1))) > _SHOWN_PATHS
+    left_out = (file for file in last_known_in(files, path) if file.name not in listed)
+    if not is_large or all(aimed_at(file.path, known) for file in left_out):
+        files.learn_names(path, names)
 
 
 def last_result(folder: str, known: Known, run: Callable[[Known], JSON]) -> JSON | None:
@@ -136,9 +153,8 @@ def answered(run: Callable[[], JSON]) -> Answer:
 
 def learn_missing(files: Files, path: str) -> None:
     """The model said that there is no such file."""
-    with suppress(UnknownError):
-        if files.exists(path):
-            raise UnusableReplyError(f"{path} does exist")
+    if is_there(files, path):
+        raise UnusableReplyError(f"{path} does exist")
     files.remove(path)
 
 

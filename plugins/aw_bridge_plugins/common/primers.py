@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import replace
 
 from aw_bridge.plugin import JSON, File, Known, Needs, Primer, Step, result_text
-from aw_bridge_plugins.common.learning import UNCHANGED, aimed_at
+from aw_bridge_plugins.common.learning import UNCHANGED, aimed_at, may_be_removed
 from aw_bridge_plugins.common.tools import as_code
 
 MOST_CHARS = 2400
@@ -50,7 +50,7 @@ def _reading(path: str, known: Known) -> Primer | None:
 def _asking(path: str, known: Known) -> Primer:
     """Such a model garbles a text that it copies, so it is only asked whether there is anything to tell."""
     later = "; ".join(_as_text(step)[:200] for step in known.since(path)[-3:])
-    examples = _REMOVING if [kind for _, kind in aimed_at(path, known)][-1:] == ["forget"] else _LATER
+    examples = _REMOVING if may_be_removed(path, known) else _LATER
     turns = [(f"After: {call}\nRead: {name}", reply) for call, name, reply in examples]
     role = f"Reply {UNCHANGED} if the commands left the file alone. Otherwise reply with its new text."
     return Primer(role, turns, f"After: {later}\nRead: {posixpath.basename(path)}")

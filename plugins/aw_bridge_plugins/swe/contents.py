@@ -3,7 +3,7 @@
 import posixpath
 
 from aw_bridge.plugin import JSON, Files, Known
-from aw_bridge_plugins.common.file_tools import ToolError, is_unsure, relative
+from aw_bridge_plugins.common.file_tools import ToolError, is_there, relative
 from aw_bridge_plugins.common.learning import aimed_at
 
 MOST_LINES = 1000
@@ -48,7 +48,7 @@ def write_file(given: JSON, known: Known) -> str:
     path, files = _absolute(given["file_path"]), known.files
     was_there = files.last_known(path) is not None
     # The write does not wait for the model just to pick its words. A command that named the path likely did its job.
-    if is_unsure(files, path) and (aimed := aimed_at(path, known)):
+    if is_there(files, path) is None and (aimed := aimed_at(path, known)):
         was_there = aimed[-1][1] != "forget"
     _write(files, path, given["content"])
     return (

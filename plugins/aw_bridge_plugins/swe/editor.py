@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from aw_bridge.plugin import JSON, Known, UnknownError
-from aw_bridge_plugins.common.file_tools import ToolError
+from aw_bridge_plugins.common.file_tools import ToolError, lines_of
 from aw_bridge_plugins.common.learning import aimed_at
 
 _CONTEXT = 4
@@ -84,7 +84,7 @@ class Editor:
             return numbered(text, self._path)
         if len(span) != 2:
             raise self._invalid("view_range", "It should be a list of two integers.")
-        lines, (first, last) = _lines(text), map(int, span)
+        lines, (first, last) = lines_of(text), map(int, span)
         if not 1 <= first <= len(lines):
             reason = f"Its first element `{first}` should be within the range of lines of the file: {[1, len(lines)]}."
             raise self._invalid("view_range", reason)
@@ -115,7 +115,7 @@ class Editor:
         return self._edited(after, numbers[1], new.count("\n"), f"a snippet of {self._path}") + _REVIEW.format("")
 
     def _insert(self, text: str) -> str:
-        line, new, lines = int(self._required("insert_line")), self._required("new_str"), _lines(text)
+        line, new, lines = int(self._required("insert_line")), self._required("new_str"), lines_of(text)
         if not 0 <= line <= len(lines):
             raise self._invalid("insert_line", f"It should be within the range of allowed values: {[0, len(lines)]}")
         self._write(after := "".join([*lines[:line], f"{new}\n", *lines[line:]]), text)
@@ -148,7 +148,7 @@ class Editor:
 
     def _edited(self, text: str, line: int, added: int, what: str) -> str:
         start = max(line - _CONTEXT, 0)
-        part = "".join(_lines(text)[start : line + _CONTEXT + added])
+        part = "".join(lines_of(text)[start : line + _CONTEXT + added])
         return f"The file {self._path} has been edited. {numbered(part, what, start + 1)}"
 
     def _required(self, name: str) -> Any:
@@ -167,7 +167,3 @@ def numbered(text: str, what: str, first: int = 1) -> str:
 
 def _clipped(text: str, what: str) -> str:
     return text if len(text) <= _MOST_CHARS else text[:_MOST_CHARS] + _CLIPPED.format(what)
-
-
-def _lines(text: str) -> list[str]:
-    return re.findall(r"[^\n]*\n|[^\n]+", text)

@@ -21,13 +21,13 @@ from aw_bridge_plugins.common.learning import (
     confirmed_result,
     exact_or_kept,
     is_confirmed,
-    keep,
     last_result,
     learn_missing,
     learn_names,
     learn_text,
     note_edit,
     says_unchanged,
+    taken_in,
 )
 from aw_bridge_plugins.common.patterns import PatternError
 from aw_bridge_plugins.swe import contents, finding
@@ -88,26 +88,21 @@ def learnt(call: Call, observation: str, known: Known) -> JSON | Answer:
     if command in _FINDERS and says_unchanged(observation):
         return confirmed_result(call, last_known_result(call, known), known)
     result = _result(observation, path, files, is_read=command == "read_file")
-    if not result["isError"] and not known.exact:
-        with suppress(UnknownError):
-            exact(call, known)
-            return result
-    if result["isError"]:
-        if _MISSING.match(observation.lstrip()):
-            learn_missing(files, path)
-    elif is_edit:
-        _learn_edit(call, command, known)
-    elif command == "read_file":
-        _learn_read(call.arguments, observation, path, files)
-    elif command == "view" and not call.arguments.get("view_range"):
-        _learn_view(observation, path, files)
-    elif command == "list_directory" and not call.arguments.get("ignore"):
-        _learn_listing(observation, path, known)
-    if known.exact and not is_edit:
-        with suppress(UnknownError):
-            return exact(call, known)
-        return keep(call, result, known)
-    return result
+
+    def learn() -> None:
+        if result["isError"]:
+            if _MISSING.match(observation.lstrip()):
+                learn_missing(files, path)
+        elif is_edit:
+            _learn_edit(call, command, known)
+        elif command == "read_file":
+            _learn_read(call.arguments, observation, path, files)
+        elif command == "view" and not call.arguments.get("view_range"):
+            _learn_view(observation, path, files)
+        elif command == "list_directory" and not call.arguments.get("ignore"):
+            _learn_listing(observation, path, known)
+
+    return taken_in(call, result, known, lambda: exact(call, known), learn, is_edit=is_edit)
 
 
 def _result(observation: str, path: str, files: Files, *, is_read: bool) -> JSON:

@@ -3,10 +3,9 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
 
 from aw_bridge.plugin import JSON, File, Files, IgnoreRules
-from aw_bridge_plugins.common.file_tools import ToolError, in_locale_order, node_error, relative
+from aw_bridge_plugins.common.file_tools import ToolError, in_locale_order, last_known_in, node_error, relative
 from aw_bridge_plugins.common.patterns import Glob, PatternError, Regex
 from aw_bridge_plugins.swe.contents import MOST_CHARS, MOST_LINES
 
@@ -130,5 +129,4 @@ def ignored_in(folder: str, files: Files) -> list[File]:
         above = folder.rsplit("/", level)[0] or "/"
         if (file := files.last_known(f"{above}/.gitignore")) and file.text:
             rules = rules.extended(above, file.text)
-    inside = takewhile(lambda file: posixpath.dirname(file.path) == folder, files.last_known_below(folder))
-    return [file for file in inside if _is_ignored(file, rules)]
+    return [file for file in last_known_in(files, folder) if _is_ignored(file, rules)]

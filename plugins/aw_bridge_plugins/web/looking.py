@@ -1,6 +1,7 @@
 """Playwright MCP's answers that follow from the current page: parts of it, and refusals."""
 
 import re
+from dataclasses import replace
 
 from aw_bridge.plugin import JSON, Known, UnknownError
 from aw_bridge_plugins.common.file_tools import ToolError
@@ -42,7 +43,7 @@ def snapshot(given: JSON, page: Page, known: Known) -> dict[str, str]:
         lines = subtree(lines, page.nodes[given["target"]].line)
     if (depth := given.get("depth", 0)) > 0:
         lines = _to_depth(lines, int(depth))
-    sections = page._replace(lines=lines).sections
+    sections = replace(page, lines=lines).sections
     if name := given.get("filename"):
         try:
             known.files.write(name, "\n".join(lines))

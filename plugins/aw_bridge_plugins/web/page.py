@@ -4,6 +4,8 @@ import itertools
 import json
 import re
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 _HEADING = re.compile(r"^### (.+?)[ \t]*$\n?", re.MULTILINE)
@@ -24,7 +26,8 @@ class Node(NamedTuple):
     text: str
 
 
-class Page(NamedTuple):
+@dataclass(frozen=True)
+class Page:
     facts: str
     """The lines with the URL and the title."""
     lines: list[str] | None
@@ -37,7 +40,7 @@ class Page(NamedTuple):
     def url(self) -> str:
         return next(iter(re.findall(r"^- Page URL: *(.*)", self.facts, re.MULTILINE)), "")
 
-    @property
+    @cached_property
     def nodes(self) -> dict[str, Node]:
         """By ref."""
         return {ref[0]: _node(at, line) for at, line in enumerate(self.lines or ()) if (ref := _ref_in(line))}

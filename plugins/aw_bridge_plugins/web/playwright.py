@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import urljoin
 
 from aw_bridge.plugin import JSON, Answer, Call, Known, Needs, UnusableReplyError, error_result, text_result
@@ -114,7 +115,7 @@ def _keep(tool: str, given: JSON, page: Page, before: Page, known: Known) -> Non
         return
     lines = before.lines if page.lines is None or (page.modal and not page.lines) else page.lines
     tabs = page.tabs or ("" if tool == "browser_tabs" or page.url != before.url else before.tabs)
-    show(written(page._replace(lines=lines, tabs=tabs).sections), known)
+    show(written(replace(page, lines=lines, tabs=tabs).sections), known)
     if page.lines is None and not page.modal:  # behind a dialog, the page is still there
         show(None, known)
 
@@ -140,7 +141,7 @@ def _page(screen: str) -> Page:
 def _completed(page: Page, before: Page, url: str | None) -> Page:
     if page.url:
         return page
-    return page._replace(facts="\n".join(filter(None, [f"- Page URL: {url or before.url}", page.facts])))
+    return replace(page, facts="\n".join(filter(None, [f"- Page URL: {url or before.url}", page.facts])))
 
 
 def _from_json(observation: str) -> str | None:

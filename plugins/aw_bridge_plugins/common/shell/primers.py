@@ -4,7 +4,8 @@ import posixpath
 from collections.abc import Sequence
 from itertools import takewhile
 
-from aw_bridge.plugin import File, Files, Known, Primer, is_within
+from aw_bridge.plugin import File, Known, Primer, is_within
+from aw_bridge_plugins.common.file_tools import last_known_in
 from aw_bridge_plugins.common.primers import MOST_CHARS, changes_to, rewriting
 from aw_bridge_plugins.common.shell.script import Script
 
@@ -68,11 +69,5 @@ def for_command(command: str, script: Script, needed: Sequence[str], known: Know
 def _told(file: File, known: Known) -> str:
     name = posixpath.relpath(file.path, known.files.cwd) if is_within(file.path, known.files.cwd) else file.path
     if file.is_folder:
-        return f"Folder {name} holds: {' '.join(child.name for child in _inside(file, known.files))}\n"
+        return f"Folder {name} holds: {' '.join(child.name for child in last_known_in(known.files, file.path))}\n"
     return f"File {name}:\n{(file.text or '').rstrip()}\n" + changes_to(file, known).replace("Change:", "Then:")
-
-
-def _inside(folder: File, files: Files) -> Sequence[File]:
-    return list(
-        takewhile(lambda file: posixpath.dirname(file.path) == folder.path, files.last_known_below(folder.path))
-    )

@@ -3,10 +3,10 @@
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from aw_bridge.plugin import Files, UnknownError, is_within
+from aw_bridge.plugin import Files, is_within
+from aw_bridge_plugins.common.file_tools import is_there
 from aw_bridge_plugins.common.shell import programs
 from aw_bridge_plugins.common.shell.programs import Effect
 from aw_bridge_plugins.common.shell.words import UnclearError, Word, parse, source, word
@@ -198,7 +198,7 @@ class Script:
                 self.forget_all()
             elif effect.kind == "link" and is_exact:
                 self._files.untrack(path)
-            elif effect.kind == "create" and is_exact and self._exists(path):
+            elif effect.kind == "create" and is_exact and is_there(self._files, path):
                 continue
             elif effect.kind in ("anything", "link"):
                 if is_exact and (copied := effect.source) and not (copied.is_glob or copied.is_dynamic):
@@ -225,13 +225,8 @@ class Script:
     def _resolve(self, path: str, folder: str) -> str:
         return self._files.resolve(path, folder) if folder != ANYWHERE or path.startswith("/") else ANYWHERE
 
-    def _exists(self, path: str) -> bool:
-        with suppress(UnknownError):
-            return self._files.exists(path)
-        return False
-
     def _is_folder(self, path: str) -> bool:
-        return path != ANYWHERE and self._exists(path) and self._files.stat(path).is_folder
+        return path != ANYWHERE and bool(is_there(self._files, path)) and self._files.stat(path).is_folder
 
 
 def _union(*choices: Folders) -> Folders:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from aw_bridge.plugin import JSON
-from aw_bridge_plugins.common.file_tools import ToolError
+from aw_bridge_plugins.common.file_tools import ToolError, lines_of
 
 _CONTEXT = 4
 _SECONDS = 2.0
@@ -47,7 +47,7 @@ def _indent(line: str) -> str:
 
 
 def fenced_diff(path: str, before: str, after: str) -> str:
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
+    old, new = lines_of(before), lines_of(after)
     head = f"Index: {path}\n{'=' * 67}\n--- {path}\toriginal\n+++ {path}\tmodified\n"
     diff = head + "".join(_hunks(_marked(old, new)))
     marks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", diff))])

@@ -12,24 +12,24 @@ from aw_bridge_plugins.common.learning import (
     answered,
     confirmed_result,
     is_confirmed,
-    keep,
     last_result,
     learn_missing,
     learn_names,
     learn_text,
     note_edit,
     says_unchanged,
+    taken_in,
 )
 from aw_bridge_plugins.mcp.filesystem.server import Filesystem
 
 _FINDERS = ("list_directory", "list_directory_with_sizes", "directory_tree", "search_files")
+_EDITS = ("write_file", "edit_file", "create_directory", "move_file")
 _ENTRY = re.compile(r"\[(FILE|DIR)\] (.+)")
 _SIZE = re.compile(r"(?: \d[\d.]* [KMGT]?B)?\Z")
 _NOT_FOUND = re.compile(r"ENOENT|no such file|not found|does not exist", re.IGNORECASE)
 
 
 def learnt(call: Call, result: JSON, known: Known) -> JSON | Answer:
-    """The result to give. Once the tree has taken in the model's answer, it can often put it in the real words."""
     server = Filesystem(known)
     with suppress(ToolError):
         is_read = call.tool.name in ("read_file", "read_text_file")
@@ -37,17 +37,12 @@ def learnt(call: Call, result: JSON, known: Known) -> JSON | Answer:
             return answered(lambda: server.result(call))
     if call.tool.name in _FINDERS and says_unchanged(result_text(result)):
         return confirmed_result(call, last_known_result(call, known), known)
-    if not result["isError"] and not known.exact:
-        with suppress(UnknownError):
-            server.result(call)
-            return result
-    with suppress(ToolError):
-        _learn(call, result, server, known)
-    if known.exact and call.tool.name not in ("write_file", "edit_file", "create_directory", "move_file"):
-        with suppress(UnknownError):
-            return server.result(call)
-        return keep(call, result, known)
-    return result
+
+    def learn() -> None:
+        with suppress(ToolError):
+            _learn(call, result, server, known)
+
+    return taken_in(call, result, known, lambda: server.result(call), learn, is_edit=call.tool.name in _EDITS)
 
 
 def last_known_result(call: Call, known: Known) -> JSON | None:

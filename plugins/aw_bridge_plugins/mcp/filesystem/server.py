@@ -15,14 +15,13 @@ from aw_bridge.plugin import JSON, Call, File, Known, UnknownError, is_within
 from aw_bridge_plugins.common.file_tools import (
     ToolError,
     in_locale_order,
-    is_missing,
-    is_unsure,
+    is_there,
     node_error,
     relative,
     result_of,
     walk,
 )
-from aw_bridge_plugins.common.learning import aimed_at, exact_or_kept
+from aw_bridge_plugins.common.learning import exact_or_kept, may_be_removed
 from aw_bridge_plugins.common.patterns import Glob, PatternError
 from aw_bridge_plugins.mcp.filesystem import edits
 
@@ -134,9 +133,10 @@ class Filesystem:
     def write_file(self, given: JSON) -> str:
         path = self.locate(given["path"])
         folder = posixpath.dirname(path)
-        if is_unsure(self._files, folder) and [kind for _, kind in aimed_at(folder, self._known)][-1:] == ["forget"]:
-            raise UnknownError(folder)  # a command may have removed it
-        if is_missing(self._files, folder):
+        has_folder = is_there(self._files, folder)
+        if has_folder is None and may_be_removed(folder, self._known):
+            raise UnknownError(folder)
+        if has_folder is False:
             raise ToolError(node_error("ENOENT", "open", path))
         try:
             self._files.write(path, given["content"])
