@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Real servers and langchain-mcp-adapters need mcp 1.x, so the tests run them from an environment of their own.
 LEGACY := .venv-mcp1
+# Agent frameworks, in an environment where aw-bridge is not installed, as users have them.
+AGENTS := .venv-agents
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
 .PHONY: demo test test-interop test-vllm lint format docs clean
@@ -13,7 +15,7 @@ demo: .venv/.demo
 test: .venv/.dev $(LEGACY)/.ready
 	$(BIN)/pytest -n 2 $(ARGS)
 
-test-interop: .venv/.dev $(LEGACY)/.ready tests/interop/node_modules/.ready
+test-interop: .venv/.dev $(LEGACY)/.ready $(AGENTS)/.ready tests/interop/node_modules/.ready
 	$(BIN)/pytest -n 2 -m interop $(ARGS)
 
 test-vllm: .venv/.dev
@@ -34,7 +36,7 @@ docs: .venv/.dev
 	$(BIN)/python docs/generate.py
 
 clean:
-	rm -rf .venv $(LEGACY) build tests/interop/node_modules
+	rm -rf .venv $(LEGACY) $(AGENTS) build tests/interop/node_modules
 
 .venv/.ready: constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed. Try: make PYTHON=python3.11")'
@@ -50,9 +52,9 @@ clean:
 	$(INSTALL) -e '.[local,langgraph,litellm]' --group dev
 	@touch $@ .venv/.demo
 
-$(LEGACY)/.ready: tests/mcp1-requirements.txt
-	$(PYTHON) -m venv $(LEGACY)
-	$(LEGACY)/bin/python -m pip install --quiet -r $<
+.venv-%/.ready: tests/%-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet -r $<
 	@touch $@
 
 tests/interop/node_modules/.ready: tests/interop/package.json

@@ -6,33 +6,45 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from aw_bridge.engine.episode import Episode
     from aw_bridge.engine.errors import BridgeError, InputError, ModelError, StoreError
+    from aw_bridge.engine.model_calls import ModelCall
     from aw_bridge.engine.simulator import Simulator
     from aw_bridge.engine.steps import Step, Summary
     from aw_bridge.engine.world_model.backend import Model, Reply, Request
     from aw_bridge.workflows.opening import open_world
+    from aw_bridge.workflows.running.api import run
+    from aw_bridge.workflows.running.assignment import Assignment
+    from aw_bridge.workflows.running.report import Report
 
 __all__ = [
+    "Assignment",
     "BridgeError",
     "Episode",
     "InputError",
     "Model",
+    "ModelCall",
     "ModelError",
     "Reply",
+    "Report",
     "Request",
     "Simulator",
     "Step",
     "StoreError",
     "Summary",
     "open_world",
+    "run",
 ]
 
 _MODULES = {
     "engine.episode": ("Episode",),
     "engine.errors": ("BridgeError", "InputError", "ModelError", "StoreError"),
+    "engine.model_calls": ("ModelCall",),
     "engine.simulator": ("Simulator",),
     "engine.steps": ("Step", "Summary"),
     "engine.world_model.backend": ("Model", "Reply", "Request"),
     "workflows.opening": ("open_world",),
+    "workflows.running.api": ("run",),
+    "workflows.running.assignment": ("Assignment",),
+    "workflows.running.report": ("Report",),
 }
 
 

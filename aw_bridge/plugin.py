@@ -1,7 +1,8 @@
 """All that a plugin may use. The built-in plugins use nothing else."""
 
-from aw_bridge.engine.checks import Check, Evidence
+from aw_bridge.engine.checks import Check, Evidence, Grade
 from aw_bridge.engine.domain import Answer, Demonstration, Domain, Needs, Primer, Scope
+from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.exporters import Exporter
 from aw_bridge.engine.faults import Fault, Target
 from aw_bridge.engine.plugins import hookimpl
@@ -28,7 +29,9 @@ __all__ = [
     "Fault",
     "File",
     "Files",
+    "Grade",
     "IgnoreRules",
+    "InputError",
     "Known",
     "Needs",
     "Options",

@@ -1,13 +1,16 @@
 import json
 import logging
 import os
+from contextlib import closing
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from aw_bridge.cli import run
+from tests.support.agents import remote_server, tripwire
 from tests.support.model_server import ModelServer
+from tests.support.provider import Provider
 from tests.support.worlds import shop, write_json
 
 settings.register_profile(
@@ -25,11 +28,14 @@ def anyio_backend():
 def isolated(tmp_path, monkeypatch):
     """Each test has a folder of its own, none of the user's settings, and no library that calls home."""
     monkeypatch.chdir(tmp_path)
-    for name in [name for name in os.environ if name.startswith("AW_BRIDGE_")]:
+    for name in [name for name in os.environ if name.startswith(("AW_BRIDGE_", "OPENAI_", "ANTHROPIC_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AW_BRIDGE_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("FASTMCP_CHECK_FOR_UPDATES", "off")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
@@ -38,6 +44,24 @@ def model_server():
     server = ModelServer()
     yield server
     server.close()
+
+
+@pytest.fixture
+def provider():
+    with closing(Provider()) as server:
+        yield server
+
+
+@pytest.fixture
+def real_world(provider, monkeypatch):
+    """What an agent with servers in its source would reach: three real servers, and its model."""
+    tripwire()
+    with remote_server("http") as http, remote_server("sse") as sse:
+        models = {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.origin, "FIXED_URL": provider.url}
+        keys = {"OPENAI_API_KEY": "sk-openai-123", "ANTHROPIC_API_KEY": "sk-anthropic-123"}
+        for name, value in {"HTTP_SERVER": http, "SSE_SERVER": sse, **models, **keys}.items():
+            monkeypatch.setenv(name, value)
+        yield
 
 
 @pytest.fixture
@@ -69,7 +93,8 @@ class Cli:
         return outcome
 
     def json(self, *arguments, code=0):
-        return json.loads(self(*arguments, "--json", code=code).out)
+        at = arguments.index("--") if "--" in arguments else len(arguments)
+        return json.loads(self(*arguments[:at], "--json", *arguments[at:], code=code).out)
 
     def error(self, *arguments):
         outcome = self(*arguments, code=2)

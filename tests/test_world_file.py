@@ -43,7 +43,7 @@ def load(text, name="world.yaml"):
         (SERVERS + "faults:\n  - kind: error\n    probabilty: 1\n", "7: .*Did you mean 'probability'?"),
         (SERVERS + "faults:\n  - kind: error\n    probability: 10\n", "7: .*less than or equal to 1"),
         (SERVERS + "faults:\n  - {kind: error, tool: refund}\n", "6: .*no tool matches 'refund'"),
-        (SERVERS + "tasks:\n  - id: a\n    checks: [{kind: answer}]\n", "7: .*the key 'contains' is missing"),
+        (SERVERS + "tasks:\n  - id: a\n    checks: [{kind: answer}]\n", "7: .*say what the answer must be"),
         (SERVERS + BY_ID + "faults: [{kind: error, arguments: {idd: a}}]\n", "6: .*no argument 'idd'"),
         (SERVERS + BY_ID + "faults: [{kind: error, arguments: {id: 1001}}]\n", '6: .*is not of type "string"'),
         (SERVERS + "        annotations: {readOnlyHint: maybe}\n", "5: .*valid boolean"),

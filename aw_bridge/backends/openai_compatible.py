@@ -82,12 +82,7 @@ class OpenAICompatible(Model):
     async def send(self, path: str, body: JSON | None = None) -> Response:
         import aiohttp  # a fifth of a stdio server's start, and listing tools does not need it
 
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # uvicorn hangs up after 5 s
-                timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
-                proxy=_proxy(self.endpoint.base_url),
-            )
+        self._session = self._session or new_session(proxy_for(self.endpoint.base_url))
         base_url, key = self.endpoint
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         try:
@@ -95,8 +90,7 @@ class OpenAICompatible(Model):
             async with self._session.request(method, f"{base_url}/{path}", json=body, headers=headers) as response:
                 text = (await response.read()).decode(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:
-            cause = getattr(getattr(error, "os_error", None), "strerror", None) or str(error) or type(error).__name__
-            raise TransientError(f"the model server at {base_url} is unreachable: {cause}") from None
+            raise TransientError(f"the model server at {base_url} is unreachable: {unreachable_cause(error)}") from None
         if key and response.status != 200:
             text = text.replace(key, "[key]")  # some servers quote the key that they refuse
         return Response(response.status, text, response.headers.get("Retry-After"))
@@ -112,7 +106,22 @@ def _context_length(model: JSON) -> int | None:
     return length if isinstance(length, int) else None
 
 
-def _proxy(url: str) -> str | None:
+def new_session(proxy: str | None = None) -> "aiohttp.ClientSession":
+    import aiohttp
+
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # uvicorn hangs up after 5 s
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        proxy=proxy,
+    )
+
+
+def unreachable_cause(error: Exception) -> str:
+    return getattr(getattr(error, "os_error", None), "strerror", None) or str(error) or type(error).__name__
+
+
+def proxy_for(url: str) -> str | None:
     parts = urlsplit(url)
     host = parts.hostname or "localhost"
     if host in ("localhost", "::1") or host.startswith("127.") or proxy_bypass(host):

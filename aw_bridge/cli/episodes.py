@@ -1,7 +1,8 @@
 """`episodes`: the store, from the command line."""
 
-import json
+import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,10 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
+from aw_bridge.cli.showing import reward, say_episode, say_summary
 
 if TYPE_CHECKING:
-    from aw_bridge.engine.steps import Step, Summary
+    from aw_bridge.engine.steps import Summary
     from aw_bridge.workflows.archive import Archive
 
 _STATUSES = click.Choice(["running", "completed", "truncated", "agent_error", "simulator_error"])
@@ -37,6 +39,7 @@ def episodes() -> None:
 @episodes.command("list")
 @click.option("--status", type=_STATUSES, help="Only episodes with this status.")
 @click.option("--task", metavar="ID", help="Only episodes of this task.")
+@click.option("--run", metavar="ID", help="Only episodes of this run.")
 @click.option("--last", type=click.IntRange(1, 2**63 - 1), metavar="N", help="Only the newest N.")
 @options.store
 @options.as_json
@@ -55,15 +58,16 @@ def list_(store: str | None, as_json: bool, **filters: Any) -> None:
 @episodes.command()
 @_one_episode
 def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) -> None:
-    """Show an episode's steps, each with its source. ID may be `current`."""
+    """Show an episode's steps, and the agent's model calls and output. ID may be `current`."""
     episode = _archive(store).episode(episode_id, world)
-    summary, steps = episode.summary(), episode.steps()
     if as_json:
-        say_json(summary.model_dump() | {"steps": [step.model_dump() for step in steps]})
-        return
-    _say_summary(summary)
-    for step in steps:
-        _say_step(step)
+        listed = {
+            "steps": [step.model_dump() for step in episode.steps()],
+            "model_calls": [call.model_dump() for call in episode.model_calls()],
+        }
+        say_json(episode.summary().model_dump() | listed | episode.output().model_dump())
+    else:
+        say_episode(episode)
 
 
 @episodes.command()
@@ -76,23 +80,26 @@ def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) 
     show_default=True,
     help="How the agent's run ended.",
 )
-def finish(
-    episode_id: str, world: Path | None, store: str | None, as_json: bool, answer: str | None, status: Any
-) -> int:
+@options.model_options
+@options.judge_options
+def finish(episode_id: str, world: Path | None, store: str | None, as_json: bool, **given: Any) -> int:
     """End an episode and score it. ID may be `current`.
 
-    Exits with 1 if the episode did not pass, and with 4 if the simulator failed in it.
+    Exits with 1 if the episode did not pass, and with 4 if the simulator failed in it. A model is needed only for
+    checks that ask one.
     """
     import anyio
 
-    episode = _archive(store).episode(episode_id, world)
+    archive = _archive(store)
+    episode = archive.episode(episode_id, world)
     if episode.summary().finished is not None:
         warn(f"Episode {episode.id} had already finished, and stays as it was.")
-    summary = anyio.run(lambda: episode.finish(answer, status=status))
+    with redirect_stdout(sys.stderr):  # a user's check may print
+        summary = anyio.run(lambda: archive.finish(episode.id, None, **given))
     if as_json:
         say_json(summary.model_dump())
     else:
-        _say_summary(summary)
+        say_summary(summary)
     return 4 if summary.status == "simulator_error" else 0 if summary.passed else 1
 
 
@@ -138,38 +145,4 @@ def delete(ids: tuple[str, ...], status: str | None, everything: bool, store: st
 
 def _row(summary: "Summary") -> tuple[str, ...]:
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.started))
-    return summary.id, started, summary.task or "-", str(summary.step_count), summary.status, _reward(summary)
-
-
-def _reward(summary: "Summary") -> str:
-    return "-" if summary.reward is None else f"{summary.reward:.2f}"
-
-
-def _say_summary(summary: "Summary") -> None:
-    facts = [summary.status, count(summary.step_count, "step"), f"seed {summary.seed}"]
-    facts += [f"task {summary.task}"] if summary.task else []
-    facts += [f"forked from {summary.forked_from}"] if summary.forked_from else []
-    facts += [] if summary.reward is None else [f"reward {_reward(summary)}"]
-    say(f"Episode {summary.id}: {', '.join(facts)}")
-    if summary.error:
-        say(f"  {summary.error}")
-    for verdict in summary.checks:
-        say(f"  check {verdict.kind}: {'passed' if verdict.passed else f'FAILED: {verdict.detail}'}")
-
-
-def _say_step(step: "Step") -> None:
-    from aw_bridge.engine.steps import result_text
-
-    notes = [f"source: {step.source}", f"{step.seconds:.1f} s"]
-    notes += [f"fault: {step.fault}"] if step.fault else []
-    notes += ["error"] if step.is_error else []
-    notes += [f"history compacted up to turn {step.compaction.dropped_turns}"] if step.compaction else []
-    say(f"\n{step.number}. {step.server}: {step.tool} {json.dumps(step.arguments, ensure_ascii=False)}")
-    say(f"   [{', '.join(notes)}]")
-    say(_quoted(step.text))
-    if step.true_result:
-        say(f"   What really happened:\n{_quoted(result_text(step.true_result))}")
-
-
-def _quoted(text: str) -> str:
-    return "\n".join(f"   | {line}" for line in text.split("\n"))
+    return summary.id, started, summary.task or "-", str(summary.step_count), summary.status, reward(summary)

@@ -13,6 +13,24 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 
 
+class WithAgent(click.Command):
+    """A command that ends in `-- AGENT...`, which it gets as `agent`. That is None where there is no `--`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        try:
+            rest = super().parse_args(ctx, args[:split])
+        except click.UsageError as error:
+            if split == len(args) and "extra argument" in error.message:
+                raise click.UsageError(f"{error.message}. An agent's command goes last, after `--`.", ctx) from None
+            raise
+        ctx.params["agent"] = args[split + 1 :] if split < len(args) else None
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- AGENT..." if self.name == "run" else "[-- AGENT...]"]
+
+
 def together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
     def decorate(command: _Command) -> _Command:
         for option in reversed(options):
@@ -43,12 +61,26 @@ def model_options(command: _Command) -> _Command:
     )(command)
 
 
+def judge_options(command: _Command) -> _Command:
+    return together(
+        click.option(
+            "--judge",
+            metavar="NAME",
+            help="The model for `judge` checks, written like --model. [env: AW_BRIDGE_JUDGE; default: the world model]",
+        ),
+        click.option("--judge-url", metavar="URL", help="The judge's server. [env: AW_BRIDGE_JUDGE_URL]"),
+    )(command)
+
+
 store = click.option(
     "--store", metavar="FILE", help="The episode store. [env: AW_BRIDGE_STORE; default: .aw-bridge/episodes.db]"
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The seed of new episodes. [default: random]"
+)
+stdin = click.option(
+    "--stdin", multiple=True, metavar="TEXT", help="Type this line into the agent's chat loop. It can be repeated."
 )
 task = click.option("--task", metavar="ID", help="Start episodes on this task of the world.")
 host = click.option("--host", default=DEFAULT_HOST, show_default=True, help="The address to listen on.")

@@ -37,30 +37,45 @@ _cloning = options.together(
 )
 
 
-@click.command()
-@click.argument("config", type=options.PATH)
+@click.command(cls=options.WithAgent)
+@click.argument("config", type=options.PATH, required=False)
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="WORLD", help="The world file to write.")
 @_cloning
+@options.stdin
 @options.as_json
-def clone(config: Path, output: Path, as_json: bool, **cloning: Any) -> None:
-    """List the real servers of CONFIG into a world. No tool is called.
+def clone(
+    config: Path | None, agent: list[str] | None, output: Path, stdin: tuple[str, ...], as_json: bool, **cloning: Any
+) -> None:
+    """List real servers into a world: those of CONFIG, or those that AGENT opens. No tool is called.
 
     With --force, an existing world gets fresh lists and any new servers, and keeps its state, tasks and examples.
 
-    Example: aw-bridge clone mcp.json -o world.yaml
+    Example: aw-bridge clone -o world.yaml -- python agent.py {task}
     """
     import anyio
 
-    from aw_bridge.workflows.clone import clone
-    from aw_bridge.workflows.configs.config import read_config
+    if (config is None) == (agent is None):
+        raise click.UsageError("Give either an MCP config, or `--` and the agent's command.")
+    inputs = cloning.pop("inputs")
+    if stdin if config else inputs:
+        raise click.UsageError("--stdin goes with an agent, and --input with a config.")
+    if config:
+        from aw_bridge.workflows.clone import clone
+        from aw_bridge.workflows.configs.config import read_config
 
-    servers = anyio.run(partial(clone, read_config(config), output, **cloning))
-    if as_json:
-        tools = {name: list(server.tools_by_name) for name, server in servers.items()}
-        say_json({"world": str(output.absolute()), "servers": tools})
+        cloned = anyio.run(partial(clone, read_config(config), output, inputs=inputs, **cloning))
     else:
-        listed = ", ".join(_about(name, server) for name, server in servers.items())
-        say(f"Wrote {output}: {listed}.")
+        from aw_bridge.workflows.clone_agent import clone_agent
+        from aw_bridge.workflows.running.command import AgentCommand
+
+        cloned = anyio.run(partial(clone_agent, AgentCommand(agent or [], stdin), output, **cloning))
+    if as_json:
+        tools = {name: list(server.tools_by_name) for name, server in cloned.servers.items()}
+        say_json({"world": str(output.absolute()), "servers": tools, "kept": cloned.left_out})
+        return
+    say(f"Wrote {output}: {', '.join(_about(name, server) for name, server in cloned.servers.items())}.")
+    if cloned.left_out:
+        say(f"Left out, for `run --keep`: {', '.join(cloned.left_out)}.")
 
 
 def _about(name: str, server: "Server") -> str:

@@ -1,44 +1,83 @@
-"""What a check plugin provides, and how checks become a reward."""
+"""What a check plugin provides, and what it may look at."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from pydantic import Field
 
-from aw_bridge.engine.steps import Status, Step, Verdict
-from aw_bridge.engine.world import Section, World
+from aw_bridge.engine.state.files import Files
+from aw_bridge.engine.steps import Step
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import Section, Server, World
+
+Read = TypeVar("Read")
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What a check may look at."""
+class Evidence(ABC):
+    """A finished episode, as one check sees it. Nothing that the check does here becomes part of the episode."""
 
     steps: Sequence[Step]
     answer: str | None
+    prompt: str | None
+    """The task's."""
+
+    @property
+    @abstractmethod
+    def files(self) -> Files:
+        """The file tree at the end, with whatever this check's probes have shown."""
+
+    @abstractmethod
+    async def probe(self, server: str | Server | None, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
+        """One more call, with no faults. None means the one server that has the tool.
+
+        A `Server` joins the world for this call alone, for a tool that the agent did not have.
+        """
+
+    @abstractmethod
+    async def ask_judge(self, write: Callable[[int], str], schema: JSON, read: Callable[[str], Read]) -> Read:
+        """Put a question to the judge model.
+
+        `write` gives the question in about so many characters. The reply is held to `schema` where the server can do
+        that. `read` raises UnusableReplyError to have the model asked again.
+        """
 
 
-class Check(Section, ABC):
-    """A kind of condition on a finished episode. A subclass gives `kind` a default."""
+class Grade(NamedTuple):
+    passed: bool
+    credit: float
+    """The share of the check's weight that it earns, from 0 to 1."""
+    detail: str = ""
+
+
+class Check(Section):
+    """A kind of condition on a finished episode.
+
+    A subclass gives `kind` a default, and overrides `failure`, or `grade` for partial credit. If either raises, the
+    episode gets no reward.
+    """
 
     kind: str
     weight: float = Field(default=1, gt=0)
 
-    @abstractmethod
+    is_rule: ClassVar[bool] = True
+    """False for a matter of opinion, which earns nothing unless every rule holds."""
+    may_ask_model: ClassVar[bool] = False
+    """Whether it probes or asks the judge."""
+
     async def failure(self, evidence: Evidence) -> str | None:
         """Why the check does not hold, or None if it does."""
+        raise NotImplementedError(f"{type(self).__name__} has neither `failure` nor `grade`")
+
+    async def grade(self, evidence: Evidence) -> Grade:
+        failure = await self.failure(evidence)
+        return Grade(failure is None, float(failure is None), failure or "")
 
     def problem_in(self, world: World) -> str | None:
         """Why this can't apply to `world`, or None."""
         return None
 
-
-async def score(checks: Sequence[Check], evidence: Evidence, status: Status) -> tuple[float | None, list[Verdict]]:
-    if status != "completed":
-        return (None if status == "simulator_error" else 0.0), []
-    verdicts = []
-    for check in checks:
-        failure = await check.failure(evidence)
-        verdicts.append(Verdict(kind=check.kind, passed=failure is None, detail=failure or ""))
-    earned = sum(check.weight for check, verdict in zip(checks, verdicts, strict=True) if verdict.passed)
-    return (earned / sum(check.weight for check in checks) if checks else None), verdicts
+    def located(self, find_file: Callable[[str], Path]) -> JSON:
+        """New values for the keys that name files. `find_file` takes a path that is relative to the world file."""
+        return {}

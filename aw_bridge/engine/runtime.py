@@ -6,15 +6,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-import anyio
-
-from aw_bridge.engine.episode import Episode, EpisodeFinishedError
+from aw_bridge.engine.episode import Episode, EpisodeFinishedError, Models
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import CURRENT, Entry, Store, check_episode_id, check_new_episode
 from aw_bridge.engine.world import World
-from aw_bridge.engine.world_model.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 _EPISODES_IN_MEMORY = 4096
@@ -26,39 +23,39 @@ class OtherWorldError(InputError):
 
 
 class Runtime:
-    """A world, a world model and a store."""
+    """A world, its models and a store."""
 
-    def __init__(
-        self, world: Callable[[], World], origin: str, predictor: Predictor, store: Store, plugins: Plugins
-    ) -> None:
+    def __init__(self, world: Callable[[], World], origin: str, models: Models, store: Store, plugins: Plugins) -> None:
         self.world = world
         """The world that an episode would start in now. A server's follows its file."""
         self.origin = origin
         self.store = store
         self._plugins = plugins
-        self._predictor = predictor
+        self._models = models
         self._episodes: OrderedDict[int, tuple[Episode, World]] = OrderedDict()
 
     async def aclose(self) -> None:
-        with anyio.CancelScope(shield=True):
-            await self._predictor.model.aclose()
+        await self._models.aclose()
         self.store.close()
 
-    def create(self, task: str | None, seed: int | None, **name: str | None) -> Entry | None:
+    def create(self, task: str | None, seed: int | None, **naming: Any) -> Entry | None:
         world = self.world()
         if task is not None:
             world.task(task)
-        return self.store.create(world, self.origin, task=task, seed=seed, **name)
+        return self.store.create(world, self.origin, task=task, seed=seed, **naming)
 
     def load(self, entry: Entry) -> tuple[Episode, World]:
         """The episode, and its world as it was at the start."""
         if entry.key not in self._episodes:
             world = self._world_of(entry)
-            self._episodes[entry.key] = Episode(entry, world, self.store, self._plugins, self._predictor), world
+            self._episodes[entry.key] = Episode(entry, world, self.store, self._plugins, self._models), world
             if len(self._episodes) > _EPISODES_IN_MEMORY:
                 self._episodes.popitem(last=False)
         self._episodes.move_to_end(entry.key)
         return self._episodes[entry.key]
+
+    def unload(self, entry: Entry) -> None:
+        self._episodes.pop(entry.key, None)
 
     def _world_of(self, entry: Entry) -> World:
         with suppress(InputError):  # a file that is broken now does not concern an episode that has begun

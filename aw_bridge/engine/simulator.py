@@ -27,8 +27,7 @@ class Simulator:
     @property
     def tools(self) -> dict[str, list[dict[str, Any]]]:
         """Each server's tools, as MCP lists them."""
-        servers = self._runtime.world().servers
-        return {name: [tool.as_listed() for tool in server.tools] for name, server in servers.items()}
+        return self._runtime.world().listed_tools()
 
     async def start(
         self, task: str | None = None, *, episode_id: str | None = None, seed: int | None = None

@@ -1,13 +1,14 @@
 """Calls, and the steps that an episode's log keeps of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Tool
-from aw_bridge.engine.world_model.backend import Message
+from aw_bridge.engine.world_model.backend import Message, Reply
 
 Source: TypeAlias = Literal["model", "state", "cache", "real", "fault", "invalid", "simulator_error"]
 Status: TypeAlias = Literal["running", "completed", "truncated", "agent_error", "simulator_error"]
@@ -95,13 +96,19 @@ class Usage(Record):
     """What the world model did for a step. A step from the cache has no requests and no tokens."""
 
     model: str
-    compact: bool
+    compact: bool = False
     requests: int = 0
     prompt_tokens: int = 0
     cached_tokens: int = 0
     completion_tokens: int = 0
     chars_per_token: float | None = None
     reasoning: str | None = None
+
+    @classmethod
+    def of(cls, model: str, replies: Sequence[Reply], **more: Any) -> Self:
+        counts = ("prompt_tokens", "cached_tokens", "completion_tokens")
+        sums: JSON = {name: sum(getattr(reply, name) for reply in replies) for name in counts}
+        return cls(model=model, requests=len(replies), **more | sums)
 
 
 class Step(Record):
@@ -151,7 +158,13 @@ class Step(Record):
 class Verdict(Record):
     kind: str
     passed: bool
+    credit: float = Field(default_factory=lambda fields: float(fields["passed"]), ge=0, le=1)
+    """The share of the check's weight that it earned."""
     detail: str = ""
+    usage: list[Usage] = []
+    """Of its probes and of its questions to the judge."""
+    requests: list[str] = []
+    """The keys under which their replies are shared."""
 
 
 class Summary(Record):
@@ -173,4 +186,9 @@ class Summary(Record):
     checks: list[Verdict]
     error: str | None
     """The first simulator error."""
+    reason: str | None
+    """Why the episode was truncated, or how the agent failed."""
     forked_from: str | None
+    run: str | None
+    kept: list[str]
+    """The servers that its run left real."""

@@ -182,6 +182,8 @@ class Server(Section):
     examples: list[Example] = []
     unchecked: list[str] = []
     """Tools whose schemas are not valid JSON Schema. They are listed as they are, and not validated against."""
+    fingerprints: list[str] = []
+    """How `run` knows the real server when an agent opens it. `clone` writes them, and they hold no secret."""
 
     @cached_property
     def tools_by_name(self) -> dict[str, Tool]:
@@ -281,7 +283,11 @@ class ModelSettings(Section):
 class World(Section):
     version: Literal[1] = 1
     model: ModelSettings = ModelSettings()
+    judge: ModelSettings = ModelSettings()
+    """The model that scores `judge` checks. By default, the world model."""
     servers: dict[str, Server] = Field(min_length=1)
+    left_out: dict[str, list[str]] = {}
+    """The fingerprints of servers that `clone --keep` left out, by the name that `run --keep` then takes."""
     state: State = State()
     instructions: str = ""
     """The simulation instruction: how the world model should behave."""
@@ -294,8 +300,8 @@ class World(Section):
 
     @cached_property
     def stored(self) -> str:
-        """The form that an episode keeps. The model is left out: it says who answers, not what is true."""
-        return self.model_dump_json(exclude={"model"}, exclude_none=True)
+        """The form that an episode keeps. Models are left out: they say who answers, not what is true."""
+        return self.model_dump_json(exclude={"model", "judge"}, exclude_none=True)
 
     @cached_property
     def hash(self) -> str:
@@ -312,6 +318,20 @@ class World(Section):
             raise InputError(f"The world has no server {name!r}. {suggest(name, self.servers)}")
         return self.servers[name]
 
+    def listed_tools(self) -> dict[str, list[JSON]]:
+        return {name: [tool.as_listed() for tool in server.tools] for name, server in self.servers.items()}
+
+    def owner(self, tool: str, server: str | None = None) -> str:
+        """The one server that has this tool, of all or of the one that is named."""
+        servers = self.servers if server is None else {server: self.server(server)}
+        owners = [name for name, candidate in servers.items() if tool in candidate.tools_by_name]
+        if len(owners) > 1:
+            raise InputError(f"Several servers have the tool {tool!r}. Name one with `server`: {', '.join(owners)}.")
+        if not owners:
+            names = {name for candidate in servers.values() for name in candidate.tools_by_name}
+            raise InputError(f"There is no tool {tool!r}. {suggest(tool, names)}")
+        return owners[0]
+
     def with_task(self, task: Task) -> Self:
         """The world as the task sees it."""
         changed: JSON = {
@@ -323,8 +343,11 @@ class World(Section):
             "instructions": _paragraphs(self.instructions, task.instructions),
             "faults": self.faults + task.faults,
         }
-        # Not model_copy, which would also copy the cached hash.
-        return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | changed)
+        return self.with_keys(changed)
+
+    def with_keys(self, keys: JSON) -> Self:
+        """An unchecked copy. `model_copy` would keep the cached hash."""
+        return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | keys)
 
 
 def _paragraphs(*texts: str) -> str:

@@ -134,12 +134,24 @@ class _Loader:
     def _resolve(self, world: World) -> World:
         """The world as an episode stores it, which depends on no plugin's defaults and on no real folder."""
         servers = {name: self._resolve_server(server, ("servers", name)) for name, server in world.servers.items()}
+        # Checks first, so that a snapshot of a folder leaves their files out.
+        checks = [
+            [self._resolve_check(check, ("tasks", index, "checks", at)) for at, check in enumerate(task.checks)]
+            for index, task in enumerate(world.tasks)
+        ]
         state = self._resolve_state(world.state, ("state",))
         tasks = [
-            task.model_copy(update={"state": self._resolve_state(task.state, ("tasks", index, "state"))})
+            task.model_copy(
+                update={"state": self._resolve_state(task.state, ("tasks", index, "state")), "checks": checks[index]}
+            )
             for index, task in enumerate(world.tasks)
         ]
         return world.model_copy(update={"servers": servers, "state": state, "tasks": tasks})
+
+    def _resolve_check(self, spec: Kinded, location: Location) -> Kinded:
+        self._check_name(spec.kind, self._plugins.checks, "check kind", (*location, "kind"))
+        check = self._validate(self._plugins.checks[spec.kind], spec.model_dump(), location)
+        return Kinded(**spec.model_dump() | check.located(lambda name: self._file(name, location).resolve()))
 
     def _error(self, location: Location, message: str) -> InputError:
         message = f"{dotted(location)}: {message}" if location else message
@@ -174,11 +186,11 @@ class _Loader:
         templates = as_mapping(data.get("templates"))
         for domain, path in templates.items():
             templates[domain] = read_text(self._file(str(path), ("templates", domain))).replace("\r\n", "\n")
-        model = as_mapping(data.get("model"))
-        if (name := str(model.get("name"))).startswith("local:"):
-            folder = self._document.path.parent / Path(name.removeprefix("local:")).expanduser()
-            if name.startswith("local:.") or folder.is_dir():
-                model["name"] = f"local:{folder.absolute()}"
+        for model in (as_mapping(data.get("model")), as_mapping(data.get("judge"))):
+            if (name := str(model.get("name"))).startswith("local:"):
+                folder = self._document.path.parent / Path(name.removeprefix("local:")).expanduser()
+                if name.startswith("local:.") or folder.is_dir():
+                    model["name"] = f"local:{folder.absolute()}"
 
     def _path(self, name: str) -> Path:
         return self._document.path.parent / Path(name.replace("\\", "/")).expanduser()

@@ -1,18 +1,19 @@
-"""A store's episodes, for commands that need no world file and no model."""
+"""A store's episodes, for commands that are given no world."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, aclosing
 from pathlib import Path
+from typing import Any
 
-from aw_bridge.engine.episode import Episode
+from aw_bridge.engine.episode import Ending, Episode
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.runtime import find_episode
 from aw_bridge.engine.steps import Summary
-from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.world import ModelSettings
-from aw_bridge.engine.world_model.predictor import Predictor
-from aw_bridge.workflows.models import NoModel
+from aw_bridge.engine.store.store import Entry, Store
+from aw_bridge.engine.world import World
+from aw_bridge.engine.world_file import load_world
+from aw_bridge.workflows.models import Backends, NoModel
 from aw_bridge.workflows.opening import origin_of, world_path
 from aw_bridge.workflows.options import Options
 
@@ -32,13 +33,33 @@ class Archive(AbstractContextManager["Archive"]):
             raise InputError(f"There is no store at {self.path}. Name the right one with --store.")
         return self._opened
 
-    def summaries(self, status: str | None = None, task: str | None = None, last: int | None = None) -> list[Summary]:
-        return self._store.summaries(status=status, task=task, last=last) if self._opened else []
+    def summaries(self, **filters: Any) -> list[Summary]:
+        return self._store.summaries(**filters) if self._opened else []
 
     def episode(self, name: str, world: Path | None) -> Episode:
+        """For all that needs no model."""
+        entry, stored = self._find(name, world)
+        return self._episode(entry, stored, Backends.chosen(stored, NoModel(), NoModel()))
+
+    async def finish(self, name: str, world: Path | None, answer: str | None, status: Ending, **flags: Any) -> Summary:
+        entry, stored = self._find(name, world)
+        summary = entry.summary
+        checks = stored.task(summary.task).checks if summary.task else []
+        is_scored = status == "completed" and summary.status == "running"
+        if not (is_scored and any(installed_plugins().check(spec).may_ask_model for spec in checks)):
+            return await self.episode(summary.id, None).finish(answer, status=status)
+        # The store does not keep which model a world names, so that comes from its file.
+        file = Path(summary.world)
+        backends = Backends.chosen(load_world(file, installed_plugins()) if file.is_file() else stored, **flags)
+        async with aclosing(backends.models(self._store)):
+            return await self._episode(entry, stored, backends).finish(answer, status=status)
+
+    def _find(self, name: str, world: Path | None) -> tuple[Entry, World]:
         entry = find_episode(self._store, name, origin_of(world_path(world)) if world else None)
-        predictor = Predictor(NoModel(), ModelSettings(), self._store)
-        return Episode(entry, self._store.world(entry.world_hash), self._store, installed_plugins(), predictor)
+        return entry, self._store.world(entry.world_hash)
+
+    def _episode(self, entry: Entry, world: World, backends: Backends) -> Episode:
+        return Episode(entry, world, self._store, installed_plugins(), backends.models(self._store))
 
     def delete(self, names: Sequence[str]) -> list[str]:
         """Delete all of these, or none if one is unknown. Returns their ids."""

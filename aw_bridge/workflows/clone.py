@@ -4,6 +4,7 @@ import logging
 import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 from pydantic import ValidationError
@@ -15,13 +16,20 @@ from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.values import JSON, clean
 from aw_bridge.engine.world import Server
 from aw_bridge.workflows.configs.config import Config
-from aw_bridge.workflows.configs.entries import Entry, Launch
+from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.configs.secrets import MASK, Secrets
-from aw_bridge.workflows.configs.variables import resolve
+from aw_bridge.workflows.configs.variables import launches_of, resolve
+from aw_bridge.workflows.fingerprints import fingerprints
 from aw_bridge.workflows.listing import ListingError, list_server
 from aw_bridge.workflows.world_writer import write_world
 
 logger = logging.getLogger(__name__)
+NOTHING_WRITTEN = "Nothing was written. Fix the server, or leave it out with --keep NAME."
+
+
+class Cloned(NamedTuple):
+    servers: dict[str, Server]
+    left_out: list[str]
 
 
 async def clone(
@@ -33,43 +41,60 @@ async def clone(
     timeout: float,
     force: bool,
     snapshot: bool,
-) -> dict[str, Server]:
+) -> Cloned:
     """Write the world at `path`, with a file of lists beside it for each server. On any failure nothing is written."""
-    entries = list({entry.name: entry for entry in config.without(keep) if not entry.disabled}.values())
+    entries = {entry.name: entry for entry in config.without(keep) if not entry.disabled}
     if path.resolve() == config.document.path.resolve():
         raise InputError(f"{path} is the config itself. Choose another name for the world.")
     refuse_overwrite(path, force)
-    launches = [resolve(entry, config.inputs(inputs)) for entry in entries]
-    secrets = Secrets(launches, config.document.data, config.passwords(inputs))
+    launches = {name: resolve(entry, config.inputs(inputs)) for name, entry in entries.items()}
+    secrets = Secrets(launches.values(), config.document.data, config.passwords(inputs))
     outcomes: dict[str, Server | InputError] = {}
 
-    async def list_one(entry: Entry, launch: Launch) -> None:
-        logger.info("Listing %s (%s)", entry.name, launch.transport)
+    async def list_one(name: str) -> None:
         try:
-            server = _server(entry.name, await list_server(launch, timeout), secrets)
-            outcomes[entry.name] = _recognised(server, launch)
+            outcomes[name] = await cloned_server(name, launches[name], secrets, timeout)
         except ListingError as error:
-            outcomes[entry.name] = entry.error(f"can't list it: {secrets.mask_message(str(error))}")
+            outcomes[name] = entries[name].error(f"can't list it: {secrets.mask_message(str(error))}")
 
     async with anyio.create_task_group() as tasks:
-        for entry, launch in zip(entries, launches, strict=True):
-            tasks.start_soon(list_one, entry, launch)
-    names = [entry.name for entry in entries]
-    servers = {name: server for name in names if isinstance(server := outcomes[name], Server)}
-    if failed := [str(outcomes[name]) for name in names if name not in servers]:
-        raise InputError("\n".join([*failed, "Nothing was written. Fix the server, or leave it out with --keep NAME."]))
+        for name in entries:
+            tasks.start_soon(list_one, name)
+    servers = {name: server for name in entries if isinstance(server := outcomes[name], Server)}
+    if failed := [str(outcomes[name]) for name in entries if name not in servers]:
+        raise InputError("\n".join([*failed, NOTHING_WRITTEN]))
+    kept = {name: launch for name, launch in launches_of(config).items() if name in keep}
+    again = snapshot_command(config.document.path, path)
+    return save(path, servers, launches | kept, force=force, snapshot=snapshot, again=again)
+
+
+async def cloned_server(name: str, launch: Launch, secrets: Secrets, timeout: float) -> Server:
+    logger.info("Listing %s (%s)", name, launch.transport)
+    return _recognised(_server(name, await list_server(launch, timeout), secrets), launch)
+
+
+def save(
+    path: Path,
+    servers: Mapping[str, Server],
+    launches: Mapping[str, Launch],
+    *,
+    force: bool,
+    snapshot: bool,
+    again: str,
+) -> Cloned:
+    """`launches` also has the servers that are left out. `again` says how to ask for a snapshot."""
     roots = {root: name for name, server in servers.items() for root in server.roots if Path(root).is_dir()}
     if snapshot and not roots:
         raise InputError(
             "--snapshot found no filesystem server with a folder on this machine. "
             "Leave it out, and name any folders under `state.folders` in the world."
         )
-    again = snapshot_command(config.document.path, path)
     for root, name in () if snapshot else roots.items():
         if not servers[name].empty:
             logger.info("The model will invent what %s holds. To copy its real files: %s", root, again)
-    write_world(path, servers, list(roots) if snapshot else [], force)
-    return servers
+    known = {name: fingerprints(launch, launches.values()) for name, launch in launches.items()}
+    write_world(path, servers, known, list(roots) if snapshot else [], force)
+    return Cloned(dict(servers), [name for name in launches if name not in servers])
 
 
 def snapshot_command(config: Path, world: Path) -> str:

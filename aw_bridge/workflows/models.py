@@ -2,13 +2,21 @@
 
 import logging
 import os
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from aw_bridge.backends import litellm
 from aw_bridge.backends.openai_compatible import Endpoint, OpenAICompatible
+from aw_bridge.backends.retry import Retrying
+from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError, install_command, is_installed, require_extra
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.store.store import Store
+from aw_bridge.engine.world import ModelSettings, World
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
+from aw_bridge.engine.world_model.predictor import Predictor
+from aw_bridge.workflows.options import JUDGE_API_KEY, Options, kind_of, variable
 from aw_bridge_servers.embedded import home
 from aw_bridge_servers.embedded.client import Embedded
 
@@ -28,7 +36,7 @@ class NoModel(Model):
         raise ModelError(self.problem)
 
 
-def choose_model(settings: ModelSettings, api_key: str | None) -> Model:
+def choose_model(settings: ModelSettings, api_key: str | None, url_flag: str = "--base-url") -> Model:
     """The back end, without retries. Nothing is contacted or started before its first request."""
     if settings.name is None and not is_installed(*home.MODULES):
         logger.warning("Calls will fail: %s", NoModel.problem)
@@ -40,12 +48,57 @@ def choose_model(settings: ModelSettings, api_key: str | None) -> Model:
         return litellm.LiteLLM(name, settings.base_url, api_key, settings.timeout)
     if settings.base_url is None:
         raise InputError(
-            f"The model {name!r} needs --base-url, the address of the server that runs it. "
+            f"The model {name!r} needs {url_flag}, the address of the server that runs it. "
             f"Or write local:{name} to run it here, or litellm:PROVIDER/NAME for a hosted one."
         )
     # vLLM names a model that it loaded from a folder after that folder, whose weights can change.
     identity = home.weights_identity(Path(name)) if os.path.isfile(f"{name}/config.json") else None  # noqa: PTH113
     return OpenAICompatible(name, Endpoint(settings.base_url, api_key), identity)
+
+
+@dataclass(frozen=True)
+class Backends:
+    """The world model and the judge, as the flags, the environment and the world choose them."""
+
+    options: Options
+    world_model: Model
+    settings: ModelSettings
+    judge: Model
+    judge_settings: ModelSettings
+
+    @classmethod
+    def chosen(
+        cls,
+        world: World,
+        model: str | Model | None = None,
+        judge: str | Model | None = None,
+        judge_url: str | None = None,
+        **flags: object,
+    ) -> Self:
+        options = Options.in_force(model=model if isinstance(model, str) else None, **flags)
+        settings = options.model_settings(world.model)
+        if not isinstance(model, Model):
+            model = Retrying(choose_model(settings, options.api_key()), settings.retries)
+        named = judge if isinstance(judge, str) else variable("AW_BRIDGE_JUDGE")
+        url = judge_url or variable("AW_BRIDGE_JUDGE_URL")
+        if (url or world.judge.base_url) and not (named or world.judge.name):
+            raise InputError("The judge has a URL but no name. Name its model with --judge, or in `judge.name`.")
+        own = Options(named, url, model_timeout=options.model_timeout).model_settings(world.judge)
+        if isinstance(judge, Model):
+            return cls(options, model, settings, judge, own)
+        if own.name is None:
+            inherited = settings.model_dump(include={"context_length", "timeout"} - world.judge.model_fields_set)
+            return cls(options, model, settings, model, own.model_copy(update=inherited))
+        if own.base_url is None and kind_of(own.name) == kind_of(settings.name) == "server":
+            own = own.model_copy(update={"base_url": settings.base_url})
+        # The world model's key goes only to the world model's server.
+        key = variable(JUDGE_API_KEY) or (
+            options.api_key() if own.base_url and own.base_url == settings.base_url else None
+        )
+        return cls(options, model, settings, Retrying(choose_model(own, key, "--judge-url"), own.retries), own)
+
+    def models(self, store: Store) -> Models:
+        return Models(Predictor(self.world_model, self.settings, store), Judge(self.judge, self.judge_settings, store))
 
 
 def stand_in() -> str:

@@ -14,6 +14,7 @@ from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 
 API_KEY = "AW_BRIDGE_API_KEY"
+JUDGE_API_KEY = "AW_BRIDGE_JUDGE_API_KEY"
 DEFAULT_STORE = ".aw-bridge/episodes.db"
 _UNEXPANDED = re.compile(r"\$\{.*\}|\$[A-Z_]+|\{env:.*\}")
 
@@ -31,8 +32,8 @@ class Options:
     @classmethod
     def in_force(cls, **flags: object) -> Self:
         given = {name: str(value) for name, value in flags.items() if value is not None}
-        inherited = {field.name: _variable(f"AW_BRIDGE_{field.name.upper()}") for field in fields(cls)}
-        if "model" in given and _kind(given["model"]) != _kind(inherited["model"] or given["model"]):
+        inherited = {field.name: variable(f"AW_BRIDGE_{field.name.upper()}") for field in fields(cls)}
+        if "model" in given and kind_of(given["model"]) != kind_of(inherited["model"] or given["model"]):
             del inherited["base_url"]  # it belongs to the model that the flag replaces
         return cls(**inherited | given)
 
@@ -41,18 +42,18 @@ class Options:
         return Path(self.store or DEFAULT_STORE).expanduser().absolute()
 
     def api_key(self) -> str | None:
-        key = read_text(Path(self.api_key_file).expanduser()) if self.api_key_file else _variable(API_KEY)
+        key = read_text(Path(self.api_key_file).expanduser()) if self.api_key_file else variable(API_KEY)
         if key and not re.fullmatch(r"[ -~]*", key.strip()):
             raise InputError(f"{self.api_key_file or API_KEY} should hold the key alone, on one line.")
         return key.strip() if key else None
 
     def model_settings(self, world: ModelSettings) -> ModelSettings:
         name = self.model or world.name
-        base_url = self.base_url or (world.base_url if _kind(name) == _kind(world.name or name) else None)
-        if _kind(name) == "local":
+        base_url = self.base_url or (world.base_url if kind_of(name) == kind_of(world.name or name) else None)
+        if kind_of(name) == "local":
             base_url = None
         if base_url:
-            base_url = _checked_url(base_url, add_version=_kind(name) == "server")
+            base_url = checked_url(base_url, add_version=kind_of(name) == "server")
             name = name or agentworld.MODEL_NAME
         return world.model_copy(update={"name": name, "base_url": base_url, "timeout": self._timeout or world.timeout})
 
@@ -65,20 +66,20 @@ class Options:
         return seconds
 
 
-def _variable(name: str) -> str | None:
+def variable(name: str) -> str | None:
     """A client that does not expand variables passes on the reference itself, which is no value."""
     value = os.environ.get(name)
     return None if not value or _UNEXPANDED.fullmatch(value) else value
 
 
-def _kind(name: str | None) -> str:
+def kind_of(name: str | None) -> str:
     prefix = (name or "").partition(":")[0]
     return prefix if prefix in ("local", "litellm") else "server"
 
 
-def _checked_url(url: str, *, add_version: bool) -> str:
+def checked_url(url: str, *, add_version: bool, key: str = API_KEY) -> str:
     if "@" in url.partition("//")[2].partition("/")[0] or "?" in url:
-        raise InputError(f"A base URL can't hold a password or a query, since it is written to files. Use {API_KEY}.")
+        raise InputError(f"A base URL can't hold a password or a query, since it is written to files. Use {key}.")
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

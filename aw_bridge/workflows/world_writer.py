@@ -14,7 +14,7 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 from aw_bridge.engine.documents.json_document import JsonDocument
 from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_text
 from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.values import JSON
+from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge.engine.world import WORLD_VERSION, Listed, Server
 from aw_bridge.engine.world_file import JSON_SUFFIXES, LISTS
 
@@ -32,10 +32,16 @@ _ADVICE = """
 """
 
 
-def write_world(path: Path, servers: Mapping[str, Server], folders: Sequence[str], force: bool) -> None:
+def write_world(
+    path: Path,
+    servers: Mapping[str, Server],
+    fingerprints: Mapping[str, list[str]],
+    folders: Sequence[str],
+    force: bool,
+) -> None:
     """In a world that exists, only what cloning finds is replaced: state, tasks, examples and other servers stay.
 
-    `folders` are real folders for the world to take a snapshot of.
+    `fingerprints` also has those of servers that are left out. `folders` are real folders to snapshot.
     """
     is_json = path.suffix.lower() in JSON_SUFFIXES
     existing = _existing(path, is_json)
@@ -57,6 +63,7 @@ def write_world(path: Path, servers: Mapping[str, Server], folders: Sequence[str
         if entry.get("domain", "mcp") == server.domain:
             for key, value in server.model_dump(include=set(_RECOGNISED), exclude_defaults=True).items():
                 entry.setdefault(key, LiteralScalarString(value) if key == "screen" else value)
+    _add_fingerprints(world, fingerprints)
     for folder in folders:
         state = world["state"] = world.get("state") or {}
         state["folders"] = state.get("folders") or {}
@@ -64,6 +71,36 @@ def write_world(path: Path, servers: Mapping[str, Server], folders: Sequence[str
     texts[path] = _json(world) if is_json else _dump(world) + ("" if existing or folders else _ADVICE)
     for file, text in texts.items():
         write_text(file, text)
+
+
+def stored_fingerprints(path: Path) -> dict[str, list[str]]:
+    """By server, also for those that are left out, in a world that need not be valid."""
+    return _fingerprints(_existing(path, path.suffix.lower() in JSON_SUFFIXES) or {"servers": {}})
+
+
+def _fingerprints(world: JSON) -> dict[str, list[str]]:
+    given = as_mapping(world.get("left_out")) | {
+        name: entry.get("fingerprints") for name, entry in world["servers"].items()
+    }
+    return {name: list(map(str, known)) if isinstance(known, list) else [] for name, known in given.items()}
+
+
+def _add_fingerprints(world: JSON, found: Mapping[str, list[str]]) -> None:
+    """A server keeps those that it had, since other agents may launch it in other ways. Each names one server."""
+    new = {fingerprint for known in found.values() for fingerprint in known}
+    left_out = as_mapping(world.get("left_out"))
+    stored = _fingerprints(world)
+    for name in {**stored, **found}:
+        old = stored.get(name, [])
+        known = [*(fingerprint for fingerprint in old if fingerprint not in new), *found.get(name, ())]
+        if name not in world["servers"]:
+            left_out[name] = known
+        elif known != old:
+            world["servers"][name]["fingerprints"] = known
+            left_out.pop(name, None)
+    world.pop("left_out", None)
+    if left_out:
+        world["left_out"] = left_out
 
 
 def _existing(path: Path, is_json: bool) -> Any:

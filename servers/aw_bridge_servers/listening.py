@@ -4,6 +4,8 @@ import errno
 import ipaddress
 import os
 import socket
+from collections.abc import Generator
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -31,11 +33,17 @@ def is_loopback(host: str) -> bool:
     return host == "localhost" or (address is not None and address.is_loopback)
 
 
-def web_server(app: ASGIApp, host: str) -> uvicorn.Server:
+def web_server(app: ASGIApp, host: str, *, handles_signals: bool = True) -> uvicorn.Server:
     config = uvicorn.Config(
         _HostGuard(app, host), lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=2
     )
-    return uvicorn.Server(config)
+    return uvicorn.Server(config) if handles_signals else _Embedded(config)
+
+
+class _Embedded(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Generator[None]:
+        yield
 
 
 class _HostGuard:

@@ -14,6 +14,7 @@ from mcp import StdioServerParameters
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
 MCP1 = ROOT / ".venv-mcp1" / "bin"
+FRAMEWORKS = ROOT / ".venv-agents" / "bin"
 AW_BRIDGE = [sys.executable, "-m", "aw_bridge"]
 
 
@@ -37,9 +38,9 @@ def started(*command, **options):
 
 
 @contextmanager
-def listening(*command):
+def listening(*command, **options):
     """Start a server that prints its address on stderr. Yields the process, with that address as `url`."""
-    with started(*command, stderr=subprocess.PIPE) as process:
+    with started(*command, stderr=subprocess.PIPE, **options) as process:
         printed = ""
         while not (address := re.search(r"http://[\w.]+:\d+", printed)):
             line = process.stderr.readline()

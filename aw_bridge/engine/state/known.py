@@ -79,7 +79,9 @@ class Knowledge:
             self._doubtful.append(step)
         self._memory.setdefault(step.server, {}).update(step.memory)
 
+    def files(self, cwd: str | None = None) -> Files:
+        return Files(self._root, cwd or self._cwd, self._steps + 1, self._version)
+
     def draft(self, server: str) -> Known:
-        cwd = next(iter(self._world.servers[server].roots), self._cwd)
-        files = Files(self._root, cwd, self._steps + 1, self._version)
+        files = self.files(next(iter(self._world.servers[server].roots), None))
         return Known(self._world, server, files, self._memory.get(server, {}), self._doubtful)

@@ -47,4 +47,39 @@ MIGRATIONS = [
             "CREATE TABLE replies (request TEXT PRIMARY KEY, body TEXT NOT NULL)",
         ),
     ),
+    Migration(
+        "runs, and the agent's own model calls and output",
+        (
+            """CREATE TABLE runs (
+                id TEXT PRIMARY KEY,
+                world TEXT NOT NULL,
+                world_hash TEXT NOT NULL,
+                agent TEXT NOT NULL,
+                seed INTEGER NOT NULL,
+                repeats INTEGER NOT NULL,
+                started REAL NOT NULL
+            )""",
+            "ALTER TABLE episodes ADD COLUMN run TEXT",
+            "ALTER TABLE episodes ADD COLUMN kept TEXT NOT NULL DEFAULT '[]'",
+            "ALTER TABLE episodes ADD COLUMN reason TEXT",
+            "CREATE INDEX of_run ON episodes (run) WHERE run IS NOT NULL",
+            """CREATE TABLE model_calls (
+                episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE,
+                number INTEGER NOT NULL,
+                body TEXT NOT NULL,
+                PRIMARY KEY (episode, number)
+            )""",
+            """CREATE TABLE request_parts (
+                episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE,
+                hash TEXT NOT NULL,
+                text TEXT NOT NULL,
+                PRIMARY KEY (episode, hash)
+            )""",
+            """CREATE TABLE outputs (
+                episode INTEGER PRIMARY KEY REFERENCES episodes ON DELETE CASCADE,
+                stdout TEXT NOT NULL,
+                stderr TEXT NOT NULL
+            )""",
+        ),
+    ),
 ]

@@ -12,8 +12,10 @@ from typing import NamedTuple
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.locks import Locks
 from aw_bridge.engine.steps import Status, Step, Summary, Verdict
+from aw_bridge.engine.store.agent_log import AgentLog
 from aw_bridge.engine.store.database import Database
 from aw_bridge.engine.store.pending import PendingCall
+from aw_bridge.engine.store.runs import Runs
 from aw_bridge.engine.values import digest, shorten, to_json
 from aw_bridge.engine.world import World
 
@@ -23,6 +25,10 @@ MAX_SEED = 2**63 - 1
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _EPISODES = "SELECT *, (SELECT coalesce(max(number), 0) FROM steps WHERE episode = key) AS step_count FROM episodes"
+_REQUESTS = (
+    "SELECT episode, request FROM steps UNION ALL "
+    "SELECT episodes.key, atom FROM episodes, json_tree(checks) WHERE path LIKE '%.requests'"
+)
 
 
 def is_episode_id(text: str) -> bool:
@@ -61,6 +67,8 @@ class Store:
         self._db = Database(path)
         self._real_path = path.resolve()
         self.locks = Locks(Path(f"{self._real_path}-locks"))
+        self.agents = AgentLog(self._db)
+        self.runs = Runs(self._db)
 
     def pending_call(self, entry: Entry) -> PendingCall:
         return PendingCall(self._real_path, entry.key, entry.summary.started)
@@ -77,6 +85,8 @@ class Store:
         holder: str | None = None,
         task: str | None = None,
         seed: int | None = None,
+        run: str | None = None,
+        kept: Sequence[str] = (),
     ) -> Entry | None:
         """Add an episode. None if the id is taken, or if the holder already has an open episode of this world."""
         with self._db.transaction():
@@ -84,10 +94,10 @@ class Store:
                 return None
             self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", world.hash, world.stored)
             [(key,)] = self._db.query(
-                "INSERT INTO episodes (id, world, world_hash, task, seed, holder, started) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING key",
+                "INSERT INTO episodes (id, world, world_hash, task, seed, holder, started, run, kept) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key",
                 *(episode_id or new_episode_id(), origin, world.hash, task),
-                *(secrets.randbits(31) if seed is None else seed, holder, time.time()),
+                *(secrets.randbits(31) if seed is None else seed, holder, time.time(), run, to_json(kept)),
             )
             return self.entry(key)
 
@@ -106,13 +116,18 @@ class Store:
             self._entries(where, holder) if origin is None else self._entries(f"{where} AND world = ?", holder, origin)
         )
 
+    def of_run(self, run: str) -> list[Entry]:
+        """Oldest first."""
+        return self._entries("WHERE run = ? ORDER BY key", run)
+
     def summaries(
-        self, *, status: str | None = None, task: str | None = None, last: int | None = None
+        self, *, status: str | None = None, task: str | None = None, run: str | None = None, last: int | None = None
     ) -> list[Summary]:
         """Oldest first."""
         newest = self._entries(
-            "WHERE status = coalesce(?, status) AND task IS coalesce(?, task) ORDER BY key DESC LIMIT ?",
-            *(status, task, last or -1),
+            "WHERE status = coalesce(?, status) AND task IS coalesce(?, task) AND run IS coalesce(?, run) "
+            "ORDER BY key DESC LIMIT ?",
+            *(status, task, run, last or -1),
         )
         return [entry.summary for entry in reversed(newest)]
 
@@ -152,16 +167,24 @@ class Store:
         )
 
     def finish(
-        self, key: int, status: Status, reward: float | None, answer: str | None, checks: Sequence[Verdict]
+        self,
+        key: int,
+        status: Status,
+        reward: float | None,
+        checks: Sequence[Verdict],
+        answer: str | None,
+        reason: str | None,
     ) -> None:
         verdicts = to_json([verdict.model_dump() for verdict in checks])
         with self._db.transaction():
             # A call that gave up in the queue marks the episode without its lock, so the status is looked at again.
             self._db.query(
-                "UPDATE episodes SET status = ?, reward = ?, checks = ? WHERE key = ? AND status = 'running'",
-                *(status, reward, verdicts, key),
+                "UPDATE episodes SET status = ?, reward = ? WHERE key = ? AND status = 'running'", status, reward, key
             )
-            self._db.query("UPDATE episodes SET answer = ?, finished = ? WHERE key = ?", answer, time.time(), key)
+            self._db.query(
+                "UPDATE episodes SET checks = ?, answer = ?, reason = ?, finished = ? WHERE key = ?",
+                *(verdicts, answer, reason, time.time(), key),
+            )
 
     def fork(self, key: int, at: int, episode_id: str | None, seed: int | None) -> Entry:
         with self._db.transaction():
@@ -187,9 +210,9 @@ class Store:
         chosen = to_json([entry.key for entry in entries])
         with self._db.transaction():
             self._db.query(
-                "DELETE FROM replies WHERE request IN ("
-                "SELECT request FROM steps WHERE episode IN (SELECT value FROM json_each(?)) "
-                "EXCEPT SELECT request FROM steps WHERE episode NOT IN (SELECT value FROM json_each(?)))",
+                f"WITH used AS ({_REQUESTS}) DELETE FROM replies WHERE request IN ("
+                "SELECT request FROM used WHERE episode IN (SELECT value FROM json_each(?)) "
+                "EXCEPT SELECT request FROM used WHERE episode NOT IN (SELECT value FROM json_each(?)))",
                 *(chosen, chosen),
             )
             self._db.query("DELETE FROM episodes WHERE key IN (SELECT value FROM json_each(?))", chosen)
@@ -213,7 +236,8 @@ class Store:
 def _entry(row: sqlite3.Row) -> Entry:
     checks = json.loads(row["checks"])
     passed = row["status"] == "completed" and all(check["passed"] for check in checks)
-    return Entry(row["key"], row["world_hash"], Summary.model_validate({**row, "checks": checks, "passed": passed}))
+    summary = Summary.model_validate({**row, "checks": checks, "passed": passed, "kept": json.loads(row["kept"])})
+    return Entry(row["key"], row["world_hash"], summary)
 
 
 def new_episode_id() -> str:

@@ -132,13 +132,10 @@ class Predictor:
         return self.style.sampling(self._settings, question.primer)
 
     def _prediction(self, request: str, accepted: _Accepted, outcome: Outcome, replies: list[Reply]) -> Prediction:
-        usage = Usage(
-            model=self.model.name,
+        usage = Usage.of(
+            self.model.name,
+            replies,
             compact=self.style.compact,
-            requests=len(replies),
-            prompt_tokens=sum(reply.prompt_tokens for reply in replies),
-            cached_tokens=sum(reply.cached_tokens for reply in replies),
-            completion_tokens=sum(reply.completion_tokens for reply in replies),
             chars_per_token=accepted.chars_per_token,
             reasoning=accepted.reasoning,
         )

@@ -14,6 +14,7 @@ from dotenv import dotenv_values
 
 from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.errors import InputError
+from aw_bridge.workflows.configs.config import Config
 from aw_bridge.workflows.configs.entries import Entry, Launch
 
 _REFERENCE = re.compile(r"\$\{(?P<braced>[^{}]+)\}|\{(?P<tagged>(?:env|file):[^{}]+)\}|\$(?P<bare>[A-Za-z_]\w*)")
@@ -43,6 +44,22 @@ def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
         listed = dotenv_values(stream=io.StringIO(expand.read(base / Path(expand(launch.env_file)).expanduser())))
         env = {name: value for name, value in listed.items() if value is not None} | env
     return replace(launch, command=command, env=env, cwd=str(base / cwd))
+
+
+def launches_of(config: Config) -> dict[str, Launch]:
+    """As far as they can be worked out: a machine that only simulates need not have the real servers' variables."""
+    found = ((entry.name, _launch(entry, config)) for entry in config.entries if not entry.disabled)
+    return {name: launch for name, launch in found if launch}
+
+
+def _launch(entry: Entry, config: Config) -> Launch | None:
+    try:
+        return resolve(entry, config.inputs({}))
+    except InputError:
+        try:
+            return replace(entry.launch(), env={}, headers={})
+        except InputError:
+            return None
 
 
 def _is_program(word: str, *folders: Path) -> bool:

@@ -17,7 +17,7 @@ from aw_bridge.engine.documents.base import dotted
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.values import shorten
 from aw_bridge_servers.embedded.home import LOAD_FAILED
-from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
+from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest, as_stream
 
 if TYPE_CHECKING:
     from aw_bridge_servers.embedded.generator import Generator
@@ -103,7 +103,8 @@ class EmbeddedApp:
                 tasks.cancel_scope.cancel()
         finally:
             cancelled.set()
-        return JSONResponse(work.result().as_response(self._model))
+        response = work.result().as_response(chat)
+        return Response(as_stream(response), media_type="text/event-stream") if chat.stream else JSONResponse(response)
 
 
 def _error(status: int, message: str) -> Response:

@@ -75,7 +75,7 @@ class Generator:
         return Completion(text, "stop" if stopped else "length", len(prompt), cached, len(output))
 
     def _encode(self, request: ChatRequest) -> list[int]:
-        messages = [message.as_text() for message in request.messages]
+        messages = request.as_text()
         # Not the template's own continue_final_message, which drops the white space that ends a started reply.
         start = messages.pop()["content"] if request.continue_final_message else ""
         try:

@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from aw_bridge.engine.values import JSON
+from aw_bridge.engine.values import JSON, as_mapping, to_json
+from aw_bridge_servers.embedded import tools as tool_text
 
 
 class BadRequestError(Exception):
@@ -20,11 +21,15 @@ class TextPart(BaseModel):
 
 class ChatMessage(BaseModel):
     role: str
-    content: str | list[TextPart]
+    content: str | list[TextPart] | None = None
+    tool_calls: list[JSON] | None = None
 
     def as_text(self) -> dict[str, str]:
-        text = self.content if isinstance(self.content, str) else "".join(part.text for part in self.content)
-        return {"role": self.role, "content": text}
+        text = self.content if isinstance(self.content, str) else "".join(part.text for part in self.content or ())
+        if self.role == "tool":
+            return {"role": "user", "content": tool_text.result_as_text(text)}
+        role = "system" if self.role == "developer" else self.role
+        return {"role": role, "content": text + tool_text.as_text(self.tool_calls or ())}
 
 
 class NamedSchema(BaseModel):
@@ -50,7 +55,8 @@ class ChatRequest(BaseModel):
     continue_final_message: bool = False
     stream: bool = False
     n: int = 1
-    tools: Any = None
+    tools: list[JSON] = []
+    tool_choice: Literal["auto", "none", "required"] | JSON = "auto"
 
     @model_validator(mode="before")
     @classmethod
@@ -59,9 +65,29 @@ class ChatRequest(BaseModel):
 
     @model_validator(mode="after")
     def _refuse_what_would_be_ignored(self) -> Self:
-        if self.stream or self.tools or self.n != 1:
-            raise ValueError("the embedded model does not support stream, tools or n")
+        if self.n != 1:
+            raise ValueError("the embedded model does not support n")
+        if self.must_call and not self.offered:
+            raise ValueError("tool_choice asks for a tool that is not in tools")
         return self
+
+    @property
+    def offered(self) -> list[JSON]:
+        if isinstance(self.tool_choice, dict):
+            name = as_mapping(self.tool_choice.get("function")).get("name")
+            return [tool for tool in self.tools if as_mapping(tool.get("function")).get("name") == name]
+        return [] if self.tool_choice == "none" else self.tools
+
+    @property
+    def must_call(self) -> bool:
+        return self.tool_choice not in ("auto", "none")
+
+    def as_text(self) -> list[dict[str, str]]:
+        messages = [message.as_text() for message in self.messages]
+        if self.offered:
+            own = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
+            messages.insert(0, {"role": "system", "content": "\n\n".join([*own, tool_text.offer(self.offered)])})
+        return messages
 
     @property
     def token_limit(self) -> int | None:
@@ -73,6 +99,8 @@ class ChatRequest(BaseModel):
 
     @property
     def json_schema(self) -> JSON | None:
+        if self.must_call:
+            return tool_text.schema(self.offered)
         wanted = self.response_format
         if wanted is None or wanted.type == "text":
             return None
@@ -86,14 +114,19 @@ class Completion(NamedTuple):
     cached_tokens: int
     completion_tokens: int
 
-    def as_response(self, model: str) -> JSON:
-        message = {"role": "assistant", "content": self.text}
+    def as_response(self, request: ChatRequest) -> JSON:
+        text, calls = tool_text.read(self.text) if request.offered else (self.text, [])
+        message: JSON = {"role": "assistant", "content": text}
+        if calls:
+            message |= {"content": text or None, "tool_calls": calls}
         return {
             "id": f"chatcmpl-{secrets.token_hex(8)}",
             "object": "chat.completion",
             "created": int(time.time()),
-            "model": model,
-            "choices": [{"index": 0, "message": message, "finish_reason": self.finish_reason}],
+            "model": request.model,
+            "choices": [
+                {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else self.finish_reason}
+            ],
             "usage": {
                 "prompt_tokens": self.prompt_tokens,
                 "completion_tokens": self.completion_tokens,
@@ -101,3 +134,13 @@ class Completion(NamedTuple):
                 "prompt_tokens_details": {"cached_tokens": self.cached_tokens},
             },
         }
+
+
+def as_stream(response: JSON) -> str:
+    """The whole reply in one event, for clients that ask for a stream."""
+    [choice] = response["choices"]
+    delta = dict(choice["message"])
+    if "tool_calls" in delta:
+        delta["tool_calls"] = [{"index": index, **call} for index, call in enumerate(delta["tool_calls"])]
+    piece = {"index": 0, "delta": delta, "finish_reason": choice["finish_reason"]}
+    return f"data: {to_json(response | {'object': 'chat.completion.chunk', 'choices': [piece]})}\n\ndata: [DONE]\n\n"

@@ -16,14 +16,14 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.runtime import Switchboard
 from aw_bridge.engine.store.store import check_episode_id
 from aw_bridge_servers.listening import web_server
-from aw_bridge_servers.mcp.server import Caller, Context, SimulatedServer
+from aw_bridge_servers.mcp.server import Caller, Context, Desk, SimulatedServer
 from aw_bridge_servers.mcp.urls import ROUTE
 
 _SESSION = "mcp-session-id"
 _VERSION = "mcp-protocol-version"
 
 
-class _Endpoints:
+class Endpoints:
     """One server's two transports.
 
     Streamable HTTP is stateless for every protocol revision: the URL names the episode, so a restart loses nothing
@@ -31,8 +31,8 @@ class _Endpoints:
     a cancellation that arrives in another request finds the call that it means.
     """
 
-    def __init__(self, switchboard: Switchboard, name: str) -> None:
-        self._server = SimulatedServer(switchboard, name, _caller)
+    def __init__(self, desk: Desk, name: str) -> None:
+        self._server = SimulatedServer(desk, name, _caller)
         self.manager = StreamableHTTPSessionManager(self._server.sdk, stateless=True)
         self._sse = SseServerTransport("/messages")
 
@@ -91,7 +91,7 @@ def _caller(context: Context) -> Caller:
 
 @asynccontextmanager
 async def http_app(switchboard: Switchboard) -> AsyncIterator[ASGIApp]:
-    servers = {name: _Endpoints(switchboard, name) for name in switchboard.world.servers}
+    servers = {name: Endpoints(switchboard, name) for name in switchboard.world.servers}
 
     def route(scope: Scope) -> ASGIApp:
         if not (match := ROUTE.fullmatch(scope["path"])):

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import anyio
 import mcp_types as types
@@ -16,9 +16,9 @@ from aw_bridge.engine import world
 from aw_bridge.engine.admission import find_resource
 from aw_bridge.engine.episode import simulator_error_text
 from aw_bridge.engine.errors import BridgeError, InputError
-from aw_bridge.engine.runtime import Switchboard
-from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, error_result, result_text
+from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Step, error_result, result_text
 from aw_bridge.engine.values import JSON, clean_text
+from aw_bridge.engine.world import World
 
 logger = logging.getLogger(__name__)
 Context = ServerRequestContext[Any, Any]
@@ -28,6 +28,16 @@ _RESOURCE_NOT_FOUND = -32002
 _TEXT_TYPE = re.compile(r"^text/|json|xml|yaml|javascript")
 
 
+class Desk(Protocol):
+    """Where a server's calls go: the engine's switchboard, or a run."""
+
+    world: World
+
+    def world_of(self, name: str) -> World: ...
+
+    async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step: ...
+
+
 class Caller(NamedTuple):
     episode: str
     connection: Hashable = None
@@ -35,12 +45,12 @@ class Caller(NamedTuple):
 
 
 class SimulatedServer:
-    def __init__(self, switchboard: Switchboard, name: str, caller: Callable[[Context], Caller]) -> None:
-        self._switchboard = switchboard
+    def __init__(self, desk: Desk, name: str, caller: Callable[[Context], Caller]) -> None:
+        self._desk = desk
         self._name = name
         self._caller = caller
         self._running: dict[tuple[Caller, object], anyio.CancelScope] = {}
-        spec = switchboard.world.server(name)
+        spec = desk.world.server(name)
         has_resources = bool(spec.resources or spec.resource_templates)
         self.sdk: Server[Any] = Server(
             str(spec.info.get("name") or name),
@@ -63,10 +73,10 @@ class SimulatedServer:
 
     def _spec(self, context: Context) -> world.Server:
         try:
-            return self._switchboard.world_of(self._caller(context).episode).server(self._name)
+            return self._desk.world_of(self._caller(context).episode).server(self._name)
         except BridgeError:
             # A failed listing crashes an agent. Its first call gets the same problem as a tool error.
-            return self._switchboard.world.server(self._name)
+            return self._desk.world.server(self._name)
 
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         tools = [tool.as_listed() for tool in self._spec(context).tools]
@@ -128,7 +138,7 @@ class SimulatedServer:
             if context.meta and context.meta.get("progress_token") is not None:
                 tasks.start_soon(_report_progress, context)
             try:
-                step = await self._switchboard.call(caller.episode, self._name, tool, arguments)
+                step = await self._desk.call(caller.episode, self._name, tool, arguments)
                 outcome = step.result, step.source == "simulator_error"
             except InputError as error:
                 outcome = error_result(f"aw-bridge: {clean_text(str(error))}"), True

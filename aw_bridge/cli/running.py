@@ -1,0 +1,180 @@
+"""`run`."""
+
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from aw_bridge.cli import options
+from aw_bridge.cli.output import count, say, say_json, say_table, warn
+from aw_bridge.workflows.running import defaults
+
+if TYPE_CHECKING:
+    from aw_bridge.engine.steps import Summary
+    from aw_bridge.workflows.running.report import Cost, Report, Tally
+    from aw_bridge.workflows.running.runner import Runner
+
+_SHOWN_FAILURES = 5
+_POSITIVE = click.IntRange(1, 10**6)
+
+
+@click.command(cls=options.WithAgent)
+@click.argument("world", type=options.PATH)
+@click.option("-n", "repeats", type=_POSITIVE, metavar="N", help="Episodes for each task. [default: 1]")
+@click.option(
+    "--jobs", type=_POSITIVE, default=defaults.JOBS, metavar="J", show_default=True, help="Episodes at a time."
+)
+@click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. It can be repeated.")
+@click.option(
+    "--max-steps",
+    type=_POSITIVE,
+    default=defaults.MAX_STEPS,
+    metavar="N",
+    show_default=True,
+    help="The most tool calls in an episode.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=defaults.TIMEOUT,
+    metavar="SECONDS",
+    show_default=True,
+    help="The agent's time for an episode. Waiting for simulated tools does not count.",
+)
+@options.stdin
+@click.option(
+    "--answer",
+    type=click.Choice(["stdout", "stderr", "model"]),
+    help="Where the agent's answer is. [default: its model's last text, or else stdout]",
+)
+@click.option("--config", type=options.PATH, metavar="FILE", help="The real MCP config, which {config} then mirrors.")
+@click.option("--keep", multiple=True, metavar="NAME", help="Leave this server real.")
+@click.option(
+    "--policy-url", metavar="URL", help="Send the agent's own model calls here. [default: where it sends them]"
+)
+@click.option("--policy-model", metavar="NAME", help="Ask for this model, whichever the agent names.")
+@click.option("--resume", is_flag=True, help="Go on with the last run of this world and agent.")
+@options.seed
+@options.model_options
+@options.judge_options
+@options.store
+@options.as_json
+def run(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> int:
+    """Run an agent on each task of WORLD, and score it.
+
+    AGENT is any command, and is started without a shell. A Python or Node agent's MCP servers are redirected, wherever
+    it names them. In the command, {task} is the task's prompt, {config} is the path of the episode's MCP config, and
+    {server:NAME} is a program that is that server on stdio.
+
+    Example: aw-bridge run world.yaml -n 5 -- python agent.py {task}
+    """
+    import anyio
+
+    from aw_bridge.workflows.running.api import opened, planned
+    from aw_bridge.workflows.running.plan import Plan
+
+    asked = {name: given.pop(name) for name in ("stdin", *(field.name for field in fields(Plan))) if name in given}
+    plan = planned(agent or [], **asked)
+
+    async def play() -> tuple["Report", BaseException | None]:
+        async with opened(world, plan, **given) as runner:
+            if plan.keep:
+                warn(f"aw-bridge: these servers stay REAL: {', '.join(plan.keep)}.")
+            async with anyio.create_task_group() as tasks:
+                await tasks.start(_stop_on_signal, runner)
+                with _progress(len(runner.pending())) as on_episode:
+                    await runner.play(on_episode)
+                tasks.cancel_scope.cancel()
+            return runner.report(), runner.stopped
+
+    with redirect_stdout(sys.stderr):  # a user's check may print
+        report, stopped = anyio.run(play)
+    store = ["--store", given["store"]] if given["store"] else []
+    if as_json:
+        say_json(report.model_dump())
+    elif report.scored or not stopped:
+        _say_report(report, store)
+    if stopped:
+        if report.scored:
+            warn("The run stopped early. To go on with it, give the same command with --resume.")
+        raise stopped
+    return 4 if not report.scored else 0 if report.passed == report.scored else 1
+
+
+async def _stop_on_signal(runner: "Runner", *, task_status: Any) -> None:
+    import anyio
+
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        task_status.started()
+        async for _ in signals:
+            runner.stop(KeyboardInterrupt())
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[["Summary"], None]]:
+    """A bar on a terminal, and otherwise a line for each episode."""
+    ended: list[bool] = []
+    is_terminal = sys.stderr.isatty()
+
+    def on_episode(summary: "Summary") -> None:
+        ended.append(summary.passed)
+        bar.update(1)
+        if not is_terminal:
+            outcome = "passed" if summary.passed else "failed" if summary.status == "completed" else summary.status
+            warn(f"[{len(ended)}/{total}] {summary.id}  {summary.task or '-'}  {outcome}")
+
+    with click.progressbar(
+        range(total),
+        file=sys.stderr,
+        hidden=not is_terminal,
+        show_pos=True,
+        item_show_func=lambda _: f"{sum(ended)} passed",
+    ) as bar:
+        yield on_episode
+
+
+def _say_report(report: "Report", store: list[str]) -> None:
+    rows = [_row(task, tally) for task, tally in report.tasks.items()]
+    rows += [_row("all", report)] if len(rows) != 1 else []
+    say_table([("TASK", "PASSED", "RATE", "95% INTERVAL", "REWARD"), *rows])
+    say(f"\n{count(report.steps, 'step')}, seed {report.seed}")
+    say(f"World model: {_cost(report.world_model)}")
+    say(f"Agent's model: {_cost(report.policy) if report.policy.calls else 'no call seen'}")
+    if report.kept:
+        say(f"REAL servers: {', '.join(report.kept)}")
+    if any(episode.status == "completed" and not episode.checks for episode in report.episodes):
+        say("With no checks, an episode passes by ending well. Add `checks` to the world's tasks.")
+    if report.left_out:
+        say(f"Left out, as no fault of the agent's: {count(report.left_out, 'episode')}")
+    failed = sorted((e for e in report.episodes if not e.passed), key=lambda e: e.status == "simulator_error")
+    for episode in failed[:_SHOWN_FAILURES]:
+        say(f"\n{episode.id}  {episode.task or '-'}  {episode.status}")
+        problems = [f"check {verdict.kind}: {verdict.detail}" for verdict in episode.checks if not verdict.passed]
+        for problem in [episode.error] if episode.error else filter(None, [episode.reason, *problems]):
+            say(f"  {problem}")
+    if len(failed) > _SHOWN_FAILURES:
+        listing = shlex.join(["aw-bridge", "episodes", "list", "--run", report.run, *store])
+        say(f"\nAnd {len(failed) - _SHOWN_FAILURES} more: {listing}")
+    shown = (failed or report.episodes)[0]
+    say(f"\nTo see an episode: {shlex.join(['aw-bridge', 'episodes', 'show', shown.id, *store])}")
+
+
+def _row(name: str, tally: "Tally") -> tuple[str, ...]:
+    return (
+        name,
+        f"{tally.passed}/{tally.scored}",
+        "-" if tally.pass_rate is None else f"{tally.pass_rate:.0%}",
+        "-" if tally.interval is None else "{:.0%} to {:.0%}".format(*tally.interval),
+        "-" if tally.mean_reward is None else f"{tally.mean_reward:.2f}",
+    )
+
+
+def _cost(cost: "Cost") -> str:
+    missing = f" (the provider did not count those of {count(cost.uncounted, 'call')})" if cost.uncounted else ""
+    return f"{count(cost.calls, 'call')}, {cost.prompt_tokens:,} tokens in, {cost.completion_tokens:,} out{missing}"

@@ -1,0 +1,96 @@
+"""An episode, for people to read."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from aw_bridge.cli.output import count, say
+
+if TYPE_CHECKING:
+    from aw_bridge.engine.episode import Episode
+    from aw_bridge.engine.model_calls import ModelCall
+    from aw_bridge.engine.steps import Step, Summary
+
+_SHOWN_CHARS = 4000
+
+
+def reward(summary: "Summary") -> str:
+    return "-" if summary.reward is None else f"{summary.reward:.2f}"
+
+
+def say_summary(summary: "Summary") -> None:
+    facts = [summary.status, count(summary.step_count, "step"), f"seed {summary.seed}"]
+    facts += [f"task {summary.task}"] if summary.task else []
+    facts += [f"forked from {summary.forked_from}"] if summary.forked_from else []
+    facts += [] if summary.reward is None else [f"reward {reward(summary)}"]
+    say(f"Episode {summary.id}: {', '.join(facts)}")
+    for note in filter(
+        None, (summary.error or summary.reason, summary.kept and f"REAL servers: {', '.join(summary.kept)}")
+    ):
+        say(f"  {note}")
+    for verdict in summary.checks:
+        detail = f": {verdict.detail}" if verdict.detail else ""
+        say(f"  check {verdict.kind}: {'passed' if verdict.passed else 'FAILED'}{detail}")
+
+
+def say_episode(episode: "Episode") -> None:
+    say_summary(summary := episode.summary())
+    calls = sorted(episode.model_calls(), key=lambda call: (call.after_step, call.started))
+    told: set[str] = set()
+    for step in [*episode.steps(), None]:
+        while calls and (step is None or calls[0].after_step < step.number):
+            _say_model_call(calls.pop(0), told)
+        if step:
+            _say_step(step)
+    output = episode.output()
+    stdout = "" if output.stdout.strip() == summary.answer else output.stdout
+    for name, text in (("Answer", summary.answer), ("Its stdout", stdout), ("Its stderr", output.stderr)):
+        if text and text.strip():
+            say(f"\n{name}:\n{_quoted(_shortened(text.rstrip()))}")
+
+
+def _say_step(step: "Step") -> None:
+    from aw_bridge.engine.steps import result_text
+
+    notes = [f"source: {step.source}", f"{step.seconds:.1f} s"]
+    notes += [f"fault: {step.fault}"] if step.fault else []
+    notes += ["error"] if step.is_error else []
+    notes += [f"history compacted up to turn {step.compaction.dropped_turns}"] if step.compaction else []
+    say(f"\n{step.number}. {step.server}: {step.tool} {json.dumps(step.arguments, ensure_ascii=False)}")
+    say(f"   [{', '.join(notes)}]")
+    say(_quoted(step.text))
+    if step.true_result:
+        say(f"   What really happened:\n{_quoted(result_text(step.true_result))}")
+
+
+def _say_model_call(call: "ModelCall", told: set[str]) -> None:
+    """Of the request, only what is new and is not shown elsewhere, as results and earlier replies are."""
+    from aw_bridge_servers.gateway.apis import api_named
+
+    say(f"\nAgent's model: {call.request.get('model') or call.url}  [{call.seconds:.1f} s]")
+    lines = [line for line in _said_to_it(call.request) if line not in told]
+    told.update(lines)
+    lines += [f"assistant: {call.text}"] if call.text else []
+    lines += [f"assistant calls {tool}" for tool in api_named(call.api).tool_calls(call.response)]
+    for line in [*lines, *([f"failed: {call.error}"] if call.error else [])]:
+        say(_quoted(_shortened(line)))
+
+
+def _said_to_it(request: dict[str, Any]) -> Iterator[str]:
+    from aw_bridge_servers.gateway.apis import text_of
+
+    messages = request.get("messages") or request.get("input")
+    given: Sequence[Any] = messages if isinstance(messages, list) else [{"role": "user", "content": messages}]
+    for message in [{"role": "system", "content": request.get("system") or request.get("instructions")}, *given]:
+        role = message.get("role") if isinstance(message, dict) else None
+        if role in ("system", "developer", "user") and (text := text_of(message.get("content"))):
+            yield f"{role}: {text}"
+
+
+def _shortened(text: str) -> str:
+    half = _SHOWN_CHARS // 2
+    return text if len(text) <= _SHOWN_CHARS else f"{text[:half]}\n[more with --json]\n{text[-half:]}"
+
+
+def _quoted(text: str) -> str:
+    return "\n".join(f"   | {line}" for line in text.split("\n"))

@@ -1,0 +1,97 @@
+"""Getting a usable reply from the judge model, and never asking it the same thing twice."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import anyio
+
+from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.results import UnusableReplyError
+from aw_bridge.engine.steps import Usage
+from aw_bridge.engine.store.store import Store
+from aw_bridge.engine.values import JSON, clean_text, derive_seed, digest
+from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.world_model import agentworld
+from aw_bridge.engine.world_model.backend import (
+    ContextOverflowError,
+    Message,
+    Model,
+    Reply,
+    Request,
+    SchemaRefusedError,
+)
+
+_ASSUMED_CONTEXT = 32_768
+_CHARS_PER_TOKEN = 2
+_LEAST_CHARS = 1000
+
+
+class Ruling(NamedTuple):
+    text: str
+    usage: Usage
+    request: str
+
+
+class Judge:
+    def __init__(self, model: Model, settings: ModelSettings, store: Store) -> None:
+        self.model = model
+        self._settings = settings
+        self._store = store
+
+    async def ask(self, write: Callable[[int], str], schema: JSON, read: Callable[[str], object], seed: int) -> Ruling:
+        with anyio.move_on_after(self._settings.timeout):
+            context = self._settings.context_length or await self.model.context_length() or _ASSUMED_CONTEXT
+            chars = context * 3 // 4 * _CHARS_PER_TOKEN
+            while True:
+                try:
+                    return await self._shared(self._request(write(chars), schema, context, seed), read)
+                except ContextOverflowError:
+                    # Text can take far more tokens than usual, and an agent must not get out of its grade that way.
+                    if (chars := chars // 2) < _LEAST_CHARS:
+                        raise
+        raise ModelError(f"the judge {self.model.name} gave no answer in {self._settings.timeout:g} s")
+
+    def _request(self, question: str, schema: JSON, context: int, seed: int) -> Request:
+        settings = self._settings
+        return Request(
+            messages=[Message(role="user", content=agentworld.without_control_tokens(question))],
+            temperature=settings.temperature or 0,
+            top_p=settings.top_p or 1,
+            top_k=settings.top_k or 20,
+            max_tokens=min(settings.max_tokens or 8192, context // 4),
+            seed=derive_seed(seed),
+            schema=schema,
+        )
+
+    async def _shared(self, request: Request, read: Callable[[str], object]) -> Ruling:
+        key = digest("judge", self.model.name, vars(request))
+        replies: list[Reply] = []
+        async with self._store.locks.hold(f"request {key}"):
+            if (text := self._store.reply(key)) is None:
+                text = await self._usable(request, read, replies)
+                self._store.keep_reply(key, text)
+        return Ruling(text, Usage.of(self.model.name, replies), key)
+
+    async def _usable(self, request: Request, read: Callable[[str], object], replies: list[Reply]) -> str:
+        problem = ""
+        for attempt in range(self._settings.attempts):
+            replies.append(await self._complete(request))
+            # Reasoning may quote the agent, or try a verdict out.
+            text = agentworld.split_reasoning(clean_text(replies[-1].text or ""))[1]
+            try:
+                if replies[-1].finish_reason == "length":
+                    raise UnusableReplyError("the reply was cut off")
+                read(text)
+            except UnusableReplyError as error:
+                problem = str(error)
+                request = replace(request, temperature=request.temperature or 0.6, seed=request.seed ^ (attempt + 1))
+                continue
+            return text
+        raise ModelError(f"the judge {self.model.name} gave no usable reply in {len(replies)} attempts: {problem}")
+
+    async def _complete(self, request: Request) -> Reply:
+        with suppress(SchemaRefusedError):
+            return await self.model.complete(request)
+        return await self.model.complete(replace(request, schema=None))

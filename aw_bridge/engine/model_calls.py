@@ -1,0 +1,38 @@
+"""What the log keeps of the agent itself: its calls to its own model, and what it printed."""
+
+from typing import Any
+
+from aw_bridge.engine.steps import Record
+from aw_bridge.engine.values import JSON
+
+
+class ModelCall(Record):
+    """One request of the agent to its own model. Headers, and so keys, are no part of it."""
+
+    after_step: int
+    """How many steps the episode had when the request was made."""
+    api: str
+    """`chat`, `responses` or `messages`."""
+    url: str
+    """Where it went, without a query."""
+    request: JSON
+    """The body, as the agent sent it."""
+    response: Any = None
+    """The body. A stream is put together into the form that the API has without streaming."""
+    status: int | None = None
+    """None if there was no response."""
+    error: str | None = None
+    text: str = ""
+    """What the model said, apart from reasoning and tool calls."""
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    """None if the provider did not count them."""
+    started: float = 0
+    seconds: float = 0
+
+
+class Output(Record):
+    """What the agent printed. The middle of a flood is left out."""
+
+    stdout: str = ""
+    stderr: str = ""

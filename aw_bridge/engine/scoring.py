@@ -1,0 +1,138 @@
+"""How a task's checks become a reward."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from aw_bridge.engine.admission import InvalidCallError, admit
+from aw_bridge.engine.checks import Check, Evidence, Read
+from aw_bridge.engine.errors import BridgeError, InputError, StoreError
+from aw_bridge.engine.history import History
+from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.plugins import Plugins
+from aw_bridge.engine.state.files import Files
+from aw_bridge.engine.steps import Step, Usage, Verdict
+from aw_bridge.engine.values import JSON, clean_text, shorten
+from aw_bridge.engine.world import Server, World
+from aw_bridge.engine.world_model.predictor import Predictor
+
+logger = logging.getLogger(__name__)
+_GUEST = "probe"
+
+
+class Score(NamedTuple):
+    reward: float | None
+    verdicts: Sequence[Verdict] = ()
+    error: str | None = None
+    """Why a check could not be decided."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A completed episode, and the means to look into it."""
+
+    world: World
+    seed: int
+    steps: Sequence[Step]
+    prompt: str | None
+    answer: str | None
+    plugins: Plugins
+    predictor: Predictor
+    judge: Judge
+
+
+async def score(checks: Sequence[Check], case: Case) -> Score:
+    verdicts: dict[int, Verdict] = {}
+    rules_hold = True
+    for index, check in sorted(enumerate(checks), key=lambda pair: not pair[1].is_rule):
+        if not (check.is_rule or rules_hold):
+            verdicts[index] = Verdict(kind=check.kind, passed=False, detail="not asked, since a rule failed")
+            continue
+        try:
+            verdicts[index] = await _verdict(check, case)
+        except StoreError:
+            raise
+        except Exception as error:
+            cause = str(error) if isinstance(error, BridgeError) else f"{type(error).__name__}: {error}"
+            if not isinstance(error, BridgeError):
+                logger.exception("The check %r failed", check.kind)
+            return Score(None, _in_order(verdicts), f"check {index + 1} ({check.kind}) could not be decided: {cause}")
+        rules_hold &= verdicts[index].passed or not check.is_rule
+    earned = sum(check.weight * verdicts[index].credit for index, check in enumerate(checks))
+    return Score(earned / sum(check.weight for check in checks) if checks else None, _in_order(verdicts))
+
+
+def _in_order(verdicts: dict[int, Verdict]) -> list[Verdict]:
+    return [verdicts[index] for index in sorted(verdicts)]
+
+
+async def _verdict(check: Check, case: Case) -> Verdict:
+    evidence = _Evidence(case)
+    grade = await check.grade(evidence)
+    return Verdict(
+        kind=check.kind,
+        passed=grade.passed,
+        credit=grade.credit,
+        detail=shorten(clean_text(grade.detail), 2000),
+        usage=evidence.usage,
+        requests=evidence.requests,
+    )
+
+
+class _Evidence(Evidence):
+    def __init__(self, case: Case) -> None:
+        self.steps, self.answer, self.prompt = tuple(case.steps), case.answer, case.prompt
+        self.usage: list[Usage] = []
+        self.requests: list[str] = []
+        self._case = case
+        self._probes: list[Step] = []
+
+    @property
+    def files(self) -> Files:
+        return self._ending.knowledge.files()
+
+    @cached_property
+    def _ending(self) -> History:
+        return self._history(self._case.world)
+
+    def _history(self, world: World) -> History:
+        history = History(world, self._case.seed, self._case.plugins, self._case.predictor)
+        for step in (*self.steps, *self._probes):
+            history.add(step)
+        return history
+
+    async def probe(self, server: str | Server | None, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
+        world, history = self._case.world, self._ending
+        if isinstance(server, Server):
+            server, world = self._joined(server)
+            history = self._history(world)
+        name = world.owner(tool, server)
+        try:
+            call = admit(history.domain(name), name, world.server(name), tool, dict(arguments or {}))
+            outcome = await history.answer(call)
+        except InvalidCallError as error:
+            raise InputError(f"the probe of {tool} was refused: {error}") from None
+        step = Step(number=len(history.steps) + 1, server=name, tool=tool, arguments=call.arguments, **outcome)
+        self._ending.add(step)
+        self._probes.append(step)
+        self._note(step.usage, step.request)
+        return step
+
+    def _joined(self, server: Server) -> tuple[str, World]:
+        world, name = self._case.world, _GUEST
+        while name in world.servers:
+            name += "_"
+        tools = server.tools or self._case.plugins.domain(server.domain).tools(server)
+        return name, world.with_keys({"servers": world.servers | {name: server.with_keys({"tools": list(tools)})}})
+
+    async def ask_judge(self, write: Callable[[int], str], schema: JSON, read: Callable[[str], Read]) -> Read:
+        ruling = await self._case.judge.ask(write, schema, read, self._case.seed)
+        self._note(ruling.usage, ruling.request)
+        return read(ruling.text)
+
+    def _note(self, usage: Usage | None, request: str | None) -> None:
+        if usage and request:
+            self.usage.append(usage)
+            self.requests.append(request)

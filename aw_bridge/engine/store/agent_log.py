@@ -1,0 +1,59 @@
+"""The tables that hold an agent's own model calls and its output."""
+
+import json
+from typing import Any
+
+from aw_bridge.engine.model_calls import ModelCall, Output
+from aw_bridge.engine.store.database import Database
+from aw_bridge.engine.values import digest, to_json
+
+_HASH_CHARS = 16
+
+
+class AgentLog:
+    """Each request repeats the conversation so far, so the items of its lists are kept once for each episode."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add_call(self, key: int, call: ModelCall) -> None:
+        parts: dict[str, str] = {}
+
+        def reference(item: Any) -> str:
+            text = to_json(item)
+            parts[name := digest(text)[:_HASH_CHARS]] = text
+            return name
+
+        request = {name: list(map(reference, v)) if isinstance(v, list) else v for name, v in call.request.items()}
+        with self._db.transaction():
+            self._db.query(
+                "INSERT OR IGNORE INTO request_parts SELECT ?, key, value FROM json_each(?)", key, to_json(parts)
+            )
+            self._db.query(
+                "INSERT INTO model_calls "
+                "SELECT ?1, coalesce(max(number), 0) + 1, ?2 FROM model_calls WHERE episode = ?1",
+                *(key, to_json(call.model_dump(exclude_defaults=True) | {"request": request})),
+            )
+
+    def calls(self, key: int) -> list[ModelCall]:
+        """In the order in which they ended."""
+        rows = self._db.query("SELECT body FROM model_calls WHERE episode = ? ORDER BY number", key)
+        parts = {
+            name: json.loads(text)
+            for name, text in self._db.query("SELECT hash, text FROM request_parts WHERE episode = ?", key)
+        }
+        calls = []
+        for (body,) in rows:
+            fields = json.loads(body)
+            for name, value in fields["request"].items():
+                if isinstance(value, list):
+                    fields["request"][name] = [parts[reference] for reference in value]
+            calls.append(ModelCall(**fields))
+        return calls
+
+    def keep_output(self, key: int, output: Output) -> None:
+        self._db.query("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?)", key, output.stdout, output.stderr)
+
+    def output(self, key: int) -> Output:
+        rows = self._db.query("SELECT stdout, stderr FROM outputs WHERE episode = ?", key)
+        return Output(**rows[0]) if rows else Output()

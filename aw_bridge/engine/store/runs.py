@@ -1,0 +1,34 @@
+"""The table of runs, each of which groups the episodes that one command asked for."""
+
+import time
+from typing import NamedTuple
+
+from aw_bridge.engine.store.database import Database
+
+
+class Run(NamedTuple):
+    id: str
+    world: str
+    world_hash: str
+    agent: str
+    """A digest of the agent's command and settings. They may hold keys, so they are not kept themselves."""
+    seed: int
+    repeats: int
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def save(self, run: Run) -> None:
+        self._db.query(
+            "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET repeats = excluded.repeats",
+            *(*run, time.time()),
+        )
+
+    def latest(self, world: str, agent: str) -> Run | None:
+        rows = self._db.query(
+            f"SELECT {', '.join(Run._fields)} FROM runs WHERE world = ? AND agent = ? ORDER BY rowid DESC LIMIT 1",
+            *(world, agent),
+        )
+        return Run(*rows[0]) if rows else None

@@ -1,0 +1,164 @@
+"""`clone -- AGENT`: finding an agent's servers by starting it.
+
+The agent never speaks to a real server. We list each one that it opens, and it gets a stand-in with those lists.
+"""
+
+import logging
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from aw_bridge.engine.documents.text import refuse_overwrite
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.model_calls import ModelCall
+from aw_bridge.engine.steps import Step
+from aw_bridge.engine.store.store import new_episode_id
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import Server, World
+from aw_bridge.workflows.clone import NOTHING_WRITTEN, Cloned, cloned_server, save
+from aw_bridge.workflows.configs.entries import Launch
+from aw_bridge.workflows.configs.secrets import Secrets
+from aw_bridge.workflows.fingerprints import described, fingerprints, label, likeness, slug
+from aw_bridge.workflows.listing import ListingError
+from aw_bridge.workflows.running.command import AgentCommand
+from aw_bridge.workflows.running.visit import Visit
+from aw_bridge.workflows.world_writer import stored_fingerprints
+from aw_bridge_servers.agent.host import Host, open_host
+from aw_bridge_servers.gateway.app import Gateway
+from aw_bridge_servers.gateway.routes import Routes
+
+logger = logging.getLogger(__name__)
+_TASK = "Hello."
+_SECONDS_BETWEEN_SERVERS = 15
+_REMEDY = "Clone from the MCP config that it uses: aw-bridge clone CONFIG -o WORLD"
+
+
+@dataclass(eq=False)
+class _StandIn:
+    """A server that the agent opened."""
+
+    launch: Launch
+    visit: "_Cloning"
+    listing: anyio.Lock
+    world: World
+    server: Server | None = None
+    failure: str | None = None
+
+    def world_of(self, name: str) -> World:
+        return self.world
+
+    async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        self.visit.end("completed")
+        await anyio.sleep_forever()  # a reply would let the agent act on it before it is stopped
+        raise AssertionError
+
+
+class _Cloning(Visit):
+    def __init__(self, host: Host, seconds: float) -> None:
+        super().__init__(host, new_episode_id(), seconds)
+        self.opened: dict[str, _StandIn] = {}
+
+    def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
+        if not is_sure:
+            return {}
+        # What we added for the agent is not for its servers.
+        env = {name: value for name, value in launch.env.items() if self._added.get(name) != value}
+        launch = replace(launch, env=env)
+        for key, opened in self.opened.items():
+            if likeness(launch, fingerprints(opened.launch, [launch])):
+                return {"server": key}
+        key = str(len(self.opened))
+        self.opened[key] = _StandIn(launch, self, anyio.Lock(), World(servers={key: Server()}))
+        return {"server": key}
+
+    def tolerates(self, launch: Launch | None) -> bool:
+        raise InputError(f"The agent reaches a server in a way that the hook can't follow. {_REMEDY}")
+
+    async def desk(self, server: str) -> _StandIn:
+        if (opened := self.opened.get(server)) is None:
+            raise InputError("there is no such server")
+        with self._clock.paused():
+            async with opened.listing:
+                if opened.server is None and opened.failure is None:
+                    await self._list(server, opened)
+                    self._clock.reset(min(_SECONDS_BETWEEN_SERVERS, self._seconds))
+        return opened
+
+    async def _list(self, key: str, opened: _StandIn) -> None:
+        launch = opened.launch
+        secrets = Secrets([launch], {})
+        try:
+            opened.server = await cloned_server(label(launch), launch, secrets, self._seconds)
+            opened.world = World(servers={key: opened.server})
+        except ListingError as error:
+            # The agent gets a server with no tools, so that it goes on to its others.
+            opened.failure = secrets.mask_message(f"Can't list `{described(launch)}`: {error}")
+
+    def refuses(self, request: JSON) -> str | None:
+        # The reply could make the agent run a tool of its own.
+        if request.get("tools") or request.get("functions"):
+            self.end("completed")
+        return "the agent is being stopped" if self.status else None
+
+    def record(self, call: ModelCall, *, is_outage: bool) -> None:
+        return
+
+
+async def clone_agent(
+    command: AgentCommand, path: Path, *, keep: Collection[str], timeout: float, force: bool, snapshot: bool
+) -> Cloned:
+    """On any failure nothing is written."""
+    if command.is_told_its_servers:
+        raise InputError(
+            f"{{config}} and {{server:NAME}} stand for simulated servers, and there are none yet. {_REMEDY}"
+        )
+    command.check(_REMEDY)
+    refuse_overwrite(path, force)
+    stored = stored_fingerprints(path)
+    async with open_host(Gateway(Routes(os.environ))) as host:
+        visit = _Cloning(host, timeout)
+        await visit.attend(partial(visit.run_command, command.filled(lambda name: _TASK), {"AW_BRIDGE_TASK": _TASK}))
+    if visit.refusal:
+        raise visit.refusal
+    found = [opened for opened in visit.opened.values() if opened.server or opened.failure]
+    printed = visit.output.stderr.strip()[-3000:]
+    ending = f"{visit.reason or 'it ended'}." + (f" Its stderr ends:\n{printed}" if printed else "")
+    if not found:
+        hint = "" if command.stdin else " If it waits for a query first, type one with --stdin."
+        raise InputError(f"The agent opened no MCP server that the hook could see.{hint} Before it did, {ending}")
+    named = _named(found, stored, keep)
+    if failures := [
+        f"{name}: {opened.failure}" for name, opened in named.items() if opened.failure and name not in keep
+    ]:
+        raise InputError("\n".join([*failures, NOTHING_WRITTEN]))
+    if unknown := sorted(set(keep) - named.keys()):
+        raise InputError(f"--keep: the agent opened no server {unknown[0]!r}. It opened: {', '.join(named)}.")
+    servers = {name: opened.server for name, opened in named.items() if opened.server and name not in keep}
+    if not servers:
+        raise InputError("Every server is kept, so there is nothing to simulate.")
+    if visit.status == "agent_error":
+        logger.warning("The agent may not have opened all its servers, since %s", ending)
+    launches = {name: opened.launch for name, opened in named.items()}
+    return save(path, servers, launches, force=force, snapshot=snapshot, again="add --force --snapshot")
+
+
+def _named(found: list[_StandIn], stored: Mapping[str, list[str]], keep: Collection[str]) -> dict[str, _StandIn]:
+    """By the name that the world has for it, or else by the one that it gives itself."""
+    named: dict[str, _StandIn] = {}
+    taken = {name for name, known in stored.items() if known}
+    for opened in sorted(found, key=lambda opened: described(opened.launch)):
+        launch = opened.launch
+        own = slug(str(opened.server.info.get("name") or label(launch))) if opened.server else label(launch)
+        name = next((name for name, known in stored.items() if name not in named and likeness(launch, known)), None)
+        if name is None:
+            name = first = label(launch) if label(launch) in keep else own
+            number = 1
+            while name in named or name in taken:
+                name = f"{first}-{(number := number + 1)}"
+        named[name] = opened
+    return named

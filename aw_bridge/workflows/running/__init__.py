@@ -1,0 +1,1 @@
+"""Running an unchanged agent in a world."""

@@ -1,0 +1,211 @@
+"""One episode of a run, from the agent's start to its score."""
+
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import anyio
+
+from aw_bridge.engine.episode import Episode, EpisodeFinishedError
+from aw_bridge.engine.errors import InputError, ModelError, StoreError, first_cause
+from aw_bridge.engine.model_calls import ModelCall, Output
+from aw_bridge.engine.steps import Step, Summary
+from aw_bridge.engine.store.store import Entry, Store
+from aw_bridge.engine.values import JSON, clean_text, shorten
+from aw_bridge.workflows.configs.entries import Launch
+from aw_bridge.workflows.running.assignment import AgentFunction, Assignment
+from aw_bridge.workflows.running.command import AgentCommand
+from aw_bridge.workflows.running.handouts import Handouts
+from aw_bridge.workflows.running.plan import Plan
+from aw_bridge.workflows.running.recognition import Recogniser
+from aw_bridge.workflows.running.tool_calls import ToolCalls
+from aw_bridge.workflows.running.visit import Visit
+from aw_bridge_servers.agent.host import Host
+from aw_bridge_servers.hook.python.install import install
+from aw_bridge_servers.hook.python.link import Link, of_task
+from aw_bridge_servers.mcp.server import Desk
+
+INTERRUPTED = "The run stopped before this episode ended."
+_NO_CONTACT = (
+    "The agent never contacted the simulator, so there is no score. If it used MCP servers, they were the real ones: "
+    "give it {config} or {server:NAME}."
+)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What the episodes of a run share."""
+
+    plan: Plan
+    store: Store
+    host: Host
+    desk: Desk
+    recogniser: Recogniser
+    handouts: Handouts
+    after_simulator_error: Callable[[], Awaitable[None]]
+
+
+class Attempt(Visit):
+    def __init__(self, stage: Stage, entry: Entry, episode: Episode) -> None:
+        super().__init__(stage.host, episode.id, stage.plan.timeout)
+        self.contacted = False
+        self.unreachable: ModelError | None = None
+        """If the agent's own model was, at its last try."""
+        self._stage = stage
+        self._plan = stage.plan
+        self._key = entry.key
+        self._episode = episode
+        self._task = entry.summary.task
+        self._prompt = stage.desk.world.task(self._task).prompt if self._task else None
+        self._tasks = anyio.create_task_group()
+        self._calls = ToolCalls(self._tasks, self._clock)
+        self._call_count = self._step_count = 0
+        self._outage: str | None = None
+        self._store_error: StoreError | None = None
+        self._said: str | None = None
+        self._returned: str | None = None
+
+    async def play(self, *, must_contact: bool) -> Summary:
+        """Afterwards the episode is finished, also if this is cancelled."""
+        try:
+            async with self._tasks:
+                await self._attend()
+            if self._store_error:
+                raise self._store_error
+            if must_contact and not self.contacted and not self.refusal and not self._outage:
+                self.refusal = InputError(self._no_contact())
+            if problem := self.refusal or self._outage:
+                self.void(str(problem))
+            self._stage.store.agents.keep_output(self._key, output := self.output)
+            return await self._episode.finish(
+                self._answer(output), status=self.status or "truncated", reason=self.reason
+            )
+        except anyio.get_cancelled_exc_class():
+            with anyio.CancelScope(shield=True):
+                self.void(INTERRUPTED)
+                self._stage.store.agents.keep_output(self._key, self.output)
+                await self._episode.finish(status="truncated")
+            raise
+
+    def void(self, reason: str) -> None:
+        """The episode says nothing about the agent."""
+        self._stage.store.mark_failed(self._key, clean_text(reason))
+
+    async def _attend(self) -> None:
+        agent = self._plan.agent
+        if not isinstance(agent, AgentCommand):
+            return await self.attend(partial(self._run_function, agent))
+        handouts = self._stage.handouts
+        values = {"task": self._prompt or "", "config": str(handouts.config(self.episode_id))}
+        values |= {f"server:{name}": str(handouts.program(self.episode_id, name)) for name in agent.servers}
+        variables = {"AW_BRIDGE_TASK": values["task"], "AW_BRIDGE_CONFIG": values["config"]}
+        with handouts.written(self.episode_id, self._host.link(self)):
+            return await self.attend(partial(self.run_command, agent.filled(values.__getitem__), variables))
+
+    async def _run_function(self, agent: AgentFunction) -> None:
+        link = self._host.link(self)
+        install()
+        of_task.set(Link(link, self.answer))
+        assignment = Assignment(
+            prompt=self._prompt,
+            task=self._task,
+            episode_id=self.episode_id,
+            seed=self._episode.seed,
+            tools=self._stage.desk.world.listed_tools(),
+            call=self.call,
+            config=self._stage.handouts.plain_config(self.episode_id),
+            base_url=self._host.gateway.routes.variables(link["gateway"]).get("OPENAI_BASE_URL"),
+        )
+        try:
+            returned = await agent(assignment)
+            self._returned = None if returned is None else str(returned)
+            self.end("completed")
+        except (Exception, SystemExit) as error:
+            self._process.stderr.add("".join(traceback.format_exception(error)).encode(errors="replace"))
+            cause = first_cause(error)
+            self.end("agent_error", self._keys.masked(f"it raised {type(cause).__name__}: {shorten(str(cause), 500)}"))
+        finally:
+            self.end("agent_error", "it was cancelled")
+            self._calls.agent_left()
+
+    def exited(self, code: int) -> None:
+        super().exited(code)
+        self._calls.agent_left()
+
+    def _answer(self, output: Output) -> str | None:
+        sources = {"stdout": output.stdout.strip(), "stderr": output.stderr.strip(), "model": self._said}
+        if self._plan.answer:
+            return sources[self._plan.answer]
+        if isinstance(self._plan.agent, AgentCommand):
+            return self._said or sources["stdout"]
+        return self._said if self._returned is None else str(self._keys.masked(self._returned))
+
+    def _no_contact(self) -> str:
+        printed = self.output.stderr.strip()[-3000:]
+        ending = f" In its first episode {self.reason}." if self.reason else ""
+        return _NO_CONTACT + ending + (f" Its stderr ends:\n{printed}" if printed else "")
+
+    async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
+        self.contacted = True
+        if self._call_count >= self._plan.max_steps:
+            self.end("truncated", f"it reached the step limit of {self._plan.max_steps}")
+        if self.status is not None:
+            await anyio.lowlevel.checkpoint()  # or a function that ignores errors could never be stopped
+            raise EpisodeFinishedError("The episode has ended.")
+        self._call_count += 1
+        return await self._calls.make(partial(self._step, server, tool, arguments))
+
+    async def _step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        step = await self._episode.call(server, tool, arguments)
+        self._step_count = step.number
+        if step.source == "simulator_error":
+            await self._stage.after_simulator_error()
+        return step
+
+    @property
+    def step_count(self) -> int:
+        return self._step_count
+
+    async def desk(self, server: str) -> Desk:
+        self._stage.desk.world.server(server)
+        self.contacted = True
+        return self._stage.desk
+
+    def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
+        recogniser = self._stage.recogniser
+        if self._is_handout(launch):
+            return {"keep": True}
+        if not is_sure and recogniser.known(launch) is None:
+            return {}
+        name = recogniser.named(launch)
+        return {"keep": True} if name in self._plan.keep else {"server": name}
+
+    def tolerates(self, launch: Launch | None) -> bool:
+        if launch is None:
+            return isinstance(self._plan.agent, AgentCommand) and self._plan.agent.is_told_its_servers
+        return "keep" in self.server_for(launch, is_sure=True)
+
+    def _is_handout(self, launch: Launch) -> bool:
+        return any(
+            word.startswith(f"{self._stage.handouts.folder}/") and word.endswith(".py") and "/server-" in word
+            for word in launch.command
+        )
+
+    def refuses(self, request: JSON) -> str | None:
+        return "the episode has ended" if self.status else None
+
+    def record(self, call: ModelCall, *, is_outage: bool) -> None:
+        call = ModelCall(**self._keys.masked(call.model_dump()))
+        self._said = call.text.strip() or self._said
+        if is_outage:
+            self._outage = f"The agent's own model, at {call.url}, failed: {call.error}."
+            self.unreachable = ModelError(self._outage) if call.status is None else None
+        elif call.status is not None:
+            self._outage = self.unreachable = None
+        try:
+            self._stage.store.agents.add_call(self._key, call)
+        except StoreError as error:
+            self._store_error = error
+            self.end("truncated")

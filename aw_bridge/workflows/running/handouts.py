@@ -1,0 +1,83 @@
+"""The files that an agent is handed: its episode's MCP config, and a program for each server."""
+
+import json
+import shlex
+import shutil
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from aw_bridge.engine.documents.text import write_text
+from aw_bridge.engine.errors import suggest
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import World
+from aw_bridge.workflows.configs.config import Config
+from aw_bridge.workflows.configs.entries import Entry
+from aw_bridge.workflows.configs.rewriting import Command, rewritten
+from aw_bridge.workflows.configs.secrets import Secrets
+from aw_bridge.workflows.configs.syntax import with_entries
+from aw_bridge_servers.mcp import urls
+
+_EPISODE = "aw-bridge-episode-to-come"
+# A shell script and a Python script at once. So it is one word that runs as it is, also where agents expect a .py.
+_PROGRAM = """\
+#!/bin/sh
+'''exec' {python} -I -S "$0"
+' '''
+import runpy, sys
+sys.argv[1:] = [{question!r}]
+runpy.run_path({relay!r}, run_name="__main__")
+"""
+
+
+class Handouts:
+    """Of one run. Only its user can read the folder, since a kept server's entry has its real keys."""
+
+    def __init__(self, folder: Path, origin: str, world: World, keep: Collection[str], config: Config | None) -> None:
+        self.folder = folder
+        self._origin = origin
+        self._servers = [name for name in world.servers if name not in keep]
+        self._name = config.document.path.name if config else "mcp.json"
+        self._template = self._mirror(config, keep) if config else json.dumps(self.plain_config(_EPISODE), indent=2)
+
+    def plain_config(self, episode: str) -> JSON:
+        return {"mcpServers": {name: {"url": urls.server_url(self._origin, episode, name)} for name in self._servers}}
+
+    def config(self, episode: str) -> Path:
+        return self.folder / episode / self._name
+
+    def program(self, episode: str, server: str) -> Path:
+        number = self._servers.index(server) if server in self._servers else "disabled"
+        return self.folder / episode / f"server-{number}.py"
+
+    @contextmanager
+    def written(self, episode: str, link: JSON) -> Iterator[None]:
+        try:
+            write_text(self.config(episode), self._template.replace(_EPISODE, episode))
+            for server in self._servers:
+                question = json.dumps(
+                    {"port": link["port"], "token": link["token"], "ask": "connect", "server": server}
+                )
+                text = _PROGRAM.format(python=shlex.quote(sys.executable), question=question, relay=link["relay"][-1])
+                write_text(self.program(episode, server), text, mode=0o777)
+            yield
+        finally:
+            shutil.rmtree(self.folder / episode, ignore_errors=True)
+
+    def _mirror(self, config: Config, keep: Collection[str]) -> str:
+        entries = config.without([entry.name for entry in config.entries if entry.name in keep])
+        for entry in entries:
+            if not entry.disabled and entry.name not in self._servers:
+                raise entry.error(
+                    f"the world has no such server. {suggest(entry.name, self._servers)} "
+                    "Add it with `aw-bridge clone --force`, or leave it real with --keep."
+                )
+        secrets = Secrets([entry.launch() for entry in entries], config.document.data, config.passwords({}))
+        twins = {entry.location: rewritten(entry, self._target(entry), secrets) for entry in entries}
+        return with_entries(config.document, twins)
+
+    def _target(self, entry: Entry) -> Command | str:
+        if (transport := entry.launch().transport) == "stdio":
+            return Command([sys.executable, "-I", "-S", str(self.program(_EPISODE, entry.name))], {}, [])
+        return urls.server_url(self._origin, _EPISODE, entry.name, sse=transport == "sse")

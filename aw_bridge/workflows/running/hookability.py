@@ -1,0 +1,159 @@
+"""What an agent's command shows before it runs: whether the hook can hold, and where a task would be code."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path, PurePath
+
+_PYTHON = re.compile(r"(?:python|pypy)[\d.]*[a-z]?", re.IGNORECASE)
+_NODE = ("node", "nodejs")
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash", "fish")
+_ELSEWHERE = ("docker", "docker-compose", "podman", "nerdctl", "kubectl", "apptainer", "singularity", "ssh", "sudo")
+_WRAPPERS = ("env", "exec", "timeout", "nice", "nohup", "time", "stdbuf", "setsid", "taskset")
+_RUNNERS = (
+    *("uv", "uvx", "poetry", "pipenv", "pipx", "pdm", "hatch", "rye", "pixi", "conda", "mamba", "micromamba", "pyenv"),
+    *("npm", "npx", "pnpm", "yarn", "volta", "mise", "make", "just", "direnv", "dotenv"),
+)
+_EXPANDING = ("ssh", "make", "just", "su", "watch", "cmd", "powershell", "pwsh")
+_CODE_FLAGS = {
+    **dict.fromkeys(("python", *_SHELLS), r"-[a-zA-Z]*c"),
+    **dict.fromkeys((*_NODE, "perl", "ruby", "bun", "tsx"), r"-[a-zA-Z]*[ep]|--eval|--print"),
+    **dict.fromkeys(("npx", "npm"), r"-c|--call"),
+    "env": r"-S|--split-string",
+}
+_ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
+_HOOK_VARIABLES = ("PYTHONPATH", "NODE_OPTIONS")
+_MOST_DEPTH = 8
+
+
+def why_unhookable(words: Sequence[str], depth: int = 0) -> str | None:
+    """None also where there is no telling. The first episode then shows whether the hook held."""
+    if not words or depth > _MOST_DEPTH:
+        return None
+    name, rest = _name(words[0]), words[1:]
+    if name == "python":
+        return _python_problem(rest)
+    if name in _ELSEWHERE:
+        return f"{name} runs it in another environment"
+    if name == "opentelemetry-instrument":
+        return f"{name} puts its own start-up module in the place of ours"
+    if name in _SHELLS:
+        return _shell_problem(rest, depth + 1)
+    if name in (*_WRAPPERS, *_RUNNERS):
+        return _launcher_problem(name, rest, depth + 1)
+    if name in _NODE or (program := shutil.which(words[0])) is None:
+        return None
+    if (first := _text(program).partition("\n")[0]).startswith("#!"):
+        return why_unhookable([*first[2:].split(), program, *rest], depth + 1)
+    real = os.path.realpath(program)
+    return why_unhookable([real, *rest], depth + 1) if _is_known(real) else f"{name} is a native program"
+
+
+def code_in(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The words that some program of the command would run as code, each with that program's name."""
+    for index, word in enumerate(words):
+        name, rest = _name(word), words[index + 1 :]
+        if name in _EXPANDING and (index == 0 or _name(words[0]) in _WRAPPERS):
+            yield from ((name, argument) for argument in rest)
+        elif name in _CODE_FLAGS and (code := _inline_code(name, rest)) is not None:
+            yield name, code
+
+
+def _inline_code(name: str, words: Sequence[str]) -> str | None:
+    for index, word in enumerate(words):
+        flag, has_value, value = word.partition("=")
+        if re.fullmatch(_CODE_FLAGS[name], flag):
+            return value if has_value else next((later for later in words[index + 1 :] if later[:1] != "-"), None)
+        if word == "-m" or (
+            word[:1] != "-"
+            and (index == 0 or not re.fullmatch(r"-[a-z]*[oOXWr]|--require|--import|exec", words[index - 1]))
+            and word != "exec"
+        ):
+            break  # a script, whose own arguments follow
+    return None
+
+
+def _name(word: str) -> str:
+    name = PurePath(word).name.removesuffix(".exe")
+    return "python" if _PYTHON.fullmatch(name) else name
+
+
+def _is_known(word: str) -> bool:
+    return _name(word) in ("python", "opentelemetry-instrument", *_NODE, *_SHELLS, *_ELSEWHERE, *_WRAPPERS, *_RUNNERS)
+
+
+def _python_problem(words: Sequence[str]) -> str | None:
+    is_value = False
+    for word in words:
+        if not is_value and not word.startswith("-"):
+            break
+        flags = re.fullmatch(r"-([a-zA-Z]*?)(?:([cmXW])(.*))?", "" if is_value else word, re.DOTALL)
+        if flags and (isolating := re.search("[IES]", flags[1])):
+            return f"python -{isolating[0]} does not load it"
+        if flags and flags[2] in ("c", "m"):
+            break
+        is_value = bool(flags and flags[2] and not flags[3])
+    return None
+
+
+def _launcher_problem(name: str, words: Sequence[str], depth: int) -> str | None:
+    for index, word in enumerate(words):
+        if name == "env" and word in ("-i", "-", "--ignore-environment", *_HOOK_VARIABLES):
+            return "env takes its variables away"
+        if problem := _replaced_variable(word):
+            return problem
+        if _is_known(word) or (name in _WRAPPERS and shutil.which(word)):
+            return why_unhookable(words[index:], depth)
+    return None
+
+
+def _replaced_variable(word: str) -> str | None:
+    given = _ASSIGNMENT.fullmatch(word)
+    if given and given[1] in _HOOK_VARIABLES and not re.search(rf"\$\{{?{given[1]}", given[2]):
+        return f"it replaces {given[1]}. Set that before `aw-bridge` instead, or keep ${given[1]} in it"
+    return None
+
+
+def _shell_problem(words: Sequence[str], depth: int) -> str | None:
+    inline = _inline_code("sh", words)
+    commands = _commands(_text(next((word for word in words if word[:1] != "-"), "")) if inline is None else inline)
+    for command in commands:
+        while command and (command[0] in ("export", "then", "do", "else") or _ASSIGNMENT.fullmatch(command[0])):
+            if problem := _replaced_variable(command.pop(0)):
+                return problem
+        # Among several commands, a container or a native program may well be something other than the agent.
+        counts = len(commands) == 1 or any(_name(word) == "python" for word in command)
+        if (
+            counts
+            and command
+            and (len(commands) == 1 or _is_known(command[0]))
+            and (problem := why_unhookable(command, depth))
+        ):
+            return problem
+    return None
+
+
+def _commands(script: str) -> list[list[str]]:
+    commands = []
+    for line in script.replace("\\\n", " ").splitlines():
+        lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|")
+        lexer.whitespace_split = True
+        try:
+            words = list(lexer)
+        except ValueError:
+            continue
+        commands += [list(group) for is_sign, group in groupby(words, lambda w: not w.strip(";&|")) if not is_sign]
+    return commands
+
+
+def _text(path: str) -> str:
+    try:
+        if not Path(path).is_file():
+            return ""
+        with Path(path).open("rb") as file:
+            return file.read(100_000).decode(errors="replace")
+    except (OSError, ValueError):
+        return ""

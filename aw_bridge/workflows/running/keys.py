@@ -1,0 +1,31 @@
+"""Keeping an agent's keys out of what is stored of it, also where it prints one or a provider quotes one."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from aw_bridge.workflows.configs.secrets import MASK, is_secret_name
+
+# A stand-in key such as "anything" is a word that a conversation may use, and a path is no key.
+_NO_KEY = re.compile(r".{,7}|[a-z]{,15}|[A-Z]{,15}|[/~].*", re.DOTALL)
+
+
+class Keys:
+    def __init__(self) -> None:
+        self._keys: set[str] = set()
+        self.note(os.environ.items())
+
+    def note(self, named: Iterable[tuple[str, str]]) -> None:
+        values = (re.sub(r"^(?:Bearer|Basic) ", "", value.strip()) for name, value in named if is_secret_name(name))
+        self._keys.update(value for value in values if not _NO_KEY.fullmatch(value))
+
+    def masked(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self.masked(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.masked(item) for item in value]
+        if isinstance(value, str):
+            for key in sorted((key for key in self._keys if key in value), key=len, reverse=True):
+                value = value.replace(key, MASK)
+        return value

@@ -1,0 +1,82 @@
+"""What a run is asked to do, and whether that can be done."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.store.store import check_new_episode
+from aw_bridge.engine.values import digest
+from aw_bridge.engine.world import World
+from aw_bridge.workflows.configs.config import Config
+from aw_bridge.workflows.running.assignment import AgentFunction
+from aw_bridge.workflows.running.command import AgentCommand
+
+AnswerSource: TypeAlias = Literal["stdout", "stderr", "model"]
+_REMEDY = (
+    "Give it {config}, the path of its episode's MCP config, or {server:NAME}, a program that is that server on stdio."
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    agent: AgentCommand | AgentFunction
+    repeats: int | None
+    """None is one, or as many as the run that is resumed had."""
+    jobs: int
+    tasks: Sequence[str]
+    seed: int | None
+    max_steps: int
+    timeout: float
+    answer: AnswerSource | None
+    config: Config | None
+    keep: Sequence[str]
+    policy_url: str | None
+    policy_model: str | None
+    resume: bool
+
+    def task_ids(self, world: World) -> list[str | None]:
+        chosen: list[str | None] = [world.task(task).id for task in dict.fromkeys(self.tasks)]
+        return chosen or [task.id for task in world.tasks] or [None]
+
+    @property
+    def identity(self) -> str:
+        """What has to be the same for a run to be resumed. Limits and addresses may change."""
+        agent = self.agent
+        if isinstance(agent, AgentCommand):
+            who: object = [agent.words, agent.stdin]
+        else:
+            who = [getattr(agent, name, type(agent).__name__) for name in ("__module__", "__qualname__")]
+        return digest(who, sorted(self.tasks), sorted(self.keep), self.answer, self.policy_model)
+
+    def check(self, world: World) -> None:
+        check_new_episode(None, self.seed)
+        for name, number in (
+            ("n", self.repeats),
+            ("jobs", self.jobs),
+            ("max_steps", self.max_steps),
+            ("timeout", self.timeout),
+        ):
+            if number is not None and not number > 0:
+                raise InputError(f"`{name}` must be above 0, not {number}.")
+        if self.answer not in (None, *get_args(AnswerSource)):
+            raise InputError(f"`answer` is stdout, stderr or model, not {self.answer!r}.")
+        if world.servers.keys() <= set(self.keep):
+            raise InputError("--keep leaves every server real, so there is nothing to simulate.")
+        tasks = self.task_ids(world)
+        if not isinstance(agent := self.agent, AgentCommand):
+            if not any(map(inspect.iscoroutinefunction, (agent, type(agent).__call__))) and not inspect.isfunction(
+                agent
+            ):
+                raise InputError("An agent is an async function, or a command as a list of words.")
+            return
+        agent.check(_REMEDY)
+        for task in tasks:
+            agent.check_prompt(task, world.task(task).prompt if task else None)
+        for name in agent.servers:
+            world.server(name)
+            if name in self.keep:
+                raise InputError(f"{{server:{name}}} is always simulated. For the real server, write its own command.")
+        if self.keep and "config" in agent.placeholders and self.config is None:
+            raise InputError("For {config} to hold a real server, pass the config that launches it with --config.")

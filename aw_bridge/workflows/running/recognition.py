@@ -1,0 +1,74 @@
+"""Which of a world's servers an agent means when it opens a real one."""
+
+import logging
+import re
+from collections.abc import Collection
+from itertools import pairwise
+from pathlib import PurePath
+from urllib.parse import unquote, urlsplit
+
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.world import World
+from aw_bridge.workflows.configs.config import Config
+from aw_bridge.workflows.configs.entries import Launch
+from aw_bridge.workflows.configs.variables import launches_of
+from aw_bridge.workflows.fingerprints import described, fingerprints, label, likeness
+from aw_bridge_servers.mcp import urls
+
+logger = logging.getLogger(__name__)
+
+
+class Recogniser:
+    def __init__(self, world: World, keep: Collection[str], config: Config | None) -> None:
+        self._world = world
+        self._keep = keep
+        self._known = {name: list(stored) for name, stored in world.left_out.items()}
+        self._known |= {name: list(server.fingerprints) for name, server in world.servers.items()}
+        launches = launches_of(config) if config else {}
+        for name, launch in launches.items():
+            self._known.setdefault(name, []).extend(fingerprints(launch, launches.values()))
+
+    def known(self, launch: Launch) -> str | None:
+        """The server's name, whether it is simulated or not."""
+        scores = {name: likeness(launch, stored) for name, stored in self._known.items()}
+        best = [name for name, score in scores.items() if score == max(scores.values()) > 0]
+        if len(best) > 1:
+            raise InputError(
+                f"The agent opened `{described(launch)}`, which could be any of the servers {', '.join(best)}: only "
+                "secrets tell them apart. Give the agent {config} or {server:NAME}, or take the `fingerprints` of all "
+                "but one out of the world."
+            )
+        return best[0] if best else self._simulated(launch)
+
+    def named(self, launch: Launch) -> str:
+        """A server of the world, or one to leave real. Any other raises."""
+        name = self.known(launch)
+        if name is None and label(launch) in set(self._keep) - self._known.keys():
+            name = label(launch)
+            self._known[name] = fingerprints(launch)  # so another server with this label is not left real too
+        if name is not None and (name in self._keep or name in self._world.servers):
+            return name
+        opened = (
+            f"The agent opened a server that the world lacks, and was stopped before it used it: {described(launch)}"
+        )
+        ways = ["To add it to the world: aw-bridge clone -o WORLD --force -- AGENT..."]
+        if name is None:
+            ways.append(f"If it is one of the world's, give that one: fingerprints: [{fingerprints(launch)[-1]}]")
+        if name or label(launch) not in self._known:
+            ways.append(f"To leave it real: --keep {name or label(launch)}")
+        raise InputError("\n  ".join([opened, *ways]))
+
+    def warn_of_unused(self) -> None:
+        for name in sorted(set(self._keep) - self._known.keys()):
+            logger.warning("--keep %s had no effect: no server has that name, and the agent opened none.", name)
+
+    def _simulated(self, launch: Launch) -> str | None:
+        """An agent may have a swapped config, whose servers are ours already."""
+        servers = self._world.servers
+        if route := urls.ROUTE.fullmatch(unquote(urlsplit(launch.url).path)):
+            return route["server"] if route["server"] in servers else None
+        words = [re.sub(r"\.exe$", "", PurePath(word).name).replace("_", "-") for word in launch.command]
+        if ("aw-bridge", "serve") not in pairwise(words):
+            return None
+        given = dict(pairwise(launch.command)).get("--server") or (next(iter(servers)) if len(servers) == 1 else None)
+        return given if given in servers else None

@@ -1,0 +1,113 @@
+"""The check that runs the user's own function."""
+
+import ast
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, ClassVar
+
+import anyio
+from pydantic import Field, field_validator
+
+from aw_bridge.plugin import JSON, Check, Evidence, Grade, InputError, World
+
+
+class Python(Check):
+    """Loading a world never runs the file: only scoring does."""
+
+    kind: str = "python"
+    function: str
+    """`FILE.py:NAME`, relative to the world file, or `MODULE:NAME`."""
+    arguments: JSON = {}
+    """Passed by keyword, after the evidence."""
+    timeout: float = Field(default=900, gt=0)
+    may_ask_model: ClassVar[bool] = True
+
+    @field_validator("function")
+    @classmethod
+    def _has_both_parts(cls, function: str) -> str:
+        source, _, name = function.rpartition(":")
+        if not (name.isidentifier() and (source.endswith(".py") or all(map(str.isidentifier, source.split("."))))):
+            raise ValueError("write it as FILE.py:NAME or MODULE:NAME, such as checks.py:paid_once")
+        return function
+
+    @property
+    def _parts(self) -> tuple[str, str]:
+        source, _, name = self.function.rpartition(":")
+        return source, name
+
+    def located(self, find_file: Callable[[str], Path]) -> JSON:
+        source, name = self._parts
+        return {"function": f"{find_file(source)}:{name}"} if source.endswith(".py") else {}
+
+    def problem_in(self, world: World) -> str | None:
+        source, name = self._parts
+        if not source.endswith(".py"):
+            package = source.partition(".")[0]
+            is_there = package in sys.modules or importlib.util.find_spec(package)
+            return None if is_there else f"there is no module {package!r}. For a file, write {source}.py:{name}."
+        try:
+            nodes = ast.walk(ast.parse(Path(source).read_bytes(), source))
+        except (SyntaxError, ValueError, OSError) as error:
+            return f"{source} can't be read as Python: {error}."
+        bound = {getattr(node, key, None) for node in nodes for key in ("name", "asname", "id")}
+        return None if bound & {name, "*"} else f"{source} has no function {name!r}."
+
+    async def grade(self, evidence: Evidence) -> Grade:
+        try:
+            with anyio.move_on_after(self.timeout) as clock:
+                # In a thread, so that a slow function holds up no other episode.
+                value = await anyio.to_thread.run_sync(partial(self._call, evidence), abandon_on_cancel=True)
+                value = await value if inspect.isawaitable(value) else value
+        except AssertionError as error:
+            return Grade(False, 0, str(error) or f"failed: {traceback.extract_tb(error.__traceback__)[-1].line}")
+        except (Exception, SystemExit) as error:
+            places = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == self._parts[0]]
+            where = f" at line {places[-1].lineno}" if places else ""
+            raise InputError(f"{self.function} raised {type(error).__name__}{where}: {error}") from error
+        if clock.cancelled_caught:
+            raise InputError(f"{self.function} gave no answer in {self.timeout:g} s")
+        return self._as_grade(value)
+
+    def _call(self, evidence: Evidence) -> Any:
+        source, name = self._parts
+        module = _from_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+        return getattr(module, name)(evidence, **self.arguments)
+
+    def _as_grade(self, value: Any) -> Grade:
+        if isinstance(value, str) and value:
+            return Grade(False, 0, value)
+        if isinstance(value, int | float) and 0 <= value <= 1:
+            return Grade(value == 1, float(value), "" if value == 1 else f"{self._parts[1]} returned {value}")
+        raise InputError(
+            f"{self.function} returned {value!r:.100}, and not True, False, a number from 0 to 1, or why it failed"
+        )
+
+
+_loading = threading.RLock()
+
+
+def _from_file(path: Path) -> ModuleType:
+    """Run once for each version of the file, which can import its neighbours as a script can."""
+    source = path.read_bytes()
+    name = f"_aw_bridge_check_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    with _loading:
+        if name not in sys.modules:
+            module = sys.modules[name] = ModuleType(name)
+            module.__file__ = str(path)
+            if str(path.parent) not in sys.path:
+                sys.path.append(str(path.parent))
+            try:
+                exec(compile(source, path, "exec"), vars(module))
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return sys.modules[name]

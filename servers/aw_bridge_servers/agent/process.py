@@ -1,0 +1,110 @@
+"""Running an agent's command under its warden, and keeping what it prints."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import psutil
+from anyio.abc import ByteReceiveStream, UNIXSocketStream
+
+from aw_bridge.engine.errors import InputError
+
+FLOOD_BYTES = 1 << 30
+_WARDEN = [sys.executable, "-P", str(Path(__file__).with_name("warden.py"))]
+_LAST_SECONDS = 10
+
+
+class Capture:
+    """The start and the end of a stream."""
+
+    def __init__(self, head: int, tail: int) -> None:
+        self.size = 0
+        self._head, self._tail = head, tail
+        self._kept = bytearray()
+
+    def add(self, data: bytes) -> None:
+        self.size += len(data)
+        self._kept += data
+        if len(self._kept) > 4 * (self._head + self._tail):
+            del self._kept[self._head : -self._tail]
+
+    @property
+    def text(self) -> str:
+        kept, left_out = self._kept, self.size - self._head - self._tail
+        if left_out > 0:
+            kept = kept[: self._head] + f"\n[{left_out:,} bytes left out]\n".encode() + kept[-self._tail :]
+        return kept.decode(errors="replace")
+
+
+class AgentProcess:
+    def __init__(self, on_flood: Callable[[], None]) -> None:
+        self.stdout = Capture(32_000, 224_000)
+        self.stderr = Capture(16_000, 48_000)
+        self._on_flood = on_flood
+        self._warden: int | None = None
+
+    async def run(self, command: Sequence[str], environment: Mapping[str, str], stdin: int | None = None) -> int:
+        """The exit code. Once this returns or is cancelled, nothing that the agent started is left."""
+        ours, theirs = socket.socketpair()
+        with theirs, anyio.CancelScope(shield=True):
+            line = await UNIXSocketStream.from_socket(ours)
+            warden = await anyio.open_process(
+                [*_WARDEN, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL if stdin is None else stdin,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for us, and the agent then ends in good order
+            )
+        self._warden = warden.pid
+        report = bytearray()
+        try:
+            async with anyio.create_task_group() as readers:
+                reading = [anyio.CancelScope(shield=True) for _ in range(2)]
+                for scope, stream, capture in zip(
+                    reading, (warden.stdout, warden.stderr), (self.stdout, self.stderr), strict=True
+                ):
+                    readers.start_soon(self._read, scope, stream, capture)
+                try:
+                    with suppress(anyio.BrokenResourceError):
+                        order = {"command": list(command), "environment": dict(environment)}
+                        await line.send(json.dumps(order).encode() + b"\n")
+                        async for data in line:
+                            report += data
+                finally:
+                    with anyio.CancelScope(shield=True):
+                        await line.aclose()
+                    for scope in reading:  # the pipes end with the last process, unless that can't be ended
+                        scope.deadline = anyio.current_time() + _LAST_SECONDS
+        finally:
+            with anyio.move_on_after(_LAST_SECONDS, shield=True):
+                await warden.aclose()
+        ending = json.loads(report) if report else {"code": warden.returncode or 1}
+        if "error" in ending:
+            raise InputError(f"The agent {command[0]!r} can't be started: {ending['error']}.")
+        return int(ending["code"])
+
+    async def _read(self, scope: anyio.CancelScope, stream: ByteReceiveStream | None, capture: Capture) -> None:
+        assert stream is not None
+        with scope:
+            async for data in stream:
+                capture.add(data)
+                if capture.size > FLOOD_BYTES:
+                    self._on_flood()
+
+    def cpu_seconds(self) -> float:
+        """Of all the agent's living processes."""
+        total = 0.0
+        with suppress(psutil.Error):
+            for process in psutil.Process(self._warden).children(recursive=True) if self._warden else ():
+                total += sum(process.cpu_times()[:2])
+        return total
+
+
+def require_posix() -> None:
+    if os.name != "posix":
+        raise InputError("Agents can be run only on Linux and macOS. On Windows, use WSL.")

@@ -1,0 +1,83 @@
+"""Tool calls as plain text, so that any chat model can be an agent's. Many chat templates would silently drop them."""
+
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from aw_bridge.engine.values import JSON, as_mapping, to_json
+
+_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
+_OFFER = """\
+You can call these functions:
+<tools>{tools}</tools>
+
+To call one, reply with nothing but this, filled in:
+<tool_call>[{{"name": "function_name", "arguments": {{"argument": "value"}}}}]</tool_call>
+You will then be given its result. When no more calls are needed, answer the user in plain words."""
+
+
+def offer(tools: Sequence[JSON]) -> str:
+    """For the system message."""
+    return _OFFER.format(tools=to_json(list(tools)))
+
+
+def as_text(calls: Sequence[JSON]) -> str:
+    functions = [as_mapping(call.get("function")) for call in calls]
+    written = [
+        {"name": function.get("name"), "arguments": _parsed(function.get("arguments"))} for function in functions
+    ]
+    return f"{_OPEN}{to_json(written)}{_CLOSE}" if written else ""
+
+
+def result_as_text(result: str) -> str:
+    return f"<tool_response>\n{result}\n</tool_response>"
+
+
+def schema(tools: Sequence[JSON]) -> JSON:
+    """Of a reply that has to be one call."""
+    return {
+        "anyOf": [
+            {
+                "type": "object",
+                "properties": {"name": {"const": function.get("name")}, "arguments": _parameters(function, index)},
+                "required": ["name", "arguments"],
+                "additionalProperties": False,
+            }
+            for index, function in enumerate(as_mapping(tool.get("function")) for tool in tools)
+        ]
+    }
+
+
+def read(reply: str) -> tuple[str, list[JSON]]:
+    """The words and the calls. What is not a well-formed call stays words, as the model wrote it."""
+    words, is_tagged, rest = reply.partition(_OPEN)
+    items: list[Any] = []
+    for block in rest.split(_OPEN) if is_tagged else [reply]:
+        value = _parsed(block.partition(_CLOSE)[0])
+        items += value if isinstance(value, list) else [value]
+    if not all(isinstance(as_mapping(item).get("name"), str) and (is_tagged or "arguments" in item) for item in items):
+        return reply, []
+    calls = [
+        {
+            "id": f"call_{secrets.token_hex(8)}",
+            "type": "function",
+            "function": {"name": item["name"], "arguments": to_json(item.get("arguments") or {})},
+        }
+        for item in items
+    ]
+    return (words.strip() if is_tagged else ""), calls
+
+
+def _parameters(function: JSON, index: int) -> Any:
+    """With its references moved to where it now stands."""
+    text = to_json(function.get("parameters") or {"type": "object"})
+    return json.loads(re.sub(r'"\$ref": "#', f'"$ref": "#/anyOf/{index}/properties/arguments', text))
+
+
+def _parsed(text: Any) -> Any:
+    with suppress(ValueError, TypeError, RecursionError):
+        return json.loads(text)
+    return text

@@ -1,0 +1,180 @@
+"""The three model APIs, as far as recording needs them: a reply's text and tokens, and a stream put together."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from aw_bridge.engine.values import JSON, as_mapping, to_json
+
+_REPEATED = ("id", "role", "type", "index")
+
+
+class Api(NamedTuple):
+    name: str
+    path: str
+    joined: Callable[[list[JSON]], JSON]
+    """The events of a stream, as the body that the request would have got without streaming."""
+    is_whole: Callable[[JSON], bool]
+    """Whether such a body came from a stream that reached its end."""
+    text: Callable[[JSON], str]
+    calls: Callable[[JSON], list[JSON]]
+
+    def tool_calls(self, body: Any) -> list[str]:
+        """Each as its name and its arguments."""
+        calls = self.calls(as_mapping(body))
+        return [f"{call.get('name')} {call.get('arguments') or to_json(call.get('input', {}))}" for call in calls]
+
+
+def events(stream: str) -> list[JSON]:
+    found = []
+    for block in re.sub(r"\r\n?", "\n", stream.removeprefix("\ufeff")).split("\n\n"):
+        with suppress(ValueError, RecursionError):  # comments, [DONE], and an event that was cut off
+            found.append(json.loads("\n".join(line[5:] for line in block.split("\n") if line.startswith("data:"))))
+    return _objects(found)
+
+
+def tokens(body: JSON) -> tuple[int | None, int | None]:
+    """Of the prompt and of the completion."""
+    usage = {name: count for name, count in as_mapping(body.get("usage")).items() if isinstance(count, int)}
+    if "input_tokens" not in usage:
+        return usage.get("prompt_tokens"), usage.get("completion_tokens")
+    # Anthropic counts cached input apart.
+    return sum(count for name, count in usage.items() if name.endswith("input_tokens")), usage.get("output_tokens")
+
+
+def _objects(value: Any) -> list[JSON]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _of_type(kind: str, value: Any) -> list[JSON]:
+    return [item for item in _objects(value) if item.get("type") == kind]
+
+
+def text_of(content: Any) -> str:
+    """A message's content, which is text or a list of parts."""
+    if isinstance(content, str):
+        return content
+    parts = [part for part in _objects(content) if part.get("type") in ("text", "output_text", "input_text")]
+    return "".join(str(part.get("text") or "") for part in parts)
+
+
+def _chat_joined(chunks: list[JSON]) -> JSON:
+    body: JSON = {}
+    choices: dict[Any, JSON] = {}
+    for chunk in chunks:
+        body |= {key: value for key, value in chunk.items() if value is not None}
+        for piece in _objects(chunk.get("choices")):
+            index = piece.get("index", 0)
+            choice = choices.setdefault(index, {"index": index, "message": {"role": "assistant", "content": None}})
+            _extend(choice, {"message" if key == "delta" else key: value for key, value in piece.items()})
+            if piece.get("finish_reason"):
+                choice["finish_reason"] = piece["finish_reason"]
+    for choice in choices.values():
+        for call in _objects(as_mapping(choice["message"]).get("tool_calls")):
+            call.pop("index", None)
+    return body | {"object": "chat.completion", "choices": list(choices.values())}
+
+
+def _extend(whole: JSON, piece: JSON) -> None:
+    for key, value in piece.items():
+        old = whole.get(key)
+        if value is None or (key in _REPEATED and old):
+            continue
+        if key == "tool_calls":
+            _extend_calls(whole.setdefault(key, []), _objects(value))
+        elif isinstance(value, dict):
+            whole[key] = as_mapping(old)
+            _extend(whole[key], value)
+        elif isinstance(value, str | list) and type(old) is type(value) and (key, old) != ("name", value):
+            whole[key] += value
+        else:
+            whole[key] = value
+
+
+def _extend_calls(calls: list[JSON], pieces: list[JSON]) -> None:
+    for piece in pieces:
+        # Some providers give every call the same index, or none, so a new id starts a new call.
+        same = [call for call in calls if call.get("index") == piece.get("index")]
+        if not same or (piece.get("id") and same[-1].get("id") not in (None, piece["id"])):
+            calls.append({})
+            same = calls
+        _extend(same[-1], piece)
+
+
+def _chat_message(body: JSON) -> JSON:
+    return next((as_mapping(choice.get("message")) for choice in _objects(body.get("choices"))), {})
+
+
+def _responses_joined(stream: list[JSON]) -> JSON:
+    body: JSON = next((event["response"] for event in reversed(stream) if as_mapping(event.get("response"))), {})
+    done = [event.get("item") for event in stream if event.get("type") == "response.output_item.done"]
+    errors = [{"error": event} for event in stream if event.get("type") == "error"]
+    return body | {"output": body.get("output") or done} | (errors[0] if errors else {})
+
+
+def _messages_joined(stream: list[JSON]) -> JSON:
+    body: JSON = {}
+    blocks: dict[Any, JSON] = {}
+    for event in stream:
+        delta = as_mapping(event.get("delta"))
+        match event.get("type"):
+            case "message_start":
+                body = as_mapping(event.get("message"))
+            case "content_block_start":
+                blocks[event.get("index")] = as_mapping(event.get("content_block"))
+            case "content_block_delta":
+                piece = {"citations": [delta["citation"]]} if "citation" in delta else delta
+                _extend(blocks.setdefault(event.get("index"), {}), piece)
+            case "message_delta":
+                counts = {name: count for name, count in as_mapping(event.get("usage")).items() if count is not None}
+                body |= delta | {"usage": as_mapping(body.get("usage")) | counts}
+            case "error":
+                body["error"] = event.get("error")
+    return body | {"content": list(_with_inputs(blocks))}
+
+
+def _with_inputs(blocks: dict[Any, JSON]) -> Iterator[JSON]:
+    for block in blocks.values():
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            block["input"] = json.loads(block["partial_json"] or "{}")
+            del block["partial_json"]
+        yield block
+
+
+APIS = (
+    Api(
+        "chat",
+        "/chat/completions",
+        _chat_joined,
+        lambda body: any(choice.get("finish_reason") for choice in body["choices"]),
+        lambda body: text_of(_chat_message(body).get("content")),
+        lambda body: [as_mapping(call.get("function")) for call in _objects(_chat_message(body).get("tool_calls"))],
+    ),
+    Api(
+        "responses",
+        "/responses",
+        _responses_joined,
+        lambda body: body.get("status") in ("completed", "incomplete"),
+        lambda body: "\n".join(text_of(item.get("content")) for item in _of_type("message", body.get("output"))),
+        lambda body: _of_type("function_call", body.get("output")),
+    ),
+    Api(
+        "messages",
+        "/messages",
+        _messages_joined,
+        lambda body: bool(body.get("stop_reason")),
+        lambda body: text_of(body.get("content")),
+        lambda body: _of_type("tool_use", body.get("content")),
+    ),
+)
+
+
+def api_named(name: str) -> Api:
+    return next(api for api in APIS if api.name == name)
+
+
+def api_at(path: str) -> Api | None:
+    path = path.rstrip("/")
+    return None if "/threads/" in path else next((api for api in APIS if path.endswith(api.path)), None)

@@ -1,0 +1,162 @@
+"""One request through the gateway. The reply's bytes reach the agent as they come."""
+
+import json
+import time
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import aiohttp
+import anyio
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from aw_bridge.backends.chat import error_message
+from aw_bridge.backends.openai_compatible import new_session, proxy_for, unreachable_cause
+from aw_bridge.engine.model_calls import ModelCall
+from aw_bridge.engine.values import JSON, as_mapping, clean, shorten
+from aw_bridge_servers.gateway import apis
+from aw_bridge_servers.gateway.routes import POLICY_API_KEY, Destination, Routes
+
+_NOT_PASSED = {
+    *("host", "connection", "keep-alive", "transfer-encoding", "te", "upgrade", "expect", "proxy-authorization"),
+    *("content-length", "accept-encoding"),
+}
+_NOT_RETURNED = {*_NOT_PASSED, "content-encoding", "date", "server"}
+_WITHHELD = f"The agent's key was meant for another host, so it was kept back. Set {POLICY_API_KEY}."
+
+
+class Caller(Protocol):
+    """The agent whose calls these are."""
+
+    def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
+        """Headers and query parameters, among which are the keys that must never be stored."""
+
+    def refuses(self, request: JSON) -> str | None:
+        """Why this model call is not to be made, or None."""
+
+    def asking_model(self) -> AbstractContextManager[int]:
+        """Lasts until the call is recorded. Gives the number of steps so far."""
+
+    def record(self, call: ModelCall, *, is_outage: bool) -> None:
+        """An outage is a failure of the provider's, which says nothing about the agent."""
+
+
+@dataclass
+class _Exchange:
+    """What has come back so far."""
+
+    status: int | None = None
+    is_stream: bool = False
+    body: bytearray = field(default_factory=bytearray)
+    is_whole: bool = False
+    broken: str | None = None
+
+
+class Gateway:
+    def __init__(self, routes: Routes) -> None:
+        self.routes = routes
+        self._session: aiohttp.ClientSession | None = None
+
+    async def aclose(self) -> None:
+        if self._session:
+            with anyio.CancelScope(shield=True):
+                await self._session.close()
+
+    async def handle(self, caller: Caller, route: str, rest: str, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        headers = {name: value for name, value in request.headers.items() if name not in _NOT_PASSED}
+        if (to := self.routes.destination(route, rest, request.url.query, headers)) is None:
+            return await _error(404, "there is no model provider at this address")(scope, receive, send)
+        caller.note_credentials([*headers.items(), *to.headers.items(), *to.url.query.items()])
+        try:
+            body = await request.body()
+        except ClientDisconnect:
+            return None
+        api = apis.api_at(to.url.path) if request.method == "POST" else None
+        if api is None:
+            return await self._pass_on(request, to, body, _Exchange(), send)
+        asked = as_mapping(_parsed(body))
+        if refusal := caller.refuses(asked):
+            return await _error(400, refusal)(scope, receive, send)
+        if self.routes.model and asked:
+            body = json.dumps(asked | {"model": self.routes.model}).encode()
+        exchange, started = _Exchange(), time.time()
+        with caller.asking_model() as steps:
+            try:
+                return await self._pass_on(request, to, body, exchange, send)
+            finally:
+                fields, is_outage = _outcome(api, to, exchange)
+                timing: JSON = {"started": round(started, 3), "seconds": round(time.time() - started, 3)}
+                url = str(to.url.with_user(None).with_query(None))
+                call = ModelCall(after_step=steps, api=api.name, url=url, request=asked, **fields | timing)
+                caller.record(call, is_outage=is_outage)
+
+    async def _pass_on(self, request: Request, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
+        async def stop_when_the_agent_leaves() -> None:
+            await request.receive()  # after the body, only a disconnect can come
+            tasks.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(stop_when_the_agent_leaves)
+            try:
+                await self._copy(request.method, to, body, exchange, send)
+            except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+                exchange.broken = unreachable_cause(error)
+                if exchange.status is None:
+                    message = f"{to.url.origin()} is unreachable: {exchange.broken}"
+                    await _error(502, message)(request.scope, request.receive, send)
+                # Otherwise the response is left unfinished, and so the agent's connection breaks as ours did.
+            tasks.cancel_scope.cancel()
+
+    async def _copy(self, method: str, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
+        self._session = self._session or new_session()
+        async with self._session.request(
+            method, to.url, data=body or None, headers=to.headers, allow_redirects=False, proxy=proxy_for(str(to.url))
+        ) as response:
+            exchange.status, exchange.is_stream = response.status, response.content_type == "text/event-stream"
+            headers = [(k.lower(), v) for k, v in response.raw_headers if k.lower().decode() not in _NOT_RETURNED]
+            await send({"type": "http.response.start", "status": response.status, "headers": headers})
+            async for data in response.content.iter_any():
+                exchange.body += data
+                await send({"type": "http.response.body", "body": data, "more_body": True})
+            exchange.is_whole = True
+            await send({"type": "http.response.body"})
+
+
+def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> tuple[JSON, bool]:
+    """A call's fields, and whether it met an outage."""
+    text, status = exchange.body.decode(errors="replace"), exchange.status
+    response, is_whole = _parsed(text), exchange.is_whole
+    if exchange.is_stream:
+        with suppress(TypeError, ValueError):  # it is kept as text if it is not this API's
+            response = clean(api.joined(apis.events(text)))
+            is_whole |= api.is_whole(response)  # clients hang up at the last event
+    body = as_mapping(response)
+    error: str | None
+    is_outage = status is not None and (status == 429 or status >= 500)
+    if status is not None and status >= 400:
+        error = f"it answered {status}: {error_message(text)}".rstrip(".: ")
+        error += f". {_WITHHELD}" * (to.withheld and status in (401, 403))
+    elif body.get("error"):
+        error, is_outage = f"it reported an error: {error_message(json.dumps(body))}", exchange.is_stream
+    elif exchange.broken and not is_whole:
+        error, is_outage = f"it {'is unreachable' if status is None else 'broke off'}: {exchange.broken}", True
+    else:
+        error = None if is_whole else "the agent did not wait for the reply"
+    prompt_tokens, completion_tokens = apis.tokens(body)
+    fields = {"response": response, "status": status, "error": error, "text": "" if error else api.text(body)}
+    return fields | {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}, is_outage
+
+
+def _parsed(body: str | bytes) -> Any:
+    try:
+        return clean(json.loads(body, parse_constant=str))
+    except (ValueError, RecursionError):
+        return shorten(body, 100_000) or None if isinstance(body, str) else None
+
+
+def _error(status: int, message: str) -> Response:
+    return JSONResponse({"type": "error", "error": {"type": "api_error", "message": f"aw-bridge: {message}"}}, status)

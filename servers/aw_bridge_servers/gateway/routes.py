@@ -1,0 +1,106 @@
+"""Where a model call goes, and whether its key goes with it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dotenv import dotenv_values, find_dotenv
+from yarl import URL
+
+from aw_bridge_servers.gateway.apis import api_at
+
+POLICY_API_KEY = "AW_BRIDGE_POLICY_API_KEY"
+FIXED = "fixed"
+_FIXED_URL = "x-aw-bridge-url"
+_BASES = {"OPENAI_BASE_URL": "/v1", "OPENAI_API_BASE": "/v1", "ANTHROPIC_BASE_URL": ""}
+"""What clients expect each variable to end in."""
+_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+_NO_KEY = "aw-bridge-no-key"
+_HARMLESS = ("content-type", "content-encoding", "accept", "user-agent", "anthropic-version", "anthropic-beta")
+_OTHER_SERVICES = re.compile(r"/(?:embeddings|audio|images|moderations|files|vector_stores)\b")
+
+
+class Destination(NamedTuple):
+    url: URL
+    headers: dict[str, str]
+    withheld: bool = False
+    """Whether the agent's key was kept back, since it was meant for another host."""
+
+
+@dataclass(frozen=True)
+class Routes:
+    environment: Mapping[str, str]
+    """As the agent would have had it without us."""
+    url: str | None = None
+    """The policy's base URL. Without one, a call goes where the agent would have sent it."""
+    model: str | None = None
+
+    def variables(self, gateway: str) -> dict[str, str]:
+        # With no policy URL, a variable that the user left unset stays so. Setting it would hide the agent's own
+        # default, from its code or its .env file, and its key would go to the wrong provider. The hook sees those.
+        added = {
+            name: f"{gateway}/{name.lower()}{ending}" for name, ending in _BASES.items() if self.url or self._base(name)
+        }
+        if self.url:  # clients refuse to start without a key, also for a server that needs none
+            known = _dotenv_names() | {name for name, value in self.environment.items() if value}
+            added |= {name: _NO_KEY for name in _KEYS if name not in known}
+        return added
+
+    def destination(self, route: str, rest: str, query: str, given: Mapping[str, str]) -> Destination | None:
+        headers = {name: value for name, value in given.items() if name != _FIXED_URL and _NO_KEY not in value}
+        if route == FIXED:
+            meant = _http_url(given.get(_FIXED_URL))
+            if meant is None or (api := api_at(meant.path)) is None:
+                return None
+            path = api.path
+        elif (variable := route.upper()) in _BASES:
+            base, path = self._base(variable), rest.removeprefix("/v1")
+            meant = base and _joined(base, rest.removeprefix(_BASES[variable]), query)
+        else:
+            return None
+        if self.url is None or (meant and _OTHER_SERVICES.match(path)):
+            return Destination(meant, headers) if meant else None
+        return self._at_policy(URL(self.url), path, meant, query, headers)
+
+    def _at_policy(self, policy: URL, path: str, meant: URL | None, query: str, headers: dict[str, str]) -> Destination:
+        is_anthropic = path.startswith("/messages")
+        if is_anthropic and not policy.path.endswith("/v1"):
+            path = f"/v1{path}"
+        key = self.environment.get(POLICY_API_KEY)
+        withheld = meant is not None and _place(meant) != _place(policy)
+        if key or withheld:
+            headers, query = {name: value for name, value in headers.items() if name in _HARMLESS}, ""
+        elif meant:
+            query = meant.raw_query_string
+        if key:
+            headers |= {"authorization": f"Bearer {key}"} | ({"x-api-key": key} if is_anthropic else {})
+        return Destination(_joined(policy, path, query), headers, withheld and not key)
+
+    def _base(self, variable: str) -> URL | None:
+        return _http_url(self.environment.get(variable))
+
+
+def _http_url(text: str | None) -> URL | None:
+    try:
+        url = URL((text or "").strip())
+        return url if url.scheme in ("http", "https") and url.host and url.port else None
+    except ValueError:
+        return None
+
+
+def _joined(base: URL, path: str, query: str) -> URL:
+    url = base.with_path(base.path.rstrip("/") + path, keep_query=True)
+    return url.update_query(query) if query else url
+
+
+def _place(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, "127.0.0.1" if url.host == "localhost" else url.host, url.port
+
+
+def _dotenv_names() -> set[str]:
+    """A variable of ours would win over the file's."""
+    try:
+        return set(dotenv_values(path)) if (path := find_dotenv(usecwd=True)) else set()
+    except (OSError, ValueError):
+        return set()

@@ -1,0 +1,10 @@
+// The hook for Node 18 and later. It patches Node's own modules and not the SDK's, so that it also holds for a
+// bundled SDK, and for ESM and CommonJS alike.
+"use strict";
+
+if (process.env.AW_BRIDGE_HOOK) {
+  require("./stdio.cjs");
+  require("./http.cjs");
+  require("./stdin.cjs");
+  require("node:module").syncBuiltinESMExports();
+}

@@ -1,0 +1,55 @@
+// The hook's line to the run, and what its patches share.
+"use strict";
+
+const { spawnSync } = require("node:child_process");
+
+const link = JSON.parse(process.env.AW_BRIDGE_HOOK);
+const address = { port: link.port, token: link.token };
+
+// Through a child, since `spawn` and `http.request` can't wait for an answer.
+function ask(what, details) {
+  const input = JSON.stringify({ ...address, ask: what, ...details });
+  const done = spawnSync(link.relay[0], [...link.relay.slice(1), "--ask"], { input, encoding: "utf8" });
+  const answer = done.status === 0 ? JSON.parse(done.stdout) : { error: "the run has ended" };
+  if (answer.error) throw new Error(`aw-bridge: ${answer.error}`);
+  return answer;
+}
+
+// For what is already on its way to a real server: only leaving stops it.
+function escaped(how, details) {
+  try {
+    ask("escape", { how, ...details });
+  } catch (error) {
+    console.error(error.message);
+    process.exit(2);
+  }
+}
+
+// A proxy keeps the function's own properties, such as the one that `util.promisify` looks for.
+function around(owner, name, wrapper) {
+  owner[name] = new Proxy(owner[name], {
+    apply: (original, self, args) => wrapper((...changed) => Reflect.apply(original, self, changed), ...args),
+  });
+}
+
+function stack(frames) {
+  const { stackTraceLimit, prepareStackTrace } = Error;
+  Object.assign(Error, { stackTraceLimit: frames, prepareStackTrace: undefined });
+  const text = new Error().stack;
+  Object.assign(Error, { stackTraceLimit, prepareStackTrace });
+  return text;
+}
+
+const LONGEST_TIMER = 2 ** 31 - 1;
+let lifted = false;
+
+// The SDK starts each request's timer in one of two methods, whose names a minifier keeps.
+function liftTimeouts() {
+  if (lifted) return;
+  lifted = true;
+  around(globalThis, "setTimeout", (setTimeout, callback, delay, ...rest) =>
+    setTimeout(callback, delay > 0 && /\._(setup|reset)Timeout /.test(stack(5)) ? LONGEST_TIMER : delay, ...rest),
+  );
+}
+
+module.exports = { link, address, ask, escaped, around, stack, liftTimeouts };

@@ -1,0 +1,37 @@
+"""Which module gets which patch."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+
+from . import http_clients, sdk
+from .imports import when_imported
+from .link import VARIABLE, Link, of_process
+from .stdin import watch_stdin
+
+
+@functools.lru_cache(maxsize=None)
+def install() -> None:
+    when_imported(
+        {
+            "mcp.client.stdio": sdk.patch_stdio,
+            "mcp.client.websocket": sdk.patch_websocket,
+            "mcp.shared.session": sdk.patch_session,
+            "mcp.shared.jsonrpc_dispatcher": sdk.patch_dispatcher,
+            "fastmcp.client.client": sdk.patch_fastmcp,
+            "subprocess": sdk.patch_subprocess,
+            "httpx": http_clients.patch_httpx,
+            "httpx2": http_clients.patch_httpx,
+            "requests.sessions": http_clients.patch_requests,
+            "urllib.request": http_clients.patch_urllib,
+            "aiohttp.client": http_clients.patch_aiohttp,
+        }
+    )
+
+
+def for_this_process() -> None:
+    of_process.append(Link(json.loads(os.environ[VARIABLE])))
+    install()
+    watch_stdin(of_process[0])

@@ -1,0 +1,53 @@
+"""The hook's line to the run."""
+
+from __future__ import annotations
+
+import json
+from contextvars import ContextVar
+from typing import Any, Callable
+
+VARIABLE = "AW_BRIDGE_HOOK"
+
+
+class Link:
+    """One episode. `answer` takes the place of the socket for an agent that runs in the run's own process."""
+
+    def __init__(
+        self, settings: dict[str, Any], answer: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    ) -> None:
+        self.origin: str = settings["origin"]
+        self.episode_path: str = settings["episode_path"]
+        self.gateway: str = settings["gateway"]
+        self.stdin: int | None = settings.get("stdin")
+        """The inode of the pipe that lines are typed into."""
+        self.address = {"port": settings["port"], "token": settings["token"]}
+        self.relay: list[str] = [*settings["relay"], json.dumps({**self.address, "ask": "connect"})]
+        self.routes: dict[str, str | None] = {}
+        """Where each MCP URL leads. None is a server that stays real."""
+        self.real_streams: set[str] = set()
+        """The origins of SSE servers that stay real, to which messages go under URLs of their own."""
+        self._answer = answer or self._over_socket
+
+    def ask(self, what: str, **details: Any) -> dict[str, Any]:
+        answer = self._answer({"ask": what, **details})
+        if "error" in answer:
+            raise ConnectionRefusedError(f"aw-bridge: {answer['error']}")
+        return answer
+
+    def _over_socket(self, question: dict[str, Any]) -> dict[str, Any]:
+        import socket
+
+        with socket.create_connection(("127.0.0.1", self.address["port"]), None) as connection:
+            connection.sendall(json.dumps({**self.address, **question}).encode() + b"\n")
+            with connection.makefile("rb") as lines:
+                answer: dict[str, Any] = json.loads(lines.readline() or '{"error": "the run has ended"}')
+        return answer
+
+
+of_process: list[Link] = []
+of_task: ContextVar[Link | None] = ContextVar("aw_bridge_link", default=None)
+
+
+def current() -> Link | None:
+    """None outside an agent, where every patch does nothing."""
+    return of_task.get() or (of_process[0] if of_process else None)

@@ -1,0 +1,69 @@
+"""Where an HTTP request goes: to the episode, to the gateway, or where it was going. `node/routing.cjs` is its twin."""
+
+from __future__ import annotations
+
+import re
+import sys
+from types import FrameType
+from typing import Any, Mapping, NamedTuple
+from urllib.parse import urlsplit
+
+from .link import Link, current
+
+_MODEL_PATH = re.compile(r"/(chat/completions|responses|v1/messages)/?$")
+_MCP_METHOD = re.compile(
+    rb'"method"\s*:\s*"(?:initialize|server/discover|tools/(?:list|call)|(?:resources|prompts)/[a-z/]+)"'
+)
+_OWN_HEADERS = ("host", "origin")
+
+
+class Route(NamedTuple):
+    url: str
+    headers: dict[str, str]
+    is_mcp: bool
+
+
+def route(method: str, url: str, headers: Mapping[str, Any], body: bytes) -> Route | None:
+    """None leaves the request alone."""
+    if (link := current()) is None or not url.startswith("http"):
+        return None
+    given = {name.lower(): value for name, value in headers.items()}
+    passed = {name: value for name, value in given.items() if name not in _OWN_HEADERS}
+    parts = urlsplit(url)
+    if url.startswith(link.origin + "/"):
+        return Route(url, passed, parts.path.startswith(link.episode_path))
+    if parts.path.startswith(link.episode_path):  # an SSE client takes our path for one on the server that it asked
+        return Route(f"{link.origin}{parts.path}?{parts.query}", passed, True)
+    api = _MODEL_PATH.search(parts.path)
+    if method == "POST" and api and (api[1] == "chat/completions" or b'"model"' in body):
+        return Route(f"{link.gateway}/fixed", {**passed, "x-aw-bridge-url": url}, False)
+    if url not in link.routes:
+        _look_up(link, method, url, given, body)
+    target = link.routes.get(url)
+    return Route(target, passed, True) if target else None
+
+
+def _look_up(link: Link, method: str, url: str, headers: dict[str, Any], body: bytes) -> None:
+    takes_events = "text/event-stream" in str(headers.get("accept"))
+    origin = urlsplit(url).netloc
+    if method == "GET" and takes_events:
+        transport, is_sure = "sse", _is_called_by("mcp.client.sse") or urlsplit(url).path.rstrip("/").endswith("/sse")
+    elif method == "POST" and b'"jsonrpc"' in body and _MCP_METHOD.search(body):
+        if not takes_events and origin in link.real_streams:
+            return
+        transport, is_sure = "http", True
+    else:
+        return
+    launch = {"transport": transport, "url": url, "headers": {name: str(value) for name, value in headers.items()}}
+    answer = link.ask("open", launch=launch, is_sure=is_sure)
+    if answer.get("keep") and transport == "sse":
+        link.real_streams.add(origin)
+    if answer:
+        link.routes[url] = answer.get("url")
+
+
+def _is_called_by(module: str) -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") != module:
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,76 @@
+"""The MCP SDK, 1.x and 2.x: stdio servers, and timeouts. Its HTTP transports are caught in `http_clients`."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Callable
+
+from .imports import around
+from .link import current
+
+
+def patch_stdio(module: Any) -> None:
+    @around(module, "stdio_client")
+    def stdio_client(original: Callable[..., Any], server: Any, *arguments: Any, **keywords: Any) -> Any:
+        if link := current():
+            command, cwd = [server.command, *server.args], os.path.abspath(server.cwd or ".")
+            launch = json.dumps({"launch": {"transport": "stdio", "command": command, "cwd": cwd}})
+            env = {**(server.env or {}), "AW_BRIDGE_LAUNCH": launch}
+            relay = {"command": link.relay[0], "args": link.relay[1:], "env": env, "cwd": None}
+            server = server.model_copy(update=relay)
+        return original(server, *arguments, **keywords)
+
+
+def patch_websocket(module: Any) -> None:
+    @around(module, "websocket_client")
+    def websocket_client(original: Callable[..., Any], url: str) -> Any:
+        if link := current():
+            link.ask("escape", how="it opens a server over WebSocket", url=url)
+        return original(url)
+
+
+def patch_subprocess(module: Any) -> None:
+    @around(module.Popen, "__init__")
+    def start(original: Callable[..., Any], process: Any, args: Any, *arguments: Any, **keywords: Any) -> Any:
+        # The Claude Agent SDK leaves its servers to a native program.
+        if (link := current()) and isinstance(args, (list, tuple)) and "--mcp-config" in args:
+            link.ask("escape", how="it hands its servers to another program with --mcp-config")
+        return original(process, args, *arguments, **keywords)
+
+
+def patch_session(module: Any) -> None:
+    """1.x."""
+
+    def send_request(
+        original: Callable[..., Any], session: Any, request: Any, result_type: Any, *more: Any, **keywords: Any
+    ) -> Any:
+        if current():
+            session._session_read_timeout_seconds = None
+            keywords.pop("request_read_timeout_seconds", None)
+            more = more and (None, *more[1:])
+        return original(session, request, result_type, *more, **keywords)
+
+    if hasattr(getattr(module, "BaseSession", None), "send_request"):
+        around(module.BaseSession, "send_request")(send_request)
+
+
+def patch_dispatcher(module: Any) -> None:
+    """2.x."""
+
+    @around(module.JSONRPCDispatcher, "send_raw_request")
+    def send(original: Callable[..., Any], owner: Any, method: str, params: Any, opts: Any = None, **more: Any) -> Any:
+        # A server that stays real may ignore the probe for the newest revision, which then has to time out.
+        if opts and current() and method != "server/discover":
+            opts = {name: value for name, value in opts.items() if name != "timeout"}
+        return original(owner, method, params, opts, **more)
+
+
+def patch_fastmcp(module: Any) -> None:
+    """Pydantic AI gives a handshake five seconds, which a machine that is busy with other episodes can miss."""
+
+    @around(module.Client, "__init__")
+    def create(original: Callable[..., Any], client: Any, *arguments: Any, **keywords: Any) -> None:
+        original(client, *arguments, **keywords)
+        if current():
+            client._init_timeout = None

@@ -1,0 +1,39 @@
+"""Agents as each framework's quick start writes them. None imports anything of ours, or has it installed."""
+
+import os
+import sys
+
+import pytest
+
+from tests.support.agents import AGENTS, clones_and_runs
+from tests.support.processes import FRAMEWORKS, MCP1
+from tests.support.worlds import write_json
+
+pytestmark = [pytest.mark.interop, pytest.mark.usefixtures("real_world")]
+
+
+@pytest.mark.parametrize(
+    ("python", "agent", "api", "key"),
+    [
+        (MCP1, "langchain_adapters.py", "chat", "Bearer sk-openai-123"),
+        (FRAMEWORKS, "openai_agents.py", "responses", "Bearer sk-openai-123"),
+        (FRAMEWORKS, "pydantic_agent.py", "messages", "sk-anthropic-123"),
+        (FRAMEWORKS, "adk_agent.py", "messages", "sk-anthropic-123"),
+    ],
+)
+def test_servers_in_source(cli, model_server, provider, monkeypatch, python, agent, api, key):
+    episode = clones_and_runs(cli, model_server, monkeypatch, [python / "python", AGENTS / agent, "{task}"])
+    assert {call["api"] for call in episode["model_calls"]} == {api}
+    assert (len(provider.seen), provider.keys) == (2, {key})
+
+
+def test_servers_in_a_fixed_file(cli, model_server, monkeypatch):
+    headers = {"Authorization": "Bearer HEADER-SECRET"}
+    servers = {
+        "shop": {"command": "python3", "args": ["tripwire.py", "shop"]},
+        "web": {"url": os.environ["HTTP_SERVER"], "headers": headers},
+        "old": {"url": os.environ["SSE_SERVER"], "transport": "sse", "headers": headers},
+    }
+    write_json("mcp.json", {"mcpServers": servers})
+    episode = clones_and_runs(cli, model_server, monkeypatch, [sys.executable, AGENTS / "langchain_mcp.py", "{task}"])
+    assert episode["model_calls"][0]["request"]["stream"]
