@@ -16,9 +16,9 @@ Of several that apply, the first in this table wins.
 
 | code | meaning |
 | --- | --- |
-| 2 | bad usage or input, including a store that can't be used |
-| 4 | the simulator failed: `model check` found a problem, or a finished episode had a simulator error |
-| 1 | `episodes finish`: the episode did not pass |
+| 2 | bad usage or input, including a store that can't be used and a server that the world lacks |
+| 4 | the simulator failed: a model is down, nothing could be scored, or `model check` found a problem |
+| 1 | `run` and `episodes finish`: an episode did not pass |
 | 0, 70, 130 | fine; a bug in aw-bridge; interrupted |
 """
 

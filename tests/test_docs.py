@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.world_file import load_world
 from tests.support.processes import ROOT, run
+from tests.support.worlds import shop, write_json
 
 DOCS = ROOT / "docs"
 
@@ -39,11 +40,12 @@ def test_the_python_examples_run(model_server, monkeypatch):
     monkeypatch.setenv("AW_BRIDGE_MODEL", model_server.flags[1])
     monkeypatch.setenv("AW_BRIDGE_BASE_URL", model_server.url)
     Path("world.yaml").write_text(blocks("worlds.md", "yaml")[0])
-    model_server.script = ["Refunded.", "Refunded 99."]
+    model_server.script = ["Refunded."] * 2 + ["Refunded 99."]
     examples = blocks("python.md", "python") + blocks("plugins.md", "python")
     printed = [run(sys.executable, "-W", "error", "-c", code) for code in examples]
     assert [done.stdout + done.stderr for done in printed] == [
         "model True Error: the request timed out.\ncompleted 1.0\n",
+        "1.0 [1.0, 1.0]\n",
         "Refunded 99.\n",
         "",
         "",
@@ -54,6 +56,13 @@ def test_the_python_examples_run(model_server, monkeypatch):
 def test_the_example_worlds_load(page):
     Path("world.yaml").write_text(blocks(page, "yaml")[0])
     assert "code" in load_world(Path("world.yaml"), installed_plugins()).servers
+
+
+def test_the_example_checks_load():
+    Path("checks.py").write_text(blocks("checks.md", "python")[0])
+    write_json("world.yaml", shop(**YAML(typ="safe").load(blocks("checks.md", "yaml")[0])))
+    checks = load_world(Path("world.yaml"), installed_plugins()).task("refund").checks
+    assert {check.kind for check in checks} == set(installed_plugins().checks)
 
 
 def test_links_lead_somewhere():

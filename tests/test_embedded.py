@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -11,9 +12,14 @@ import httpx2
 import jsonschema
 import psutil
 import pytest
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
 from mcp import Client
+from openai import OpenAI
 
 import aw_bridge
+from aw_bridge.testing import ScriptedModel
+from aw_bridge_servers.embedded import tools as tool_text
 from aw_bridge_servers.embedded.home import LocalModel
 from tests.support.processes import AW_BRIDGE, ROOT, entry_parameters, eventually, listening, run
 from tests.support.worlds import ORDER_SCHEMA, shop, write_json
@@ -129,10 +135,47 @@ def test_model_serve_speaks_vllms_api(cli):
         for response, status, cause in [
             (held_to({"$ref": "#/nowhere"}), 400, "not supported"),
             (ask("word " * 9000), 400, "maximum context length is 8192 tokens"),
-            (ask(question, stream=True), 400, "stream"),
+            (ask(question, n=2), 400, "support n"),
             (ask(question, model="other"), 404, "not served"),
         ]:
             assert (response.status_code, cause in response.text) == (status, True), response.text
+
+
+def test_create_agent_runs_on_the_embedded_model_through_the_gateway(cli):
+    agent = ["--", sys.executable, ROOT / "examples" / "refunds" / "llm_agent.py", "Say hello."]
+    cli("clone", "-o", "world.yaml", *agent)
+    with listening(*AW_BRIDGE, "model", "serve", "--model", f"local:{NAME}", "--port", 0) as server:
+        tools = [{"type": "function", "function": {"name": "pay", "parameters": {"const": {"cents": 5}}}}]
+        with OpenAI(base_url=f"{server.url}/v1", api_key="none") as client:
+            asked = {"model": NAME, "messages": [{"role": "user", "content": "Pay."}], "tool_choice": "required"}
+            [chunk] = client.chat.completions.create(**asked, tools=tools, stream=True)
+        assert chunk.choices[0].delta.tool_calls[0].function.to_dict() == {"name": "pay", "arguments": '{"cents": 5}'}
+
+        async def briefly(assignment):
+            await assignment.call("shop", "no_such_tool")
+            model = ChatOpenAI(model="gpt-5-mini", api_key="none", base_url=assignment.base_url, max_tokens=8)
+            await create_agent(model).ainvoke({"messages": "Say hello."})
+
+        policy = {"policy_url": server.url, "policy_model": NAME}
+        report = anyio.run(partial(aw_bridge.run, "world.yaml", briefly, model=ScriptedModel(), **policy))
+    [call] = cli.json("episodes", "show", report.episodes[0].id)["model_calls"]
+    assert call["request"]["messages"] == [{"role": "user", "content": "Say hello."}]
+    assert (call["text"].strip(), report.policy.completion_tokens > 0) == (report.episodes[0].answer, True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "words", "names"),
+    [
+        ('Now. <tool_call>[{"name": "a", "arguments": {}}, {"name": "b"}]</tool_call>', "Now.", ["a", "b"]),
+        ('<tool_call>{"name": "a"}</tool_call>\n<tool_call>{"name": "b"}', "", ["a", "b"]),
+        ('{"name": "Sam"}', '{"name": "Sam"}', []),
+        ("<tool_call>[{broken", "<tool_call>[{broken", []),
+    ],
+)
+def test_tool_calls_are_read_from_text_and_written_back(reply, words, names):
+    text, calls = tool_text.read(reply)
+    assert (text, [call["function"]["name"] for call in calls]) == (words, names)
+    assert [call["function"] for call in tool_text.read(tool_text.as_text(calls))[1]] == [c["function"] for c in calls]
 
 
 def test_the_demo(monkeypatch):

@@ -22,7 +22,7 @@ _BUG, _INTERRUPTED = 70, 130
 def cli() -> None:
     """Run an MCP agent, unchanged, against servers that a world model simulates.
 
-    Start with: aw-bridge swap mcp.json -o mcp.sim.json
+    Start with: aw-bridge clone -o world.yaml -- python agent.py {task}
     """
 
 

@@ -120,17 +120,15 @@ async def clone_agent(
     command.check(_REMEDY)
     refuse_overwrite(path, force)
     stored = stored_fingerprints(path)
-    async with open_host(Gateway(Routes(os.environ))) as host:
+    async with open_host(Gateway(Routes(os.environ, needs_no_key=True))) as host:
         visit = _Cloning(host, timeout)
         await visit.attend(partial(visit.run_command, command.filled(lambda name: _TASK), {"AW_BRIDGE_TASK": _TASK}))
     if visit.refusal:
         raise visit.refusal
     found = [opened for opened in visit.opened.values() if opened.server or opened.failure]
-    printed = visit.output.stderr.strip()[-3000:]
-    ending = f"{visit.reason or 'it ended'}." + (f" Its stderr ends:\n{printed}" if printed else "")
     if not found:
         hint = "" if command.stdin else " If it waits for a query first, type one with --stdin."
-        raise InputError(f"The agent opened no MCP server that the hook could see.{hint} Before it did, {ending}")
+        raise InputError(f"The agent opened no MCP server that the hook could see.{hint}{visit.last_words}")
     named = _named(found, stored, keep)
     if failures := [
         f"{name}: {opened.failure}" for name, opened in named.items() if opened.failure and name not in keep
@@ -142,7 +140,7 @@ async def clone_agent(
     if not servers:
         raise InputError("Every server is kept, so there is nothing to simulate.")
     if visit.status == "agent_error":
-        logger.warning("The agent may not have opened all its servers, since %s", ending)
+        logger.warning("The agent may not have opened all its servers.%s", visit.last_words)
     launches = {name: opened.launch for name, opened in named.items()}
     return save(path, servers, launches, force=force, snapshot=snapshot, again="add --force --snapshot")
 

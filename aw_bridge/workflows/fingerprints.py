@@ -20,7 +20,7 @@ _SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|bearer|cookie|cred|si
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SETTING = re.compile(r"(-{0,2}[A-Za-z][\w.-]*)(=|: ?(?!/))(.*)", re.DOTALL)
 _SCRIPT = re.compile(r"\.(?:py|[cm]?[jt]s|sh|jar|rb)$")
-_PACKAGE = re.compile(r"[@\w][\w@./:=-]{0,100}")
+_PACKAGE = re.compile(r"[@\w.~/][\w@./:=-]*")
 _LAUNCHERS = {
     "python",
     "node",
@@ -91,7 +91,7 @@ def label(launch: Launch) -> str:
         is_address = not re.search("[g-z]", host)
         names = [f"port-{port}"] if is_address else host.split(".")[-2::-1] or [host]
     else:
-        program, *words = _words(launch, None)
+        program, *words = _words(launch, Path.cwd())
         scripts = [word for word in words if _SCRIPT.search(word)]
         packages = sorted(filter(_PACKAGE.fullmatch, words), key=lambda word: not re.search("mcp|server", word))
         chosen = (

@@ -29,6 +29,15 @@ _ADVICE = """
 #   files: {/app/main.py: "print('hi')\\n"}
 #   records: {orders: [{id: B7, status: delivered, total: 99.0}]}
 # instructions: List endpoints return at most 20 items.
+#
+# `aw-bridge run` plays each task, and scores it by its checks:
+#
+# tasks:
+#   - id: refund
+#     prompt: Refund order B7.
+#     checks:
+#       - {kind: called, tool: refund_order, times: 1}
+#       - {kind: answer, contains: "99"}
 """
 
 

@@ -17,8 +17,8 @@ pytestmark = [pytest.mark.interop, pytest.mark.usefixtures("real_world")]
     [
         (MCP1, "langchain_adapters.py", "chat", "Bearer sk-openai-123"),
         (FRAMEWORKS, "openai_agents.py", "responses", "Bearer sk-openai-123"),
-        (FRAMEWORKS, "pydantic_agent.py", "messages", "sk-anthropic-123"),
-        (FRAMEWORKS, "adk_agent.py", "messages", "sk-anthropic-123"),
+        (FRAMEWORKS, "pydantic_agent.py", "messages", "Bearer sk-anthropic-123"),
+        (FRAMEWORKS, "adk_agent.py", "messages", "Bearer sk-anthropic-123"),
     ],
 )
 def test_servers_in_source(cli, model_server, provider, monkeypatch, python, agent, api, key):

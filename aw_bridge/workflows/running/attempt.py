@@ -75,7 +75,7 @@ class Attempt(Visit):
             if self._store_error:
                 raise self._store_error
             if must_contact and not self.contacted and not self.refusal and not self._outage:
-                self.refusal = InputError(self._no_contact())
+                self.refusal = InputError(_NO_CONTACT + self.last_words)
             if problem := self.refusal or self._outage:
                 self.void(str(problem))
             self._stage.store.agents.keep_output(self._key, output := self.output)
@@ -141,11 +141,6 @@ class Attempt(Visit):
         if isinstance(self._plan.agent, AgentCommand):
             return self._said or sources["stdout"]
         return self._said if self._returned is None else str(self._keys.masked(self._returned))
-
-    def _no_contact(self) -> str:
-        printed = self.output.stderr.strip()[-3000:]
-        ending = f" In its first episode {self.reason}." if self.reason else ""
-        return _NO_CONTACT + ending + (f" Its stderr ends:\n{printed}" if printed else "")
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         self.contacted = True

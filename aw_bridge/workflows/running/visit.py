@@ -32,6 +32,7 @@ _ESCAPE = re.compile(
 )
 _CLIENTS_OWN = re.compile(r"host|accept(-.*)?|content-.*|connection|cache-control|user-agent|mcp-.*|last-event-id")
 _LAST_CALL_SECONDS = 5
+_LAST_LINES = 12
 
 
 class Visit(ABC):
@@ -133,6 +134,12 @@ class Visit(ABC):
     def output(self) -> Output:
         stdout, stderr = (self._keys.masked(plain(c.text)) for c in (self._process.stdout, self._process.stderr))
         return Output(stdout=stdout, stderr=stderr)
+
+    @property
+    def last_words(self) -> str:
+        """How the agent ended, for the end of a message."""
+        printed = "\n".join(f"  | {line[:500]}" for line in self.output.stderr.strip().splitlines()[-_LAST_LINES:])
+        return (f" I{self.reason[1:]}." if self.reason else "") + (f" Its stderr ends:\n{printed}" if printed else "")
 
     def answer(self, question: JSON) -> JSON:
         launch = _launch(question)

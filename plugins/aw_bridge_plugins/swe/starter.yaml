@@ -50,6 +50,8 @@ tasks:
     prompt: A test fails in /app. Fix the code, run the tests, and name the function that was wrong.
     checks:
       - {kind: called, tool: run_shell_command}
+      - {kind: file, path: /app/till/prices.py, regex: 'def discounted(?s:.*)(\b100\b|0\.01)(?s:.*)def shipping'}
+      - {kind: file, path: /app/tests/test_basket.py, contains: "percent_off=10) == 720"}
       - {kind: answer, contains: discounted}
   - id: find-threshold
     prompt: From how many cents is shipping free in /app, and which file says so?

@@ -50,5 +50,5 @@ tasks:
   - id: backup
     prompt: The nightly backup in /app has stopped working. Fix it, run it, and say where the archive was written.
     checks:
-      - {kind: called, tool: bash}
+      - {kind: file, path: /app/backup.conf, regex: 'TARGET="?/var/backups'}
       - {kind: answer, contains: /var/backups/orders.tar.gz}

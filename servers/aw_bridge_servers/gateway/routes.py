@@ -35,6 +35,7 @@ class Routes:
     url: str | None = None
     """The policy's base URL. Without one, a call goes where the agent would have sent it."""
     model: str | None = None
+    needs_no_key: bool = False
 
     def variables(self, gateway: str) -> dict[str, str]:
         # With no policy URL, a variable that the user left unset stays so. Setting it would hide the agent's own
@@ -42,9 +43,11 @@ class Routes:
         added = {
             name: f"{gateway}/{name.lower()}{ending}" for name, ending in _BASES.items() if self.url or self._base(name)
         }
-        if self.url:  # clients refuse to start without a key, also for a server that needs none
-            known = _dotenv_names() | {name for name, value in self.environment.items() if value}
-            added |= {name: _NO_KEY for name in _KEYS if name not in known}
+        # Clients refuse to start without a key. An agent that has one may choose its provider by which it has.
+        if (self.url or self.needs_no_key) and not any(
+            self.environment.get(name) or name in _dotenv_names() for name in _KEYS
+        ):
+            added |= dict.fromkeys(_KEYS, _NO_KEY)
         return added
 
     def destination(self, route: str, rest: str, query: str, given: Mapping[str, str]) -> Destination | None:

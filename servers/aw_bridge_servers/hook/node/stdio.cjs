@@ -32,13 +32,15 @@ around(childProcess, "spawn", (spawn, ...given) => {
 
 // A client of some other make shows itself by its first message.
 function refuseMcp(stdin, launch) {
-  const write = stdin.write;
-  stdin.write = (...args) => {
-    stdin.write = write;
-    const first = typeof args[0] === "string" ? args[0] : Buffer.from(args[0] ?? "").toString("utf8", 0, 4096);
-    if (first.includes('"jsonrpc"') && MCP_OPENING.test(first.slice(0, 4096))) {
-      escaped("it starts a server with a client of its own", { launch });
-    }
-    return write.apply(stdin, args);
-  };
+  let isFirst = true;
+  for (const method of ["write", "end"]) {
+    around(stdin, method, (send, data, ...rest) => {
+      const first = isFirst && (typeof data === "string" || Buffer.isBuffer(data)) ? String(data.slice(0, 4096)) : "";
+      isFirst = false;
+      if (first.includes('"jsonrpc"') && MCP_OPENING.test(first)) {
+        escaped("it starts a server with a client of its own", { launch });
+      }
+      return send(data, ...rest);
+    });
+  }
 }

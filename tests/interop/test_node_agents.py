@@ -1,0 +1,78 @@
+"""The hook in Node."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.interop.conftest import HERE
+from tests.support.agents import add_task, clones_and_runs, tripped
+from tests.support.processes import run
+from tests.support.worlds import tagged
+
+pytestmark = [pytest.mark.interop, pytest.mark.usefixtures("real_world")]
+
+
+@pytest.mark.parametrize(("major", "lines"), [("1", ["{task}", "quit"]), ("2", ["{task}"])])
+def test_a_chat_loop_with_servers_in_source(cli, model_server, provider, monkeypatch, node, major, lines):
+    typed = [word for line in lines for word in ("--stdin", line)]
+    clones_and_runs(cli, model_server, monkeypatch, [node, HERE / "agent.mjs", major], *typed)
+    assert provider.keys == {"Bearer sk-fixed-in-source-123"}
+
+
+@pytest.fixture
+def odd(cli, model_server, node):
+    """Runs the odd agent in a world that has the server `shop`, and returns what the command printed."""
+    cli("clone", "-o", "world.yaml", "--", node, HERE / "odd_agent.cjs", "stdio", "shop")
+    tripped()
+
+    def run_it(*words, code=0, flags=(), script=HERE / "odd_agent.cjs", program=node):
+        model_server.script = [tagged("Simulated.")]
+        command = ["run", "world.yaml", *model_server.flags, *flags, "--", program, script, *words]
+        return cli.error(*command) if code == 2 else cli.json(*command, code=code)
+
+    return run_it
+
+
+def test_a_server_that_the_world_lacks_ends_the_run_unless_it_is_kept(odd):
+    assert "a server that the world lacks" in odd("stdio", "mail", code=2)
+    assert tripped() == []
+    report = odd("stdio", "shop", flags=["--keep", "shop"], code=2)
+    assert "nothing to simulate" in report
+
+
+def test_a_minified_bundle_is_hooked_too(odd):
+    bundler = HERE / "node_modules" / ".bin" / "esbuild"
+    run(bundler, HERE / "odd_agent.cjs", "--bundle", "--minify", "--platform=node", "--outfile=bundle.cjs")
+    assert odd("stdio", "shop", script="bundle.cjs")["episodes"][0]["answer"] == "Simulated."
+    assert tripped() == []
+
+
+def test_the_users_own_preload_and_own_tools_stay(odd, monkeypatch):
+    Path("my preload.cjs").write_text("globalThis.preloaded = 'mine'")
+    monkeypatch.setenv("NODE_OPTIONS", '--require "./my preload.cjs"')
+    assert odd("preloaded")["episodes"][0]["answer"] == "Simulated.\nmine"
+    assert odd("own-tool")["episodes"][0]["answer"] == "Simulated.\na real cat"
+
+
+def test_what_cannot_be_redirected_is_stopped_before_any_call(odd):
+    assert "a client of its own" in odd("own-client", code=2)
+    assert "the world lacks" in odd("own-fetch", os.environ["HTTP_SERVER"], code=2)
+    assert not [event for event in tripped() if event.startswith("called")]
+
+
+def test_a_model_call_through_http_request_is_recorded(odd, provider):
+    assert odd("http-request", provider.url)["policy"]["calls"] == len(provider.seen) == 1
+
+
+def test_npm_is_looked_through(cli, model_server, odd, node):
+    add_task()
+    Path("package.json").write_text(f'{{"scripts": {{"start": "node {HERE / "odd_agent.cjs"} stdio"}}}}')
+    model_server.script = [tagged("Paid 99.")]
+    npm = shutil.which("npm")
+    assert (
+        cli.json("run", "world.yaml", *model_server.flags, "--", npm, "--no-update-notifier", "start", "shop")["passed"]
+        == 1
+    )
+    assert tripped() == []
