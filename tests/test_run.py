@@ -200,7 +200,7 @@ def test_an_agent_that_never_contacts_the_simulator_gets_no_score(cli, model_ser
 def test_a_tasks_text_stays_text(run):
     text = "$(touch hacked); `touch hacked` 'a' \"b\" {config} {task} \\n é\n-x"
     refund_world(prompt=text, checks=[{"kind": "answer", "equals": f"{text}|<{text}>"}])
-    assert run(*plain("print(f'{task}|{sys.argv[2]}')", "<{task}>"))["passed"] == 1
+    assert run(*plain("print(task, sys.argv[2], sep='|')", "<{task}>"))["passed"] == 1
     assert not Path("hacked").exists()
 
 
