@@ -87,6 +87,14 @@ async def test_answer(check, answer, holds):
     assert (await finished([{"kind": "answer", **check}], answer=answer)).passed == holds
 
 
+async def test_a_decimal_without_quotes_is_compared_as_it_was_typed():
+    Path("world.yaml").write_text(
+        "servers: {s: {domain: swe}}\ntasks: [{id: 1.10, checks: [{kind: answer, equals: 99.50}]}]"
+    )
+    async with aw_bridge.open_world("world.yaml", model=ScriptedModel()) as world:
+        assert (await (await world.start("1.10")).finish("99.50")).passed
+
+
 FILES = {"servers": {"t": {"domain": "terminal", "roots": ["/app"]}}, "state": {"files": {"/app/a.conf": "X=1\n"}}}
 
 

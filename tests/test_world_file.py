@@ -38,7 +38,7 @@ def load(text, name="world.yaml"):
         (SERVERS + "  other: {domain: mcp}\n", "5: servers.other: the server needs `tools`"),
         (SERVERS + "  other: {tools: gone.json}\n", "5: servers.other.tools: there is no file gone.json"),
         (SERVERS + "state:\n  files: [a]\n", "6: state.files: this should be a mapping"),
-        (SERVERS + "state:\n  records:\n    a: .inf\n", "7: inf is not a JSON number"),
+        (SERVERS + "state:\n  records:\n    a: .inf\n", "7: .inf is not a JSON number"),
         (SERVERS + "faults:\n  - kind: error\n  - kind: lost_replay\n", "7: .*Did you mean 'lost_reply'?"),
         (SERVERS + "faults:\n  - kind: error\n    probabilty: 1\n", "7: .*Did you mean 'probability'?"),
         (SERVERS + "faults:\n  - kind: error\n    probability: 10\n", "7: .*less than or equal to 1"),

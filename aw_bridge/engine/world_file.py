@@ -150,8 +150,9 @@ class _Loader:
 
     def _resolve_check(self, spec: Kinded, location: Location) -> Kinded:
         self._check_name(spec.kind, self._plugins.checks, "check kind", (*location, "kind"))
-        check = self._validate(self._plugins.checks[spec.kind], spec.model_dump(), location)
-        return Kinded(**spec.model_dump() | check.located(lambda name: self._file(name, location).resolve()))
+        check = self._validate(self._plugins.checks[spec.kind], dict(spec), location)
+        keys = check.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        return Kinded(**keys | check.located(lambda name: self._file(name, location).resolve()))
 
     def _error(self, location: Location, message: str) -> InputError:
         message = f"{dotted(location)}: {message}" if location else message

@@ -16,6 +16,15 @@ _ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _USE_PLAIN_SPACES = "the line is indented with a special space. Use plain spaces."
 
 
+class _Decimal(float):
+    """Where text is expected, 99.50 is "99.50" and not "99.5"."""
+
+    typed: str
+
+    def __str__(self) -> str:
+        return self.typed
+
+
 class _Constructor(SafeConstructor):
     """Dates and numbers with leading zeros stay as they were typed: they are dates and ids, meant for a prompt."""
 
@@ -25,10 +34,16 @@ class _Constructor(SafeConstructor):
     def integer(self, node: ScalarNode) -> Any:
         return node.value if re.fullmatch(r"0\d+|\+\d+", node.value) else self.construct_yaml_int(node)
 
+    def decimal(self, node: ScalarNode) -> float:
+        number = _Decimal(self.construct_yaml_float(node))
+        number.typed = node.value
+        return number
+
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.as_typed)
 _Constructor.add_constructor("tag:yaml.org,2002:value", _Constructor.as_typed)
 _Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.integer)
+_Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.decimal)
 
 
 class YamlDocument(Document):

@@ -61,7 +61,7 @@ class Report(Tally):
     world_model: Cost
     """With probes and the judge."""
     policy: Cost
-    """The agent's own model."""
+    """The calls that the agent's own model answered."""
     kept: list[str]
     """The servers that were left real."""
     stopped: str | None
@@ -89,6 +89,6 @@ def report_of(store: Store, entries: Sequence[Entry], **about: object) -> Report
         tasks={task: Tally.of(group) for task, group in by_task.items()},
         steps=sum(summary.step_count for summary in summaries),
         world_model=Cost.of((usage.requests, usage.prompt_tokens, usage.completion_tokens) for usage in usages),
-        policy=Cost.of((1, call.prompt_tokens, call.completion_tokens) for call in calls),
+        policy=Cost.of((1, call.prompt_tokens, call.completion_tokens) for call in calls if not call.error),
         **about,
     )
