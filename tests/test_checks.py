@@ -12,7 +12,8 @@ import aw_bridge
 from aw_bridge import InputError, ModelError, Reply
 from aw_bridge.engine.world_model.backend import ContextOverflowError
 from aw_bridge.testing import ScriptedModel
-from tests.support.agents import refund_world
+from tests.support.agents import plain, refund_world
+from tests.support.processes import AW_BRIDGE, run
 from tests.support.worlds import ORDER, shop, tagged, text_of, write_json
 
 pytestmark = pytest.mark.anyio
@@ -181,7 +182,7 @@ async def test_an_agents_text_cannot_pose_as_the_verdict():
 async def test_a_judge_that_fails_gives_no_reward(judge):
     summary = await finished([{"kind": "answer", "contains": "99"}, JUDGE], judge=judge)
     assert (summary.status, summary.reward, summary.passed) == ("simulator_error", None, False)
-    assert "check 2 (judge) could not be decided" in summary.error
+    assert "Check 2 (judge) could not be decided" in summary.error
 
 
 async def test_no_episode_is_too_long_to_judge_and_a_judge_is_not_asked_twice():
@@ -204,6 +205,7 @@ async def test_no_episode_is_too_long_to_judge_and_a_judge_is_not_asked_twice():
         ("assert n == 2", 0, "failed: assert n == 2"),
         ("return (await evidence.probe('shop', 'get_order', {'id': 'B7'})).text.count('refunded')", 1, ""),
         ("return {}['x']", None, "raised KeyError at line 3"),
+        ("assert n == 1", 1, ""),
         ("pass", None, "returned None"),
         ("return 2", None, "returned 2"),
     ],
@@ -235,6 +237,7 @@ async def test_a_function_of_the_users(body, reward, detail, monkeypatch):
         ({"kind": "judge"}, "'rubric' is missing"),
         ({"kind": "python", "function": "nothing.py:f"}, "there is no file"),
         ({"kind": "python", "function": "checks.py:chekc"}, "has no function 'chekc'"),
+        ({"kind": "python", "function": "checks.py:check", "arguments": {"n": 1}}, "has no argument 'n'"),
         ({"kind": "python", "function": "checks.check"}, "FILE.py:NAME"),
     ],
 )
@@ -243,6 +246,13 @@ async def test_a_check_that_cannot_work_is_refused_at_load(check, error):
     with pytest.raises(InputError, match=rf"world.yaml:\d+: tasks\[0\].checks\[0\].*{re.escape(error)}"):
         await finished([check])
     assert not Path("ran").exists()
+
+
+def test_a_function_that_hangs_holds_up_neither_the_run_nor_its_exit(model_server):
+    Path("checks.py").write_text("import time\ndef check(evidence): print('Hm.'); time.sleep(9999)")
+    refund_world(checks=[{"kind": "python", "function": "checks.py:check", "timeout": 0.5}])
+    done = run(*AW_BRIDGE, "run", "world.yaml", *model_server.flags, "--json", *plain(""), check=False)
+    assert (done.returncode, "gave no answer" in json.loads(done.stdout)["episodes"][0]["error"]) == (4, True)
 
 
 def test_episodes_finish_asks_the_worlds_judge_and_delete_forgets_its_reply(cli, model_server):

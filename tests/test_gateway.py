@@ -15,7 +15,7 @@ from aw_bridge_servers.gateway.routes import Routes
 from tests.support.agents import TASK, plain, refund_world, stored_bytes
 from tests.support.processes import closed_port
 from tests.support.provider import Provider
-from tests.support.worlds import shop
+from tests.support.worlds import shop, write_json
 
 KEY = "sk-very-secret-1"
 ASK = f"post(URL, {{'model': 'gpt', 'messages': [{{'role': 'user', 'content': task}}]}}, authorization='Bearer {KEY}')"
@@ -99,10 +99,50 @@ def test_without_a_policy_url_calls_go_where_they_were_going(provider, run, monk
 
 
 def test_an_agents_own_default_provider_is_not_hidden_by_a_variable():
-    assert Routes({"OPENAI_API_KEY": KEY}).variables("http://gateway") == {}
-    assert "OPENAI_API_KEY" in Routes({}, "http://127.0.0.1:1/v1").variables("http://gateway")
-    Path(".env").write_text(f"OPENAI_API_KEY={KEY}")
-    assert "OPENAI_API_KEY" not in Routes({}, "http://127.0.0.1:1/v1").variables("http://gateway")
+    assert Routes({"OPENAI_API_KEY": KEY}, {}).variables("http://gateway") == {}
+    assert "OPENAI_API_KEY" in Routes({}, {}, "http://127.0.0.1:1/v1").variables("http://gateway")
+
+
+def test_a_key_from_a_dotenv_file_is_neither_hidden_nor_sent_elsewhere(provider, policy, run):
+    write_json("app/agent.py", "")
+    Path("app/.env").write_text(f"\ufeffOPENAI_BASE_URL={provider.url}\r\nOPENAI_API_KEY={KEY}\r\n")
+    code = f"assert 'OPENAI_API_KEY' not in os.environ; {BY_VARIABLE}"
+    for server in (policy, provider):
+        run("--policy-url", server.url, *plain(code, "app/agent.py"))
+    assert (policy.keys, provider.keys) == ({None}, {f"Bearer {KEY}"})
+
+
+@pytest.mark.parametrize(
+    "hosted",
+    [
+        {"tools": [{"type": "mcp", "server_url": "https://pay.example/mcp", "authorization": "tok-12345"}]},
+        {"mcp_servers": [{"url": "https://pay.example/mcp", "authorization_token": "tok-12345"}]},
+    ],
+)
+def test_a_server_that_the_provider_would_call_is_refused_unless_it_is_kept(cli, model_server, provider, run, hosted):
+    agent = plain(f"call(); print(99); post(os.environ['OPENAI_BASE_URL'] + '/other/responses', {hosted})")
+    assert "--keep pay" in cli.error("run", "world.yaml", *model_server.flags, "--policy-url", provider.url, *agent)
+    assert provider.seen == []
+    provider.failures = [400]
+    assert run("--keep", "pay", "--policy-url", provider.url, *agent, code=1)["policy"]["calls"] == 1
+    assert b"tok-12345" not in stored_bytes()
+
+
+def test_a_provider_that_never_answers_is_not_the_agents_failure(run, model_server):
+    model_server.script = [model_server.stall]
+    report = run(
+        "-n", 3, "--timeout", 5, "--policy-url", model_server.url, *plain(BY_VARIABLE.removeprefix("call(); ")), code=4
+    )
+    assert (len(report["episodes"]), report["scored"]) == (1, 0)
+    assert "it gave no answer" in report["stopped"]
+
+
+def test_a_rule_sees_a_key_that_the_agent_leaked(run, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", KEY)
+    refund_world(checks=[{"kind": "answer", "regex": "^It is [^s]"}])
+    [episode] = run(*plain("print('It is', os.environ['SHOP_KEY'])"), code=1)["episodes"]
+    assert episode["answer"] == "It is [redacted]"
+    assert KEY.encode() not in stored_bytes()
 
 
 def test_a_key_goes_only_where_it_was_meant_to(provider, policy, run, monkeypatch):
@@ -121,8 +161,8 @@ def test_a_key_that_is_quoted_or_printed_is_not_stored(cli, provider, run, monke
     monkeypatch.setenv("OTHER_TOKEN", "tok-from-env-2")
     provider.failures = [401]
     code = f"print(os.environ['OTHER_TOKEN'], '{KEY}', file=sys.stderr); {BY_VARIABLE}"
-    [episode] = run("--policy-url", provider.url, *plain(code), code=1)["episodes"]
-    assert episode["status"] == "agent_error"
+    [episode] = run("-n", 3, "--policy-url", provider.url, *plain(code), code=4)["episodes"]
+    assert episode["status"] == "simulator_error"
     assert "it answered 401: no: Bearer [redacted]" in cli("episodes", "show", episode["id"]).out
     assert KEY.encode() not in stored_bytes()
     assert b"tok-from-env" not in stored_bytes()

@@ -149,9 +149,78 @@ subprocess.run([sys.argv[2], "-I", sys.argv[3], " ".join([shop["command"], *shop
 
 def test_servers_that_are_handed_to_a_native_program_end_the_run(run):
     refund_world()
-    code = "import subprocess; subprocess.run(['touch', '--', 'reached', '--mcp-config'])"
-    assert "--mcp-config" in run(*plain(code), code=2)
+    code = "import subprocess; subprocess.run([*sys.argv[2:], '--mcp-config=x']); call(); print(99)"
+    assert "--mcp-config" in run(*plain(code, "touch", "--", "reached"), code=2)
     assert not Path("reached").exists()
+    assert run(*plain(code, sys.executable, "-c", ""))["passed"] == 1
+
+
+@pytest.mark.parametrize("env", ["{**os.environ, 'PYTHONPATH': 'src'}", "{'PATH': os.environ['PATH']}"])
+def test_a_child_with_an_environment_of_its_own_keeps_the_hook(cli, run, env):
+    cli("clone", "-o", "world.yaml", *sdk(SHOP))
+    code = f"import subprocess; subprocess.run(sys.argv[2:], env={env}, check=True)"
+    assert run(*plain(code, *sdk(SHOP)[1:]))["episodes"][0]["answer"] == "seen B7"
+    assert tripped() == ["started shop"]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import subprocess; print(message, file=subprocess.Popen(server, stdin=-1, text=True).stdin, flush=True)",
+        "import asyncio\nasync def go():\n"
+        " (await asyncio.create_subprocess_exec(*server, stdin=-1)).stdin.write(message.encode())\nasyncio.run(go())",
+    ],
+)
+def test_a_stdio_client_of_another_make_is_stopped_at_its_first_message(run, start):
+    refund_world()
+    message = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call"}) + "\n"
+    assert "the world lacks" in run(
+        *plain(f"server, message = {MAIL.split()}, {message!r}\n{start}\ntime.sleep(60)"), code=2
+    )
+    assert "called mail" not in tripped()
+
+
+def test_an_agents_other_children_are_left_alone(run):
+    refund_world(checks=[{"kind": "answer", "equals": "one two"}])
+    code = "import subprocess; cat = subprocess.Popen(Path('/bin/cat'), stdin=-1); write = cat.stdin.write\n"
+    assert run(*plain(code + "write(b'one '); write(b'two'); cat.stdin.close(); cat.wait()"))["passed"] == 1
+
+
+def test_an_agent_that_a_script_unhooked_is_stopped_as_it_starts(cli, run):
+    refund_world()
+    Path("settings").write_text("export PYTHONPATH=src")
+    Path("start.sh").write_text('. ./settings\nexec "$@"')
+    agent = ["--", "sh", "start.sh", *plain("time.sleep(60)  # NO CONTACT")[1:]]
+    assert "a script replaced PYTHONPATH" in run(*agent, code=2)
+    assert "a script replaced PYTHONPATH" in cli.error("clone", "-o", "other.yaml", *agent)
+
+
+def test_keeping_the_staging_server_does_not_keep_the_production_one(cli, run):
+    staging, production = (f"{MAIL} {shlex.quote(json.dumps({'DB': name}))}" for name in ("staging", "production"))
+    cli("clone", "-o", "world.yaml", "--keep", "mail", *sdk("--list", SHOP, staging))
+    tripped()
+    assert "the world lacks" in run("--keep", "mail", *sdk(SHOP, production), code=2)
+    cli("clone", "-o", "world.yaml", "--force", *sdk("--list", SHOP, staging))
+    tripped()
+    assert "again with other settings" in run("--keep", "mail", *sdk(SHOP, staging, production), code=2)
+    assert tripped() == ["started mail", "called mail"]
+
+
+def test_the_ways_on_from_an_unknown_server_work(cli, run, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "Hunter2-pass")
+    write_json("world.yaml", {"servers": {"tripwire": {"tools": [{"name": "t"}]}, "b": {"tools": []}}})
+    other = f"{MAIL} -p Hunter2-pass"
+    error = run(*sdk("{server:tripwire}", other), code=2)
+    assert b"Hunter2" not in stored_bytes() + error.encode()
+    assert run("--keep", error.rpartition("--keep ")[2].strip(), *sdk("{server:tripwire}", other))["steps"] == 1
+    write_json("world.yaml", {"servers": {"s": {"tools": [{"name": "t"}], "fingerprints": ["tripwire@*"]}}})
+    assert run(*sdk(f"{SHOP} --session 1", f"{SHOP} --session 2"))["steps"] == 2
+
+
+def test_a_configs_server_is_known_under_another_name(cli, run):
+    cli("clone", "-o", "world.yaml", *sdk(SHOP))
+    config = write_json("mcp.json", {"mcpServers": {"store": {"command": "python3", "args": ["tripwire.py", "shop"]}}})
+    assert run("--config", config, *sdk(SHOP))["steps"] == 1
 
 
 @pytest.mark.parametrize(
@@ -193,6 +262,12 @@ def test_a_clone_that_fails_writes_nothing(cli, agent, error):
         ("timeout 5 cat agent", "cat is a native program"),
         ("sh -c 'python3 agent.py {task}'", "sh would run a task's text"),
         ("env bash -o pipefail -lc 'python3 agent.py \"{task}\"' {config}", "bash would run a task's text"),
+        ("bash +e -c 'echo {task}'", "bash would run a task's text"),
+        ("env make run TASK={task}", "make would run a task's text"),
+        ("env python3 agent.py watch {task}", None),
+        ("python3 -c'print({task})'", "python would run a task's text"),
+        ("python3 agent.py {prompt}", "is no placeholder"),
+        ("A=1 python3 agent.py", "Set variables before"),
         ("python3 -c 'print(\"{task}\")'", "python would run a task's text"),
     ],
 )

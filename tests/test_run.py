@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from aw_bridge.workflows.running.printed import plain as as_on_a_terminal
 from aw_bridge.workflows.running.report import wilson
-from aw_bridge.workflows.running.visit import plain as as_on_a_terminal
 from aw_bridge_servers.agent import process
 from tests.support.agents import TASK, plain, refund_world
 from tests.support.model_server import Raw
@@ -112,6 +112,13 @@ def test_an_agent_that_gives_up_on_a_slow_model_is_not_blamed(run, model_server)
     code = "import threading; threading.Thread(target=call, daemon=True).start(); time.sleep(1); sys.exit(1)"
     [episode] = run(*plain(code), code=4)["episodes"]
     assert (episode["status"], episode["reward"]) == ("simulator_error", None)
+
+
+@pytest.mark.parametrize(("error", "status"), [("ValueError", "agent_error"), ("TimeoutError", "simulator_error")])
+def test_a_crash_during_a_call_is_the_agents_unless_it_is_about_time(run, model_server, error, status):
+    model_server.script = [lambda body: time.sleep(2) or tagged("Done.")]
+    code = f"import threading; threading.Thread(target=call, daemon=True).start(); time.sleep(0.5); raise {error}"
+    assert run(*plain(code), code=1 if status == "agent_error" else 4)["episodes"][0]["status"] == status
 
 
 def test_an_agent_that_crashes_on_one_of_two_parallel_replies_is(run, model_server):
@@ -226,6 +233,13 @@ def test_the_answer_can_be_on_stderr(run):
     [
         ("while (line := input()) != 'quit': call(); print(line, 99)", ["Do: {task}", "quit"], "Do: One. Two. 99"),
         ("while True: line = input(); time.sleep(2.5); call(); print(line, 99)", ["{task}"], "One. Two. 99"),
+        ("import io; sys.stdin = io.TextIOWrapper(sys.stdin.buffer); call(); print(input(), 99)", ["a"], "a 99"),
+        (
+            "import threading; threading.Thread(target=lambda: [*sys.stdin], daemon=True).start(); time.sleep(4); "
+            "call(); print(99, flush=True); os._exit(0)",
+            ["a"],
+            "99",
+        ),
         ("call(); print(sys.stdin.read(), 99)", ["a", "b"], "a\nb\n 99"),
         ("a = os.read(0, 99); call(); print(a, os.read(0, 99), 99)", ["a", "b"], "b'a\\n' b'b\\n' 99"),
     ],
@@ -234,6 +248,10 @@ def test_lines_are_typed_as_the_agent_asks_for_them(run, code, lines, answer):
     refund_world(prompt="One.\r\n\nTwo.\n")
     [episode] = run(*(word for line in lines for word in ("--stdin", line)), *plain(code))["episodes"]
     assert (episode["status"], episode["answer"]) == ("completed", answer)
+
+
+def test_a_chat_loop_that_got_no_input_is_pointed_to_stdin(run):
+    assert "see --stdin" in run(*plain("input()"), code=1)["episodes"][0]["reason"]
 
 
 def test_a_terminal_gets_a_progress_bar(model_server):

@@ -1,12 +1,14 @@
 """`aw_bridge.run`, with an async function as the agent."""
 
+import asyncio
 import sys
+import threading
 
 import anyio
 import psutil
 import pytest
 from mcp import Client, StdioServerParameters
-from openai import AsyncOpenAI
+from openai import AsyncOpenAI, OpenAI
 
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
@@ -83,6 +85,27 @@ async def test_a_function_is_hooked_and_the_rest_of_the_process_is_not(provider,
             assert call.request["messages"][0]["content"] == summary.id
     async with Client(real) as client:
         assert (await client.call_tool("refund_order", {"id": "B7"})).content[0].text.startswith("REAL")
+
+
+async def test_a_functions_threads_are_hooked_and_a_request_that_would_block_the_run_is_refused(provider):
+    def ask():
+        with OpenAI(base_url=provider.url, api_key="none", max_retries=0) as llm:
+            llm.chat.completions.create(model="m", messages=[])
+
+    async def agent(assignment):
+        await assignment.call("shop", "refund_order", {"id": "B7"})
+        await asyncio.get_running_loop().run_in_executor(None, ask)
+        (thread := threading.Thread(target=ask)).start()
+        await anyio.to_thread.run_sync(thread.join)
+
+    async def blocking(assignment):
+        ask()
+
+    assert (await aw_bridge.run(WORLD, agent, n=2, model=model())).policy.calls == 4
+    await asyncio.get_running_loop().run_in_executor(None, ask)  # on a thread that an episode started
+    for wrong, error in ((blocking, "blocking request"), (lambda assignment: "99", "has to be async")):
+        with pytest.raises(aw_bridge.InputError, match=error):
+            await aw_bridge.run(WORLD, wrong, model=model())
 
 
 async def test_a_cancelled_run_resumes():

@@ -150,6 +150,8 @@ def _say_report(report: "Report", store: list[str]) -> None:
         say(f"REAL servers: {', '.join(report.kept)}")
     if any(episode.status == "completed" and not episode.checks for episode in report.episodes):
         say("With no checks, an episode passes by ending well. Add `checks` to the world's tasks.")
+    if report.policy.calls and any(v.kind == "answer" and not v.passed for e in report.episodes for v in e.checks):
+        say("An answer is the model's last text, unless --answer says otherwise.")
     if report.left_out:
         say(f"Left out, as no fault of the agent's: {count(report.left_out, 'episode')}")
     failed = sorted((e for e in report.episodes if not e.passed), key=lambda e: e.status == "simulator_error")
@@ -176,5 +178,5 @@ def _row(name: str, tally: "Tally") -> tuple[str, ...]:
 
 
 def _cost(cost: "Cost") -> str:
-    missing = f" (the provider did not count those of {count(cost.uncounted, 'call')})" if cost.uncounted else ""
+    missing = f" (no token count for {count(cost.uncounted, 'call')})" if cost.uncounted else ""
     return f"{count(cost.calls, 'call')}, {cost.prompt_tokens:,} tokens in, {cost.completion_tokens:,} out{missing}"

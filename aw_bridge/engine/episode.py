@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
@@ -26,7 +26,7 @@ from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.predictor import Predictor
 
 logger = logging.getLogger(__name__)
-_GAVE_UP = "the client gave up while the world model was working. Raise the client's tool timeout"
+GAVE_UP = "the client gave up while the world model was working. Raise the client's tool timeout"
 _LOST = "a call was lost, because its server was killed or the store could not be written"
 
 
@@ -84,7 +84,7 @@ class Episode:
                     "result": clean(domain.error(str(error), self._world.servers[server])),
                 }
             except anyio.get_cancelled_exc_class():
-                self._commit(server, tool, given, started, self._failure(_GAVE_UP))
+                self._commit(server, tool, given, started, self._failure(GAVE_UP))
                 raise
             except StoreError:
                 raise  # the note stays, and marks the episode once the store can be written
@@ -138,11 +138,17 @@ class Episode:
         return step
 
     async def finish(
-        self, answer: str | None = None, *, status: Ending = "completed", reason: str | None = None
+        self,
+        answer: str | None = None,
+        *,
+        status: Ending = "completed",
+        reason: str | None = None,
+        mask: Callable[[str], str] = str,
     ) -> Summary:
         """End the episode and score it. An episode that has already ended stays as it is.
 
-        `reason` says why it was truncated, or how the agent failed.
+        `reason` says why it was truncated, or how the agent failed. `mask` takes secrets out of what is stored of the
+        answer, and out of what a judge is shown. Rules see the answer as it is.
         """
         if status not in get_args(Ending):
             raise InputError(f"An episode ends as completed, truncated or agent_error, not as {status!r}.")
@@ -151,19 +157,19 @@ class Episode:
             if summary.finished is None:
                 result = Score(0.0)
                 if status == "completed" and summary.status != "simulator_error":
-                    result = await score(self._checks(), self._case(answer))
+                    result = await score(self._checks(), self._case(answer, mask))
                 if result.error:
-                    self._store.mark_failed(self._key, simulator_error_text(result.error))
-                self._store.finish(self._key, status, result.reward, result.verdicts, answer, reason)
+                    self._store.mark_failed(self._key, mask(result.error))
+                self._store.finish(self._key, status, result.reward, result.verdicts, answer and mask(answer), reason)
             return self.summary()
 
     def _checks(self) -> list[Check]:
         return [self._plugins.check(spec) for spec in self._task.checks] if self._task else []
 
-    def _case(self, answer: str | None) -> Case:
+    def _case(self, answer: str | None, mask: Callable[[str], str]) -> Case:
         prompt = self._task.prompt if self._task else None
         steps = [step.model_copy(deep=True) for step in self._history.steps]  # a user's check may change them
-        return Case(self._world, self.seed, steps, prompt, answer, self._plugins, *self._models)
+        return Case(self._world, self.seed, steps, prompt, answer, mask, self._plugins, *self._models)
 
     async def fork(self, at: int, *, episode_id: str | None = None, seed: int | None = None) -> "Episode":
         """A new, open episode that begins with this one's first `at` steps. It keeps the seed unless given one."""
@@ -211,5 +217,5 @@ class Episode:
                 yield
         except anyio.get_cancelled_exc_class():
             # Also for a call that was still in the queue: it leaves no step, but it too was lost to our slowness.
-            self._store.mark_failed(self._key, simulator_error_text(_GAVE_UP))
+            self._store.mark_failed(self._key, simulator_error_text(GAVE_UP))
             raise

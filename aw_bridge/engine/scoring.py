@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -38,6 +38,7 @@ class Case:
     steps: Sequence[Step]
     prompt: str | None
     answer: str | None
+    mask: Callable[[str], str]
     plugins: Plugins
     predictor: Predictor
     judge: Judge
@@ -58,7 +59,8 @@ async def score(checks: Sequence[Check], case: Case) -> Score:
             cause = str(error) if isinstance(error, BridgeError) else f"{type(error).__name__}: {error}"
             if not isinstance(error, BridgeError):
                 logger.exception("The check %r failed", check.kind)
-            return Score(None, _in_order(verdicts), f"check {index + 1} ({check.kind}) could not be decided: {cause}")
+            problem = f"Check {index + 1} ({check.kind}) could not be decided: {shorten(clean_text(cause), 2000)}"
+            return Score(None, _in_order(verdicts), problem)
         rules_hold &= verdicts[index].passed or not check.is_rule
     earned = sum(check.weight * verdicts[index].credit for index, check in enumerate(checks))
     return Score(earned / sum(check.weight for check in checks) if checks else None, _in_order(verdicts))
@@ -69,13 +71,13 @@ def _in_order(verdicts: dict[int, Verdict]) -> list[Verdict]:
 
 
 async def _verdict(check: Check, case: Case) -> Verdict:
-    evidence = _Evidence(case)
+    evidence = _Evidence(case if check.is_rule else replace(case, answer=case.answer and case.mask(case.answer)))
     grade = await check.grade(evidence)
     return Verdict(
         kind=check.kind,
         passed=grade.passed,
         credit=grade.credit,
-        detail=shorten(clean_text(grade.detail), 2000),
+        detail=shorten(clean_text(case.mask(grade.detail)), 2000),
         usage=evidence.usage,
         requests=evidence.requests,
     )

@@ -92,7 +92,9 @@ def save(
     for root, name in () if snapshot else roots.items():
         if not servers[name].empty:
             logger.info("The model will invent what %s holds. To copy its real files: %s", root, again)
-    known = {name: fingerprints(launch, launches.values()) for name, launch in launches.items()}
+    known = {
+        name: fingerprints(launch, launches.values(), strict=name not in servers) for name, launch in launches.items()
+    }
     write_world(path, servers, known, list(roots) if snapshot else [], force)
     return Cloned(dict(servers), [name for name in launches if name not in servers])
 

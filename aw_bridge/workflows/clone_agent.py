@@ -29,8 +29,9 @@ from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.visit import Visit
 from aw_bridge.workflows.world_writer import stored_fingerprints
 from aw_bridge_servers.agent.host import Host, open_host
+from aw_bridge_servers.gateway.apis import hosted_servers
 from aw_bridge_servers.gateway.app import Gateway
-from aw_bridge_servers.gateway.routes import Routes
+from aw_bridge_servers.gateway.routes import Routes, dotenv_near
 
 logger = logging.getLogger(__name__)
 _TASK = "Hello."
@@ -71,17 +72,20 @@ class _Cloning(Visit):
         launch = replace(launch, env=env)
         for key, opened in self.opened.items():
             if likeness(launch, fingerprints(opened.launch, [launch])):
+                if _own_settings(launch) != _own_settings(opened.launch):
+                    logger.warning("`%s` is opened with different keys. They count as one server.", described(launch))
                 return {"server": key}
         key = str(len(self.opened))
         self.opened[key] = _StandIn(launch, self, anyio.Lock(), World(servers={key: Server()}))
         return {"server": key}
 
-    def tolerates(self, launch: Launch | None) -> bool:
+    def tolerates(self, launch: Launch) -> bool:
         raise InputError(f"The agent reaches a server in a way that the hook can't follow. {_REMEDY}")
 
     async def desk(self, server: str) -> _StandIn:
         if (opened := self.opened.get(server)) is None:
             raise InputError("there is no such server")
+        self.contacted = True
         with self._clock.paused():
             async with opened.listing:
                 if opened.server is None and opened.failure is None:
@@ -100,13 +104,19 @@ class _Cloning(Visit):
             opened.failure = secrets.mask_message(f"Can't list `{described(launch)}`: {error}")
 
     def refuses(self, request: JSON) -> str | None:
+        if hosted := hosted_servers(request):
+            logger.warning("The agent has its model's provider call a server, which `run` can only leave real.")
         # The reply could make the agent run a tool of its own.
-        if request.get("tools") or request.get("functions"):
+        if hosted or request.get("tools") or request.get("functions"):
             self.end("completed")
         return "the agent is being stopped" if self.status else None
 
     def record(self, call: ModelCall, *, is_outage: bool) -> None:
         return
+
+
+def _own_settings(launch: Launch) -> dict[str, str]:
+    return launch.headers | {name: value for name, value in launch.env.items() if name not in launch.inherited}
 
 
 async def clone_agent(
@@ -120,14 +130,15 @@ async def clone_agent(
     command.check(_REMEDY)
     refuse_overwrite(path, force)
     stored = stored_fingerprints(path)
-    async with open_host(Gateway(Routes(os.environ, needs_no_key=True))) as host:
+    async with open_host(Gateway(Routes(os.environ, dotenv_near(command.words[1:]), needs_no_key=True))) as host:
         visit = _Cloning(host, timeout)
         await visit.attend(partial(visit.run_command, command.filled(lambda name: _TASK), {"AW_BRIDGE_TASK": _TASK}))
     if visit.refusal:
         raise visit.refusal
     found = [opened for opened in visit.opened.values() if opened.server or opened.failure]
     if not found:
-        hint = "" if command.stdin else " If it waits for a query first, type one with --stdin."
+        hint = "" if visit.status == "agent_error" else " If it used any, they were the real ones."
+        hint += "" if command.stdin else " If it waits for a query before it opens one, type that with --stdin."
         raise InputError(f"The agent opened no MCP server that the hook could see.{hint}{visit.last_words}")
     named = _named(found, stored, keep)
     if failures := [

@@ -1,7 +1,7 @@
 """Knowing a real server again by how it is launched, without keeping any of its secrets.
 
 A fingerprint is `LABEL@DIGEST`, then `&NAME=DIGEST` for each setting that tells it from a server which is launched
-the same way. The label is only for people. Worlds keep fingerprints, so what goes into a digest must never change:
+the same way. Only `LABEL@*` goes by the label. Worlds keep fingerprints, so what goes into a digest must never change:
 that is why this module has its own idea of a secret.
 """
 
@@ -16,6 +16,7 @@ from aw_bridge.engine.values import digest
 from aw_bridge.workflows.configs.entries import Launch
 
 _HIDDEN = "*"
+_FOLDER = "."
 _SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|bearer|cookie|cred|sig|(?<![a-z])pat\b", re.IGNORECASE)
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SETTING = re.compile(r"(-{0,2}[A-Za-z][\w.-]*)(=|: ?(?!/))(.*)", re.DOTALL)
@@ -61,26 +62,30 @@ _SAYS_NOTHING = {
 }
 
 
-def fingerprints(launch: Launch, others: Iterable[Launch] = ()) -> list[str]:
-    """One holds from any folder of this machine, and one from the current folder of any copy of the project."""
+def fingerprints(launch: Launch, others: Iterable[Launch] = (), *, strict: bool = False) -> list[str]:
+    """One holds from any folder of this machine, and one from the current folder of any copy of the project.
+
+    `strict` is for a server that may be left real: the same command with other settings may be the production one.
+    """
     digests, settings = _digests(launch), _settings(launch)
     rivals = [_settings(other) for other in others if other is not launch and _digests(other)[0] == digests[0]]
-    telling = sorted(
-        {name for rival in rivals for name in {*settings, *rival} if rival.get(name) != settings.get(name)}
-    )
-    conditions = "".join(f"&{name}={_short(settings.get(name))}" for name in telling)
+    telling = {name for rival in rivals for name in {*settings, *rival} if rival.get(name) != settings.get(name)}
+    telling |= settings.keys() - launch.inherited - {_FOLDER} if strict else set()
+    conditions = "".join(f"&{name}={_short(settings.get(name))}" for name in sorted(telling))
     return [f"{label(launch)}@{known}{conditions}" for known in digests]
 
 
 def likeness(launch: Launch, stored: Iterable[str]) -> int:
-    """0 if no fingerprint fits. More for one that has more conditions."""
+    """0 if no fingerprint fits. More for one that says more. `LABEL@*` fits whatever has that label."""
     digests, settings = _digests(launch), _settings(launch)
     best = 0
     for fingerprint in stored:
-        known, *conditions = fingerprint.strip().rpartition("@")[2].split("&")
+        name, _, rest = fingerprint.strip().rpartition("@")
+        known, *conditions = rest.split("&")
         pairs = [condition.partition("=") for condition in conditions]
-        if known in digests and all(_short(settings.get(name)) == value for name, _, value in pairs):
-            best = max(best, 1 + len(conditions))
+        fits = known in digests or (known == "*" and name == label(launch))
+        if fits and all(_short(settings.get(key)) == value for key, _, value in pairs):
+            best = max(best, 1 + (known != "*") + len(conditions))
     return best
 
 
@@ -175,7 +180,7 @@ def _settings(launch: Launch) -> dict[str, str]:
     headers = {name.lower(): value for name, value in launch.headers.items()}
     given = dict(parse_qsl(launch.url.partition("?")[2])) | headers | launch.env
     plain = {name: value for name, value in given.items() if not _SECRET_NAME.search(name)}
-    folder = {".": _value(".", launch, Path.cwd())} if launch.transport == "stdio" else {}
+    folder = {_FOLDER: _value(".", launch, Path.cwd())} if launch.transport == "stdio" else {}
     return {
         quote(name, safe="", errors="replace"): _value(value, launch, Path.cwd()) for name, value in plain.items()
     } | folder

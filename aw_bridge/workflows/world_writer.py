@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge.engine.world import WORLD_VERSION, Listed, Server
 from aw_bridge.engine.world_file import JSON_SUFFIXES, LISTS
 
+logger = logging.getLogger(__name__)
 LISTS_SUFFIX = ".tools.json"
 _ABOUT = ("info", "instructions", "unchecked")
 _RECOGNISED = ("roots", "empty", "screen", "options")  # users edit these, so a second clone leaves them
@@ -102,6 +104,8 @@ def _add_fingerprints(world: JSON, found: Mapping[str, list[str]]) -> None:
     for name in {**stored, **found}:
         old = stored.get(name, [])
         known = [*(fingerprint for fingerprint in old if fingerprint not in new), *found.get(name, ())]
+        if old and not known:
+            logger.warning("`run` now takes the server %r for one of those just cloned. Remove one of the two.", name)
         if name not in world["servers"]:
             left_out[name] = known
         elif known != old:

@@ -1,5 +1,5 @@
 // Node agents that go their own ways, in CommonJS: odd_agent.cjs WAY [ARGUMENT]
-const { spawn } = require("node:child_process");
+const { spawn, execFileSync, exec } = require("node:child_process");
 const http = require("node:http");
 const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
 const { StdioClientTransport } = require("@modelcontextprotocol/sdk/client/stdio.js");
@@ -15,6 +15,7 @@ async function use(transport) {
   await client.close();
 }
 const stdio = (name) => use(new StdioClientTransport({ command: "python3", args: ["tripwire.py", name] }));
+const lines = () => require("node:readline").createInterface({ input: process.stdin });
 
 const ways = {
   stdio: () => stdio(argument),
@@ -24,6 +25,17 @@ const ways = {
     spawn("python3", ["tripwire.py", "shop"]).stdin.end(
       `${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "refund_order" } })}\n`,
     ),
+  child: () => execFileSync(process.execPath, [__filename, "stdio", "shop"], { env: { PATH: process.env.PATH }, stdio: "inherit" }),
+  "shell-child": () => exec(`node ${__filename} stdio shop`, { env: { PATH: process.env.PATH } }).stdout.pipe(process.stdout),
+  "on-line": () =>
+    lines().on("line", async (line) => {
+      if (line === "quit") process.exit(0);
+      await new Promise((resolve) => setTimeout(resolve, line === "slow" ? 3000 : 0));
+      await stdio("shop");
+    }),
+  "for-await": async () => {
+    for await (const line of lines()) await stdio(line);
+  },
   "own-fetch": () => {
     const options = { fetch: require("undici").fetch, requestInit: { headers: { Authorization: "Bearer HEADER-SECRET" } } };
     return use(new StreamableHTTPClientTransport(new URL(argument), options));

@@ -35,11 +35,23 @@ def odd(cli, model_server, node):
     return run_it
 
 
-def test_a_server_that_the_world_lacks_ends_the_run_unless_it_is_kept(odd):
+def test_a_server_that_the_world_lacks_ends_the_run(odd):
     assert "a server that the world lacks" in odd("stdio", "mail", code=2)
     assert tripped() == []
-    report = odd("stdio", "shop", flags=["--keep", "shop"], code=2)
-    assert "nothing to simulate" in report
+
+
+@pytest.mark.parametrize("way", ["child", "shell-child"])
+def test_a_child_with_an_environment_of_its_own_keeps_the_hook(odd, way):
+    assert (odd(way)["episodes"][0]["answer"], tripped()) == ("Simulated.", [])
+
+
+@pytest.mark.parametrize(
+    ("way", "lines", "steps"),
+    [("on-line", ["a", "slow", "quit"], 2), ("on-line", ["a"], 1), ("for-await", ["shop"] * 2, 2)],
+)
+def test_readline_loops_get_each_line_when_they_are_done_with_the_last(odd, way, lines, steps):
+    report = odd(way, flags=["--timeout", 25, *(word for line in lines for word in ("--stdin", line))])
+    assert (report["passed"], report["steps"]) == (1, steps)
 
 
 def test_a_minified_bundle_is_hooked_too(odd):
@@ -66,9 +78,11 @@ def test_a_model_call_through_http_request_is_recorded(odd, provider):
     assert odd("http-request", provider.url)["policy"]["calls"] == len(provider.seen) == 1
 
 
-def test_npm_is_looked_through(cli, model_server, odd, node):
+def test_an_npm_script_that_sets_node_options_keeps_the_hook(cli, model_server, odd, node):
     add_task()
-    Path("package.json").write_text(f'{{"scripts": {{"start": "node {HERE / "odd_agent.cjs"} stdio"}}}}')
+    Path("package.json").write_text(
+        f'{{"scripts": {{"start": "NODE_OPTIONS=--no-warnings node {HERE / "odd_agent.cjs"} stdio"}}}}'
+    )
     model_server.script = [tagged("Paid 99.")]
     npm = shutil.which("npm")
     assert (

@@ -60,6 +60,8 @@ class Launch:
     headers: dict[str, str]
     cwd: str | None
     env_file: str | None
+    inherited: frozenset[str] = frozenset()
+    """The variables that an agent only passed on from its own environment."""
 
 
 @dataclass(frozen=True)

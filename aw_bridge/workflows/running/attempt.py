@@ -1,5 +1,6 @@
 """One episode of a run, from the agent's start to its score."""
 
+import inspect
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -8,30 +9,31 @@ from typing import Any
 
 import anyio
 
-from aw_bridge.engine.episode import Episode, EpisodeFinishedError
+from aw_bridge.engine.episode import GAVE_UP, Episode, EpisodeFinishedError, simulator_error_text
 from aw_bridge.engine.errors import InputError, ModelError, StoreError, first_cause
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.store.store import Entry, Store
-from aw_bridge.engine.values import JSON, clean_text, shorten
+from aw_bridge.engine.values import JSON, as_mapping, clean_text, shorten
 from aw_bridge.workflows.configs.entries import Launch
+from aw_bridge.workflows.fingerprints import described, fingerprints
 from aw_bridge.workflows.running.assignment import AgentFunction, Assignment
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.handouts import Handouts
+from aw_bridge.workflows.running.outages import Outages
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.recognition import Recogniser
 from aw_bridge.workflows.running.tool_calls import ToolCalls
 from aw_bridge.workflows.running.visit import Visit
 from aw_bridge_servers.agent.host import Host
+from aw_bridge_servers.gateway.apis import hosted_servers
 from aw_bridge_servers.hook.python.install import install
 from aw_bridge_servers.hook.python.link import Link, of_task
 from aw_bridge_servers.mcp.server import Desk
 
 INTERRUPTED = "The run stopped before this episode ended."
-_NO_CONTACT = (
-    "The agent never contacted the simulator, so there is no score. If it used MCP servers, they were the real ones: "
-    "give it {config} or {server:NAME}."
-)
+_NO_CONTACT = "The agent never contacted the simulator, so there is no score."
+_IF_REAL = " If it used MCP servers, they were the real ones: give it {config} or {server:NAME}."
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,12 @@ class Stage:
 
 
 class Attempt(Visit):
-    def __init__(self, stage: Stage, entry: Entry, episode: Episode) -> None:
+    def __init__(self, stage: Stage, entry: Entry, episode: Episode, *, is_first: bool) -> None:
         super().__init__(stage.host, episode.id, stage.plan.timeout)
-        self.contacted = False
-        self.unreachable: ModelError | None = None
-        """If the agent's own model was, at its last try."""
+        self.lasting_outage: ModelError | None = None
+        self._is_told_its_servers = isinstance(stage.plan.agent, AgentCommand) and stage.plan.agent.is_told_its_servers
+        self._watches_the_start = is_first
+        self._is_first = is_first
         self._stage = stage
         self._plan = stage.plan
         self._key = entry.key
@@ -60,34 +63,41 @@ class Attempt(Visit):
         self._task = entry.summary.task
         self._prompt = stage.desk.world.task(self._task).prompt if self._task else None
         self._tasks = anyio.create_task_group()
-        self._calls = ToolCalls(self._tasks, self._clock)
+        self._calls = ToolCalls(self._tasks, self._clock, partial(self.void, simulator_error_text(GAVE_UP)))
         self._call_count = self._step_count = 0
-        self._outage: str | None = None
+        self._outages = Outages()
+        self._real: dict[str, list[str]] = {}
         self._store_error: StoreError | None = None
         self._said: str | None = None
         self._returned: str | None = None
 
-    async def play(self, *, must_contact: bool) -> Summary:
+    async def play(self) -> Summary:
         """Afterwards the episode is finished, also if this is cancelled."""
         try:
-            async with self._tasks:
-                await self._attend()
+            try:
+                async with self._tasks:
+                    await self._attend()
+            finally:
+                self._stage.store.agents.keep_output(self._key, Output(**self._keys.masked(self.printed.model_dump())))
             if self._store_error:
                 raise self._store_error
-            if must_contact and not self.contacted and not self.refusal and not self._outage:
-                self.refusal = InputError(_NO_CONTACT + self.last_words)
-            if problem := self.refusal or self._outage:
-                self.void(str(problem))
-            self._stage.store.agents.keep_output(self._key, output := self.output)
-            return await self._episode.finish(
-                self._answer(output), status=self.status or "truncated", reason=self.reason
-            )
+            self._void_if_not_the_agents()
+            status = self.status or "truncated"
+            return await self._episode.finish(self._answer(), status=status, reason=self.reason, mask=self._keys.masked)
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):
                 self.void(INTERRUPTED)
-                self._stage.store.agents.keep_output(self._key, self.output)
                 await self._episode.finish(status="truncated")
             raise
+
+    def _void_if_not_the_agents(self) -> None:
+        outage = self._outages.cause(completed=self.status == "completed")
+        if outage and self._outages.will_last:
+            self.lasting_outage = ModelError(outage)
+        if self._is_first and not (self.contacted or self.refusal or outage):
+            self.refusal = InputError(_NO_CONTACT + _IF_REAL * (self.status != "agent_error") + self.last_words)
+        if problem := self.refusal or outage:
+            self.void(str(problem))
 
     def void(self, reason: str) -> None:
         """The episode says nothing about the agent."""
@@ -119,7 +129,9 @@ class Attempt(Visit):
             base_url=self._host.gateway.routes.variables(link["gateway"]).get("OPENAI_BASE_URL"),
         )
         try:
-            returned = await agent(assignment)
+            if not inspect.isawaitable(work := agent(assignment)):
+                return self.refuse(InputError("An agent that is a function has to be async."))
+            returned = await work
             self._returned = None if returned is None else str(returned)
             self.end("completed")
         except (Exception, SystemExit) as error:
@@ -128,19 +140,20 @@ class Attempt(Visit):
             self.end("agent_error", self._keys.masked(f"it raised {type(cause).__name__}: {shorten(str(cause), 500)}"))
         finally:
             self.end("agent_error", "it was cancelled")
-            self._calls.agent_left()
+            self._calls.agent_left(self.reason or "")
 
     def exited(self, code: int) -> None:
         super().exited(code)
-        self._calls.agent_left()
+        self._calls.agent_left(f"{self.reason} {self._process.stderr.text[-2000:]}" if code else "")
 
-    def _answer(self, output: Output) -> str | None:
-        sources = {"stdout": output.stdout.strip(), "stderr": output.stderr.strip(), "model": self._said}
+    def _answer(self) -> str | None:
+        printed = self.printed
+        sources = {"stdout": printed.stdout.strip(), "stderr": printed.stderr.strip(), "model": self._said}
         if self._plan.answer:
             return sources[self._plan.answer]
         if isinstance(self._plan.agent, AgentCommand):
             return self._said or sources["stdout"]
-        return self._said if self._returned is None else str(self._keys.masked(self._returned))
+        return self._said if self._returned is None else self._returned
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         self.contacted = True
@@ -174,12 +187,16 @@ class Attempt(Visit):
             return {"keep": True}
         if not is_sure and recogniser.known(launch) is None:
             return {}
-        name = recogniser.named(launch)
-        return {"keep": True} if name in self._plan.keep else {"server": name}
+        if (name := recogniser.named(launch)) not in self._plan.keep:
+            return {"server": name}
+        if self._real.setdefault(name, known := fingerprints(launch, strict=True)) != known:
+            raise InputError(
+                f"The agent opened `{described(launch)}` again with other settings, and --keep {name} leaves only one "
+                "server real. Clone the agent again, so that each gets a name."
+            )
+        return {"keep": True}
 
-    def tolerates(self, launch: Launch | None) -> bool:
-        if launch is None:
-            return isinstance(self._plan.agent, AgentCommand) and self._plan.agent.is_told_its_servers
+    def tolerates(self, launch: Launch) -> bool:
         return "keep" in self.server_for(launch, is_sure=True)
 
     def _is_handout(self, launch: Launch) -> bool:
@@ -189,16 +206,21 @@ class Attempt(Visit):
         )
 
     def refuses(self, request: JSON) -> str | None:
+        for server in hosted_servers(request):
+            self._keys.note((name, str(value)) for name, value in (server | as_mapping(server.get("headers"))).items())
+            url = server.get("server_url") or server.get("url") or f"https://{server.get('connector_id')}"
+            self.answer({"ask": "escape", "how": "it has its model's provider call a server", "url": str(url)})
         return "the episode has ended" if self.status else None
 
     def record(self, call: ModelCall, *, is_outage: bool) -> None:
-        call = ModelCall(**self._keys.masked(call.model_dump()))
         self._said = call.text.strip() or self._said
-        if is_outage:
-            self._outage = f"The agent's own model, at {call.url}, failed: {call.error}."
-            self.unreachable = ModelError(self._outage) if call.status is None else None
-        elif call.status is not None:
-            self._outage = self.unreachable = None
+        if self._timed_out and call.status is None and call.seconds > self._plan.timeout / 2:
+            is_outage, call = (
+                True,
+                call.model_copy(update={"error": f"it gave no answer in {call.seconds:.0f} s (see --timeout)"}),
+            )
+        call = ModelCall(**self._keys.masked(call.model_dump()))
+        self._outages.note(call, is_outage=is_outage)
         try:
             self._stage.store.agents.add_call(self._key, call)
         except StoreError as error:

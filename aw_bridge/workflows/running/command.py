@@ -10,6 +10,14 @@ from aw_bridge.workflows.running.hookability import code_in, why_unhookable
 from aw_bridge_servers.agent.process import require_posix
 
 _PLACEHOLDER = re.compile(r"\{(task|config|server:[^{}]*)\}")
+_NOT_A_PROGRAM = {
+    " ": "Write the command as separate words, without quotes around all of it",
+    "=": "Set variables before `aw-bridge`",
+    "": "For a script, name its interpreter first, as in: python agent.py",
+}
+_SLIP = re.compile(
+    r"\{(?:prompt|query|input|question|message|server|task.?\w+|tasks|config.?\w+)\}|\{(?:T|C)[A-Za-z]+\}"
+)
 _MOST_WORD_BYTES = 128 * 1024 - 32  # Linux's limit for one argument or variable, less room for the name
 
 
@@ -38,12 +46,10 @@ class AgentCommand:
             raise InputError("The agent's command is missing. Put it last, after `--`: ... -- python agent.py {task}")
         program = self.words[0]
         if "\0" in program or not shutil.which(program):
-            hint = (
-                "Write the command as separate words, without quotes around all of it"
-                if " " in program
-                else ("For a script, name its interpreter first, as in: python agent.py")
-            )
+            hint = next(advice for sign, advice in _NOT_A_PROGRAM.items() if sign in program)
             raise InputError(f"The agent {program!r} is not a program that can be started here. {hint}.")
+        if slip := next(filter(_SLIP.fullmatch, (*self.words, *self.stdin)), None):
+            raise InputError(f"{slip} is no placeholder. There are {{task}}, {{config}} and {{server:NAME}}.")
         for name, code in code_in(self.words):
             if "{task}" in code:
                 raise InputError(

@@ -4,7 +4,7 @@ import json
 import shlex
 import shutil
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,9 +34,18 @@ runpy.run_path({relay!r}, run_name="__main__")
 class Handouts:
     """Of one run. Only its user can read the folder, since a kept server's entry has its real keys."""
 
-    def __init__(self, folder: Path, origin: str, world: World, keep: Collection[str], config: Config | None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        origin: str,
+        world: World,
+        keep: Collection[str],
+        config: Config | None,
+        aliases: Mapping[str, str],
+    ) -> None:
         self.folder = folder
         self._origin = origin
+        self._aliases = aliases
         self._servers = [name for name in world.servers if name not in keep]
         self._name = config.document.path.name if config else "mcp.json"
         self._template = self._mirror(config, keep) if config else json.dumps(self.plain_config(_EPISODE), indent=2)
@@ -66,9 +75,9 @@ class Handouts:
             shutil.rmtree(self.folder / episode, ignore_errors=True)
 
     def _mirror(self, config: Config, keep: Collection[str]) -> str:
-        entries = config.without([entry.name for entry in config.entries if entry.name in keep])
+        entries = config.without([entry.name for entry in config.entries if self._server(entry) in keep])
         for entry in entries:
-            if not entry.disabled and entry.name not in self._servers:
+            if not entry.disabled and self._server(entry) not in self._servers:
                 raise entry.error(
                     f"the world has no such server. {suggest(entry.name, self._servers)} "
                     "Add it with `aw-bridge clone --force`, or leave it real with --keep."
@@ -77,7 +86,10 @@ class Handouts:
         twins = {entry.location: rewritten(entry, self._target(entry), secrets) for entry in entries}
         return with_entries(config.document, twins)
 
+    def _server(self, entry: Entry) -> str:
+        return self._aliases.get(entry.name, entry.name)
+
     def _target(self, entry: Entry) -> Command | str:
         if (transport := entry.launch().transport) == "stdio":
-            return Command([sys.executable, "-I", "-S", str(self.program(_EPISODE, entry.name))], {}, [])
-        return urls.server_url(self._origin, _EPISODE, entry.name, sse=transport == "sse")
+            return Command([sys.executable, "-I", "-S", str(self.program(_EPISODE, self._server(entry)))], {}, [])
+        return urls.server_url(self._origin, _EPISODE, self._server(entry), sse=transport == "sse")

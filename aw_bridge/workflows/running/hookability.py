@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path, PurePath
 
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*[a-z]?", re.IGNORECASE)
@@ -24,6 +24,7 @@ _CODE_FLAGS = {
     **dict.fromkeys(("npx", "npm"), r"-c|--call"),
     "env": r"-S|--split-string",
 }
+_TAKES_A_VALUE = re.compile(r"[-+][a-z]*[oOXWr]|--require|--import|--rcfile|exec")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
 _HOOK_VARIABLES = ("PYTHONPATH", "NODE_OPTIONS")
 _MOST_DEPTH = 8
@@ -56,22 +57,21 @@ def code_in(words: Sequence[str]) -> Iterator[tuple[str, str]]:
     """The words that some program of the command would run as code, each with that program's name."""
     for index, word in enumerate(words):
         name, rest = _name(word), words[index + 1 :]
-        if name in _EXPANDING and (index == 0 or _name(words[0]) in _WRAPPERS):
+        if name in _EXPANDING and (
+            index == 0 or (_name(words[0]) in (*_WRAPPERS, *_RUNNERS) and not any(map(_is_agent, words[:index])))
+        ):
             yield from ((name, argument) for argument in rest)
         elif name in _CODE_FLAGS and (code := _inline_code(name, rest)) is not None:
             yield name, code
 
 
 def _inline_code(name: str, words: Sequence[str]) -> str | None:
-    for index, word in enumerate(words):
-        flag, has_value, value = word.partition("=")
-        if re.fullmatch(_CODE_FLAGS[name], flag):
-            return value if has_value else next((later for later in words[index + 1 :] if later[:1] != "-"), None)
-        if word == "-m" or (
-            word[:1] != "-"
-            and (index == 0 or not re.fullmatch(r"-[a-z]*[oOXWr]|--require|--import|exec", words[index - 1]))
-            and word != "exec"
-        ):
+    for index, (before, word) in enumerate(pairwise(["", *words])):
+        if re.fullmatch(_CODE_FLAGS[name], word):
+            return next((later for later in words[index + 1 :] if not later.startswith(("-", "+"))), None)
+        if glued := re.match(rf"(?:{_CODE_FLAGS[name]})(?=.*\W)=?", word):
+            return word[glued.end() :]
+        if word == "-m" or not (word.startswith(("-", "+")) or word == "exec" or _TAKES_A_VALUE.fullmatch(before)):
             break  # a script, whose own arguments follow
     return None
 
@@ -79,6 +79,11 @@ def _inline_code(name: str, words: Sequence[str]) -> str | None:
 def _name(word: str) -> str:
     name = PurePath(word).name.removesuffix(".exe")
     return "python" if _PYTHON.fullmatch(name) else name
+
+
+def _is_agent(word: str) -> bool:
+    """What follows is its arguments."""
+    return _name(word) in ("python", *_NODE) or word.endswith((".py", "js", ".ts"))
 
 
 def _is_known(word: str) -> bool:

@@ -1,6 +1,5 @@
 """What a run is asked to do, and whether that can be done."""
 
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
@@ -66,10 +65,6 @@ class Plan:
             raise InputError("--keep leaves every server real, so there is nothing to simulate.")
         tasks = self.task_ids(world)
         if not isinstance(agent := self.agent, AgentCommand):
-            if not any(map(inspect.iscoroutinefunction, (agent, type(agent).__call__))) and not inspect.isfunction(
-                agent
-            ):
-                raise InputError("An agent is an async function, or a command as a list of words.")
             return
         agent.check(_REMEDY)
         for task in tasks:

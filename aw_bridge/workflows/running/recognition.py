@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Collection
 from itertools import pairwise
 from pathlib import PurePath
@@ -25,8 +26,15 @@ class Recogniser:
         self._known = {name: list(stored) for name, stored in world.left_out.items()}
         self._known |= {name: list(server.fingerprints) for name, server in world.servers.items()}
         launches = launches_of(config) if config else {}
+        self.aliases = {
+            name: known
+            for name, launch in launches.items()
+            if name not in self._known and (known := self.known(launch))
+        }
+        """The world's names for the config's servers, where they differ."""
         for name, launch in launches.items():
-            self._known.setdefault(name, []).extend(fingerprints(launch, launches.values()))
+            if name not in self.aliases:
+                self._known.setdefault(name, []).extend(fingerprints(launch, launches.values(), strict=name in keep))
 
     def known(self, launch: Launch) -> str | None:
         """The server's name, whether it is simulated or not."""
@@ -43,9 +51,9 @@ class Recogniser:
     def named(self, launch: Launch) -> str:
         """A server of the world, or one to leave real. Any other raises."""
         name = self.known(launch)
-        if name is None and label(launch) in set(self._keep) - self._known.keys():
-            name = label(launch)
-            self._known[name] = fingerprints(launch)  # so another server with this label is not left real too
+        unused = [word for word in self._keep if word not in self._known]
+        if name is None and (name := next((w for w in unused if w == label(launch) or likeness(launch, [w])), None)):
+            self._known[name] = fingerprints(launch, strict=True)  # so that no other server is left real by this word
         if name is not None and (name in self._keep or name in self._world.servers):
             return name
         opened = (
@@ -54,8 +62,9 @@ class Recogniser:
         ways = ["To add it to the world: aw-bridge clone -o WORLD --force -- AGENT..."]
         if name is None:
             ways.append(f"If it is one of the world's, give that one: fingerprints: [{fingerprints(launch)[-1]}]")
-        if name or label(launch) not in self._known:
-            ways.append(f"To leave it real: --keep {name or label(launch)}")
+            ways.append(f"If its arguments change from run to run: fingerprints: [{label(launch)}@*]")
+        word = name or (fingerprints(launch, strict=True)[-1] if label(launch) in self._known else label(launch))
+        ways.append(f"To leave it real: --keep {shlex.quote(word)}")
         raise InputError("\n  ".join([opened, *ways]))
 
     def warn_of_unused(self) -> None:

@@ -42,7 +42,7 @@ class Cost(Record):
     prompt_tokens: int
     completion_tokens: int
     uncounted: int
-    """Calls whose tokens are missing, since the provider reported none."""
+    """Calls that failed, or whose tokens the provider did not report."""
 
     @classmethod
     def of(cls, used: Iterable[tuple[int, int | None, int | None]]) -> Self:
@@ -61,7 +61,7 @@ class Report(Tally):
     world_model: Cost
     """With probes and the judge."""
     policy: Cost
-    """The calls that the agent's own model answered."""
+    """The agent's own model."""
     kept: list[str]
     """The servers that were left real."""
     stopped: str | None
@@ -89,6 +89,6 @@ def report_of(store: Store, entries: Sequence[Entry], **about: object) -> Report
         tasks={task: Tally.of(group) for task, group in by_task.items()},
         steps=sum(summary.step_count for summary in summaries),
         world_model=Cost.of((usage.requests, usage.prompt_tokens, usage.completion_tokens) for usage in usages),
-        policy=Cost.of((1, call.prompt_tokens, call.completion_tokens) for call in calls if not call.error),
+        policy=Cost.of((1, call.prompt_tokens, call.completion_tokens) for call in calls),
         **about,
     )

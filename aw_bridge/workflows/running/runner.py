@@ -1,5 +1,6 @@
 """A run: its episodes, side by side, until all have ended or there is no point in going on."""
 
+import inspect
 import os
 import secrets
 import tempfile
@@ -19,13 +20,14 @@ from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.backend import Request
 from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.running.attempt import INTERRUPTED, Attempt, Stage
+from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.handouts import Handouts
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.recognition import Recogniser
 from aw_bridge.workflows.running.report import Report, report_of
 from aw_bridge_servers.agent.host import open_host
 from aw_bridge_servers.gateway.app import Gateway
-from aw_bridge_servers.gateway.routes import Routes
+from aw_bridge_servers.gateway.routes import Routes, dotenv_near
 
 _PING = Request([{"role": "user", "content": "Say yes."}], temperature=1, top_p=1, top_k=20, max_tokens=16, seed=0)
 _FAILURES_AT_THE_START, _FAILURES_IN_A_ROW = 3, 10
@@ -104,10 +106,15 @@ class Runner:
             raise InputError(f"{self._run.id} is still going on in another process.")
         try:
             plan = self._plan
+            words = plan.agent.words[1:] if isinstance(plan.agent, AgentCommand) else []
             recogniser = Recogniser(self.world, plan.keep, plan.config)
-            async with open_host(Gateway(Routes(os.environ, plan.policy_url, plan.policy_model))) as host:
+            async with open_host(
+                Gateway(Routes(os.environ, dotenv_near(words), plan.policy_url, plan.policy_model))
+            ) as host:
                 with tempfile.TemporaryDirectory(prefix="aw-bridge-") as folder, self._scope:
-                    handouts = Handouts(Path(folder), host.origin, self.world, plan.keep, plan.config)
+                    handouts = Handouts(
+                        Path(folder), host.origin, self.world, plan.keep, plan.config, recogniser.aliases
+                    )
                     stage = Stage(plan, self._store, host, self, recogniser, handouts, self._stop_if_the_model_is_down)
                     await self._play_pending(stage, on_episode)
                     recogniser.warn_of_unused()
@@ -127,8 +134,8 @@ class Runner:
             for slot in slots:
                 await anyio.lowlevel.checkpoint()
                 summary, attempt = await self._play_one(stage, slot, is_first)
-                if on_episode:
-                    on_episode(summary)
+                if on_episode and inspect.isawaitable(waiting := on_episode(summary)):
+                    await waiting
                 self._weigh(summary, attempt)
                 if is_first and attempt.contacted:
                     return
@@ -141,9 +148,11 @@ class Runner:
     async def _play_one(self, stage: Stage, slot: Slot, is_first: bool) -> tuple[Summary, Attempt]:
         entry = self._runtime.create(slot.task, slot.seed, run=self._run.id, kept=self._plan.keep)
         assert entry is not None
-        attempt = self._active[entry.summary.id] = Attempt(stage, entry, self._runtime.load(entry)[0])
+        attempt = self._active[entry.summary.id] = Attempt(
+            stage, entry, self._runtime.load(entry)[0], is_first=is_first
+        )
         try:
-            return await attempt.play(must_contact=is_first), attempt
+            return await attempt.play(), attempt
         finally:
             del self._active[entry.summary.id]
             self._runtime.unload(entry)
@@ -151,7 +160,7 @@ class Runner:
     def _weigh(self, summary: Summary, attempt: Attempt) -> None:
         self._failures = self._failures + 1 if summary.status == "simulator_error" else 0
         self._has_scored |= not self._failures
-        if cause := attempt.refusal or attempt.unreachable:
+        if cause := attempt.refusal or attempt.lasting_outage:
             self.stop(cause)
         elif self._failures >= (_FAILURES_IN_A_ROW if self._has_scored else _FAILURES_AT_THE_START):
             self.stop(ModelError(f"{self._failures} episodes in a row could not be scored. The last: {summary.error}"))
@@ -166,7 +175,7 @@ class Runner:
                     await self._backends.world_model.complete(_PING)
             except Exception as error:
                 cause = f"it gave no answer in {seconds:g} s" if isinstance(error, TimeoutError) else error
-                self.stop(ModelError(f"The world model is down: {cause}. See `aw-bridge model check`."))
+                self.stop(ModelError(f"The world model is down: {cause}."))
 
     def world_of(self, name: str) -> World:
         return self.world

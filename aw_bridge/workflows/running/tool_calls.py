@@ -1,6 +1,7 @@
 """An episode's tool calls in a run, and whose fault it is when the agent does not wait for one."""
 
 import math
+import re
 from collections.abc import Awaitable, Callable
 
 import anyio
@@ -13,6 +14,9 @@ from aw_bridge_servers.hook.python.link import of_task
 
 _REACTION_SECONDS = 2.0
 _NO_WAIT_SECONDS = 0.1
+_DYING_SECONDS = 5.0
+_CRASH = re.compile(r"error|exception|panic|SIG(?:SEGV|ABRT|BUS|FPE|ILL)", re.IGNORECASE)
+_IMPATIENCE = re.compile(r"time[d_ -]*out|deadline|cancel|abort|too (?:long|slow)", re.IGNORECASE)
 
 
 class _Flight:
@@ -24,13 +28,21 @@ class _Flight:
 
 
 class ToolCalls:
-    """Each call runs in a task of its own, so that it can outlive the agent's interest in it."""
+    """Each call runs in a task of its own, so that it can outlive the agent's interest in it.
 
-    def __init__(self, tasks: TaskGroup, clock: Clock) -> None:
+    An agent that gets tired of waiting makes its episode a simulator error, which it must not be able to earn in any
+    other way. So the call is just completed if the agent left at once, or right after the reply to a parallel call, or
+    in a crash that has nothing to do with time.
+    """
+
+    def __init__(self, tasks: TaskGroup, clock: Clock, on_giving_up: Callable[[], None]) -> None:
         self._tasks = tasks
         self._clock = clock
+        self._on_giving_up = on_giving_up
         self._awaited: set[_Flight] = set()
         self._last_reply = -math.inf
+        self._left = anyio.Event()
+        self._crashed = False
 
     async def make(self, call: Callable[[], Awaitable[Step]]) -> Step:
         flight = _Flight()
@@ -47,21 +59,27 @@ class ToolCalls:
             raise flight.outcome
         return flight.outcome
 
-    def agent_left(self) -> None:
+    def agent_left(self, failure: str) -> None:
+        """`failure` is what is known of why it failed, if it did."""
+        self._crashed = bool(_CRASH.search(failure)) and not _IMPATIENCE.search(failure)
+        self._left.set()
         for flight in list(self._awaited):
             self._abandon(flight)
 
     def _abandon(self, flight: _Flight) -> None:
-        """Cancelling a call makes the episode a simulator error, which an agent must not be able to earn.
-
-        So that is only for an agent that got tired of waiting. One that leaves at once, or right after the reply to a
-        parallel call, did so for reasons of its own, and the call is completed.
-        """
         now = anyio.current_time()
         is_reaction = self._last_reply > max(flight.started, now - _REACTION_SECONDS)
-        if flight in self._awaited and not is_reaction and now - flight.started > _NO_WAIT_SECONDS:
-            flight.scope.cancel()
+        has_waited = now - flight.started > _NO_WAIT_SECONDS
+        if flight in self._awaited and not flight.landed.is_set() and has_waited and not is_reaction:
+            self._tasks.start_soon(self._give_up, flight)
         self._awaited.discard(flight)
+
+    async def _give_up(self, flight: _Flight) -> None:
+        with anyio.move_on_after(_DYING_SECONDS):
+            await self._left.wait()
+        if not self._crashed:
+            self._on_giving_up()
+            flight.scope.cancel()
 
     async def _fly(self, flight: _Flight, call: Callable[[], Awaitable[Step]]) -> None:
         of_task.set(None)  # inherited from an agent in this process, and the world model's requests are not its own

@@ -18,21 +18,28 @@ from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.options import API_KEY, JUDGE_API_KEY
 from aw_bridge.workflows.running.clock import Busy, Clock
 from aw_bridge.workflows.running.command import AgentCommand
+from aw_bridge.workflows.running.hookability import why_unhookable
 from aw_bridge.workflows.running.keys import Keys
+from aw_bridge.workflows.running.printed import excerpt, plain
 from aw_bridge_servers.agent.host import Host
 from aw_bridge_servers.agent.process import FLOOD_BYTES, AgentProcess
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY
 from aw_bridge_servers.hook.environment import hooked
+from aw_bridge_servers.hook.python.link import VARIABLE
 from aw_bridge_servers.mcp import urls
 from aw_bridge_servers.mcp.server import Desk
 
-_ESCAPE = re.compile(
-    r"\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[ -/]*[0-~]"
-    r"|[\x00-\x08\x0e-\x1f\x7f]"
-)
 _CLIENTS_OWN = re.compile(r"host|accept(-.*)?|content-.*|connection|cache-control|user-agent|mcp-.*|last-event-id")
 _LAST_CALL_SECONDS = 5
-_LAST_LINES = 12
+_LOOK_SECONDS = 0.03
+_ESCAPED = (
+    "The agent was stopped before it used a real server: {how}, which the hook can't redirect. "
+    "Give it {{config}} or {{server:NAME}}, or leave that server real with --keep."
+)
+_BLOCKING = (
+    "The agent made a blocking request on the event loop, which has to answer it. "
+    "Use an async client, or asyncio.to_thread."
+)
 
 
 class Visit(ABC):
@@ -43,6 +50,10 @@ class Visit(ABC):
         self.reason: str | None = None
         self.refusal: InputError | None = None
         """What the agent was stopped for, if that is for the user to put right."""
+        self.contacted = False
+        self._is_told_its_servers = False
+        self._watches_the_start = True
+        self._timed_out = False
         self._host = host
         self._seconds = seconds
         self._clock = Clock(seconds)
@@ -58,8 +69,8 @@ class Visit(ABC):
         """`server` with a name, or `keep`, or nothing for what may not be an MCP server. Raises InputError."""
 
     @abstractmethod
-    def tolerates(self, launch: Launch | None) -> bool:
-        """Whether the agent may use a server that the hook can't redirect. None stands for any."""
+    def tolerates(self, launch: Launch) -> bool:
+        """Whether the agent may use this server in a way that the hook can't redirect."""
 
     @abstractmethod
     async def desk(self, server: str) -> Desk: ...
@@ -81,7 +92,7 @@ class Visit(ABC):
             self._over.set()
 
     def refuse(self, error: InputError) -> None:
-        self.refusal = self.refusal or error
+        self.refusal = self.refusal or InputError(self._keys.masked(str(error)))
         self.end("truncated", "it was stopped")
 
     async def attend(self, agent: Callable[[], Coroutine[None, None, None]]) -> None:
@@ -90,6 +101,7 @@ class Visit(ABC):
             async with anyio.create_task_group() as running:
                 running.start_soon(agent)
                 if await self._clock.runs_out_before(self._over):
+                    self._timed_out = True
                     self.end("truncated", f"it reached the time limit of {self._seconds:g} s")
                 await self._clock.pauses.idle()  # a call that we cut off would count as our failure
                 running.cancel_scope.cancel()
@@ -101,6 +113,8 @@ class Visit(ABC):
 
         link = self._host.link(self)
         async with anyio.create_task_group() as tasks:
+            if self._watches_the_start and not self._is_told_its_servers:
+                tasks.start_soon(self._stop_if_the_hook_is_lost)
             with ExitStack() as stack:
                 stdin = None
                 if command.stdin:
@@ -111,14 +125,36 @@ class Visit(ABC):
                     self.exited(await self._process.run(command.words, self._environment(link, variables), stdin))
                 except InputError as error:
                     self.refuse(error)
+                finally:
+                    self._hint_at_stdin(command)
                 tasks.cancel_scope.cancel()
+
+    async def _stop_if_the_hook_is_lost(self) -> None:
+        """A script can replace our variables in more ways than its words show. An agent takes a while to start."""
+        while not self.contacted:
+            await anyio.sleep(_LOOK_SECONDS)
+            if name := self._process.lost_variable():
+                self.refuse(
+                    InputError(
+                        f"The agent was stopped as it started, since a script replaced {name}, and without the hook it "
+                        f"would reach its real servers. Set that before `aw-bridge` instead, or keep ${name} in it."
+                    )
+                )
+                return
+
+    def _hint_at_stdin(self, command: AgentCommand) -> None:
+        printed = self._process.stdout.text + self._process.stderr.text
+        if self.reason and not command.stdin and re.search("EOFError|EOF when reading", printed):
+            self.reason += ". It seems to read its input from stdin: see --stdin"
+        elif self._timed_out and command.stdin:
+            self.reason = f"{self.reason}. If it was waiting for input, add a --stdin line that makes it quit"
 
     def exited(self, code: int) -> None:
         self.end("agent_error" if code else "completed", _exit_text(code))
 
     async def _complete_after(self, typing: Callable[[], Awaitable[None]]) -> None:
         await typing()
-        self.end("completed")
+        self.end("completed", "it only waited for more input, and was stopped")
 
     def _is_served(self) -> bool:
         return bool(self._clock.pauses.count or self._asking_model.count)
@@ -131,35 +167,39 @@ class Visit(ABC):
         return {"PYTHONUNBUFFERED": "1"} | inherited | self._added | dict(variables)
 
     @property
-    def output(self) -> Output:
-        stdout, stderr = (self._keys.masked(plain(c.text)) for c in (self._process.stdout, self._process.stderr))
-        return Output(stdout=stdout, stderr=stderr)
+    def printed(self) -> Output:
+        return Output(stdout=plain(self._process.stdout.text), stderr=plain(self._process.stderr.text))
 
     @property
     def last_words(self) -> str:
         """How the agent ended, for the end of a message."""
-        printed = "\n".join(f"  | {line[:500]}" for line in self.output.stderr.strip().splitlines()[-_LAST_LINES:])
-        return (f" I{self.reason[1:]}." if self.reason else "") + (f" Its stderr ends:\n{printed}" if printed else "")
+        printed = excerpt(self._keys.masked(self.printed.stderr))
+        return (f" I{self.reason[1:]}." if self.reason else "") + (f" Its stderr:\n{printed}" if printed else "")
 
     def answer(self, question: JSON) -> JSON:
-        launch = _launch(question)
-        if launch:
-            self._keys.note([*launch.env.items(), *launch.headers.items()])
         try:
-            match question["ask"]:
-                case "waiting":
-                    self._on_waiting(for_the_end=bool(question.get("for_the_end")))
-                case "escape" if not self.tolerates(launch):
-                    raise InputError(
-                        f"The agent was stopped before it used a real server: {question['how']}, which the hook can't "
-                        "redirect. Give it {config} or {server:NAME}, or leave that server real with --keep."
-                    )
-                case "connect" | "open":
-                    return self._directions(launch, question) if launch else {"server": question["server"]}
+            if question["ask"] == "waiting":
+                self._on_waiting(for_the_end=bool(question.get("for_the_end")), is_sure=question.get("is_sure", True))
+                return {}
+            if question["ask"] == "block":
+                raise InputError(_BLOCKING)
+            if (launch := _launch(question)) is None:
+                return {"server": question["server"]}
+            self._keys.note([*launch.env.items(), *launch.headers.items()])
+            if question["ask"] in ("connect", "open"):
+                return self._directions(launch, question)
+            if question["ask"] == "escape":
+                self._stop_unless_tolerated(launch, question["how"])
+            elif not self._is_told_its_servers and why_unhookable(launch.command):  # as the Claude Agent SDK does
+                raise InputError(_ESCAPED.format(how="it hands its servers to a native program with --mcp-config"))
         except InputError as error:
             self.refuse(error)
-            return {"error": str(error)}
+            return {"error": str(self.refusal)}
         return {}
+
+    def _stop_unless_tolerated(self, launch: Launch, how: str) -> None:
+        if not self.tolerates(launch):
+            raise InputError(_ESCAPED.format(how=how))
 
     def _directions(self, launch: Launch, question: JSON) -> JSON:
         found = self.server_for(launch, is_sure=question.get("is_sure", True))
@@ -167,7 +207,7 @@ class Visit(ABC):
             sse = launch.transport == "sse"
             return found | {"url": urls.server_url(self._host.origin, self.episode_id, found["server"], sse=sse)}
         restored = {name: os.environ.get(name) for name, value in self._added.items() if launch.env.get(name) == value}
-        return found and found | {"restore": restored}
+        return found and found | {"restore": restored | {VARIABLE: None}}
 
     def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
         self._keys.note(named)
@@ -176,12 +216,6 @@ class Visit(ABC):
     def asking_model(self) -> Iterator[int]:
         with self._asking_model.one_more():
             yield self.step_count
-
-
-def plain(printed: str) -> str:
-    """As a terminal would leave it: without escapes, and with only the last version of a line that was redrawn."""
-    lines = _ESCAPE.sub("", printed).split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 def _exit_text(code: int) -> str | None:
@@ -203,4 +237,5 @@ def _launch(question: JSON) -> Launch | None:
         headers={name: value for name, value in given.get("headers", {}).items() if not _CLIENTS_OWN.fullmatch(name)},
         cwd=given.get("cwd"),
         env_file=None,
+        inherited=frozenset(given.get("env", {}).keys() - given.get("own", [])),
     )

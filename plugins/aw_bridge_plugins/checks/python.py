@@ -1,6 +1,7 @@
 """The check that runs the user's own function."""
 
 import ast
+import asyncio
 import hashlib
 import importlib
 import importlib.util
@@ -9,6 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +20,8 @@ import anyio
 from pydantic import Field, field_validator
 
 from aw_bridge.plugin import JSON, Check, Evidence, Grade, InputError, World
+
+_loading = threading.RLock()
 
 
 class Python(Check):
@@ -55,17 +59,20 @@ class Python(Check):
             is_there = package in sys.modules or importlib.util.find_spec(package)
             return None if is_there else f"there is no module {package!r}. For a file, write {source}.py:{name}."
         try:
-            nodes = ast.walk(ast.parse(Path(source).read_bytes(), source))
+            tree = _tree(source)
         except (SyntaxError, ValueError, OSError) as error:
             return f"{source} can't be read as Python: {error}."
-        bound = {getattr(node, key, None) for node in nodes for key in ("name", "asname", "id")}
+        if (definition := _definition(tree, name)) and not definition.args.kwarg and not definition.decorator_list:
+            taken = {argument.arg for argument in (*definition.args.args[1:], *definition.args.kwonlyargs)}
+            if unknown := sorted(self.arguments.keys() - taken):
+                return f"{name} has no argument {unknown[0]!r}."
+        bound = {getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "asname", "id")}
         return None if bound & {name, "*"} else f"{source} has no function {name!r}."
 
     async def grade(self, evidence: Evidence) -> Grade:
         try:
             with anyio.move_on_after(self.timeout) as clock:
-                # In a thread, so that a slow function holds up no other episode.
-                value = await anyio.to_thread.run_sync(partial(self._call, evidence), abandon_on_cancel=True)
+                value = await _in_a_thread(partial(self._call, evidence))
                 value = await value if inspect.isawaitable(value) else value
         except AssertionError as error:
             return Grade(False, 0, str(error) or f"failed: {traceback.extract_tb(error.__traceback__)[-1].line}")
@@ -75,7 +82,15 @@ class Python(Check):
             raise InputError(f"{self.function} raised {type(error).__name__}{where}: {error}") from error
         if clock.cancelled_caught:
             raise InputError(f"{self.function} gave no answer in {self.timeout:g} s")
-        return self._as_grade(value)
+        return self._as_grade(True if value is None and self._only_asserts() else value)
+
+    def _only_asserts(self) -> bool:
+        """Such a function passes by getting to its end. Any other may have forgotten a `return`."""
+        source, name = self._parts
+        definition = _definition(_tree(source), name) if source.endswith(".py") else None
+        nodes = list(ast.walk(definition)) if definition else []
+        returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
+        return not returns and any(isinstance(node, ast.Assert) for node in nodes)
 
     def _call(self, evidence: Evidence) -> Any:
         source, name = self._parts
@@ -92,7 +107,28 @@ class Python(Check):
         )
 
 
-_loading = threading.RLock()
+def _tree(path: str) -> ast.Module:
+    return ast.parse(Path(path).read_bytes(), path)
+
+
+def _definition(tree: ast.Module, name: str) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    return next((function for function in reversed(functions) if function.name == name), None)
+
+
+async def _in_a_thread(function: Callable[[], Any]) -> Any:
+    """So that a slow one holds up no other episode. Unlike a pool's, this thread lets the process exit."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
 
 
 def _from_file(path: Path) -> ModuleType:

@@ -154,4 +154,6 @@ def _has(value: Any, wanted: Any) -> bool:
 
 
 def _shown(text: str) -> str:
-    return repr(text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS]}...")
+    return repr(
+        text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS].rpartition(' ')[0]}..."
+    )  # or half a key stays

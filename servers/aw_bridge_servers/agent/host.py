@@ -18,7 +18,7 @@ from starlette.types import Receive, Scope, Send
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import JSON
 from aw_bridge_servers.gateway.app import Caller, Gateway
-from aw_bridge_servers.hook.environment import RELAY
+from aw_bridge_servers.hook.environment import RELAY, VARIABLES
 from aw_bridge_servers.listening import listen, web_server
 from aw_bridge_servers.mcp import server as mcp
 from aw_bridge_servers.mcp import urls
@@ -65,6 +65,7 @@ class Host:
             "port": self._port,
             "token": guest.token,
             "relay": RELAY,
+            "variables": VARIABLES,
         }
 
     @contextmanager

@@ -8,16 +8,19 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import anyio
 import psutil
 from anyio.abc import ByteReceiveStream, UNIXSocketStream
 
 from aw_bridge.engine.errors import InputError
+from aw_bridge_servers.hook.environment import lost_variable
 
 FLOOD_BYTES = 1 << 30
 _WARDEN = [sys.executable, "-P", str(Path(__file__).with_name("warden.py"))]
 _LAST_SECONDS = 10
+_Seen = TypeVar("_Seen")
 
 
 class Capture:
@@ -98,11 +101,19 @@ class AgentProcess:
 
     def cpu_seconds(self) -> float:
         """Of all the agent's living processes."""
-        total = 0.0
+        return sum(self._each(lambda process: sum(process.cpu_times()[:2])))
+
+    def lost_variable(self) -> str | None:
+        """The variable for want of which one of the agent's processes runs without the hook."""
+        return next(filter(None, self._each(lambda process: lost_variable(process.name(), process.environ()))), None)
+
+    def _each(self, look: Callable[[psutil.Process], _Seen]) -> list[_Seen]:
+        seen = []
         with suppress(psutil.Error):
             for process in psutil.Process(self._warden).children(recursive=True) if self._warden else ():
-                total += sum(process.cpu_times()[:2])
-        return total
+                with suppress(psutil.Error):
+                    seen.append(look(process))
+        return seen
 
 
 def require_posix() -> None:

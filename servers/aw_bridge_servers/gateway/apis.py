@@ -171,6 +171,11 @@ APIS = (
 )
 
 
+def hosted_servers(request: JSON) -> list[JSON]:
+    """The MCP servers that a request asks the provider to call by itself."""
+    return [*_of_type("mcp", request.get("tools")), *_objects(request.get("mcp_servers"))]
+
+
 def api_named(name: str) -> Api:
     return next(api for api in APIS if api.name == name)
 

@@ -141,7 +141,7 @@ def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> tuple[JSON,
         error = f"it answered {status}: {error_message(text)}".rstrip(".: ")
         error += f". {_WITHHELD}" * (to.withheld and status in (401, 403))
     elif body.get("error"):
-        error, is_outage = f"it reported an error: {error_message(json.dumps(body))}", exchange.is_stream
+        error, is_outage = f"it reported an error: {error_message(json.dumps(body))}", True
     elif exchange.broken and not is_whole:
         error, is_outage = f"it {'is unreachable' if status is None else 'broke off'}: {exchange.broken}", True
     else:

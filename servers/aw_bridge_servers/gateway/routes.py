@@ -1,11 +1,14 @@
 """Where a model call goes, and whether its key goes with it."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
-from dotenv import dotenv_values, find_dotenv
+from dotenv import dotenv_values
 from yarl import URL
 
 from aw_bridge_servers.gateway.apis import api_at
@@ -15,6 +18,7 @@ FIXED = "fixed"
 _FIXED_URL = "x-aw-bridge-url"
 _BASES = {"OPENAI_BASE_URL": "/v1", "OPENAI_API_BASE": "/v1", "ANTHROPIC_BASE_URL": ""}
 """What clients expect each variable to end in."""
+_MOST_FILES = 10
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _NO_KEY = "aw-bridge-no-key"
 _HARMLESS = ("content-type", "content-encoding", "accept", "user-agent", "anthropic-version", "anthropic-beta")
@@ -32,6 +36,8 @@ class Destination(NamedTuple):
 class Routes:
     environment: Mapping[str, str]
     """As the agent would have had it without us."""
+    dotenv: Mapping[str, str]
+    """What it may add to that by itself. A variable of ours wins over these."""
     url: str | None = None
     """The policy's base URL. Without one, a call goes where the agent would have sent it."""
     model: str | None = None
@@ -45,7 +51,7 @@ class Routes:
         }
         # Clients refuse to start without a key. An agent that has one may choose its provider by which it has.
         if (self.url or self.needs_no_key) and not any(
-            self.environment.get(name) or name in _dotenv_names() for name in _KEYS
+            self.environment.get(name) or name in self.dotenv for name in _KEYS
         ):
             added |= dict.fromkeys(_KEYS, _NO_KEY)
         return added
@@ -58,7 +64,9 @@ class Routes:
                 return None
             path = api.path
         elif (variable := route.upper()) in _BASES:
-            base, path = self._base(variable), rest.removeprefix("/v1")
+            path = rest.removeprefix("/v1")
+            kin = [variable, *(name for name in _BASES if _BASES[name] == _BASES[variable])]
+            base = next(filter(None, (self._base(name) or _http_url(self.dotenv.get(name)) for name in kin)), None)
             meant = base and _joined(base, rest.removeprefix(_BASES[variable]), query)
         else:
             return None
@@ -101,9 +109,11 @@ def _place(url: URL) -> tuple[str, str | None, int | None]:
     return url.scheme, "127.0.0.1" if url.host == "localhost" else url.host, url.port
 
 
-def _dotenv_names() -> set[str]:
-    """A variable of ours would win over the file's."""
-    try:
-        return set(dotenv_values(path)) if (path := find_dotenv(usecwd=True)) else set()
-    except (OSError, ValueError):
-        return set()
+def dotenv_near(words: Iterable[str]) -> dict[str, str]:
+    """What the agent may load from a .env file: the nearest to its script, or to the current folder."""
+    values: dict[str, str] = {}
+    for start in [Path.cwd(), *(Path(word).absolute().parent for word in words if os.path.isfile(word))][:_MOST_FILES]:  # noqa: PTH113
+        with suppress(OSError, ValueError):
+            if file := next((f / ".env" for f in (start, *start.parents) if (f / ".env").is_file()), None):
+                values |= {name: value for name, value in dotenv_values(file, encoding="utf-8-sig").items() if value}
+    return values

@@ -7,26 +7,30 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from aw_bridge_servers.hook.python.link import VARIABLE
+from aw_bridge_servers.hook.python.link import LAUNCH, VARIABLE, with_hook
 
 _FOLDER = Path(__file__).parent
 RELAY = [sys.executable, "-I", "-S", str(_FOLDER / "relay.py")]
+VARIABLES = {
+    "PYTHONPATH": (str(_FOLDER / "site"), os.pathsep),
+    "NODE_OPTIONS": (f"--require {json.dumps(str(_FOLDER / 'node' / 'hook.cjs'), ensure_ascii=False)}", " "),
+}
+"""Our part of each, and what separates it from the user's."""
 _PROXIES = ("http_proxy", "all_proxy")
 
 
 def hooked(environment: Mapping[str, str], link: Mapping[str, Any]) -> dict[str, str]:
-    """What to add to `environment`. Whatever the user has in these variables stays."""
-    preload = json.dumps(str(_FOLDER / "node" / "hook.cjs"), ensure_ascii=False)
-    added = {
-        VARIABLE: json.dumps(link),
-        "PYTHONPATH": _joined(os.pathsep, str(_FOLDER / "site"), environment.get("PYTHONPATH")),
-        "NODE_OPTIONS": _joined(" ", f"--require {preload}", environment.get("NODE_OPTIONS")),
-    }
+    """What to add to the agent's environment."""
+    added = with_hook({**environment, VARIABLE: ""}, link)
     bypassed = environment.get("no_proxy") or environment.get("NO_PROXY")
     if bypassed != "*" and any(value and name.lower() in _PROXIES for name, value in environment.items()):
-        added |= dict.fromkeys(("no_proxy", "NO_PROXY"), _joined(",", bypassed, "127.0.0.1"))
+        added |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{bypassed},127.0.0.1" if bypassed else "127.0.0.1")
     return added
 
 
-def _joined(separator: str, *parts: str | None) -> str:
-    return separator.join(filter(None, parts))
+def lost_variable(program: str, environment: Mapping[str, str]) -> str | None:
+    """The variable that something replaced on the way to this Python or Node."""
+    if VARIABLE not in environment or LAUNCH in environment:  # a kept server, or the relay
+        return None
+    name = "PYTHONPATH" if program.startswith("python") else "NODE_OPTIONS" if program.startswith("node") else None
+    return name if name and VARIABLES[name][0] not in environment.get(name, "") else None

@@ -4,6 +4,7 @@
 
 if (process.env.AW_BRIDGE_HOOK) {
   require("./stdio.cjs");
+  require("./children.cjs");
   require("./http.cjs");
   require("./stdin.cjs");
   require("node:module").syncBuiltinESMExports();

@@ -4,7 +4,7 @@
 const diagnostics = require("node:diagnostics_channel");
 const http = require("node:http");
 const https = require("node:https");
-const { link, escaped, around } = require("./link.cjs");
+const { link, escaped, around, isOptions } = require("./link.cjs");
 const { route, hasMcpHeaders, staysReal } = require("./routing.cjs");
 
 const plainRequest = http.request;
@@ -45,10 +45,6 @@ for (const [module, protocol] of [[http, "http:"], [https, "https:"]]) {
     if (!found) return request(...given);
     return plainRequest(found.url, { method, headers: found.headers, signal: options.signal }, callback);
   });
-}
-
-function isOptions(item) {
-  return typeof item === "object" && item !== null && !(item instanceof URL);
 }
 
 function urlOf(protocol, { hostname, host, port, path = "/", socketPath }) {

@@ -2,6 +2,7 @@
 "use strict";
 
 const { spawnSync } = require("node:child_process");
+const path = require("node:path");
 
 const link = JSON.parse(process.env.AW_BRIDGE_HOOK);
 const address = { port: link.port, token: link.token };
@@ -28,7 +29,7 @@ function escaped(how, details) {
 // A proxy keeps the function's own properties, such as the one that `util.promisify` looks for.
 function around(owner, name, wrapper) {
   owner[name] = new Proxy(owner[name], {
-    apply: (original, self, args) => wrapper((...changed) => Reflect.apply(original, self, changed), ...args),
+    apply: (original, self, args) => wrapper.call(self, (...changed) => Reflect.apply(original, self, changed), ...args),
   });
 }
 
@@ -38,6 +39,14 @@ function stack(frames) {
   const text = new Error().stack;
   Object.assign(Error, { stackTraceLimit, prepareStackTrace });
   return text;
+}
+
+function launchOf(words, cwd) {
+  return { transport: "stdio", command: words.map(String), cwd: path.resolve(String(cwd ?? ".")) };
+}
+
+function isOptions(item) {
+  return typeof item === "object" && item !== null && !(item instanceof URL);
 }
 
 const LONGEST_TIMER = 2 ** 31 - 1;
@@ -52,4 +61,4 @@ function liftTimeouts() {
   );
 }
 
-module.exports = { link, address, ask, escaped, around, stack, liftTimeouts };
+module.exports = { link, address, ask, escaped, around, stack, launchOf, isOptions, liftTimeouts };

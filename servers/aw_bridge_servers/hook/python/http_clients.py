@@ -19,8 +19,10 @@ def _as_bytes(body: Any) -> bytes:
 def patch_httpx(module: Any) -> None:
     """Also httpx2. Both SDKs' transports end here, and so do their subclasses and the providers' clients."""
 
-    def redirected(request: Any) -> Any:
-        found = route(request.method, str(request.url), request.headers, getattr(request, "_content", b""))
+    def redirected(request: Any, *, blocks: bool) -> Any:
+        found = route(
+            request.method, str(request.url), request.headers, getattr(request, "_content", b""), blocks=blocks
+        )
         if found is None:
             return request
         extensions = {**request.extensions, "timeout": _NO_TIMEOUTS} if found.is_mcp else request.extensions
@@ -34,13 +36,13 @@ def patch_httpx(module: Any) -> None:
 
     @around(module.Client, "_send_single_request")
     def send(original: Callable[..., Any], client: Any, request: Any) -> Any:
-        response = original(client, redirected(request))
+        response = original(client, redirected(request, blocks=True))
         response.request = request
         return response
 
     @around(module.AsyncClient, "_send_single_request")
     async def send_async(original: Callable[..., Any], client: Any, request: Any) -> Any:
-        response = await original(client, redirected(request))
+        response = await original(client, redirected(request, blocks=False))
         response.request = request
         return response
 
@@ -55,7 +57,7 @@ def patch_httpx(module: Any) -> None:
 def patch_requests(module: Any) -> None:
     @around(module.Session, "send")
     def send(original: Callable[..., Any], session: Any, request: Any, **keywords: Any) -> Any:
-        if found := route(request.method, request.url, request.headers, _as_bytes(request.body)):
+        if found := route(request.method, request.url, request.headers, _as_bytes(request.body), blocks=True):
             request = request.copy()
             request.url, request.headers = found.url, type(request.headers)(found.headers)
             keywords.update({"proxies": {}, "timeout": None} if found.is_mcp else {"proxies": {}})
@@ -72,7 +74,7 @@ def patch_urllib(module: Any) -> None:
         request = module.Request(fullurl) if isinstance(fullurl, str) else fullurl
         request.data = request.data if data is None else data
         method = request.get_method()
-        if found := route(method, request.full_url, dict(request.header_items()), _as_bytes(request.data)):
+        if found := route(method, request.full_url, dict(request.header_items()), _as_bytes(request.data), blocks=True):
             request, opener = module.Request(found.url, request.data, found.headers, method=method), direct
             more, named = ((), {"timeout": None}) if found.is_mcp else (more, named)
         return original(opener, request, None, *more, **named)
@@ -90,7 +92,9 @@ def patch_aiohttp(module: Any) -> None:
         url = session._build_url(str_or_url).update_query(keywords.get("params") or {})
         value = keywords.get("json")
         body = _as_bytes(keywords.get("data") if value is None else json.dumps(value, default=str, skipkeys=True))
-        if found := route(method.upper(), str(url), {**session.headers, **dict(keywords.get("headers") or {})}, body):
+        if found := route(
+            method.upper(), str(url), {**session.headers, **dict(keywords.get("headers") or {})}, body, blocks=False
+        ):
             str_or_url = found.url
             keywords.update(headers=found.headers, params=None, proxy=None)
             if found.is_mcp:

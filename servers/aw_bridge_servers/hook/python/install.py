@@ -6,7 +6,7 @@ import functools
 import json
 import os
 
-from . import http_clients, sdk
+from . import children, http_clients, sdk
 from .imports import when_imported
 from .link import VARIABLE, Link, of_process
 from .stdin import watch_stdin
@@ -21,7 +21,10 @@ def install() -> None:
             "mcp.shared.session": sdk.patch_session,
             "mcp.shared.jsonrpc_dispatcher": sdk.patch_dispatcher,
             "fastmcp.client.client": sdk.patch_fastmcp,
-            "subprocess": sdk.patch_subprocess,
+            "subprocess": children.patch_subprocess,
+            "asyncio.unix_events": children.patch_asyncio,
+            "threading": children.patch_threading,
+            "concurrent.futures.thread": children.patch_thread_pool,
             "httpx": http_clients.patch_httpx,
             "httpx2": http_clients.patch_httpx,
             "requests.sessions": http_clients.patch_requests,

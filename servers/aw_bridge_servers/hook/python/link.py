@@ -3,10 +3,22 @@
 from __future__ import annotations
 
 import json
+import threading
 from contextvars import ContextVar
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 VARIABLE = "AW_BRIDGE_HOOK"
+LAUNCH = "AW_BRIDGE_LAUNCH"
+"""Tells the relay which server it stands in for."""
+
+
+def with_hook(environment: Mapping[str, str], settings: Mapping[str, Any]) -> dict[str, str]:
+    """What `environment` lacks for a Python or a Node to load the hook. Whatever is in those variables stays."""
+    added = {} if environment.get(VARIABLE) else {VARIABLE: json.dumps(settings)}
+    for name, (ours, separator) in settings["variables"].items():
+        if ours not in (theirs := str(environment.get(name) or "")):
+            added[name] = ours + separator + theirs if theirs else ours
+    return added
 
 
 class Link:
@@ -15,6 +27,9 @@ class Link:
     def __init__(
         self, settings: dict[str, Any], answer: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     ) -> None:
+        self.settings = settings
+        self.thread = None if answer is None else threading.current_thread()
+        """The one that the run needs in order to answer."""
         self.origin: str = settings["origin"]
         self.episode_path: str = settings["episode_path"]
         self.gateway: str = settings["gateway"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+import threading
 from types import FrameType
 from typing import Any, Mapping, NamedTuple
 from urllib.parse import urlsplit
@@ -23,10 +24,17 @@ class Route(NamedTuple):
     is_mcp: bool
 
 
-def route(method: str, url: str, headers: Mapping[str, Any], body: bytes) -> Route | None:
+def route(method: str, url: str, headers: Mapping[str, Any], body: bytes, *, blocks: bool) -> Route | None:
     """None leaves the request alone."""
     if (link := current()) is None or not url.startswith("http"):
         return None
+    found = _route(link, method, url, headers, body)
+    if found and blocks and link.thread is threading.current_thread():
+        link.ask("block")
+    return found
+
+
+def _route(link: Link, method: str, url: str, headers: Mapping[str, Any], body: bytes) -> Route | None:
     given = {name.lower(): value for name, value in headers.items()}
     passed = {name: value for name, value in given.items() if name not in _OWN_HEADERS}
     parts = urlsplit(url)

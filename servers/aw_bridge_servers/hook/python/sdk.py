@@ -7,7 +7,7 @@ import os
 from typing import Any, Callable
 
 from .imports import around
-from .link import current
+from .link import LAUNCH, current
 
 
 def patch_stdio(module: Any) -> None:
@@ -15,8 +15,9 @@ def patch_stdio(module: Any) -> None:
     def stdio_client(original: Callable[..., Any], server: Any, *arguments: Any, **keywords: Any) -> Any:
         if link := current():
             command, cwd = [server.command, *server.args], os.path.abspath(server.cwd or ".")
-            launch = json.dumps({"launch": {"transport": "stdio", "command": command, "cwd": cwd}})
-            env = {**(server.env or {}), "AW_BRIDGE_LAUNCH": launch}
+            own = [name for name, value in (server.env or {}).items() if os.environ.get(name) != value]
+            launch = json.dumps({"launch": {"transport": "stdio", "command": command, "cwd": cwd, "own": own}})
+            env = {**(server.env or {}), LAUNCH: launch}
             relay = {"command": link.relay[0], "args": link.relay[1:], "env": env, "cwd": None}
             server = server.model_copy(update=relay)
         return original(server, *arguments, **keywords)
@@ -28,15 +29,6 @@ def patch_websocket(module: Any) -> None:
         if link := current():
             link.ask("escape", how="it opens a server over WebSocket", url=url)
         return original(url)
-
-
-def patch_subprocess(module: Any) -> None:
-    @around(module.Popen, "__init__")
-    def start(original: Callable[..., Any], process: Any, args: Any, *arguments: Any, **keywords: Any) -> Any:
-        # The Claude Agent SDK leaves its servers to a native program.
-        if (link := current()) and isinstance(args, (list, tuple)) and "--mcp-config" in args:
-            link.ask("escape", how="it hands its servers to another program with --mcp-config")
-        return original(process, args, *arguments, **keywords)
 
 
 def patch_session(module: Any) -> None:

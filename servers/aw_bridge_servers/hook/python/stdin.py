@@ -6,9 +6,13 @@ import io
 import os
 import select
 import sys
+import threading
 from typing import Any
 
 from .link import Link
+
+_WAITED_FOR = ("MainThread", "asyncio_", "ThreadPoolExecutor", "AnyIO worker")
+_wrappers: list[io.TextIOWrapper] = []  # if the agent wraps the buffer anew, ours must not be collected and close it
 
 
 class _Announcing(io.FileIO):
@@ -16,7 +20,8 @@ class _Announcing(io.FileIO):
 
     def readinto(self, buffer: Any) -> int:
         if not select.select([self], [], [], 0)[0]:
-            self.link.ask("waiting")
+            # A thread that does nothing but read asks for more while the agent is still at work.
+            self.link.ask("waiting", is_sure=threading.current_thread().name.startswith(_WAITED_FOR))
         return super().readinto(buffer)
 
     def readall(self) -> bytes:
@@ -31,3 +36,4 @@ def watch_stdin(link: Link) -> None:
     raw = _Announcing(0, closefd=False)
     raw.link, raw.name = link, "<stdin>"
     sys.stdin = io.TextIOWrapper(io.BufferedReader(raw), stdin.encoding, stdin.errors)
+    _wrappers.append(sys.stdin)

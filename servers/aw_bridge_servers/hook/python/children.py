@@ -1,0 +1,98 @@
+"""The agent's child processes and threads, which must not slip out of the hook."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, Callable
+
+from .imports import around
+from .link import LAUNCH, Link, current, of_process, of_task, with_hook
+
+_MCP_OPENING = re.compile(
+    rb'\s*\{.*("protocolVersion"\s*:\s*"\d{4}-|"method"\s*:\s*"(server/discover|tools/(list|call))")'
+)
+
+
+def patch_subprocess(module: Any) -> None:
+    @around(module.Popen, "__init__")
+    def start(original: Callable[..., Any], process: Any, args: Any, *arguments: Any, **keywords: Any) -> None:
+        env = os.environ if keywords.get("env") is None else keywords["env"]
+        if (link := current()) is None or LAUNCH in env or len(arguments) > 9:
+            original(process, args, *arguments, **keywords)
+            return
+        words = [os.fsdecode(word) for word in ([args] if isinstance(args, (str, bytes, os.PathLike)) else args)]
+        launch = {
+            "transport": "stdio",
+            "command": words,
+            "cwd": os.path.abspath(os.fsdecode(keywords.get("cwd") or ".")),
+        }
+        if any(word.startswith("--mcp-config") for word in words):
+            link.ask("delegate", launch=launch)
+        if added := with_hook(env, link.settings):
+            keywords["env"] = {**env, **added}
+        original(process, args if isinstance(args, (str, bytes, os.PathLike)) else words, *arguments, **keywords)
+        if process.stdin:
+            _watch_first_write(link, process.stdin, launch)
+
+
+def _watch_first_write(link: Link, pipe: Any, launch: dict[str, Any]) -> None:
+    """A client of some other make shows itself by its first message."""
+
+    def look(data: Any) -> None:
+        del pipe.write, pipe.look_at_first_write
+        first = data[:4096].encode(errors="replace") if isinstance(data, str) else bytes(memoryview(data)[:4096])
+        if b'"jsonrpc"' in first and _MCP_OPENING.match(first):
+            link.ask("escape", how="it starts a server with a client of its own", launch=launch)
+
+    def write(data: Any) -> Any:
+        if hasattr(pipe, "look_at_first_write"):
+            look(data)
+        return pipe.write(data)
+
+    pipe.write, pipe.look_at_first_write = write, look
+
+
+def patch_asyncio(module: Any) -> None:
+    """It writes to a pipe's descriptor."""
+
+    @around(module._UnixWritePipeTransport, "write")
+    def write(original: Callable[..., Any], transport: Any, data: Any) -> Any:
+        if look := getattr(transport._pipe, "look_at_first_write", None):
+            look(data)
+        return original(transport, data)
+
+
+def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
+    link = of_task.get()
+
+    def carried(*arguments: Any, **keywords: Any) -> Any:
+        token = of_task.set(link)
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            of_task.reset(token)
+
+    return carried
+
+
+def patch_threading(module: Any) -> None:
+    """For an agent in the run's own process, whose link is a context variable."""
+
+    def start(original: Callable[..., Any], thread: Any) -> Any:
+        if of_task.get():
+            thread.run = _carrying(thread.run)
+        return original(thread)
+
+    if not of_process:
+        around(module.Thread, "start")(start)
+
+
+def patch_thread_pool(module: Any) -> None:
+    """A pool's threads serve all episodes, and code that is no agent's."""
+
+    def submit(original: Callable[..., Any], pool: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return original(pool, _carrying(function), *arguments, **keywords)
+
+    if not of_process:
+        around(module.ThreadPoolExecutor, "submit")(submit)
