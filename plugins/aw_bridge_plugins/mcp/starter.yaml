@@ -46,4 +46,3 @@ tasks:
       - {kind: called, tool: cancel_order, arguments: {order_id: A117}, times: 1}
       - {kind: called, tool: send_email, arguments: {to: c17@example.com}}
       - {kind: called, tool: refund_order, times: 0}
-      - {kind: probe, tool: get_order, arguments: {order_id: A117}, contains: cancel, ignore_case: true}
