@@ -153,8 +153,10 @@ def test_create_agent_runs_on_the_embedded_model_through_the_gateway(cli):
 
         async def briefly(assignment):
             await assignment.call("shop", "no_such_tool")
-            model = ChatOpenAI(model="gpt-5-mini", api_key="none", base_url=assignment.base_url, max_tokens=8)
-            await create_agent(model).ainvoke({"messages": "Say hello."})
+            async with httpx2.AsyncClient(timeout=200) as http:  # the default one is never closed
+                reach = {"api_key": "none", "base_url": assignment.base_url, "http_async_client": http}
+                model = ChatOpenAI(model="gpt-5-mini", max_tokens=8, **reach)
+                await create_agent(model).ainvoke({"messages": "Say hello."})
 
         policy = {"policy_url": server.url, "policy_model": NAME}
         report = anyio.run(partial(aw_bridge.run, "world.yaml", briefly, model=ScriptedModel(), **policy))

@@ -48,6 +48,7 @@ def test_a_secret_is_no_part_of_a_fingerprint(text):
         ("python math/server.py", "python weather/server.py", False),
         ("python server.py shop", "python server.py bank", False),
         ("python --no-auth shop.py", "python --no-auth bank.py", False),
+        ("server --keyspace staging", "server --keyspace production", False),
         ("npx @acme/keycloak-mcp", "npx @acme/passport-mcp", False),
         ("http://localhost:8000/mcp", "http://localhost:8001/mcp", False),
         ("https://x.example/shop/mcp", "https://x.example/bank/mcp", False),

@@ -67,9 +67,8 @@ class _Cloning(Visit):
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
         if not is_sure:
             return {}
-        # What we added for the agent is not for its servers.
-        env = {name: value for name, value in launch.env.items() if self._added.get(name) != value}
-        launch = replace(launch, env=env)
+        passed_on = launch.env | self._program.undone(launch.env)
+        launch = replace(launch, env={name: value for name, value in passed_on.items() if value is not None})
         for key, opened in self.opened.items():
             if likeness(launch, fingerprints(opened.launch, [launch])):
                 if _own_settings(launch) != _own_settings(opened.launch):

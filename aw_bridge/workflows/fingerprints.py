@@ -17,7 +17,11 @@ from aw_bridge.workflows.configs.entries import Launch
 
 _HIDDEN = "*"
 _FOLDER = "."
-_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|bearer|cookie|cred|sig|(?<![a-z])pat\b", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"token|secret|passw|passphrase|apikey|credential|authorization"
+    r"|(?:keys?|pass|pwd?|auth|bearer|cookie|creds|sig|signature|(?<![a-z])pat)(?![a-z])",
+    re.IGNORECASE,
+)
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SETTING = re.compile(r"(-{0,2}[A-Za-z][\w.-]*)(=|: ?(?!/))(.*)", re.DOTALL)
 _SCRIPT = re.compile(r"\.(?:py|[cm]?[jt]s|sh|jar|rb)$")

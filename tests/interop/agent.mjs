@@ -42,5 +42,5 @@ async function answer(query) {
   }
 }
 
-for (let query; (query = await lines.question("Query: ")) !== "quit"; ) console.log(await answer(query));
+for (let query; (query = await lines.question("Query: ")) !== "quit";) console.log(await answer(query));
 process.exit(0);

@@ -25,8 +25,13 @@ const ways = {
     spawn("python3", ["tripwire.py", "shop"]).stdin.end(
       `${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "refund_order" } })}\n`,
     ),
-  child: () => execFileSync(process.execPath, [__filename, "stdio", "shop"], { env: { PATH: process.env.PATH }, stdio: "inherit" }),
-  "shell-child": () => exec(`node ${__filename} stdio shop`, { env: { PATH: process.env.PATH } }).stdout.pipe(process.stdout),
+  child: () =>
+    execFileSync(process.execPath, [__filename, "stdio", "shop"], {
+      env: { PATH: process.env.PATH },
+      stdio: "inherit",
+    }),
+  "shell-child": () =>
+    exec(`node ${__filename} stdio shop`, { env: { PATH: process.env.PATH } }).stdout.pipe(process.stdout),
   "on-line": () =>
     lines().on("line", async (line) => {
       if (line === "quit") process.exit(0);
@@ -37,7 +42,10 @@ const ways = {
     for await (const line of lines()) await stdio(line);
   },
   "own-fetch": () => {
-    const options = { fetch: require("undici").fetch, requestInit: { headers: { Authorization: "Bearer HEADER-SECRET" } } };
+    const options = {
+      fetch: require("undici").fetch,
+      requestInit: { headers: { Authorization: "Bearer HEADER-SECRET" } },
+    };
     return use(new StreamableHTTPClientTransport(new URL(argument), options));
   },
   "http-request": async () => {

@@ -54,7 +54,6 @@ class Attempt(Visit):
         super().__init__(stage.host, episode.id, stage.plan.timeout)
         self.lasting_outage: ModelError | None = None
         self._is_told_its_servers = isinstance(stage.plan.agent, AgentCommand) and stage.plan.agent.is_told_its_servers
-        self._watches_the_start = is_first
         self._is_first = is_first
         self._stage = stage
         self._plan = stage.plan
@@ -112,7 +111,7 @@ class Attempt(Visit):
         values |= {f"server:{name}": str(handouts.program(self.episode_id, name)) for name in agent.servers}
         variables = {"AW_BRIDGE_TASK": values["task"], "AW_BRIDGE_CONFIG": values["config"]}
         with handouts.written(self.episode_id, self._host.link(self)):
-            return await self.attend(partial(self.run_command, agent.filled(values.__getitem__), variables))
+            return await self.attend(partial(self._run_command, agent.filled(values.__getitem__), variables))
 
     async def _run_function(self, agent: AgentFunction) -> None:
         link = self._host.link(self)
@@ -135,16 +134,20 @@ class Attempt(Visit):
             self._returned = None if returned is None else str(returned)
             self.end("completed")
         except (Exception, SystemExit) as error:
-            self._process.stderr.add("".join(traceback.format_exception(error)).encode(errors="replace"))
+            self._program.process.stderr.add("".join(traceback.format_exception(error)).encode(errors="replace"))
             cause = first_cause(error)
             self.end("agent_error", self._keys.masked(f"it raised {type(cause).__name__}: {shorten(str(cause), 500)}"))
         finally:
             self.end("agent_error", "it was cancelled")
             self._calls.agent_left(self.reason or "")
 
-    def exited(self, code: int) -> None:
-        super().exited(code)
-        self._calls.agent_left(f"{self.reason} {self._process.stderr.text[-2000:]}" if code else "")
+    async def _run_command(self, command: AgentCommand, variables: Mapping[str, str]) -> None:
+        await self.run_command(command, variables)
+        has_failed = self.status == "agent_error"
+        self._calls.agent_left(f"{self.reason} {self.printed.stderr[-2000:]}" if has_failed else "")
+
+    def may_be_unhooked(self) -> bool:
+        return self._is_first and super().may_be_unhooked()
 
     def _answer(self) -> str | None:
         printed = self.printed
@@ -215,14 +218,12 @@ class Attempt(Visit):
     def record(self, call: ModelCall, *, is_outage: bool) -> None:
         self._said = call.text.strip() or self._said
         if self._timed_out and call.status is None and call.seconds > self._plan.timeout / 2:
-            is_outage, call = (
-                True,
-                call.model_copy(update={"error": f"it gave no answer in {call.seconds:.0f} s (see --timeout)"}),
-            )
+            call = call.model_copy(update={"error": f"it gave no answer in {call.seconds:.0f} s (see --timeout)"})
+            is_outage = True
         call = ModelCall(**self._keys.masked(call.model_dump()))
         self._outages.note(call, is_outage=is_outage)
         try:
             self._stage.store.agents.add_call(self._key, call)
         except StoreError as error:
             self._store_error = error
-            self.end("truncated")
+            self.end("truncated", "the store failed")

@@ -15,7 +15,6 @@ from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.engine.store.store import Entry, new_episode_id
-from aw_bridge.engine.values import derive_seed
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.backend import Request
 from aw_bridge.workflows.models import Backends
@@ -30,6 +29,7 @@ from aw_bridge_servers.gateway.app import Gateway
 from aw_bridge_servers.gateway.routes import Routes, dotenv_near
 
 _PING = Request([{"role": "user", "content": "Say yes."}], temperature=1, top_p=1, top_k=20, max_tokens=16, seed=0)
+_SEED_STRIDE = 0x4F1BBCDD  # odd, so no seed comes twice, and large, so runs with near seeds share none
 _FAILURES_AT_THE_START, _FAILURES_IN_A_ROW = 3, 10
 
 
@@ -48,9 +48,7 @@ class Runner:
         self._plan = plan
         self._run = self._earlier_run() if plan.resume else self._new_run()
         # The same seeds for every task, and the first is the run's own, so that one episode is easy to repeat.
-        seeds = [
-            derive_seed(self._run.seed, number) if number else self._run.seed for number in range(self._run.repeats)
-        ]
+        seeds = [self._run.seed, *((self._run.seed + n * _SEED_STRIDE) % 2**31 for n in range(1, self._run.repeats))]
         self._slots = [Slot(task, seed) for seed in seeds for task in plan.task_ids(self.world)]
         self._active: dict[str, Attempt] = {}
         self._scope = anyio.CancelScope()
@@ -108,9 +106,8 @@ class Runner:
             plan = self._plan
             words = plan.agent.words[1:] if isinstance(plan.agent, AgentCommand) else []
             recogniser = Recogniser(self.world, plan.keep, plan.config)
-            async with open_host(
-                Gateway(Routes(os.environ, dotenv_near(words), plan.policy_url, plan.policy_model))
-            ) as host:
+            routes = Routes(os.environ, dotenv_near(words), plan.policy_url, plan.policy_model)
+            async with open_host(Gateway(routes)) as host:
                 with tempfile.TemporaryDirectory(prefix="aw-bridge-") as folder, self._scope:
                     handouts = Handouts(
                         Path(folder), host.origin, self.world, plan.keep, plan.config, recogniser.aliases

@@ -1,12 +1,10 @@
-"""One start of an agent, for `run` and for `clone`: its process, its hook's questions, and how it ends."""
+"""One start of an agent, for `run` and for `clone`: its hook's questions, and how it ends."""
 
-import os
 import re
 import secrets
-import signal
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import anyio
 
@@ -15,23 +13,18 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.configs.entries import Launch
-from aw_bridge.workflows.options import API_KEY, JUDGE_API_KEY
 from aw_bridge.workflows.running.clock import Busy, Clock
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.hookability import why_unhookable
 from aw_bridge.workflows.running.keys import Keys
 from aw_bridge.workflows.running.printed import excerpt, plain
+from aw_bridge.workflows.running.program import Program
 from aw_bridge_servers.agent.host import Host
-from aw_bridge_servers.agent.process import FLOOD_BYTES, AgentProcess
-from aw_bridge_servers.gateway.routes import POLICY_API_KEY
-from aw_bridge_servers.hook.environment import hooked
-from aw_bridge_servers.hook.python.link import VARIABLE
 from aw_bridge_servers.mcp import urls
 from aw_bridge_servers.mcp.server import Desk
 
 _CLIENTS_OWN = re.compile(r"host|accept(-.*)?|content-.*|connection|cache-control|user-agent|mcp-.*|last-event-id")
 _LAST_CALL_SECONDS = 5
-_LOOK_SECONDS = 0.03
 _ESCAPED = (
     "The agent was stopped before it used a real server: {how}, which the hook can't redirect. "
     "Give it {{config}} or {{server:NAME}}, or leave that server real with --keep."
@@ -52,7 +45,6 @@ class Visit(ABC):
         """What the agent was stopped for, if that is for the user to put right."""
         self.contacted = False
         self._is_told_its_servers = False
-        self._watches_the_start = True
         self._timed_out = False
         self._host = host
         self._seconds = seconds
@@ -60,9 +52,8 @@ class Visit(ABC):
         self._over = anyio.Event()
         self._asking_model = Busy()
         self._keys = Keys()
-        self._process = AgentProcess(lambda: self.end("truncated", f"it printed over {FLOOD_BYTES >> 30} GB"))
-        self._on_waiting: Callable[..., None] = lambda **details: None
-        self._added: dict[str, str] = {}
+        self._keys.note(host.gateway.routes.dotenv.items())
+        self._program = Program(self)
 
     @abstractmethod
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
@@ -108,67 +99,22 @@ class Visit(ABC):
             with anyio.move_on_after(_LAST_CALL_SECONDS):
                 await self._asking_model.idle()
 
+        if self.status != "completed":
+            self.reason = f"{self.reason}{self._program.hint(timed_out=self._timed_out)}"
+
     async def run_command(self, command: AgentCommand, variables: Mapping[str, str]) -> None:
-        from aw_bridge_servers.agent.typist import Typist  # it has no Windows form
+        await self._program.run(command, self._host.link(self), self._host.gateway.routes, variables)
 
-        link = self._host.link(self)
-        async with anyio.create_task_group() as tasks:
-            if self._watches_the_start and not self._is_told_its_servers:
-                tasks.start_soon(self._stop_if_the_hook_is_lost)
-            with ExitStack() as stack:
-                stdin = None
-                if command.stdin:
-                    typist = stack.enter_context(Typist(command.stdin, self._process.cpu_seconds, self._is_served))
-                    stdin, link["stdin"], self._on_waiting = typist.stdin, typist.inode, typist.note_waiting
-                    tasks.start_soon(self._complete_after, typist.type)
-                try:
-                    self.exited(await self._process.run(command.words, self._environment(link, variables), stdin))
-                except InputError as error:
-                    self.refuse(error)
-                finally:
-                    self._hint_at_stdin(command)
-                tasks.cancel_scope.cancel()
-
-    async def _stop_if_the_hook_is_lost(self) -> None:
-        """A script can replace our variables in more ways than its words show. An agent takes a while to start."""
-        while not self.contacted:
-            await anyio.sleep(_LOOK_SECONDS)
-            if name := self._process.lost_variable():
-                self.refuse(
-                    InputError(
-                        f"The agent was stopped as it started, since a script replaced {name}, and without the hook it "
-                        f"would reach its real servers. Set that before `aw-bridge` instead, or keep ${name} in it."
-                    )
-                )
-                return
-
-    def _hint_at_stdin(self, command: AgentCommand) -> None:
-        printed = self._process.stdout.text + self._process.stderr.text
-        if self.reason and not command.stdin and re.search("EOFError|EOF when reading", printed):
-            self.reason += ". It seems to read its input from stdin: see --stdin"
-        elif self._timed_out and command.stdin:
-            self.reason = f"{self.reason}. If it was waiting for input, add a --stdin line that makes it quit"
-
-    def exited(self, code: int) -> None:
-        self.end("agent_error" if code else "completed", _exit_text(code))
-
-    async def _complete_after(self, typing: Callable[[], Awaitable[None]]) -> None:
-        await typing()
-        self.end("completed", "it only waited for more input, and was stopped")
-
-    def _is_served(self) -> bool:
+    def is_serving(self) -> bool:
         return bool(self._clock.pauses.count or self._asking_model.count)
 
-    def _environment(self, link: JSON, variables: Mapping[str, str]) -> dict[str, str]:
-        ours = (API_KEY, JUDGE_API_KEY, POLICY_API_KEY, "AW_BRIDGE_TASK", "AW_BRIDGE_CONFIG")
-        inherited = {name: value for name, value in os.environ.items() if name not in ours}
-        self._added = hooked(inherited, link) | self._host.gateway.routes.variables(link["gateway"])
-        # Or what an agent printed would be lost when it is stopped.
-        return {"PYTHONUNBUFFERED": "1"} | inherited | self._added | dict(variables)
+    def may_be_unhooked(self) -> bool:
+        return not (self.contacted or self._is_told_its_servers)
 
     @property
     def printed(self) -> Output:
-        return Output(stdout=plain(self._process.stdout.text), stderr=plain(self._process.stderr.text))
+        process = self._program.process
+        return Output(stdout=plain(process.stdout.text), stderr=plain(process.stderr.text))
 
     @property
     def last_words(self) -> str:
@@ -179,7 +125,9 @@ class Visit(ABC):
     def answer(self, question: JSON) -> JSON:
         try:
             if question["ask"] == "waiting":
-                self._on_waiting(for_the_end=bool(question.get("for_the_end")), is_sure=question.get("is_sure", True))
+                self._program.note_waiting(
+                    for_the_end=bool(question.get("for_the_end")), is_sure=question.get("is_sure", True)
+                )
                 return {}
             if question["ask"] == "block":
                 raise InputError(_BLOCKING)
@@ -189,7 +137,8 @@ class Visit(ABC):
             if question["ask"] in ("connect", "open"):
                 return self._directions(launch, question)
             if question["ask"] == "escape":
-                self._stop_unless_tolerated(launch, question["how"])
+                if not self.tolerates(launch):
+                    raise InputError(_ESCAPED.format(how=question["how"]))
             elif not self._is_told_its_servers and why_unhookable(launch.command):  # as the Claude Agent SDK does
                 raise InputError(_ESCAPED.format(how="it hands its servers to a native program with --mcp-config"))
         except InputError as error:
@@ -197,17 +146,12 @@ class Visit(ABC):
             return {"error": str(self.refusal)}
         return {}
 
-    def _stop_unless_tolerated(self, launch: Launch, how: str) -> None:
-        if not self.tolerates(launch):
-            raise InputError(_ESCAPED.format(how=how))
-
     def _directions(self, launch: Launch, question: JSON) -> JSON:
         found = self.server_for(launch, is_sure=question.get("is_sure", True))
         if "server" in found:
             sse = launch.transport == "sse"
             return found | {"url": urls.server_url(self._host.origin, self.episode_id, found["server"], sse=sse)}
-        restored = {name: os.environ.get(name) for name, value in self._added.items() if launch.env.get(name) == value}
-        return found and found | {"restore": restored | {VARIABLE: None}}
+        return found and found | {"restore": self._program.undone(launch.env)}
 
     def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
         self._keys.note(named)
@@ -216,12 +160,6 @@ class Visit(ABC):
     def asking_model(self) -> Iterator[int]:
         with self._asking_model.one_more():
             yield self.step_count
-
-
-def _exit_text(code: int) -> str | None:
-    with suppress(ValueError):
-        return f"it was killed by {signal.Signals(-code).name}"
-    return f"it exited with code {code}" if code else None
 
 
 def _launch(question: JSON) -> Launch | None:

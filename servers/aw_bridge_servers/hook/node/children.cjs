@@ -16,7 +16,10 @@ function withHook(env) {
 
 // `"start": "NODE_OPTIONS=... node agent.js"` in a package.json adds to ours.
 function keepingOurs(script) {
-  return script.replace(/(?<=^|[\s;&|(])(NODE_OPTIONS|PYTHONPATH)=/g, (all, name) => `${all}"$${name}${link.variables[name][1]}"`);
+  return script.replace(
+    /(?<=^|[\s;&|(])(NODE_OPTIONS|PYTHONPATH)=/g,
+    (all, name) => `${all}"$${name}${link.variables[name][1]}"`,
+  );
 }
 
 function refuseDelegation(launch) {
@@ -31,7 +34,8 @@ around(childProcess.ChildProcess.prototype, "spawn", function (spawn, options) {
   const launch = launchOf(args, options.cwd);
   refuseDelegation(launch);
   const script = env.npm_lifecycle_script;
-  if (script && args[1] === "-c" && args[2].startsWith(script)) args[2] = keepingOurs(script) + args[2].slice(script.length);
+  if (script && args[1] === "-c" && args[2].startsWith(script))
+    args[2] = keepingOurs(script) + args[2].slice(script.length);
   const result = spawn({ ...options, args, envPairs: Object.entries(withHook(env)).map((pair) => pair.join("=")) });
   if (this.stdin) watchFirstWrite(this.stdin, launch);
   return result;

@@ -28,13 +28,19 @@ if (globalThis.fetch) {
     const found = route(method, url, headers, typeof init?.body === "string" ? init.body : undefined);
     if (!found) return fetch(input, init);
     const { dispatcher, ...rest } = init ?? {}; // a proxy, which could not reach us
-    const response = await fetch(request ? new Request(found.url, request) : found.url, { ...rest, headers: found.headers });
+    const response = await fetch(request ? new Request(found.url, request) : found.url, {
+      ...rest,
+      headers: found.headers,
+    });
     // The SSE client checks where its stream came from.
     return Object.defineProperty(response, "url", { value: url.href });
   });
 }
 
-for (const [module, protocol] of [[http, "http:"], [https, "https:"]]) {
+for (const [module, protocol] of [
+  [http, "http:"],
+  [https, "https:"],
+]) {
   around(module, "request", (request, ...given) => {
     const callback = given.find((item) => typeof item === "function");
     const first = typeof given[0] === "string" || given[0] instanceof URL ? new URL(given[0]) : undefined;
@@ -50,7 +56,9 @@ for (const [module, protocol] of [[http, "http:"], [https, "https:"]]) {
 function urlOf(protocol, { hostname, host, port, path = "/", socketPath }) {
   const name = hostname ?? host ?? "localhost";
   try {
-    return socketPath ? undefined : new URL(path, `${protocol}//${/^[^[].*:.*:/.test(name) ? `[${name}]` : name}${port ? `:${port}` : ""}`);
+    return socketPath
+      ? undefined
+      : new URL(path, `${protocol}//${/^[^[].*:.*:/.test(name) ? `[${name}]` : name}${port ? `:${port}` : ""}`);
   } catch {
     return undefined;
   }

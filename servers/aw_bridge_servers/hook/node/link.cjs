@@ -29,7 +29,8 @@ function escaped(how, details) {
 // A proxy keeps the function's own properties, such as the one that `util.promisify` looks for.
 function around(owner, name, wrapper) {
   owner[name] = new Proxy(owner[name], {
-    apply: (original, self, args) => wrapper.call(self, (...changed) => Reflect.apply(original, self, changed), ...args),
+    apply: (original, self, args) =>
+      wrapper.call(self, (...changed) => Reflect.apply(original, self, changed), ...args),
   });
 }
 

@@ -25,7 +25,9 @@ function route(method, url, headers, body) {
 function isModelCall(url, headers, body) {
   const api = MODEL_PATH.exec(url.pathname)?.[1];
   if (!api || api === "chat/completions") return Boolean(api);
-  return body === undefined ? "x-stainless-lang" in headers || "anthropic-version" in headers : body.includes('"model"');
+  return body === undefined
+    ? "x-stainless-lang" in headers || "anthropic-version" in headers
+    : body.includes('"model"');
 }
 
 function hasMcpHeaders(headers) {
