@@ -13,10 +13,10 @@ demo: .venv/.demo
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/refunds/demo.sh build/demo
 
 test: .venv/.dev $(LEGACY)/.ready
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 $(ARGS)
 
 test-interop: .venv/.dev $(LEGACY)/.ready $(AGENTS)/.ready tests/interop/node_modules/.ready
-	$(BIN)/pytest -n 2 --dist worksteal -m interop $(ARGS)
+	$(BIN)/pytest -n 2 -m interop $(ARGS)
 
 test-vllm: .venv/.dev
 	@test -n "$(VLLM_URL)" || { echo "Usage: make test-vllm VLLM_URL=http://127.0.0.1:8000/v1"; exit 2; }
