@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from aw_bridge.engine.schemas import moved
 from aw_bridge.engine.steps import Call, error_result, result_text, text_result
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Tool
@@ -58,19 +59,10 @@ def reply_schema(tool: Tool) -> JSON | None:
     if tool.output_schema is None:
         return None
     output = {key: value for key, value in tool.output_schema.items() if key not in ("$schema", "$id")}
-    return {"anyOf": [{"$ref": "#/$defs/output"}, _FAILURE_SCHEMA], "$defs": {"output": _moved(output)}}
-
-
-def _moved(schema: Any) -> Any:
-    """`schema` with its references pointing to where it stands in the reply schema."""
-    if isinstance(schema, list):
-        return [_moved(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    moved = {key: _moved(value) for key, value in schema.items()}
-    if isinstance(target := schema.get("$ref"), str) and (target == "#" or target.startswith("#/")):
-        moved["$ref"] = f"#/$defs/output{target[1:]}"
-    return moved
+    return {
+        "anyOf": [{"$ref": "#/$defs/output"}, _FAILURE_SCHEMA],
+        "$defs": {"output": moved(output, "#/$defs/output")},
+    }
 
 
 def _parse(text: str) -> Any:

@@ -55,3 +55,15 @@ def _compile(schema: JSON, formats: bool) -> jsonschema_rs.Validator:
         where = dotted(tuple(getattr(error, "instance_path", ())))
         cause = str(error).splitlines()[0]
         raise ValueError(shorten(f"{where}: {cause}" if where else cause, 300)) from None
+
+
+def moved(schema: Any, place: str) -> Any:
+    """`schema` with its references pointing to `place`, where it stands in a larger one."""
+    if isinstance(schema, list):
+        return [moved(item, place) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: moved(value, place) for key, value in schema.items()}
+    if isinstance(target := schema.get("$ref"), str) and (target == "#" or target.startswith("#/")):
+        inner["$ref"] = place + target[1:]
+    return inner

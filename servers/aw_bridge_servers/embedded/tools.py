@@ -1,12 +1,12 @@
 """Tool calls as plain text, so that any chat model can be an agent's. Many chat templates would silently drop them."""
 
 import json
-import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from aw_bridge.engine.schemas import moved
 from aw_bridge.engine.values import JSON, as_mapping, to_json
 
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
@@ -72,9 +72,7 @@ def read(reply: str) -> tuple[str, list[JSON]]:
 
 
 def _parameters(function: JSON, index: int) -> Any:
-    """With its references moved to where it now stands."""
-    text = to_json(function.get("parameters") or {"type": "object"})
-    return json.loads(re.sub(r'"\$ref": "#', f'"$ref": "#/anyOf/{index}/properties/arguments', text))
+    return moved(function.get("parameters") or {"type": "object"}, f"#/anyOf/{index}/properties/arguments")
 
 
 def _parsed(text: Any) -> Any:
