@@ -11,7 +11,7 @@ import pytest
 from aw_bridge.engine.errors import InputError
 from aw_bridge.workflows.running.command import AgentCommand
 from tests.support.agents import AGENTS, add_task, plain, refund_world, stored_bytes, tripped, tripwire
-from tests.support.processes import AW_BRIDGE, MCP1
+from tests.support.processes import AW_BRIDGE, MCP1, closed_port
 from tests.support.worlds import write_json
 
 PYTHONS = pytest.mark.parametrize("python", [sys.executable, MCP1 / "python"], ids=["mcp2", "mcp1"])
@@ -178,6 +178,13 @@ def test_a_stdio_client_of_another_make_is_stopped_at_its_first_message(run, sta
         *plain(f"server, message = {MAIL.split()}, {message!r}\n{start}\ntime.sleep(60)"), code=2
     )
     assert "called mail" not in tripped()
+
+
+def test_a_websocket_server_ends_the_run(run):
+    refund_world()
+    with closed_port() as port:
+        code = f"from mcp.client.websocket import websocket_client; websocket_client('ws://127.0.0.1:{port}/ws')"
+        assert f"ws://127.0.0.1:{port}/ws" in run("--", MCP1 / "python", "-c", code, code=2)
 
 
 def test_an_agents_other_children_are_left_alone(run):

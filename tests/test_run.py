@@ -223,6 +223,16 @@ def test_terminal_escapes_are_no_part_of_an_answer(printed, shown):
     assert as_on_a_terminal(printed) == shown
 
 
+def test_showing_an_episode_reads_no_model_setting(cli, run, monkeypatch):
+    [episode] = run(*plain(GOOD))["episodes"]
+    monkeypatch.setenv("AW_BRIDGE_BASE_URL", "not a URL")
+    assert cli.json("episodes", "show", episode["id"])["passed"]
+
+
+def test_an_answer_that_has_to_be_the_models_is_missing_without_one(run):
+    assert run("--answer", "model", *plain(GOOD), code=1)["episodes"][0]["answer"] is None
+
+
 def test_the_answer_can_be_on_stderr(run):
     [episode] = run("--answer", "stderr", *plain("call(); print('log'); print(99, file=sys.stderr)"))["episodes"]
     assert episode["answer"] == "99"

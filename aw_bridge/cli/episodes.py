@@ -95,7 +95,7 @@ def finish(episode_id: str, world: Path | None, store: str | None, as_json: bool
     if episode.summary().finished is not None:
         warn(f"Episode {episode.id} had already finished, and stays as it was.")
     with redirect_stdout(sys.stderr):  # a user's check may print
-        summary = anyio.run(lambda: archive.finish(episode.id, None, **given))
+        summary = anyio.run(lambda: archive.finish(episode.id, **given))
     if as_json:
         say_json(summary.model_dump())
     else:

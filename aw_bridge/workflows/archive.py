@@ -5,14 +5,16 @@ from contextlib import AbstractContextManager, aclosing
 from pathlib import Path
 from typing import Any
 
-from aw_bridge.engine.episode import Ending, Episode
+from aw_bridge.engine.episode import Ending, Episode, Models
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.runtime import find_episode
 from aw_bridge.engine.steps import Summary
 from aw_bridge.engine.store.store import Entry, Store
-from aw_bridge.engine.world import World
+from aw_bridge.engine.world import ModelSettings, World
 from aw_bridge.engine.world_file import load_world
+from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.workflows.models import Backends, NoModel
 from aw_bridge.workflows.opening import origin_of, world_path
 from aw_bridge.workflows.options import Options
@@ -38,28 +40,31 @@ class Archive(AbstractContextManager["Archive"]):
 
     def episode(self, name: str, world: Path | None) -> Episode:
         """For all that needs no model."""
-        entry, stored = self._find(name, world)
-        return self._episode(entry, stored, Backends.chosen(stored, NoModel(), NoModel()))
+        return self._episode(*self._find(name, world), self._no_models())
 
-    async def finish(self, name: str, world: Path | None, answer: str | None, status: Ending, **flags: Any) -> Summary:
-        entry, stored = self._find(name, world)
-        summary = entry.summary
+    async def finish(self, episode_id: str, answer: str | None, status: Ending, **flags: Any) -> Summary:
+        entry, stored = self._find(episode_id, None)
+        summary, models = entry.summary, self._no_models()
         checks = stored.task(summary.task).checks if summary.task else []
         is_scored = status == "completed" and summary.status == "running"
-        if not (is_scored and any(installed_plugins().check(spec).may_ask_model for spec in checks)):
-            return await self.episode(summary.id, None).finish(answer, status=status)
-        # The store does not keep which model a world names, so that comes from its file.
-        file = Path(summary.world)
-        backends = Backends.chosen(load_world(file, installed_plugins()) if file.is_file() else stored, **flags)
-        async with aclosing(backends.models(self._store)):
-            return await self._episode(entry, stored, backends).finish(answer, status=status)
+        if is_scored and any(installed_plugins().check(spec).may_ask_model for spec in checks):
+            # The store does not keep which model a world names, so that comes from its file.
+            file = Path(summary.world)
+            world = load_world(file, installed_plugins()) if file.is_file() else stored
+            models = Backends.chosen(world, **flags).models(self._store)
+        async with aclosing(models):
+            return await self._episode(entry, stored, models).finish(answer, status=status)
+
+    def _no_models(self) -> Models:
+        unused = NoModel(), ModelSettings(), self._store
+        return Models(Predictor(*unused), Judge(*unused))
 
     def _find(self, name: str, world: Path | None) -> tuple[Entry, World]:
         entry = find_episode(self._store, name, origin_of(world_path(world)) if world else None)
         return entry, self._store.world(entry.world_hash)
 
-    def _episode(self, entry: Entry, world: World, backends: Backends) -> Episode:
-        return Episode(entry, world, self._store, installed_plugins(), backends.models(self._store))
+    def _episode(self, entry: Entry, world: World, models: Models) -> Episode:
+        return Episode(entry, world, self._store, installed_plugins(), models)
 
     def delete(self, names: Sequence[str]) -> list[str]:
         """Delete all of these, or none if one is unknown. Returns their ids."""
