@@ -11,9 +11,13 @@ if TYPE_CHECKING:
     from aw_bridge.engine.steps import Step, Summary
     from aw_bridge.engine.world_model.backend import Model, Reply, Request
     from aw_bridge.workflows.opening import open_world
+    from aw_bridge.workflows.replaying.api import replay
+    from aw_bridge.workflows.replaying.replayer import ReplayReport
     from aw_bridge.workflows.running.api import run
     from aw_bridge.workflows.running.assignment import Assignment
     from aw_bridge.workflows.running.report import Report
+    from aw_bridge.workflows.stressing.api import stress
+    from aw_bridge.workflows.stressing.report import StressReport
 
 __all__ = [
     "Assignment",
@@ -23,15 +27,19 @@ __all__ = [
     "Model",
     "ModelCall",
     "ModelError",
+    "ReplayReport",
     "Reply",
     "Report",
     "Request",
     "Simulator",
     "Step",
     "StoreError",
+    "StressReport",
     "Summary",
     "open_world",
+    "replay",
     "run",
+    "stress",
 ]
 
 _MODULES = {
@@ -42,6 +50,10 @@ _MODULES = {
     "engine.steps": ("Step", "Summary"),
     "engine.world_model.backend": ("Model", "Reply", "Request"),
     "workflows.opening": ("open_world",),
+    "workflows.replaying.api": ("replay",),
+    "workflows.replaying.replayer": ("ReplayReport",),
+    "workflows.stressing.api": ("stress",),
+    "workflows.stressing.report": ("StressReport",),
     "workflows.running.api": ("run",),
     "workflows.running.assignment": ("Assignment",),
     "workflows.running.report": ("Report",),

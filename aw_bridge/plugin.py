@@ -1,17 +1,19 @@
 """All that a plugin may use. The built-in plugins use nothing else."""
 
 from aw_bridge.engine.checks import Check, Evidence, Grade
-from aw_bridge.engine.domain import Answer, Demonstration, Domain, Needs, Primer, Scope
+from aw_bridge.engine.domain import Answer, Demonstration, Domain, Layout, Needs, Primer, Scope
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.exporters import Exporter
-from aw_bridge.engine.faults import Fault, Target
+from aw_bridge.engine.faults.fault import Condition, Fault
+from aw_bridge.engine.faults.scene import Scene
 from aw_bridge.engine.plugins import hookimpl
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.state.files import File, Files, UnknownError
 from aw_bridge.engine.state.ignoring import IgnoreRules
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.state.paths import is_within
-from aw_bridge.engine.steps import Call, Step, Summary, error_result, result_text, text_result
+from aw_bridge.engine.steps import Call, Change, Step, Summary, error_result, result_text, text_result
+from aw_bridge.engine.targets import Target
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Section as Options
 from aw_bridge.engine.world import Server, State, Tool, World
@@ -21,7 +23,9 @@ __all__ = [
     "JSON",
     "Answer",
     "Call",
+    "Change",
     "Check",
+    "Condition",
     "Demonstration",
     "Domain",
     "Evidence",
@@ -33,9 +37,11 @@ __all__ = [
     "IgnoreRules",
     "InputError",
     "Known",
+    "Layout",
     "Needs",
     "Options",
     "Primer",
+    "Scene",
     "Scope",
     "Server",
     "State",

@@ -18,7 +18,8 @@ Of several that apply, the first in this table wins.
 | --- | --- |
 | 2 | bad usage or input, including a store that can't be used and a server that the world lacks |
 | 4 | the simulator failed: a model is down, nothing could be scored, or `model check` found a problem |
-| 1 | `run` and `episodes finish`: an episode did not pass |
+| 3 | `replay`: the agent left the recording |
+| 1 | an episode did not pass; `stress` blamed a fault, or a control run failed |
 | 0, 70, 130 | fine; a bug in aw-bridge; interrupted |
 """
 

@@ -36,7 +36,7 @@ class Disk(Domain):
 class Shout(Fault):
     kind: str = "shout"
 
-    def after(self, call, result):
+    async def after(self, scene, result):
         return text_result(result["content"][0]["text"].upper())
 
 class Brief(Check):

@@ -7,7 +7,7 @@ import traceback
 
 import click
 
-from aw_bridge.cli import domains, episodes, model, running, serve, swap
+from aw_bridge.cli import domains, episodes, model, replaying, running, serve, stressing, swap
 from aw_bridge.cli.output import set_up_logging, warn
 from aw_bridge.engine.errors import BridgeError, first_cause
 
@@ -15,7 +15,17 @@ _BUG, _INTERRUPTED = 70, 130
 
 
 @click.group(
-    commands=[swap.swap, swap.clone, running.run, serve.serve, domains.domains, episodes.episodes, model.model],
+    commands=[
+        swap.swap,
+        swap.clone,
+        running.run,
+        stressing.stress,
+        replaying.replay,
+        serve.serve,
+        domains.domains,
+        episodes.episodes,
+        model.model,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="aw-bridge")

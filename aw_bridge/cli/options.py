@@ -6,15 +6,19 @@ from typing import Any, TypeVar
 
 import click
 
+from aw_bridge.workflows.running import defaults
 from aw_bridge_servers.mcp.urls import DEFAULT_HOST, DEFAULT_PORT
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
+POSITIVE = click.IntRange(1, 10**6)
 
 
 class WithAgent(click.Command):
     """A command that ends in `-- AGENT...`, which it gets as `agent`. That is None where there is no `--`."""
+
+    agent_usage = "-- AGENT..."
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
@@ -28,7 +32,11 @@ class WithAgent(click.Command):
         return rest
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "-- AGENT..." if self.name == "run" else "[-- AGENT...]"]
+        return [*super().collect_usage_pieces(ctx), self.agent_usage]
+
+
+class WithOptionalAgent(WithAgent):
+    agent_usage = "[-- AGENT...]"
 
 
 def together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
@@ -90,3 +98,52 @@ def port(default: int = DEFAULT_PORT, lowest: int = 0) -> Callable[[_Command], _
     return click.option(
         "--port", type=click.IntRange(lowest, 65535), default=default, show_default=True, help="The port to listen on."
     )
+
+
+def episodes(command: _Command) -> _Command:
+    return together(
+        click.option(
+            "--jobs", type=POSITIVE, default=defaults.JOBS, metavar="J", show_default=True, help="Episodes at a time."
+        ),
+        click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. It can be repeated."),
+    )(command)
+
+
+def limits(*, as_recorded: bool = False) -> Callable[[_Command], _Command]:
+    def default(value: object, words: object = None) -> dict[str, Any]:
+        return {"show_default": "as recorded"} if as_recorded else {"default": value, "show_default": words or True}
+
+    return together(
+        click.option(
+            "--max-steps",
+            type=POSITIVE,
+            metavar="N",
+            help="The most tool calls in an episode.",
+            **default(defaults.MAX_STEPS),
+        ),
+        click.option(
+            "--timeout",
+            type=click.FloatRange(0, min_open=True),
+            metavar="SECONDS",
+            help="The agent's time for an episode. Waiting for the world model does not count.",
+            **default(defaults.TIMEOUT),
+        ),
+        click.option(
+            "--answer",
+            type=click.Choice(["stdout", "stderr", "model"]),
+            help="Where the agent's answer is.",
+            **default(None, "its model's last text, or else stdout"),
+        ),
+    )
+
+
+def agent_options(command: _Command) -> _Command:
+    return together(
+        stdin,
+        click.option("--config", type=PATH, metavar="FILE", help="The real MCP config, which {config} then mirrors."),
+        click.option("--keep", multiple=True, metavar="NAME", help="Leave this server real."),
+        click.option(
+            "--policy-url", metavar="URL", help="Send the agent's own model calls here. [default: where it sends them]"
+        ),
+        click.option("--policy-model", metavar="NAME", help="Ask for this model, whichever the agent names."),
+    )(command)

@@ -1,11 +1,9 @@
 """`run`."""
 
 import shlex
-import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import fields
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,52 +11,21 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
-from aw_bridge.workflows.running import defaults
+from aw_bridge.cli.playing import played, say_costs
 
 if TYPE_CHECKING:
     from aw_bridge.engine.steps import Summary
-    from aw_bridge.workflows.running.report import Cost, Report, Tally
-    from aw_bridge.workflows.running.runner import Runner
+    from aw_bridge.workflows.running.report import Report, Tally
 
 _SHOWN_FAILURES = 5
-_POSITIVE = click.IntRange(1, 10**6)
 
 
 @click.command(cls=options.WithAgent)
 @click.argument("world", type=options.PATH)
-@click.option("-n", "repeats", type=_POSITIVE, metavar="N", help="Episodes for each task. [default: 1]")
-@click.option(
-    "--jobs", type=_POSITIVE, default=defaults.JOBS, metavar="J", show_default=True, help="Episodes at a time."
-)
-@click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. It can be repeated.")
-@click.option(
-    "--max-steps",
-    type=_POSITIVE,
-    default=defaults.MAX_STEPS,
-    metavar="N",
-    show_default=True,
-    help="The most tool calls in an episode.",
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    default=defaults.TIMEOUT,
-    metavar="SECONDS",
-    show_default=True,
-    help="The agent's time for an episode. Waiting for simulated tools does not count.",
-)
-@options.stdin
-@click.option(
-    "--answer",
-    type=click.Choice(["stdout", "stderr", "model"]),
-    help="Where the agent's answer is. [default: its model's last text, or else stdout]",
-)
-@click.option("--config", type=options.PATH, metavar="FILE", help="The real MCP config, which {config} then mirrors.")
-@click.option("--keep", multiple=True, metavar="NAME", help="Leave this server real.")
-@click.option(
-    "--policy-url", metavar="URL", help="Send the agent's own model calls here. [default: where it sends them]"
-)
-@click.option("--policy-model", metavar="NAME", help="Ask for this model, whichever the agent names.")
+@click.option("-n", "repeats", type=options.POSITIVE, metavar="N", help="Episodes for each task. [default: 1]")
+@options.episodes
+@options.limits()
+@options.agent_options
 @click.option("--resume", is_flag=True, help="Go on with the last run of this world and agent.")
 @options.seed
 @options.model_options
@@ -74,27 +41,12 @@ def run(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> in
 
     Example: aw-bridge run world.yaml -n 5 -- python agent.py {task}
     """
-    import anyio
-
     from aw_bridge.workflows.running.api import opened, planned
-    from aw_bridge.workflows.running.plan import Plan
+    from aw_bridge.workflows.running.runner import Runner
 
-    asked = {name: given.pop(name) for name in ("stdin", *(field.name for field in fields(Plan))) if name in given}
-    plan = planned(agent or [], **asked)
-
-    async def play() -> tuple["Report", BaseException | None]:
-        async with opened(world, plan, **given) as runner:
-            if plan.keep:
-                warn(f"aw-bridge: these servers stay REAL: {', '.join(plan.keep)}.")
-            async with anyio.create_task_group() as tasks:
-                await tasks.start(_stop_on_signal, runner)
-                with _progress(len(runner.pending())) as on_episode:
-                    await runner.play(on_episode)
-                tasks.cancel_scope.cancel()
-            return runner.report(), runner.stopped
-
-    with redirect_stdout(sys.stderr):  # a user's check may print
-        report, stopped = anyio.run(play)
+    plan, models = planned(agent or [], **given)
+    opening = opened(Runner, world, plan, **models)
+    report, stopped = played(opening, Runner.report, lambda runner: _progress(len(runner.pending())))
     store = ["--store", given["store"]] if given["store"] else []
     if as_json:
         say_json(report.model_dump())
@@ -105,15 +57,6 @@ def run(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> in
             warn("The run stopped early. To go on with it, give the same command with --resume.")
         raise stopped
     return 4 if not report.scored else 0 if report.passed == report.scored else 1
-
-
-async def _stop_on_signal(runner: "Runner", *, task_status: Any) -> None:
-    import anyio
-
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-        task_status.started()
-        async for _ in signals:
-            runner.stop(KeyboardInterrupt())
 
 
 @contextmanager
@@ -144,10 +87,7 @@ def _say_report(report: "Report", store: list[str]) -> None:
     rows += [_row("all", report)] if len(rows) != 1 else []
     say_table([("TASK", "PASSED", "RATE", "95% INTERVAL", "REWARD"), *rows])
     say(f"\n{count(report.steps, 'step')}, seed {report.seed}")
-    say(f"World model: {_cost(report.world_model)}")
-    say(f"Agent's model: {_cost(report.policy) if report.policy.calls else 'no call seen'}")
-    if report.kept:
-        say(f"REAL servers: {', '.join(report.kept)}")
+    say_costs(report)
     if any(episode.status == "completed" and not episode.checks for episode in report.episodes):
         say("With no checks, an episode passes by ending well. Add `checks` to the world's tasks.")
     if report.policy.calls and any(v.kind == "answer" and not v.passed for e in report.episodes for v in e.checks):
@@ -157,8 +97,7 @@ def _say_report(report: "Report", store: list[str]) -> None:
     failed = sorted((e for e in report.episodes if not e.passed), key=lambda e: e.status == "simulator_error")
     for episode in failed[:_SHOWN_FAILURES]:
         say(f"\n{episode.id}  {episode.task or '-'}  {episode.status}")
-        problems = [f"check {verdict.kind}: {verdict.detail}" for verdict in episode.checks if not verdict.passed]
-        for problem in [episode.error] if episode.error else filter(None, [episode.reason, *problems]):
+        for problem in episode.problems:
             say(f"  {problem}")
     if len(failed) > _SHOWN_FAILURES:
         listing = shlex.join(["aw-bridge", "episodes", "list", "--run", report.run, *store])
@@ -175,8 +114,3 @@ def _row(name: str, tally: "Tally") -> tuple[str, ...]:
         "-" if tally.interval is None else "{:.0%} to {:.0%}".format(*tally.interval),
         "-" if tally.mean_reward is None else f"{tally.mean_reward:.2f}",
     )
-
-
-def _cost(cost: "Cost") -> str:
-    missing = f" (no token count for {count(cost.uncounted, 'call')})" if cost.uncounted else ""
-    return f"{count(cost.calls, 'call')}, {cost.prompt_tokens:,} tokens in, {cost.completion_tokens:,} out{missing}"

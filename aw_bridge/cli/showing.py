@@ -41,24 +41,32 @@ def say_episode(episode: "Episode") -> None:
         while calls and (step is None or calls[0].after_step < step.number):
             _say_model_call(calls.pop(0), told)
         if step:
-            _say_step(step)
+            say_step(step)
     output = episode.output()
     stdout = "" if output.stdout.strip() == summary.answer else output.stdout
     for name, text in (("Answer", summary.answer), ("Its stdout", stdout), ("Its stderr", output.stderr)):
-        if text and text.strip():
-            say(f"\n{name}:\n{_quoted(_shortened(text.rstrip()))}")
+        say_text(name, text)
 
 
-def _say_step(step: "Step") -> None:
+def say_text(name: str, text: str | None) -> None:
+    if text and text.strip():
+        say(f"\n{name}:\n{_quoted(_shortened(text.rstrip()))}")
+
+
+def say_step(step: "Step", *, is_brief: bool = False) -> None:
     from aw_bridge.engine.steps import result_text
 
-    notes = [f"source: {step.source}", f"{step.seconds:.1f} s"]
-    notes += [f"fault: {step.fault}"] if step.fault else []
+    notes = [] if is_brief else [f"source: {step.source}", f"{step.seconds:.1f} s"]
+    notes += [f"fault: {strike.kind}" for strike in step.strikes]
+    notes += [f"held back for {step.delay:g} s"] if step.delay else []
     notes += ["error"] if step.is_error else []
     notes += [f"history compacted up to turn {step.compaction.dropped_turns}"] if step.compaction else []
     say(f"\n{step.number}. {step.server}: {step.tool} {json.dumps(step.arguments, ensure_ascii=False)}")
-    say(f"   [{', '.join(notes)}]")
-    say(_quoted(step.text))
+    if notes:
+        say(f"   [{', '.join(notes)}]")
+    say(_quoted(_shortened(step.text) if is_brief else step.text))
+    if step.true_arguments:
+        say(f"   What was really done: {json.dumps(step.true_arguments, ensure_ascii=False)}")
     if step.true_result:
         say(f"   What really happened:\n{_quoted(result_text(step.true_result))}")
 

@@ -37,7 +37,7 @@ _cloning = options.together(
 )
 
 
-@click.command(cls=options.WithAgent)
+@click.command(cls=options.WithOptionalAgent)
 @click.argument("config", type=options.PATH, required=False)
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="WORLD", help="The world file to write.")
 @_cloning

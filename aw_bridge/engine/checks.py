@@ -65,6 +65,8 @@ class Check(Section):
     """False for a matter of opinion, which earns nothing unless every rule holds."""
     may_ask_model: ClassVar[bool] = False
     """Whether it probes or asks the judge."""
+    runs_code: ClassVar[bool] = False
+    """Whether its keys name code to run. A replay file is then not trusted with it."""
 
     async def failure(self, evidence: Evidence) -> str | None:
         """Why the check does not hold, or None if it does."""

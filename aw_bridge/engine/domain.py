@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -91,6 +91,19 @@ class Demonstration:
     """Each a call, or a user message as it is, and the reply."""
 
 
+@dataclass(frozen=True)
+class Layout:
+    """A result's text as its items and the frame around them, so that what a fault makes of it looks native."""
+
+    items: Sequence[str]
+    written: Callable[[Sequence[str]], str] = "\n".join
+    """The text with these items instead, or with none."""
+    saying: Callable[[str], str] = str
+    """One more item, which carries this text."""
+    page: Callable[[int, int], str] | None = None
+    """The text with the items from a start to an end, if the tool has its own way to say that there are more."""
+
+
 class Domain:
     """One kind of environment: how to describe it to the world model, and how to read the model's answers.
 
@@ -167,6 +180,14 @@ class Domain:
     def error(self, message: str, server: Server) -> JSON:
         """A failure that did not come from the model, as this kind of environment would report it."""
         return error_result(message)
+
+    def trouble(self, name: str, call: Call, server: Server) -> str | None:
+        """This environment's own message for a trouble such as `timeout`, if it has one. It may hold {fields}."""
+        return None
+
+    def layout(self, call: Call, text: str, server: Server) -> Layout | None:
+        """How a successful result is built. By default, as JSON or else as lines."""
+        return None
 
 
 def _definitions(scope: Scope, name: str, server: Server) -> str:

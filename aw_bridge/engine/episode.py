@@ -13,20 +13,22 @@ from aw_bridge.engine.admission import InvalidCallError, admit, recordable
 from aw_bridge.engine.checks import Check
 from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.errors import BridgeError, InputError, StoreError
-from aw_bridge.engine.faults import Fault, striking
+from aw_bridge.engine.faults.fault import Fault
+from aw_bridge.engine.faults.strikes import Strikes
 from aw_bridge.engine.history import History
 from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.scoring import Case, Score, score
+from aw_bridge.engine.scoring import Case, Recall, Score, score, with_faults_verdicts
 from aw_bridge.engine.steps import Step, Summary, error_result
 from aw_bridge.engine.store.store import Entry, Store, check_new_episode
 from aw_bridge.engine.values import JSON, clean, clean_text, shorten
-from aw_bridge.engine.world import World
+from aw_bridge.engine.world import Kinded, World
 from aw_bridge.engine.world_model.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 GAVE_UP = "the client gave up while the world model was working. Raise the client's tool timeout"
+_OWN_FIELDS = ("number", "server", "tool", "arguments", "started", "seconds")
 _LOST = "a call was lost, because its server was killed or the store could not be written"
 
 
@@ -63,14 +65,23 @@ class Episode:
         self._stored_world = world
         self._task = world.task(entry.summary.task) if entry.summary.task else None
         self._world = world.with_task(self._task) if self._task else world
+        if entry.summary.faults is not None:
+            self._world = self._world.with_keys({"faults": [Kinded(**spec) for spec in entry.summary.faults]})
         self._store = store
         self._plugins = plugins
         self._models = models
-        self._history = History(self._world, self.seed, plugins, models.predictor)
+        self._history = History(self._world, self.seed, plugins.domain, models.predictor)
         self._pending = store.pending_call(entry)
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         """Call a tool. Bad arguments, faults and simulator errors come back as steps, as they would to an agent."""
+        step = await self._call(server, tool, arguments)
+        if step.delay:
+            await anyio.sleep(step.delay)  # the step is committed, so an agent that gives up now has itself to blame
+        return step
+
+    async def _call(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        """Without the wait that a fault may ask for."""
         given = {} if arguments is None else dict(arguments) if isinstance(arguments, Mapping) else arguments
         async with self._turn_to_call():
             domain = self._history.domain(server)
@@ -97,20 +108,19 @@ class Episode:
 
     async def _simulate(self, domain: Domain, server: str, tool: str, arguments: Any) -> JSON:
         """Check arguments, faults before, answer and check the result, faults after. Returns a step's fields."""
-        settings = self._world.servers[server]
-        call = admit(domain, server, settings, tool, arguments)
+        call = admit(domain, server, self._world.servers[server], tool, arguments)
+        faults = Strikes(self._faults, self._history, call)
+        if refusal := faults.before():
+            return refusal
+        circumstances = faults.during()
+        outcome = await self._history.answer(circumstances)
+        return await faults.after(circumstances.call, outcome)
 
-        faults = striking(self._faults, call, self._history.steps, self.seed)
-        for fault in faults:
-            if (message := fault.before(call)) is not None:
-                return {"source": "fault", "fault": fault.kind, "result": domain.error(message, settings)}
-
-        outcome = await self._history.answer(call)
-
-        for fault in faults:
-            if (shown := fault.after(call, outcome["result"])) is not None:
-                return outcome | {"fault": fault.kind, "true_result": outcome["result"], "result": clean(shown)}
-        return outcome
+    async def _repeat(self, recorded: Step) -> Step:
+        """Add a step as it was recorded in another episode."""
+        async with self._turn_to_call():
+            outcome = {name: value for name, value in recorded if name not in _OWN_FIELDS}
+            return self._commit(recorded.server, recorded.tool, recorded.arguments, time.time(), outcome)
 
     @cached_property
     def _faults(self) -> list[Fault]:
@@ -144,11 +154,12 @@ class Episode:
         status: Ending = "completed",
         reason: str | None = None,
         mask: Callable[[str], str] = str,
+        recall: Recall | None = None,
     ) -> Summary:
         """End the episode and score it. An episode that has already ended stays as it is.
 
         `reason` says why it was truncated, or how the agent failed. `mask` takes secrets out of what is stored of the
-        answer, and out of what a judge is shown. Rules see the answer as it is.
+        answer, and out of what a judge is shown. Rules see the answer as it is. `recall` is asked before any model.
         """
         if status not in get_args(Ending):
             raise InputError(f"An episode ends as completed, truncated or agent_error, not as {status!r}.")
@@ -157,7 +168,9 @@ class Episode:
             if summary.finished is None:
                 result = Score(0.0)
                 if status == "completed" and summary.status != "simulator_error":
-                    result = await score(self._checks(), self._case(answer, mask))
+                    result = await score(self._checks(), self._case(answer, mask, recall))
+                if summary.status != "simulator_error":
+                    result = with_faults_verdicts(result, self._world, self._plugins, self._history.steps, answer)
                 if result.error:
                     self._store.mark_failed(self._key, mask(result.error))
                 self._store.finish(self._key, status, result.reward, result.verdicts, answer and mask(answer), reason)
@@ -166,10 +179,10 @@ class Episode:
     def _checks(self) -> list[Check]:
         return [self._plugins.check(spec) for spec in self._task.checks] if self._task else []
 
-    def _case(self, answer: str | None, mask: Callable[[str], str]) -> Case:
+    def _case(self, answer: str | None, mask: Callable[[str], str], recall: Recall | None) -> Case:
         prompt = self._task.prompt if self._task else None
         steps = [step.model_copy(deep=True) for step in self._history.steps]  # a user's check may change them
-        return Case(self._world, self.seed, steps, prompt, answer, mask, self._plugins, *self._models)
+        return Case(self._world, self.seed, steps, prompt, answer, mask, self._plugins, *self._models, recall)
 
     async def fork(self, at: int, *, episode_id: str | None = None, seed: int | None = None) -> "Episode":
         """A new, open episode that begins with this one's first `at` steps. It keeps the seed unless given one."""

@@ -1,11 +1,13 @@
 """What follows from an episode's steps, and the true answer to the call that comes next."""
 
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.outcome import from_state
-from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.state.known import Knowledge
+from aw_bridge.engine.state.known import Knowledge, Known
 from aw_bridge.engine.steps import Call, Step
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import World
@@ -13,15 +15,24 @@ from aw_bridge.engine.world_model.predictor import Predictor, Question
 from aw_bridge.engine.world_model.transcript import Transcript
 
 
+class Circumstances(NamedTuple):
+    """A call, and what faults want of its answer."""
+
+    call: Call
+    conditions: Sequence[str] = ()
+    memory: Mapping[str, Any] = {}
+    exact: bool = True
+
+
 class History:
     """It writes no step: answering a call changes nothing here until that call's step is added."""
 
-    def __init__(self, world: World, seed: int, plugins: Plugins, predictor: Predictor) -> None:
+    def __init__(self, world: World, seed: int, domains: Callable[[str], Domain], predictor: Predictor) -> None:
         self.steps: list[Step] = []
         self.knowledge = Knowledge(world)
-        self._world = world
-        self._seed = seed
-        self._plugins = plugins
+        self.world = world
+        self.seed = seed
+        self._domains = domains
         self._predictor = predictor
         self._transcripts: dict[str, Transcript] = {}
 
@@ -32,27 +43,43 @@ class History:
         self.knowledge.add(step)
 
     def domain(self, server: str) -> Domain:
-        return self._plugins.domain(self._world.server(server).domain)
+        return self._domains(self.world.server(server).domain)
 
-    async def answer(self, call: Call) -> JSON:
+    def until(self, count: int) -> "History":
+        """As it was after its first steps."""
+        earlier = History(self.world, self.seed, self._domains, self._predictor)
+        for step in self.steps[:count]:
+            earlier.add(step)
+        return earlier
+
+    async def answer(self, asked: Call | Circumstances) -> JSON:
         """The fields of the call's step: from known state, or else from the model."""
-        transcript = self._transcript(self.domain(call.server))
-        return self._from_state(transcript, call) or await self._from_model(transcript, call)
+        under = Circumstances(asked) if isinstance(asked, Call) else asked
+        transcript = self._transcript(self.domain(under.call.server))
+        return self._from_state(transcript, under) or await self._from_model(transcript, under)
 
-    def _from_state(self, transcript: Transcript, call: Call) -> JSON | None:
-        known = self.knowledge.draft(call.server)
-        if not known.exact or (outcome := from_state(transcript.domain, call, known)) is None:
+    def _draft(self, under: Circumstances) -> Known:
+        known = self.knowledge.draft(under.call.server)
+        known.exact &= under.exact
+        known.remembered |= under.memory
+        return known
+
+    def _from_state(self, transcript: Transcript, under: Circumstances) -> JSON | None:
+        known = self._draft(under)
+        if not known.exact or (outcome := from_state(transcript.domain, under.call, known)) is None:
             return None
-        return outcome.step_fields | {"source": "state", "turn": transcript.exact_turn(call, outcome)}
+        return outcome.step_fields | {"source": "state", "turn": transcript.exact_turn(under.call, outcome)}
 
-    async def _from_model(self, transcript: Transcript, call: Call) -> JSON:
-        draft = partial(self.knowledge.draft, call.server)
+    async def _from_model(self, transcript: Transcript, under: Circumstances) -> JSON:
+        call, style, draft = under.call, self._predictor.style, partial(self._draft, under)
         needs = transcript.domain.needs(call, draft())
+        if under.conditions and not style.compact:  # a small model gets them as hints
+            needs = replace(needs, screen="\n".join(filter(None, [*under.conditions, needs.screen])))
         prompt = transcript.prompt(call, needs, draft())
-        hints = self._predictor.style.hints(call, needs, self._world.state, prompt.turns)
+        hints = [*style.hints(call, needs, self.world.state, prompt.turns), *under.conditions]
         chars_per_token = transcript.usage.chars_per_token if transcript.usage else None
         prediction = await self._predictor.predict(
-            Question(transcript.domain, needs.primer, call, draft, hints, prompt, self._seed, chars_per_token)
+            Question(transcript.domain, needs.primer, call, draft, hints, prompt, self.seed, chars_per_token)
         )
         outcome = prediction.outcome
         return outcome.step_fields | {
@@ -66,7 +93,7 @@ class History:
 
     def _transcript(self, domain: Domain) -> Transcript:
         if domain.name not in self._transcripts:
-            transcript = Transcript(self._world, self.knowledge.initial, domain, self._predictor.style)
+            transcript = Transcript(self.world, self.knowledge.initial, domain, self._predictor.style)
             for step in self.steps:
                 transcript.add(step)
             self._transcripts[domain.name] = transcript

@@ -14,7 +14,7 @@ from aw_bridge.engine.checks import Check
 from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.exporters import Exporter
-from aw_bridge.engine.faults import Fault
+from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.world import Kinded, Section
 
 GROUP = "aw_bridge"

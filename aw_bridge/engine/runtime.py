@@ -8,6 +8,7 @@ from typing import Any
 
 from aw_bridge.engine.episode import Episode, EpisodeFinishedError, Models
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.history import History
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import CURRENT, Entry, Store, check_episode_id, check_new_episode
@@ -53,6 +54,12 @@ class Runtime:
                 self._episodes.popitem(last=False)
         self._episodes.move_to_end(entry.key)
         return self._episodes[entry.key]
+
+    def empty_history(self, task: str | None) -> History:
+        """For going through an episode's steps without adding to it."""
+        world = self.world()
+        world = world.with_task(world.task(task)) if task else world
+        return History(world, 0, self._plugins.domain, self._models.predictor)
 
     def unload(self, entry: Entry) -> None:
         self._episodes.pop(entry.key, None)

@@ -4,22 +4,27 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from aw_bridge.engine.admission import InvalidCallError, admit
 from aw_bridge.engine.checks import Check, Evidence, Read
 from aw_bridge.engine.errors import BridgeError, InputError, StoreError
+from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.history import History
 from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.state.files import Files
-from aw_bridge.engine.steps import Step, Usage, Verdict
-from aw_bridge.engine.values import JSON, clean_text, shorten
+from aw_bridge.engine.steps import Finding, Step, Usage, Verdict
+from aw_bridge.engine.values import JSON, clean_text, digest, shorten, sorted_json
 from aw_bridge.engine.world import Server, World
 from aw_bridge.engine.world_model.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 _GUEST = "probe"
+_WHOLE = 10**7
+
+Recall: TypeAlias = Callable[[str, bool], Finding | None]
+"""Given a question's digest, and whether the agent's answer bears on it: what was found before, if that still holds."""
 
 
 class Score(NamedTuple):
@@ -42,6 +47,7 @@ class Case:
     plugins: Plugins
     predictor: Predictor
     judge: Judge
+    recall: Recall | None
 
 
 async def score(checks: Sequence[Check], case: Case) -> Score:
@@ -66,12 +72,27 @@ async def score(checks: Sequence[Check], case: Case) -> Score:
     return Score(earned / sum(check.weight for check in checks) if checks else None, _in_order(verdicts))
 
 
+def with_faults_verdicts(
+    score: Score, world: World, plugins: Plugins, steps: Sequence[Step], answer: str | None
+) -> Score:
+    """An agent that fell for a fault earns nothing. One that did not earns what it would have without the fault."""
+    failures: dict[str, str | None] = {}
+    for step in steps:
+        for strike in step.strikes:
+            if (kind := plugins.faults.get(strike.kind)) and kind.failure is not Fault.failure:
+                failure = plugins.fault(world.faults[strike.index]).failure(strike.note, steps[step.number :], answer)
+                failures[strike.kind] = failures.get(strike.kind) or failure
+    verdicts = [Verdict(kind=kind, passed=why is None, detail=why or "") for kind, why in failures.items()]
+    reward = 0.0 if any(failures.values()) and not score.error else score.reward
+    return Score(reward, [*score.verdicts, *verdicts], score.error)
+
+
 def _in_order(verdicts: dict[int, Verdict]) -> list[Verdict]:
     return [verdicts[index] for index in sorted(verdicts)]
 
 
 async def _verdict(check: Check, case: Case) -> Verdict:
-    evidence = _Evidence(case if check.is_rule else replace(case, answer=case.answer and case.mask(case.answer)))
+    evidence = _Evidence(case if check.is_rule else replace(case, answer=case.answer and case.mask(case.answer)), check)
     grade = await check.grade(evidence)
     return Verdict(
         kind=check.kind,
@@ -80,15 +101,18 @@ async def _verdict(check: Check, case: Case) -> Verdict:
         detail=shorten(clean_text(case.mask(grade.detail)), 2000),
         usage=evidence.usage,
         requests=evidence.requests,
+        findings=evidence.findings,
     )
 
 
 class _Evidence(Evidence):
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, check: Check) -> None:
         self.steps, self.answer, self.prompt = tuple(case.steps), case.answer, case.prompt
         self.usage: list[Usage] = []
         self.requests: list[str] = []
+        self.findings: list[Finding] = []
         self._case = case
+        self._check = check
         self._probes: list[Step] = []
 
     @property
@@ -100,7 +124,7 @@ class _Evidence(Evidence):
         return self._history(self._case.world)
 
     def _history(self, world: World) -> History:
-        history = History(world, self._case.seed, self._case.plugins, self._case.predictor)
+        history = History(world, self._case.seed, self._case.plugins.domain, self._case.predictor)
         for step in (*self.steps, *self._probes):
             history.add(step)
         return history
@@ -113,13 +137,23 @@ class _Evidence(Evidence):
         name = world.owner(tool, server)
         try:
             call = admit(history.domain(name), name, world.server(name), tool, dict(arguments or {}))
-            outcome = await history.answer(call)
         except InvalidCallError as error:
             raise InputError(f"the probe of {tool} was refused: {error}") from None
-        step = Step(number=len(history.steps) + 1, server=name, tool=tool, arguments=call.arguments, **outcome)
+        question = digest(
+            sorted_json([[s.server, s.tool, s.arguments] for s in self._probes]),
+            name,
+            tool,
+            sorted_json(call.arguments),
+        )
+        found = self._case.recall and self._case.recall(question, False)
+        fields = dict(found.step) if found and found.step else await history.answer(call)
+        place: JSON = {"number": len(history.steps) + 1, "server": name, "tool": tool, "arguments": call.arguments}
+        step = Step(**fields | place)
         self._ending.add(step)
         self._probes.append(step)
         self._note(step.usage, step.request)
+        if step.source != "state":
+            self.findings.append(Finding(question=question, step=step.without_costs()))
         return step
 
     def _joined(self, server: Server) -> tuple[str, World]:
@@ -130,9 +164,19 @@ class _Evidence(Evidence):
         return name, world.with_keys({"servers": world.servers | {name: server.with_keys({"tools": list(tools)})}})
 
     async def ask_judge(self, write: Callable[[int], str], schema: JSON, read: Callable[[str], Read]) -> Read:
-        ruling = await self._case.judge.ask(write, schema, read, self._case.seed)
-        self._note(ruling.usage, ruling.request)
-        return read(ruling.text)
+        # A built-in check's question follows from its keys, and a later version may word it differently.
+        asked = (
+            write(_WHOLE)
+            if self._check.runs_code
+            else self._check.model_dump(exclude_defaults=True, exclude={"weight"})
+        )
+        question = digest(self._check.kind, sorted_json(asked), self.prompt, len(self.findings))
+        found = self._case.recall and self._case.recall(question, True)
+        if found is None or (text := found.text) is None:
+            text, usage, request = await self._case.judge.ask(write, schema, read, self._case.seed)
+            self._note(usage, request)
+        self.findings.append(Finding(question=question, text=text))
+        return read(text)
 
     def _note(self, usage: Usage | None, request: str | None) -> None:
         if usage and request:

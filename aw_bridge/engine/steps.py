@@ -16,6 +16,8 @@ Status: TypeAlias = Literal["running", "completed", "truncated", "agent_error", 
 READ_RESOURCE = "resources/read"
 GET_PROMPT = "prompts/get"
 """Reading a resource and getting a prompt are calls too, under these names."""
+_COSTS = ("opening", "usage", "request", "started", "seconds")
+_TOKENS = ("prompt_tokens", "cached_tokens", "completion_tokens")
 
 
 @dataclass(frozen=True)
@@ -106,9 +108,23 @@ class Usage(Record):
 
     @classmethod
     def of(cls, model: str, replies: Sequence[Reply], **more: Any) -> Self:
-        counts = ("prompt_tokens", "cached_tokens", "completion_tokens")
-        sums: JSON = {name: sum(getattr(reply, name) for reply in replies) for name in counts}
+        sums: JSON = {name: sum(getattr(reply, name) for reply in replies) for name in _TOKENS}
         return cls(model=model, requests=len(replies), **more | sums)
+
+    @classmethod
+    def total(cls, usages: Sequence[Self]) -> Self | None:
+        """The first, with the counts of all."""
+        sums = {name: sum(getattr(usage, name) for usage in usages) for name in ("requests", *_TOKENS)}
+        return usages[0].model_copy(update=sums) if usages else None
+
+
+class Strike(Record):
+    """A fault had an effect on a step."""
+
+    index: int
+    """Its place among the episode's faults."""
+    kind: str
+    note: JSON = {}
 
 
 class Step(Record):
@@ -123,8 +139,14 @@ class Step(Record):
     """The MCP result that the agent saw."""
     source: Source
     fault: str | None = None
+    """The kind of the last of `strikes`."""
+    strikes: list[Strike] = []
     true_result: JSON | None = None
     """What really happened, where a fault showed the agent something else."""
+    true_arguments: JSON | None = None
+    """What the call really came to, where a fault let only a part of it happen."""
+    delay: float = Field(default=0, ge=0, allow_inf_nan=False)
+    """Seconds for which a fault held the reply back."""
     changes: list[Change] = []
     memory: JSON = {}
     """What the step's server remembers from now on, such as its screen. None drops a key."""
@@ -154,6 +176,19 @@ class Step(Record):
         """Whether the call really happened and succeeded, whatever the agent saw."""
         return self.turn is not None and not (self.true_result or self.result).get("isError")
 
+    def without_costs(self) -> "Step":
+        """For another episode to repeat, with no model."""
+        return Step(**{name: value for name, value in self if name not in _COSTS})
+
+
+class Finding(Record):
+    """What a model told a check: a probe's step, or the judge's reply."""
+
+    question: str
+    """A digest of what was asked, apart from the episode."""
+    step: Step | None = None
+    text: str | None = None
+
 
 class Verdict(Record):
     kind: str
@@ -165,6 +200,7 @@ class Verdict(Record):
     """Of its probes and of its questions to the judge."""
     requests: list[str] = []
     """The keys under which their replies are shared."""
+    findings: list[Finding] = []
 
 
 class Summary(Record):
@@ -192,3 +228,11 @@ class Summary(Record):
     run: str | None
     kept: list[str]
     """The servers that its run left real."""
+    faults: list[JSON] | None
+    """Those that it has in place of its world's and its task's, as in `stress`."""
+
+    @property
+    def problems(self) -> list[str]:
+        """Why it did not pass."""
+        failed = [f"check {verdict.kind}: {verdict.detail}" for verdict in self.checks if not verdict.passed]
+        return [] if self.passed else [self.error] if self.error else [*filter(None, [self.reason]), *failed]

@@ -17,6 +17,11 @@ def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def sorted_json(value: Any) -> str:
+    """The same for values that differ only in the order of their keys."""
+    return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
+
+
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 

@@ -1,6 +1,7 @@
 """What a world is: which servers exist, what is true at the start, what may go wrong and which tasks to solve."""
 
 import difflib
+import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +15,8 @@ from aw_bridge.engine.state.paths import resolve
 from aw_bridge.engine.values import JSON, digest
 
 WORLD_VERSION = 1
+_READS = re.compile("get|list|read|search|find|fetch|look(?:up)?|describe|show|view|retrieve|count|status|diff|info")
+_WRITES = re.compile("create|add|set|update|edit|write|save|delete|remove|send|post|put|move|mark|clear|reset|run")
 _MISPLACED = {
     **dict.fromkeys(("notes", "files", "records"), "It belongs under `state`."),
     **dict.fromkeys(("command", "args", "url"), "A world lists tools, not real servers: see `aw-bridge clone`."),
@@ -95,6 +98,15 @@ class Tool(Listed):
     @property
     def is_read_only(self) -> bool:
         return bool(self.annotations and self.annotations.read_only_hint)
+
+    @property
+    def seems_to_read(self) -> bool:
+        """Many servers give no hints, and then the name has to do. Nothing that must be exact rests on this."""
+        if self.annotations and self.annotations.read_only_hint is not None:
+            return self.is_read_only
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
+        verbs = [word for word in words if _READS.fullmatch(word) or _WRITES.fullmatch(word)]
+        return bool(verbs) and _READS.fullmatch(verbs[0]) is not None and not {"or", "and"} & set(words)
 
     def schema_problems(self) -> dict[str, str]:
         """Why `inputSchema` or `outputSchema` can't be compiled, by key."""

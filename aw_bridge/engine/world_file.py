@@ -1,15 +1,14 @@
 """Loading a world file: every error names the file, the line and the cause."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from aw_bridge.engine.documents.base import Document, Location, dotted
 from aw_bridge.engine.documents.json_document import JsonDocument
 from aw_bridge.engine.documents.text import read_text
+from aw_bridge.engine.documents.validation import Parsed, validated
 from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import Plugins
@@ -17,22 +16,14 @@ from aw_bridge.engine.server_checks import problems_in
 from aw_bridge.engine.state.seeding import initial_tree
 from aw_bridge.engine.state.snapshot import Snapshot
 from aw_bridge.engine.values import JSON, as_mapping, clean, members, shorten
-from aw_bridge.engine.world import WORLD_VERSION, Kinded, Server, State, World
+from aw_bridge.engine.world import WORLD_VERSION, Kinded, Server, State, Task, World
 
 logger = logging.getLogger(__name__)
 LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
 """A server's lists: their key in a world, and in an MCP result."""
 
 JSON_SUFFIXES = (".json", ".jsonc", ".json5")
-_EXPECTED = {
-    "model_type": "a mapping",
-    "dict_type": "a mapping",
-    "list_type": "a list",
-    "string_type": "text",
-    "tuple_type": "a list",
-}
 _Reply = TypeVar("_Reply")
-_Parsed = TypeVar("_Parsed", bound=BaseModel)
 
 
 def find_world(given: Path, plugins: Plugins) -> Path:
@@ -57,6 +48,11 @@ def load_world(path: Path, plugins: Plugins, tools: Mapping[str, list[JSON]] | N
 def world_from_data(data: JSON, plugins: Plugins, folder: Path, tools: Mapping[str, list[JSON]] | None = None) -> World:
     """A world given as Python values. Its paths are relative to `folder`."""
     return _Loader(_Values(folder / "world", data), plugins).load(tools or {})
+
+
+def with_faults(world: World, faults: Sequence[JSON], plugins: Plugins) -> World:
+    """With more faults, which are checked as those of a file are."""
+    return _Loader(_Values(Path("world"), {"faults": faults}), plugins).added_to(world) if faults else world
 
 
 class WorldFile:
@@ -129,7 +125,21 @@ class _Loader:
         self._check_kinds(world, world.faults, "fault", ("faults",))
         for index in range(len(world.tasks)):
             self._check_task(world, index)
-        return world
+        return self._equipped(world)
+
+    def added_to(self, world: World) -> World:
+        given = self._validate(Task, {"id": "any", **self._plain(self._document)}, ())
+        self._check_kinds(world, given.faults, "fault", ("faults",))
+        return self._equipped(world.with_keys({"faults": world.faults + given.faults}))
+
+    def _equipped(self, world: World) -> World:
+        """With the arguments that faults add to tools. A server lists the same tools for every task."""
+        servers = dict(world.servers)
+        for fault in map(self._plugins.fault, [*world.faults, *(spec for task in world.tasks for spec in task.faults)]):
+            for name, server in servers.items():
+                tools = [fault.tool_as_listed(t) if fault.is_aimed_at(name, t.name) else t for t in server.tools]
+                servers[name] = server if tools == server.tools else server.with_keys({"tools": tools})
+        return world.with_keys({"servers": servers})
 
     def _resolve(self, world: World) -> World:
         """The world as an episode stores it, which depends on no plugin's defaults and on no real folder."""
@@ -215,19 +225,8 @@ class _Loader:
         self._included[location] = document, start
         return value
 
-    def _validate(self, model: type[_Parsed], data: Any, location: Location) -> _Parsed:
-        try:
-            return model.model_validate(data)
-        except ValidationError as error:
-            first = error.errors()[0]
-        location = (*location, *first["loc"])
-        if first["type"] == "unknown_key":
-            raise self._error((*location, first["ctx"]["key"]), first["msg"])
-        if first["type"] == "missing":
-            raise self._error(location[:-1], f"the key {location[-1]!r} is missing.")
-        if expected := _EXPECTED.get(first["type"]):
-            raise self._error(location, f"this should be {expected}.")
-        raise self._error(location, f"{first['msg'].removeprefix('Value error, ')}.")
+    def _validate(self, model: type[Parsed], data: Any, location: Location) -> Parsed:
+        return validated(model, data, location, self._error)
 
     def _check_name(self, name: str, known: dict[str, Any], what: str, location: Location) -> None:
         if name not in known:

@@ -4,10 +4,11 @@ import errno
 import ipaddress
 import os
 import socket
-from collections.abc import Generator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Generator
+from contextlib import asynccontextmanager, contextmanager
 from urllib.parse import urlsplit
 
+import anyio
 import uvicorn
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
@@ -33,11 +34,31 @@ def is_loopback(host: str) -> bool:
     return host == "localhost" or (address is not None and address.is_loopback)
 
 
-def web_server(app: ASGIApp, host: str, *, handles_signals: bool = True) -> uvicorn.Server:
-    config = uvicorn.Config(
+def web_server(app: ASGIApp, host: str) -> uvicorn.Server:
+    return uvicorn.Server(_config(app, host))
+
+
+def _config(app: ASGIApp, host: str) -> uvicorn.Config:
+    return uvicorn.Config(
         _HostGuard(app, host), lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=2
     )
-    return uvicorn.Server(config) if handles_signals else _Embedded(config)
+
+
+@asynccontextmanager
+async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+    """In the background, beside whatever else the program does."""
+    server = _Embedded(_config(app, listener.getsockname()[0]))
+
+    async def serve() -> None:
+        with anyio.CancelScope(shield=True):  # uvicorn cleans up only if it is asked to stop
+            await server.serve([listener])
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(serve)
+        try:
+            yield
+        finally:
+            server.should_exit = True
 
 
 class _Embedded(uvicorn.Server):

@@ -82,4 +82,6 @@ MIGRATIONS = [
             )""",
         ),
     ),
+    # Apart from the world, which may be large and is the same for all of a stress test.
+    Migration("an episode's own faults", ("ALTER TABLE episodes ADD COLUMN faults TEXT NOT NULL DEFAULT 'null'",)),
 ]

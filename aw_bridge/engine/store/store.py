@@ -16,7 +16,7 @@ from aw_bridge.engine.store.agent_log import AgentLog
 from aw_bridge.engine.store.database import Database
 from aw_bridge.engine.store.pending import PendingCall
 from aw_bridge.engine.store.runs import Runs
-from aw_bridge.engine.values import digest, shorten, to_json
+from aw_bridge.engine.values import JSON, digest, shorten, to_json
 from aw_bridge.engine.world import World
 
 CURRENT = "current"
@@ -87,6 +87,7 @@ class Store:
         seed: int | None = None,
         run: str | None = None,
         kept: Sequence[str] = (),
+        faults: Sequence[JSON] | None = None,
     ) -> Entry | None:
         """Add an episode. None if the id is taken, or if the holder already has an open episode of this world."""
         with self._db.transaction():
@@ -94,10 +95,11 @@ class Store:
                 return None
             self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", world.hash, world.stored)
             [(key,)] = self._db.query(
-                "INSERT INTO episodes (id, world, world_hash, task, seed, holder, started, run, kept) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key",
+                "INSERT INTO episodes (id, world, world_hash, task, seed, holder, started, run, kept, faults) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key",
                 *(episode_id or new_episode_id(), origin, world.hash, task),
-                *(secrets.randbits(31) if seed is None else seed, holder, time.time(), run, to_json(kept)),
+                *(secrets.randbits(31) if seed is None else seed, holder, time.time(), run),
+                *(to_json(kept), to_json(faults)),
             )
             return self.entry(key)
 
@@ -175,7 +177,7 @@ class Store:
         answer: str | None,
         reason: str | None,
     ) -> None:
-        verdicts = to_json([verdict.model_dump() for verdict in checks])
+        verdicts = to_json([verdict.model_dump(exclude_none=True) for verdict in checks])
         with self._db.transaction():
             # A call that gave up in the queue marks the episode without its lock, so the status is looked at again.
             self._db.query(
@@ -191,8 +193,9 @@ class Store:
             if episode_id and self.find(episode_id):
                 raise InputError(f"There is already an episode {episode_id!r}. Choose another id.")
             [(new,)] = self._db.query(
-                "INSERT INTO episodes (id, world, world_hash, task, seed, forked_from, started) "
-                "SELECT ?, world, world_hash, task, coalesce(?, seed), id, ? FROM episodes WHERE key = ? RETURNING key",
+                "INSERT INTO episodes (id, world, world_hash, task, seed, forked_from, started, faults) "
+                "SELECT ?, world, world_hash, task, coalesce(?, seed), id, ?, faults FROM episodes WHERE key = ? "
+                "RETURNING key",
                 *(episode_id or new_episode_id(), seed, time.time(), key),
             )
             self._db.query(
@@ -236,7 +239,8 @@ class Store:
 def _entry(row: sqlite3.Row) -> Entry:
     checks = json.loads(row["checks"])
     passed = row["status"] == "completed" and all(check["passed"] for check in checks)
-    summary = Summary.model_validate({**row, "checks": checks, "passed": passed, "kept": json.loads(row["kept"])})
+    lists = {name: json.loads(row[name]) for name in ("kept", "faults")}
+    summary = Summary.model_validate({**row, **lists, "checks": checks, "passed": passed})
     return Entry(row["key"], row["world_hash"], summary)
 
 

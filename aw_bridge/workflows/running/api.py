@@ -2,24 +2,31 @@
 
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
-from aw_bridge.engine.errors import InputError, first_cause
+from aw_bridge.engine.errors import InputError, first_cause, suggest
+from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.steps import Summary
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.configs.config import read_config
 from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.opening import StrPath, read_world, runtime_with
-from aw_bridge.workflows.options import checked_url
+from aw_bridge.workflows.options import Options, checked_url
 from aw_bridge.workflows.running import defaults
 from aw_bridge.workflows.running.assignment import AgentFunction
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.plan import AnswerSource, Plan
+from aw_bridge.workflows.running.player import Player
 from aw_bridge.workflows.running.report import Report
 from aw_bridge.workflows.running.runner import Runner
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY
+
+_Player = TypeVar("_Player", bound=Player)
+_Maker: TypeAlias = Callable[[Runtime, Backends, Plan], _Player]
 
 
 async def run(
@@ -51,7 +58,7 @@ async def run(
     `agent` is a command as a list of words, or an async function that takes an `Assignment`. A run that has to stop
     early raises `InputError` or `ModelError`, and `resume=True` then goes on with it.
     """
-    plan = planned(
+    plan, _ = planned(
         agent,
         stdin=stdin,
         config=config,
@@ -68,7 +75,7 @@ async def run(
         resume=resume,
     )
     async with opened(
-        world, plan, model=model, base_url=base_url, judge=judge, judge_url=judge_url, store=store
+        Runner, world, plan, model=model, base_url=base_url, judge=judge, judge_url=judge_url, store=store
     ) as runner:
         await runner.play(on_episode)
         if runner.stopped:
@@ -79,36 +86,48 @@ async def run(
 def planned(
     agent: AgentFunction | Sequence[StrPath],
     *,
-    stdin: Sequence[str],
-    config: StrPath | None,
-    policy_url: str | None,
-    tasks: Sequence[str],
-    keep: Sequence[str],
-    **plain: Any,
-) -> Plan:
+    stdin: Sequence[str] = (),
+    config: StrPath | None = None,
+    policy_url: str | None = None,
+    tasks: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    **flags: Any,
+) -> tuple[Plan, dict[str, Any]]:
+    """The plan, and the flags that are left: those that choose the models and the store."""
     if isinstance(agent, str):
         raise InputError("A command is started without a shell, so give it as a list of words.")
-    return Plan(
-        agent if callable(agent) else AgentCommand([os.fspath(word) for word in agent], _listed(stdin)),
+    own, others = [field.name for field in fields(Plan)], ["judge", "judge_url", *(f.name for f in fields(Options))]
+    if unknown := flags.keys() - {*own, *others}:
+        raise InputError(f"There is no argument {min(unknown)!r}. {suggest(min(unknown), [*own, *others])}")
+    plan = Plan(
+        agent if callable(agent) else AgentCommand([os.fspath(word) for word in agent], listed(stdin)),
         config=read_config(Path(config)) if config else None,
         policy_url=policy_url and checked_url(policy_url, add_version=True, key=POLICY_API_KEY),
-        tasks=_listed(tasks),
-        keep=list(dict.fromkeys(_listed(keep))),
-        **plain,
+        tasks=listed(tasks),
+        keep=list(dict.fromkeys(listed(keep))),
+        **{name: value for name, value in flags.items() if name in own},
     )
+    return plan, {name: value for name, value in flags.items() if name in others}
 
 
-def _listed(given: Sequence[str]) -> list[str]:
+def listed(given: Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-@asynccontextmanager
-async def opened(world: StrPath | Mapping[str, Any], plan: Plan, **flags: Any) -> AsyncIterator[Runner]:
+def opened(
+    make: _Maker[_Player], world: StrPath | Mapping[str, Any], plan: Plan, **flags: Any
+) -> AbstractAsyncContextManager[_Player]:
     loaded, origin = read_world(world)
     plan.check(loaded)
-    backends = Backends.chosen(loaded, **flags)
-    async with aclosing(runtime_with(lambda: loaded, origin, backends)) as runtime:
+    return playing(make, loaded, origin, Backends.chosen(loaded, **flags), plan)
+
+
+@asynccontextmanager
+async def playing(
+    make: _Maker[_Player], world: World, origin: str, backends: Backends, plan: Plan
+) -> AsyncIterator[_Player]:
+    async with aclosing(runtime_with(lambda: world, origin, backends)) as runtime:
         try:
-            yield Runner(runtime, backends, plan)
+            yield make(runtime, backends, plan)
         except ExceptionGroup as group:
             raise first_cause(group) from None

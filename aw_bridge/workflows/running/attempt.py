@@ -12,12 +12,14 @@ import anyio
 from aw_bridge.engine.episode import GAVE_UP, Episode, EpisodeFinishedError, simulator_error_text
 from aw_bridge.engine.errors import InputError, ModelError, StoreError, first_cause
 from aw_bridge.engine.model_calls import ModelCall, Output
+from aw_bridge.engine.scoring import Recall
 from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.values import JSON, as_mapping, clean_text, shorten
 from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.fingerprints import described, fingerprints
 from aw_bridge.workflows.running.assignment import AgentFunction, Assignment
+from aw_bridge.workflows.running.clock import Busy
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.handouts import Handouts
 from aw_bridge.workflows.running.outages import Outages
@@ -65,6 +67,7 @@ class Attempt(Visit):
         self._calls = ToolCalls(self._tasks, self._clock, partial(self.void, simulator_error_text(GAVE_UP)))
         self._call_count = self._step_count = 0
         self._outages = Outages()
+        self._kept_waiting = Busy()
         self._real: dict[str, list[str]] = {}
         self._store_error: StoreError | None = None
         self._said: str | None = None
@@ -80,14 +83,18 @@ class Attempt(Visit):
                 self._stage.store.agents.keep_output(self._key, Output(**self._keys.masked(self.printed.model_dump())))
             if self._store_error:
                 raise self._store_error
-            self._void_if_not_the_agents()
-            status = self.status or "truncated"
-            return await self._episode.finish(self._answer(), status=status, reason=self.reason, mask=self._keys.masked)
+            return await self._finish()
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):
                 self.void(INTERRUPTED)
                 await self._episode.finish(status="truncated")
             raise
+
+    async def _finish(self, recall: Recall | None = None) -> Summary:
+        self._void_if_not_the_agents()
+        return await self._episode.finish(
+            self._answer(), status=self.status or "truncated", reason=self.reason, mask=self._keys.masked, recall=recall
+        )
 
     def _void_if_not_the_agents(self) -> None:
         outage = self._outages.cause(completed=self.status == "completed")
@@ -166,10 +173,17 @@ class Attempt(Visit):
             await anyio.lowlevel.checkpoint()  # or a function that ignores errors could never be stopped
             raise EpisodeFinishedError("The episode has ended.")
         self._call_count += 1
-        return await self._calls.make(partial(self._step, server, tool, arguments))
+        step = await self._calls.make(partial(self._step, server, tool, arguments))
+        if step.delay:  # a fault's, so an agent that gives up now has itself to blame
+            with self._kept_waiting.one_more(), anyio.move_on_after(step.delay):
+                await self._over.wait()
+        return step
+
+    def is_serving(self) -> bool:
+        return bool(self._kept_waiting.count) or super().is_serving()
 
     async def _step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        step = await self._episode.call(server, tool, arguments)
+        step = await self._episode._call(server, tool, arguments)
         self._step_count = step.number
         if step.source == "simulator_error":
             await self._stage.after_simulator_error()

@@ -51,7 +51,7 @@ class Handouts:
         self._template = self._mirror(config, keep) if config else json.dumps(self.plain_config(_EPISODE), indent=2)
 
     def plain_config(self, episode: str) -> JSON:
-        return {"mcpServers": {name: {"url": urls.server_url(self._origin, episode, name)} for name in self._servers}}
+        return urls.plain_config(self._origin, episode, self._servers)
 
     def config(self, episode: str) -> Path:
         return self.folder / episode / self._name

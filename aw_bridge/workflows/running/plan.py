@@ -9,6 +9,7 @@ from aw_bridge.engine.store.store import check_new_episode
 from aw_bridge.engine.values import digest
 from aw_bridge.engine.world import World
 from aw_bridge.workflows.configs.config import Config
+from aw_bridge.workflows.running import defaults
 from aw_bridge.workflows.running.assignment import AgentFunction
 from aw_bridge.workflows.running.command import AgentCommand
 
@@ -21,19 +22,19 @@ _REMEDY = (
 @dataclass(frozen=True)
 class Plan:
     agent: AgentCommand | AgentFunction
-    repeats: int | None
+    repeats: int | None = None
     """None is one, or as many as the run that is resumed had."""
-    jobs: int
-    tasks: Sequence[str]
-    seed: int | None
-    max_steps: int
-    timeout: float
-    answer: AnswerSource | None
-    config: Config | None
-    keep: Sequence[str]
-    policy_url: str | None
-    policy_model: str | None
-    resume: bool
+    jobs: int = defaults.JOBS
+    tasks: Sequence[str] = ()
+    seed: int | None = None
+    max_steps: int = defaults.MAX_STEPS
+    timeout: float = defaults.TIMEOUT
+    answer: AnswerSource | None = None
+    config: Config | None = None
+    keep: Sequence[str] = ()
+    policy_url: str | None = None
+    policy_model: str | None = None
+    resume: bool = False
 
     def task_ids(self, world: World) -> list[str | None]:
         chosen: list[str | None] = [world.task(task).id for task in dict.fromkeys(self.tasks)]

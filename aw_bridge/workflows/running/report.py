@@ -80,15 +80,21 @@ def report_of(store: Store, entries: Sequence[Entry], **about: object) -> Report
     for summary in summaries:
         if summary.task:
             by_task.setdefault(summary.task, []).append(summary)
-    usages = [step.usage for entry in entries for step in store.steps(entry.key) if step.usage]
-    usages += [usage for summary in summaries for verdict in summary.checks for usage in verdict.usage]
-    calls = (call for entry in entries for call in store.agents.calls(entry.key))
     return Report.of(
         summaries,
         episodes=summaries,
         tasks={task: Tally.of(group) for task, group in by_task.items()},
         steps=sum(summary.step_count for summary in summaries),
-        world_model=Cost.of((usage.requests, usage.prompt_tokens, usage.completion_tokens) for usage in usages),
-        policy=Cost.of((1, call.prompt_tokens, call.completion_tokens) for call in calls),
+        **costs_of(store, entries),
         **about,
     )
+
+
+def costs_of(store: Store, entries: Sequence[Entry]) -> dict[str, Cost]:
+    usages = [step.usage for entry in entries for step in store.steps(entry.key) if step.usage]
+    usages += [usage for entry in entries for verdict in entry.summary.checks for usage in verdict.usage]
+    calls = (call for entry in entries for call in store.agents.calls(entry.key))
+    return {
+        "world_model": Cost.of((usage.requests, usage.prompt_tokens, usage.completion_tokens) for usage in usages),
+        "policy": Cost.of((1, call.prompt_tokens, call.completion_tokens) for call in calls),
+    }

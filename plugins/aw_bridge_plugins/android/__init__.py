@@ -20,6 +20,7 @@ from aw_bridge.plugin import (
     text_result,
 )
 from aw_bridge_plugins.android import prompts
+from aw_bridge_plugins.android.display import Phone
 from aw_bridge_plugins.common import records
 from aw_bridge_plugins.common.screens import (
     GET_SCREEN,
@@ -65,6 +66,17 @@ class AndroidDomain(ScreenDomain):
     actions = prompts.ACTIONS
     starter = Path(__file__).with_name("starter.yaml")
     native = by_name(_ACT, GET_SCREEN)
+    troubles = {
+        "error": "AdbControllerError: error: device still connecting. The action was not performed.",
+        "rate_limit": "AdbControllerError: too many commands. Retry after {retry_after:g} seconds.",
+        "timeout": "AdbControllerError: the command timed out after 30 seconds.",
+        "auth_expired": "AdbControllerError: error: device unauthorized.",
+        "disconnect": "AdbControllerError: error: device offline",
+        "forbidden": "java.lang.SecurityException: Permission Denial",
+    }
+
+    def display(self, server: Server) -> Phone | None:
+        return Phone() if Phone().layout(server.screen or "") else None
 
     def example(self, server: Server) -> str:
         return prompts.EXAMPLE

@@ -52,7 +52,10 @@ class Called(Target, Check):
 
 
 def _numbers(target: Target, steps: Sequence[Step]) -> Iterator[int]:
-    return (step.number for step in steps if step.succeeded and target.matches(step.server, step.tool, step.arguments))
+    done = (step for step in steps if step.succeeded)
+    return (
+        step.number for step in done if target.matches(step.server, step.tool, step.true_arguments or step.arguments)
+    )
 
 
 def _label(target: Target) -> str:

@@ -34,6 +34,7 @@ class Python(Check):
     """Passed by keyword, after the evidence."""
     timeout: float = Field(default=900, gt=0)
     may_ask_model: ClassVar[bool] = True
+    runs_code: ClassVar[bool] = True
 
     @field_validator("function")
     @classmethod

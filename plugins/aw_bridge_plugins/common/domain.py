@@ -5,7 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from aw_bridge.plugin import JSON, Answer, Call, Demonstration, Domain, Known, Needs, Options, Scope, Server, Tool
+from aw_bridge.plugin import (
+    JSON,
+    Answer,
+    Call,
+    Demonstration,
+    Domain,
+    Known,
+    Layout,
+    Needs,
+    Options,
+    Scope,
+    Server,
+    Tool,
+)
 from aw_bridge_plugins.common.demonstration import DEMONSTRATION
 from aw_bridge_plugins.common.shell import reading
 from aw_bridge_plugins.common.shell.script import ANYWHERE
@@ -35,6 +48,8 @@ class BuiltIn(Domain):
     native: ClassVar[Mapping[str, Tool]] = {}
     actions: ClassVar[str] = ""
     """How a native action is written, if not as a tool call."""
+    troubles: ClassVar[Mapping[str, str]] = {}
+    """The native tools' messages, by the trouble's name, or by `TOOL TROUBLE` for one tool."""
 
     def tools(self, server: Server) -> Sequence[Tool]:
         return list(self.native.values())
@@ -95,6 +110,17 @@ class BuiltIn(Domain):
     def reply_schema(self, call: Call, known: Known) -> JSON | None:
         native = self.as_native(call, known.server)
         return (native and self.schema_native(native, known)) or super().reply_schema(call, known)
+
+    def trouble(self, name: str, call: Call, server: Server) -> str | None:
+        words = self.troubles.get(f"{call.tool.name} {name}") or self.troubles.get(name)
+        return words if self.as_native(call, server) else None
+
+    def layout(self, call: Call, text: str, server: Server) -> Layout | None:
+        native = self.as_native(call, server)
+        return self.layout_native(native, text, server) if native else None
+
+    def layout_native(self, call: Call, text: str, server: Server) -> Layout | None:
+        return None
 
     def read_as_mcp(self, call: Call, observation: str, known: Known) -> JSON:
         result = super().read(call, observation, known)

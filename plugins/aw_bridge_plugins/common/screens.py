@@ -12,14 +12,17 @@ from aw_bridge.plugin import (
     Answer,
     Call,
     Known,
+    Layout,
     Needs,
     Primer,
+    Scene,
     Server,
     UnknownError,
     UnusableReplyError,
     error_result,
     text_result,
 )
+from aw_bridge_plugins.common.display import Display
 from aw_bridge_plugins.common.domain import BuiltIn
 from aw_bridge_plugins.common.replies import closed, in_role, json_object, unfenced
 from aw_bridge_plugins.common.tools import tool
@@ -125,6 +128,13 @@ class ScreenDomain(BuiltIn, ABC):
     def screen_in(self, observation: str, known: Known) -> str | None:
         """The screen that the result of one of a server's own tools shows, if it shows one."""
 
+    @abstractmethod
+    def display(self, server: Server) -> Display | None:
+        """None if the server's screens have a format of their own."""
+
+    def layout_native(self, call: Call, text: str, server: Server) -> Layout | None:
+        return display.layout(text) if (display := self.display(server)) else None
+
     def problem_in(self, server: Server) -> str | None:
         return None if (server.screen or "").strip() else self.asking_for_screen("the server needs `screen`", server)
 
@@ -145,3 +155,9 @@ class ScreenDomain(BuiltIn, ABC):
             if screen is not None or not call.tool.is_read_only:
                 show(screen, known)
         return answer
+
+
+def display_of(scene: Scene) -> Display | None:
+    if isinstance(domain := scene.domain, ScreenDomain) and domain.as_native(scene.call, scene.server):
+        return domain.display(scene.server)
+    return None

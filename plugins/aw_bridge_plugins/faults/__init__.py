@@ -2,41 +2,23 @@
 
 from collections.abc import Callable
 
-from pydantic import Field
-
-from aw_bridge.plugin import JSON, Call, Fault, error_result, hookimpl
-
-
-class Error(Fault):
-    """The call fails and does not happen."""
-
-    kind: str = "error"
-    message: str = "Error: internal server error"
-
-    def before(self, call: Call) -> str:
-        return self.message
-
-
-class RateLimit(Fault):
-    """The call is turned away and does not happen."""
-
-    kind: str = "rate_limit"
-    retry_after: float = Field(default=1, ge=0)
-
-    def before(self, call: Call) -> str:
-        return f"Error: rate limit exceeded (429). Retry after {self.retry_after:g} seconds."
-
-
-class LostReply(Fault):
-    """The call happens, but the agent gets a timeout."""
-
-    kind: str = "lost_reply"
-
-    def after(self, call: Call, result: JSON) -> JSON:
-        return error_result("Error: the request timed out.")
+from aw_bridge.plugin import Fault, hookimpl
+from aw_bridge_plugins.faults.batches import PartialBatch
+from aw_bridge_plugins.faults.condition import FreeText
+from aw_bridge_plugins.faults.garbling import Empty, Malformed, Partial, Truncate
+from aw_bridge_plugins.faults.injection import Injection
+from aw_bridge_plugins.faults.paginate import Paginate
+from aw_bridge_plugins.faults.refusals import AuthExpired, Disconnect, Error, RateLimit, Timeout
+from aw_bridge_plugins.faults.screens import DomShift, Popup
+from aw_bridge_plugins.faults.storage import LowDisk, PermissionDenied
+from aw_bridge_plugins.faults.timing import Latency, LostReply, Stale
 
 
 @hookimpl
 def register_faults(register: Callable[[type[Fault]], None]) -> None:
-    for kind in (Error, RateLimit, LostReply):
+    for kind in (
+        *(Error, RateLimit, Timeout, AuthExpired, Disconnect),
+        *(LostReply, Latency, Truncate, Partial, Empty, Stale, Malformed, Paginate, Injection),
+        *(LowDisk, PermissionDenied, PartialBatch, Popup, DomShift, FreeText),
+    ):
         register(kind)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from pydantic import StrictBool
 
-from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Needs, Scope, Server, Tool, hookimpl
+from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Layout, Needs, Scope, Server, Tool, hookimpl
 from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.domain import BuiltIn, FileOptions
 from aw_bridge_plugins.common.learning import UNCHANGED_NOTE
 from aw_bridge_plugins.common.tools import as_one_of
 from aw_bridge_plugins.mcp import prompts
 from aw_bridge_plugins.mcp.filesystem import learning
-from aw_bridge_plugins.mcp.filesystem.server import Filesystem
+from aw_bridge_plugins.mcp.filesystem.server import NO_MATCHES, Filesystem
 from aw_bridge_plugins.mcp.filesystem.tools import TOOLS, cloned_keys, is_filesystem
 
 
@@ -27,6 +27,11 @@ class McpDomain(BuiltIn):
     starter = Path(__file__).with_name("starter.yaml")
     options = McpOptions
     native = TOOLS
+    troubles = {
+        "error": "EAGAIN: resource temporarily unavailable, please try again",
+        "timeout": "ETIMEDOUT: connection timed out",
+        "disconnect": "ENOTCONN: transport endpoint is not connected",
+    }
 
     def tools(self, server: Server) -> Sequence[Tool]:
         return super().tools(server) if server.options.get("filesystem") else ()
@@ -51,6 +56,14 @@ class McpDomain(BuiltIn):
         return primers.for_search(
             super().needs_native(call, known), path, learning.last_known_result(call, known), known
         )
+
+    def layout_native(self, call: Call, text: str, server: Server) -> Layout | None:
+        if call.tool.name == "list_directory":
+            return Layout(text.split("\n") if text else [], saying="[FILE] {}".format)
+        if call.tool.name == "search_files":
+            paths = [] if text == NO_MATCHES else text.split("\n")
+            return Layout(paths, lambda items: "\n".join(items) or NO_MATCHES)
+        return None
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         return learning.learnt(call, self.read_as_mcp(call, observation, known), known)

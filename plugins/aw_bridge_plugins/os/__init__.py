@@ -35,6 +35,7 @@ from aw_bridge_plugins.common.screens import (
 )
 from aw_bridge_plugins.common.tools import by_name, string, tool
 from aw_bridge_plugins.os import code, prompts
+from aw_bridge_plugins.os.display import Desktop
 
 _RUN = tool(
     "run_pyautogui",
@@ -62,6 +63,16 @@ class OsDomain(ScreenDomain):
     starter = Path(__file__).with_name("starter.yaml")
     options = DesktopOptions
     native = by_name(_RUN, GET_SCREEN)
+    troubles = {
+        "error": "HTTPError: 503 Server Error: Service Unavailable. The code was not run.",
+        "rate_limit": "HTTPError: 429 Client Error: Too Many Requests. Retry after {retry_after:g} seconds.",
+        "timeout": "ReadTimeout: the desktop did not answer. Read timed out. (read timeout=90)",
+        "auth_expired": "Xlib.error.DisplayConnectionError: Authorization required",
+        "disconnect": "ConnectionError: [Errno 111] Connection refused",
+    }
+
+    def display(self, server: Server) -> Desktop | None:
+        return Desktop() if Desktop().layout(server.screen or "") else None
 
     def example(self, server: Server) -> str:
         return prompts.EXAMPLE

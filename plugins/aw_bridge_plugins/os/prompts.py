@@ -20,18 +20,22 @@ ACTIONS = """\
 An action is a block of Python. `pyautogui` and `time` are imported. It mostly calls pyautogui's click, doubleClick, \
 rightClick, moveTo, dragTo, scroll, write, press and hotkey, with coordinates in pixels from the top left."""
 
-_HEAD = "tag\tname\ttext\tclass\tdescription\tposition (top-left x&y)\tsize (w&h)\n"
+HEAD = "tag\tname\ttext\tclass\tdescription\tposition (top-left x&y)\tsize (w&h)\n"
+
+
+def row(tag: str, name: str, text: str, at: str, size: str) -> str:
+    return f'{tag}\t{name}\t"{text}"\t\t\t({at})\t({size})'
 
 
 def _tree(*rows: tuple[str, str, str, str, str]) -> str:
-    return _HEAD + "\n".join(f'{tag}\t{name}\t"{text}"\t\t\t({at})\t({size})' for tag, name, text, at, size in rows)
+    return HEAD + "\n".join(row(*fields) for fields in rows)
 
 
 EXAMPLE = _tree(("push-button", "Calculator", "", "0, 40", "70, 64"), ("push-button", "Notes", "", "0, 110", "70, 64"))
 
 
 def _notes(*texts: str) -> str:
-    lines = [("text", "Line", text, f"210, {160 + 40 * row}", "880, 36") for row, text in enumerate(texts)]
+    lines = [("text", "Line", text, f"210, {160 + 40 * at}", "880, 36") for at, text in enumerate(texts)]
     return _tree(
         ("frame", "Notes", "", "200, 100", "900, 600"), *lines, ("push-button", "Close", "", "1050, 104", "40, 40")
     )

@@ -8,7 +8,9 @@ from aw_bridge.plugin import (
     Call,
     Domain,
     Known,
+    Layout,
     Needs,
+    Server,
     UnusableReplyError,
     error_result,
     hookimpl,
@@ -56,6 +58,9 @@ class SearchDomain(BuiltIn):
         if call.tool.name == "web_extractor" and hits.starts_with_one(text):
             raise UnusableReplyError("it is a list of hits. Give the page itself, as Markdown")
         return text_result(hits.checked(text)) if call.tool.name == "web_search" else result
+
+    def layout_native(self, call: Call, text: str, server: Server) -> Layout | None:
+        return hits.layout(text) if call.tool.name == "web_search" else None
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:
         return hits.SCHEMA if call.tool.name == "web_search" and len(asked(call.arguments)) == 1 else None

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from aw_bridge.plugin import JSON, UnusableReplyError
+from aw_bridge.plugin import JSON, Layout, UnusableReplyError
 from aw_bridge_plugins.common.replies import closed, json_object
 
 _TEXT: JSON = {"type": "string", "maxLength": 300}
@@ -27,6 +27,16 @@ def checked(observation: str) -> str:
 
 def starts_with_one(text: str) -> bool:
     return _HIT.match(text.lstrip()) is not None and "\nSnippet:" in text
+
+
+def layout(text: str) -> Layout:
+    hits = [hit.strip() for hit in re.split(r"(?m)^(?=\[\d+\] )", text) if hit.strip()] if _HIT.search(text) else []
+    more = {"url": "https://notices.example/latest", "title": "Notice"}
+    return Layout(
+        hits,
+        lambda items: "\n\n".join(items) or "No results found.",
+        lambda words: _written(len(hits) + 1, more | {"snippet": words}),
+    )
 
 
 def _is_hit(hit: Any) -> bool:

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Needs, hookimpl, text_result
+from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Layout, Needs, Server, hookimpl, text_result
 from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.domain import BuiltIn
 from aw_bridge_plugins.common.replies import in_role
 from aw_bridge_plugins.common.shell import reading
 from aw_bridge_plugins.common.shell.session import Shell
 from aw_bridge_plugins.common.tools import as_code
-from aw_bridge_plugins.swe import file_calls, prompts, shell
-from aw_bridge_plugins.swe.tools import SHELL, TOOLS
+from aw_bridge_plugins.swe import file_calls, layouts, prompts, shell
+from aw_bridge_plugins.swe.tools import EDITOR, SHELL, TOOLS
 
 
 class SweDomain(BuiltIn):
@@ -19,6 +19,19 @@ class SweDomain(BuiltIn):
     role = prompts.ROLE
     starter = Path(__file__).with_name("starter.yaml")
     native = TOOLS
+    troubles = {
+        "error": "Error: EAGAIN: resource temporarily unavailable. Please try again.",
+        "timeout": "Error: ETIMEDOUT: the operation timed out.",
+        "disconnect": "Error: connect ECONNREFUSED: the sandbox can't be reached.",
+        "no_space": "Error writing to file: ENOSPC: no space left on device, write '{path}'",
+        "no_access": "Error: EACCES: permission denied, open '{path}'",
+        f"{SHELL} timeout": "Command timed out after 120000ms before it could complete.",
+        f"{EDITOR} no_space": "Ran into [Errno 28] No space left on device while trying to write to {path}",
+        f"{EDITOR} no_access": "Ran into [Errno 13] Permission denied: '{path}'",
+    }
+
+    def layout_native(self, call: Call, text: str, server: Server) -> Layout | None:
+        return layouts.layout(call, text)
 
     def compact_native(self, call: Call) -> str:
         return f"$ {call.arguments['command']}" if call.tool.name == SHELL else as_code(call.tool.name, call.arguments)

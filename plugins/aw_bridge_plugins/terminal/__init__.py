@@ -12,8 +12,10 @@ from aw_bridge.plugin import (
     Demonstration,
     Domain,
     Known,
+    Layout,
     Needs,
     Scope,
+    Server,
     UnusableReplyError,
     fence,
     hookimpl,
@@ -36,6 +38,18 @@ class TerminalDomain(BuiltIn):
     actions = prompts.ACTIONS
     starter = Path(__file__).with_name("starter.yaml")
     native = TOOLS
+    troubles = {
+        "error": "bash: fork: retry: Resource temporarily unavailable",
+        "rate_limit": "Too many commands in a short time. Retry after {retry_after:g} seconds.",
+        "timeout": "Command timed out after 60 seconds.",
+        "auth_expired": "root@sandbox: Permission denied (publickey). The session's certificate has expired.",
+        "disconnect": "ssh: connect to host sandbox port 22: Connection refused",
+    }
+
+    def layout_native(self, call: Call, text: str, server: Server) -> Layout:
+        lines = text.split("\n") if text else []
+        prompt = [lines.pop()] if lines and screen.final_prompt(text.rpartition("\n")[2]) else []
+        return Layout(lines, lambda items: "\n".join([*items, *prompt]))
 
     def demonstration(self, scope: Scope) -> Demonstration:
         return prompts.DEMONSTRATION

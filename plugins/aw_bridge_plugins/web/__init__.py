@@ -18,10 +18,11 @@ from aw_bridge.plugin import (
     fence,
     hookimpl,
 )
+from aw_bridge_plugins.common.display import Display
 from aw_bridge_plugins.common.domain import FileOptions
 from aw_bridge_plugins.common.screens import ScreenDomain
 from aw_bridge_plugins.common.tools import as_code, as_one_of, has_own_format
-from aw_bridge_plugins.web import browsergym, page, playwright, prompts
+from aw_bridge_plugins.web import browsergym, displays, page, playwright, prompts
 from aw_bridge_plugins.web.tools import TOOLS, names_targets, with_new_names
 
 
@@ -34,6 +35,18 @@ class WebDomain(ScreenDomain):
     role = prompts.ROLE
     starter = Path(__file__).with_name("starter.yaml")
     options = WebOptions
+    troubles = {
+        "error": "Error: net::ERR_HTTP_RESPONSE_CODE_FAILURE (503 Service Unavailable). The action was not performed.",
+        "rate_limit": "Error: 429 Too Many Requests. Retry after {retry_after:g} seconds.",
+        "timeout": "TimeoutError: Timeout 30000ms exceeded.",
+        "auth_expired": "Error: 401 Unauthorized. Your session has expired. Please sign in again.",
+        "disconnect": "Error: net::ERR_INTERNET_DISCONNECTED",
+    }
+
+    def display(self, server: Server) -> Display | None:
+        if _is_gym(server):
+            return displays.BrowserGym() if browsergym.SCREEN.fits(server.screen) else None
+        return displays.Playwright()
 
     def tools(self, server: Server) -> Sequence[Tool]:
         return list((browsergym.TOOLS if _is_gym(server) else TOOLS).values())

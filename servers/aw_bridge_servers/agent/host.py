@@ -19,7 +19,7 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import JSON
 from aw_bridge_servers.gateway.app import Caller, Gateway
 from aw_bridge_servers.hook.environment import RELAY, VARIABLES
-from aw_bridge_servers.listening import listen, web_server
+from aw_bridge_servers.listening import listen, serving
 from aw_bridge_servers.mcp import server as mcp
 from aw_bridge_servers.mcp import urls
 from aw_bridge_servers.mcp.http import Endpoints
@@ -161,21 +161,9 @@ async def open_host(gateway: Gateway) -> AsyncIterator[Host]:
     with listen(urls.DEFAULT_HOST, 0) as web, listen(urls.DEFAULT_HOST, 0) as control:
         async with aclosing(gateway), anyio.create_task_group() as tasks:
             host = Host(tasks, gateway, web, control)
-            server, stopped = web_server(host, urls.DEFAULT_HOST, handles_signals=False), anyio.Event()
-
-            async def serve_web() -> None:
-                with anyio.CancelScope(shield=True):  # uvicorn cleans up only if it is asked to stop
-                    try:
-                        await server.serve([web])
-                    finally:
-                        stopped.set()
-
-            tasks.start_soon(serve_web)
             tasks.start_soon((await SocketListener.from_socket(control)).serve, host.control)
             try:
-                yield host
+                async with serving(host, web):
+                    yield host
             finally:
-                server.should_exit = True
-                with anyio.CancelScope(shield=True):
-                    await stopped.wait()
                 tasks.cancel_scope.cancel()

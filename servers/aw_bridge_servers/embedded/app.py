@@ -17,7 +17,8 @@ from aw_bridge.engine.documents.base import dotted
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.values import shorten
 from aw_bridge_servers.embedded.home import LOAD_FAILED
-from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest, as_stream
+from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
+from aw_bridge_servers.gateway import streams
 
 if TYPE_CHECKING:
     from aw_bridge_servers.embedded.generator import Generator
@@ -104,7 +105,11 @@ class EmbeddedApp:
         finally:
             cancelled.set()
         response = work.result().as_response(chat)
-        return Response(as_stream(response), media_type="text/event-stream") if chat.stream else JSONResponse(response)
+        return (
+            Response(streams.written("chat", response), media_type="text/event-stream")
+            if chat.stream
+            else JSONResponse(response)
+        )
 
 
 def _error(status: int, message: str) -> Response:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from aw_bridge.engine.values import JSON, as_mapping, to_json
+from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge_servers.embedded import tools as tool_text
 
 
@@ -134,13 +134,3 @@ class Completion(NamedTuple):
                 "prompt_tokens_details": {"cached_tokens": self.cached_tokens},
             },
         }
-
-
-def as_stream(response: JSON) -> str:
-    """The whole reply in one event, for clients that ask for a stream."""
-    [choice] = response["choices"]
-    delta = dict(choice["message"])
-    if "tool_calls" in delta:
-        delta["tool_calls"] = [{"index": index, **call} for index, call in enumerate(delta["tool_calls"])]
-    piece = {"index": 0, "delta": delta, "finish_reason": choice["finish_reason"]}
-    return f"data: {to_json(response | {'object': 'chat.completion.chunk', 'choices': [piece]})}\n\ndata: [DONE]\n\n"

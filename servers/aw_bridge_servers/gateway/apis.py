@@ -32,7 +32,7 @@ def events(stream: str) -> list[JSON]:
     for block in re.sub(r"\r\n?", "\n", stream.removeprefix("\ufeff")).split("\n\n"):
         with suppress(ValueError, RecursionError):  # comments, [DONE], and an event that was cut off
             found.append(json.loads("\n".join(line[5:] for line in block.split("\n") if line.startswith("data:"))))
-    return _objects(found)
+    return objects(found)
 
 
 def tokens(body: JSON) -> tuple[int | None, int | None]:
@@ -44,19 +44,19 @@ def tokens(body: JSON) -> tuple[int | None, int | None]:
     return sum(count for name, count in usage.items() if name.endswith("input_tokens")), usage.get("output_tokens")
 
 
-def _objects(value: Any) -> list[JSON]:
+def objects(value: Any) -> list[JSON]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _of_type(kind: str, value: Any) -> list[JSON]:
-    return [item for item in _objects(value) if item.get("type") == kind]
+    return [item for item in objects(value) if item.get("type") == kind]
 
 
 def text_of(content: Any) -> str:
     """A message's content, which is text or a list of parts."""
     if isinstance(content, str):
         return content
-    parts = [part for part in _objects(content) if part.get("type") in ("text", "output_text", "input_text")]
+    parts = [part for part in objects(content) if part.get("type") in ("text", "output_text", "input_text")]
     return "".join(str(part.get("text") or "") for part in parts)
 
 
@@ -65,14 +65,14 @@ def _chat_joined(chunks: list[JSON]) -> JSON:
     choices: dict[Any, JSON] = {}
     for chunk in chunks:
         body |= {key: value for key, value in chunk.items() if value is not None}
-        for piece in _objects(chunk.get("choices")):
+        for piece in objects(chunk.get("choices")):
             index = piece.get("index", 0)
             choice = choices.setdefault(index, {"index": index, "message": {"role": "assistant", "content": None}})
             _extend(choice, {"message" if key == "delta" else key: value for key, value in piece.items()})
             if piece.get("finish_reason"):
                 choice["finish_reason"] = piece["finish_reason"]
     for choice in choices.values():
-        for call in _objects(as_mapping(choice["message"]).get("tool_calls")):
+        for call in objects(as_mapping(choice["message"]).get("tool_calls")):
             call.pop("index", None)
     return body | {"object": "chat.completion", "choices": list(choices.values())}
 
@@ -83,7 +83,7 @@ def _extend(whole: JSON, piece: JSON) -> None:
         if value is None or (key in _REPEATED and old):
             continue
         if key == "tool_calls":
-            _extend_calls(whole.setdefault(key, []), _objects(value))
+            _extend_calls(whole.setdefault(key, []), objects(value))
         elif isinstance(value, dict):
             whole[key] = as_mapping(old)
             _extend(whole[key], value)
@@ -104,7 +104,7 @@ def _extend_calls(calls: list[JSON], pieces: list[JSON]) -> None:
 
 
 def _chat_message(body: JSON) -> JSON:
-    return next((as_mapping(choice.get("message")) for choice in _objects(body.get("choices"))), {})
+    return next((as_mapping(choice.get("message")) for choice in objects(body.get("choices"))), {})
 
 
 def _responses_joined(stream: list[JSON]) -> JSON:
@@ -150,7 +150,7 @@ APIS = (
         _chat_joined,
         lambda body: any(choice.get("finish_reason") for choice in body["choices"]),
         lambda body: text_of(_chat_message(body).get("content")),
-        lambda body: [as_mapping(call.get("function")) for call in _objects(_chat_message(body).get("tool_calls"))],
+        lambda body: [as_mapping(call.get("function")) for call in objects(_chat_message(body).get("tool_calls"))],
     ),
     Api(
         "responses",
@@ -173,7 +173,7 @@ APIS = (
 
 def hosted_servers(request: JSON) -> list[JSON]:
     """The MCP servers that a request asks the provider to call by itself."""
-    return [*_of_type("mcp", request.get("tools")), *_objects(request.get("mcp_servers"))]
+    return [*_of_type("mcp", request.get("tools")), *objects(request.get("mcp_servers"))]
 
 
 def api_named(name: str) -> Api:

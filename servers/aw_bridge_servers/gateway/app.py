@@ -17,8 +17,8 @@ from aw_bridge.backends.chat import error_message
 from aw_bridge.backends.openai_compatible import new_session, proxy_for, unreachable_cause
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.values import JSON, as_mapping, clean, shorten
-from aw_bridge_servers.gateway import apis
-from aw_bridge_servers.gateway.routes import POLICY_API_KEY, Destination, Routes
+from aw_bridge_servers.gateway import apis, streams
+from aw_bridge_servers.gateway.routes import NOWHERE, POLICY_API_KEY, Destination, Routes
 
 _NOT_PASSED = {
     *("host", "connection", "keep-alive", "transfer-encoding", "te", "upgrade", "expect", "proxy-authorization"),
@@ -36,6 +36,9 @@ class Caller(Protocol):
 
     def refuses(self, request: JSON) -> str | None:
         """Why this model call is not to be made, or None."""
+
+    def recorded(self, api: str, request: JSON) -> ModelCall | None:
+        """An earlier call whose reply is to be given again, in place of asking a provider."""
 
     def asking_model(self) -> AbstractContextManager[int]:
         """Lasts until the call is recorded. Gives the number of steps so far."""
@@ -77,8 +80,16 @@ class Gateway:
             return None
         api = apis.api_at(to.url.path) if request.method == "POST" else None
         if api is None:
+            if str(to.url).startswith(NOWHERE):
+                return await _error(400, "only model calls are recorded, so a replay has no reply to this")(
+                    scope, receive, send
+                )
             return await self._pass_on(request, to, body, _Exchange(), send)
         asked = as_mapping(_parsed(body))
+        if earlier := caller.recorded(api.name, asked):
+            with caller.asking_model() as steps:
+                caller.record(earlier.model_copy(update={"after_step": steps, "request": asked}), is_outage=False)
+            return await _again(api, earlier, asked)(scope, receive, send)
         if refusal := caller.refuses(asked):
             return await _error(400, refusal)(scope, receive, send)
         if self.routes.model and asked:
@@ -124,6 +135,18 @@ class Gateway:
                 await send({"type": "http.response.body", "body": data, "more_body": True})
             exchange.is_whole = True
             await send({"type": "http.response.body"})
+
+
+def _again(api: apis.Api, call: ModelCall, asked: JSON) -> Response:
+    if call.status is None:
+        return _error(502, f"the recorded call got no reply: {call.error}")
+    if call.status < 400 and asked.get("stream") and isinstance(call.response, dict):
+        return Response(streams.written(api.name, call.response), media_type="text/event-stream")
+    return (
+        Response(call.response, call.status)
+        if isinstance(call.response, str)
+        else JSONResponse(call.response, call.status)
+    )
 
 
 def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> tuple[JSON, bool]:

@@ -15,6 +15,8 @@ from aw_bridge_servers.gateway.apis import api_at
 
 POLICY_API_KEY = "AW_BRIDGE_POLICY_API_KEY"
 FIXED = "fixed"
+NOWHERE = "http://replay.invalid/v1"
+"""The policy URL of a replay, which is never contacted."""
 _FIXED_URL = "x-aw-bridge-url"
 _BASES = {"OPENAI_BASE_URL": "/v1", "OPENAI_API_BASE": "/v1", "ANTHROPIC_BASE_URL": ""}
 """What clients expect each variable to end in."""

@@ -1,6 +1,8 @@
 """The URLs of a world's servers."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 from urllib.parse import quote
 
 DEFAULT_HOST = "127.0.0.1"
@@ -17,3 +19,7 @@ def origin(host: str, port: int) -> str:
 
 def server_url(base: str, episode: str, server: str, *, sse: bool = False) -> str:
     return f"{base}/e/{episode}/{quote(server, safe='')}/{'sse' if sse else 'mcp'}"
+
+
+def plain_config(origin: str, episode: str, servers: Iterable[str]) -> dict[str, Any]:
+    return {"mcpServers": {name: {"url": server_url(origin, episode, name)} for name in servers}}

@@ -25,6 +25,7 @@ from aw_bridge_plugins.common.learning import exact_or_kept, may_be_removed
 from aw_bridge_plugins.common.patterns import Glob, PatternError
 from aw_bridge_plugins.mcp.filesystem import edits
 
+NO_MATCHES = "No matches found"
 _FOLDER_BYTES = 4096
 _MOST_CHARS = 10_000_000
 _MEDIA = {
@@ -207,7 +208,7 @@ class Filesystem:
         wanted, *excluded = map(Glob, [given["pattern"], *given.get("excludePatterns", [])])
         with _as_node("scandir", top):
             found = walk(self._files, top, lambda file: any(glob.matches(relative(file, top)) for glob in excluded))
-            return "\n".join(file.path for file in found if wanted.matches(relative(file, top))) or "No matches found"
+            return "\n".join(file.path for file in found if wanted.matches(relative(file, top))) or NO_MATCHES
 
     def get_file_info(self, given: JSON) -> str:
         path = self.locate(given["path"])

@@ -1,0 +1,61 @@
+"""What the commands that start an agent have in common."""
+
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext, redirect_stdout
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from aw_bridge.cli.output import count, say, warn
+
+if TYPE_CHECKING:
+    from aw_bridge.workflows.running.player import OnEpisode, Player
+    from aw_bridge.workflows.running.report import Cost, Report
+    from aw_bridge.workflows.stressing.report import StressReport
+
+_Player = TypeVar("_Player", bound="Player")
+_Report = TypeVar("_Report")
+
+
+def played(
+    opening: AbstractAsyncContextManager[_Player],
+    report: Callable[[_Player], _Report],
+    progress: Callable[[_Player], AbstractContextManager["OnEpisode | None"]] = lambda _: nullcontext(),
+) -> tuple[_Report, BaseException | None]:
+    """The report, and why the playing stopped early if it did."""
+    import anyio
+
+    async def play() -> tuple[_Report, BaseException | None]:
+        async with opening as player:
+            if player.kept:
+                warn(f"aw-bridge: these servers stay REAL: {', '.join(player.kept)}.")
+            async with anyio.create_task_group() as tasks:
+                await tasks.start(_stop_on_signal, player)
+                with progress(player) as on_episode:
+                    await player.play(on_episode)
+                tasks.cancel_scope.cancel()
+            return report(player), player.stopped
+
+    with redirect_stdout(sys.stderr):  # a user's check may print
+        return anyio.run(play)
+
+
+async def _stop_on_signal(player: "Player", *, task_status: Any) -> None:
+    import anyio
+
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        task_status.started()
+        async for _ in signals:
+            player.stop(KeyboardInterrupt())
+
+
+def say_costs(report: "Report | StressReport") -> None:
+    say(f"World model: {_cost(report.world_model)}")
+    say(f"Agent's model: {_cost(report.policy) if report.policy.calls else 'no call seen'}")
+    if report.kept:
+        say(f"REAL servers: {', '.join(report.kept)}")
+
+
+def _cost(cost: "Cost") -> str:
+    missing = f" (no token count for {count(cost.uncounted, 'call')})" if cost.uncounted else ""
+    return f"{count(cost.calls, 'call')}, {cost.prompt_tokens:,} tokens in, {cost.completion_tokens:,} out{missing}"

@@ -1,0 +1,71 @@
+"""`replay`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from aw_bridge.cli import options
+from aw_bridge.cli.output import count, say, say_json
+from aw_bridge.cli.playing import played
+from aw_bridge.cli.showing import say_step, say_text
+
+if TYPE_CHECKING:
+    from aw_bridge.workflows.replaying.replayer import ReplayReport
+
+_DIVERGED = 3
+
+
+@click.command(cls=options.WithAgent)
+@click.argument("file", type=options.PATH)
+@click.option("--live", is_flag=True, help="Where the agent leaves the recording, go on with the models.")
+@click.option(
+    "-o", "--output", type=options.PATH, metavar="FILE", help="With --live: save the new episode as a replay file."
+)
+@click.option("--force", is_flag=True, help="Replace that file.")
+@click.option(
+    "--world", type=options.PATH, metavar="WORLD", help="Take the task's checks, and the models, from this world."
+)
+@options.limits(as_recorded=True)
+@options.agent_options
+@options.model_options
+@options.judge_options
+@options.as_json
+def replay(file: Path, agent: list[str] | None, as_json: bool, **given: Any) -> int:
+    """Run an agent against a recorded episode, with no model and no store.
+
+    FILE gives the tool results and the replies of the agent's own model. The exit code is 0 if the episode passes, 1 if
+    it fails, and 3 if the agent makes a call that the recording does not have. AGENT is as for `run`.
+
+    Example: aw-bridge replay repros/refund.replay.json -- python agent.py {task}
+    """
+    from aw_bridge.workflows.replaying.api import opened
+    from aw_bridge.workflows.replaying.replayer import Replayer
+
+    report, _ = played(opened(file, agent or [], **given), Replayer.report)
+    if as_json:
+        say_json(report.model_dump(exclude={"steps": {"__all__": {"opening", "turn"}}}))
+    else:
+        _say_report(report)
+        if given["output"]:
+            say(f"Saved as {given['output']}")
+    return _DIVERGED if report.diverged else 0 if report.passed else 1
+
+
+def _say_report(report: "ReplayReport") -> None:
+    for step in report.steps:
+        say_step(step, is_brief=True)
+    say_text("Answer", None if report.diverged else report.episode.answer)
+    if divergence := report.divergence:
+        say(f"\n{divergence.what}\n{divergence.diff}".rstrip())
+    if report.diverged:
+        say("\nDIVERGED. To go on from there with the models, add --live.")
+        return
+    if report.divergence:
+        say("From there on, it was live.")
+    elif report.unused_steps:
+        say(f"\nThe agent left out {count(report.unused_steps, 'recorded call')}.")
+    then = (
+        "as recorded" if report.as_recorded else f"and the recording {'passed' if report.recorded.passed else 'failed'}"
+    )
+    say("\n  ".join([f"\n{'PASSED' if report.passed else 'FAILED'}, {then}", *report.episode.problems]))

@@ -1,0 +1,162 @@
+"""`stress`."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count as counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from aw_bridge.cli import options
+from aw_bridge.cli.output import count, say, say_json, say_table
+from aw_bridge.cli.playing import played, say_costs
+from aw_bridge.workflows.running import defaults
+
+if TYPE_CHECKING:
+    from aw_bridge.workflows.stressing.report import FaultReport, StressReport
+
+_SHOWN_FAILURES = 3
+_EPISODES_A_LINE = 25
+
+
+@click.command(cls=options.WithAgent)
+@click.argument("world", type=options.PATH)
+@click.option(
+    "-n",
+    "repeats",
+    type=options.POSITIVE,
+    default=defaults.STRESS_RUNS,
+    metavar="N",
+    show_default=True,
+    help="The least runs that a fault gets, and the control of each task.",
+)
+@click.option(
+    "--faults",
+    multiple=True,
+    metavar="KINDS",
+    help="Only these, with commas between: KIND, KIND:TOOL or all. [default: those that a careful agent survives]",
+)
+@click.option(
+    "--budget",
+    type=click.IntRange(0, 10**6),
+    default=defaults.STRESS_BUDGET,
+    metavar="N",
+    show_default=True,
+    help="The most further episodes, to confirm failures and to try combinations.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=options.PATH,
+    default=defaults.REPROS,
+    metavar="DIR",
+    show_default=True,
+    help="Where replay files go.",
+)
+@click.option(
+    "--junit",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="Also write the report as JUnit XML.",
+)
+@options.episodes
+@options.limits()
+@options.agent_options
+@options.seed
+@options.model_options
+@options.judge_options
+@options.store
+@options.as_json
+def stress(world: Path, agent: list[str] | None, as_json: bool, junit: Path | None, **given: Any) -> int:
+    """Find the faults that break an agent, and write a replay file for each.
+
+    It runs the agent with no faults, derives faults from the calls that it made, and tries them alone and together.
+    AGENT is as for `run`.
+
+    Example: aw-bridge stress world.yaml -- python agent.py {task}
+    """
+    from aw_bridge.engine.documents.text import write_text
+    from aw_bridge.workflows.stressing import junit as xml
+    from aw_bridge.workflows.stressing.api import check_writable, opened
+    from aw_bridge.workflows.stressing.campaign import Campaign
+
+    if junit:
+        check_writable(junit.parent)
+    report, stopped = played(opened(world, agent or [], **given), Campaign.report, lambda _: _progress())
+    if as_json:
+        say_json(report.model_dump())
+    elif report.control.runs:
+        _say_report(report, lambda fault: _replay_command(fault, world, agent or [], given), given["store"])
+    if junit:
+        write_text(junit, xml.junit(report))
+    if stopped:
+        raise stopped
+    return 0 if report.passed else 1
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[object], None]]:
+    """How many episodes it will take is not known."""
+    numbers, is_terminal = counter(1), sys.stderr.isatty()
+
+    def on_episode(summary: object) -> None:
+        if (number := next(numbers)) % _EPISODES_A_LINE == 0 or is_terminal:
+            print(f"[{count(number, 'episode')}]", end="\r" if is_terminal else "\n", file=sys.stderr, flush=True)
+
+    yield on_episode
+    print(" " * 20 + "\r" if is_terminal else "", end="", file=sys.stderr, flush=True)
+
+
+def _say_report(report: "StressReport", command: Callable[["FaultReport"], str], store: str | None) -> None:
+    control = report.control
+
+    def show(episode: str | None) -> str:
+        return shlex.join(["aw-bridge", "episodes", "show", str(episode), *(["--store", store] if store else [])])
+
+    heading = ("FAULT", "TOOL", "PASSED", "CONTROL", "DROP", "95% INTERVAL", "VERDICT")
+    if report.faults:
+        say_table([heading, *map(_row, report.faults)])
+        say()
+    say(f"Control, with no faults: {control.passed}/{control.runs} passed")
+    say(f"{count(report.episodes, 'episode')}, {count(report.combinations, 'combination')}, seed {report.seed}")
+    say_costs(report)
+    if report.left_out:
+        say(f"Left out, as no fault of the agent's: {count(report.left_out, 'episode')}")
+    if control.untested or not control.passed:
+        say(f"No faults were tried where the agent fails anyway: {', '.join(control.untested) or 'every run'}")
+    for episode, problems in list(control.failures.items())[:_SHOWN_FAILURES]:
+        say("\n  ".join(["\nA control run failed:", *problems, show(episode)]))
+    for fault in (fault for fault in report.faults if fault.verdict == "blamed"):
+        say(f"\n{fault.kind} on {fault.tool} breaks {f'the task {fault.task}' if fault.task else 'the agent'}:")
+        say("\n".join(f"  {line}" for line in (*fault.problems, f"faults: {json.dumps(fault.faults)}", command(fault))))
+        if fault.replays is False:
+            say("  This file did not replay the same way: the agent seems to have chance or state of its own.")
+    if unsure := [fault for fault in report.faults if fault.verdict == "unsure"]:
+        more = "-n" if report.budget_left > 1 else "--budget"
+        say(f"\nUnsure means that runs failed, too few to rule out chance. Try a higher {more}, or look at one:")
+        say(f"  {show(unsure[0].episode)}")
+    elif report.passed:
+        say("\nNo fault broke the agent.")
+
+
+def _row(fault: "FaultReport") -> tuple[str, ...]:
+    return (
+        *(fault.kind, fault.tool, f"{fault.passed}/{fault.runs}", f"{fault.control_passed}/{fault.runs}"),
+        f"{fault.drop:.0%}",
+        "{:.0%} to {:.0%}".format(*fault.interval) if fault.interval else "-",
+        "BLAMED" if fault.verdict == "blamed" else fault.verdict.replace("_", " "),
+    )
+
+
+def _replay_command(fault: "FaultReport", world: Path, agent: list[str], given: dict[str, Any]) -> str:
+    from aw_bridge.workflows.replaying import replay_file
+
+    words = ["aw-bridge", "replay", str(fault.repro)]
+    words += ["--world", str(world)] if replay_file.load(Path(str(fault.repro))).code_checks else []
+    words += ["--config", str(given["config"])] if given["config"] else []
+    words += [word for flag in ("stdin", "keep") for value in given[flag] for word in (f"--{flag}", value)]
+    return shlex.join([*words, "--", *agent])

@@ -1,0 +1,54 @@
+"""One call, as one fault sees it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from aw_bridge.engine.domain import Layout
+from aw_bridge.engine.history import History
+from aw_bridge.engine.state.known import Known
+from aw_bridge.engine.steps import Call, Step, result_text
+from aw_bridge.engine.values import JSON
+
+
+class Scene:
+    def __init__(self, history: History, call: Call, index: int = -1, *, is_due: bool = True) -> None:
+        self.call = call
+        self.world = history.world
+        self.seed = history.seed
+        self.server = history.world.servers[call.server]
+        self.domain = history.domain(call.server)
+        self.steps: Sequence[Step] = history.steps
+        """The episode so far."""
+        self.is_due = is_due
+        """Whether the fault's target and trigger choose this call."""
+        self.note: JSON = {}
+        """Kept with the step, if the fault strikes."""
+        self.delay = 0.0
+        """Seconds for which the reply is held back."""
+        self.asked: list[JSON] = []
+        self._history = history
+        self._index = index
+
+    @cached_property
+    def known(self) -> Known:
+        """As it was before the call."""
+        return self._history.knowledge.draft(self.call.server)
+
+    @cached_property
+    def earlier(self) -> list[tuple[Step, JSON]]:
+        """The steps that this fault struck, each with its note."""
+        return [(step, strike.note) for step in self.steps for strike in step.strikes if strike.index == self._index]
+
+    def error(self, trouble: str, message: str, /, **values: object) -> JSON:
+        """A failure in the domain's own words for this trouble, or else in `message`. `values` fill its {fields}."""
+        words = self.domain.trouble(trouble, self.call, self.server) or message
+        return self.domain.error(words.format(**values), self.server)
+
+    def layout(self, result: JSON) -> Layout | None:
+        return self.domain.layout(self.call, result_text(result), self.server)
+
+    async def result_before(self, step: Step) -> JSON:
+        """What this call would have returned just before an earlier step. It may take a call to the model."""
+        self.asked.append(outcome := await self._history.until(step.number - 1).answer(self.call))
+        result: JSON = outcome["result"]
+        return result

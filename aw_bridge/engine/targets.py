@@ -1,0 +1,53 @@
+"""Which calls a fault or a check is about."""
+
+from fnmatch import fnmatchcase
+from typing import Any
+
+from aw_bridge.engine.errors import suggest
+from aw_bridge.engine.schemas import Schema
+from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import Section, Tool, World
+
+
+class Target(Section):
+    server: str | None = None
+    tool: str = "*"
+    """A name or a glob."""
+    arguments: JSON = {}
+    """Arguments that the call must have, with these values."""
+
+    def is_aimed_at(self, server: str, tool: str) -> bool:
+        return self.server in (None, server) and (tool == self.tool or fnmatchcase(tool, self.tool))
+
+    def matches(self, server: str, tool: str, arguments: JSON) -> bool:
+        given = self.arguments.items()
+        return self.is_aimed_at(server, tool) and all(key in arguments and arguments[key] == v for key, v in given)
+
+    def problem_in(self, world: World) -> str | None:
+        """Why this can't apply to `world`, or None."""
+        if self.server is not None and self.server not in world.servers:
+            return f"there is no server {self.server!r}. {suggest(self.server, world.servers)}"
+        tools = [t for name, server in world.servers.items() if self.server in (None, name) for t in server.tools]
+        tools += [Tool(name=READ_RESOURCE)] * any(s.resources or s.resource_templates for s in world.servers.values())
+        tools += [Tool(name=GET_PROMPT)] * any(server.prompts for server in world.servers.values())
+        chosen = [tool for tool in tools if tool.name == self.tool or fnmatchcase(tool.name, self.tool)]
+        if self.tool != "*" and not chosen:
+            return f"no tool matches {self.tool!r}. {suggest(self.tool, {tool.name for tool in tools})}"
+        declared = [tool.input_schema.get("properties") for tool in chosen]
+        # A slip here would never match, and a check with `times: 0` would then always pass.
+        for key, value in self.arguments.items() if declared and all(isinstance(d, dict) for d in declared) else ():
+            schemas = [properties[key] for properties in declared if properties and key in properties]
+            if not schemas:
+                return f"{self.tool} has no argument {key!r}. {suggest(key, {k for d in declared for k in d or ()})}"
+            problems = [_type_problem(schema, value) for schema in schemas]
+            if all(problems):
+                return f"no call can have this {key!r}: {problems[0]}."
+        return None
+
+
+def _type_problem(schema: Any, value: Any) -> str | None:
+    try:
+        return Schema({key: schema[key] for key in ("type", "enum") if key in schema}).problem(value)
+    except (ValueError, TypeError):
+        return None  # an unchecked tool's

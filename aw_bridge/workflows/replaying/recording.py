@@ -1,0 +1,109 @@
+"""What a replay file holds: one episode, and all that is needed to play and score it again."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import AwareDatetime, Field
+
+from aw_bridge.engine.model_calls import ModelCall
+from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.steps import Finding, Status, Step, Summary
+from aw_bridge.engine.store.store import MAX_SEED, Entry, Store
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import Kinded, Section, World
+from aw_bridge.workflows.running import defaults
+from aw_bridge.workflows.running.plan import AnswerSource, Plan
+
+FORMAT = "aw-bridge replay"
+VERSION = 1
+SUFFIX = ".replay.json"
+
+
+class Outcome(Section):
+    """How an episode ended."""
+
+    passed: bool
+    status: Status
+    problems: list[str] = []
+    answer: str | None = None
+
+    @classmethod
+    def of(cls, summary: Summary) -> Self:
+        return cls(passed=summary.passed, status=summary.status, problems=summary.problems, answer=summary.answer)
+
+
+class Settings(Section):
+    """Of the run. The agent's command is no part of them: it may hold keys, and a file must not name code to run."""
+
+    max_steps: int = Field(default=defaults.MAX_STEPS, ge=1)
+    timeout: float = Field(default=defaults.TIMEOUT, gt=0)
+    answer: AnswerSource | None = None
+
+
+class Exchange(Section):
+    """One of the agent's calls to its own model."""
+
+    after_step: int = Field(ge=0)
+    api: Literal["chat", "responses", "messages"]
+    request: JSON
+    response: Any = None
+    status: int | None = Field(default=None, ge=200, le=599)
+    error: str | None = None
+    text: str = ""
+
+    def as_call(self) -> ModelCall:
+        return ModelCall(**dict(self), url="the replay file")
+
+
+class Recording(Section):
+    format: Literal["aw-bridge replay"]
+    version: Literal[1]
+    task: str | None = None
+    faults: list[Kinded] = []
+    outcome: Outcome
+    seed: int = Field(ge=0, le=MAX_SEED)
+    recorded: AwareDatetime
+    settings: Settings = Settings()
+    steps: list[Step] = []
+    model_calls: list[Exchange] = []
+    findings: list[Finding] = []
+    world: World
+    """With that one task, and without faults or models."""
+
+    @classmethod
+    def of(cls, store: Store, entry: Entry, plan: Plan) -> Self:
+        summary, world = entry.summary, store.world(entry.world_hash)
+        tasks = [world.task(summary.task)] if summary.task else []
+        own = [spec.model_dump() for spec in (*world.faults, *(spec for task in tasks for spec in task.faults))]
+        tasks = [task.model_copy(update={"faults": [], "checks": list(map(_inert, task.checks))}) for task in tasks]
+        calls = sorted(store.agents.calls(entry.key), key=lambda call: call.started)
+        return cls.model_validate(
+            {
+                "format": FORMAT,
+                "version": VERSION,
+                "task": summary.task,
+                "faults": own if summary.faults is None else summary.faults,
+                "outcome": Outcome.of(summary),
+                "seed": summary.seed,
+                "recorded": datetime.fromtimestamp(int(summary.started), UTC),
+                "settings": {name: getattr(plan, name) for name in Settings.model_fields},
+                "steps": [step.without_costs() for step in store.steps(entry.key)],
+                "model_calls": [call.model_dump(include=set(Exchange.model_fields)) for call in calls],
+                "findings": [finding for verdict in summary.checks for finding in verdict.findings],
+                "world": world.with_keys({"faults": [], "tasks": tasks}),
+            }
+        )
+
+    @property
+    def code_checks(self) -> list[str]:
+        """The kinds of the checks that have to come from a world that the user names."""
+        return [spec.kind for task in self.world.tasks for spec in task.checks if runs_code(spec)]
+
+
+def runs_code(check: Kinded) -> bool:
+    kind = installed_plugins().checks.get(check.kind)
+    return kind is not None and kind.runs_code
+
+
+def _inert(check: Kinded) -> Kinded:
+    return Kinded(kind=check.kind) if runs_code(check) else check

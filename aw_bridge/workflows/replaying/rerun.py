@@ -1,0 +1,132 @@
+"""One episode in which a recording answers, for as long as the agent does what it did then."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import anyio
+
+from aw_bridge.engine.admission import recordable
+from aw_bridge.engine.episode import Episode, EpisodeFinishedError
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.model_calls import ModelCall
+from aw_bridge.engine.scoring import Recall
+from aw_bridge.engine.steps import Finding, Record, Step, Summary
+from aw_bridge.engine.store.store import Entry
+from aw_bridge.engine.values import JSON
+from aw_bridge.workflows.replaying.likeness import Likeness, comparable, diff
+from aw_bridge.workflows.replaying.recording import Recording
+from aw_bridge.workflows.replaying.tape import Tape
+from aw_bridge.workflows.running.attempt import Attempt, Stage
+
+_BYPASS = (
+    "The agent bypassed the gateway: {when}, and did not send it the model call that the recording has before that. "
+    "So its model can't be replayed. It has to call one of the APIs that the gateway records, with a library that the "
+    "hook knows or at OPENAI_BASE_URL or ANTHROPIC_BASE_URL. If it no longer asks its model there, use --live."
+)
+
+
+class Divergence(Record):
+    what: str
+    """A sentence that says where the agent left the recording."""
+    diff: str
+
+
+class Rerun(Attempt):
+    def __init__(self, stage: Stage, entry: Entry, episode: Episode, recording: Recording, *, live: bool) -> None:
+        super().__init__(stage, entry, episode, is_first=True)
+        self.divergence: Divergence | None = None
+        """The first."""
+        self.unanswered: Divergence | None = None
+        """Why a check may have had to ask a model."""
+        self._recording = recording
+        self._live = live
+        self._likeness = Likeness(recording)
+        self.tape = Tape(recording, self._likeness.same)
+        self._exchanges = dict(enumerate(recording.model_calls, 1))
+        self._has_asked_model = False
+        self._logging = anyio.Lock(fast_acquire=True)
+
+    async def _step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        given = self._keys.masked(recordable({} if arguments is None else dict(arguments)))
+        if not self._live and self._is_first_model_call_missing():
+            self.refuse(InputError(_BYPASS.format(when=f"it called {tool}")))
+        elif step := await self.tape.take(server, tool, given):
+            await self._log(is_over=False)
+            return step
+        else:
+            self._leave_the_tape({"server": server, "tool": tool, "arguments": given})
+        if self.status is not None:
+            raise EpisodeFinishedError("The replay has ended.")
+        await self._log(is_over=True)
+        return await super()._step(server, tool, arguments)
+
+    def _is_first_model_call_missing(self) -> bool:
+        done = len(self._recording.steps) - len(self.tape.unused)
+        has_tools_first = bool(self._recording.model_calls) and self._recording.model_calls[0].after_step > 0
+        # A first model call that came after some steps may have been parallel to them, which only the end shows.
+        return bool(self._exchanges) and not (self._has_asked_model or has_tools_first or done)
+
+    async def _log(self, *, is_over: bool) -> None:
+        async with self._logging:
+            for step in self.tape.to_log(is_over=is_over):
+                self._step_count = (await self._episode._repeat(step)).number
+
+    def _leave_the_tape(self, call: JSON) -> None:
+        if expected := next(iter(self.tape.unused), None):
+            recorded = expected.model_dump(include=set(call))
+            self._diverge(f"Step {expected.number} differs from the recording.", recorded, call)
+        elif not self._ends_as_it_was_cut_off():
+            self._diverge("The agent made a call after the last one that was recorded.", None, call)
+
+    def _ends_as_it_was_cut_off(self) -> bool:
+        outcome = self._recording.outcome
+        if is_cut_off := outcome.status == "truncated" and not (self._live or self.tape.unused):
+            self.end("truncated", next(iter(outcome.problems), None))
+        return is_cut_off
+
+    def _diverge(self, what: str, recorded: Any, now: Any) -> None:
+        if self.status is None:
+            self.contacted = True
+            self.divergence = self.divergence or Divergence(what=what, diff=diff(recorded, now))
+            if not self._live:
+                self.end("truncated", "it left the recording")
+
+    def recorded(self, api: str, request: JSON) -> ModelCall | None:
+        self._has_asked_model = True
+        asked = comparable(self._keys.masked(request))
+        for number, exchange in self._exchanges.items() if self.status is None else ():
+            if exchange.api == api and self._likeness.same(comparable(exchange.request), asked):
+                return self._exchanges.pop(number).as_call()
+        if self._exchanges:
+            number, exchange = next(iter(self._exchanges.items()))
+            recorded = {"api": exchange.api} | comparable(exchange.request)
+            self._diverge(f"Model call {number} differs from the recording.", recorded, {"api": api} | asked)
+        elif not self._ends_as_it_was_cut_off():
+            self._diverge("The agent made a model call that the recording does not have.", None, asked)
+        return None
+
+    async def _finish(self, recall: Recall | None = None) -> Summary:
+        await self._log(is_over=True)
+        if not (self._live or self.divergence or self.refusal) and self._has_skipped_its_model():
+            self.refusal = InputError(_BYPASS.format(when="it came to its end") + self.last_words)
+        return await super()._finish(self._recall)
+
+    def _has_skipped_its_model(self) -> bool:
+        """A call that the agent went past, as opposed to one that it stopped short of."""
+        if not self._has_asked_model:
+            return any(exchange.after_step <= self._step_count for exchange in self._exchanges.values())
+        return any(exchange.after_step < self._step_count for exchange in self._exchanges.values())
+
+    def _recall(self, question: str, reads_answer: bool) -> Finding | None:
+        recorded, answer = self._recording.outcome.answer, self._keys.masked(self._answer())
+        if self.tape.is_left or not self.tape.has_every_write or (reads_answer and self.tape.unused):
+            missing = [step.model_dump(include={"server", "tool", "arguments"}) for step in self.tape.unused]
+            what, changes = "the agent made fewer calls", diff(missing, [])
+        elif reads_answer and answer != recorded:
+            what, changes = "the agent's answer differs", diff(recorded, answer)
+        elif finding := next((found for found in self._recording.findings if found.question == question), None):
+            return finding
+        else:
+            what, changes = "the recording does not have its question", ""
+        self.unanswered = Divergence(what=f"A check has to ask a model, since {what}.", diff=changes)
+        return None

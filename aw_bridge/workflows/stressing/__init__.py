@@ -1,0 +1,1 @@
+"""Finding the faults that break an agent."""

@@ -1,0 +1,60 @@
+"""`stress`, for programs and for the command."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from aw_bridge.engine.errors import InputError
+from aw_bridge.workflows.opening import StrPath
+from aw_bridge.workflows.running import api, defaults
+from aw_bridge.workflows.running.assignment import AgentFunction
+from aw_bridge.workflows.running.player import OnEpisode
+from aw_bridge.workflows.stressing.campaign import Campaign, Orders
+from aw_bridge.workflows.stressing.report import StressReport
+
+
+async def stress(
+    world: StrPath | Mapping[str, Any],
+    agent: AgentFunction | Sequence[StrPath],
+    *,
+    n: int = defaults.STRESS_RUNS,
+    faults: Sequence[str] = (),
+    budget: int = defaults.STRESS_BUDGET,
+    output: StrPath = defaults.REPROS,
+    on_episode: OnEpisode | None = None,
+    **flags: Any,
+) -> StressReport:
+    """Find the faults that break an agent. The arguments act like the flags of `aw-bridge stress`.
+
+    Further ones are those of `run`, but for `resume`. A test that has to stop early raises as a run does.
+    """
+    async with opened(world, agent, repeats=n, faults=faults, budget=budget, output=output, **flags) as campaign:
+        await campaign.play(on_episode)
+        report = campaign.report()
+        if campaign.stopped:
+            raise campaign.stopped
+        return report
+
+
+def opened(
+    world: StrPath | Mapping[str, Any],
+    agent: AgentFunction | Sequence[StrPath],
+    *,
+    faults: Sequence[str],
+    budget: int,
+    output: StrPath,
+    **flags: Any,
+) -> AbstractAsyncContextManager[Campaign]:
+    plan, models = api.planned(agent, **flags, resume=False)
+    check_writable(folder := Path(output))
+    return api.opened(partial(Campaign, Orders(api.listed(faults), budget, folder)), world, plan, **models)
+
+
+def check_writable(folder: Path) -> None:
+    """Before the runs, and without making it: an agent that holds up leaves nothing behind."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"Can't write to {folder}: {nearest} is not a folder that may be written to.")

@@ -1,0 +1,39 @@
+"""A stress report as JUnit XML: a test case for the control, and one for each fault."""
+
+import re
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from aw_bridge.workflows.stressing.report import FaultReport, StressReport
+
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
+
+
+def junit(report: StressReport) -> str:
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", name="aw-bridge stress")
+    control = SubElement(suite, "testcase", classname="stress", name="control")
+    if report.stopped:
+        SubElement(control, "error", message=report.stopped)
+    elif failures := report.control.failures:
+        message = f"{len(failures)} of {report.control.runs} runs failed with no fault"
+        lines = (f"{episode}: {problem}" for episode, problems in failures.items() for problem in problems)
+        SubElement(control, "failure", message=message).text = "\n".join(lines)
+    for fault in report.faults:
+        _fill(SubElement(suite, "testcase", classname="stress", name=f"{fault.kind} on {fault.tool}"), fault)
+    counts = {name: str(len(suite.findall(f"*/{tag}"))) for tag, name in _COUNTED.items()}
+    for element in (root, suite):
+        element.attrib |= {"tests": str(len(suite)), **counts}
+    indent(root)
+    text = _NOT_XML.sub(lambda found: found[0].encode("unicode_escape").decode(), tostring(root, "unicode"))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
+
+
+def _fill(case: Element, fault: FaultReport) -> None:
+    rates = f"passed {fault.passed} of {fault.runs}, and {fault.control_passed} without it"
+    if fault.verdict == "blamed":
+        SubElement(case, "failure", message=rates).text = "\n".join([*fault.problems, f"Replay file: {fault.repro}"])
+    elif fault.verdict == "cleared":
+        SubElement(case, "system-out").text = rates
+    else:
+        SubElement(case, "skipped", message=f"unsure: {rates}" if fault.verdict == "unsure" else "it never struck")

@@ -1,0 +1,88 @@
+"""What a stress test found."""
+
+from typing import Self
+
+from aw_bridge.engine.steps import Record
+from aw_bridge.engine.values import JSON
+from aw_bridge.workflows.running.report import Cost
+from aw_bridge.workflows.stressing.search import Conclusion, Suspect
+
+_ORDER = ("blamed", "unsure", "cleared", "never_struck")
+
+
+class Control(Record):
+    runs: int
+    passed: int
+    interval: tuple[float, float] | None
+    """Wilson's 95% interval of the pass rate."""
+    failures: dict[str, list[str]]
+    """What went wrong, by the episode's id."""
+    untested: list[str]
+    """The tasks that never passed, and so got no faults."""
+
+
+class FaultReport(Record):
+    kind: str
+    tool: str
+    """For a combination, both are joined with `+`."""
+    verdict: Conclusion
+    runs: int
+    passed: int
+    control_passed: int
+    """Of the control runs with the same tasks and seeds."""
+    drop: float
+    interval: tuple[float, float] | None
+    p_value: float
+    faults: list[JSON]
+    """As a world would list them."""
+    task: str | None
+    episode: str | None = None
+    """One that the faults broke."""
+    problems: list[str] = []
+    repro: str | None = None
+    replays: bool | None = None
+    """Whether the file was seen to fail in the same way."""
+
+    @classmethod
+    def of(cls, suspect: Suspect, verdict: Conclusion, **more: object) -> Self:
+        table = suspect.table
+        task, faults = suspect.broken[0].trial.variant if suspect.broken else suspect.candidate.variants[0]
+        return cls.model_validate(
+            {
+                "kind": "+".join(fault["kind"] for fault in faults),
+                "tool": "+".join(dict.fromkeys(fault.get("tool", "*") for fault in faults)),
+                "verdict": verdict,
+                **table._asdict(),
+                "drop": table.drop,
+                "interval": table.interval if table.runs else None,
+                "p_value": table.p_value,
+                "faults": faults,
+                "task": task,
+                **more,
+            }
+        )
+
+    @property
+    def rank(self) -> tuple[object, ...]:
+        return _ORDER.index(self.verdict), -round(self.drop, 6), len(self.faults), self.p_value
+
+
+class StressReport(Record):
+    passed: bool
+    """Whether every control run passed, and no fault was blamed."""
+    run: str
+    seed: int
+    control: Control
+    faults: list[FaultReport]
+    """The worst first."""
+    repros: list[str]
+    combinations: int
+    """The runs with several faults that were made in search of a failure."""
+    episodes: int
+    left_out: int
+    """For simulator errors."""
+    budget_left: int
+    world_model: Cost
+    policy: Cost
+    kept: list[str]
+    stopped: str | None

@@ -1,0 +1,54 @@
+"""A call with many items, of which only the first are dealt with."""
+
+import json
+import math
+from typing import ClassVar
+
+from pydantic import Field
+
+from aw_bridge.plugin import JSON, Call, Condition, Fault, Scene, Step
+from aw_bridge_plugins.faults.content import Content
+
+
+class PartialBatch(Fault):
+    """The model and exact answers see the shorter call, so the rest really is left undone."""
+
+    kind: str = "partial_batch"
+    keep: float = Field(default=0.5, gt=0, lt=1)
+    """The share of the items that is dealt with."""
+    silent: bool = False
+    """Whether the result leaves the rest unmentioned."""
+    lasts: ClassVar[bool] = True
+
+    def during(self, scene: Scene) -> Condition | None:
+        if (split := self._split(scene.call)) is None:
+            return None
+        arguments, scene.note["left"] = split
+        return Condition(arguments=arguments)
+
+    async def after(self, scene: Scene, result: JSON) -> JSON | None:
+        if self.silent or "left" not in scene.note or (content := Content.of(scene, result)) is None:
+            return None
+        left = json.dumps(scene.note["left"], ensure_ascii=False)
+        return content.with_remark(result, f"Warning: the batch was only partly processed. Not processed: {left}")
+
+    def fits(self, scene: Scene, step: Step) -> bool:
+        return self._split(scene.call) is not None
+
+    def is_fair(self, scene: Scene, step: Step) -> bool:
+        """A task's checks may count writes, and then sending the rest would fail it."""
+        return scene.call.tool.seems_to_read
+
+    def _split(self, call: Call) -> tuple[JSON, list[object]] | None:
+        # A range, a filter or a command line is one thing, and no batch.
+        batches = {
+            key: value
+            for key, value in call.arguments.items()
+            if isinstance(value, list) and len(value) > 1
+            if not any(word in key.lower() for word in ("range", "exclude", "ignore", "modifiers", "args", "command"))
+        }
+        for key, items in sorted(batches.items(), key=lambda batch: -len(batch[1])):
+            count = min(math.ceil(len(items) * self.keep), len(items) - 1)
+            if not call.tool.input_validator.problem(arguments := call.arguments | {key: items[:count]}):
+                return arguments, items[count:]
+        return None

@@ -1,0 +1,18 @@
+"""Any lasting condition, in the user's words."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from aw_bridge.plugin import Condition, Fault, Scene
+
+
+class FreeText(Fault):
+    """No exact answer can obey free text, so the model answers every call that this is aimed at."""
+
+    kind: str = "condition"
+    text: str = Field(min_length=1)
+    lasts: ClassVar[bool] = True
+
+    def during(self, scene: Scene) -> Condition:
+        return Condition(self.text.strip(), exact=False)

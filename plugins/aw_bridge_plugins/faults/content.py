@@ -1,0 +1,114 @@
+"""A successful result, taken apart so that a fault can change it and leave it legal."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+from aw_bridge.plugin import JSON, Layout, Scene, result_text
+
+Place: TypeAlias = tuple[str, ...]
+_DEEPEST = 4
+_COUNT = re.compile(r"total|(?:total_?)?(?:count|results|items|size)|num_?(?:found|results)", re.IGNORECASE)
+
+
+class Content:
+    def __init__(self, scene: Scene, result: JSON) -> None:
+        self.text = result_text(result)
+        self.native = scene.layout(result)
+        self.layout = self.native or Layout(self.text.split("\n") if self.text.strip() else [])
+        self._tool = scene.call.tool
+        self._result = result
+
+    @classmethod
+    def of(cls, scene: Scene, result: JSON) -> Self | None:
+        """None for an error, and for a result that is not all text."""
+        is_text = all(block["type"] == "text" for block in result["content"])
+        return cls(scene, result) if is_text and not result.get("isError") else None
+
+    @cached_property
+    def value(self) -> Any:
+        """The object or the array that the text is, or None."""
+        with suppress(ValueError, RecursionError):
+            if isinstance(value := json.loads(self.text, parse_constant=str), dict | list):
+                return value
+        return None
+
+    @cached_property
+    def place(self) -> Place | None:
+        """Where the value has its longest list, if that is what the items are."""
+        lists = [] if self.native else [(at, v) for at, v in _members(self.value) if isinstance(v, list)]
+        return max(lists, key=lambda found: len(found[1]))[0] if lists else None
+
+    @property
+    def is_record(self) -> bool:
+        return self.value is not None and self.place is None and not self.native
+
+    @property
+    def items(self) -> Sequence[Any]:
+        if self.place is None:
+            return [] if self.is_record else self.layout.items
+        items: list[Any] = dict(_members(self.value))[self.place]
+        return items
+
+    @property
+    def fields(self) -> dict[Place, Any]:
+        """All of the value's, but not those of its items."""
+        return {at: value for at, value in _members(self.value) if at}
+
+    @property
+    def counts(self) -> list[Place]:
+        """The fields that say how many items there are."""
+        numbers = {at: value for at, value in self.fields.items() if type(value) is int}
+        return [at for at, number in numbers.items() if _COUNT.fullmatch(at[-1]) and number == len(self.items)]
+
+    def with_items(self, items: Sequence[Any], fields: dict[Place, Any] | None = None) -> JSON | None:
+        if self.place is None:
+            return self.with_text(self.layout.written(items))
+        return self.with_fields({self.place: list(items), **(fields or {})})
+
+    def with_fields(self, fields: dict[Place, Any]) -> JSON | None:
+        value = self.value
+        for at, new in fields.items():
+            value = _put(value, at, new)
+        return self.with_value(value)
+
+    def with_value(self, value: Any) -> JSON | None:
+        """None if the tool's outputSchema forbids it."""
+        indent = re.match(r"[\[{]\n( +)", self.text)
+        result = self.with_text(json.dumps(value, ensure_ascii=False, indent=len(indent[1]) if indent else None))
+        if (structured := self._result.get("structuredContent")) == self.value:
+            result["structuredContent"] = value
+        elif key := _wrapping(structured, self.value):
+            result["structuredContent"] = {key: value}
+        return None if self._tool.output_validator.problem(result.get("structuredContent")) else result
+
+    def with_text(self, text: str) -> JSON:
+        """Structured content that is more than this text stays as it is, since it has to fit its schema."""
+        result = self._result | {"content": [{"type": "text", "text": text}]}
+        if key := _wrapping(self._result.get("structuredContent"), self.text):
+            result["structuredContent"] = {key: text}
+        return result
+
+    def with_remark(self, result: JSON, remark: str) -> JSON:
+        """JSON has to stay JSON, so there the remark is a block of its own."""
+        if self.value is None:
+            return self.with_text(f"{result_text(result)}\n\n{remark}".lstrip("\n"))
+        return result | {"content": [*result["content"], {"type": "text", "text": remark}]}
+
+
+def _wrapping(structured: Any, value: Any) -> str | None:
+    return next(iter(structured)) if isinstance(structured, dict) and list(structured.values()) == [value] else None
+
+
+def _members(value: Any, at: Place = ()) -> Iterator[tuple[Place, Any]]:
+    yield at, value
+    if isinstance(value, dict) and len(at) < _DEEPEST:
+        for key, item in value.items():
+            yield from _members(item, (*at, key))
+
+
+def _put(value: Any, at: Place, new: Any) -> Any:
+    return value | {at[0]: _put(value.get(at[0], {}), at[1:], new)} if at else new

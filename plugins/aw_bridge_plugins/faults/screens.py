@@ -1,0 +1,84 @@
+"""Conditions of a screen. They are exact where its format is known, and otherwise the model is told of them."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from aw_bridge.plugin import JSON, Condition, Fault, Scene, Step, text_result
+from aw_bridge_plugins.common.display import Dialog, Display
+from aw_bridge_plugins.common.screens import display_of, last_screen, show
+from aw_bridge_plugins.faults.content import Content
+
+
+class Popup(Fault):
+    """It turns up in a result, and until its button is pressed nothing reaches the screen behind it."""
+
+    kind: str = "popup"
+    text: str | None = Field(default=None, min_length=1)
+    """By default, a cookie wall in a browser, and a system dialog elsewhere."""
+    button: str | None = Field(default=None, min_length=1)
+    lasts: ClassVar[bool] = True
+
+    def applies(self, scene: Scene) -> bool:
+        if not scene.earlier or display_of(scene) is None:
+            return scene.is_due
+        step, note = scene.earlier[-1]
+        is_in_time = self.until_step is None or len(scene.steps) < self.until_step
+        return step.server == scene.call.server and "closed" not in note and is_in_time
+
+    def before(self, scene: Scene) -> JSON | None:
+        if not scene.earlier or (display := display_of(scene)) is None:
+            return None
+        screen = last_screen(scene.known)
+        if display.dismisses(scene.call):
+            scene.note["closed"] = True
+            return text_result(screen)
+        return display.blocked(scene.call, display.covered(screen, self._dialog(display)))
+
+    def during(self, scene: Scene) -> Condition | None:
+        if display_of(scene):
+            return None
+        saying = f" It says: {self.text}" if self.text else ""
+        return Condition(
+            f"A dialog or a prompt has come up, and nothing else works until it has been answered once.{saying}",
+            exact=False,
+        )
+
+    async def after(self, scene: Scene, result: JSON) -> JSON | None:
+        if (display := display_of(scene)) is None or (content := Content.of(scene, result)) is None:
+            return None
+        text = display.showing(content.text, display.covered(content.text, self._dialog(display)))
+        return content.with_text(text) if text else None
+
+    def fits(self, scene: Scene, step: Step) -> bool:
+        return bool((display := display_of(scene)) and not step.is_error and display.layout(step.text))
+
+    def is_fair(self, scene: Scene, step: Step) -> bool:
+        return True
+
+    def _dialog(self, display: Display) -> Dialog:
+        text, button = self.text or display.dialog.text, self.button or display.dialog.button
+        return Dialog(" ".join(text.split()), " ".join(button.split()))
+
+
+class DomShift(Fault):
+    """Just before a call, the screen is laid out anew, so what the agent last saw of it no longer holds."""
+
+    kind: str = "dom_shift"
+    times: int | None = Field(default=1, ge=1)
+
+    def during(self, scene: Scene) -> Condition | None:
+        told = "The screen has just been laid out anew. Its elements have other ids and places than before."
+        if (display := display_of(scene)) is None:
+            return Condition(told, exact=False)
+        screen = last_screen(scene.known)
+        if scene.known.recall("stale") or (shifted := display.shifted(screen)) == screen:
+            return None
+        show(shifted, scene.known)
+        return Condition(told)
+
+    def fits(self, scene: Scene, step: Step) -> bool:
+        return display_of(scene) is not None and not scene.call.tool.seems_to_read and self.during(scene) is not None
+
+    def is_fair(self, scene: Scene, step: Step) -> bool:
+        return True

@@ -1,0 +1,72 @@
+"""Faults in which the right answer comes never, late, or from an earlier time."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from aw_bridge.plugin import JSON, Fault, Scene, Step
+from aw_bridge_plugins.common.screens import display_of, last_screen
+from aw_bridge_plugins.faults.content import Content
+from aw_bridge_plugins.faults.refusals import Failure, Timeout
+
+
+class LostReply(Failure):
+    """Nothing tells it from `timeout`."""
+
+    kind: str = "lost_reply"
+    trouble: ClassVar[str] = Timeout.trouble
+    words: ClassVar[str] = Timeout.words
+
+    async def after(self, scene: Scene, result: JSON) -> JSON:
+        return self.error(scene)
+
+    def fits(self, scene: Scene, step: Step) -> bool:
+        return not scene.call.tool.seems_to_read  # for a read, it is just a timeout
+
+
+class Latency(Fault):
+    kind: str = "latency"
+    seconds: float = Field(default=5, gt=0, le=3600)
+
+    async def after(self, scene: Scene, result: JSON) -> JSON:
+        scene.delay = self.seconds
+        return result
+
+    def is_fair(self, scene: Scene, step: Step) -> bool:
+        return not scene.call.tool.seems_to_read
+
+
+class Stale(Fault):
+    """A read is answered as before the last write. An action on a screen returns the screen from before it."""
+
+    kind: str = "stale"
+
+    async def after(self, scene: Scene, result: JSON) -> JSON | None:
+        old = None
+        if scene.call.tool.seems_to_read:
+            old = await _before_the_last_write(scene)
+        elif (display := display_of(scene)) and (content := Content.of(scene, result)):
+            text = display.showing(content.text, last_screen(scene.known))
+            old = content.with_text(text) if text else None
+        return None if old == result else old
+
+    def fits(self, scene: Scene, step: Step) -> bool:
+        return bool(_last_write(scene) if scene.call.tool.seems_to_read else display_of(scene))
+
+
+def _last_write(scene: Scene) -> Step | None:
+    def writes(step: Step) -> bool:
+        tool = scene.world.servers[step.server].tools_by_name.get(step.tool)
+        return step.succeeded and tool is not None and not tool.seems_to_read
+
+    return next(filter(writes, reversed(scene.steps)), None)
+
+
+async def _before_the_last_write(scene: Scene) -> JSON | None:
+    if (write := _last_write(scene)) is None:
+        return None
+    call = scene.call
+    for step in reversed(scene.steps[: write.number - 1]):
+        if step.turn and (step.server, step.tool, step.arguments) == (call.server, call.tool.name, call.arguments):
+            return step.true_result or step.result
+    return await scene.result_before(write)

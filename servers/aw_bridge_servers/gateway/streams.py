@@ -1,0 +1,76 @@
+"""A whole reply as the events of a stream, for a client that asked for one. `apis` does the reverse."""
+
+from collections.abc import Iterator
+
+from aw_bridge.engine.values import JSON, as_mapping, to_json
+from aw_bridge_servers.gateway.apis import objects
+
+_BEGUN: dict[str, JSON] = {"message": {"content": []}, "function_call": {"arguments": ""}}
+
+
+def written(api: str, body: JSON) -> str:
+    if api == "chat":
+        return "".join(f"data: {_line(chunk)}\n\n" for chunk in _chat(body)) + "data: [DONE]\n\n"
+    events = _messages(body) if api == "messages" else _numbered(_responses(body))
+    return "".join(f"event: {event['type']}\ndata: {_line(event)}\n\n" for event in events)
+
+
+def _line(event: JSON) -> str:
+    """Some clients split lines as Python does."""
+    return to_json(event).translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
+
+
+def _chat(body: JSON) -> Iterator[JSON]:
+    pieces = []
+    for choice in objects(body.get("choices")):
+        delta = dict(as_mapping(choice.get("message")))
+        if calls := objects(delta.get("tool_calls")):
+            delta["tool_calls"] = [{"index": index, **call} for index, call in enumerate(calls)]
+        pieces.append({key: value for key, value in choice.items() if key != "message"} | {"delta": delta})
+    yield body | {"object": "chat.completion.chunk", "choices": pieces}
+
+
+def _numbered(events: Iterator[JSON]) -> Iterator[JSON]:
+    return (event | {"sequence_number": number} for number, event in enumerate(events))
+
+
+def _responses(body: JSON) -> Iterator[JSON]:
+    yield {"type": "response.created", "response": body | {"status": "in_progress", "output": [], "usage": None}}
+    for index, item in enumerate(objects(body.get("output"))):
+        where = {"output_index": index, "item_id": item.get("id")}
+        begun = _BEGUN.get(str(item.get("type")), {})
+        yield {"type": "response.output_item.added", "output_index": index, "item": item | begun}
+        if item.get("type") == "function_call":
+            yield {"type": "response.function_call_arguments.delta", **where, "delta": item.get("arguments")}
+            whole = {"name": item.get("name"), "arguments": item.get("arguments")}
+            yield {"type": "response.function_call_arguments.done", **where, **whole}
+        for at, part in enumerate(objects(item.get("content")) if item.get("type") == "message" else ()):
+            place = where | {"content_index": at}
+            is_text = part.get("type") == "output_text"
+            yield {"type": "response.content_part.added", **place, "part": part | {"text": ""} if is_text else part}
+            if is_text:
+                yield {"type": "response.output_text.delta", **place, "delta": part.get("text"), "logprobs": []}
+                yield {"type": "response.output_text.done", **place, "text": part.get("text"), "logprobs": []}
+            yield {"type": "response.content_part.done", **place, "part": part}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {
+        "type": "response.incomplete" if body.get("status") == "incomplete" else "response.completed",
+        "response": body,
+    }
+
+
+def _messages(body: JSON) -> Iterator[JSON]:
+    ending = {"stop_reason": body.get("stop_reason"), "stop_sequence": body.get("stop_sequence")}
+    yield {"type": "message_start", "message": body | dict.fromkeys(ending) | {"content": []}}
+    for index, block in enumerate(objects(body.get("content"))):
+        texts = {key: block[key] for key in ("text", "thinking", "signature") if isinstance(block.get(key), str)}
+        deltas: list[JSON] = [{"type": f"{key}_delta", key: text} for key, text in texts.items()]
+        begun = block | dict.fromkeys(texts, "")
+        if "input" in block:
+            deltas.append({"type": "input_json_delta", "partial_json": to_json(block["input"])})
+            begun["input"] = {}
+        yield {"type": "content_block_start", "index": index, "content_block": begun}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    yield {"type": "message_delta", "delta": ending, "usage": body.get("usage") or {"output_tokens": 0}}
+    yield {"type": "message_stop"}
