@@ -49,6 +49,7 @@ def test_the_python_examples_run(model_server, monkeypatch):
         "Refunded 99.\n",
         "",
         "",
+        "",
     ]
 
 
