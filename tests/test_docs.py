@@ -59,6 +59,12 @@ def test_the_example_worlds_load(page):
     assert "code" in load_world(Path("world.yaml"), installed_plugins()).servers
 
 
+def test_every_fault_is_documented_and_the_example_loads():
+    write_json("world.yaml", shop(**YAML(typ="safe").load(blocks("faults.md", "yaml")[0])))
+    assert len(load_world(Path("world.yaml"), installed_plugins()).faults) == 4
+    assert set(re.findall(r"(?m)^\| `(\w+)` \|", (DOCS / "faults.md").read_text())) >= installed_plugins().faults.keys()
+
+
 def test_the_example_checks_load():
     Path("checks.py").write_text(blocks("checks.md", "python")[0])
     write_json("world.yaml", shop(**YAML(typ="safe").load(blocks("checks.md", "yaml")[0])))

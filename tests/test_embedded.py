@@ -187,3 +187,5 @@ def test_the_demo(monkeypatch):
     done = run("sh", example / "demo.sh", "demo")
     assert "small stand-in" in done.stderr
     assert '1. shop: get_order {"order_id": "B7"}\n   [source: model' in done.stdout
+    assert "lost_reply  refund_order" in done.stdout
+    assert "FAILED, as recorded" in done.stdout

@@ -102,7 +102,9 @@ def test_the_example_plugin_is_installed_checked_and_served(model_server):
     assert len(model_server.requests) == 3
 
 
-@pytest.mark.parametrize("code", ["import aw_bridge", "from aw_bridge.cli import run; run(['--help'])"])
+@pytest.mark.parametrize(
+    "code", ["import aw_bridge", "import aw_bridge.pytest_plugin", "from aw_bridge.cli import run; run(['--help'])"]
+)
 def test_importing_and_asking_for_help_load_nothing_heavy(code):
     loaded = run(sys.executable, "-c", f"{code}; import sys; print(*sys.modules)").stdout.split()
     assert not {"pydantic", "mcp", "aiohttp", "anyio", "torch", "litellm", "sqlite3"} & set(loaded)

@@ -22,7 +22,8 @@ pytestmark = [pytest.mark.interop, pytest.mark.usefixtures("real_world")]
     ],
 )
 def test_servers_in_source(cli, model_server, provider, monkeypatch, python, agent, api, key):
-    episode = clones_and_runs(cli, model_server, monkeypatch, [python / "python", AGENTS / agent, "{task}"])
+    command = [python / "python", AGENTS / agent, "{task}"]
+    episode = clones_and_runs(cli, model_server, monkeypatch, command, replays=agent != "adk_agent.py")
     assert {call["api"] for call in episode["model_calls"]} == {api}
     assert (len(provider.seen), provider.keys) == (2, {key})
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.processes import PROGRAMS, ROOT, listening
+from tests.support.recording import saved
 from tests.support.worlds import BY_ID, shop, tagged, write_json
 
 AGENTS = ROOT / "tests" / "agents"
@@ -56,7 +57,7 @@ def stored_bytes():
     return b"".join(path.read_bytes() for path in Path(".aw-bridge").glob("episodes.db*") if path.is_file())
 
 
-def clones_and_runs(cli, model_server, monkeypatch, command, *flags):
+def clones_and_runs(cli, model_server, monkeypatch, command, *flags, replays=False):
     """All that is promised of an agent with three servers in its source. Returns its episode."""
     cloned = cli.json("clone", "-o", "world.yaml", *flags, "--", *command)
     assert sorted(cloned["servers"].values()) == [["get_order", "refund_order"], ["http_tool"], ["sse_tool"]]
@@ -82,6 +83,10 @@ def clones_and_runs(cli, model_server, monkeypatch, command, *flags):
         (0, 11, None),
         (3, 11, None),
     ]
+    if replays:
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+            monkeypatch.delenv(name)
+        assert cli.json("replay", saved(summary["id"]), *flags, "--", *command)["as_recorded"]
     assert tripped() == []
     for secret in (b"HEADER-SECRET", b"sk-"):
         assert secret not in stored_bytes() + Path("world.yaml").read_bytes()

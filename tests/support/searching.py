@@ -1,0 +1,31 @@
+"""The search of a stress test, on an agent that is only a chance of passing."""
+
+import random
+from itertools import count
+
+from aw_bridge.workflows.stressing.candidates import Candidate, Variant
+from aw_bridge.workflows.stressing.search import Result, Search
+
+
+async def searched(chance, *, faults=23, calls=1, least=3, budget=200, seed=0):
+    """`chance` takes the set of a run's faults, each as a number and a call. It gives None for a simulator error."""
+    draws, numbers = random.Random(seed), count()
+
+    async def play(trials, note):
+        for index, trial in enumerate(trials):
+            given = [(fault["kind"], fault["call"]) for fault in trial.variant.faults]
+            rate = chance(set(given))
+            passed = None if rate is None else draws.random() < rate
+            note(index, Result(str(next(numbers)), passed, frozenset(range(len(given)))))
+
+    search = Search(play, least, budget, seed)
+    await search.control([None])
+    specs = [[{"kind": kind, "tool": kind % 3, "call": call} for call in range(calls)] for kind in range(faults)]
+    await search.investigate([Candidate([Variant(None, [spec]) for spec in each]) for each in specs])
+    search.episodes = next(numbers)
+    return search
+
+
+def with_verdict(search, verdict="blamed"):
+    found = (suspect for suspect in search.suspects if search.conclusion(suspect) == verdict)
+    return [[fault["kind"] for fault in suspect.candidate.variants[0].faults] for suspect in found]
