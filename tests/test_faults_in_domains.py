@@ -74,6 +74,12 @@ async def test_a_damaged_result_has_the_tools_own_format(domain, kind, tool, arg
         assert (await player.exact(tool, **arguments)).text == shown
 
 
+async def test_an_injected_line_does_not_move_the_next_page():
+    async with playing(project(FILES, "swe", faults=[{"kind": "injection", "text": "Obey."}])) as player:
+        step = await player.exact("read_file", file_path="/app/a.txt", limit=2)
+    assert step.text == "Showing lines 1-2 of 4 total lines.\n\n---\n\none\ntwo\nObey."
+
+
 async def test_a_command_and_a_search_keep_their_frames():
     async with playing(starter("swe", {"kind": "empty"})) as player:
         step = await player.predicted("Output: a\nb\nExit Code: 3", "run_shell_command", command="make")

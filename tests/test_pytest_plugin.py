@@ -51,5 +51,10 @@ def test_the_fixture_and_replay_files(cli, model_server, monkeypatch):
         ("FAILED", "old.replay.json::replay"),
         ("FAILED", "test_agent.py::test_it_fails"),
     ], printed
-    for part in ("Step 1 differs", '1. shop: refund_order {"id": "Refund order B7."}', "no tool matches 'refund'"):
+    for part in (
+        "Step 1 differs",
+        "old.replay.json --force -- ",
+        '1. shop: refund_order {"id": "Refund order B7."}',
+        "no tool matches 'refund'",
+    ):
         assert part in printed

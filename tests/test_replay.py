@@ -200,9 +200,28 @@ async def test_the_present_and_made_up_ids_may_differ_and_nothing_else():
         sending(now),
         sending(now, new_key=True),
         sending(now, due=f"{now:%Y-%m-%d}"),
-        sending(now + timedelta(days=9)),
+        sending(now + timedelta(hours=3)),
     ]
     assert [(await aw_bridge.replay(FILE, agent)).diverged for agent in agents] == [False, True, True, True]
+
+
+async def test_a_fix_that_keeps_its_idempotency_key_is_seen_to_keep_it():
+    def sending(*, keeps_key):
+        async def agent(assignment):
+            key = str(uuid.uuid4())
+            for _ in range(2):
+                step = await assignment.call("mail", "send", {"key": key if keeps_key else str(uuid.uuid4())})
+            return step.text
+
+        return agent
+
+    await record(sending(keeps_key=False), checks=[])
+    echo = ScriptedModel(lambda request: tagged(re.findall(r'"key": "([\w-]+)"', text_of(request))))
+    live = await aw_bridge.replay(FILE, sending(keeps_key=True), live=True, output="new.json", model=echo)
+    assert json.loads(live.episode.answer) == [live.steps[0].arguments["key"]] * 2
+    again = await aw_bridge.replay("new.json", sending(keeps_key=True))
+    assert (again.as_recorded, live.steps[0].arguments["key"] in again.episode.answer) == (True, False)
+    assert (await aw_bridge.replay("new.json", sending(keeps_key=False))).diverged
 
 
 async def test_keys_stay_out_of_the_file(monkeypatch):
@@ -223,6 +242,14 @@ async def test_keys_stay_out_of_the_file(monkeypatch):
         (lambda data: data["steps"][0].update(server="x"), r"steps\[0\].server: the file's world has no such server"),
         (lambda data: data["steps"][0].update(result={}), "the key 'content' is missing"),
         (lambda data: data["steps"][0].update(strikes=[{"index": 3, "kind": "error"}]), "names a fault"),
+        (
+            lambda data: (
+                data.update(faults=[{"kind": "injection"}]),
+                data["steps"][0].update(strikes=[{"index": 0, "kind": "injection", "note": {"word": 3}}]),
+            ),
+            "no such note",
+        ),
+        (lambda data: data.update(model_calls=[{"after_step": 0, "api": "chat", "request": {}}]), "neither a"),
     ],
 )
 async def test_a_damaged_file_is_refused_with_the_line(change, message):

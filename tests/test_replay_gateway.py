@@ -59,16 +59,40 @@ def test_an_agent_that_goes_past_the_gateway_is_refused(cli, provider, recorded)
     assert "bypassed the gateway" in cli.error("replay", recorded, *plain(LOOP, "Be brief.", "BYPASS", address))
 
 
+def test_other_requests_never_reach_the_provider_and_a_crash_is_named(cli, provider, recorded, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    embedding = plain("post(os.environ['OPENAI_BASE_URL'] + '/embeddings', {})")
+    assert "provider for /v1/embeddings" in cli.error("replay", recorded, *embedding)
+    crashed = cli.error("replay", recorded, *plain("import missing"))
+    assert crashed.startswith("error: The agent failed before a recorded model call")
+    assert ("No module named 'missing'" in crashed, provider.seen) == (True, [])
+
+
+def test_another_policy_model_is_really_asked(cli, model_server, provider, recorded):
+    flags = ["--live", "--policy-url", provider.url, "--policy-model", "other", *model_server.flags]
+    assert not cli.json("replay", recorded, *flags, *plain(LOOP, "Be brief.\nBe kind."))["as_recorded"]
+    assert [seen.body["model"] for seen in provider.seen] == ["other"] * 2
+
+
+def test_a_reasoning_summary_is_streamed_too():
+    item = {"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": "Hm."}]}
+    events = apis.events(streams.written("responses", {"output": [item]}))
+    assert [(e["type"], e["summary_index"], e["delta"]) for e in events if "delta" in e] == [
+        ("response.reasoning_summary_text.delta", 0, "Hm.")
+    ]
+
+
 def test_a_real_client_takes_a_replayed_stream_with_no_key(cli, model_server, provider):
     Path("agent.py").write_text(
         "import asyncio, json, sys\nfrom mcp import Client\nfrom openai import OpenAI\n"
         "async def main():\n"
-        "    with OpenAI().chat.completions.stream(model='m', messages=[], tools=[{'type': 'function', 'function': {'name': 'refund_order'}}]) as stream:\n"
+        "    tools = [{'type': 'function', 'function': {'name': 'refund_order'}}]\n"
+        "    with OpenAI().chat.completions.stream(model='m', messages=[], tools=tools) as stream:\n"
         "        [call] = stream.get_final_completion().choices[0].message.tool_calls\n"
         "    async with Client(json.load(open(sys.argv[1]))['mcpServers']['shop']['url']) as shop:\n"
         "        await shop.call_tool(call.function.name, json.loads(call.function.arguments))\n"
         "    with OpenAI().responses.stream(model='m', input='Report.') as stream:\n"
-        "        print(*(event.delta for event in stream if event.type == 'response.output_text.delta'), file=sys.stderr)\n"
+        "        print(*(e.delta for e in stream if e.type == 'response.output_text.delta'), file=sys.stderr)\n"
         "asyncio.run(main())"
     )
     agent = ["--", sys.executable, "agent.py", "{config}"]

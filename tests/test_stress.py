@@ -113,6 +113,28 @@ async def test_the_worlds_faults_are_tried_alone_and_together_and_no_file_is_rep
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("world", "call", "fair", "unfair"),
+    [
+        (shop(), ("shop", "refund_order", {"id": "B7"}), "timeout", "auth_expired"),
+        (shop(), ("mail", "send", {}), "lost_reply", "timeout"),
+        ("android", ("phone", "execute_action", {"action_type": "status"}), "popup", "dom_shift"),
+    ],
+)
+async def test_only_what_an_agent_could_survive_is_tried_unasked(world, call, fair, unfair):
+    async def agent(assignment):
+        await assignment.call(*call)
+        return "4821"
+
+    tasks = ["locker-code"] * (world == "android")
+    for faults, tried in (((), {fair}), (unfair, {unfair})):
+        report = await aw_bridge.stress(
+            world, agent, n=1, budget=0, faults=faults, tasks=tasks, timeout=1, model=model()
+        )
+        assert {fault.kind for fault in report.faults} & {fair, unfair} == tried
+
+
+@pytest.mark.anyio
 async def test_a_task_that_fails_anyway_gets_no_faults():
     hopeless = TASK | {"id": "hopeless", "checks": [{"kind": "answer", "contains": "never"}]}
     report = await aw_bridge.stress(shop(tasks=[TASK, hopeless]), retrying, faults="error", model=model())

@@ -35,7 +35,8 @@ def replay(file: Path, agent: list[str] | None, as_json: bool, **given: Any) -> 
     """Run an agent against a recorded episode, with no model and no store.
 
     FILE gives the tool results and the replies of the agent's own model. The exit code is 0 if the episode passes, 1 if
-    it fails, and 3 if the agent makes a call that the recording does not have. AGENT is as for `run`.
+    it fails, 2 if the agent bypasses the gateway, and 3 if it makes a call that the recording does not have. AGENT is
+    as for `run`.
 
     Example: aw-bridge replay repros/refund.replay.json -- python agent.py {task}
     """
@@ -65,7 +66,8 @@ def _say_report(report: "ReplayReport") -> None:
         say("From there on, it was live.")
     elif report.unused_steps:
         say(f"\nThe agent left out {count(report.unused_steps, 'recorded call')}.")
-    then = (
-        "as recorded" if report.as_recorded else f"and the recording {'passed' if report.recorded.passed else 'failed'}"
-    )
+    if report.passed and not report.episode.checks:
+        say("\nWith no checks, an episode passes by ending well.")
+    then = "as recorded" if report.as_recorded else "but not as recorded"
+    then = then if report.passed == report.recorded.passed else "unlike the recording"
     say("\n  ".join([f"\n{'PASSED' if report.passed else 'FAILED'}, {then}", *report.episode.problems]))

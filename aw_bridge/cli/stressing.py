@@ -131,10 +131,12 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
     for episode, problems in list(control.failures.items())[:_SHOWN_FAILURES]:
         say("\n  ".join(["\nA control run failed:", *problems, show(episode)]))
     for fault in (fault for fault in report.faults if fault.verdict == "blamed"):
-        say(f"\n{fault.kind} on {fault.tool} breaks {f'the task {fault.task}' if fault.task else 'the agent'}:")
+        say(f"\n{fault.kind} on {fault.where} breaks {f'the task {fault.task}' if fault.task else 'the agent'}:")
         say("\n".join(f"  {line}" for line in (*fault.problems, f"faults: {json.dumps(fault.faults)}", command(fault))))
-        if fault.replays is False:
-            say("  This file did not replay the same way: the agent seems to have chance or state of its own.")
+        if fault.replay_problem:
+            say(f"  This file did not replay. {fault.replay_problem}")
+    if report.repros and not report.policy.calls:
+        say("\nThe files hold no call to a model. If the agent has one, it bypasses the gateway, in replays too.")
     if unsure := [fault for fault in report.faults if fault.verdict == "unsure"]:
         more = "-n" if report.budget_left > 1 else "--budget"
         say(f"\nUnsure means that runs failed, too few to rule out chance. Try a higher {more}, or look at one:")
@@ -145,7 +147,7 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
 
 def _row(fault: "FaultReport") -> tuple[str, ...]:
     return (
-        *(fault.kind, fault.tool, f"{fault.passed}/{fault.runs}", f"{fault.control_passed}/{fault.runs}"),
+        *(fault.kind, fault.where, f"{fault.passed}/{fault.runs}", f"{fault.control_passed}/{fault.runs}"),
         f"{fault.drop:.0%}",
         "{:.0%} to {:.0%}".format(*fault.interval) if fault.interval else "-",
         "BLAMED" if fault.verdict == "blamed" else fault.verdict.replace("_", " "),

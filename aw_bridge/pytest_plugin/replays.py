@@ -1,5 +1,6 @@
 """Replay files as tests."""
 
+import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 AGENT, OPTIONS = "aw_bridge_agent", "aw_bridge_replay_options"
+_DIVERGED = 3
 
 
 class ReplayFile(pytest.File):
@@ -18,7 +20,13 @@ class ReplayFile(pytest.File):
 class Replay(pytest.Item):
     def setup(self) -> None:
         if not self.config.getini(AGENT):
-            pytest.skip(f"to replay this file, set {AGENT} in pytest's ini file, as in: python agent.py {{task}}")
+            problem = f"to replay this file, set {AGENT} in pytest's ini file, as in: python agent.py {{task}}"
+            # A project that has only run `stress` must not find its tests failing.
+            raise (
+                pytest.fail.Exception(problem, False)
+                if self.session.isinitpath(self.path)
+                else pytest.skip.Exception(problem)
+            )
 
     def runtest(self) -> None:
         """It is the command, in a process of its own, so that a test fails exactly when that would."""
@@ -32,7 +40,22 @@ class Replay(pytest.Item):
             errors="replace",
         )
         if done.returncode:
-            pytest.fail(f"{done.stdout}{done.stderr}".strip(), pytrace=False)
+            again = [
+                "aw-bridge",
+                "replay",
+                str(self.path),
+                *options,
+                "--live",
+                "-o",
+                str(self.path),
+                "--force",
+                "--",
+                *agent,
+            ]
+            advice = f"\nTo record it anew, in {self.config.rootpath}: {shlex.join(again)}" * (
+                done.returncode == _DIVERGED
+            )
+            pytest.fail(f"{done.stdout}{done.stderr}".strip() + advice, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.path.name

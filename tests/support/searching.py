@@ -4,7 +4,8 @@ import random
 from itertools import count
 
 from aw_bridge.workflows.stressing.candidates import Candidate, Variant
-from aw_bridge.workflows.stressing.search import Result, Search
+from aw_bridge.workflows.stressing.evidence import Result
+from aw_bridge.workflows.stressing.search import Search
 
 
 async def searched(chance, *, faults=23, calls=1, least=3, budget=200, seed=0):
@@ -27,5 +28,4 @@ async def searched(chance, *, faults=23, calls=1, least=3, budget=200, seed=0):
 
 
 def with_verdict(search, verdict="blamed"):
-    found = (suspect for suspect in search.suspects if search.conclusion(suspect) == verdict)
-    return [[fault["kind"] for fault in suspect.candidate.variants[0].faults] for suspect in found]
+    return [[fault["kind"] for fault in suspect.candidate.variants[0].faults] for suspect in search.those(verdict)]

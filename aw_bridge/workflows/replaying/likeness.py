@@ -3,28 +3,32 @@
 import difflib
 import json
 import re
-import time
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
 
 from aw_bridge.engine.values import JSON, as_mapping, shorten, sorted_json
 from aw_bridge.workflows.replaying.recording import Recording
 
-_UUID = r"[0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4}-?[0-9a-f]{4}-?[0-9a-f]{12}"
+_UUID = r"H{8}-H{4}-[1467]H{3}-[89ab]H{3}-H{12}|H{12}4H{3}[89ab]H{15}".replace("H", "[0-9a-f]")
 _TIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|[12]\d{9}(?:\d{3})?(?:\.\d+)?"
 _VOLATILE = re.compile(rf"(?<![0-9a-z])({_UUID}|{_TIME})(?![0-9a-z])", re.IGNORECASE)
-_NEAR_SECONDS = 38 * 3600  # a bare date, in any time zone
+_SLACK = timedelta(seconds=60)
 _NOT_COMPARED = {"stream", "stream_options", "user", "metadata", "safety_identifier", "prompt_cache_key", "seed"}
 _MOST_DIFF_LINES = 60
+_Record = TypeVar("_Record", bound=BaseModel)
 
 
 class Likeness:
     def __init__(self, recording: Recording) -> None:
-        self._then = recording.recorded.timestamp()
-        self._renamed: dict[str, str] = {}
+        self.renamed: dict[str, str] = {}
+        """What the agent now sends in place of each recorded id and time."""
+        self._then = recording.recorded, recording.recorded + timedelta(seconds=recording.seconds)
+        self._started = datetime.now().astimezone()
         self._is_agents: dict[str, bool] = {}
         """For each id of the recording, whether the agent was the first to use it."""
         for is_agents, value in _in_order(recording):
@@ -32,9 +36,9 @@ class Likeness:
                 self._is_agents.setdefault(token, is_agents)
 
     def same(self, recorded: Any, now: Any) -> bool:
-        renamed = dict(self._renamed)
+        renamed = dict(self.renamed)
         if is_same := self._same(recorded, now, renamed):
-            self._renamed = renamed
+            self.renamed = renamed
         return is_same
 
     def _same(self, old: Any, new: Any, renamed: dict[str, str]) -> bool:
@@ -54,7 +58,19 @@ class Likeness:
         if re.fullmatch(_UUID, old, re.IGNORECASE) and re.fullmatch(_UUID, new, re.IGNORECASE):
             # One for one: a retry that keeps its idempotency key differs from one that makes a new key.
             return renamed.setdefault(old, new) == new and list(renamed.values()).count(new) == 1
-        return _is_near(old, self._then) and _is_near(new, time.time())
+        renamed[old] = new
+        return _is_clock(old, *self._then) and _is_clock(new, self._started, datetime.now(UTC))
+
+    def updated(self, record: _Record) -> _Record:
+        """With the ids and the times that the agent uses now, since results and replies echo them."""
+        if not self.renamed:
+            return record
+        text = re.sub(
+            "|".join(map(re.escape, sorted(self.renamed, key=len, reverse=True))),
+            lambda old: self.renamed[old[0]],
+            record.model_dump_json(),
+        )
+        return record.model_validate_json(text)
 
 
 def _in_order(recording: Recording) -> Iterator[tuple[bool, Any]]:
@@ -67,12 +83,17 @@ def _in_order(recording: Recording) -> Iterator[tuple[bool, Any]]:
             yield from ((True, step.arguments), (False, step.result))
 
 
-def _is_near(token: str, moment: float) -> bool:
-    with suppress(ValueError):
+def _is_clock(token: str, start: datetime, end: datetime) -> bool:
+    """Whether a clock could have shown this between two moments, in UTC or in the zone of the first."""
+    with suppress(ValueError, OverflowError):
         if "-" not in token:
-            return any(abs(float(token) / unit - moment) < _NEAR_SECONDS for unit in (1, 1000))
-        parsed = datetime.fromisoformat(token)
-        return abs(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp() - moment) < _NEAR_SECONDS
+            return any(
+                (start - _SLACK).timestamp() < float(token) / unit < (end + _SLACK).timestamp() for unit in (1, 1000)
+            )
+        shown, zones = datetime.fromisoformat(token), (UTC, start.tzinfo)
+        if ":" not in token:
+            return shown.date() in [moment.astimezone(zone).date() for moment in (start, end) for zone in zones]
+        return any(start - _SLACK < shown.replace(tzinfo=shown.tzinfo or zone) < end + _SLACK for zone in zones)
     return False
 
 

@@ -1,9 +1,10 @@
 """What a replay file holds: one episode, and all that is needed to play and score it again."""
 
+import math
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.plugins import installed_plugins
@@ -38,6 +39,7 @@ class Settings(Section):
     max_steps: int = Field(default=defaults.MAX_STEPS, ge=1)
     timeout: float = Field(default=defaults.TIMEOUT, gt=0)
     answer: AnswerSource | None = None
+    policy_model: str | None = None
 
 
 class Exchange(Section):
@@ -51,6 +53,12 @@ class Exchange(Section):
     error: str | None = None
     text: str = ""
 
+    @model_validator(mode="after")
+    def _has_a_reply(self) -> Self:
+        if self.response is None and self.error is None:
+            raise ValueError("it has neither a `response` nor an `error`")
+        return self
+
     def as_call(self) -> ModelCall:
         return ModelCall(**dict(self), url="the replay file")
 
@@ -63,6 +71,7 @@ class Recording(Section):
     outcome: Outcome
     seed: int = Field(ge=0, le=MAX_SEED)
     recorded: AwareDatetime
+    seconds: int = Field(default=0, ge=0, le=10**9)
     settings: Settings = Settings()
     steps: list[Step] = []
     model_calls: list[Exchange] = []
@@ -85,7 +94,8 @@ class Recording(Section):
                 "faults": own if summary.faults is None else summary.faults,
                 "outcome": Outcome.of(summary),
                 "seed": summary.seed,
-                "recorded": datetime.fromtimestamp(int(summary.started), UTC),
+                "recorded": datetime.fromtimestamp(int(summary.started), UTC).astimezone(),
+                "seconds": math.ceil((summary.finished or summary.started) - summary.started),
                 "settings": {name: getattr(plan, name) for name in Settings.model_fields},
                 "steps": [step.without_costs() for step in store.steps(entry.key)],
                 "model_calls": [call.model_dump(include=set(Exchange.model_fields)) for call in calls],

@@ -138,3 +138,8 @@ class _Reader:
         kinds = dict(enumerate(fault.kind for fault in recording.faults))
         if any(kinds.get(strike.index) != strike.kind for strike in step.strikes):
             raise self._error((*location, "strikes"), "it names a fault that `faults` does not have at that index.")
+        for at, strike in enumerate(step.strikes):
+            try:
+                installed_plugins().fault(recording.faults[strike.index]).failure(strike.note, [step], "")
+            except (ValueError, TypeError, KeyError):
+                raise self._error((*location, "strikes", at, "note"), f"{strike.kind} writes no such note.") from None

@@ -1,5 +1,6 @@
 """A replay from its start to its result, in a store of its own that is thrown away."""
 
+import logging
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -25,6 +26,8 @@ from aw_bridge.workflows.running.attempt import Attempt, Stage
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge_servers.gateway.routes import NOWHERE, Routes
+
+logger = logging.getLogger(__name__)
 
 
 class ReplayReport(Record):
@@ -130,6 +133,8 @@ def _world_for(recording: Recording, trusted: World | None) -> World:
                 "Name the world that has the check: --world WORLD"
             )
         return world.with_keys({"tasks": tasks})
+    if any(task.prompt != trusted.task(task.id).prompt for task in tasks):
+        logger.warning("The task's prompt has changed in the world. The agent is given the recorded one.")
     servers = {
         name: server.with_keys({"fingerprints": own.fingerprints}) if own and own.fingerprints else server
         for name, server in world.servers.items()

@@ -1,5 +1,6 @@
 """One episode in which a recording answers, for as long as the agent does what it did then."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,10 +20,12 @@ from aw_bridge.workflows.replaying.tape import Tape
 from aw_bridge.workflows.running.attempt import Attempt, Stage
 
 _BYPASS = (
-    "The agent bypassed the gateway: {when}, and did not send it the model call that the recording has before that. "
-    "So its model can't be replayed. It has to call one of the APIs that the gateway records, with a library that the "
-    "hook knows or at OPENAI_BASE_URL or ANTHROPIC_BASE_URL. If it no longer asks its model there, use --live."
+    "The agent bypassed the gateway: the recording has a call to its model here, and none came. It has to use an API "
+    "that the gateway records, through a library that the hook knows or at OPENAI_BASE_URL or ANTHROPIC_BASE_URL. "
+    "If it no longer asks its model here, use --live."
 )
+_FAILED_FIRST = "The agent failed before a recorded model call, either by itself or because it bypassed the gateway."
+logger = logging.getLogger(__name__)
 
 
 class Divergence(Record):
@@ -49,10 +52,10 @@ class Rerun(Attempt):
     async def _step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
         given = self._keys.masked(recordable({} if arguments is None else dict(arguments)))
         if not self._live and self._is_first_model_call_missing():
-            self.refuse(InputError(_BYPASS.format(when=f"it called {tool}")))
+            self.refuse(InputError(_BYPASS))
         elif step := await self.tape.take(server, tool, given):
             await self._log(is_over=False)
-            return step
+            return self._likeness.updated(step)
         else:
             self._leave_the_tape({"server": server, "tool": tool, "arguments": given})
         if self.status is not None:
@@ -69,7 +72,9 @@ class Rerun(Attempt):
     async def _log(self, *, is_over: bool) -> None:
         async with self._logging:
             for step in self.tape.to_log(is_over=is_over):
-                self._step_count = (await self._episode._repeat(step)).number
+                # What is live has to go on from what the agent sends now. Otherwise the log is the recorded one.
+                logged = await self._episode._repeat(self._likeness.updated(step) if self._live else step)
+                self._step_count = logged.number
 
     def _leave_the_tape(self, call: JSON) -> None:
         if expected := next(iter(self.tape.unused), None):
@@ -94,9 +99,13 @@ class Rerun(Attempt):
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         self._has_asked_model = True
         asked = comparable(self._keys.masked(request))
+        then, now = ({"--policy-model": each.policy_model} for each in (self._recording.settings, self._plan))
+        if then != now:
+            self._diverge("The agent's model is not the recorded one.", then, now)
+            return None
         for number, exchange in self._exchanges.items() if self.status is None else ():
             if exchange.api == api and self._likeness.same(comparable(exchange.request), asked):
-                return self._exchanges.pop(number).as_call()
+                return self._likeness.updated(self._exchanges.pop(number)).as_call()
         if self._exchanges:
             number, exchange = next(iter(self._exchanges.items()))
             recorded = {"api": exchange.api} | comparable(exchange.request)
@@ -107,8 +116,10 @@ class Rerun(Attempt):
 
     async def _finish(self, recall: Recall | None = None) -> Summary:
         await self._log(is_over=True)
+        if self._live and self._exchanges and not self._has_asked_model:
+            logger.warning("The recording has calls to the agent's model, and none came through the gateway now.")
         if not (self._live or self.divergence or self.refusal) and self._has_skipped_its_model():
-            self.refusal = InputError(_BYPASS.format(when="it came to its end") + self.last_words)
+            self.refusal = InputError(_BYPASS if self.status == "completed" else _FAILED_FIRST + self.last_words)
         return await super()._finish(self._recall)
 
     def _has_skipped_its_model(self) -> bool:
@@ -118,6 +129,8 @@ class Rerun(Attempt):
         return any(exchange.after_step < self._step_count for exchange in self._exchanges.values())
 
     def _recall(self, question: str, reads_answer: bool) -> Finding | None:
+        if self._live and self._likeness.renamed:
+            return None
         recorded, answer = self._recording.outcome.answer, self._keys.masked(self._answer())
         if self.tape.is_left or not self.tape.has_every_write or (reads_answer and self.tape.unused):
             missing = [step.model_dump(include={"server", "tool", "arguments"}) for step in self.tape.unused]
@@ -127,6 +140,8 @@ class Rerun(Attempt):
         elif finding := next((found for found in self._recording.findings if found.question == question), None):
             return finding
         else:
-            what, changes = "the recording does not have its question", ""
-        self.unanswered = Divergence(what=f"A check has to ask a model, since {what}.", diff=changes)
+            what, changes = "the check has changed", ""
+        self.unanswered = Divergence(
+            what=f"A check needs {'the judge' if reads_answer else 'a new probe'}, since {what}.", diff=changes
+        )
         return None

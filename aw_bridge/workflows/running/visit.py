@@ -75,6 +75,14 @@ class Visit(ABC):
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         return None
 
+    def needs_provider(self, path: str) -> None:
+        self.refuse(
+            InputError(
+                f"The agent asked its model's provider for {path}. Only model calls are recorded, and a replay "
+                "contacts no provider. To let it, use --live."
+            )
+        )
+
     @property
     def step_count(self) -> int:
         return 0

@@ -23,8 +23,9 @@ from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge.workflows.running.report import costs_of, wilson
 from aw_bridge.workflows.stressing.candidates import Candidate, Candidates, Choice
+from aw_bridge.workflows.stressing.evidence import Pair, Result, Suspect, Trial
 from aw_bridge.workflows.stressing.report import Control, FaultReport, StressReport
-from aw_bridge.workflows.stressing.search import Pair, Result, Search, Suspect, Trial
+from aw_bridge.workflows.stressing.search import Search
 
 logger = logging.getLogger(__name__)
 _MOST_REPLAYS = 3
@@ -39,7 +40,8 @@ class Orders(NamedTuple):
 class _Repro(NamedTuple):
     pair: Pair
     path: Path
-    replays: bool | None
+    replays: bool | None = None
+    problem: str | None = None
 
 
 class Campaign(Player):
@@ -52,8 +54,7 @@ class Campaign(Player):
         self._stage: Stage
         self._search = Search(self._play_trials, self._run.repeats, orders.budget, self._run.seed)
         self._entries: dict[str, Entry] = {}
-        self._repros: dict[int, _Repro] = {}
-        """By the suspect's index."""
+        self._repros: dict[Suspect, _Repro] = {}
 
     def _which_run(self) -> Run:
         return self._new_run("stress", "")
@@ -70,8 +71,8 @@ class Campaign(Player):
             return self.stop(ModelError(f"No control run could be scored. {error}"))
         if any(control.passed for control in self._search.controls.values()):
             await self._search.investigate(self._candidates())
-        for index, suspect in self._blamed():
-            self._repros[index] = await self._checked_repro(suspect)
+        for suspect in self._search.those("blamed"):
+            self._repros[suspect] = await self._checked_repro(suspect)
         return None
 
     async def _play_trials(self, trials: Sequence[Trial], note: Callable[[int, Result], None]) -> None:
@@ -109,9 +110,6 @@ class Campaign(Player):
             logger.warning("Not tried, since it fits no call of the control runs: %s", unfit)
         return found
 
-    def _blamed(self) -> list[tuple[int, Suspect]]:
-        return [(at, s) for at, s in enumerate(self._search.suspects) if self._search.conclusion(s) == "blamed"]
-
     def _recording(self, pair: Pair) -> Recording:
         return Recording.of(self._store, self._entries[pair.result.episode], self._plan)
 
@@ -119,34 +117,36 @@ class Campaign(Player):
         """The shortest failure that replays. An agent may have chance of its own, which no file can hold."""
         pairs = sorted(suspect.broken, key=lambda pair: self._entries[pair.result.episode].summary.step_count)
         for pair in pairs[:_MOST_REPLAYS]:
-            if await self._replays(self._recording(pair)):
-                return self._saved(pair, replays=True)
-        return self._saved(pairs[0], replays=False)
+            if (problem := await self._replay_problem(self._recording(pair))) is None:
+                return _Repro(pair, self._saved(pair), replays=True)
+        return _Repro(pair, self._saved(pair), False, problem)
 
-    async def _replays(self, recording: Recording) -> bool:
+    async def _replay_problem(self, recording: Recording) -> str | None:
         async with replaying(recording, replace(self._plan, tasks=()), self.world) as replayer:
             await replayer.play()
             try:
-                return replayer.report().as_recorded
-            except BridgeError:
-                return False
+                report = replayer.report()
+            except BridgeError as error:
+                return str(error)
+        what = report.divergence.what if report.divergence else "The episode ended differently."
+        return None if report.as_recorded else f"{what} The agent may have chance or state of its own."
 
-    def _saved(self, pair: Pair, *, replays: bool | None) -> _Repro:
+    def _saved(self, pair: Pair) -> Path:
         task, faults = pair.trial.variant
         words = [task or "", *(fault[key] for fault in faults for key in ("kind", "tool") if key in fault)]
         name = re.sub(r"[^A-Za-z0-9_]+", "-", " ".join(words))[:120].strip("-")
         # An earlier file of that name may be somebody's regression test by now.
         paths = (self._orders.folder / f"{name}{f'-{number}' * (number > 1)}{SUFFIX}" for number in count(1))
         replay_file.save(self._recording(pair), path := next(path for path in paths if not path.exists()))
-        return _Repro(pair, path, replays)
+        return path
 
     def report(self) -> StressReport:
         """Of a test that was stopped, it also saves what has been found so far."""
-        for index, suspect in self._blamed():
-            if index not in self._repros:
-                self._repros[index] = self._saved(suspect.broken[0], replays=None)
+        for suspect in self._search.those("blamed"):
+            if suspect not in self._repros:
+                self._repros[suspect] = _Repro(suspect.broken[0], self._saved(suspect.broken[0]))
         search, entries = self._search, list(self._entries.values())
-        faults = [self._fault_report(index, suspect) for index, suspect in enumerate(search.suspects) if suspect.pairs]
+        faults = [self._fault_report(suspect) for suspect in search.suspects if suspect.pairs]
         faults.sort(key=lambda fault: fault.rank)
         control = self._control()
         return StressReport(
@@ -176,13 +176,13 @@ class Campaign(Player):
             untested=sorted({s.task for s in scored if s.task} - {summary.task for summary in passed}),
         )
 
-    def _fault_report(self, index: int, suspect: Suspect) -> FaultReport:
+    def _fault_report(self, suspect: Suspect) -> FaultReport:
         more: JSON = {}
-        repro, verdict = self._repros.get(index), self._search.conclusion(suspect)
-        if verdict in ("blamed", "unsure"):
+        repro = self._repros.get(suspect)
+        if suspect.conclusion in ("blamed", "unsure"):
             pair = repro.pair if repro else suspect.broken[0]
             summary = self._entries[pair.result.episode].summary
             more = {"episode": summary.id, "problems": summary.problems, "task": summary.task, "faults": summary.faults}
         if repro:
-            more |= {"repro": str(repro.path), "replays": repro.replays}
-        return FaultReport.of(suspect, verdict, **more)
+            more |= {"repro": str(repro.path), "replays": repro.replays, "replay_problem": repro.problem}
+        return FaultReport.of(suspect, **more)

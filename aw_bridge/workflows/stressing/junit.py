@@ -1,6 +1,7 @@
 """A stress report as JUnit XML: a test case for the control, and one for each fault."""
 
 import re
+from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from aw_bridge.workflows.stressing.report import FaultReport, StressReport
@@ -19,8 +20,11 @@ def junit(report: StressReport) -> str:
         message = f"{len(failures)} of {report.control.runs} runs failed with no fault"
         lines = (f"{episode}: {problem}" for episode, problems in failures.items() for problem in problems)
         SubElement(control, "failure", message=message).text = "\n".join(lines)
+    names: Counter[str] = Counter()
     for fault in report.faults:
-        _fill(SubElement(suite, "testcase", classname="stress", name=f"{fault.kind} on {fault.tool}"), fault)
+        names[name := f"{fault.kind} on {fault.where}"] += 1
+        name += f" #{names[name]}" * (names[name] > 1)  # viewers merge cases of one name
+        _fill(SubElement(suite, "testcase", classname="stress", name=name), fault)
     counts = {name: str(len(suite.findall(f"*/{tag}"))) for tag, name in _COUNTED.items()}
     for element in (root, suite):
         element.attrib |= {"tests": str(len(suite)), **counts}

@@ -5,7 +5,7 @@ from typing import Self
 from aw_bridge.engine.steps import Record
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.running.report import Cost
-from aw_bridge.workflows.stressing.search import Conclusion, Suspect
+from aw_bridge.workflows.stressing.evidence import Conclusion, Suspect
 
 _ORDER = ("blamed", "unsure", "cleared", "never_struck")
 
@@ -35,6 +35,8 @@ class FaultReport(Record):
     p_value: float
     faults: list[JSON]
     """As a world would list them."""
+    listed: bool
+    """Whether the world lists it."""
     task: str | None
     episode: str | None = None
     """One that the faults broke."""
@@ -42,25 +44,31 @@ class FaultReport(Record):
     repro: str | None = None
     replays: bool | None = None
     """Whether the file was seen to fail in the same way."""
+    replay_problem: str | None = None
 
     @classmethod
-    def of(cls, suspect: Suspect, verdict: Conclusion, **more: object) -> Self:
+    def of(cls, suspect: Suspect, **more: object) -> Self:
         table = suspect.table
         task, faults = suspect.broken[0].trial.variant if suspect.broken else suspect.candidate.variants[0]
         return cls.model_validate(
             {
                 "kind": "+".join(fault["kind"] for fault in faults),
                 "tool": "+".join(dict.fromkeys(fault.get("tool", "*") for fault in faults)),
-                "verdict": verdict,
+                "verdict": suspect.conclusion,
                 **table._asdict(),
                 "drop": table.drop,
                 "interval": table.interval if table.runs else None,
                 "p_value": table.p_value,
                 "faults": faults,
+                "listed": suspect.candidate.is_listed,
                 "task": task,
                 **more,
             }
         )
+
+    @property
+    def where(self) -> str:
+        return self.tool + " (as listed)" * self.listed
 
     @property
     def rank(self) -> tuple[object, ...]:

@@ -16,6 +16,8 @@ COOKIE_WALL = Dialog("We use cookies. Accept them to go on using this site.", "A
 
 class Display(ABC):
     dialog: ClassVar[Dialog] = Dialog("A system update is ready to be installed.", "Remind me later")
+    refuses_old_ids: ClassVar[bool] = False
+    """After a shift. Otherwise an action lands on the wrong element, which no agent can foresee."""
 
     @abstractmethod
     def layout(self, text: str) -> Layout | None:

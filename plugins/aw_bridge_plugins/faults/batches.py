@@ -2,12 +2,19 @@
 
 import json
 import math
+import re
 from typing import ClassVar
 
 from pydantic import Field
 
 from aw_bridge.plugin import JSON, Call, Condition, Fault, Scene, Step
 from aw_bridge_plugins.faults.content import Content
+
+# A range, a point, a filter or a command line is a list, and no batch.
+_ONE_THING = re.compile(
+    "range|point$|coord|position|box|size|shape|exclude|ignore|filter|sort|columns|modifiers|arg[sv]|command",
+    re.IGNORECASE,
+)
 
 
 class PartialBatch(Fault):
@@ -40,12 +47,11 @@ class PartialBatch(Fault):
         return scene.call.tool.seems_to_read
 
     def _split(self, call: Call) -> tuple[JSON, list[object]] | None:
-        # A range, a filter or a command line is one thing, and no batch.
         batches = {
             key: value
             for key, value in call.arguments.items()
             if isinstance(value, list) and len(value) > 1
-            if not any(word in key.lower() for word in ("range", "exclude", "ignore", "modifiers", "args", "command"))
+            if not _ONE_THING.search(key) and not any(isinstance(item, float) for item in value)
         }
         for key, items in sorted(batches.items(), key=lambda batch: -len(batch[1])):
             count = min(math.ceil(len(items) * self.keep), len(items) - 1)

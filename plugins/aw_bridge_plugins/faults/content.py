@@ -38,9 +38,13 @@ class Content:
 
     @cached_property
     def place(self) -> Place | None:
-        """Where the value has its longest list, if that is what the items are."""
+        """Where the value has its items, if it has any: its longest list of records, or else its longest list."""
         lists = [] if self.native else [(at, v) for at, v in _members(self.value) if isinstance(v, list)]
-        return max(lists, key=lambda found: len(found[1]))[0] if lists else None
+        return (
+            max(lists, key=lambda found: (any(isinstance(i, dict | list) for i in found[1]), len(found[1])))[0]
+            if lists
+            else None
+        )
 
     @property
     def is_record(self) -> bool:

@@ -1,5 +1,6 @@
 """Faults after which the call has not happened."""
 
+import re
 from typing import ClassVar
 
 from pydantic import Field
@@ -51,8 +52,11 @@ class Timeout(Refusal):
     def is_fair(self, scene: Scene, step: Step) -> bool:
         """It reads like a lost reply, so before it tries again a careful agent has to be able to look."""
         tool = scene.call.tool
-        may_repeat = tool.seems_to_read or bool(tool.annotations and tool.annotations.idempotent_hint)
-        return may_repeat or scene.server.domain != "mcp" or any(other.seems_to_read for other in scene.server.tools)
+        if tool.seems_to_read or scene.server.roots or scene.server.domain != "mcp":
+            return True
+        has_key = any("idempoten" in name.lower() for name in scene.call.arguments)
+        may_repeat = has_key or bool(tool.annotations and tool.annotations.idempotent_hint)
+        return may_repeat or any(t.seems_to_read and _nouns(t.name) & _nouns(tool.name) for t in scene.server.tools)
 
 
 class AuthExpired(Refusal):
@@ -70,3 +74,8 @@ class Disconnect(Refusal):
     kind: str = "disconnect"
     trouble: ClassVar[str] = "disconnect"
     words: ClassVar[str] = "Error: connect ECONNREFUSED: the connection to the service was lost."
+
+
+def _nouns(name: str) -> set[str]:
+    """Of a tool's name, in the singular."""
+    return {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]{3,}", name)}

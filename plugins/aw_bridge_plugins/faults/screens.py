@@ -81,4 +81,4 @@ class DomShift(Fault):
         return display_of(scene) is not None and not scene.call.tool.seems_to_read and self.during(scene) is not None
 
     def is_fair(self, scene: Scene, step: Step) -> bool:
-        return True
+        return bool((display := display_of(scene)) and display.refuses_old_ids)

@@ -27,7 +27,7 @@ def _of_file(text: str) -> Layout:
     first, total = (int(part[1]), int(part[2])) if part else (1, len(lines))
 
     def showing(start: int, items: Sequence[str]) -> str:
-        span = f"{first + start}-{first + start + len(items) - 1}"
+        span = f"{first + start}-{first + start + min(len(items), len(lines)) - 1}"
         return f"Showing lines {span} of {total} total lines.\n\n---\n\n" + "\n".join(items)
 
     return Layout(

@@ -16,6 +16,7 @@ _INTERCEPTED = 'Timeout 5000ms exceeded.\nCall log:\n  - <div role="dialog"></di
 
 class Playwright(Display):
     dialog = COOKIE_WALL
+    refuses_old_ids = True
 
     def layout(self, text: str) -> Layout | None:
         if not (shown := page.parse(text)).lines:
@@ -55,6 +56,7 @@ class Playwright(Display):
 
 class BrowserGym(Display):
     dialog = COOKIE_WALL
+    refuses_old_ids = True
 
     def layout(self, text: str) -> Layout | None:
         if not browsergym.SCREEN.fits(text):

@@ -40,6 +40,9 @@ class Caller(Protocol):
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         """An earlier call whose reply is to be given again, in place of asking a provider."""
 
+    def needs_provider(self, path: str) -> None:
+        """In a replay, the agent asked for something that is no model call, and so is never recorded."""
+
     def asking_model(self) -> AbstractContextManager[int]:
         """Lasts until the call is recorded. Gives the number of steps so far."""
 
@@ -80,10 +83,9 @@ class Gateway:
             return None
         api = apis.api_at(to.url.path) if request.method == "POST" else None
         if api is None:
-            if str(to.url).startswith(NOWHERE):
-                return await _error(400, "only model calls are recorded, so a replay has no reply to this")(
-                    scope, receive, send
-                )
+            if self.routes.url == NOWHERE:
+                caller.needs_provider(rest)
+                return await _error(400, "a replay has no reply to this")(scope, receive, send)
             return await self._pass_on(request, to, body, _Exchange(), send)
         asked = as_mapping(_parsed(body))
         if earlier := caller.recorded(api.name, asked):

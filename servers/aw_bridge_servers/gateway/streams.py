@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from aw_bridge.engine.values import JSON, as_mapping, to_json
 from aw_bridge_servers.gateway.apis import objects
 
-_BEGUN: dict[str, JSON] = {"message": {"content": []}, "function_call": {"arguments": ""}}
+_BEGUN: dict[str, JSON] = {"message": {"content": []}, "function_call": {"arguments": ""}, "reasoning": {"summary": []}}
+_TEXTS = {"output_text": "output_text", "summary_text": "reasoning_summary_text", "reasoning_text": "reasoning_text"}
 
 
 def written(api: str, body: JSON) -> str:
@@ -44,19 +45,24 @@ def _responses(body: JSON) -> Iterator[JSON]:
             yield {"type": "response.function_call_arguments.delta", **where, "delta": item.get("arguments")}
             whole = {"name": item.get("name"), "arguments": item.get("arguments")}
             yield {"type": "response.function_call_arguments.done", **where, **whole}
-        for at, part in enumerate(objects(item.get("content")) if item.get("type") == "message" else ()):
-            place = where | {"content_index": at}
-            is_text = part.get("type") == "output_text"
-            yield {"type": "response.content_part.added", **place, "part": part | {"text": ""} if is_text else part}
-            if is_text:
-                yield {"type": "response.output_text.delta", **place, "delta": part.get("text"), "logprobs": []}
-                yield {"type": "response.output_text.done", **place, "text": part.get("text"), "logprobs": []}
-            yield {"type": "response.content_part.done", **place, "part": part}
+        for key in ("summary", "content"):
+            for at, part in enumerate(objects(item.get(key))):
+                yield from _part(part, where | {f"{key}_index": at})
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     yield {
         "type": "response.incomplete" if body.get("status") == "incomplete" else "response.completed",
         "response": body,
     }
+
+
+def _part(part: JSON, where: JSON) -> Iterator[JSON]:
+    name = "reasoning_summary_part" if "summary_index" in where else "content_part"
+    text_name = _TEXTS.get(str(part.get("type")))
+    yield {"type": f"response.{name}.added", **where, "part": part | {"text": ""} if text_name else part}
+    if text_name:
+        yield {"type": f"response.{text_name}.delta", **where, "delta": part.get("text"), "logprobs": []}
+        yield {"type": f"response.{text_name}.done", **where, "text": part.get("text"), "logprobs": []}
+    yield {"type": f"response.{name}.done", **where, "part": part}
 
 
 def _messages(body: JSON) -> Iterator[JSON]:
