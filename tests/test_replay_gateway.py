@@ -68,6 +68,15 @@ def test_other_requests_never_reach_the_provider_and_a_crash_is_named(cli, provi
     assert ("No module named 'missing'" in crashed, provider.seen) == (True, [])
 
 
+def test_a_time_limit_that_struck_during_a_model_call_strikes_there_again(cli, recorded):
+    data = json.loads(Path(recorded).read_text())
+    data["outcome"] = {"passed": False, "status": "truncated", "problems": ["it reached the time limit of 600 s"]}
+    data["model_calls"][-1] |= {"status": None, "response": None, "error": "the agent did not wait for the reply"}
+    Path(recorded).write_text(json.dumps(data))
+    printed = cli("replay", recorded, *plain(LOOP, "Be brief.\nBe kind."), code=1).out
+    assert printed.endswith("FAILED, as recorded\n  it reached the time limit of 600 s\n")
+
+
 def test_another_policy_model_is_really_asked(cli, model_server, provider, recorded):
     flags = ["--live", "--policy-url", provider.url, "--policy-model", "other", *model_server.flags]
     assert not cli.json("replay", recorded, *flags, *plain(LOOP, "Be brief.\nBe kind."))["as_recorded"]

@@ -10,6 +10,7 @@ import pytest
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
 from tests.support.agents import TASK, plain, refund_world
+from tests.support.model_server import Raw
 from tests.support.processes import ROOT
 from tests.support.worlds import shop, tagged
 
@@ -167,6 +168,13 @@ def test_bad_flags_are_refused_before_any_run(cli, model_server, flags, message)
 def test_a_fault_that_fits_no_call_is_an_error_and_no_pass(cli, model_server):
     message = cli.error("stress", refund_world(), "--faults", "popup", "-n", 1, *model_server.flags, *plain(RETRYING))
     assert "popup fits no call of the control runs, which called refund_order" in message
+
+
+def test_a_fault_that_could_never_be_scored_is_no_pass(cli, model_server):
+    model_server.script = [lambda body: Raw(400) if len(body["messages"]) > 2 else tagged("Refunded.")] * 99
+    flags = ["--faults", "lost_reply", "-n", 1, *model_server.flags]
+    [fault] = cli.json("stress", refund_world(), *flags, *plain(RETRYING), code=4)["faults"]
+    assert (fault["verdict"], fault["runs"]) == ("unscored", 0)
 
 
 def test_junit_is_xml_whatever_the_agent_said(cli, model_server):

@@ -95,7 +95,7 @@ def stress(world: Path, agent: list[str] | None, as_json: bool, junit: Path | No
         write_text(junit, xml.junit(report))
     if stopped:
         raise stopped
-    return 0 if report.passed else 1
+    return 0 if report.passed else 4 if any(fault.verdict == "unscored" for fault in report.faults) else 1
 
 
 @contextmanager
@@ -112,10 +112,10 @@ def _progress() -> Iterator[Callable[[object], None]]:
 
 
 def _say_report(report: "StressReport", command: Callable[["FaultReport"], str], store: str | None) -> None:
-    control = report.control
+    control, in_store = report.control, ["--store", store] if store else []
 
     def show(episode: str | None) -> str:
-        return shlex.join(["aw-bridge", "episodes", "show", str(episode), *(["--store", store] if store else [])])
+        return shlex.join(["aw-bridge", "episodes", "show", str(episode), *in_store])
 
     heading = ("FAULT", "TOOL", "PASSED", "CONTROL", "DROP", "95% INTERVAL", "VERDICT")
     if report.faults:
@@ -125,7 +125,8 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
     say(f"{count(report.episodes, 'episode')}, {count(report.combinations, 'combination')}, seed {report.seed}")
     say_costs(report)
     if report.left_out:
-        say(f"Left out, as no fault of the agent's: {count(report.left_out, 'episode')}")
+        listing = ["aw-bridge", "episodes", "list", "--run", report.run, "--status", "simulator_error", *in_store]
+        say(f"Left out, as no fault of the agent's: {count(report.left_out, 'episode')}. See {shlex.join(listing)}")
     if control.untested or not control.passed:
         say(f"No faults were tried where the agent fails anyway: {', '.join(control.untested) or 'every run'}")
     for episode, problems in list(control.failures.items())[:_SHOWN_FAILURES]:

@@ -22,5 +22,5 @@ aw-bridge episodes finish "$episode" --answer "$answer" >/dev/null || [ $? -eq 1
 show aw-bridge episodes show "$episode"
 
 retrying="python retry_agent.py B7"
-show aw-bridge stress world.yaml --faults lost_reply --jobs 2 -- $retrying || [ $? -eq 1 ]
+show aw-bridge stress world.yaml --faults lost_reply --jobs 2 --seed 1 -- $retrying || [ $? -eq 1 ]
 show aw-bridge replay repros/refund-lost_reply-refund_order.replay.json -- $retrying || [ $? -eq 1 ]

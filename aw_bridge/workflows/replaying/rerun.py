@@ -105,7 +105,10 @@ class Rerun(Attempt):
             return None
         for number, exchange in self._exchanges.items() if self.status is None else ():
             if exchange.api == api and self._likeness.same(comparable(exchange.request), asked):
-                return self._likeness.updated(self._exchanges.pop(number)).as_call()
+                del self._exchanges[number]
+                if exchange.status is None and not self._exchanges and self._ends_as_it_was_cut_off():
+                    return None  # the time ran out during this call
+                return self._likeness.updated(exchange).as_call()
         if self._exchanges:
             number, exchange = next(iter(self._exchanges.items()))
             recorded = {"api": exchange.api} | comparable(exchange.request)

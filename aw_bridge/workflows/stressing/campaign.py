@@ -146,11 +146,12 @@ class Campaign(Player):
             if suspect not in self._repros:
                 self._repros[suspect] = _Repro(suspect.broken[0], self._saved(suspect.broken[0]))
         search, entries = self._search, list(self._entries.values())
-        faults = [self._fault_report(suspect) for suspect in search.suspects if suspect.pairs]
+        faults = [self._fault_report(suspect) for suspect in search.suspects if suspect.pairs or not self.stopped]
         faults.sort(key=lambda fault: fault.rank)
         control = self._control()
         return StressReport(
-            passed=not self.stopped and not self._repros and 0 < control.passed == control.runs,
+            passed=not (self.stopped or self._repros or search.those("unscored"))
+            and 0 < control.passed == control.runs,
             run=self._run.id,
             seed=self._run.seed,
             control=control,

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from aw_bridge.workflows.stressing.candidates import Candidate, Variant
 from aw_bridge.workflows.stressing.statistics import Table
 
-Conclusion: TypeAlias = Literal["blamed", "unsure", "cleared", "never_struck"]
+Conclusion: TypeAlias = Literal["blamed", "unsure", "cleared", "never_struck", "unscored"]
 
 _MOST_RUNS = 30
 _HOPELESS_FROM, _HOPELESS_P = 7, 0.3
@@ -61,6 +61,8 @@ class Suspect:
 
     @property
     def conclusion(self) -> Conclusion:
+        if not self.pairs:
+            return "unscored"
         if not any(pair.result.struck for pair in self.pairs):
             return "never_struck"
         tests = self._tests() if self.broken else []

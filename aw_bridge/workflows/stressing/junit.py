@@ -39,5 +39,7 @@ def _fill(case: Element, fault: FaultReport) -> None:
         SubElement(case, "failure", message=rates).text = "\n".join([*fault.problems, f"Replay file: {fault.repro}"])
     elif fault.verdict == "cleared":
         SubElement(case, "system-out").text = rates
+    elif fault.verdict == "unscored":
+        SubElement(case, "error", message="each of its runs had a simulator error")
     else:
         SubElement(case, "skipped", message=f"unsure: {rates}" if fault.verdict == "unsure" else "it never struck")

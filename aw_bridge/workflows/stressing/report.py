@@ -1,13 +1,11 @@
 """What a stress test found."""
 
-from typing import Self
+from typing import Self, get_args
 
 from aw_bridge.engine.steps import Record
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.running.report import Cost
 from aw_bridge.workflows.stressing.evidence import Conclusion, Suspect
-
-_ORDER = ("blamed", "unsure", "cleared", "never_struck")
 
 
 class Control(Record):
@@ -72,12 +70,12 @@ class FaultReport(Record):
 
     @property
     def rank(self) -> tuple[object, ...]:
-        return _ORDER.index(self.verdict), -round(self.drop, 6), len(self.faults), self.p_value
+        return get_args(Conclusion).index(self.verdict), -round(self.drop, 6), len(self.faults), self.p_value
 
 
 class StressReport(Record):
     passed: bool
-    """Whether every control run passed, and no fault was blamed."""
+    """Whether every control run passed, every fault could be scored, and none was blamed."""
     run: str
     seed: int
     control: Control
