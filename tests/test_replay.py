@@ -108,6 +108,11 @@ async def test_an_agent_that_stops_short_is_scored():
     assert (report.passed, report.as_recorded, report.unused_steps) == (True, False, 1)
 
 
+async def test_a_failure_for_another_reason_is_not_as_recorded():
+    await record(making(REFUND, REFUND))
+    assert not (await aw_bridge.replay(FILE, making(REFUND, REFUND, answer="no"))).as_recorded
+
+
 async def test_a_limit_cuts_the_replay_off_where_it_cut_the_recording():
     agent = making(*[SEND] * 9)
     await record(agent, max_steps=2)

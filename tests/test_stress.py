@@ -6,8 +6,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from pydantic import create_model
 
 import aw_bridge
+from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.testing import ScriptedModel
 from tests.support.agents import TASK, plain, refund_world
 from tests.support.model_server import Raw
@@ -42,6 +44,9 @@ async def retrying(assignment):
 )
 async def test_each_example_agents_flaw_and_no_other_is_blamed(monkeypatch, agent, flaws):
     monkeypatch.syspath_prepend(BOOKS)
+    for kind, wait in (("latency", "seconds"), ("rate_limit", "retry_after")):  # the waiting shows nothing here
+        kinds = installed_plugins().faults
+        monkeypatch.setitem(kinds, kind, create_model("Quick", __base__=kinds[kind], **{wait: (float, 0.01)}))
     clerk = importlib.import_module(agent).Clerk
 
     async def work(assignment):

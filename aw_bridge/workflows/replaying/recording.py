@@ -32,6 +32,11 @@ class Outcome(Section):
     def of(cls, summary: Summary) -> Self:
         return cls(passed=summary.passed, status=summary.status, problems=summary.problems, answer=summary.answer)
 
+    def is_like(self, other: Self) -> bool:
+        """The same kinds of problem. Their details may quote a time or an id."""
+        mine, theirs = ([problem.partition(":")[0] for problem in each.problems] for each in (self, other))
+        return (self.passed, self.status, mine) == (other.passed, other.status, theirs)
+
 
 class Settings(Section):
     """Of the run. The agent's command is no part of them: it may hold keys, and a file must not name code to run."""

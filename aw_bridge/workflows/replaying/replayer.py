@@ -93,7 +93,7 @@ class Replayer(Player):
             passed=summary.passed,
             diverged=diverged,
             divergence=divergence,
-            as_recorded=is_whole and (then.passed, then.status) == (now.passed, now.status),
+            as_recorded=is_whole and now.is_like(then),
             episode=summary,
             steps=self._store.steps(self._entry.key),
             unused_steps=len(rerun.tape.unused),

@@ -51,23 +51,20 @@ class Rerun(Attempt):
 
     async def _step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
         given = self._keys.masked(recordable({} if arguments is None else dict(arguments)))
-        if not self._live and self._is_first_model_call_missing():
+        # A first model call that came after some steps may be parallel to them, so only a miss or the end shows it.
+        if self._has_skipped_its_model(by_step=0):
             self.refuse(InputError(_BYPASS))
         elif step := await self.tape.take(server, tool, given):
             await self._log(is_over=False)
             return self._likeness.updated(step)
+        elif self._has_skipped_its_model(by_step=self._step_count):
+            self.refuse(InputError(_BYPASS))
         else:
             self._leave_the_tape({"server": server, "tool": tool, "arguments": given})
         if self.status is not None:
             raise EpisodeFinishedError("The replay has ended.")
         await self._log(is_over=True)
         return await super()._step(server, tool, arguments)
-
-    def _is_first_model_call_missing(self) -> bool:
-        done = len(self._recording.steps) - len(self.tape.unused)
-        has_tools_first = bool(self._recording.model_calls) and self._recording.model_calls[0].after_step > 0
-        # A first model call that came after some steps may have been parallel to them, which only the end shows.
-        return bool(self._exchanges) and not (self._has_asked_model or has_tools_first or done)
 
     async def _log(self, *, is_over: bool) -> None:
         async with self._logging:
@@ -121,15 +118,14 @@ class Rerun(Attempt):
         await self._log(is_over=True)
         if self._live and self._exchanges and not self._has_asked_model:
             logger.warning("The recording has calls to the agent's model, and none came through the gateway now.")
-        if not (self._live or self.divergence or self.refusal) and self._has_skipped_its_model():
+        if not (self.divergence or self.refusal) and self._has_skipped_its_model(by_step=self._step_count):
             self.refusal = InputError(_BYPASS if self.status == "completed" else _FAILED_FIRST + self.last_words)
         return await super()._finish(self._recall)
 
-    def _has_skipped_its_model(self) -> bool:
-        """A call that the agent went past, as opposed to one that it stopped short of."""
-        if not self._has_asked_model:
-            return any(exchange.after_step <= self._step_count for exchange in self._exchanges.values())
-        return any(exchange.after_step < self._step_count for exchange in self._exchanges.values())
+    def _has_skipped_its_model(self, by_step: int) -> bool:
+        """One that has used the gateway may stop short of a call, but not go past it."""
+        last = by_step - self._has_asked_model
+        return not self._live and any(exchange.after_step <= last for exchange in self._exchanges.values())
 
     def _recall(self, question: str, reads_answer: bool) -> Finding | None:
         if self._live and self._likeness.renamed:

@@ -103,7 +103,7 @@ class Campaign(Player):
         if not found:
             tools = {step.tool for entry in self._entries.values() for step in self._store.steps(entry.key)}
             raise InputError(
-                f"There is no fault to try: {unfit or 'none'} fits no call of the control runs, which called "
+                f"There is nothing to try: {unfit or 'each fault'} fits no call of the control runs, which called "
                 f"{', '.join(sorted(tools)) or 'no tool'}. A fault that needs options has to be listed in the world."
             )
         if unfit:
