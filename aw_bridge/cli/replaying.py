@@ -9,11 +9,10 @@ from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json
 from aw_bridge.cli.playing import played
 from aw_bridge.cli.showing import say_step, say_text
+from aw_bridge.workflows.replaying.conventions import DIVERGED
 
 if TYPE_CHECKING:
     from aw_bridge.workflows.replaying.replayer import ReplayReport
-
-_DIVERGED = 3
 
 
 @click.command(cls=options.WithAgent)
@@ -50,7 +49,7 @@ def replay(file: Path, agent: list[str] | None, as_json: bool, **given: Any) -> 
         _say_report(report)
         if given["output"]:
             say(f"Saved as {given['output']}")
-    return _DIVERGED if report.diverged else 0 if report.passed else 1
+    return DIVERGED if report.diverged else 0 if report.passed else 1
 
 
 def _say_report(report: "ReplayReport") -> None:

@@ -64,7 +64,7 @@ class Episode:
         self._key = entry.key
         self._stored_world = world
         self._task = world.task(entry.summary.task) if entry.summary.task else None
-        self._world = world.with_task(self._task) if self._task else world
+        self._world = world.for_task(entry.summary.task)
         if entry.summary.faults is not None:
             self._world = self._world.with_keys({"faults": [Kinded(**spec) for spec in entry.summary.faults]})
         self._store = store

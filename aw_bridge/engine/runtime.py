@@ -57,9 +57,7 @@ class Runtime:
 
     def empty_history(self, task: str | None) -> History:
         """For going through an episode's steps without adding to it."""
-        world = self.world()
-        world = world.with_task(world.task(task)) if task else world
-        return History(world, 0, self._plugins.domain, self._models.predictor)
+        return History(self.world().for_task(task), 0, self._plugins.domain, self._models.predictor)
 
     def unload(self, entry: Entry) -> None:
         self._episodes.pop(entry.key, None)

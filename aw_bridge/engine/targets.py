@@ -17,8 +17,11 @@ class Target(Section):
     arguments: JSON = {}
     """Arguments that the call must have, with these values."""
 
+    def _names(self, tool: str) -> bool:
+        return tool == self.tool or fnmatchcase(tool, self.tool)
+
     def is_aimed_at(self, server: str, tool: str) -> bool:
-        return self.server in (None, server) and (tool == self.tool or fnmatchcase(tool, self.tool))
+        return self.server in (None, server) and self._names(tool)
 
     def matches(self, server: str, tool: str, arguments: JSON) -> bool:
         given = self.arguments.items()
@@ -31,7 +34,7 @@ class Target(Section):
         tools = [t for name, server in world.servers.items() if self.server in (None, name) for t in server.tools]
         tools += [Tool(name=READ_RESOURCE)] * any(s.resources or s.resource_templates for s in world.servers.values())
         tools += [Tool(name=GET_PROMPT)] * any(server.prompts for server in world.servers.values())
-        chosen = [tool for tool in tools if tool.name == self.tool or fnmatchcase(tool.name, self.tool)]
+        chosen = [tool for tool in tools if self._names(tool.name)]
         if self.tool != "*" and not chosen:
             return f"no tool matches {self.tool!r}. {suggest(self.tool, {tool.name for tool in tools})}"
         declared = [tool.input_schema.get("properties") for tool in chosen]

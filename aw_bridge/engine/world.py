@@ -344,6 +344,9 @@ class World(Section):
             raise InputError(f"There is no tool {tool!r}. {suggest(tool, names)}")
         return owners[0]
 
+    def for_task(self, task_id: str | None) -> Self:
+        return self.with_task(self.task(task_id)) if task_id else self
+
     def with_task(self, task: Task) -> Self:
         """The world as the task sees it."""
         changed: JSON = {

@@ -8,6 +8,7 @@ import pytest
 
 from aw_bridge.engine.errors import BridgeError
 from aw_bridge.pytest_plugin.replays import AGENT, OPTIONS, ReplayFile
+from aw_bridge.workflows.replaying.conventions import SUFFIX
 
 if TYPE_CHECKING:
     from aw_bridge.pytest_plugin.served import ServedEpisode
@@ -29,7 +30,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> ReplayFile | None:
-    return ReplayFile.from_parent(parent, path=file_path) if file_path.name.endswith(".replay.json") else None
+    return ReplayFile.from_parent(parent, path=file_path) if file_path.name.endswith(SUFFIX) else None
 
 
 @pytest.fixture

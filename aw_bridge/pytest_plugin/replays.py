@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from aw_bridge.workflows.replaying.conventions import DIVERGED
+
 AGENT, OPTIONS = "aw_bridge_agent", "aw_bridge_replay_options"
-_DIVERGED = 3
 
 
 class ReplayFile(pytest.File):
@@ -53,7 +54,7 @@ class Replay(pytest.Item):
                 *agent,
             ]
             advice = f"\nTo record it anew, in {self.config.rootpath}: {shlex.join(again)}" * (
-                done.returncode == _DIVERGED
+                done.returncode == DIVERGED
             )
             pytest.fail(f"{done.stdout}{done.stderr}".strip() + advice, pytrace=False)
 

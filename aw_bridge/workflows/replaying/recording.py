@@ -17,7 +17,6 @@ from aw_bridge.workflows.running.plan import AnswerSource, Plan
 
 FORMAT = "aw-bridge replay"
 VERSION = 1
-SUFFIX = ".replay.json"
 
 
 class Outcome(Section):
@@ -88,7 +87,7 @@ class Recording(Section):
     def of(cls, store: Store, entry: Entry, plan: Plan) -> Self:
         summary, world = entry.summary, store.world(entry.world_hash)
         tasks = [world.task(summary.task)] if summary.task else []
-        own = [spec.model_dump() for spec in (*world.faults, *(spec for task in tasks for spec in task.faults))]
+        own = [spec.model_dump() for spec in world.for_task(summary.task).faults]
         tasks = [task.model_copy(update={"faults": [], "checks": list(map(_inert, task.checks))}) for task in tasks]
         calls = sorted(store.agents.calls(entry.key), key=lambda call: call.started)
         return cls.model_validate(

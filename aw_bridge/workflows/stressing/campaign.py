@@ -16,7 +16,8 @@ from aw_bridge.engine.store.store import Entry
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.replaying import replay_file
-from aw_bridge.workflows.replaying.recording import SUFFIX, Recording
+from aw_bridge.workflows.replaying.conventions import SUFFIX
+from aw_bridge.workflows.replaying.recording import Recording
 from aw_bridge.workflows.replaying.replayer import replaying
 from aw_bridge.workflows.running.attempt import Stage
 from aw_bridge.workflows.running.plan import Plan

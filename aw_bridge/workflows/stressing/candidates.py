@@ -73,10 +73,9 @@ class Candidates:
         self._choice = choice
         self._plugins = plugins
         self._faults = list(choice.bare_faults())
-        self._aims: dict[tuple[str, str | None], list[str]] = {}
 
     def add_listed(self, task: str | None) -> None:
-        for spec in [*self._world.faults, *(self._world.task(task).faults if task else ())]:
+        for spec in self._world.for_task(task).faults:
             fault = self._plugins.fault(spec)
             if not self._choice.named or self._choice.names(fault.kind, fault.tool):
                 candidate = self._candidate(sorted_json(spec.model_dump()), fault, is_listed=True)
@@ -104,12 +103,10 @@ class Candidates:
     def _aim(self, task: str | None, fault: Fault, step: Step, is_first: bool) -> None:
         """Once, at this call. A run with the same seed gets there by the same steps."""
         spec: JSON = {"kind": fault.kind, "server": step.server, "tool": glob.escape(step.tool), "times": 1}
-        aims = self._aims.setdefault((key := sorted_json(spec), task), [])
-        aim = "first" if is_first else str(step.number)
-        if aim not in aims and len(aims) < _MOST_CALLS:
-            aims.append(aim)
-            variant = Variant(task, [spec if is_first else spec | {"from_step": step.number}])
-            self._candidate(key, fault).variants.append(variant)
+        variants = self._candidate(sorted_json(spec), fault).variants
+        variant = Variant(task, [spec if is_first else spec | {"from_step": step.number}])
+        if variant not in variants and sum(other.task == task for other in variants) < _MOST_CALLS:
+            variants.append(variant)
 
     def _candidate(self, key: str, fault: Fault, *, is_listed: bool = False) -> Candidate:
         alters_results = type(fault).after is not Fault.after
