@@ -49,7 +49,7 @@ clean:
 	@touch $@
 
 .venv/.dev: .venv/.ready pyproject.toml
-	$(INSTALL) -e '.[local,langgraph,litellm]' --group dev
+	$(INSTALL) -e '.[train,langgraph,litellm]' --group dev
 	@touch $@ .venv/.demo
 
 .venv-%/.ready: tests/%-requirements.txt

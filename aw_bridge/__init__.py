@@ -9,17 +9,22 @@ if TYPE_CHECKING:
     from aw_bridge.engine.model_calls import ModelCall
     from aw_bridge.engine.simulator import Simulator
     from aw_bridge.engine.steps import Step, Summary
+    from aw_bridge.engine.token_rows import TokenRow
     from aw_bridge.engine.world_model.backend import Model, Reply, Request
     from aw_bridge.workflows.fidelity.measuring import fidelity
     from aw_bridge.workflows.fidelity.report import FidelityReport
     from aw_bridge.workflows.opening import open_world
     from aw_bridge.workflows.replaying.api import replay
     from aw_bridge.workflows.replaying.replayer import ReplayReport
+    from aw_bridge.workflows.rollouts.api import rollout
+    from aw_bridge.workflows.rollouts.collector import Rollout
     from aw_bridge.workflows.running.api import run
     from aw_bridge.workflows.running.assignment import Assignment
     from aw_bridge.workflows.running.report import Report
     from aw_bridge.workflows.stressing.api import stress
     from aw_bridge.workflows.stressing.report import StressReport
+    from aw_bridge.workflows.training.api import train_agent
+    from aw_bridge.workflows.training.report import TrainingReport
 
 __all__ = [
     "Assignment",
@@ -34,16 +39,21 @@ __all__ = [
     "Reply",
     "Report",
     "Request",
+    "Rollout",
     "Simulator",
     "Step",
     "StoreError",
     "StressReport",
     "Summary",
+    "TokenRow",
+    "TrainingReport",
     "fidelity",
     "open_world",
     "replay",
+    "rollout",
     "run",
     "stress",
+    "train_agent",
 ]
 
 _MODULES = {
@@ -52,6 +62,11 @@ _MODULES = {
     "engine.model_calls": ("ModelCall",),
     "engine.simulator": ("Simulator",),
     "engine.steps": ("Step", "Summary"),
+    "engine.token_rows": ("TokenRow",),
+    "workflows.rollouts.api": ("rollout",),
+    "workflows.rollouts.collector": ("Rollout",),
+    "workflows.training.api": ("train_agent",),
+    "workflows.training.report": ("TrainingReport",),
     "engine.world_model.backend": ("Model", "Reply", "Request"),
     "workflows.fidelity.measuring": ("fidelity",),
     "workflows.fidelity.report": ("FidelityReport",),

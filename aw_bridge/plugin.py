@@ -2,8 +2,8 @@
 
 from aw_bridge.engine.checks import Check, Evidence, Grade
 from aw_bridge.engine.domain import Answer, Demonstration, Domain, Layout, Needs, Primer, Scope
-from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.exporters import Conversation, Exported, Exporter
+from aw_bridge.engine.errors import InputError, require_extra
+from aw_bridge.engine.exporters import Conversation, Exchange, Exported, Exporter, ExportNotes
 from aw_bridge.engine.faults.fault import Condition, Fault
 from aw_bridge.engine.faults.scene import Scene
 from aw_bridge.engine.plugins import hookimpl
@@ -14,6 +14,7 @@ from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.state.paths import is_within
 from aw_bridge.engine.steps import Call, Change, Step, Summary, error_result, result_text, text_result
 from aw_bridge.engine.targets import Target
+from aw_bridge.engine.token_rows import Splits, TokenRow, token_rows, why_no_tokens
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Section as Options
 from aw_bridge.engine.world import Server, State, Tool, World
@@ -30,6 +31,8 @@ __all__ = [
     "Demonstration",
     "Domain",
     "Evidence",
+    "Exchange",
+    "ExportNotes",
     "Exported",
     "Exporter",
     "Fault",
@@ -46,10 +49,12 @@ __all__ = [
     "Scene",
     "Scope",
     "Server",
+    "Splits",
     "State",
     "Step",
     "Summary",
     "Target",
+    "TokenRow",
     "Tool",
     "UnknownError",
     "UnusableReplyError",
@@ -58,6 +63,9 @@ __all__ = [
     "fence",
     "hookimpl",
     "is_within",
+    "require_extra",
     "result_text",
     "text_result",
+    "token_rows",
+    "why_no_tokens",
 ]

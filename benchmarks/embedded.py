@@ -19,7 +19,7 @@ def timed(generator: Generator, text: str, max_tokens: int) -> tuple[Completion,
 
 
 def main(model: str) -> None:
-    generator = Generator(model)
+    generator = Generator.of(model)
     timed(generator, "Warm up.", 4)
     rows = []
     for run in range(RUNS):
@@ -27,7 +27,7 @@ def main(model: str) -> None:
         cold, cold_seconds = timed(generator, text, 1)
         _, warm_seconds = timed(generator, text + " Begin with the courier.", 1)
         output, output_seconds = timed(generator, text + " Begin with the courier.", 48)
-        rows.append((cold.prompt_tokens, cold_seconds, warm_seconds, output.completion_tokens / output_seconds))
+        rows.append((len(cold.prompt), cold_seconds, warm_seconds, len(output.output) / output_seconds))
     tokens, cold_seconds, warm_seconds, speed = (statistics.median(column) for column in zip(*rows, strict=True))
     print(f"{model}, median of {RUNS}, prompt of {tokens:.0f} tokens")
     print(

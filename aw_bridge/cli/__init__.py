@@ -20,6 +20,7 @@ from aw_bridge.cli import (
     serve,
     stressing,
     swap,
+    training,
 )
 from aw_bridge.cli.output import set_up_logging, warn
 from aw_bridge.engine.errors import BridgeError, first_cause
@@ -38,6 +39,7 @@ _BUG, _INTERRUPTED = 70, 130
         fidelity.fidelity,
         bench.bench,
         exporting.export,
+        training.train,
         serve.serve,
         recording.proxy,
         domains.domains,

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from aw_bridge.engine.steps import Summary
     from aw_bridge.workflows.archive import Archive
 
-_STATUSES = click.Choice(["running", "completed", "truncated", "agent_error", "simulator_error"])
 _one_episode = options.together(
     click.argument("episode_id", metavar="ID"),
     click.option("--world", type=options.PATH, help="Whose episode `current` is, if several worlds have one."),
@@ -37,7 +36,7 @@ def episodes() -> None:
 
 
 @episodes.command("list")
-@click.option("--status", type=_STATUSES, help="Only episodes with this status.")
+@options.status
 @click.option("--task", metavar="ID", help="Only episodes of this task.")
 @click.option("--run", metavar="ID", help="Only episodes of this run.")
 @click.option("--real/--simulated", default=None, help="Only episodes on real servers, or only the others.")
@@ -129,7 +128,7 @@ def fork(
 
 @episodes.command()
 @click.argument("ids", nargs=-1, metavar="[ID]...")
-@click.option("--status", type=_STATUSES, help="Delete every episode with this status.")
+@click.option("--status", type=options.STATUS, help="Delete every episode with this status.")
 @click.option("--all", "everything", is_flag=True, help="Delete every episode.")
 @options.store
 @options.as_json

@@ -13,6 +13,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(1, 10**6)
+STATUS = click.Choice(["running", "completed", "truncated", "agent_error", "simulator_error"])
 
 
 class WithAgent(click.Command):
@@ -107,6 +108,7 @@ def judge_options(command: _Command) -> _Command:
 store = click.option(
     "--store", metavar="FILE", help="The episode store. [env: AW_BRIDGE_STORE; default: .aw-bridge/episodes.db]"
 )
+status = click.option("--status", type=STATUS, help="Only episodes with this status.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The seed of new episodes. [default: random]"
@@ -159,13 +161,36 @@ def limits(*, as_recorded: bool = False) -> Callable[[_Command], _Command]:
     )
 
 
-def agent_options(command: _Command) -> _Command:
+def agent_servers(command: _Command) -> _Command:
     return together(
         stdin,
         click.option("--config", type=PATH, metavar="FILE", help="The real MCP config, which {config} then mirrors."),
         click.option("--keep", multiple=True, metavar="NAME", help="Leave this server real."),
+    )(command)
+
+
+def agent_options(command: _Command) -> _Command:
+    return together(
+        agent_servers,
         click.option(
             "--policy-url", metavar="URL", help="Send the agent's own model calls here. [default: where it sends them]"
         ),
         click.option("--policy-model", metavar="NAME", help="Ask for this model, whichever the agent names."),
+    )(command)
+
+
+tokens = click.option(
+    "--tokens/--no-tokens",
+    default=None,
+    help="Ask the agent's model for token ids and logprobs. [default: if it is on vLLM or `model serve`]",
+)
+
+
+def real(command: _Command) -> _Command:
+    return together(
+        click.option(
+            "--real", is_flag=True, help="Use the REAL servers, one episode at a time, and record their answers."
+        ),
+        click.option("--reset", metavar="COMMAND", help="With --real: a shell command to run before each episode."),
+        click.option("--real-faults", is_flag=True, help="With --real: inject the world's faults into the real calls."),
     )(command)

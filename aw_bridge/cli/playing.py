@@ -10,7 +10,7 @@ from aw_bridge.cli.output import count, say, warn
 
 if TYPE_CHECKING:
     from aw_bridge.workflows.running.player import OnEpisode, Player
-    from aw_bridge.workflows.running.report import Cost, Report
+    from aw_bridge.workflows.running.report import Cost, Report, Tally
     from aw_bridge.workflows.stressing.report import StressReport
 
 _Player = TypeVar("_Player", bound="Player")
@@ -58,6 +58,16 @@ def say_costs(report: "Report | StressReport") -> None:
         say("REAL servers: all")
     elif report.kept:
         say(f"REAL servers: {', '.join(report.kept)}")
+
+
+def tally_row(name: str, tally: "Tally") -> tuple[str, ...]:
+    return (
+        name,
+        f"{tally.passed}/{tally.scored}",
+        "-" if tally.pass_rate is None else f"{tally.pass_rate:.0%}",
+        "-" if tally.interval is None else "{:.0%} to {:.0%}".format(*tally.interval),
+        "-" if tally.mean_reward is None else f"{tally.mean_reward:.2f}",
+    )
 
 
 def _cost(cost: "Cost") -> str:

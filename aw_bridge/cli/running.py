@@ -11,11 +11,11 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
-from aw_bridge.cli.playing import played, say_costs
+from aw_bridge.cli.playing import played, say_costs, tally_row
 
 if TYPE_CHECKING:
     from aw_bridge.engine.steps import Summary
-    from aw_bridge.workflows.running.report import Report, Tally
+    from aw_bridge.workflows.running.report import Report
 
 _SHOWN_FAILURES = 5
 
@@ -26,10 +26,9 @@ _SHOWN_FAILURES = 5
 @options.episodes
 @options.limits()
 @options.agent_options
+@options.tokens
 @click.option("--resume", is_flag=True, help="Go on with the last run of this world and agent.")
-@click.option("--real", is_flag=True, help="Use the REAL servers, one episode at a time, and record their answers.")
-@click.option("--reset", metavar="COMMAND", help="With --real: a shell command to run before each episode.")
-@click.option("--real-faults", is_flag=True, help="With --real: inject the world's faults into the real calls.")
+@options.real
 @options.seed
 @options.model_options
 @options.judge_options
@@ -86,8 +85,8 @@ def _progress(total: int) -> Iterator[Callable[["Summary"], None]]:
 
 
 def _say_report(report: "Report", store: list[str]) -> None:
-    rows = [_row(task, tally) for task, tally in report.tasks.items()]
-    rows += [_row("all", report)] if len(rows) != 1 else []
+    rows = [tally_row(task, tally) for task, tally in report.tasks.items()]
+    rows += [tally_row("all", report)] if len(rows) != 1 else []
     say_table([("TASK", "PASSED", "RATE", "95% INTERVAL", "REWARD"), *rows])
     say(f"\n{count(report.steps, 'step')}, seed {report.seed}")
     say_costs(report)
@@ -107,13 +106,3 @@ def _say_report(report: "Report", store: list[str]) -> None:
         say(f"\nAnd {len(failed) - _SHOWN_FAILURES} more: {listing}")
     shown = (failed or report.episodes)[0]
     say(f"\nTo see an episode: {shlex.join(['aw-bridge', 'episodes', 'show', shown.id, *store])}")
-
-
-def _row(name: str, tally: "Tally") -> tuple[str, ...]:
-    return (
-        name,
-        f"{tally.passed}/{tally.scored}",
-        "-" if tally.pass_rate is None else f"{tally.pass_rate:.0%}",
-        "-" if tally.interval is None else "{:.0%} to {:.0%}".format(*tally.interval),
-        "-" if tally.mean_reward is None else f"{tally.mean_reward:.2f}",
-    )

@@ -14,6 +14,8 @@ from aw_bridge.cli.output import warn
 from aw_bridge.engine.errors import InputError
 
 if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
     from aw_bridge.engine.runtime import Switchboard
 
 
@@ -26,6 +28,9 @@ if TYPE_CHECKING:
 @click.option("--http", is_flag=True, help="Serve every server, at /e/EPISODE/SERVER/mcp and /e/EPISODE/SERVER/sse.")
 @options.host
 @options.port()
+@click.option("--policy-url", metavar="URL", help="With --http: give each episode a gateway to this model server.")
+@click.option("--policy-model", metavar="NAME", help="Ask that server for this model, whichever a request names.")
+@options.tokens
 @options.model_options
 @options.store
 def serve(
@@ -50,6 +55,9 @@ def serve(
         raise click.UsageError("With --http, the URL names the server and the episode. Drop --server and --episode.")
     if not http and {source("host"), source("port")} != {ParameterSource.DEFAULT}:
         raise click.UsageError("--host and --port go with --http.")
+    policy = {name: flags.pop(name) for name in ("policy_url", "policy_model", "tokens")}
+    if any(value is not None for value in policy.values()) and not (http and policy["policy_url"]):
+        raise click.UsageError("--policy-url goes with --http, and --policy-model and --tokens go with both.")
     wire = None if http else take_stdout(" For a server with URLs, add --http.")
 
     import anyio
@@ -73,7 +81,10 @@ def serve(
 
                 await serve_stdio(switchboard, server, episode, wire)
             else:
-                await _serve_http(switchboard, host, port)
+                from aw_bridge.workflows.http_api.app import EpisodeApi
+
+                async with aclosing(EpisodeApi(runtime, {"task": task, "seed": seed}, **policy)) as api:
+                    await _serve_http(switchboard, api.app, host, port)
 
     anyio.run(run)
 
@@ -106,7 +117,7 @@ def choose_episode(given: str | None) -> str:
     return given
 
 
-async def _serve_http(switchboard: "Switchboard", host: str, port: int) -> None:
+async def _serve_http(switchboard: "Switchboard", api: "ASGIApp", host: str, port: int) -> None:
     from aw_bridge.engine.store.store import CURRENT
     from aw_bridge_servers.listening import is_loopback, listen
     from aw_bridge_servers.mcp import urls
@@ -117,5 +128,6 @@ async def _serve_http(switchboard: "Switchboard", host: str, port: int) -> None:
         if not is_loopback(host):
             warn(f"aw-bridge: listening on {host} with no login: whoever can reach it can use the model and the store.")
         lines = [f"  {urls.server_url(base, CURRENT, name)}" for name in switchboard.world.servers]
-        warn("\n".join([f"Serving on {base}", *lines, "For SSE, end a URL in /sse. Any id can replace `current`."]))
-        await serve_http(switchboard, listener, host)
+        lines += ["For SSE, end a URL in /sse. Any id can replace `current`.", f"For trainers: {base}/openapi.json"]
+        warn("\n".join([f"Serving on {base}", *lines]))
+        await serve_http(switchboard, listener, host, api)

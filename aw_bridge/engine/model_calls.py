@@ -6,6 +6,15 @@ from aw_bridge.engine.steps import Record
 from aw_bridge.engine.values import JSON
 
 
+class Tokens(Record):
+    """What a model really read and wrote. Tokenizing the text again could give other ids."""
+
+    prompt: list[int]
+    sampled: list[int]
+    logprobs: list[float]
+    """Of each sampled token, before temperature and any other setting."""
+
+
 class ModelCall(Record):
     """One request of the agent to its own model. Headers, and so keys, are no part of it."""
 
@@ -27,6 +36,8 @@ class ModelCall(Record):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     """None if the provider did not count them."""
+    tokens: Tokens | None = None
+    """None if the provider gave no ids, or if they would spell out a key."""
     started: float = 0
     seconds: float = 0
 

@@ -238,6 +238,8 @@ class Summary(Record):
     """Those that it has in place of its world's and its task's, as in `stress`."""
     real: bool = False
     """Whether real servers answered, under `record` or `run --real`."""
+    group: str | None = None
+    """Names the rollouts whose rewards a trainer compares with this one's."""
 
     @property
     def problems(self) -> list[str]:

@@ -8,10 +8,14 @@ from aw_bridge.engine.store.database import Database
 from aw_bridge.engine.values import digest, to_json
 
 _HASH_CHARS = 16
+_BLOCK = 128
 
 
 class AgentLog:
-    """Each request repeats the conversation so far, so the items of its lists are kept once for each episode."""
+    """Each request repeats the conversation so far, so the items of its lists are kept once for each episode.
+
+    So are the blocks of its prompt's token ids.
+    """
 
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -25,6 +29,10 @@ class AgentLog:
             return name
 
         request = {name: list(map(reference, v)) if isinstance(v, list) else v for name, v in call.request.items()}
+        body = call.model_dump(exclude_defaults=True) | {"request": request}
+        if call.tokens:
+            ids = call.tokens.prompt
+            body["tokens"]["prompt"] = [reference(ids[at : at + _BLOCK]) for at in range(0, len(ids), _BLOCK)]
         with self._db.transaction():
             self._db.query(
                 "INSERT OR IGNORE INTO request_parts SELECT ?, key, value FROM json_each(?)", key, to_json(parts)
@@ -32,7 +40,7 @@ class AgentLog:
             self._db.query(
                 "INSERT INTO model_calls "
                 "SELECT ?1, coalesce(max(number), 0) + 1, ?2 FROM model_calls WHERE episode = ?1",
-                *(key, to_json(call.model_dump(exclude_defaults=True) | {"request": request})),
+                *(key, to_json(body)),
             )
 
     def calls(self, key: int) -> list[ModelCall]:
@@ -48,6 +56,8 @@ class AgentLog:
             for name, value in fields["request"].items():
                 if isinstance(value, list):
                     fields["request"][name] = [parts[reference] for reference in value]
+            if tokens := fields.get("tokens"):
+                tokens["prompt"] = [token for reference in tokens["prompt"] for token in parts[reference]]
             calls.append(ModelCall(**fields))
         return calls
 

@@ -85,4 +85,5 @@ MIGRATIONS = [
     # Apart from the world, which may be large and is the same for all of a stress test.
     Migration("an episode's own faults", ("ALTER TABLE episodes ADD COLUMN faults TEXT NOT NULL DEFAULT 'null'",)),
     Migration("episodes on real servers", ("ALTER TABLE episodes ADD COLUMN real INTEGER NOT NULL DEFAULT 0",)),
+    Migration("groups of rollouts", ('ALTER TABLE episodes ADD COLUMN "group" TEXT',)),
 ]

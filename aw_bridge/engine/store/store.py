@@ -90,6 +90,7 @@ class Store:
         kept: Sequence[str] = (),
         faults: Sequence[JSON] | None = None,
         real: bool = False,
+        group: str | None = None,
     ) -> Entry | None:
         """Add an episode. None if the id is taken, or if the holder already has an open episode of this world."""
         with self._db.transaction():
@@ -97,11 +98,12 @@ class Store:
                 return None
             self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", world.hash, world.stored)
             [(key,)] = self._db.query(
-                "INSERT INTO episodes (id, world, world_hash, task, seed, holder, started, run, kept, faults, real) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key",
+                "INSERT INTO episodes "
+                '(id, world, world_hash, task, seed, holder, started, run, kept, faults, real, "group") '
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key",
                 *(episode_id or new_episode_id(), origin, world.hash, task),
                 *(secrets.randbits(31) if seed is None else seed, holder, time.time(), run),
-                *(to_json(kept), to_json(faults), real),
+                *(to_json(kept), to_json(faults), real, group),
             )
             return self.entry(key)
 

@@ -47,6 +47,7 @@ async def run(
     keep: Sequence[str] = (),
     policy_url: str | None = None,
     policy_model: str | None = None,
+    tokens: bool | None = None,
     resume: bool = False,
     real: bool = False,
     reset: str | None = None,
@@ -77,6 +78,7 @@ async def run(
         timeout=timeout,
         answer=answer,
         policy_model=policy_model,
+        tokens=tokens,
         resume=resume,
         real=real,
         reset=reset,
@@ -120,6 +122,12 @@ def planned(
         **{name: value for name, value in flags.items() if name in own},
     )
     return plan, {name: value for name, value in flags.items() if name in others}
+
+
+def refuse_flags(flags: Mapping[str, Any], *names: str) -> None:
+    """Those of a plan that a caller sets by itself."""
+    if given := flags.keys() & set(names):
+        raise InputError(f"There is no argument {min(given)!r} here.")
 
 
 def listed(given: Sequence[str]) -> list[str]:

@@ -21,7 +21,9 @@ from aw_bridge.workflows.fingerprints import described, fingerprints
 from aw_bridge.workflows.running.assignment import AgentFunction, Assignment
 from aw_bridge.workflows.running.clock import Busy
 from aw_bridge.workflows.running.command import AgentCommand
+from aw_bridge.workflows.running.draw import Draw
 from aw_bridge.workflows.running.handouts import Handouts
+from aw_bridge.workflows.running.keys import masked_call
 from aw_bridge.workflows.running.outages import Outages
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.recognition import Recogniser
@@ -55,6 +57,7 @@ class Attempt(Visit):
     def __init__(self, stage: Stage, entry: Entry, episode: Episode, *, is_first: bool) -> None:
         super().__init__(stage.host, episode.id, stage.plan.timeout)
         self.lasting_outage: ModelError | None = None
+        self.draw: Draw | None = None
         self._is_told_its_servers = isinstance(stage.plan.agent, AgentCommand) and stage.plan.agent.is_told_its_servers
         self._is_first = is_first
         self._stage = stage
@@ -65,7 +68,7 @@ class Attempt(Visit):
         self._prompt = stage.desk.world.task(self._task).prompt if self._task else None
         self._tasks = anyio.create_task_group()
         self._calls = ToolCalls(self._tasks, self._clock, partial(self.void, simulator_error_text(GAVE_UP)))
-        self._call_count = self._step_count = 0
+        self._call_count = self._step_count = self._requests = 0
         self._outages = Outages()
         self._kept_waiting = Busy()
         self._real: dict[str, list[str]] = {}
@@ -235,12 +238,16 @@ class Attempt(Visit):
             self.answer({"ask": "escape", "how": "it has its model's provider call a server", "url": str(url)})
         return "the episode has ended" if self.status else None
 
+    def sampling(self, request: JSON) -> JSON:
+        self._requests += 1
+        return self.draw.applied(request, self._requests) if self.draw else request
+
     def record(self, call: ModelCall, *, is_outage: bool) -> None:
         self._said = call.text.strip() or self._said
         if self._timed_out and call.status is None and call.seconds > self._plan.timeout / 2:
             call = call.model_copy(update={"error": f"it gave no answer in {call.seconds:.0f} s (see --timeout)"})
             is_outage = True
-        call = ModelCall(**self._masked(call.model_dump()))
+        call = masked_call(call, self._masked)
         self._outages.note(call, is_outage=is_outage)
         try:
             self._stage.store.agents.add_call(self._key, call)

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.state.secrets import MASK
 from aw_bridge.workflows.configs.secrets import is_secret_name
 
@@ -30,3 +31,11 @@ class Keys:
             for key in sorted((key for key in self._keys if key in value), key=len, reverse=True):
                 value = value.replace(key, MASK)
         return value
+
+
+def masked_call(call: ModelCall, masked: Callable[[Any], Any]) -> ModelCall:
+    """Token ids can't be masked, so a call whose text held a key loses them."""
+    fields = call.model_dump(exclude={"tokens"})
+    clear = masked(fields)
+    is_harmless = all(clear[name] == fields[name] for name in ("request", "response"))
+    return ModelCall(**clear, tokens=call.tokens if is_harmless else None)

@@ -34,6 +34,7 @@ class Plan:
     keep: Sequence[str] = ()
     policy_url: str | None = None
     policy_model: str | None = None
+    tokens: bool | None = None
     resume: bool = False
     real: bool = False
     reset: str | None = None

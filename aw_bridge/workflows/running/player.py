@@ -22,6 +22,7 @@ from aw_bridge.engine.world import World
 from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.running.attempt import INTERRUPTED, Attempt, Stage
 from aw_bridge.workflows.running.command import AgentCommand
+from aw_bridge.workflows.running.draw import Draw
 from aw_bridge.workflows.running.handouts import Handouts
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.recognition import Recogniser
@@ -42,6 +43,10 @@ class Slot(NamedTuple):
     seed: int
     faults: Sequence[JSON] | None = None
     """In place of the world's and the task's."""
+    group: str | None = None
+    draw: Draw | None = None
+    run: str | None = None
+    """In place of the player's."""
 
 
 class Player(ABC):
@@ -51,7 +56,7 @@ class Player(ABC):
 
     def __init__(self, runtime: Runtime, backends: Backends, plan: Plan) -> None:
         if plan.real != self.plays_real:
-            raise InputError("Only `run` can use the real servers.")
+            raise InputError("Only `run`, `rollout` and training can use the real servers.")
         self.world = runtime.world()
         self.kept = plan.keep
         self.stopped: BridgeError | KeyboardInterrupt | None = None
@@ -117,7 +122,13 @@ class Player(ABC):
     def _routes(self) -> Routes:
         plan = self._plan
         words = plan.agent.words[1:] if isinstance(plan.agent, AgentCommand) else []
-        return Routes(os.environ, dotenv_near(words), plan.policy_url, plan.policy_model)
+        return Routes(os.environ, dotenv_near(words), plan.policy_url, plan.policy_model, tokens=plan.tokens)
+
+    async def _end_leftovers(self, *runs: str) -> None:
+        """Of a run that was killed."""
+        for entry in (entry for run in runs for entry in self._store.of_run(run) if entry.summary.finished is None):
+            self._store.mark_failed(entry.key, INTERRUPTED)
+            await self._runtime.load(entry)[0].finish(status="truncated")
 
     async def _play_all(
         self, stage: Stage, slots: Sequence[Slot], on_end: Callable[[int, Entry], None] | None = None
@@ -147,9 +158,10 @@ class Player(ABC):
 
     async def _play_one(self, stage: Stage, slot: Slot, is_first: bool) -> tuple[Entry, Attempt]:
         how: JSON = {"kept": self._plan.keep, "faults": slot.faults, "real": self.plays_real}
-        entry = self._runtime.create(slot.task, slot.seed, run=self._run.id, **how)
+        entry = self._runtime.create(slot.task, slot.seed, run=slot.run or self._run.id, group=slot.group, **how)
         assert entry is not None
         attempt = self._active[entry.summary.id] = self._attempt(stage, entry, self._runtime.load(entry)[0], is_first)
+        attempt.draw = slot.draw
         try:
             return entry._replace(summary=await attempt.play()), attempt
         finally:

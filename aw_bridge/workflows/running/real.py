@@ -29,7 +29,7 @@ from aw_bridge.workflows.recording.masking import Masker
 from aw_bridge.workflows.recording.proxy import is_proxy
 from aw_bridge.workflows.running.attempt import Attempt, Stage
 from aw_bridge.workflows.running.keys import Keys
-from aw_bridge.workflows.running.player import Slot
+from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge.workflows.running.printed import excerpt, plain
 from aw_bridge.workflows.running.real_servers import RealServers
 from aw_bridge.workflows.running.recognition import RECORDING
@@ -39,7 +39,7 @@ from aw_bridge_servers.mcp.server import Desk
 logger = logging.getLogger(__name__)
 
 
-class RealRunner(Runner):
+class OnRealServers(Player):
     """One episode at a time, since they share whatever the servers keep."""
 
     plays_real = True
@@ -64,7 +64,7 @@ class RealRunner(Runner):
             logger.info("The world's faults are left out. To inject them into real calls, pass --real-faults.")
         elif left_out := sorted({spec.kind for spec in specs if not _works_on_real_servers(spec)}):
             logger.warning("These faults need the simulator, and are left out: %s.", ", ".join(left_out))
-        await super()._perform(stage)
+        await super()._perform(stage)  # type: ignore[safe-super]
 
     async def _play_one(self, stage: Stage, slot: Slot, is_first: bool) -> tuple[Entry, Attempt]:
         if self._plan.reset:
@@ -73,13 +73,17 @@ class RealRunner(Runner):
             except InputError as error:
                 self.stop(InputError(Masker(self._launches.values()).text(Keys().masked(str(error)))))
                 await anyio.sleep_forever()
-        specs = self.world.for_task(slot.task).faults if self._plan.real_faults else []
-        faults = [spec.model_dump() for spec in specs if _works_on_real_servers(spec)]
+        specs = self.world.for_task(slot.task).faults if slot.faults is None else [Kinded(**f) for f in slot.faults]
+        faults = [spec.model_dump() for spec in specs if self._plan.real_faults and _works_on_real_servers(spec)]
         return await super()._play_one(stage, slot._replace(faults=faults), is_first)
 
     def _attempt(self, stage: Stage, entry: Entry, episode: Episode, is_first: bool) -> Attempt:
         faults = [installed_plugins().fault(Kinded(**spec)) for spec in entry.summary.faults or ()]
         return RealAttempt(stage, entry, self._runtime.live(entry), self._launches, faults, is_first=is_first)
+
+
+class RealRunner(OnRealServers, Runner):
+    pass
 
 
 def _check_is_real(name: str, launch: Launch, stage: Stage) -> None:

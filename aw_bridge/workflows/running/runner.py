@@ -3,7 +3,7 @@
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.engine.store.store import Entry
-from aw_bridge.workflows.running.attempt import INTERRUPTED, Stage
+from aw_bridge.workflows.running.attempt import Stage
 from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge.workflows.running.report import Report, report_of
 
@@ -49,8 +49,5 @@ class Runner(Player):
         return {Slot(entry.summary.task, entry.summary.seed): entry for entry in self._store.of_run(self._run.id)}
 
     async def _perform(self, stage: Stage) -> None:
-        for entry in self._store.of_run(self._run.id):
-            if entry.summary.finished is None:  # its run was killed
-                self._store.mark_failed(entry.key, INTERRUPTED)
-                await self._runtime.load(entry)[0].finish(status="truncated")
+        await self._end_leftovers(self._run.id)
         await self._play_all(stage, self.pending())

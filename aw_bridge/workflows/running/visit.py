@@ -72,6 +72,9 @@ class Visit(ABC):
     @abstractmethod
     def record(self, call: ModelCall, *, is_outage: bool) -> None: ...
 
+    def sampling(self, request: JSON) -> JSON:
+        return request
+
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         return None
 

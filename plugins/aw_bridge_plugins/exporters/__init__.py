@@ -3,9 +3,13 @@
 from collections.abc import Callable
 
 from aw_bridge.plugin import Exporter, hookimpl
+from aw_bridge_plugins.exporters.atif import Atif
 from aw_bridge_plugins.exporters.awb import AgentWorldBench
+from aw_bridge_plugins.exporters.chat import Chat
+from aw_bridge_plugins.exporters.tokens import Tokens
 
 
 @hookimpl
 def register_exporters(register: Callable[[Exporter], None]) -> None:
-    register(AgentWorldBench())
+    for exporter in (Chat(), Tokens(), Atif(), AgentWorldBench()):
+        register(exporter)

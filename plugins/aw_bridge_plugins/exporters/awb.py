@@ -4,14 +4,15 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from aw_bridge.plugin import JSON, Conversation, Exported, Exporter
+from aw_bridge.plugin import JSON, Conversation, Exported, Exporter, ExportNotes
 
 
 class AgentWorldBench(Exporter):
     name = "awb"
     only_real = True
 
-    def write(self, episodes: Iterable[Exported], path: Path) -> None:
+    def write(self, episodes: Iterable[Exported], path: Path) -> ExportNotes:
+        count = 0
         is_one_file = path.suffix.lower() == ".jsonl"
         for episode in episodes:
             for conversation in episode.conversations():
@@ -19,6 +20,8 @@ class AgentWorldBench(Exporter):
                 file.parent.mkdir(exist_ok=True)
                 with file.open("a", encoding="utf-8", newline="\n") as lines:
                     lines.writelines(json.dumps(row) + "\n" for row in _rows(episode.summary.id, conversation))
+                count += len(conversation.turns)
+        return ExportNotes(count)
 
 
 def _rows(episode: str, conversation: Conversation) -> Iterator[JSON]:

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -28,7 +29,7 @@ def _load(model: str) -> "Generator":
     try:
         from aw_bridge_servers.embedded.generator import Generator
 
-        return Generator(model)
+        return Generator.of(model)
     except Exception as error:  # hubs, file formats and torch fail in too many ways to list
         raise ModelError(f"the model {model} can't be loaded: {shorten(' '.join(str(error).split()), 400)}") from None
 
@@ -36,11 +37,11 @@ def _load(model: str) -> "Generator":
 class EmbeddedApp:
     """Answers at once, and loads the model meanwhile. Requests that need the model wait for it."""
 
-    def __init__(self, model: str, api_key: str | None) -> None:
+    def __init__(self, model: str, api_key: str | None, load: Callable[[str], "Generator"] = _load) -> None:
         self._model = model
         self._api_key = api_key
         self._worker = ThreadPoolExecutor(1, "model")  # one thread, so requests take turns
-        self.loading = self._worker.submit(_load, model)
+        self.loading = self._worker.submit(load, model)
         self._active = 0
         self._last_used = time.monotonic()
 
@@ -49,6 +50,10 @@ class EmbeddedApp:
         if self._active or not self.loading.done():
             self._last_used = time.monotonic()
         return time.monotonic() - self._last_used
+
+    def wait_until_idle(self) -> None:
+        """A request that was given up on may still be in its last pass through the model."""
+        self._worker.submit(int).result()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._active += 1

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge_servers.embedded import tools as tool_text
+from aw_bridge_servers.gateway.translation import with_parsed_arguments
 
 
 class BadRequestError(Exception):
@@ -23,13 +24,24 @@ class ChatMessage(BaseModel):
     role: str
     content: str | list[TextPart] | None = None
     tool_calls: list[JSON] | None = None
+    tool_call_id: str | None = None
+    name: str | None = None
 
-    def as_text(self) -> dict[str, str]:
-        text = self.content if isinstance(self.content, str) else "".join(part.text for part in self.content or ())
-        if self.role == "tool":
-            return {"role": "user", "content": tool_text.result_as_text(text)}
+    @property
+    def text(self) -> str:
+        return self.content if isinstance(self.content, str) else "".join(part.text for part in self.content or ())
+
+    def as_given(self) -> JSON:
+        """For a template that has tools."""
+        calls = with_parsed_arguments(self.tool_calls or ())
+        more = {"tool_calls": calls, "tool_call_id": self.tool_call_id, "name": self.name}
         role = "system" if self.role == "developer" else self.role
-        return {"role": role, "content": text + tool_text.as_text(self.tool_calls or ())}
+        return {"role": role, "content": self.text} | {name: value for name, value in more.items() if value}
+
+    def as_text(self) -> JSON:
+        if self.role == "tool":
+            return {"role": "user", "content": tool_text.result_as_text(self.text)}
+        return {"role": self.as_given()["role"], "content": self.text + tool_text.as_text(self.tool_calls or ())}
 
 
 class NamedSchema(BaseModel):
@@ -55,6 +67,8 @@ class ChatRequest(BaseModel):
     continue_final_message: bool = False
     stream: bool = False
     n: int = 1
+    logprobs: bool = False
+    return_token_ids: bool = False
     tools: list[JSON] = []
     tool_choice: Literal["auto", "none", "required"] | JSON = "auto"
 
@@ -82,7 +96,7 @@ class ChatRequest(BaseModel):
     def must_call(self) -> bool:
         return self.tool_choice not in ("auto", "none")
 
-    def as_text(self) -> list[dict[str, str]]:
+    def as_text(self) -> list[JSON]:
         messages = [message.as_text() for message in self.messages]
         if self.offered:
             own = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
@@ -109,28 +123,37 @@ class ChatRequest(BaseModel):
 
 class Completion(NamedTuple):
     text: str
+    calls: list[JSON]
     finish_reason: str
-    prompt_tokens: int
+    prompt: list[int]
     cached_tokens: int
-    completion_tokens: int
+    output: list[int]
+    pieces: list[str]
+    """Each token of the output as text, if logprobs were asked for."""
+    logprobs: list[float]
 
     def as_response(self, request: ChatRequest) -> JSON:
-        text, calls = tool_text.read(self.text) if request.offered else (self.text, [])
-        message: JSON = {"role": "assistant", "content": text}
-        if calls:
-            message |= {"content": text or None, "tool_calls": calls}
-        return {
+        message: JSON = {"role": "assistant", "content": self.text}
+        choice: JSON = {"index": 0, "message": message, "finish_reason": self.finish_reason}
+        if self.calls:
+            message |= {"content": self.text or None, "tool_calls": self.calls}
+            choice["finish_reason"] = "tool_calls"
+        if request.logprobs:
+            pairs = zip(self.pieces, self.logprobs, strict=True)
+            choice["logprobs"] = {"content": [{"token": t, "logprob": p, "top_logprobs": []} for t, p in pairs]}
+        response = {
             "id": f"chatcmpl-{secrets.token_hex(8)}",
             "object": "chat.completion",
             "created": int(time.time()),
             "model": request.model,
-            "choices": [
-                {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else self.finish_reason}
-            ],
+            "choices": [choice],
             "usage": {
-                "prompt_tokens": self.prompt_tokens,
-                "completion_tokens": self.completion_tokens,
-                "total_tokens": self.prompt_tokens + self.completion_tokens,
+                "prompt_tokens": len(self.prompt),
+                "completion_tokens": len(self.output),
+                "total_tokens": len(self.prompt) + len(self.output),
                 "prompt_tokens_details": {"cached_tokens": self.cached_tokens},
             },
         }
+        if request.return_token_ids:
+            response["prompt_token_ids"], choice["token_ids"] = self.prompt, self.output
+        return response

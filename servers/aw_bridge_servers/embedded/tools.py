@@ -8,6 +8,7 @@ from typing import Any
 
 from aw_bridge.engine.schemas import moved
 from aw_bridge.engine.values import JSON, as_mapping, to_json
+from aw_bridge_servers.gateway.translation import with_parsed_arguments
 
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 _OFFER = """\
@@ -25,10 +26,7 @@ def offer(tools: Sequence[JSON]) -> str:
 
 
 def as_text(calls: Sequence[JSON]) -> str:
-    functions = [as_mapping(call.get("function")) for call in calls]
-    written = [
-        {"name": function.get("name"), "arguments": _parsed(function.get("arguments"))} for function in functions
-    ]
+    written = [call["function"] for call in with_parsed_arguments(calls)]
     return f"{_OPEN}{to_json(written)}{_CLOSE}" if written else ""
 
 
@@ -60,15 +58,12 @@ def read(reply: str) -> tuple[str, list[JSON]]:
         items += value if isinstance(value, list) else [value]
     if not all(isinstance(as_mapping(item).get("name"), str) and (is_tagged or "arguments" in item) for item in items):
         return reply, []
-    calls = [
-        {
-            "id": f"call_{secrets.token_hex(8)}",
-            "type": "function",
-            "function": {"name": item["name"], "arguments": to_json(item.get("arguments") or {})},
-        }
-        for item in items
-    ]
-    return (words.strip() if is_tagged else ""), calls
+    return (words.strip() if is_tagged else ""), [as_call(item) for item in items]
+
+
+def as_call(function: JSON) -> JSON:
+    written = {"name": function["name"], "arguments": to_json(function.get("arguments") or {})}
+    return {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": written}
 
 
 def _parameters(function: JSON, index: int) -> Any:

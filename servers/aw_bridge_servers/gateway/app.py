@@ -1,4 +1,4 @@
-"""One request through the gateway. The reply's bytes reach the agent as they come."""
+"""One request through the gateway. The reply's bytes reach the agent as they come, unless its tokens are wanted."""
 
 import json
 import time
@@ -11,13 +11,13 @@ import aiohttp
 import anyio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from aw_bridge.backends.chat import error_message
 from aw_bridge.backends.openai_compatible import new_session, proxy_for, unreachable_cause
-from aw_bridge.engine.model_calls import ModelCall
+from aw_bridge.engine.model_calls import ModelCall, Tokens
 from aw_bridge.engine.values import JSON, as_mapping, clean, shorten
-from aw_bridge_servers.gateway import apis, streams
+from aw_bridge_servers.gateway import apis, capture, streams, translation
 from aw_bridge_servers.gateway.routes import NOWHERE, POLICY_API_KEY, Destination, Routes
 
 _NOT_PASSED = {
@@ -25,6 +25,7 @@ _NOT_PASSED = {
     *("content-length", "accept-encoding"),
 }
 _NOT_RETURNED = {*_NOT_PASSED, "content-encoding", "date", "server"}
+_DID_NOT_WAIT = "the agent did not wait for the reply"
 _WITHHELD = f"The agent's key was meant for another host, so it was kept back. Set {POLICY_API_KEY}."
 
 
@@ -36,6 +37,9 @@ class Caller(Protocol):
 
     def refuses(self, request: JSON) -> str | None:
         """Why this model call is not to be made, or None."""
+
+    def sampling(self, request: JSON) -> JSON:
+        """The request with the settings that a trainer wants in place of the agent's."""
 
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         """An earlier call whose reply is to be given again, in place of asking a provider."""
@@ -59,11 +63,13 @@ class _Exchange:
     body: bytearray = field(default_factory=bytearray)
     is_whole: bool = False
     broken: str | None = None
+    tokens: Tokens | None = None
 
 
 class Gateway:
     def __init__(self, routes: Routes) -> None:
         self.routes = routes
+        self._sources = capture.Sources(routes)
         self._session: aiohttp.ClientSession | None = None
 
     async def aclose(self) -> None:
@@ -94,18 +100,52 @@ class Gateway:
             return await _again(api, earlier, asked)(scope, receive, send)
         if refusal := caller.refuses(asked):
             return await _error(400, refusal)(scope, receive, send)
-        if self.routes.model and asked:
-            body = json.dumps(asked | {"model": self.routes.model}).encode()
+        sent = asked | ({"model": self.routes.model} if self.routes.model else {})
+        body = json.dumps(sent).encode() if asked and self.routes.model else body
         exchange, started = _Exchange(), time.time()
         with caller.asking_model() as steps:
             try:
+                if asked and await self._sources.wants_tokens(api, to, self._http()):
+                    return await self._capture(caller, request, api, to, sent, exchange, send)
                 return await self._pass_on(request, to, body, exchange, send)
             finally:
-                fields, is_outage = _outcome(api, to, exchange)
+                fields = _outcome(api, to, exchange)
                 timing: JSON = {"started": round(started, 3), "seconds": round(time.time() - started, 3)}
                 url = str(to.url.with_user(None).with_query(None))
                 call = ModelCall(after_step=steps, api=api.name, url=url, request=asked, **fields | timing)
-                caller.record(call, is_outage=is_outage)
+                caller.record(call, is_outage=met_outage(call))
+
+    async def _capture(
+        self, caller: Caller, request: Request, api: apis.Api, to: Destination, sent: JSON, got: _Exchange, send: Send
+    ) -> None:
+        """One whole chat completion, whatever the agent asked for: servers lose ids in streams and in other APIs."""
+        held: list[Message] = []
+
+        async def hold(message: Message) -> None:
+            held.append(message)
+
+        try:
+            chat = translation.chat_request(api.name, sent, strict=True)
+        except translation.UntranslatableError as error:
+            refusal = _error(400, str(error))
+            got.status, got.body, got.is_whole = 400, bytearray(refusal.body), True
+            return await refusal(request.scope, request.receive, send)
+        body = json.dumps(capture.asking_for_tokens(caller.sampling(chat))).encode()
+        await self._pass_on(request, capture.at_chat(to, api), body, got, hold)
+        reply = as_mapping(_parsed(bytes(got.body))) if got.is_whole and got.status == 200 else {}
+        if not apis.objects(reply.get("choices")):
+            for message in held:
+                await send(message)
+            return None
+        got.tokens, reply = capture.taken_out(reply, sent)
+        self._sources.note(to, api, gave_tokens=got.tokens is not None or chat.get("n") not in (None, 1))
+        reply = translation.reply_in(api.name, reply)
+        got.body = bytearray(json.dumps(reply).encode())
+        return await _whole(api, reply, sent)(request.scope, request.receive, send)
+
+    def _http(self) -> aiohttp.ClientSession:
+        self._session = self._session or new_session()
+        return self._session
 
     async def _pass_on(self, request: Request, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
         async def stop_when_the_agent_leaves() -> None:
@@ -125,8 +165,7 @@ class Gateway:
             tasks.cancel_scope.cancel()
 
     async def _copy(self, method: str, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
-        self._session = self._session or new_session()
-        async with self._session.request(
+        async with self._http().request(
             method, to.url, data=body or None, headers=to.headers, allow_redirects=False, proxy=proxy_for(str(to.url))
         ) as response:
             exchange.status, exchange.is_stream = response.status, response.content_type == "text/event-stream"
@@ -142,8 +181,8 @@ class Gateway:
 def _again(api: apis.Api, call: ModelCall, asked: JSON) -> Response:
     if call.status is None:
         return _error(502, f"the recorded call got no reply: {call.error}")
-    if call.status < 400 and asked.get("stream") and isinstance(call.response, dict):
-        return Response(streams.written(api.name, call.response), media_type="text/event-stream")
+    if call.status < 400 and isinstance(call.response, dict):
+        return _whole(api, call.response, asked)
     return (
         Response(call.response, call.status)
         if isinstance(call.response, str)
@@ -151,8 +190,20 @@ def _again(api: apis.Api, call: ModelCall, asked: JSON) -> Response:
     )
 
 
-def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> tuple[JSON, bool]:
-    """A call's fields, and whether it met an outage."""
+def met_outage(call: ModelCall) -> bool:
+    if call.status is not None and call.status >= 400:
+        return call.status == 429 or call.status >= 500
+    return call.error not in (None, _DID_NOT_WAIT)
+
+
+def _whole(api: apis.Api, reply: JSON, asked: JSON) -> Response:
+    if asked.get("stream"):
+        return Response(streams.written(api.name, reply), media_type="text/event-stream")
+    return JSONResponse(reply)
+
+
+def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> JSON:
+    """A call's fields."""
     text, status = exchange.body.decode(errors="replace"), exchange.status
     response, is_whole = _parsed(text), exchange.is_whole
     if exchange.is_stream:
@@ -161,19 +212,19 @@ def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> tuple[JSON,
             is_whole |= api.is_whole(response)  # clients hang up at the last event
     body = as_mapping(response)
     error: str | None
-    is_outage = status is not None and (status == 429 or status >= 500)
     if status is not None and status >= 400:
         error = f"it answered {status}: {error_message(text)}".rstrip(".: ")
         error += f". {_WITHHELD}" * (to.withheld and status in (401, 403))
     elif body.get("error"):
-        error, is_outage = f"it reported an error: {error_message(json.dumps(body))}", True
+        error = f"it reported an error: {error_message(json.dumps(body))}"
     elif exchange.broken and not is_whole:
-        error, is_outage = f"it {'is unreachable' if status is None else 'broke off'}: {exchange.broken}", True
+        error = f"it {'is unreachable' if status is None else 'broke off'}: {exchange.broken}"
     else:
-        error = None if is_whole else "the agent did not wait for the reply"
+        error = None if is_whole else _DID_NOT_WAIT
     prompt_tokens, completion_tokens = apis.tokens(body)
     fields = {"response": response, "status": status, "error": error, "text": "" if error else api.text(body)}
-    return fields | {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}, is_outage
+    counts = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}
+    return fields | counts | {"tokens": exchange.tokens}
 
 
 def _parsed(body: str | bytes) -> Any:

@@ -44,6 +44,8 @@ class Routes:
     """The policy's base URL. Without one, a call goes where the agent would have sent it."""
     model: str | None = None
     needs_no_key: bool = False
+    tokens: bool | None = None
+    """Whether to ask for token ids. None asks the servers that are known to give them."""
 
     def variables(self, gateway: str) -> dict[str, str]:
         # With no policy URL, a variable that the user left unset stays so. Setting it would hide the agent's own

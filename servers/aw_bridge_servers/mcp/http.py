@@ -90,10 +90,12 @@ def _caller(context: Context) -> Caller:
 
 
 @asynccontextmanager
-async def http_app(switchboard: Switchboard) -> AsyncIterator[ASGIApp]:
+async def http_app(switchboard: Switchboard, api: ASGIApp | None = None) -> AsyncIterator[ASGIApp]:
     servers = {name: Endpoints(switchboard, name) for name in switchboard.world.servers}
 
     def route(scope: Scope) -> ASGIApp:
+        if api and scope["path"].startswith(("/api/", "/openapi.json")):
+            return api
         if not (match := ROUTE.fullmatch(scope["path"])):
             return PlainTextResponse(f"Use /e/EPISODE/SERVER/mcp or .../sse. Servers: {', '.join(servers)}.", 404)
         scope["path_params"] = match.groupdict()
@@ -116,9 +118,9 @@ async def http_app(switchboard: Switchboard) -> AsyncIterator[ASGIApp]:
         yield app
 
 
-async def serve_http(switchboard: Switchboard, listener: socket.socket, host: str) -> None:
+async def serve_http(switchboard: Switchboard, listener: socket.socket, host: str, api: ASGIApp) -> None:
     with ExitStack() as afterwards:
-        async with http_app(switchboard) as app:
+        async with http_app(switchboard, api) as app:
             server = web_server(app, host)
             # Uvicorn ends by raising the signal again, and SIGTERM would kill us before a cut-off call is recorded.
             afterwards.enter_context(server.capture_signals())

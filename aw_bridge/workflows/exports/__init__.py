@@ -1,0 +1,1 @@
+"""`export`: a store's episodes in other formats."""

@@ -1,0 +1,82 @@
+"""An episode as exporters see it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, partial
+
+from aw_bridge.engine.domain import Scope
+from aw_bridge.engine.exporters import Conversation, Exchange, Exported
+from aw_bridge.engine.model_calls import ModelCall
+from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.results import as_observation
+from aw_bridge.engine.steps import Step
+from aw_bridge.engine.store.store import Entry, Store
+from aw_bridge.engine.token_rows import answered
+from aw_bridge.engine.values import JSON, as_mapping, digest
+from aw_bridge.engine.world import World
+from aw_bridge.engine.world_model import agentworld
+from aw_bridge.engine.world_model.styles import Full
+from aw_bridge.workflows.real_episodes import history_without_model, real_steps, world_of
+from aw_bridge_servers.gateway import translation
+from aw_bridge_servers.gateway.apis import objects, text_of
+
+
+def exported(entry: Entry, store: Store, world: World, *, only_real: bool) -> Exported:
+    summary, steps = entry.summary, store.steps(entry.key)
+    steps, world = real_steps(steps) if only_real else steps, world_of(summary, world)
+    return Exported(
+        summary,
+        steps,
+        conversations=partial(_conversations, steps, world, store),
+        exchanges=cache(lambda: [_exchange(call) for call in answered(store.agents.calls(entry.key))]),
+        prompt=next((task.prompt for task in world.tasks if task.id == summary.task), None),
+        tools=_functions(world),
+        group=summary.group or f"task-{digest(entry.world_hash, summary.task, summary.faults, summary.real)[:16]}",
+    )
+
+
+def _exchange(call: ModelCall) -> Exchange:
+    request = translation.chat_request(call.api, call.request)
+    messages = [_plain(message) for message in objects(request.get("messages"))]
+    reply = _plain(translation.chat_message(call.api, as_mapping(call.response)) | {"role": "assistant"})
+    return Exchange(messages, objects(request.get("tools")), reply, call)
+
+
+def _plain(message: JSON) -> JSON:
+    role = str(message.get("role"))
+    more = {
+        "reasoning_content": text_of(message.get("reasoning_content") or message.get("reasoning")),
+        "tool_calls": translation.with_parsed_arguments(objects(message.get("tool_calls"))),
+        "tool_call_id": message.get("tool_call_id"),
+    }
+    content = translation.with_placeholders(message.get("content") or message.get("refusal"))
+    return {"role": "system" if role == "developer" else role, "content": content} | {
+        k: v for k, v in more.items() if v
+    }
+
+
+def _functions(world: World) -> dict[tuple[str, str], JSON]:
+    tools = {(server, tool["name"]): tool for server, listed in world.listed_tools().items() for tool in listed}
+    owners = Counter(name for _, name in tools)
+    return {
+        (server, name): translation.as_function(tool | {"name": name if owners[name] == 1 else f"{server}_{name}"})
+        for (server, name), tool in tools.items()
+    }
+
+
+def _conversations(steps: Sequence[Step], world: World, store: Store) -> list[Conversation]:
+    """A call that its tool's schema refuses never reaches the world model, so it has no turn."""
+    history, style = history_without_model(world, store), Full()
+    turns: dict[str, list[tuple[str, str]]] = {}
+    for step in (step for step in steps if step.happened):
+        result = step.true_result or step.result
+        history.add(step.model_copy(update={"source": "real", "number": len(history.steps) + 1, "turn": None}))
+        if turn := history.steps[-1].turn:
+            observation = agentworld.without_control_tokens(as_observation(result))
+            turns.setdefault(turn.domain, []).append((turn.user, style.assistant_turn(observation)))
+    conversations = []
+    for name, of_domain in turns.items():
+        domain = installed_plugins().domain(name)
+        [system] = style.opening(world, history.knowledge.initial, domain, Scope.of(world, name))
+        conversations.append(Conversation(name, system["content"], of_domain, style.reminder((), False, None)))
+    return conversations

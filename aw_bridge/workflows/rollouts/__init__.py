@@ -1,0 +1,1 @@
+"""Scored episodes with their tokens, in groups, for a trainer."""

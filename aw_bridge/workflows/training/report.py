@@ -1,0 +1,68 @@
+"""What a training has done so far."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from aw_bridge.engine.steps import Record
+from aw_bridge.engine.token_rows import Splits
+from aw_bridge.engine.values import JSON
+from aw_bridge.workflows.rollouts.collector import Rollout
+from aw_bridge.workflows.running.report import Tally
+
+
+class Update(Record):
+    """What the trainer made of a step's rollouts."""
+
+    too_long: int
+    """Rows that were left out for their length."""
+    logprob_gap: float | None
+    """The mean distance of the sampler's logprobs from the trainer's. None if no row was trained on."""
+
+
+class TrainingStep(Tally, Update):
+    step: int
+    groups: int
+    equal_groups: int
+    """Those whose rewards were all the same, and which therefore taught nothing."""
+    split: int
+    later_turns: int
+    """Of the turns after an episode's first, `split` could not be joined to an earlier one."""
+    sources: dict[str, int]
+    """How many tool calls each source answered."""
+    failures: dict[str, tuple[int, int]]
+    """With a curriculum: by fault, the episodes that failed and the episodes that met it."""
+    seconds: float
+
+    @classmethod
+    def after(cls, groups: Sequence[Sequence[Rollout]], update: Update, **more: object) -> Self:
+        rollouts, splits = [rollout for group in groups for rollout in group], Splits()
+        for rollout in rollouts:
+            splits = splits.plus(rollout.rows)
+        return cls.of(
+            rollouts,
+            groups=len(groups),
+            equal_groups=sum(len({r.reward for r in group if r.reward is not None}) < 2 for group in groups),
+            sources=Counter(step.source for rollout in rollouts for step in rollout.steps),
+            **splits._asdict() | dict(update) | more,
+        )
+
+
+class Evaluation(Tally):
+    step: int
+    """How many steps had been trained."""
+
+
+class TrainingReport(Record):
+    version: Literal[1] = 1
+    run: str
+    """The training episodes' run. Those of the held-out tasks are in the run of this name with `-eval` at its end."""
+    seed: int
+    settings: JSON
+    held_out: list[str]
+    steps: list[TrainingStep] = []
+    evaluations: list[Evaluation] = []
+
+    def until(self, step: int) -> Self:
+        evaluations = [evaluation for evaluation in self.evaluations if evaluation.step <= step]
+        return self.model_copy(update={"steps": self.steps[:step], "evaluations": evaluations})

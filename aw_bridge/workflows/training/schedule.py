@@ -1,0 +1,97 @@
+"""Which tasks are held out, and which task, seed and faults each group gets. All follows from the seed and the log."""
+
+import logging
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from aw_bridge.engine.errors import InputError, suggest
+from aw_bridge.engine.values import JSON, derive_seed, digest, sorted_json
+from aw_bridge.engine.world import World
+from aw_bridge.workflows.rollouts.collector import Rollout, group_of
+from aw_bridge.workflows.running.draw import Draw
+from aw_bridge.workflows.running.player import Slot
+from aw_bridge.workflows.training.recipe import Recipe
+from aw_bridge.workflows.training.report import TrainingStep
+
+logger = logging.getLogger(__name__)
+NO_FAULT = "none"
+_FADING = 0.8
+"""How much a step's outcomes count beside the next step's."""
+_FLOOR = 0.1
+"""Added to each failure rate, so that what has been learnt still comes up."""
+
+
+class Schedule:
+    def __init__(self, world: World, chosen: Sequence[str | None], recipe: Recipe, seed: int) -> None:
+        self._world, self._recipe, self._seed = world, recipe, seed
+        scored = [task.id for task in world.tasks if task.checks]
+        tasks = [task for task in scored if task in chosen]
+        if not tasks:
+            raise InputError("Training needs rewards, and no task has `checks`. Add some to the world's tasks.")
+        if len(tasks) < len(chosen):
+            logger.warning("Tasks with no checks give no reward, and are left out: %d.", len(chosen) - len(tasks))
+        by_hash = sorted(tasks, key=digest)  # not by the seed, so that trainings can be compared
+        self.held_out = _matching(recipe.eval_tasks, scored) or by_hash[: int(recipe.holdout * len(tasks))]
+        self.tasks = [task for task in tasks if task not in self.held_out]
+        if not self.tasks:
+            raise InputError("--eval-task holds out every task, so there is none to train on.")
+        if recipe.curriculum and not (world.faults or any(world.task(task).faults for task in self.tasks)):
+            raise InputError("--curriculum chooses among the world's faults, and it has none. Add `faults` to it.")
+
+    def groups(self, earlier: Sequence[TrainingStep]) -> list[list[Slot]]:
+        """For the step after these."""
+        recipe, groups = self._recipe, []
+        for number in range(len(earlier) * recipe.groups, (len(earlier) + 1) * recipe.groups):
+            epoch, place = divmod(number, len(self.tasks))
+            task = random.Random(derive_seed(self._seed, "order", epoch)).sample(self.tasks, len(self.tasks))[place]
+            seed = derive_seed(self._seed, number)
+            faults = self._faults(task, seed, earlier) if recipe.curriculum else None
+            groups.append(group_of(task, seed, recipe.group_size, recipe.max_tokens, faults))
+        return groups
+
+    def evaluation(self, run: str) -> list[Slot]:
+        """The same at every step, so that evaluations are paired."""
+        seeds = [(task, derive_seed(self._seed, task, n)) for task in self.held_out for n in range(self._recipe.eval_n)]
+        return [Slot(task, seed, draw=Draw(seed, 1, self._recipe.max_tokens), run=run) for task, seed in seeds]
+
+    def _faults(self, task: str, seed: int, earlier: Sequence[TrainingStep]) -> list[JSON]:
+        choices = [[], *([spec.model_dump()] for spec in (*self._world.faults, *self._world.task(task).faults))]
+        weights = [_FLOOR + _failure_rate(_name(choice), earlier) for choice in choices]
+        return random.Random(seed).choices(choices, weights)[0]
+
+
+def failures_by_fault(groups: Sequence[Sequence[Slot]], played: Sequence[Sequence[Rollout]]) -> dict[str, list[int]]:
+    """An episode that its fault never struck says nothing about that fault."""
+    counts: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    for (slot, *_), rollouts in zip(groups, played, strict=True):
+        for rollout in rollouts if slot.faults is not None else ():
+            if rollout.reward is not None:
+                name = _name(slot.faults if any(step.fault for step in rollout.steps) else None)
+                counts[name][0] += not rollout.passed
+                counts[name][1] += 1
+    return counts
+
+
+def _name(faults: Sequence[JSON] | None) -> str:
+    return sorted_json(faults[0]) if faults else NO_FAULT
+
+
+def _failure_rate(name: str, steps: Sequence[TrainingStep]) -> float:
+    """A fault that has not come up yet, or not for long, counts as unsolved."""
+    failed = met = 0.0
+    for step in steps:
+        now_failed, now_met = step.failures.get(name, (0, 0))
+        failed, met = failed * _FADING + now_failed, met * _FADING + now_met
+    return (failed + 1) / (met + 1)
+
+
+def _matching(patterns: Sequence[str], tasks: Sequence[str]) -> list[str]:
+    def matches(task: str, pattern: str) -> bool:
+        return task == pattern or fnmatchcase(task, pattern)
+
+    for pattern in patterns:
+        if not any(matches(task, pattern) for task in tasks):
+            raise InputError(f"--eval-task {pattern!r} matches no task that has checks. {suggest(pattern, tasks)}")
+    return [task for task in tasks if any(matches(task, pattern) for pattern in patterns)]

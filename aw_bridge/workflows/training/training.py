@@ -1,0 +1,204 @@
+"""One training: the trainer works in a thread, and asks the event loop for each step's rollouts."""
+
+import asyncio
+import concurrent.futures
+import logging
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from anyio import from_thread, to_thread
+
+from aw_bridge.engine.errors import InputError, first_cause
+from aw_bridge.engine.runtime import Runtime
+from aw_bridge.engine.store.runs import Run
+from aw_bridge.workflows.models import Backends
+from aw_bridge.workflows.rollouts.collector import Collector, Rollout
+from aw_bridge.workflows.running.attempt import Stage
+from aw_bridge.workflows.running.plan import Plan
+from aw_bridge.workflows.running.player import Slot
+from aw_bridge.workflows.running.real import OnRealServers
+from aw_bridge.workflows.training.folder import Folder
+from aw_bridge.workflows.training.recipe import BUILT_IN_TEMPLATE, Recipe
+from aw_bridge.workflows.training.report import Evaluation, TrainingReport, TrainingStep, Update
+from aw_bridge.workflows.training.schedule import Schedule, failures_by_fault
+from aw_bridge_servers.embedded.template import WITH_TOOLS
+
+if TYPE_CHECKING:
+    from aw_bridge.workflows.training.grpo import EpisodeTrainer
+    from aw_bridge.workflows.training.samplers import Sampler
+
+logger = logging.getLogger(__name__)
+_LARGEST_GAP = 0.25
+"""Rounding in bfloat16 moves a logprob by a few hundredths. Other weights move it by far more."""
+_VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class Training(Collector):
+    def __init__(self, runtime: Runtime, backends: Backends, plan: Plan, *, recipe: Recipe, output: Path) -> None:
+        self.recipe, self.folder = recipe, Folder(output)
+        self._earlier = self.folder.read() if plan.resume else self.folder.check_is_free()  # type: ignore[func-returns-value]
+        super().__init__(runtime, backends, plan)
+        self._schedule = Schedule(self.world, plan.task_ids(self.world), recipe, self._run.seed)
+        settings = recipe.lasting | {"world": self.world.hash, "agent": plan.identity}
+        fresh = TrainingReport(
+            run=self._run.id, seed=self._run.seed, settings=settings, held_out=self._schedule.held_out
+        )
+        self.log = self._resumed(self._earlier, fresh) if self._earlier else fresh
+        self.on_progress: Callable[[TrainingStep | Evaluation], object] | None = None
+        self._groups: list[list[Slot]] = []
+        self._played: list[Rollout] = []
+        self._began = 0.0
+        self._trainer: EpisodeTrainer
+        self._sampler: Sampler
+        self._stage: Stage
+
+    def _which_run(self) -> Run:
+        run = self._new_run("train", "")
+        if self._earlier and self._plan.seed not in (None, self._earlier.seed):
+            raise InputError(f"This training has the seed {self._earlier.seed}. Leave the seed out to resume it.")
+        return run._replace(id=self._earlier.run, seed=self._earlier.seed) if self._earlier else run
+
+    def _resumed(self, earlier: TrainingReport, fresh: TrainingReport) -> TrainingReport:
+        for name, value in fresh.settings.items():
+            if (old := earlier.settings.get(name)) != value:
+                what = {"world": "another world", "agent": "another agent command, or other tasks or servers"}
+                given = what.get(name) or f"`{name}` {old!r}, not {value!r}"
+                raise InputError(f"{self.folder.path} can't be resumed: it began with {given}.")
+        done = self.folder.last_checkpoint(len(earlier.steps))
+        if done > self.recipe.steps:
+            raise InputError(f"{self.folder.path} is already at step {done}. To go on, give --steps more than that.")
+        return earlier.until(done)
+
+    async def _perform(self, stage: Stage) -> None:
+        self._stage = stage
+        await self._end_leftovers(self._run.id, self._evaluation_run)
+        await to_thread.run_sync(self._train)
+
+    @property
+    def _evaluation_run(self) -> str:
+        return f"{self._run.id}-eval"
+
+    def _train(self) -> None:
+        self._prepare()
+        self.folder.write(self.log)
+        done = len(self.log.steps)
+        checkpoint = str(self.folder.checkpoint(done)) if done else None
+        try:
+            if done < self.recipe.steps:
+                self._trainer.train(resume_from_checkpoint=checkpoint)
+            else:
+                self._trainer._load_from_checkpoint(str(checkpoint))
+            self._evaluate()
+        except _StoppedError:
+            return
+        finally:
+            if (done := len(self.log.steps)) > self.folder.last_checkpoint(done):
+                self._trainer.save_checkpoint()
+        model: Any = self._trainer.model
+        model.merge_and_unload().save_pretrained(self.folder.path)
+        self._trainer.processing_class.save_pretrained(self.folder.path)  # type: ignore[union-attr]
+
+    def _prepare(self) -> None:
+        from aw_bridge.workflows.training import policy, samplers
+        from aw_bridge.workflows.training.grpo import EpisodeTrainer
+
+        recipe, url = self.recipe, self._plan.policy_url
+        policy.check_loggers(recipe.report_to)
+        tokenizer = policy.tokenizer_of(recipe.policy, recipe.chat_template, reads_calls=url is None)
+        self._trainer = EpisodeTrainer(
+            policy.model_of(recipe.policy), tokenizer, recipe, self.folder.path, self._run.seed, self
+        )
+        model = self._trainer.model
+        self._sampler = (
+            samplers.Vllm(model, self.folder.path, self._how_to_start_vllm)
+            if url
+            else samplers.InProcess(model, tokenizer)
+        )
+
+    @property
+    def _how_to_start_vllm(self) -> str:
+        recipe = self.recipe
+        template = str(WITH_TOOLS) if recipe.chat_template == BUILT_IN_TEMPLATE else recipe.chat_template
+        rank = next((rank for rank in _VLLM_RANKS if rank >= recipe.lora_rank), recipe.lora_rank)
+        words = ["vllm", "serve", recipe.policy, "--enable-lora", "--max-lora-rank", str(rank)]
+        words += ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
+        words += ["--chat-template", template] if template else []
+        return (
+            "Start vLLM where it can read that folder, with your model's tool parser: "
+            f"VLLM_ALLOW_RUNTIME_LORA_UPDATING=True {shlex.join(words)}"
+        )
+
+    def rollouts(self) -> list[Rollout]:
+        done, every = len(self.log.steps), self.recipe.eval_every
+        if done == 0 or (every and done % every == 0):
+            self._evaluate()
+        self._began, self._groups = time.monotonic(), self._schedule.groups(self.log.steps)
+        self._played = self._sampled([slot for group in self._groups for slot in group])
+        return self._played
+
+    def check_stop(self) -> None:
+        try:
+            from_thread.check_cancelled()
+        except asyncio.CancelledError:
+            raise _StoppedError from None
+
+    def check(self, update: Update) -> None:
+        if (update.logprob_gap or 0) > _LARGEST_GAP:
+            raise InputError(
+                f"The sampler's logprobs differ from the trainer's by {update.logprob_gap:.2f} a token, so it has "
+                f"other weights than {self.recipe.policy}."
+                + (f" {self._how_to_start_vllm}" if self._plan.policy_url else "")
+            )
+
+    def after_step(self, update: Update) -> None:
+        size = self.recipe.group_size
+        played = [self._played[at : at + size] for at in range(0, len(self._played), size)]
+        step = TrainingStep.after(
+            played,
+            update,
+            step=len(self.log.steps) + 1,
+            failures=failures_by_fault(self._groups, played),
+            seconds=round(time.monotonic() - self._began, 1),
+        )
+        self._note(step, steps=[*self.log.steps, step])
+
+    def _evaluate(self) -> None:
+        done = len(self.log.steps)
+        if self.log.held_out and all(evaluation.step != done for evaluation in self.log.evaluations):
+            evaluation = Evaluation.of(self._sampled(self._schedule.evaluation(self._evaluation_run)), step=done)
+            if evaluation.pass_rate is not None and evaluation.mean_reward is not None:
+                self._trainer.report_evaluation({"reward": evaluation.mean_reward, "pass_rate": evaluation.pass_rate})
+            self._note(evaluation, evaluations=[*self.log.evaluations, evaluation])
+
+    def _note(self, news: TrainingStep | Evaluation, **changed: object) -> None:
+        self.log = self.log.model_copy(update=changed)
+        self.folder.write(self.log)
+        if self.on_progress:
+            self.on_progress(news)
+
+    def _sampled(self, slots: Sequence[Slot]) -> list[Rollout]:
+        self.check_stop()
+        try:
+            return from_thread.run(self._sample, slots)
+        except (concurrent.futures.CancelledError, asyncio.CancelledError):
+            raise _StoppedError from None
+        except ExceptionGroup as group:
+            raise first_cause(group) from None
+
+    async def _sample(self, slots: Sequence[Slot]) -> list[Rollout]:
+        await anyio.lowlevel.checkpoint()
+        async with self._sampler.current(self._routes()) as routes:
+            self._stage.host.gateway.routes = routes
+            return await self._collect(self._stage, slots)
+
+
+class RealTraining(OnRealServers, Training):
+    pass

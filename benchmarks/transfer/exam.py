@@ -1,0 +1,77 @@
+"""The exam on the real server, and its figures. Every arm gets the same tickets, faults and sampling seeds."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean, quantiles
+
+import anyio
+import desk
+from desk_agent import agent
+from tickets import EXAM
+
+import aw_bridge
+from aw_bridge.engine.documents.text import write_text
+from aw_bridge.workflows.running.report import wilson
+
+CONDITIONS = ("plain", "faults")
+_AT_ONCE = 5
+"""So few that the policy's server still remembers a ticket's plain episode when its faulty one begins alike."""
+
+
+def sit(folder: Path, arm: str, tickets: Sequence[str] = EXAM, name: str = "exam") -> None:
+    file = folder / f"{name}-{arm}.json"
+    results = json.loads(file.read_text()) if file.exists() else {condition: {} for condition in CONDITIONS}
+    if not (starts := [at for at in range(0, len(tickets), _AT_ONCE) if tickets[at] not in results["plain"]]):
+        return
+    model = str((folder / arm).resolve())
+    serve = desk.aw_bridge_command("model", "serve", "--model", f"local:{model}", "--port")
+    with desk.real_server(folder) as config, desk.listening(*serve) as policy:
+        how = {"policy_url": policy, "policy_model": model, "group_size": 1, "store": folder / f"{name}.db"}
+        how |= desk.LIMITS | {"real": True, "real_faults": True, "config": config, "model": "local:not/needed"}
+        for at in starts:
+            for condition in CONDITIONS:
+                world = desk.world(folder, tickets[at : at + _AT_ONCE], faults=condition == "faults")
+                for episode in anyio.run(partial(aw_bridge.rollout, world, agent, seed=at, **how)):
+                    if episode.reward is None:
+                        raise SystemExit(f"Episode {episode.id} could not be scored: {episode.error}")
+                    calls = [step.tool + (f" ({step.fault})" if step.fault else "") for step in episode.steps]
+                    struck = any(step.fault for step in episode.steps)
+                    results[condition][episode.task] = {"passed": episode.passed, "struck": struck, "calls": calls}
+            write_text(file, json.dumps(results))
+            print(f"{name} of {arm}: {at + _AT_ONCE}/{len(tickets)}", flush=True)
+
+
+def report(folder: Path, arms: Sequence[str]) -> None:
+    results = {arm: json.loads((folder / f"exam-{arm}.json").read_text()) for arm in arms}
+    passed = {(arm, c): [results[arm][c][ticket]["passed"] for ticket in EXAM] for arm in arms for c in CONDITIONS}
+    print("| arm | no faults | with faults | of those, where one struck |\n| --- | --- | --- | --- |")
+    for arm in arms:
+        struck = [episode["passed"] for episode in results[arm]["faults"].values() if episode["struck"]]
+        print(
+            f"| {arm} | {_rate(passed[arm, 'plain'])} | {_rate(passed[arm, 'faults'])} | {sum(struck)}/{len(struck)} |"
+        )
+    print("\n| difference, in points | no faults | with faults |\n| --- | --- | --- |")
+    pairs = [*((arm, "no-rl") for arm in arms[1:]), ("simulated", "real"), ("faults", "real"), ("faults", "simulated")]
+    for better, worse in pairs:
+        print(f"| {better} - {worse} | {' | '.join(_gain(passed[better, c], passed[worse, c]) for c in CONDITIONS)} |")
+    for arm in arms[1:]:
+        steps = json.loads((folder / arm / "training.json").read_text())["steps"]
+        totals = {name: round(sum(step[name] for step in steps)) for name in ("seconds", "scored", "left_out", "split")}
+        sources = sum((Counter(step["sources"]) for step in steps), Counter())
+        gap = max(step["logprob_gap"] or 0 for step in steps)
+        print(f"\n{arm}: {totals}, later turns {sum(s['later_turns'] for s in steps)}, {dict(sources)}, gap {gap:.1e}")
+
+
+def _rate(passed: Sequence[bool]) -> str:
+    return "{:.1%} ({:.0%} to {:.0%})".format(fmean(passed), *wilson(sum(passed), len(passed)))
+
+
+def _gain(better: Sequence[bool], worse: Sequence[bool]) -> str:
+    """With a 95% interval from a bootstrap over tickets."""
+    gains, dice = [100 * (a - b) for a, b in zip(better, worse, strict=True)], random.Random(0)
+    low, *_, high = quantiles([fmean(dice.choices(gains, k=len(gains))) for _ in range(10_000)], n=40)
+    return f"{fmean(gains):+.1f} ({low:+.0f} to {high:+.0f})"

@@ -1,0 +1,69 @@
+"""Does an agent that is trained in the simulator do better on the real server? See docs/transfer.md.
+
+python benchmarks/transfer/experiment.py FOLDER [STAGE]...
+
+A stage is `start`, an arm's name, `exam:ARM` or `report`. With none, all are run. What is done is never done again,
+so the same command resumes.
+"""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+import anyio
+import call_format
+import desk
+import exam
+from desk_agent import agent
+from tickets import TRAINING
+
+import aw_bridge
+
+WORLD_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+RECIPE = {"steps": 24, "groups": 2, "group_size": 8, "learning_rate": 2e-4, "holdout": 0, "save_every": 2, "seed": 1}
+TRAINED = ("real", "simulated", "faults")
+ARMS = ("no-rl", *TRAINED)
+
+
+def start(folder: Path) -> None:
+    if not (folder / "format.jsonl").exists():
+        (folder / "format.db").unlink(missing_ok=True)
+        call_format.record(folder)
+    if not (folder / "no-rl").exists():
+        call_format.teach(folder)
+
+
+def train(folder: Path, arm: str) -> None:
+    if (folder / arm / "config.json").exists():
+        return
+    with desk.real_server(folder) as config:
+        training = partial(
+            aw_bridge.train_agent,
+            desk.world(folder, TRAINING, faults=arm == "faults"),
+            agent,
+            policy=folder / "no-rl",
+            output=folder / arm,
+            resume=(folder / arm / "training.json").exists(),
+            store=folder / "training.db",
+            model=WORLD_MODEL,
+            jobs=1,  # the policy answers one request at a time anyway
+            on_progress=lambda step: print(arm, step.step, f"{step.mean_reward:.2f} {step.seconds} s", flush=True),
+            **RECIPE | desk.LIMITS | ({"real": True, "config": config} if arm == "real" else {}),
+        )
+        anyio.run(training)
+
+
+def main(folder: Path, stages: list[str]) -> None:
+    os.environ |= {"FASTMCP_CHECK_FOR_UPDATES": "off", "LANGSMITH_TRACING": "false"}
+    folder.mkdir(parents=True, exist_ok=True)
+    known = {"start": start} | {arm: partial(train, arm=arm) for arm in TRAINED}
+    known |= {f"exam:{arm}": partial(exam.sit, arm=arm) for arm in ARMS} | {"report": partial(exam.report, arms=ARMS)}
+    if unknown := set(stages) - known.keys():
+        sys.exit(f"There is no stage {min(unknown)}. Choose from: {', '.join(known)}")
+    for stage in stages or known:
+        known[stage](folder)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).absolute(), sys.argv[2:]) if sys.argv[1:] else sys.exit(__doc__)

@@ -1,0 +1,77 @@
+"""Getting a model call's token ids and logprobs, in the way that vLLM gives them."""
+
+from contextlib import suppress
+
+import aiohttp
+import anyio
+from pydantic import ValidationError
+from yarl import URL
+
+from aw_bridge.backends.openai_compatible import proxy_for
+from aw_bridge.engine.model_calls import Tokens
+from aw_bridge.engine.values import JSON, as_mapping
+from aw_bridge_servers.gateway.apis import Api, objects
+from aw_bridge_servers.gateway.routes import Destination, Routes
+
+_PROBE_SECONDS = 5
+
+
+class Sources:
+    """Which servers give token ids. Hosted APIs refuse a request that asks for them, so they are never asked."""
+
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+        self._known: dict[URL, bool] = {}
+
+    async def wants_tokens(self, api: Api, to: Destination, session: aiohttp.ClientSession) -> bool:
+        if self._routes.tokens is not None:
+            return self._routes.tokens
+        if api.name != "chat" or not (self._routes.url or to.url.scheme == "http"):
+            return False
+        if (url := _beside(to, api, "/models")) not in self._known:
+            # With no answer nothing is noted: the call itself will say what is wrong.
+            with suppress(aiohttp.ClientError, TimeoutError, ValueError), anyio.move_on_after(_PROBE_SECONDS):
+                self._known[url] = await _is_like_vllm(url, to, session)
+        return self._known.get(url, False)
+
+    def note(self, to: Destination, api: Api, *, gave_tokens: bool) -> None:
+        self._known[_beside(to, api, "/models")] = gave_tokens
+
+
+async def _is_like_vllm(url: URL, to: Destination, session: aiohttp.ClientSession) -> bool:
+    async with session.get(url, headers=to.headers, allow_redirects=False, proxy=proxy_for(str(url))) as response:
+        try:
+            cards = objects(as_mapping(await response.json(content_type=None)).get("data"))
+        except ValueError:
+            return False
+    return any(card.get("owned_by") == "vllm" or card.get("max_model_len") for card in cards)
+
+
+def _beside(to: Destination, api: Api, path: str) -> URL:
+    return to.url.with_path(to.url.path.rstrip("/").removesuffix(api.path) + path, keep_query=True)
+
+
+def at_chat(to: Destination, api: Api) -> Destination:
+    key = {"authorization": f"Bearer {to.headers['x-api-key']}"} if "x-api-key" in to.headers else {}
+    return to._replace(url=_beside(to, api, "/chat/completions"), headers=key | to.headers)
+
+
+def asking_for_tokens(request: JSON) -> JSON:
+    kept = {name: value for name, value in request.items() if name not in ("stream", "stream_options")}
+    return kept | {"return_token_ids": True, "logprobs": True}
+
+
+def taken_out(reply: JSON, asked: JSON) -> tuple[Tokens | None, JSON]:
+    """The tokens, and the reply without what the agent did not ask for."""
+    choices = objects(reply["choices"])
+    tokens = None
+    with suppress(ValidationError):
+        logprobs = [entry.get("logprob") for entry in objects(as_mapping(choices[0].get("logprobs")).get("content"))]
+        ids = {"prompt": reply.get("prompt_token_ids"), "sampled": choices[0].get("token_ids")}
+        found = Tokens.model_validate(ids | {"logprobs": logprobs})
+        # Of several choices, nothing says which one the agent goes on with.
+        tokens = found if len(choices) == 1 and found.prompt and len(found.sampled) == len(logprobs) else None
+    unasked = set() if asked.get("return_token_ids") else {"prompt_token_ids", "token_ids"}
+    unasked |= set() if asked.get("logprobs") else {"logprobs"}
+    whole, *parts = ({key: value for key, value in item.items() if key not in unasked} for item in (reply, *choices))
+    return tokens, whole | {"choices": parts}

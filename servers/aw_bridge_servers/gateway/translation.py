@@ -1,0 +1,184 @@
+"""The Responses and Messages APIs in terms of Chat Completions, which trainers read and which gives token ids."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from aw_bridge.engine.values import JSON, as_mapping, to_json
+from aw_bridge_servers.gateway.apis import api_named, objects, text_of
+
+_SAME = ("model", "temperature", "top_p", "top_k", "max_tokens", "parallel_tool_calls")
+_RENAMED = {"max_output_tokens": "max_tokens", "stop_sequences": "stop"}
+_ON_THE_SERVER = ("previous_response_id", "conversation")
+_MEDIA = ("image_url", "input_image", "image", "input_audio", "audio", "input_file", "file", "document")
+
+
+class UntranslatableError(Exception):
+    pass
+
+
+def chat_request(api: str, request: JSON, *, strict: bool = False) -> JSON:
+    """`strict` refuses a request of which a part would be lost."""
+    if api == "chat":
+        return request
+    if strict and (name := next((name for name in _ON_THE_SERVER if request.get(name)), None)):
+        raise UntranslatableError(f"token ids need the whole conversation in each request, and this one has {name}")
+    if strict and has_media(request):
+        raise UntranslatableError("token ids of images, sound and files need the Chat Completions API")
+    system = text_of(request.get("instructions") or request.get("system"))
+    given = request.get("input" if api == "responses" else "messages")
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
+    chat = {_RENAMED.get(name, name): request[name] for name in (*_SAME, *_RENAMED) if request.get(name) is not None}
+    chat["messages"] = [{"role": "system", "content": system}] * bool(system) + _messages(api, items)
+    tools = [tool for tool in objects(request.get("tools")) if tool.get("type", "custom") in ("function", "custom")]
+    if tools:
+        chat["tools"] = [as_function(tool) for tool in tools]
+        chat["tool_choice"] = _tool_choice(request.get("tool_choice"))
+    form = as_mapping(as_mapping(request.get("text") or request.get("output_config")).get("format"))
+    if form.get("type") == "json_schema":
+        schema = {"name": form.get("name", "reply"), "schema": form.get("schema")}
+        chat["response_format"] = {"type": "json_schema", "json_schema": schema}
+    elif form.get("type") == "json_object":
+        chat["response_format"] = form
+    return chat
+
+
+def has_media(request: JSON) -> bool:
+    def holds(parts: Any) -> bool:
+        return any(p.get("type") in _MEDIA or holds(p.get("content") or p.get("output")) for p in objects(parts))
+
+    return holds(request.get("messages") or request.get("input"))
+
+
+def with_placeholders(content: Any) -> str:
+    """A message's text, with a word in brackets for each image, sound or file."""
+    parts = (f"[{part['type']}]" if part.get("type") in _MEDIA else text_of([part]) for part in objects(content))
+    return content if isinstance(content, str) else "".join(parts)
+
+
+def as_function(tool: JSON) -> JSON:
+    """A tool of either API, or of MCP."""
+    schema = tool.get("parameters") or tool.get("input_schema") or tool.get("inputSchema") or {"type": "object"}
+    function = {"name": tool.get("name"), "description": tool.get("description") or "", "parameters": schema}
+    return {"type": "function", "function": function}
+
+
+def chat_message(api: str, reply: JSON) -> JSON:
+    """What the model said."""
+    if api == "chat":
+        return next((as_mapping(choice.get("message")) for choice in objects(reply.get("choices"))), {})
+    items = objects(reply.get("output")) if api == "responses" else [reply | {"role": "assistant"}]
+    return next(iter(_messages(api, items)), {"role": "assistant", "content": ""})
+
+
+def with_parsed_arguments(calls: Iterable[JSON]) -> list[JSON]:
+    """Chat templates expect objects. Arguments that are no JSON stay the text that they were."""
+    parsed = []
+    for call in calls:
+        function = as_mapping(call.get("function"))
+        arguments = function.get("arguments") or {}
+        with suppress(ValueError, TypeError, RecursionError):
+            arguments = json.loads(arguments, parse_constant=str)  # type: ignore[arg-type]
+        written = {"name": function.get("name"), "arguments": arguments}
+        parsed.append({"id": call.get("id"), "type": "function", "function": written})
+    return parsed
+
+
+def reply_in(api: str, chat: JSON) -> JSON:
+    """A chat completion as this API's reply."""
+    if api == "chat":
+        return chat
+    message, usage = chat_message("chat", chat), as_mapping(chat.get("usage"))
+    text, calls = api_named("chat").text(chat), objects(message.get("tool_calls"))
+    is_cut = chat["choices"][0].get("finish_reason") == "length"
+    counts = {"input_tokens": usage.get("prompt_tokens") or 0, "output_tokens": usage.get("completion_tokens") or 0}
+    if api == "messages":
+        blocks: list[JSON] = [{"type": "text", "text": text}] * bool(text)
+        for call in with_parsed_arguments(calls):
+            name, arguments = call["function"].values()
+            blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": as_mapping(arguments)})
+        ending = {"stop_reason": "tool_use" if calls else "max_tokens" if is_cut else "end_turn", "stop_sequence": None}
+        said = {"id": _id("msg"), "type": "message", "role": "assistant", "content": blocks}
+        return said | ending | {"model": chat.get("model"), "usage": counts}
+    words = [{"type": "output_text", "text": text, "annotations": []}]
+    items: list[JSON] = [{"type": "message", "id": _id("msg"), "role": "assistant", "content": words}] * bool(text)
+    items += [{"type": "function_call", "id": _id("fc"), "call_id": c.get("id"), **c["function"]} for c in calls]
+    details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
+    return {
+        "id": _id("resp"),
+        "object": "response",
+        "created_at": chat.get("created", 0),
+        "model": chat.get("model"),
+        "status": "completed",  # clients raise on `incomplete`, which would turn a long reply into a crash
+        "output": [item | {"status": "completed"} for item in items],
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": counts | details | {"total_tokens": sum(counts.values())},
+    }
+
+
+def _messages(api: str, items: list[JSON]) -> list[JSON]:
+    """Pieces of one assistant turn become one message."""
+    messages: list[JSON] = []
+    for item in items:
+        for piece in _of_item(item) if api == "responses" else _of_blocks(item):
+            if messages and piece["role"] == messages[-1]["role"] == "assistant":
+                for name, value in piece.items():
+                    if name != "role":
+                        messages[-1][name] = messages[-1].get(name, type(value)()) + value
+            else:
+                messages.append({"role": piece["role"], "content": ""} | piece)
+    return messages
+
+
+def _of_item(item: JSON) -> Iterator[JSON]:
+    match item.get("type", "message"):
+        case "message":
+            yield {"role": item.get("role", "user"), "content": with_placeholders(item.get("content"))}
+        case "function_call":
+            yield _calling(item.get("call_id"), item.get("name"), item.get("arguments"))
+        case "function_call_output":
+            yield {
+                "role": "tool",
+                "tool_call_id": item.get("call_id"),
+                "content": with_placeholders(item.get("output")),
+            }
+        case "reasoning" if thoughts := "".join(str(p.get("text") or "") for p in objects(item.get("content"))):
+            yield {"role": "assistant", "reasoning_content": thoughts}
+
+
+def _of_blocks(message: JSON) -> Iterator[JSON]:
+    content = message.get("content")
+    results = [block for block in objects(content) if block.get("type") == "tool_result"]
+    for block in results:
+        yield {
+            "role": "tool",
+            "tool_call_id": block.get("tool_use_id"),
+            "content": with_placeholders(block.get("content")),
+        }
+    if (text := with_placeholders(content)) or not results:
+        yield {"role": message.get("role", "user"), "content": text}
+    for block in objects(content):
+        if block.get("type") == "tool_use":
+            yield _calling(block.get("id"), block.get("name"), to_json(block.get("input", {})))
+        elif block.get("type") == "thinking" and block.get("thinking"):
+            yield {"role": "assistant", "reasoning_content": str(block["thinking"])}
+
+
+def _calling(call_id: Any, name: Any, arguments: Any) -> JSON:
+    call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    return {"role": "assistant", "tool_calls": [call]}
+
+
+def _tool_choice(given: Any) -> Any:
+    if name := as_mapping(given).get("name"):
+        return {"type": "function", "function": {"name": name}}
+    kind = given if isinstance(given, str) else as_mapping(given).get("type")
+    return {"any": "required", "required": "required", "none": "none"}.get(str(kind), "auto")
+
+
+def _id(kind: str) -> str:
+    return f"{kind}_{secrets.token_hex(12)}"
