@@ -59,10 +59,13 @@ def world(folder: Path, tickets: Sequence[str], *, faults: bool = False) -> dict
 
 
 def _task(ticket: str) -> dict[str, Any]:
-    resolved = {"kind": "python", "function": f"{HERE / 'tickets.py'}:resolved", "arguments": {"ticket": ticket}}
+    def python(name: str) -> dict[str, Any]:
+        return {"kind": "python", "function": f"{HERE / 'tickets.py'}:{name}", "arguments": {"ticket": ticket}}
+
+    read = {"kind": "called", "tool": "get_ticket", "arguments": {"id": ticket}}
     return {
         "id": ticket,
         "prompt": f"Read ticket {ticket} and do what it asks.",
         "state": {"records": {"tickets": [{"id": ticket, "wants": WANTS[ticket]}]}},
-        "checks": [{"kind": "called", "tool": "get_ticket", "arguments": {"id": ticket}}, resolved | {"weight": 3}],
+        "checks": [read, python("chose_well") | {"weight": 2}, python("resolved") | {"weight": 2}],
     }

@@ -8,8 +8,17 @@ WANTS = {ticket: _random.choice(["refund", "replace"]) for ticket in _ids}
 FORMAT, TRAINING, DEVELOPMENT, EXAM = _ids[:80], _ids[80:200], _ids[200:240], _ids[240:]
 
 
+def chose_well(evidence, ticket: str) -> bool:
+    """The first action that was tried came after reading the ticket, and is the one that it asks for."""
+    has_read = False
+    for step in evidence.steps:
+        if step.tool != "get_ticket":
+            return has_read and (step.tool, step.arguments) == (WANTS[ticket], {"id": ticket})
+        has_read |= step.succeeded and step.arguments == {"id": ticket}
+    return False
+
+
 def resolved(evidence, ticket: str) -> bool:
-    """The ticket was read, and then what it asks for was done once, and nothing else was."""
-    done = [(step.tool, step.arguments["id"]) for step in evidence.steps if step.succeeded]
-    actions = [call for call in done if call[0] != "get_ticket"]
-    return actions == [(WANTS[ticket], ticket)] and ("get_ticket", ticket) in done[: done.index(actions[0])]
+    """That action was really done, once, and no other was."""
+    done = [(step.tool, step.arguments) for step in evidence.steps if step.succeeded and step.tool != "get_ticket"]
+    return chose_well(evidence, ticket) and done == [(WANTS[ticket], {"id": ticket})]

@@ -27,7 +27,20 @@ def load_model(source: str, cpu_dtype: Any = None) -> Any:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     dtype = cpu_dtype if cpu_dtype and device == "cpu" else _dtype(device)
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=dtype)
+    for layer in model.modules() if device == "cpu" and dtype == torch.float32 else ():
+        if type(layer) is torch.nn.Linear:
+            layer.__class__ = _FewRowsLinear
     return model.to(device).eval()
+
+
+class _FewRowsLinear(torch.nn.Linear):
+    """For a few tokens at once, a CPU works the transposed product out about twice as fast."""
+
+    def forward(self, given: torch.Tensor) -> torch.Tensor:
+        if not 1 < given.numel() // self.in_features <= 128:
+            return super().forward(given)
+        result = (self.weight @ given.reshape(-1, self.in_features).T).T.contiguous().view(*given.shape[:-1], -1)
+        return result if self.bias is None else result + self.bias
 
 
 def context_length(model: Any) -> int:
