@@ -8,11 +8,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from aw_bridge.cli import run
+from tests.support import policy
 from tests.support.agents import remote_server, tripwire
 from tests.support.model_server import ModelServer
 from tests.support.provider import Provider
 from tests.support.worlds import shop, write_json
 
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")  # these are read on import
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -36,7 +38,6 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
-    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
 @pytest.fixture
@@ -50,6 +51,19 @@ def model_server():
 def provider():
     with closing(Provider()) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def tiny_policy(tmp_path_factory):
+    return policy.make(tmp_path_factory.mktemp("policy"))
+
+
+@pytest.fixture
+def tiny_server(tiny_policy, monkeypatch):
+    """As arguments of `run` and `rollout`."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # other tests run beside this one
+    with policy.served(tiny_policy) as url:
+        yield {"policy_url": url, "policy_model": str(tiny_policy)}
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The manual's examples run, and its generated pages are current."""
 
 import json
+import os
 import re
 import runpy
 import sys
@@ -12,6 +13,8 @@ from ruamel.yaml import YAML
 
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.world_file import load_world
+from tests.support import policy
+from tests.support.agents import AGENTS
 from tests.support.processes import ROOT, run
 from tests.support.worlds import shop, write_json
 
@@ -52,6 +55,17 @@ def test_the_python_examples_run(model_server, monkeypatch):
         "",
         "",
     ]
+
+
+def test_the_rollout_example_runs(model_server, tiny_server):
+    write_json("world.yaml", policy.world() | {"tasks": [policy.world()["tasks"][0] | {"id": "refund"}]})
+    Path("agent.py").write_text(f"import sys; sys.argv[1] = {policy.LOOP!r}\n{(AGENTS / 'plain.py').read_text()}")
+    settings = {name.upper(): value for name, value in tiny_server.items()}
+    settings |= {"AW_BRIDGE_MODEL": model_server.flags[1], "AW_BRIDGE_BASE_URL": model_server.url}
+    settings["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    model_server.script = [policy.RESULT] * 9
+    printed = run(sys.executable, "-c", blocks("rollouts.md", "python")[0], env=os.environ | settings).stdout
+    assert len(re.findall(r"(?m)^group-\w+ [01]\.0 \[[1-9]", printed)) == 4
 
 
 @pytest.mark.parametrize("page", ["domains.md", "files.md"])

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import httpx2
 import jsonschema
+import openai
 import pytest
 
 import aw_bridge
+from aw_bridge.testing import ScriptedModel
+from tests.support import policy
 from tests.support.processes import PROGRAMS, run
 from tests.support.worlds import ORDER_SCHEMA, shop, write_json
 
@@ -99,3 +102,58 @@ async def test_a_call_that_overflows_the_context_is_invalid_and_the_episode_goes
         episode = await world.start(seed=1)
         steps = [await episode.call("shop", "get_order", {"id": value}) for value in (digits, "B7")]
     assert [step.source for step in steps] == ["invalid", "model"]
+
+
+@pytest.fixture
+def as_policy(served, key, monkeypatch):
+    if key:
+        monkeypatch.setenv("AW_BRIDGE_POLICY_API_KEY", key)
+    return {"policy_url": served["url"], "model": ScriptedModel(lambda request: policy.RESULT)}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("stream", [False, True])
+async def test_token_ids_and_logprobs_are_captured(served, key, as_policy, stream):
+    asked = {"model": served["id"], "messages": [{"role": "user", "content": "Name a fruit."}], "max_tokens": 8}
+
+    async def agent(assignment):
+        await assignment.call("shop", "refund_order", {"id": "B7"})
+        async with openai.AsyncOpenAI(base_url=assignment.base_url, api_key="none") as client:
+            reply = await client.chat.completions.create(**asked, temperature=0.7, stream=stream)
+            if stream:
+                return "".join([chunk.choices[0].delta.content or "" async for chunk in reply])
+            return reply.choices[0].message.content
+
+    def vllm(path, **body):
+        url, headers = served["url"].removesuffix("/v1") + path, {"authorization": f"Bearer {key}"}
+        return httpx2.post(url, json={"model": served["id"], **body}, headers=headers, timeout=600).json()
+
+    [episode] = (await aw_bridge.run(policy.world(), agent, **as_policy)).episodes
+    async with aw_bridge.open_world(policy.world(), model=as_policy["model"]) as world:
+        tokens = (await world.resume(episode.id)).model_calls()[0].tokens
+    assert tokens.prompt == vllm("/tokenize", messages=asked["messages"])["tokens"]
+    assert episode.answer.strip()
+    assert episode.answer.strip() in vllm("/detokenize", tokens=tokens.sampled)["prompt"]
+    scored = vllm("/v1/completions", prompt=tokens.prompt + tokens.sampled, max_tokens=1, echo=True, logprobs=0)
+    again = scored["choices"][0]["logprobs"]["token_logprobs"][len(tokens.prompt) : -1]
+    assert tokens.logprobs == pytest.approx(again, abs=0.1)
+
+
+@pytest.mark.anyio
+async def test_training_samples_with_the_current_weights(served, key, as_policy):
+    description = httpx2.get(served["url"].removesuffix("/v1") + "/openapi.json").json()
+    if "/v1/load_lora_adapter" not in description["paths"]:
+        pytest.skip("this vLLM does not load adapters")
+    Path("checks.py").write_text("def varied(evidence):\n    return sum(map(ord, evidence.answer or '')) % 97 / 97\n")
+    task = {"id": "t", "prompt": "Name a fruit.", "checks": [{"kind": "python", "function": "checks.py:varied"}]}
+    recipe = {"steps": 2, "groups": 1, "group_size": 4, "max_tokens": 8, "learning_rate": 1e-3, "seed": 1}
+    report = await aw_bridge.train_agent(
+        policy.world() | {"tasks": [task]},
+        policy.agent,
+        policy=served["root"],
+        chat_template="builtin",
+        output="out",
+        **recipe | as_policy,
+    )
+    # After so large a step, the weights from before it would be much further off.
+    assert [step.logprob_gap < 0.05 for step in report.steps] == [True, True]

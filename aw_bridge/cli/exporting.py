@@ -28,7 +28,8 @@ from aw_bridge.cli.output import count, say, say_json, warn
 def export(name: str, output: Path, store: str | None, as_json: bool, **given: Any) -> None:
     """Write the store's episodes in another format.
 
-    `chat` is for supervised training, `tokens` for RL, and both are parquet if PATH ends in .parquet. `atif` is a
+    `chat` is for supervised training, `tokens` for RL, and both are parquet if PATH ends in .parquet.
+    `chat-swift` and `chat-llama-factory` are `chat` as those trainers need it. `atif` is a
     trajectory on each line. `awb` makes a benchmark for `aw-bridge bench` of the real episodes: a folder, or
     one file if PATH ends in .jsonl.
 

@@ -17,9 +17,14 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 async def aimless(assignment: aw_bridge.Assignment) -> str:
-    dice = random.Random(assignment.task)
+    """A refund is given the last id that it has seen, which is the ticket's until it has read that."""
+    dice, last_id = random.Random(assignment.task), assignment.task
     for _ in range(dice.choice([1, 2, 2, 3, 3, 4])):
-        await assignment.call("desk", dice.choice(assignment.tools["desk"])["name"], {"id": assignment.task})
+        if dice.random() < 0.5:
+            await assignment.call("desk", "refund", {"order": last_id})
+        else:
+            step = await assignment.call("desk", "get_ticket", {"ticket": assignment.task})
+            last_id = json.loads(step.text)["order"]
     return "Done."
 
 
@@ -60,7 +65,7 @@ def teach(folder: Path) -> None:
         warmup_steps=3,
         use_cpu=True,
         bf16=False,
-        gradient_checkpointing=False,
+        activation_checkpointing=False,
         model_init_kwargs={"dtype": torch.float32},
         save_strategy="no",
         report_to="none",

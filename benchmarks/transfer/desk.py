@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from tickets import WANTS
+from tickets import ORDERS
 
 HERE = Path(__file__).parent
-FAULTS = [{"kind": kind, "probability": 0.15, "times": 1} for kind in ("error", "rate_limit", "timeout")]
-LIMITS: dict[str, Any] = {"max_steps": 6, "max_tokens": 48}
+FAULTS = [{"kind": kind, "probability": 0.25, "times": 1} for kind in ("error", "rate_limit")]
+LIMITS: dict[str, Any] = {"max_steps": 5, "max_tokens": 48}
 
 
 def aw_bridge_command(*words: object) -> list[str]:
@@ -55,17 +55,17 @@ def world(folder: Path, tickets: Sequence[str], *, faults: bool = False) -> dict
     """The cloned server, with a task for each ticket."""
     server = YAML(typ="safe").load(folder / "cloned.yaml")["servers"]["desk"]
     server["tools"] = str(folder / server["tools"])
+    # The small world model can't tell which refunds the server refuses. Shown a refusal, it refuses good ones too.
+    server["examples"] = [example for example in server.get("examples", ()) if not example.get("error")]
     return {"servers": {"desk": server}, "faults": FAULTS if faults else [], "tasks": list(map(_task, tickets))}
 
 
 def _task(ticket: str) -> dict[str, Any]:
-    def python(name: str) -> dict[str, Any]:
-        return {"kind": "python", "function": f"{HERE / 'tickets.py'}:{name}", "arguments": {"ticket": ticket}}
-
-    read = {"kind": "called", "tool": "get_ticket", "arguments": {"id": ticket}}
+    refunded = {"kind": "called", "tool": "refund", "arguments": {"order": ORDERS[ticket]}}
+    exact = {"kind": "python", "function": f"{HERE / 'tickets.py'}:nothing_else", "arguments": {"ticket": ticket}}
     return {
         "id": ticket,
-        "prompt": f"Read ticket {ticket} and do what it asks.",
-        "state": {"records": {"tickets": [{"id": ticket, "wants": WANTS[ticket]}]}},
-        "checks": [read, python("chose_well") | {"weight": 2}, python("resolved") | {"weight": 2}],
+        "prompt": f"Refund the order of ticket {ticket}.",
+        "state": {"records": {"tickets": [{"id": ticket, "order": ORDERS[ticket]}]}},
+        "checks": [refunded, refunded | {"times": 1}, {"kind": "called", "tool": "get_ticket", "times": 1}, exact],
     }

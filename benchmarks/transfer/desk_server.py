@@ -5,33 +5,25 @@ import sys
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from tickets import WANTS
+from tickets import ORDERS
 
 server = MCPServer("desk", log_level="CRITICAL")
 
 
-def known(ticket: str) -> str:
-    if ticket not in WANTS:
-        raise ToolError(f"no ticket {ticket}")
-    return ticket
-
-
 @server.tool(structured_output=False)
-def get_ticket(id: str) -> str:  # noqa: A002
+def get_ticket(ticket: str) -> str:
     """Read a ticket."""
-    return json.dumps({"id": id, "wants": WANTS[known(id)]})
+    if ticket not in ORDERS:
+        raise ToolError(f"no ticket {ticket}")
+    return json.dumps({"id": ticket, "order": ORDERS[ticket]})
 
 
 @server.tool(structured_output=False)
-def refund(id: str) -> str:  # noqa: A002
-    """Pay the money back."""
-    return f"Refunded {known(id)}."
-
-
-@server.tool(structured_output=False)
-def replace(id: str) -> str:  # noqa: A002
-    """Send a new item."""
-    return f"Replaced {known(id)}."
+def refund(order: str) -> str:
+    """Pay an order back."""
+    if order not in ORDERS.values():
+        raise ToolError(f"no order {order}")
+    return f"Refunded {order}."
 
 
 if __name__ == "__main__":

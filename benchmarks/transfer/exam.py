@@ -31,7 +31,7 @@ def sit(folder: Path, arm: str, tickets: Sequence[str] = EXAM, name: str = "exam
     serve = desk.aw_bridge_command("model", "serve", "--model", f"local:{model}", "--port")
     with desk.real_server(folder) as config, desk.listening(*serve) as policy:
         how = {"policy_url": policy, "policy_model": model, "group_size": 1, "store": folder / f"{name}.db"}
-        how |= desk.LIMITS | {"real": True, "real_faults": True, "config": config, "model": "local:not/needed"}
+        how |= desk.LIMITS | {"real": True, "real_faults": True, "config": config}
         for at in starts:
             for condition in CONDITIONS:
                 world = desk.world(folder, tickets[at : at + _AT_ONCE], faults=condition == "faults")

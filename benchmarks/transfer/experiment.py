@@ -11,6 +11,10 @@ import sys
 from functools import partial
 from pathlib import Path
 
+# Before the libraries are imported, so that none of them calls home.
+os.environ.update(FASTMCP_CHECK_FOR_UPDATES="off", LANGSMITH_TRACING="false")
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
+
 import anyio
 import call_format
 import desk
@@ -21,7 +25,7 @@ from tickets import TRAINING
 import aw_bridge
 
 WORLD_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
-RECIPE = {"steps": 24, "groups": 3, "group_size": 6, "learning_rate": 3e-4, "holdout": 0, "save_every": 2, "seed": 1}
+RECIPE = {"steps": 16, "groups": 3, "group_size": 6, "learning_rate": 3e-4, "holdout": 0, "save_every": 2, "seed": 1}
 TRAINED = ("real", "simulated", "faults")
 ARMS = ("no-rl", *TRAINED)
 
@@ -35,7 +39,7 @@ def start(folder: Path) -> None:
 
 
 def train(folder: Path, arm: str) -> None:
-    if (folder / arm / "config.json").exists():
+    if (folder / arm / "tokenizer.json").exists():  # which is written last
         return
     with desk.real_server(folder) as config:
         training = partial(
@@ -55,7 +59,6 @@ def train(folder: Path, arm: str) -> None:
 
 
 def main(folder: Path, stages: list[str]) -> None:
-    os.environ |= {"FASTMCP_CHECK_FOR_UPDATES": "off", "LANGSMITH_TRACING": "false"}
     folder.mkdir(parents=True, exist_ok=True)
     known = {"start": start} | {arm: partial(train, arm=arm) for arm in TRAINED}
     known |= {f"exam:{arm}": partial(exam.sit, arm=arm) for arm in ARMS} | {"report": partial(exam.report, arms=ARMS)}

@@ -4,21 +4,12 @@ import random
 
 _random = random.Random(0)
 _ids = [f"T{number}" for number in _random.sample(range(100, 1000), 440)]
-WANTS = {ticket: _random.choice(["refund", "replace"]) for ticket in _ids}
-FORMAT, TRAINING, DEVELOPMENT, EXAM = _ids[:80], _ids[80:200], _ids[200:240], _ids[240:]
+ORDERS = {ticket: f"{_random.choice('ABCD')}{_random.randrange(10, 100)}" for ticket in _ids}
+"""By ticket, the order that it is about."""
+FORMAT, TRAINING, EXAM = _ids[:50], _ids[50:240], _ids[240:]
 
 
-def chose_well(evidence, ticket: str) -> bool:
-    """The first action that was tried came after reading the ticket, and is the one that it asks for."""
-    has_read = False
-    for step in evidence.steps:
-        if step.tool != "get_ticket":
-            return has_read and (step.tool, step.arguments) == (WANTS[ticket], {"id": ticket})
-        has_read |= step.succeeded and step.arguments == {"id": ticket}
-    return False
-
-
-def resolved(evidence, ticket: str) -> bool:
-    """That action was really done, once, and no other was."""
-    done = [(step.tool, step.arguments) for step in evidence.steps if step.succeeded and step.tool != "get_ticket"]
-    return chose_well(evidence, ticket) and done == [(WANTS[ticket], {"id": ticket})]
+def nothing_else(evidence, ticket: str) -> bool:
+    """A check. Apart from the calls that faults stopped, it read the ticket, refunded its order, and did no more."""
+    made = [(step.tool, step.arguments) for step in evidence.steps if not step.fault]
+    return made == [("get_ticket", {"ticket": ticket}), ("refund", {"order": ORDERS[ticket]})]

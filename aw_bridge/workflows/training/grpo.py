@@ -66,6 +66,9 @@ class EpisodeTrainer(GRPOTrainer):
         self.packs = packing.can_pack(model) and not self.aux_loss_enabled
         self.remove_callback(transformers.PrinterCallback)
 
+    def _send_telemetry(self) -> None:
+        """TRL would report each training to the hub."""
+
     def _roll_out(self, prompts: list[str], trainer: GRPOTrainer) -> dict[str, Any]:
         self._episodes = self._coach.rollouts()
         end = self._tokenizer.eos_token_id
@@ -163,7 +166,7 @@ class _AfterStep(transformers.TrainerCallback):
 
 def _config(recipe: Recipe, folder: Path, seed: int) -> GRPOConfig:
     has_gpu = torch.cuda.is_available()
-    return GRPOConfig(
+    config = GRPOConfig(
         output_dir=str(folder),
         max_steps=recipe.steps,
         num_generations=recipe.group_size,
@@ -172,7 +175,7 @@ def _config(recipe: Recipe, folder: Path, seed: int) -> GRPOConfig:
         lr_scheduler_type="constant",  # so that a resumed training can be given more steps
         loss_type="dapo",  # a sum over tokens, so rows can be batched in any way
         disable_dropout=True,
-        gradient_checkpointing=has_gpu,
+        activation_checkpointing=has_gpu,
         use_cpu=not has_gpu,
         bf16=has_gpu and torch.cuda.is_bf16_supported(),
         seed=seed % 2**32,
@@ -183,3 +186,5 @@ def _config(recipe: Recipe, folder: Path, seed: int) -> GRPOConfig:
         report_to=list(recipe.report_to) or "none",
         disable_tqdm=True,
     )
+    config._n_gpu = min(config.n_gpu, 1)  # with more, the trainer would ask for a batch for each
+    return config

@@ -80,6 +80,7 @@ class Training(Collector):
     async def _perform(self, stage: Stage) -> None:
         self._stage = stage
         await self._end_leftovers(self._run.id, self._evaluation_run)
+        await to_thread.run_sync(self._prepare, abandon_on_cancel=True)  # a download is not worth waiting for
         await to_thread.run_sync(self._train)
 
     @property
@@ -87,7 +88,6 @@ class Training(Collector):
         return f"{self._run.id}-eval"
 
     def _train(self) -> None:
-        self._prepare()
         self.folder.write(self.log)
         done = len(self.log.steps)
         checkpoint = str(self.folder.checkpoint(done)) if done else None

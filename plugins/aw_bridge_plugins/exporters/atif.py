@@ -6,18 +6,16 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from aw_bridge.plugin import JSON, Exchange, Exported, Exporter, ExportNotes, InputError, Step
+from aw_bridge.plugin import JSON, Exchange, Exported, Exporter, ExportNotes, Step
 from aw_bridge_plugins.exporters.shown import call_of, gist, text_of
-from aw_bridge_plugins.exporters.tables import about, is_parquet, write_lines
+from aw_bridge_plugins.exporters.tables import about, write_rows
 
 
 class Atif(Exporter):
     name = "atif"
 
     def write(self, episodes: Iterable[Exported], path: Path) -> ExportNotes:
-        if is_parquet(path):
-            raise InputError("`atif` is written as JSON lines. Only `chat` and `tokens` can be parquet.")
-        return ExportNotes(write_lines(map(_trajectory, episodes), path))
+        return ExportNotes(write_rows(map(_trajectory, episodes), path, None))
 
 
 def _trajectory(episode: Exported) -> JSON:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from aw_bridge.plugin import JSON, Exported, Exporter, ExportNotes
 from aw_bridge_plugins.exporters.shown import call_of, gist, text_of
@@ -20,6 +20,11 @@ class _Thread(NamedTuple):
 
 class Chat(Exporter):
     name = "chat"
+    columns: ClassVar[dict[str, str] | None] = {"messages": "objects", "tools": "objects"} | ABOUT
+    """For parquet."""
+
+    def row(self, messages: list[JSON], tools: list[JSON]) -> JSON:
+        return {"messages": messages, "tools": tools}
 
     def refuses(self, episode: Exported) -> str | None:
         is_empty = not (episode.steps or episode.summary.answer or episode.exchanges())
@@ -39,9 +44,9 @@ class Chat(Exporter):
             for episode in episodes:
                 unprompted += not (episode.prompt or episode.exchanges())
                 for thread in _threads(episode):
-                    yield {"messages": thread.messages, "tools": thread.tools} | about(episode)
+                    yield self.row(thread.messages, thread.tools) | about(episode)
 
-        count = write_rows(rows(), path, {"messages": "objects", "tools": "objects"} | ABOUT)
+        count = write_rows(rows(), path, self.columns)
         remark = f"Episodes whose user message is empty, since they have no task with a prompt: {unprompted}."
         return ExportNotes(count, {"unprompted": unprompted}, [remark] * bool(unprompted))
 

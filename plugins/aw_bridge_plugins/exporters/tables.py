@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from aw_bridge.plugin import JSON, Exported, require_extra
+from aw_bridge.plugin import JSON, Exported, InputError, require_extra
 
 ABOUT = {"episode": "text", "task": "text", "group": "text", "seed": "int", "status": "text", "reward": "float"}
 _ROWS_AT_ONCE = 256
@@ -17,16 +17,16 @@ def about(episode: Exported) -> JSON:
     return {"episode": summary.id, "group": episode.group} | summary.model_dump(include=set(ABOUT) - {"group"})
 
 
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() == ".parquet"
+def write_rows(rows: Iterable[JSON], path: Path, columns: Mapping[str, str] | None) -> int:
+    """Returns their number. Parquet needs `columns`, each key's type, since the first rows may not show it."""
+    if path.suffix.lower() != ".parquet":
+        return _write_lines(rows, path)
+    if columns is None:
+        raise InputError("This format is written as JSON lines. Only `chat` and `tokens` can be parquet.")
+    return _write_parquet(rows, path, columns)
 
 
-def write_rows(rows: Iterable[JSON], path: Path, columns: Mapping[str, str]) -> int:
-    """Returns their number. `columns` gives each key's type, since the first rows may not show it."""
-    return _write_parquet(rows, path, columns) if is_parquet(path) else write_lines(rows, path)
-
-
-def write_lines(rows: Iterable[JSON], path: Path) -> int:
+def _write_lines(rows: Iterable[JSON], path: Path) -> int:
     count = 0
     with path.open("w", encoding="ascii", newline="\n") as lines:  # so that no reader splits a line at U+2028
         for row in rows:
