@@ -234,6 +234,10 @@ url = os.environ["OPENAI_BASE_URL"] + "/responses"
 body["input"] += json.loads(post(url, body))["output"]
 body["input"].append({"type": "function_call_output", "call_id": "c0", "output": "Got: " + call()})
 post(url, body)"""
+ON_THE_SERVER = RESPONSES.replace(
+    'body["input"] += json.loads(post(url, body))["output"]',
+    'body |= {"previous_response_id": json.loads(post(url, body))["id"], "input": []}',
+)
 MESSAGES = """
 body = {"system": [{"type": "text", "text": "Be brief."}], "messages": [{"role": "user", "content": task}]}
 body["tools"] = [{"name": "refund_order", "input_schema": {"type": "object"}}]
@@ -244,7 +248,7 @@ body["messages"].append({"role": "user", "content": [result]})
 post(url, body)"""
 
 
-@pytest.mark.parametrize("code", [RESPONSES, MESSAGES], ids=["responses", "messages"])
+@pytest.mark.parametrize("code", [RESPONSES, ON_THE_SERVER, MESSAGES], ids=["responses", "stateful", "messages"])
 def test_other_apis_are_exported_as_the_model_saw_them(cli, provider, model_server, code):
     model_server.script = [RESULT]
     cli("run", write_json("w.yaml", policy.world()), *model_server.flags, "--policy-url", provider.url, *plain(code))
@@ -264,3 +268,28 @@ def test_other_apis_are_exported_as_the_model_saw_them(cli, provider, model_serv
     assert [step.source for step in steps] == ["system", "user", "agent", "agent"]
     assert steps[2].observation.results[0].content == f"Got: {RESULT}"
     assert "gave no token ids" in cli.error("export", "--format", "tokens", "-o", "t.jsonl")
+
+
+def test_the_calls_of_an_agent_whose_model_only_words_the_answer_are_kept(cli, provider, model_server):
+    messages = '[{"role": "system", "content": "Reword."}, {"role": "user", "content": call()}]'
+    code = f'post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", {{"messages": {messages}}})'
+    cli("run", write_json("w.yaml", policy.world()), *model_server.flags, "--policy-url", provider.url, *plain(code))
+    cli("export", "--format", "chat", "-o", "c.jsonl")
+    assert [[message["role"] for message in row["messages"]] for row in lines("c.jsonl")] == [
+        ["user", "assistant", "tool", "assistant"],
+        ["system", "user", "assistant"],
+    ]
+
+
+def test_a_call_that_the_agent_never_made_gets_no_step_in_atif(cli, provider, model_server):
+    code = """
+url, body = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {"messages": [{"role": "user", "content": task}]}
+body["tools"] = [{"name": "refund_order"}]
+body["messages"] += [json.loads(post(url, body))["choices"][0]["message"], {"role": "user", "content": "Again."}]
+post(url, body)
+call()"""
+    model_server.script = [RESULT]
+    cli("run", write_json("w.yaml", policy.world()), *model_server.flags, "--policy-url", provider.url, *plain(code))
+    cli("export", "--format", "atif", "-o", "a.jsonl")
+    turns = [step for step in atif.Trajectory.model_validate(lines("a.jsonl")[0]).steps if step.tool_calls]
+    assert [[result.content for result in turn.observation.results] for turn in turns] == [[], [RESULT]]

@@ -2,8 +2,11 @@
 
 import json
 import threading
+from contextlib import asynccontextmanager
 from pathlib import Path
 
+import aiohttp
+import anyio
 import openai
 import pytest
 import torch
@@ -11,15 +14,20 @@ import transformers
 import trl
 from hypothesis import given
 from hypothesis import strategies as st
+from starlette.requests import Request
+from starlette.responses import JSONResponse
 from trl.chat_template_utils import add_response_schema
 
 import aw_bridge
 from aw_bridge.engine.model_calls import Tokens
 from aw_bridge.engine.token_rows import Splits, token_rows
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.workflows.running.keys import Keys, masked_call
 from aw_bridge_servers.embedded.generator import Generator
 from aw_bridge_servers.embedded.protocol import ChatRequest
 from aw_bridge_servers.embedded.template import Template
+from aw_bridge_servers.gateway import apis, translation
+from aw_bridge_servers.listening import listen, serving
 from tests.support import policy
 from tests.support.agents import plain
 from tests.support.policy import FUNCTIONS, PROMPT, RESULT, logprobs_of, sampled_only
@@ -143,8 +151,6 @@ async def test_the_gateway_keeps_the_ids_and_logprobs(tiny_policy, tiny_server, 
 
 @pytest.mark.anyio
 async def test_an_agent_on_anthropics_api_gets_one_row(tiny_server):
-    import aiohttp
-
     async def agent(assignment):
         messages = [{"role": "user", "content": [{"type": "text", "text": PROMPT}]}]
         tools = [{"name": tool["name"], "input_schema": BY_ID} for tool in policy.TOOLS]
@@ -173,7 +179,7 @@ async def test_ids_that_would_spell_a_key_are_not_kept(tiny_server, monkeypatch)
     monkeypatch.setenv("SHOP_TOKEN", "sk-very-secret-1")
     world = policy.world()
     world["tasks"][0]["prompt"] = "Use sk-very-secret-1."
-    with pytest.raises(aw_bridge.InputError, match="held a key"):
+    with pytest.raises(aw_bridge.ModelError, match="held a key"):
         await aw_bridge.rollout(world, policy.agent, max_tokens=4, model=world_model(), **tiny_server)
 
 
@@ -222,3 +228,96 @@ async def test_rollouts_that_cannot_be_trained_on_are_refused(provider, tiny_ser
         with pytest.raises(aw_bridge.InputError, match=message):
             await aw_bridge.rollout(policy.world(), agent, model=world_model(), **how)
     assert json.dumps(provider.seen[0].body).count('"return_token_ids": true') == 1
+
+
+def test_ids_that_the_agent_asked_for_go_with_the_key_too(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "sk-very-secret-1")
+    response = {"prompt_token_ids": [1], "choices": [{"token_ids": [2], "logprobs": {}, "index": 0}]}
+    call = turn([1], [2], response=response).model_copy(update={"request": {"messages": ["sk-very-secret-1"]}})
+    stored = masked_call(call, Keys().masked)
+    assert (stored.tokens, stored.response) == (None, {"choices": [{"index": 0}]})
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("<think>99?</think>\n\nNo.", "No."),
+        ("<think>It is 99", ""),
+        ("99?\n</think>\nNo.", "No."),
+        ("A <think> tag",) * 2,
+    ],
+)
+def test_thoughts_are_no_answer(text, said):
+    assert apis.without_thoughts(text) == said
+
+
+@pytest.mark.parametrize("api", ["responses", "messages"])
+def test_a_translated_reply_comes_back_whole(api):
+    calls = [{"id": n, "type": "function", "function": {"name": "f", "arguments": f'{{"a": "{n}"}}'}} for n in "xy"]
+    message = {"role": "assistant", "content": "First these.", "reasoning_content": "Hm.", "tool_calls": calls}
+    assert translation.chat_message(api, translation.reply_in(api, {"choices": [{"message": message}]})) == message
+
+
+@pytest.mark.parametrize(
+    ("api", "request_"),
+    [
+        ("responses", {"input": [{"type": "item_reference", "id": "msg_1"}]}),
+        ("responses", {"input": "Hi", "tools": [{"type": "web_search"}]}),
+        ("messages", {"messages": [{"role": "user", "content": [{"type": "image"}]}]}),
+        ("messages", {"messages": [], "tools": [{"type": "bash_20250124", "name": "bash"}]}),
+    ],
+)
+def test_a_request_is_never_translated_in_part(api, request_):
+    with pytest.raises(translation.UntranslatableError):
+        translation.chat_request(api, request_, strict=True)
+
+
+@asynccontextmanager
+async def seeming_vllm(complete):
+    async def app(scope, receive, send):
+        request = Request(scope, receive)
+        reply = (
+            ({"data": [{"max_model_len": 9}]}, 200) if request.method == "GET" else await complete(await request.json())
+        )
+        await JSONResponse(*reply)(scope, receive, send)
+
+    with listen("127.0.0.1", 0) as listener:
+        async with serving(app, listener):
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+
+
+@pytest.mark.anyio
+async def test_a_server_that_refuses_to_give_ids_still_answers():
+    asked = []
+
+    async def complete(body):
+        asked.append("return_token_ids" in body)
+        reply = {"choices": [{"message": {"role": "assistant", "content": "Hi."}}]}
+        return ({"error": "unknown field return_token_ids"}, 400) if asked[-1] else (reply, 200)
+
+    async def agent(assignment):
+        await assignment.call("shop", "refund_order", {"id": "B7"})
+        await policy.agent(assignment)
+
+    async with seeming_vllm(complete) as url:
+        report = await aw_bridge.run(policy.world(), agent, n=2, policy_url=url, model=world_model())
+    assert ([episode.answer for episode in report.episodes], asked) == (["Hi."] * 2, [True, False, False])
+
+
+@pytest.mark.anyio
+async def test_a_slow_policy_is_not_held_against_its_rollout():
+    async def complete(body):
+        await anyio.sleep(0.2)
+        message = {"role": "assistant", "content": "Hi."}
+        choice = {"message": message, "token_ids": [2], "logprobs": {"content": [{"logprob": -1}]}}
+        return {"prompt_token_ids": [1], "choices": [choice]}, 200
+
+    async def agent(assignment):
+        while True:
+            await policy.agent(assignment)
+
+    async with seeming_vllm(complete) as url:
+        [one] = await aw_bridge.rollout(
+            policy.world(), agent, group_size=1, timeout=1, policy_url=url, model=world_model()
+        )
+    assert (one.status, one.reward) == ("simulator_error", None)

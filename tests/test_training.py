@@ -1,5 +1,6 @@
 """`train agent`, with TRL and real weights."""
 
+import asyncio
 import json
 import os
 import signal
@@ -191,13 +192,25 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_weights(cli, comman
     torch.testing.assert_close(weights("out"), weights("straight"), atol=1e-4, rtol=0)
 
 
+@pytest.mark.anyio
+async def test_a_cancelled_training_has_its_checkpoint_when_it_returns(tiny_policy):
+    how = QUICK | {"model": ScriptedModel(lambda request: RESULT), "policy": tiny_policy, "output": "out", "steps": 99}
+    loop = asyncio.get_running_loop()
+    how["on_progress"] = lambda step: loop.call_soon_threadsafe(training.cancel)
+    training = asyncio.create_task(aw_bridge.train_agent(policy.world(), policy.agent, **how))
+    with pytest.raises(asyncio.CancelledError):
+        await training
+    assert Path("out/checkpoint-1/trainer_state.json").exists()
+
+
 def test_a_finished_training_can_be_given_more_steps(train):
     first = train(steps=1)
     once = weights("out")["model.layers.0.mlp.up_proj.weight"].clone()
     assert train(steps=1, resume=True) == first
     torch.testing.assert_close(weights("out")["model.layers.0.mlp.up_proj.weight"], once)
-    assert train(steps=2, resume=True).steps[0] == first.steps[0]
-    with pytest.raises(aw_bridge.InputError, match="already at step 2"):
+    assert train(steps=3, resume=True, save_every=2).steps[0] == first.steps[0]
+    assert Path("out/checkpoint-2").exists()
+    with pytest.raises(aw_bridge.InputError, match="already at step 3"):
         train(steps=1, resume=True)
 
 

@@ -6,6 +6,7 @@ A stage is `start`, an arm's name, `exam:ARM` or `report`. With none, all are ru
 so the same command resumes.
 """
 
+import json
 import os
 import sys
 from functools import partial
@@ -25,7 +26,7 @@ from tickets import TRAINING
 import aw_bridge
 
 WORLD_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
-RECIPE = {"steps": 16, "groups": 3, "group_size": 6, "learning_rate": 3e-4, "holdout": 0, "save_every": 2, "seed": 1}
+RECIPE = {"steps": 24, "groups": 3, "group_size": 6, "learning_rate": 3e-4, "holdout": 0, "save_every": 2, "seed": 1}
 TRAINED = ("real", "simulated", "faults")
 ARMS = ("no-rl", *TRAINED)
 
@@ -39,7 +40,9 @@ def start(folder: Path) -> None:
 
 
 def train(folder: Path, arm: str) -> None:
-    if (folder / arm / "tokenizer.json").exists():  # which is written last
+    log, written_last = folder / arm / "training.json", folder / arm / "tokenizer.json"
+    has_model = written_last.exists() and written_last.stat().st_mtime >= log.stat().st_mtime
+    if has_model and len(json.loads(log.read_text())["steps"]) == RECIPE["steps"]:
         return
     with desk.real_server(folder) as config:
         training = partial(
@@ -48,7 +51,7 @@ def train(folder: Path, arm: str) -> None:
             agent,
             policy=folder / "no-rl",
             output=folder / arm,
-            resume=(folder / arm / "training.json").exists(),
+            resume=log.exists(),
             store=folder / "training.db",
             model=WORLD_MODEL,
             jobs=1,  # the policy answers one request at a time anyway

@@ -28,18 +28,34 @@ def exported(entry: Entry, store: Store, world: World, *, only_real: bool) -> Ex
         summary,
         steps,
         conversations=partial(_conversations, steps, world, store),
-        exchanges=cache(lambda: [_exchange(call) for call in answered(store.agents.calls(entry.key))]),
+        exchanges=cache(lambda: _exchanges(answered(store.agents.calls(entry.key)))),
         prompt=next((task.prompt for task in world.tasks if task.id == summary.task), None),
         tools=_functions(world),
         group=summary.group or f"task-{digest(entry.world_hash, summary.task, summary.faults, summary.real)[:16]}",
     )
 
 
-def _exchange(call: ModelCall) -> Exchange:
-    request = translation.chat_request(call.api, call.request)
-    messages = [_plain(message) for message in objects(request.get("messages"))]
-    reply = _plain(translation.chat_message(call.api, as_mapping(call.response)) | {"role": "assistant"})
-    return Exchange(messages, objects(request.get("tools")), reply, call)
+def _exchanges(calls: Sequence[ModelCall]) -> list[Exchange]:
+    exchanges: list[Exchange] = []
+    for call in calls:
+        request = translation.chat_request(call.api, call.request)
+        messages = [_plain(message) for message in objects(request.get("messages"))]
+        at = int(bool(call.request.get("instructions")))
+        messages[at:at] = _on_the_server(call, exchanges)
+        reply = _plain(translation.chat_message(call.api, as_mapping(call.response)) | {"role": "assistant"})
+        exchanges.append(Exchange(messages, objects(request.get("tools")), reply, call))
+    return exchanges
+
+
+def _on_the_server(call: ModelCall, earlier: Sequence[Exchange]) -> list[JSON]:
+    """The turns that a call of the Responses API only refers to. Instructions are not carried over."""
+    previous, conversation = call.request.get("previous_response_id"), call.request.get("conversation")
+    for other in reversed(earlier):
+        if (previous and as_mapping(other.call.response).get("id") == previous) or (
+            conversation and other.call.request.get("conversation") == conversation
+        ):
+            return [*other.messages[bool(other.call.request.get("instructions")) :], other.reply]
+    return []
 
 
 def _plain(message: JSON) -> JSON:

@@ -15,6 +15,7 @@ from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.scoring import Recall
 from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.store.store import Entry, Store
+from aw_bridge.engine.token_rows import why_no_tokens
 from aw_bridge.engine.values import JSON, as_mapping, clean_text, shorten
 from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.fingerprints import described, fingerprints
@@ -37,6 +38,7 @@ from aw_bridge_servers.mcp.server import Desk
 
 INTERRUPTED = "The run stopped before this episode ended."
 _NO_CONTACT = "The agent never contacted the simulator, so there is no score."
+_SLOW_POLICY = "Its time ran out, mostly while it waited for the policy. Raise --timeout, or lower --jobs."
 _IF_REAL = " If it used MCP servers, they were the real ones: give it {config} or {server:NAME}."
 
 
@@ -69,6 +71,7 @@ class Attempt(Visit):
         self._tasks = anyio.create_task_group()
         self._calls = ToolCalls(self._tasks, self._clock, partial(self.void, simulator_error_text(GAVE_UP)))
         self._call_count = self._step_count = self._requests = 0
+        self._model_seconds = 0.0
         self._outages = Outages()
         self._kept_waiting = Busy()
         self._real: dict[str, list[str]] = {}
@@ -105,6 +108,8 @@ class Attempt(Visit):
             self.lasting_outage = ModelError(outage)
         if self._is_first and not (self.contacted or self.refusal or outage):
             self.refusal = InputError(_NO_CONTACT + _IF_REAL * (self.status != "agent_error") + self.last_words)
+        if self.draw and self._timed_out and self._model_seconds > self._plan.timeout / 2:
+            outage = outage or _SLOW_POLICY
         if problem := self.refusal or outage:
             self.void(str(problem))
 
@@ -247,7 +252,10 @@ class Attempt(Visit):
         if self._timed_out and call.status is None and call.seconds > self._plan.timeout / 2:
             call = call.model_copy(update={"error": f"it gave no answer in {call.seconds:.0f} s (see --timeout)"})
             is_outage = True
-        call = masked_call(call, self._masked)
+        had_tokens, call = call.tokens is not None, masked_call(call, self._masked)
+        if self.draw and had_tokens and call.tokens is None:
+            self.void(f"It can't be trained on: {why_no_tokens([call])}.")
+        self._model_seconds += call.seconds
         self._outages.note(call, is_outage=is_outage)
         try:
             self._stage.store.agents.add_call(self._key, call)

@@ -8,6 +8,7 @@ from typing import Any
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.state.secrets import MASK
 from aw_bridge.workflows.configs.secrets import is_secret_name
+from aw_bridge_servers.gateway.capture import without_tokens
 
 # A stand-in key such as "anything" is a word that a conversation may use, and a path is no key.
 _NO_KEY = re.compile(r".{,7}|[a-z]{,15}|[A-Z]{,15}|[/~].*", re.DOTALL)
@@ -37,5 +38,7 @@ def masked_call(call: ModelCall, masked: Callable[[Any], Any]) -> ModelCall:
     """Token ids can't be masked, so a call whose text held a key loses them."""
     fields = call.model_dump(exclude={"tokens"})
     clear = masked(fields)
-    is_harmless = all(clear[name] == fields[name] for name in ("request", "response"))
-    return ModelCall(**clear, tokens=call.tokens if is_harmless else None)
+    if all(clear[name] == fields[name] for name in ("request", "response")):
+        return ModelCall(**clear, tokens=call.tokens)
+    response = clear["response"]
+    return ModelCall(**clear | {"response": without_tokens(response) if isinstance(response, dict) else response})

@@ -160,6 +160,9 @@ class _AfterStep(transformers.TrainerCallback):
     def __init__(self, trainer: EpisodeTrainer) -> None:
         self._trainer = trainer
 
+    def on_train_begin(self, args: Any, state: Any, control: Any, **more: Any) -> None:
+        state.save_steps = args.save_steps  # or a resumed training would keep its checkpoint's
+
     def on_step_end(self, *state: Any, **more: Any) -> None:
         self._trainer._coach.after_step(self._trainer._update)
 

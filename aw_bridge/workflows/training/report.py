@@ -31,7 +31,7 @@ class TrainingStep(Tally, Update):
     sources: dict[str, int]
     """How many tool calls each source answered."""
     failures: dict[str, tuple[int, int]]
-    """With a curriculum: by fault, the episodes that failed and the episodes that met it."""
+    """With a curriculum: by fault, the episodes that failed after it struck, and all that were given it."""
     seconds: float
 
     @classmethod

@@ -63,14 +63,14 @@ class Schedule:
 
 
 def failures_by_fault(groups: Sequence[Sequence[Slot]], played: Sequence[Sequence[Rollout]]) -> dict[str, list[int]]:
-    """An episode that its fault never struck says nothing about that fault."""
+    """A failure counts only if the fault struck, so one that never does fades like one that is mastered."""
     counts: dict[str, list[int]] = defaultdict(lambda: [0, 0])
     for (slot, *_), rollouts in zip(groups, played, strict=True):
         for rollout in rollouts if slot.faults is not None else ():
             if rollout.reward is not None:
-                name = _name(slot.faults if any(step.fault for step in rollout.steps) else None)
-                counts[name][0] += not rollout.passed
-                counts[name][1] += 1
+                was_struck = any(step.fault for step in rollout.steps)
+                counts[_name(slot.faults)][0] += not rollout.passed and (was_struck or not slot.faults)
+                counts[_name(slot.faults)][1] += 1
     return counts
 
 

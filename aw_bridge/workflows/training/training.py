@@ -46,6 +46,8 @@ class Training(Collector):
         self.recipe, self.folder = recipe, Folder(output)
         self._earlier = self.folder.read() if plan.resume else self.folder.check_is_free()  # type: ignore[func-returns-value]
         super().__init__(runtime, backends, plan)
+        if recipe.curriculum and plan.real and not plan.real_faults:
+            raise InputError("On real servers, --curriculum needs --real-faults.")
         self._schedule = Schedule(self.world, plan.task_ids(self.world), recipe, self._run.seed)
         settings = recipe.lasting | {"world": self.world.hash, "agent": plan.identity}
         fresh = TrainingReport(
@@ -59,6 +61,7 @@ class Training(Collector):
         self._trainer: EpisodeTrainer
         self._sampler: Sampler
         self._stage: Stage
+        self._portal: from_thread.BlockingPortal
 
     def _which_run(self) -> Run:
         run = self._new_run("train", "")
@@ -81,7 +84,16 @@ class Training(Collector):
         self._stage = stage
         await self._end_leftovers(self._run.id, self._evaluation_run)
         await to_thread.run_sync(self._prepare, abandon_on_cancel=True)  # a download is not worth waiting for
-        await to_thread.run_sync(self._train)
+        # Not anyio's threads: asyncio's own cancellation would leave one behind, still writing its checkpoint.
+        async with from_thread.BlockingPortal() as self._portal:
+            work = asyncio.get_running_loop().run_in_executor(None, self._train)
+            try:
+                await asyncio.shield(work)
+            except asyncio.CancelledError:
+                self.stop(KeyboardInterrupt())
+                with anyio.CancelScope(shield=True):
+                    await work
+                raise
 
     @property
     def _evaluation_run(self) -> str:
@@ -145,10 +157,8 @@ class Training(Collector):
         return self._played
 
     def check_stop(self) -> None:
-        try:
-            from_thread.check_cancelled()
-        except asyncio.CancelledError:
-            raise _StoppedError from None
+        if self.stopped:
+            raise _StoppedError
 
     def check(self, update: Update) -> None:
         if (update.logprob_gap or 0) > _LARGEST_GAP:
@@ -187,7 +197,7 @@ class Training(Collector):
     def _sampled(self, slots: Sequence[Slot]) -> list[Rollout]:
         self.check_stop()
         try:
-            return from_thread.run(self._sample, slots)
+            return self._portal.call(self._sample, slots)
         except (concurrent.futures.CancelledError, asyncio.CancelledError):
             raise _StoppedError from None
         except ExceptionGroup as group:

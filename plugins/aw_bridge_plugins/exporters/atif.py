@@ -53,23 +53,22 @@ def _steps(episode: Exported) -> Iterator[JSON]:
             if message["role"] in ("system", "user") and seen[key] > told[key]:
                 yield {"source": message["role"], "message": message["content"]}
         told |= seen
-        yield _model_turn(exchange, waiting, _results_after(exchanges[number + 1 :], exchange))
+        sequel = next((later for later in exchanges[number + 1 :] if _goes_on_from(later, exchange)), None)
+        yield _model_turn(exchange, waiting, sequel)
     yield from (_own_call(step, episode) for step in waiting)
     if answer and not (exchanges and exchanges[-1].reply["content"].strip() == answer.strip()):
         yield {"source": "agent", "message": answer}
 
 
-def _results_after(later: Iterable[Exchange], exchange: Exchange) -> JSON:
-    """By call id, what the model was then shown. Some servers use the same ids in every turn."""
-    for other in later:
-        added = other.messages[len(exchange.messages) :]
-        if added and gist(added[0]) == gist(exchange.reply):
-            return {str(m.get("tool_call_id")): m["content"] for m in reversed(added) if m["role"] == "tool"}
-    return {}
+def _goes_on_from(later: Exchange, exchange: Exchange) -> bool:
+    added = later.messages[len(exchange.messages) :]
+    return bool(added) and gist(added[0]) == gist(exchange.reply)
 
 
-def _model_turn(exchange: Exchange, waiting: list[Step], results: JSON) -> JSON:
-    """The steps that its calls became are taken out of `waiting`."""
+def _model_turn(exchange: Exchange, waiting: list[Step], sequel: Exchange | None) -> JSON:
+    """The steps that its calls became are taken out of `waiting`. `sequel` has the results as the model saw them."""
+    added = sequel.messages[len(exchange.messages) :] if sequel else []  # some servers use the same ids in every turn
+    results = {message.get("tool_call_id"): message["content"] for message in added if message["role"] == "tool"}
     reply, call = exchange.reply, exchange.call
     metrics: JSON = {"prompt_tokens": call.prompt_tokens, "completion_tokens": call.completion_tokens}
     if tokens := call.tokens:
@@ -82,6 +81,7 @@ def _model_turn(exchange: Exchange, waiting: list[Step], results: JSON) -> JSON:
     for number, made in enumerate(reply.get("tool_calls", ())):
         calls.append(written := _tool_call(made | {"id": made["id"] or f"unnamed_{number}"}))
         named = [step for step in waiting if written["function_name"].endswith(step.tool)]
+        named = [step for step in named if sequel is None or step.number <= sequel.call.after_step]
         step = next((step for step in named if step.arguments == written["arguments"]), named[0] if named else None)
         if step:
             waiting.remove(step)

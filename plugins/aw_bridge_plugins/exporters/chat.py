@@ -66,7 +66,8 @@ def _threads(episode: Exported) -> list[_Thread]:
         tokens = call.prompt_tokens and call.prompt_tokens + (call.completion_tokens or 0)
         threads.append(_Thread([*messages, reply], tools, tokens))
     # A model that was shown no tool and no result, as one that only rewords an answer, did not make the calls.
-    saw_the_steps = any(len(thread.messages) > 2 or thread.tools for thread in threads) or not episode.steps
+    has_turns = any(message["role"] in ("assistant", "tool") for t in threads for message in t.messages[:-1])
+    saw_the_steps = has_turns or any(thread.tools for thread in threads) or not episode.steps
     return threads if threads and saw_the_steps else [_from_steps(episode), *threads]
 
 

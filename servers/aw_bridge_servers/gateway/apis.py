@@ -60,6 +60,13 @@ def text_of(content: Any) -> str:
     return "".join(str(part.get("text") or "") for part in parts)
 
 
+def without_thoughts(text: str) -> str:
+    """A server with no reasoning parser leaves them in the text, where a check would take them for the answer."""
+    if text.lstrip().startswith("<think>") or ("</think>\n" in text and "<think>" not in text):
+        return text.partition("</think>")[2].lstrip()
+    return text
+
+
 def _chat_joined(chunks: list[JSON]) -> JSON:
     body: JSON = {}
     choices: dict[Any, JSON] = {}

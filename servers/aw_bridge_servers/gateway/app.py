@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -92,7 +92,9 @@ class Gateway:
             if self.routes.url == NOWHERE:
                 caller.needs_provider(rest)
                 return await _error(400, "a replay has no reply to this")(scope, receive, send)
-            return await self._pass_on(request, to, body, _Exchange(), send)
+            async with _until_it_leaves(request):
+                await self._pass_on(request, to, body, _Exchange(), send)
+            return None
         asked = as_mapping(_parsed(body))
         if earlier := caller.recorded(api.name, asked):
             with caller.asking_model() as steps:
@@ -105,9 +107,12 @@ class Gateway:
         exchange, started = _Exchange(), time.time()
         with caller.asking_model() as steps:
             try:
-                if asked and await self._sources.wants_tokens(api, to, self._http()):
-                    return await self._capture(caller, request, api, to, sent, exchange, send)
-                return await self._pass_on(request, to, body, exchange, send)
+                async with _until_it_leaves(request):
+                    is_wanted = asked and await self._sources.wants_tokens(api, to, self._http())
+                    if not (is_wanted and await self._capture(caller, request, api, to, sent, exchange, send)):
+                        exchange = _Exchange()
+                        await self._pass_on(request, to, body, exchange, send)
+                return None
             finally:
                 fields = _outcome(api, to, exchange)
                 timing: JSON = {"started": round(started, 3), "seconds": round(time.time() - started, 3)}
@@ -117,8 +122,11 @@ class Gateway:
 
     async def _capture(
         self, caller: Caller, request: Request, api: apis.Api, to: Destination, sent: JSON, got: _Exchange, send: Send
-    ) -> None:
-        """One whole chat completion, whatever the agent asked for: servers lose ids in streams and in other APIs."""
+    ) -> bool:
+        """One whole chat completion, whatever the agent asked for: servers lose ids in streams and in other APIs.
+
+        False if the server will not be asked for ids, and the call is still to be made.
+        """
         held: list[Message] = []
 
         async def hold(message: Message) -> None:
@@ -129,40 +137,38 @@ class Gateway:
         except translation.UntranslatableError as error:
             refusal = _error(400, str(error))
             got.status, got.body, got.is_whole = 400, bytearray(refusal.body), True
-            return await refusal(request.scope, request.receive, send)
+            await refusal(request.scope, request.receive, send)
+            return True
         body = json.dumps(capture.asking_for_tokens(caller.sampling(chat))).encode()
         await self._pass_on(request, capture.at_chat(to, api), body, got, hold)
+        if self._sources.objects_to_it(to, api, got.status, got.body.decode(errors="replace")):
+            return False
         reply = as_mapping(_parsed(bytes(got.body))) if got.is_whole and got.status == 200 else {}
         if not apis.objects(reply.get("choices")):
             for message in held:
                 await send(message)
-            return None
+            return True
         got.tokens, reply = capture.taken_out(reply, sent)
-        self._sources.note(to, api, gave_tokens=got.tokens is not None or chat.get("n") not in (None, 1))
+        if chat.get("n") in (None, 1):
+            self._sources.note(to, api, gave_tokens=got.tokens is not None)
         reply = translation.reply_in(api.name, reply)
         got.body = bytearray(json.dumps(reply).encode())
-        return await _whole(api, reply, sent)(request.scope, request.receive, send)
+        await _whole(api, reply, sent)(request.scope, request.receive, send)
+        return True
 
     def _http(self) -> aiohttp.ClientSession:
         self._session = self._session or new_session()
         return self._session
 
     async def _pass_on(self, request: Request, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
-        async def stop_when_the_agent_leaves() -> None:
-            await request.receive()  # after the body, only a disconnect can come
-            tasks.cancel_scope.cancel()
-
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(stop_when_the_agent_leaves)
-            try:
-                await self._copy(request.method, to, body, exchange, send)
-            except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-                exchange.broken = unreachable_cause(error)
-                if exchange.status is None:
-                    message = f"{to.url.origin()} is unreachable: {exchange.broken}"
-                    await _error(502, message)(request.scope, request.receive, send)
-                # Otherwise the response is left unfinished, and so the agent's connection breaks as ours did.
-            tasks.cancel_scope.cancel()
+        try:
+            await self._copy(request.method, to, body, exchange, send)
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            exchange.broken = unreachable_cause(error)
+            if exchange.status is None:
+                message = f"{to.url.origin()} is unreachable: {exchange.broken}"
+                await _error(502, message)(request.scope, request.receive, send)
+            # Otherwise the response is left unfinished, and so the agent's connection breaks as ours did.
 
     async def _copy(self, method: str, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
         async with self._http().request(
@@ -176,6 +182,18 @@ class Gateway:
                 await send({"type": "http.response.body", "body": data, "more_body": True})
             exchange.is_whole = True
             await send({"type": "http.response.body"})
+
+
+@asynccontextmanager
+async def _until_it_leaves(request: Request) -> AsyncIterator[None]:
+    async def stop_when_the_agent_leaves() -> None:
+        await request.receive()  # after the body, only a disconnect can come
+        tasks.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(stop_when_the_agent_leaves)
+        yield
+        tasks.cancel_scope.cancel()
 
 
 def _again(api: apis.Api, call: ModelCall, asked: JSON) -> Response:
@@ -222,7 +240,8 @@ def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> JSON:
     else:
         error = None if is_whole else _DID_NOT_WAIT
     prompt_tokens, completion_tokens = apis.tokens(body)
-    fields = {"response": response, "status": status, "error": error, "text": "" if error else api.text(body)}
+    said = "" if error else apis.without_thoughts(api.text(body))
+    fields = {"response": response, "status": status, "error": error, "text": said}
     counts = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}
     return fields | counts | {"tokens": exchange.tokens}
 

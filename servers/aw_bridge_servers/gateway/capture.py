@@ -13,7 +13,8 @@ from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge_servers.gateway.apis import Api, objects
 from aw_bridge_servers.gateway.routes import Destination, Routes
 
-_PROBE_SECONDS = 5
+_PROBE_SECONDS = 120  # a server may still be loading its model
+_BUSY = (429, 502, 503, 504)
 
 
 class Sources:
@@ -22,6 +23,7 @@ class Sources:
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
         self._known: dict[URL, bool] = {}
+        self._proven: set[URL] = set()
 
     async def wants_tokens(self, api: Api, to: Destination, session: aiohttp.ClientSession) -> bool:
         if self._routes.tokens is not None:
@@ -30,16 +32,30 @@ class Sources:
             return False
         if (url := _beside(to, api, "/models")) not in self._known:
             # With no answer nothing is noted: the call itself will say what is wrong.
-            with suppress(aiohttp.ClientError, TimeoutError, ValueError), anyio.move_on_after(_PROBE_SECONDS):
-                self._known[url] = await _is_like_vllm(url, to, session)
+            with suppress(aiohttp.ClientError, TimeoutError, ValueError):
+                is_like_vllm = False
+                with anyio.move_on_after(_PROBE_SECONDS):
+                    is_like_vllm = await _is_like_vllm(url, to, session)
+                self._known[url] = is_like_vllm
         return self._known.get(url, False)
 
     def note(self, to: Destination, api: Api, *, gave_tokens: bool) -> None:
-        self._known[_beside(to, api, "/models")] = gave_tokens
+        url = _beside(to, api, "/models")
+        self._proven |= {url} if gave_tokens else set()
+        self._known[url] = url in self._proven
+
+    def objects_to_it(self, to: Destination, api: Api, status: int | None, text: str) -> bool:
+        """Whether a server that only seemed to give ids has refused to. It is then not asked again."""
+        is_refusal = status in (400, 422) and ("token_ids" in text or "logprobs" in text)
+        if refused := is_refusal and self._routes.tokens is None:
+            self.note(to, api, gave_tokens=False)
+        return refused
 
 
 async def _is_like_vllm(url: URL, to: Destination, session: aiohttp.ClientSession) -> bool:
     async with session.get(url, headers=to.headers, allow_redirects=False, proxy=proxy_for(str(url))) as response:
+        if response.status in _BUSY:
+            response.raise_for_status()
         try:
             cards = objects(as_mapping(await response.json(content_type=None)).get("data"))
         except ValueError:
@@ -71,7 +87,11 @@ def taken_out(reply: JSON, asked: JSON) -> tuple[Tokens | None, JSON]:
         found = Tokens.model_validate(ids | {"logprobs": logprobs})
         # Of several choices, nothing says which one the agent goes on with.
         tokens = found if len(choices) == 1 and found.prompt and len(found.sampled) == len(logprobs) else None
-    unasked = set() if asked.get("return_token_ids") else {"prompt_token_ids", "token_ids"}
-    unasked |= set() if asked.get("logprobs") else {"logprobs"}
-    whole, *parts = ({key: value for key, value in item.items() if key not in unasked} for item in (reply, *choices))
-    return tokens, whole | {"choices": parts}
+    return tokens, without_tokens(reply, ids=not asked.get("return_token_ids"), logprobs=not asked.get("logprobs"))
+
+
+def without_tokens(reply: JSON, *, ids: bool = True, logprobs: bool = True) -> JSON:
+    names = ("prompt_token_ids", "token_ids") * ids + ("logprobs", "prompt_logprobs") * logprobs
+    items = (reply, *objects(reply.get("choices")))
+    whole, *choices = ({key: value for key, value in item.items() if key not in names} for item in items)
+    return whole | {"choices": choices} if choices else whole

@@ -12,6 +12,10 @@ from aw_bridge_servers.gateway.apis import api_named, objects, text_of
 _SAME = ("model", "temperature", "top_p", "top_k", "max_tokens", "parallel_tool_calls")
 _RENAMED = {"max_output_tokens": "max_tokens", "stop_sequences": "stop"}
 _ON_THE_SERVER = ("previous_response_id", "conversation")
+_KNOWN = (
+    *("message", "function", "function_call", "function_call_output", "reasoning"),
+    *("text", "tool_use", "tool_result", "thinking"),
+)
 _MEDIA = ("image_url", "input_image", "image", "input_audio", "audio", "input_file", "file", "document")
 
 
@@ -25,11 +29,13 @@ def chat_request(api: str, request: JSON, *, strict: bool = False) -> JSON:
         return request
     if strict and (name := next((name for name in _ON_THE_SERVER if request.get(name)), None)):
         raise UntranslatableError(f"token ids need the whole conversation in each request, and this one has {name}")
-    if strict and has_media(request):
+    if strict and _has_media(request):
         raise UntranslatableError("token ids of images, sound and files need the Chat Completions API")
     system = text_of(request.get("instructions") or request.get("system"))
     given = request.get("input" if api == "responses" else "messages")
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
+    if strict and (kind := _first_unknown(api, items, objects(request.get("tools")))):
+        raise UntranslatableError(f"token ids need plain messages and function tools, and this request has {kind!r}")
     chat = {_RENAMED.get(name, name): request[name] for name in (*_SAME, *_RENAMED) if request.get(name) is not None}
     chat["messages"] = [{"role": "system", "content": system}] * bool(system) + _messages(api, items)
     tools = [tool for tool in objects(request.get("tools")) if tool.get("type", "custom") in ("function", "custom")]
@@ -45,7 +51,16 @@ def chat_request(api: str, request: JSON, *, strict: bool = False) -> JSON:
     return chat
 
 
-def has_media(request: JSON) -> bool:
+def _first_unknown(api: str, items: list[JSON], tools: list[JSON]) -> str | None:
+    if api == "responses":
+        kinds = [item.get("type", "message" if "role" in item else "item_reference") for item in (*items, *tools)]
+    else:
+        kinds = [block.get("type") for message in items for block in objects(message.get("content"))]
+        kinds += [tool.get("type") for tool in tools if "input_schema" not in tool]
+    return next((str(kind) for kind in kinds if kind not in _KNOWN), None)
+
+
+def _has_media(request: JSON) -> bool:
     def holds(parts: Any) -> bool:
         return any(p.get("type") in _MEDIA or holds(p.get("content") or p.get("output")) for p in objects(parts))
 
@@ -92,10 +107,12 @@ def reply_in(api: str, chat: JSON) -> JSON:
         return chat
     message, usage = chat_message("chat", chat), as_mapping(chat.get("usage"))
     text, calls = api_named("chat").text(chat), objects(message.get("tool_calls"))
+    thoughts = text_of(message.get("reasoning") or message.get("reasoning_content"))
     is_cut = chat["choices"][0].get("finish_reason") == "length"
     counts = {"input_tokens": usage.get("prompt_tokens") or 0, "output_tokens": usage.get("completion_tokens") or 0}
     if api == "messages":
-        blocks: list[JSON] = [{"type": "text", "text": text}] * bool(text)
+        blocks: list[JSON] = [{"type": "thinking", "thinking": thoughts, "signature": ""}] * bool(thoughts)
+        blocks += [{"type": "text", "text": text}] * bool(text)
         for call in with_parsed_arguments(calls):
             name, arguments = call["function"].values()
             blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": as_mapping(arguments)})
@@ -103,7 +120,9 @@ def reply_in(api: str, chat: JSON) -> JSON:
         said = {"id": _id("msg"), "type": "message", "role": "assistant", "content": blocks}
         return said | ending | {"model": chat.get("model"), "usage": counts}
     words = [{"type": "output_text", "text": text, "annotations": []}]
-    items: list[JSON] = [{"type": "message", "id": _id("msg"), "role": "assistant", "content": words}] * bool(text)
+    reasoning = {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": thoughts}]}
+    items: list[JSON] = [reasoning | {"id": _id("rs")}] * bool(thoughts)
+    items += [{"type": "message", "id": _id("msg"), "role": "assistant", "content": words}] * bool(text)
     items += [{"type": "function_call", "id": _id("fc"), "call_id": c.get("id"), **c["function"]} for c in calls]
     details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
     return {
