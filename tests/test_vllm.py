@@ -140,8 +140,8 @@ async def test_token_ids_and_logprobs_are_captured(served, key, as_policy, strea
 
 
 @pytest.mark.anyio
-async def test_training_samples_with_the_current_weights(served, key, as_policy):
-    description = httpx2.get(served["url"].removesuffix("/v1") + "/openapi.json").json()
+async def test_training_samples_with_the_current_weights(served, as_policy):
+    description = httpx2.get(served["url"].removesuffix("/v1") + "/openapi.json", timeout=600).json()
     if "/v1/load_lora_adapter" not in description["paths"]:
         pytest.skip("this vLLM does not load adapters")
     Path("checks.py").write_text("def varied(evidence):\n    return sum(map(ord, evidence.answer or '')) % 97 / 97\n")
