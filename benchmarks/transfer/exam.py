@@ -4,7 +4,6 @@ import json
 import random
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from statistics import fmean, quantiles
 
@@ -22,27 +21,31 @@ _AT_ONCE = 5
 """So few that the policy's server still remembers a ticket's plain episode when its faulty one begins alike."""
 
 
-def sit(folder: Path, arm: str, tickets: Sequence[str] = EXAM, name: str = "exam") -> None:
-    file = folder / f"{name}-{arm}.json"
+def sit(folder: Path, arm: str) -> None:
+    anyio.run(_sit, folder, arm)
+
+
+async def _sit(folder: Path, arm: str) -> None:
+    file = folder / f"exam-{arm}.json"
     results = json.loads(file.read_text()) if file.exists() else {condition: {} for condition in CONDITIONS}
-    if not (starts := [at for at in range(0, len(tickets), _AT_ONCE) if tickets[at] not in results["plain"]]):
+    if not (starts := [at for at in range(0, len(EXAM), _AT_ONCE) if EXAM[at] not in results["plain"]]):
         return
     model = str((folder / arm).resolve())
     serve = desk.aw_bridge_command("model", "serve", "--model", f"local:{model}", "--port")
     with desk.real_server(folder) as config, desk.listening(*serve) as policy:
-        how = {"policy_url": policy, "policy_model": model, "group_size": 1, "store": folder / f"{name}.db"}
+        how = {"policy_url": policy, "policy_model": model, "group_size": 1, "store": folder / "exam.db"}
         how |= desk.LIMITS | {"real": True, "real_faults": True, "config": config}
         for at in starts:
             for condition in CONDITIONS:
-                world = desk.world(folder, tickets[at : at + _AT_ONCE], faults=condition == "faults")
-                for episode in anyio.run(partial(aw_bridge.rollout, world, agent, seed=at, **how)):
+                world = desk.world(folder, EXAM[at : at + _AT_ONCE], faults=condition == "faults")
+                for episode in await aw_bridge.rollout(world, agent, seed=at, **how):
                     if episode.reward is None:
                         raise SystemExit(f"Episode {episode.id} could not be scored: {episode.error}")
                     calls = [step.tool + (f" ({step.fault})" if step.fault else "") for step in episode.steps]
                     struck = any(step.fault for step in episode.steps)
                     results[condition][episode.task] = {"passed": episode.passed, "struck": struck, "calls": calls}
             write_text(file, json.dumps(results))
-            print(f"{name} of {arm}: {at + _AT_ONCE}/{len(tickets)}", flush=True)
+            print(f"exam of {arm}: {at + _AT_ONCE}/{len(EXAM)}", flush=True)
 
 
 def report(folder: Path, arms: Sequence[str]) -> None:
