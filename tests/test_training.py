@@ -287,6 +287,12 @@ def test_the_curriculum_turns_to_the_fault_that_is_still_failed(train):
     assert min(shares([learnt])[kind] for kind in (None, "latency")) > 10
 
 
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\r\n"), ("utf-16", "\n")])
+def test_a_template_reads_the_same_however_it_was_saved(tiny_policy, encoding, end):
+    Path("saved.jinja").write_text(WITH_TOOLS.read_text(), encoding, newline=end)
+    assert tokenizer_of(str(tiny_policy), "saved.jinja", reads_calls=True).chat_template == WITH_TOOLS.read_text()
+
+
 def test_the_missing_extra_is_named(cli, command, monkeypatch):
     monkeypatch.setitem(sys.modules, "trl", None)
     assert "aw-bridge[train]" in cli.error(*command, *plain(LOOP))
