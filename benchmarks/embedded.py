@@ -12,8 +12,10 @@ from aw_bridge_servers.embedded.protocol import ChatRequest, Completion
 RUNS = 5
 
 
-def timed(generator: Generator, text: str, max_tokens: int) -> tuple[Completion, float]:
-    request = ChatRequest(model="", messages=[{"role": "user", "content": text}], max_tokens=max_tokens, temperature=0)
+def timed(generator: Generator, text: str, max_tokens: int, **sampling: float) -> tuple[Completion, float]:
+    request = ChatRequest(
+        model="", messages=[{"role": "user", "content": text}], max_tokens=max_tokens, **{"temperature": 0} | sampling
+    )
     started = time.perf_counter()
     return generator.generate(request, threading.Event()), time.perf_counter() - started
 
@@ -26,7 +28,8 @@ def main(model: str) -> None:
         text = f"{run}. " + "The order was delivered on time. " * 140 + "Now tell a long story about it."
         cold, cold_seconds = timed(generator, text, 1)
         _, warm_seconds = timed(generator, text + " Begin with the courier.", 1)
-        output, output_seconds = timed(generator, text + " Begin with the courier.", 48)
+        # Hot, so that it repeats nothing: text that was seen before comes several times as fast.
+        output, output_seconds = timed(generator, text + " Begin with the courier.", 48, temperature=3, seed=run)
         rows.append((len(cold.prompt), cold_seconds, warm_seconds, len(output.output) / output_seconds))
     tokens, cold_seconds, warm_seconds, speed = (statistics.median(column) for column in zip(*rows, strict=True))
     print(f"{model}, median of {RUNS}, prompt of {tokens:.0f} tokens")
