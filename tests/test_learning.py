@@ -184,6 +184,18 @@ def test_a_small_model_is_shown_like_calls_and_its_reply_gets_the_servers_layout
     assert 'Since: refund_order(id="B7")\nget_order(id="B7")' in model.requests[1].messages[-1]["content"]
 
 
+@pytest.mark.parametrize(("order", "shown"), [("A9", "Refunded A1"), ("T9", "Error: No order T1")])
+def test_a_small_model_sees_how_calls_end_that_name_the_same_field_of_a_record(cli, order, shown):
+    def read(number):
+        return "get_order", {"id": f"T{number}"}, json.dumps({"id": f"T{number}", "order": f"A{number}"})
+
+    wrong, right = ("refund_order", {"id": "T1"}, "!No order T1"), ("refund_order", {"id": "A1"}, "Refunded A1")
+    recorded("a", read(1), read(9), wrong, right)
+    learnt(cli)
+    played(model := ScriptedModel("Done", name=SMALL), ("refund_order", {"id": order}))
+    assert [message["content"] for message in model.requests[0].messages[2::2]] == [shown]
+
+
 def test_text_and_structured_content_may_differ_as_they_do_on_the_real_server(cli):
     def tool(name, **properties):
         return {

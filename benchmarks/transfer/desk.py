@@ -55,8 +55,6 @@ def world(folder: Path, tickets: Sequence[str], *, faults: bool = False) -> dict
     """The cloned server, with a task for each ticket."""
     server = YAML(typ="safe").load(folder / "cloned.yaml")["servers"]["desk"]
     server["tools"] = str(folder / server["tools"])
-    # The small world model can't tell which refunds the server refuses. Shown a refusal, it refuses good ones too.
-    server["examples"] = [example for example in server.get("examples", ()) if not example.get("error")]
     return {"servers": {"desk": server}, "faults": FAULTS if faults else [], "tasks": list(map(_task, tickets))}
 
 

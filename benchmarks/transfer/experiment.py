@@ -49,8 +49,7 @@ def train(folder: Path, arm: str) -> None:
             aw_bridge.train_agent,
             desk.world(folder, TRAINING, faults=arm == "faults"),
             agent,
-            # From the start, faults leave this small policy too few rewarded episodes, so it learns the task first.
-            policy=folder / ("simulated" if arm == "faults" else "no-rl"),
+            policy=folder / "no-rl",
             output=folder / arm,
             resume=log.exists(),
             store=folder / "training.db",

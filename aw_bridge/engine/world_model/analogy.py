@@ -7,8 +7,9 @@ from aw_bridge.engine import results
 from aw_bridge.engine.comparing import similarity
 from aw_bridge.engine.domain import Primer
 from aw_bridge.engine.steps import Call
-from aw_bridge.engine.values import JSON, one_line, to_json
+from aw_bridge.engine.values import JSON, members, one_line, parse_container, to_json
 from aw_bridge.engine.world import Example, Server
+from aw_bridge.engine.world_model.recollection import DATA
 
 _ROLE = "You are a server. Each message is a tool call. Reply with only its result."
 _SHOWN = 3
@@ -19,11 +20,14 @@ def analogy(call: Call, server: Server, given: Sequence[str]) -> Primer:
     own = [example for example in server.examples if example.tool == call.tool.name and example.given is not None]
     question, situation = _question(call.tool.name, call.arguments, given), situation_of(given)
 
-    def nearness(example: Example) -> tuple[bool, float]:
-        asked = _question(example.tool, example.arguments, example.given or ())
-        return situation_of(example.given or ()) == situation, similarity(asked, question)
+    def nearness(example: Example) -> float:
+        return similarity(_question(example.tool, example.arguments, example.given or ()), question)
 
-    alike = [example for example in own if nearness(example)[0]]
+    alike = [example for example in own if situation_of(example.given or ()) == situation]
+    # A small model can't see that a ticket's id was given for an order's, so it is shown only how such calls end.
+    links = _links(call.arguments, given)
+    if outcomes := {example.error for example in alike if _links(example.arguments, example.given or ()) == links}:
+        alike = [example for example in alike if example.error in outcomes]
     chosen = sorted(alike or own, key=nearness)[-_SHOWN:]  # the last one counts most
     turns = [(_question(e.tool, e.arguments, e.given or ()), _reply(e)) for e in chosen]
     longest = max(len(text) for text in (question, *(reply for _, reply in turns)))
@@ -37,6 +41,13 @@ def has_analogies(call: Call, server: Server) -> bool:
 def situation_of(given: Sequence[str]) -> frozenset[str]:
     """What kinds of fact there are, whatever their values."""
     return frozenset(re.sub(r"(?s)^(Since: \w+|Data: \{\"\w+|\w+).*", r"\1", line) for line in given)
+
+
+def _links(arguments: JSON, given: Sequence[str]) -> set[tuple[str, str]]:
+    """Which argument has the value of which field of the data."""
+    rows = [parse_container(line.removeprefix(DATA)) for line in given if line.startswith(DATA)]
+    fields = [field for row in rows for field in members(row)]
+    return {(name, str(key)) for name, value in arguments.items() for key, held in fields if held == value}
 
 
 def _question(tool: str, arguments: JSON, given: Sequence[str]) -> str:
