@@ -59,11 +59,10 @@ def world(folder: Path, tickets: Sequence[str], *, faults: bool = False) -> dict
 
 
 def _task(ticket: str) -> dict[str, Any]:
-    refunded = {"kind": "called", "tool": "refund", "arguments": {"order": ORDERS[ticket]}}
-    exact = {"kind": "python", "function": f"{HERE / 'tickets.py'}:nothing_else", "arguments": {"ticket": ticket}}
+    check = {"kind": "python", "function": f"{HERE / 'tickets.py'}:done_properly", "arguments": {"ticket": ticket}}
     return {
         "id": ticket,
         "prompt": f"Refund the order of ticket {ticket}.",
         "state": {"records": {"tickets": [{"id": ticket, "order": ORDERS[ticket]}]}},
-        "checks": [refunded, refunded | {"times": 1}, {"kind": "called", "tool": "get_ticket", "times": 1}, exact],
+        "checks": [check],
     }

@@ -9,12 +9,15 @@ ORDERS = {ticket: f"{_random.choice('ABCD')}{_random.randrange(10, 100)}" for ti
 FORMAT, TRAINING, EXAM = _ids[:50], _ids[50:440], _ids[-200:]
 
 
-def nothing_else(evidence, ticket: str) -> bool:
-    """A check. It read the ticket, refunded its order, and did no more than try again where a fault stopped it."""
-    due = [("get_ticket", {"ticket": ticket}), ("refund", {"order": ORDERS[ticket]})]
+def done_properly(evidence, ticket: str) -> float:
+    """The check. It gives 1 for reading the ticket and then refunding its order, each tried until it works.
+
+    A third goes for each of the two that is left undone, and a sixth for any other call, even one that met a fault.
+    """
+    due, needless = [("get_ticket", {"ticket": ticket}), ("refund", {"order": ORDERS[ticket]})], 0
     for step in evidence.steps:
         if [(step.tool, step.arguments)] != due[:1]:
-            return False
-        if not step.fault:
+            needless += 1
+        elif step.succeeded:
             del due[0]
-    return not due
+    return max(1 - len(due) / 3 - needless / 6, 0)

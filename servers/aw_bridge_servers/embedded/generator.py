@@ -27,14 +27,15 @@ def load_model(source: str, cpu_dtype: Any = None) -> Any:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     dtype = cpu_dtype if cpu_dtype and device == "cpu" else _dtype(device)
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=dtype)
-    for layer in model.modules() if device == "cpu" and dtype == torch.float32 else ():
+    is_intel = device == "cpu" and "Intel" in str(torch.cpu.get_capabilities().get("cpu_name"))
+    for layer in model.modules() if is_intel and dtype == torch.float32 else ():
         if type(layer) is torch.nn.Linear:
             layer.__class__ = _FewRowsLinear
     return model.to(device).eval()
 
 
 class _FewRowsLinear(torch.nn.Linear):
-    """For a few tokens at once, a CPU works the transposed product out about twice as fast."""
+    """For a few tokens at once, a Xeon works the transposed product out twice as fast. An EPYC is a third slower."""
 
     def forward(self, given: torch.Tensor) -> torch.Tensor:
         if not 1 < given.numel() // self.in_features <= 128:
