@@ -26,7 +26,7 @@ from tickets import TRAINING
 import aw_bridge
 
 WORLD_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
-RECIPE = {"steps": 60, "groups": 3, "group_size": 6, "learning_rate": 3e-4, "holdout": 0, "save_every": 2, "seed": 1}
+RECIPE = {"steps": 80, "groups": 3, "group_size": 6, "learning_rate": 3e-4, "holdout": 0, "save_every": 2, "seed": 1}
 TRAINED = ("real", "simulated", "faults")
 ARMS = ("no-rl", *TRAINED)
 

@@ -110,12 +110,19 @@ def make(folder):
 @contextmanager
 def served(folder):
     """Gives its base URL. It answers to the name of its folder."""
+    import torch
+
+    from aw_bridge_servers.embedded.generator import Generator, load_model, load_tokenizer
+
+    def in_float32(source):  # on every processor, so that logprobs can be compared closely
+        return Generator(load_model(source, torch.float32), load_tokenizer(source))
+
     with (
         listen("127.0.0.1", 0) as listener,
         start_blocking_portal() as portal,
     ):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        with portal.wrap_async_context_manager(serving(EmbeddedApp(str(folder), None), listener)):
+        with portal.wrap_async_context_manager(serving(EmbeddedApp(str(folder), None, in_float32), listener)):
             yield url
 
 
