@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from aw_bridge.workflows.stressing.report import StressReport
     from aw_bridge.workflows.training.api import train_agent
     from aw_bridge.workflows.training.report import TrainingReport
+    from aw_bridge.workflows.world_training.api import train_warmup, train_world
+    from aw_bridge.workflows.world_training.report import WorldTrainingReport
 
 __all__ = [
     "Assignment",
@@ -47,6 +49,7 @@ __all__ = [
     "Summary",
     "TokenRow",
     "TrainingReport",
+    "WorldTrainingReport",
     "fidelity",
     "open_world",
     "replay",
@@ -54,6 +57,8 @@ __all__ = [
     "run",
     "stress",
     "train_agent",
+    "train_warmup",
+    "train_world",
 ]
 
 _MODULES = {
@@ -67,6 +72,8 @@ _MODULES = {
     "workflows.rollouts.collector": ("Rollout",),
     "workflows.training.api": ("train_agent",),
     "workflows.training.report": ("TrainingReport",),
+    "workflows.world_training.api": ("train_warmup", "train_world"),
+    "workflows.world_training.report": ("WorldTrainingReport",),
     "engine.world_model.backend": ("Model", "Reply", "Request"),
     "workflows.fidelity.measuring": ("fidelity",),
     "workflows.fidelity.report": ("FidelityReport",),

@@ -49,6 +49,12 @@ def together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _
     return decorate
 
 
+def setting(recipe: type, name: str, kind: Any, words: str, metavar: str | None = "N") -> Callable[[Any], Any]:
+    """An option whose default is that of a recipe's field."""
+    default = getattr(recipe, name.replace("-", "_"))
+    return click.option(f"--{name}", type=kind, default=default, show_default=True, metavar=metavar, help=words)
+
+
 def _models(*, several: bool) -> Callable[[_Command], _Command]:
     more = " It can be repeated." * several
     return together(

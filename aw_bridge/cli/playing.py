@@ -32,7 +32,7 @@ def played(
             elif player.kept:
                 warn(f"aw-bridge: these servers stay REAL: {', '.join(player.kept)}.")
             async with anyio.create_task_group() as tasks:
-                await tasks.start(_stop_on_signal, player)
+                await tasks.start(on_signal, lambda: player.stop(KeyboardInterrupt()))
                 with progress(player) as on_episode:
                     await player.play(on_episode)
                 tasks.cancel_scope.cancel()
@@ -42,13 +42,13 @@ def played(
         return anyio.run(play)
 
 
-async def _stop_on_signal(player: "Player", *, task_status: Any) -> None:
+async def on_signal(stop: Callable[[], object], *, task_status: Any) -> None:
     import anyio
 
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         task_status.started()
         async for _ in signals:
-            player.stop(KeyboardInterrupt())
+            stop()
 
 
 def say_costs(report: "Report | StressReport") -> None:

@@ -4,12 +4,13 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from aw_bridge.cli import options
+from aw_bridge.cli import options, world_training
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
 from aw_bridge.cli.playing import played, tally_row
 from aw_bridge.workflows.training.recipe import BUILT_IN_TEMPLATE, Recipe
@@ -21,14 +22,16 @@ if TYPE_CHECKING:
 _PATIENCE = 3
 
 
-def _setting(name: str, kind: type, words: str, metavar: str = "N") -> Callable[[Any], Any]:
-    default = getattr(Recipe, name.replace("-", "_"))
-    return click.option(f"--{name}", type=kind, default=default, show_default=True, metavar=metavar, help=words)
+_setting = partial(options.setting, Recipe)
 
 
 @click.group()
 def train() -> None:
     """Train a model."""
+
+
+train.add_command(world_training.world)
+train.add_command(world_training.warmup)
 
 
 @train.command(cls=options.WithAgent)
@@ -122,8 +125,7 @@ def _all_equal(steps: "list[TrainingStep]") -> str:
 
 
 def _say_report(report: "TrainingReport", folder: Path, *, is_done: bool) -> None:
-    from aw_bridge.workflows.training.curve import as_bars
-    from aw_bridge.workflows.training.folder import CURVE
+    from aw_bridge.workflows.training.curve import CURVE, as_bars
 
     def total(name: str) -> int:
         return sum(getattr(step, name) for step in report.steps)

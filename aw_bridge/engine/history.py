@@ -14,6 +14,7 @@ from aw_bridge.engine.steps import Call, Step
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.analogy import analogy, has_analogies
+from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.predictor import Predictor, Question
 from aw_bridge.engine.world_model.recollection import recollect
 from aw_bridge.engine.world_model.transcript import Transcript
@@ -85,6 +86,14 @@ class History:
         """Like `answer`, but None where that would ask the model."""
         return self._from_state(self._transcript(self.domain(call.server)), Circumstances(call))
 
+    def question(self, call: Call) -> Question:
+        """What the model would be asked. It can read replies only until the next step is added."""
+        return self._question(self._transcript(self.domain(call.server)), Circumstances(call))
+
+    def opening(self, domain: str) -> list[Message]:
+        """The messages before a domain's first turn."""
+        return self._transcript(self._domains(domain)).first_messages()
+
     def _draft(self, under: Circumstances) -> Known:
         known = self.knowledge.draft(under.call.server)
         known.exact &= under.exact
@@ -97,7 +106,7 @@ class History:
             return None
         return outcome.step_fields | {"source": "state", "turn": transcript.exact_turn(under.call, outcome)}
 
-    async def _from_model(self, transcript: Transcript, under: Circumstances) -> JSON:
+    def _question(self, transcript: Transcript, under: Circumstances) -> Question:
         call, style, draft = under.call, self._predictor.style, partial(self._draft, under)
         needs = transcript.domain.needs(call, draft())
         server, is_provided_for = self.world.servers[call.server], needs.primer or needs.screen or needs.hints
@@ -108,10 +117,12 @@ class History:
         prompt = transcript.prompt(call, needs, draft())
         hints = [*style.hints(call, needs, self.world.state, prompt.turns), *under.conditions]
         chars_per_token = transcript.usage.chars_per_token if transcript.usage else None
-        prediction = await self._predictor.predict(
-            Question(transcript.domain, needs.primer, call, draft, hints, prompt, self.seed, chars_per_token)
-        )
-        outcome = prediction.outcome
+        return Question(transcript.domain, needs.primer, call, draft, hints, prompt, self.seed, chars_per_token)
+
+    async def _from_model(self, transcript: Transcript, under: Circumstances) -> JSON:
+        question = self._question(transcript, under)
+        prediction = await self._predictor.predict(question)
+        call, prompt, outcome = question.call, question.prompt, prediction.outcome
         return outcome.step_fields | {
             "source": "model" if prediction.usage.requests else "cache",
             "turn": transcript.turn(call, None if prompt.is_primer else prediction.told, outcome, outcome.observation),

@@ -12,9 +12,11 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import parse_seconds
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
+from aw_bridge.workflows.prompt_format import as_trained
 
 API_KEY = "AW_BRIDGE_API_KEY"
 JUDGE_API_KEY = "AW_BRIDGE_JUDGE_API_KEY"
+TEACHER_API_KEY = "AW_BRIDGE_TEACHER_API_KEY"
 DEFAULT_STORE = ".aw-bridge/episodes.db"
 _UNEXPANDED = re.compile(r"\$\{.*\}|\$[A-Z_]+|\{env:.*\}")
 
@@ -55,7 +57,8 @@ class Options:
         if base_url:
             base_url = checked_url(base_url, add_version=kind_of(name) == "server")
             name = name or agentworld.MODEL_NAME
-        return world.model_copy(update={"name": name, "base_url": base_url, "timeout": self._timeout or world.timeout})
+        chosen = {"name": name, "base_url": base_url, "timeout": self._timeout or world.timeout}
+        return as_trained(world.model_copy(update=chosen))
 
     @property
     def _timeout(self) -> float | None:

@@ -29,6 +29,8 @@ class RealEpisode(NamedTuple):
     """The calls that reached a real server, as they really happened, numbered anew."""
     numbers: list[int]
     """Their numbers in the episode."""
+    world: World
+    """The one that it is put in, before its task's state is added."""
 
 
 def open_store(path: Path) -> Store:
@@ -50,16 +52,15 @@ def real_entries(store: Store, ids: Sequence[str] = ()) -> list[Entry]:
     return [entry for name, entry in entries.items() if not ids or name in ids]
 
 
-def real_episodes(store: Store, world: World, ids: Sequence[str] = ()) -> list[RealEpisode]:
-    """With the steps on the world's servers."""
+def real_episodes(store: Store, world: World | None, ids: Sequence[str] = ()) -> list[RealEpisode]:
+    """With the steps on the world's servers. Without a world, each episode has its own."""
     found: list[RealEpisode] = []
     others: set[str] = set()
     for entry in real_entries(store, ids):
         real = [step for step in store.steps(entry.key) if _was_answered(step)]
         others.update(step.server for step in real)
-        if own := [step for step in real if step.server in world.servers and not _is_spoilt(step, world)]:
-            found.append(RealEpisode(entry.summary, real_steps(own), [step.number for step in own]))
-    if not found and others:
+        found += _on_servers_of(world or store.world(entry.world_hash), entry, real)
+    if not found and others and world:
         raise InputError(
             f"The real episodes in {store.path} are of the servers {', '.join(sorted(others))}, and the world has "
             f"{', '.join(world.servers)}. The names have to be the same."
@@ -67,6 +68,22 @@ def real_episodes(store: Store, world: World, ids: Sequence[str] = ()) -> list[R
     if not found:
         raise InputError(f"There are no real episodes in {store.path}. {HOW_TO_RECORD}")
     return found
+
+
+def simulated_episodes(store: Store, world: World | None) -> list[RealEpisode]:
+    """As if they were real: with the calls that happened, as they really went."""
+    found: list[RealEpisode] = []
+    for entry in store.entries(real=False):
+        steps = [step for step in store.steps(entry.key) if step.happened]
+        found += _on_servers_of(world or store.world(entry.world_hash), entry, steps)
+    return found
+
+
+def _on_servers_of(world: World, entry: Entry, steps: Sequence[Step]) -> list[RealEpisode]:
+    """The episode, or nothing."""
+    own = [step for step in steps if step.server in world.servers and not _is_spoilt(step, world)]
+    true = [_as_it_happened(step, number) for number, step in enumerate(own, 1)]
+    return [RealEpisode(entry.summary, true, [step.number for step in own], world)] * bool(own)
 
 
 def real_steps(steps: Sequence[Step]) -> list[Step]:

@@ -107,6 +107,28 @@ def without_marker(turn: str) -> str:
     return _LEADING_MARKER.sub("", turn)
 
 
+def tagged(observation: str) -> str:
+    return f"{_OPEN}\n{observation}\n{_CLOSE}"
+
+
+def blocks_in(text: str) -> int:
+    return max(text.count(_OPEN), text.count(_CLOSE))
+
+
+def before_blocks(text: str) -> str:
+    """Where a model that has no tags for it puts its reasoning."""
+    return text.partition(_OPEN)[0].strip() if _OPEN in text else ""
+
+
+def opens_reasoning(prompt: str) -> bool:
+    """Whether a chat template has left the reply inside its reasoning."""
+    return prompt.rstrip().endswith(_THINK)
+
+
+def reasoned(reasoning: str, observation: str, *, is_open: bool) -> str:
+    return ("" if is_open else f"{_THINK}\n") + f"{reasoning}\n{_END_THINK}\n\n{tagged(observation)}"
+
+
 def split_reasoning(text: str) -> tuple[str | None, str]:
     """The reasoning that a server without a reasoning parser left in a reply, and the rest."""
     before, found, after = text.partition(_END_THINK)

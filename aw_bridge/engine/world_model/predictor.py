@@ -15,7 +15,7 @@ from aw_bridge.engine.steps import Call, Compaction, Record, Usage
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.values import JSON, clean_text, derive_seed, digest, shorten
 from aw_bridge.engine.world import ModelSettings
-from aw_bridge.engine.world_model.backend import Model, Reply, Request, SchemaRefusedError
+from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
 from aw_bridge.engine.world_model.briefing import Told
 from aw_bridge.engine.world_model.prompt import Prompt
 from aw_bridge.engine.world_model.styles import Style, style_for
@@ -70,8 +70,8 @@ class Predictor:
     async def predict(self, question: Question) -> Prediction:
         # The reply is shared under the first attempt's request, so that failed attempts are not repeated either.
         prompt = question.prompt
-        fingerprint = digest(prompt.messages(self._reminder(question)))
-        request = digest(self.model.name, fingerprint, self._sampling(question), question.seed)
+        fingerprint = digest(self.messages(question))
+        request = digest(self.model.name, fingerprint, self.sampling(question), question.seed)
         with anyio.move_on_after(self._settings.timeout):
             async with self._store.locks.hold(f"request {request}"):
                 if shared := self._shared(request, question):
@@ -83,6 +83,13 @@ class Predictor:
                 self._store.keep_reply(request, accepted.model_dump_json())
                 return self._prediction(request, accepted, outcome, window.replies)
         raise ModelError(f"{self.model.name} gave no answer in {self._settings.timeout:g} s (see --model-timeout)")
+
+    def messages(self, question: Question) -> list[Message]:
+        """Those of the first attempt, where they fit the context."""
+        return question.prompt.messages(self._reminder(question))
+
+    def sampling(self, question: Question) -> JSON:
+        return self.style.sampling(self._settings, question.primer)
 
     def _shared(self, request: str, question: Question) -> Prediction | None:
         if (body := self._store.reply(request)) is None:
@@ -97,10 +104,10 @@ class Predictor:
         problem = None
         for attempt in range(self._settings.attempts):
             seed = derive_seed(question.seed, fingerprint, attempt)
-            request = Request(messages=[], seed=seed, **self._sampling(question))
+            request = Request(messages=[], seed=seed, **self.sampling(question))
             reply = await self._send(window, request, question, problem)
             try:
-                reasoning, observation = _read(reply, self.style)
+                reasoning, observation = read_reply(reply, self.style)
                 outcome = question.outcome(observation)
             except UnusableReplyError as error:
                 problem = shorten(clean_text(str(error)), 600) or "no reason given"
@@ -128,9 +135,6 @@ class Predictor:
     def _reminder(self, question: Question, *, constrained: bool = False, problem: str | None = None) -> str:
         return self.style.reminder(question.hints, constrained, problem)
 
-    def _sampling(self, question: Question) -> JSON:
-        return self.style.sampling(self._settings, question.primer)
-
     def _prediction(self, request: str, accepted: _Accepted, outcome: Outcome, replies: list[Reply]) -> Prediction:
         usage = Usage.of(
             self.model.name,
@@ -142,7 +146,8 @@ class Predictor:
         return Prediction(outcome, accepted.told, accepted.compaction, usage, request)
 
 
-def _read(reply: Reply, style: Style) -> tuple[str | None, str]:
+def read_reply(reply: Reply, style: Style) -> tuple[str | None, str]:
+    """Its reasoning and its observation. Raises UnusableReplyError."""
     if reply.finish_reason in ("length", "content_filter", "abort", "error"):
         raise UnusableReplyError(f"the reply was cut off (finish_reason {reply.finish_reason!r})")
     reasoning = clean_text(reply.reasoning) if reply.reasoning else None

@@ -53,11 +53,13 @@ class Transcript:
                 return Prompt(opening, [], agentworld.without_control_tokens(primer.question), is_primer=True)
             told = Briefing((), self._style.state_chars, list(self._facts(needs, known)), needs.screen)
             return Prompt(opening, [], self._action(call), told, is_primer=True)
-        opening = self.opening or self._style.opening(self._world, self._initial, self.domain, self._scope)
         briefing = Briefing(self._elsewhere, self._style.state_chars, list(self._facts(needs, known)), needs.screen)
         # A small model does not look back, so it is told again at each call.
         seen = None if self._style.compact else {f.key: f.version for f in self._style.initial_facts(self._initial)}
-        return Prompt(opening, self._turns, self._action(call), briefing, seen, self.compaction)
+        return Prompt(self.first_messages(), self._turns, self._action(call), briefing, seen, self.compaction)
+
+    def first_messages(self) -> list[Message]:
+        return self.opening or self._style.opening(self._world, self._initial, self.domain, self._scope)
 
     def exact_turn(self, call: Call, outcome: Outcome) -> Turn:
         """The tree keeps what such a call wrote or read, so the transcript can do with less."""

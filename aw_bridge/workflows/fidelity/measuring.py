@@ -7,15 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from aw_bridge.engine.comparing import shown
 from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError
 from aw_bridge.engine.history import History
 from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.results import marked
-from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.values import digest, to_json
+from aw_bridge.engine.values import digest
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.bench import rubric
@@ -166,9 +163,10 @@ class Trial:
 
         async def work(place: int) -> None:
             episode, _, real, simulated, _ = scored[place].pair
-            history = [(_action(step), _said(step)) for step in steps[episode][: real.number - 1]]
+            history = [replaying.as_exchange(step) for step in steps[episode][: real.number - 1]]
+            action, truth = replaying.as_exchange(real)
             try:
-                case = rubric.Case(history, _action(real), _said(simulated), _said(real))
+                case = rubric.Case(history, action, replaying.as_exchange(simulated)[1], truth)
                 scored[place] = scored[place]._replace(scores=(await rubric.evaluate(self.models.judge, case)).scores)
             except ModelError as error:
                 failures.append(error)
@@ -188,11 +186,3 @@ class Trial:
     @property
     def _check_model(self) -> replaying.OnFailure:
         return partial(check_is_up, self.backends.world_model, self.backends.settings.timeout)
-
-
-def _action(step: Step) -> str:
-    return to_json({"name": step.tool, "arguments": step.arguments})
-
-
-def _said(step: Step) -> str:
-    return marked(shown(step.result), step.is_error)

@@ -8,6 +8,7 @@ from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.comparing import ID_KEY, compare, ids_in, masked, shown
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.history import History
+from aw_bridge.engine.results import marked
 from aw_bridge.engine.steps import Step, error_result
 from aw_bridge.engine.values import JSON, to_json
 from aw_bridge.workflows.real_episodes import RealEpisode
@@ -41,7 +42,7 @@ async def on_true_history(
 ) -> list[Pair]:
     """Each call is answered after the real results of those before it."""
     pairs = []
-    for number, real, known in _with_known_ids(episode, history):
+    for number, real, known in with_known_ids(episode, history):
         if only is None or number in only:
             simulated = await _simulated(history, real, real.arguments, on_failure)
             pairs.append(Pair(episode.summary.id, number, real, simulated, known))
@@ -55,7 +56,7 @@ async def running_free(episode: RealEpisode, history: History, on_failure: OnFai
     In the pairs, those ids are the real ones again.
     """
     pairs, renamed = [], dict[str, str]()
-    for number, real, known in _with_known_ids(episode, history):
+    for number, real, known in with_known_ids(episode, history):
         history.add(simulated := await _simulated(history, real, _with_ids(real.arguments, renamed), on_failure))
         result = _with_ids(simulated.result, {ours: theirs for theirs, ours in renamed.items()})
         pairs.append(Pair(episode.summary.id, number, real, simulated.model_copy(update={"result": result}), known))
@@ -67,12 +68,17 @@ async def running_free(episode: RealEpisode, history: History, on_failure: OnFai
     return pairs
 
 
-def _with_known_ids(episode: RealEpisode, history: History) -> Iterator[tuple[int, Step, frozenset[str]]]:
+def with_known_ids(episode: RealEpisode, history: History) -> Iterator[tuple[int, Step, frozenset[str]]]:
     state = history.world.state
     known = frozenset([*ids_in(to_json(state.records)), *ids_in(state.notes)])
     for number, real in zip(episode.numbers, episode.steps, strict=True):
         yield number, real, known
         known = known.union(ids_in(to_json(real.arguments)), ids_in(shown(real.result)))
+
+
+def as_exchange(step: Step) -> tuple[str, str]:
+    """An action and its observation, as the judge sees them."""
+    return to_json({"name": step.tool, "arguments": step.arguments}), marked(shown(step.result), step.is_error)
 
 
 def _with_ids(value: Any, renamed: dict[str, str], key: str = "") -> Any:

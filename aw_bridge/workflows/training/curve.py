@@ -5,6 +5,7 @@ from statistics import fmean
 
 from aw_bridge.workflows.training.report import Evaluation, TrainingReport, TrainingStep
 
+CURVE = "rewards.svg"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 620, 40, 290
 _BARS = "▁▂▃▄▅▆▇█"
 _TRAINING, _HELD_OUT = "#2563eb", "#ea580c"

@@ -1,55 +1,70 @@
-"""A training's folder: its log, its curve, its checkpoints and at last its model."""
+"""A training's folder: its log, and its checkpoints."""
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
 from aw_bridge.engine.documents.text import read_text, write_text
 from aw_bridge.engine.errors import InputError
-from aw_bridge.workflows.training.curve import as_svg
-from aw_bridge.workflows.training.report import TrainingReport
+from aw_bridge.engine.values import JSON
+from aw_bridge.workflows.training.report import Log
 
-LOG, CURVE = "training.json", "rewards.svg"
+LOG = "training.json"
+_Log = TypeVar("_Log", bound=Log)
 
 
-class Folder:
-    def __init__(self, path: Path) -> None:
+class Folder(Generic[_Log]):
+    def __init__(self, path: Path, kind: type[_Log]) -> None:
         self.path = path.absolute()
+        self._kind = kind
 
-    def check_is_free(self) -> None:
-        """A training that ended before its first step has left nothing to lose."""
+    def earlier(self, *, resume: bool) -> _Log | None:
+        """The log to go on from. Without `resume`, the folder has to be free."""
+        if resume:
+            return self._read()
         if (self.path / LOG).exists():
-            if self.read().steps:
+            if self._read().has_begun:  # one that ended before its first step has left nothing to lose
                 raise InputError(f"{self.path} holds a training. Pass --resume to go on with it, or name a new folder.")
         elif self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
             raise InputError(f"{self.path} exists, and is not an empty folder. Name a new one.")
+        return None
 
-    def read(self) -> TrainingReport:
+    def _read(self) -> _Log:
         if not (file := self.path / LOG).exists():
             raise InputError(f"There is nothing to resume: {self.path} has no {LOG}.")
         try:
-            return TrainingReport.model_validate_json(read_text(file))
+            return self._kind.model_validate_json(read_text(file))
         except ValidationError as error:
+            causes = {("version",): "a newer aw-bridge wrote it", ("command",): "it is another `train` command's"}
             first = error.errors()[0]
-            cause = "a newer aw-bridge wrote it" if first["loc"] == ("version",) else f"it is damaged ({first['msg']})"
+            cause = causes.get(first["loc"], f"it is damaged ({first['msg']})")  # type: ignore[arg-type]
             raise InputError(f"{file} can't be read: {cause}.") from None
 
-    def write(self, report: TrainingReport) -> None:
-        write_text(self.path / LOG, report.model_dump_json(indent=1) + "\n")
-        if report.steps:
-            write_text(self.path / CURVE, as_svg(report))
+    def write(self, log: _Log) -> None:
+        write_text(self.path / LOG, log.model_dump_json(indent=1) + "\n")
 
-    def checkpoint(self, step: int) -> Path:
-        return self.path / f"checkpoint-{step}"
+    def check_is_the_same(self, earlier: JSON, settings: JSON, words: Mapping[str, str]) -> None:
+        """`words` are for settings whose values would say nothing."""
+        for name, value in settings.items():
+            if (old := earlier.get(name)) != value:
+                given = words.get(name) or f"`{name}` {old!r}, not {value!r}"
+                raise InputError(f"{self.path} can't be resumed: it began with {given}.")
 
-    def last_checkpoint(self, most: int) -> int:
-        """Its step, or 0. The trainer writes its state last, so one that a kill cut short is passed over."""
-        steps = [0]
-        for folder in self.path.glob("checkpoint-*"):
-            if re.fullmatch(r"checkpoint-\d+", folder.name):
-                with suppress(OSError, ValueError, KeyError):
-                    steps.append(json.loads((folder / "trainer_state.json").read_text())["global_step"])
-        return max(step for step in steps if step <= most)
+
+def checkpoint(folder: Path, step: int) -> Path:
+    return folder / f"checkpoint-{step}"
+
+
+def last_checkpoint(folder: Path, most: int) -> int:
+    """Its step, or 0. The trainer writes its state last, so one that a kill cut short is passed over."""
+    steps = [0]
+    for found in folder.glob("checkpoint-*"):
+        if re.fullmatch(r"checkpoint-\d+", found.name):
+            with suppress(OSError, ValueError, KeyError):
+                steps.append(json.loads((found / "trainer_state.json").read_text())["global_step"])
+    return max(step for step in steps if step <= most)

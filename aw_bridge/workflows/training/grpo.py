@@ -1,4 +1,4 @@
-"""TRL's GRPO trainer, fed with episodes. All that depends on TRL's insides is here."""
+"""TRL's GRPO trainer, fed with episodes. It depends on TRL's insides."""
 
 import os
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import datasets
-import peft
 import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
@@ -15,19 +14,27 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.token_rows import TokenRow
-from aw_bridge.workflows.rollouts.collector import Rollout
 from aw_bridge.workflows.training import packing
 from aw_bridge.workflows.training.recipe import Recipe
 from aw_bridge.workflows.training.report import Update
+from aw_bridge.workflows.training.tuning import Tuner, configured, new_adapter
 from aw_bridge_servers.embedded.generator import context_length
 
-_KEPT_CHECKPOINTS = 3
+
+class Played(Protocol):
+    """An episode, or one reply of a world model."""
+
+    @property
+    def rows(self) -> Sequence[TokenRow]: ...
+
+    @property
+    def reward(self) -> float | None: ...
 
 
 class Coach(Protocol):
     """Any of these may raise to end the training, which is then between two steps."""
 
-    def rollouts(self) -> list[Rollout]:
+    def rollouts(self) -> Sequence[Played]:
         """With the current weights, group after group."""
 
     def check_stop(self) -> None: ...
@@ -38,42 +45,49 @@ class Coach(Protocol):
     def after_step(self, update: Update) -> None: ...
 
 
-class EpisodeTrainer(GRPOTrainer):
+class EpisodeTrainer(Tuner, GRPOTrainer):
     """TRL takes one row for each rollout, and an episode may be several. So TRL works out the episodes' advantages,
     and its loss is then taken over all their rows. A row with no advantage is not computed at all."""
 
-    def __init__(self, model: Any, tokenizer: Any, recipe: Recipe, folder: Path, seed: int, coach: Coach) -> None:
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        recipe: Recipe,
+        folder: Path,
+        seed: int,
+        coach: Coach,
+        *,
+        by_sequence: bool = False,
+    ) -> None:
+        """`by_sequence` makes it GSPO: a row has one importance ratio, and all rows weigh the same."""
         os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
         self._coach = coach
-        self._episodes: list[Rollout] = []
+        self._episodes: Sequence[Played] = []
         self._gaps: list[torch.Tensor] = []
         self._batch: dict[str, Any] | None = None
         self._update = Update(too_long=0, logprob_gap=None)
-        self._max_length = recipe.max_length or context_length(model)
-        super().__init__(
+        self._max_length = recipe.max_length or context_length(model.config)
+        config = _config(recipe, folder, seed, by_sequence=by_sequence)
+        GRPOTrainer.__init__(
+            self,
             model,
             reward_funcs=[self.checks],
-            args=_config(recipe, folder, seed),
+            args=config,
             # Only a count of groups: which tasks they are follows from the step, and may from earlier outcomes.
-            train_dataset=datasets.Dataset.from_dict({"prompt": [""] * recipe.groups * recipe.steps}),
-            processing_class=tokenizer,
-            peft_config=peft.LoraConfig(
-                task_type="CAUSAL_LM", r=recipe.lora_rank, lora_alpha=2 * recipe.lora_rank, target_modules="all-linear"
+            train_dataset=datasets.Dataset.from_dict(
+                {"prompt": [""] * recipe.groups * recipe.steps * config.world_size}
             ),
+            processing_class=tokenizer,
+            peft_config=new_adapter(model, recipe),
             rollout_func=self._roll_out,
-            callbacks=[_AfterStep(self)],
         )
         self.packs = packing.can_pack(model) and not self.aux_loss_enabled
-        self.remove_callback(transformers.PrinterCallback)
-
-    def _send_telemetry(self) -> None:
-        """TRL would report each training to the hub."""
+        self.after_each_step(lambda: coach.after_step(self._update))
 
     def _roll_out(self, prompts: list[str], trainer: GRPOTrainer) -> dict[str, Any]:
         self._episodes = self._coach.rollouts()
-        end = self._tokenizer.eos_token_id
-        nothing = TokenRow(input_ids=[end, end], loss_mask=[0, 0], logprobs=[0, 0], turns=0)
-        rows = [episode.rows[-1] if episode.rows else nothing for episode in self._episodes]
+        rows = [episode.rows[-1] if episode.rows else self._nothing for episode in self._episodes]
         starts = [(row, row.loss_mask.index(1) if row.turns else 1) for row in rows]
         return {
             "prompt_ids": [row.input_ids[:start] for row, start in starts],
@@ -81,6 +95,10 @@ class EpisodeTrainer(GRPOTrainer):
             "logprobs": [row.logprobs[start:] for row, start in starts],
             "env_mask": [row.loss_mask[start:] for row, start in starts],
         }
+
+    @property
+    def _nothing(self) -> TokenRow:
+        return TokenRow(input_ids=[self._tokenizer.eos_token_id] * 2, loss_mask=[0, 0], logprobs=[0, 0], turns=0)
 
     def checks(self, **batch: Any) -> list[float | None]:
         """The reward function. None keeps an episode out of its group's baseline, and gives it no advantage."""
@@ -95,7 +113,7 @@ class EpisodeTrainer(GRPOTrainer):
             shortest = min(len(row.input_ids) for row, _ in rows)
             raise InputError(f"No row fits in --max-length {self._max_length}: the shortest has {shortest} tokens.")
         loss = self.backward_through(fitting)
-        gap = torch.cat(self._gaps).mean().item() if self._gaps else None
+        gap = gaps.mean().item() if self._gaps and len(gaps := torch.cat(self._gaps)) else None
         self._update = Update(too_long=len(rows) - len(fitting), logprob_gap=gap)
         self._coach.check(self._update)
         for name, value in self._update:
@@ -107,13 +125,25 @@ class EpisodeTrainer(GRPOTrainer):
         self._gaps, total = [], torch.zeros((), device=self.accelerator.device)
         sampled = sum(sum(row.loss_mask) for row, _ in rows)
         useful = [(row, gain) for row, gain in rows if abs(gain) > 1e-3]  # equal rewards leave rounding errors
-        for batch in packing.batches([row.input_ids for row, _ in useful], packed=self.packs):
+        indexes = packing.batches([row.input_ids for row, _ in useful], packed=self.packs)
+        batches = [[useful[index] for index in batch] for batch in indexes]
+        # TRL's loss gathers figures from all processes, so each has to take it equally often.
+        most = int(self.accelerator.gather(total.new_tensor([len(batches)])).max())
+        for batch in batches + [[(self._nothing, 0.0)]] * (most - len(batches)):
             self._coach.check_stop()
-            self._batch = self._as_tensors([useful[index] for index in batch], sampled)
+            self._batch = self._as_tensors(batch, max(sampled, 1))
             loss = self._compute_loss(self.model, self._batch)  # type: ignore[no-untyped-call]
+            loss = loss * len(batch) / max(len(rows), 1) if self.loss_type == "grpo" else loss
             self.accelerator.backward(loss)
             total += loss.detach()
+        self._average_gradients()
         return total
+
+    def _average_gradients(self) -> None:
+        """Over the processes. The model's wrapper would do it after every batch, so it is passed by."""
+        for weight in self.accelerator.unwrap_model(self.model).parameters() if self.args.world_size > 1 else ():
+            if weight.grad is not None:
+                weight.grad = self.accelerator.reduce(weight.grad, "mean")
 
     def _as_tensors(self, rows: Sequence[tuple[TokenRow, float]], sampled: int) -> dict[str, torch.Tensor]:
         def padded(lists: Sequence[Sequence[float]]) -> torch.Tensor:
@@ -148,46 +178,22 @@ class EpisodeTrainer(GRPOTrainer):
         self._gaps.append((found[0].detach() - self._batch["old_per_token_logps"])[wanted].abs())
         return found
 
-    def save_checkpoint(self) -> None:
-        self._save_checkpoint(self.model, None)  # type: ignore[no-untyped-call]
-
     def report_evaluation(self, metrics: dict[str, float]) -> None:
         """To the loggers, without the training metrics that TRL would add and then clear."""
         transformers.Trainer.log(self, {f"eval_{name}": value for name, value in metrics.items()})
 
 
-class _AfterStep(transformers.TrainerCallback):
-    def __init__(self, trainer: EpisodeTrainer) -> None:
-        self._trainer = trainer
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **more: Any) -> None:
-        state.save_steps = args.save_steps  # or a resumed training would keep its checkpoint's
-
-    def on_step_end(self, *state: Any, **more: Any) -> None:
-        self._trainer._coach.after_step(self._trainer._update)
-
-
-def _config(recipe: Recipe, folder: Path, seed: int) -> GRPOConfig:
-    has_gpu = torch.cuda.is_available()
-    config = GRPOConfig(
-        output_dir=str(folder),
-        max_steps=recipe.steps,
+def _config(recipe: Recipe, folder: Path, seed: int, *, by_sequence: bool) -> Any:
+    return configured(
+        GRPOConfig,
+        recipe,
+        folder,
+        seed,
         num_generations=recipe.group_size,
         per_device_train_batch_size=recipe.groups * recipe.group_size,
-        learning_rate=recipe.learning_rate,
         lr_scheduler_type="constant",  # so that a resumed training can be given more steps
-        loss_type="dapo",  # a sum over tokens, so rows can be batched in any way
+        loss_type="grpo" if by_sequence else "dapo",  # a mean over rows, or over tokens
+        importance_sampling_level="sequence" if by_sequence else "token",
         disable_dropout=True,
-        activation_checkpointing=has_gpu,
-        use_cpu=not has_gpu,
-        bf16=has_gpu and torch.cuda.is_bf16_supported(),
-        seed=seed % 2**32,
         ignore_data_skip=True,
-        save_steps=recipe.save_every,
-        save_total_limit=_KEPT_CHECKPOINTS,
-        logging_steps=1,
-        report_to=list(recipe.report_to) or "none",
-        disable_tqdm=True,
     )
-    config._n_gpu = min(config.n_gpu, 1)  # with more, the trainer would ask for a batch for each
-    return config

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from transformers.integrations import integration_utils
 from trl.chat_template_utils import add_response_schema
 
@@ -15,19 +16,26 @@ from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.values import shorten
 from aw_bridge.workflows.training.recipe import BUILT_IN_TEMPLATE
-from aw_bridge_servers.embedded.generator import load_model, load_tokenizer
+from aw_bridge_servers.embedded.generator import context_length, load_model, load_tokenizer
 from aw_bridge_servers.embedded.template import WITH_TOOLS, Template
 
 _OFFER = f"Pass `--chat-template {BUILT_IN_TEMPLATE}` for one that works ({WITH_TOOLS}), or name a file."
 
 
-def tokenizer_of(source: str, template: str | None, *, reads_calls: bool) -> Any:
-    """`reads_calls` says that it is we who find the tool calls in a reply, and not vLLM."""
-    with _loading(source):
+def chat_tokenizer(source: str, template: str | None) -> Any:
+    with loading(source):
         tokenizer = load_tokenizer(source)
     if template:
         file = WITH_TOOLS if template == BUILT_IN_TEMPLATE else Path(template)
         tokenizer.chat_template = read_text(file).replace("\r\n", "\n")
+    if not tokenizer.chat_template:
+        raise InputError(f"{source} has no chat template. {_OFFER}")
+    return tokenizer
+
+
+def tokenizer_of(source: str, template: str | None, *, reads_calls: bool) -> Any:
+    """For an agent. `reads_calls` says that it is we who find the tool calls in a reply, and not vLLM."""
+    tokenizer = chat_tokenizer(source, template)
     if template or not getattr(tokenizer, "response_template", None):
         tokenizer.response_template = None
         with suppress(ValueError):  # TRL knows how the common families write their calls
@@ -56,15 +64,21 @@ def check_loggers(names: Sequence[str]) -> None:
             )
 
 
+def context_of(source: str) -> int:
+    """With no weights loaded."""
+    with loading(source):
+        return context_length(transformers.AutoConfig.from_pretrained(source))
+
+
 def model_of(source: str) -> Any:
-    with _loading(source):
+    with loading(source):
         # In bfloat16 the sampler's logprobs and the trainer's drift apart, and a CPU gains little by it.
         return load_model(source, cpu_dtype=torch.float32)
 
 
 @contextmanager
-def _loading(source: str) -> Iterator[None]:
+def loading(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # hubs, file formats and torch fail in too many ways to list
-        raise InputError(f"The policy {source} can't be loaded: {shorten(' '.join(str(error).split()), 400)}") from None
+        raise InputError(f"The model {source} can't be loaded: {shorten(' '.join(str(error).split()), 400)}") from None

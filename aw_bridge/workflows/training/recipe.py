@@ -8,7 +8,7 @@ from typing import Any
 from aw_bridge.engine.errors import InputError
 
 BUILT_IN_TEMPLATE = "builtin"
-_LOWEST = {"group_size": 2, "eval_every": 0, "holdout": 0}
+_LOWEST = {"group_size": 2, "eval_every": 0, "holdout": 0, "sample": 0}
 _MAY_CHANGE = ("steps", "save_every", "eval_every", "eval_n", "report_to", "max_length", "max_tokens")
 
 
@@ -32,17 +32,21 @@ class Recipe:
     report_to: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            if isinstance(value, bool) or not isinstance(value, int | float):
-                continue
-            if not math.isfinite(value) or (value < _LOWEST[name] if name in _LOWEST else value <= 0):
-                least = f"at least {_LOWEST[name]}" if name in _LOWEST else "above 0"
-                raise InputError(f"`{name}` must be {least}, not {value}.")
-        if self.holdout >= 1:
-            raise InputError(f"`holdout` is a share of the tasks, below 1, not {self.holdout}.")
+        check_numbers(asdict(self))
 
     @property
     def lasting(self) -> dict[str, Any]:
         """What has to be the same for a training to be resumed."""
         kept = {name: value for name, value in asdict(self).items() if name not in _MAY_CHANGE}
         return kept | {"eval_tasks": sorted(self.eval_tasks)}
+
+
+def check_numbers(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            continue
+        if not math.isfinite(value) or (value < _LOWEST[name] if name in _LOWEST else value <= 0):
+            least = f"at least {_LOWEST[name]}" if name in _LOWEST else "above 0"
+            raise InputError(f"`{name}` must be {least}, not {value}.")
+    if settings["holdout"] >= 1:
+        raise InputError(f"`holdout` is a share, below 1, not {settings['holdout']}.")

@@ -1,5 +1,6 @@
 """What a training has done so far."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, Self
@@ -53,15 +54,30 @@ class Evaluation(Tally):
     """How many steps had been trained."""
 
 
-class TrainingReport(Record):
+class Log(Record):
+    """What every training keeps in its folder."""
+
     version: Literal[1] = 1
-    run: str
-    """The training episodes' run. Those of the held-out tasks are in the run of this name with `-eval` at its end."""
+    command: str
     seed: int
     settings: JSON
+
+    @property
+    @abstractmethod
+    def has_begun(self) -> bool: ...
+
+
+class TrainingReport(Log):
+    command: Literal["agent"] = "agent"
+    run: str
+    """The training episodes' run. Those of the held-out tasks are in the run of this name with `-eval` at its end."""
     held_out: list[str]
     steps: list[TrainingStep] = []
     evaluations: list[Evaluation] = []
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.steps)
 
     def until(self, step: int) -> Self:
         evaluations = [evaluation for evaluation in self.evaluations if evaluation.step <= step]

@@ -1,18 +1,16 @@
-"""One training: the trainer works in a thread, and asks the event loop for each step's rollouts."""
+"""One training of an agent's model."""
 
-import asyncio
-import concurrent.futures
-import logging
-import shlex
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
-from anyio import from_thread, to_thread
+from anyio import to_thread
 
-from aw_bridge.engine.errors import InputError, first_cause
+from aw_bridge.engine.documents.text import write_text
+from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.workflows.models import Backends
@@ -21,30 +19,23 @@ from aw_bridge.workflows.running.attempt import Stage
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.player import Slot
 from aw_bridge.workflows.running.real import OnRealServers
-from aw_bridge.workflows.training.folder import Folder
-from aw_bridge.workflows.training.recipe import BUILT_IN_TEMPLATE, Recipe
+from aw_bridge.workflows.training.curve import CURVE, as_svg
+from aw_bridge.workflows.training.folder import Folder, checkpoint, last_checkpoint
+from aw_bridge.workflows.training.recipe import Recipe
 from aw_bridge.workflows.training.report import Evaluation, TrainingReport, TrainingStep, Update
 from aw_bridge.workflows.training.schedule import Schedule, failures_by_fault
-from aw_bridge_servers.embedded.template import WITH_TOOLS
+from aw_bridge.workflows.training.threaded import StoppedError, Worker
+from aw_bridge.workflows.training.vllm import check_gap, how_to_start_vllm
 
 if TYPE_CHECKING:
     from aw_bridge.workflows.training.grpo import EpisodeTrainer
     from aw_bridge.workflows.training.samplers import Sampler
 
-logger = logging.getLogger(__name__)
-_LARGEST_GAP = 0.25
-"""Rounding in bfloat16 moves a logprob by a few hundredths. Other weights move it by far more."""
-_VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
-
-
-class _StoppedError(Exception):
-    pass
-
 
 class Training(Collector):
     def __init__(self, runtime: Runtime, backends: Backends, plan: Plan, *, recipe: Recipe, output: Path) -> None:
-        self.recipe, self.folder = recipe, Folder(output)
-        self._earlier = self.folder.read() if plan.resume else self.folder.check_is_free()  # type: ignore[func-returns-value]
+        self.recipe, self.folder = recipe, Folder(output, TrainingReport)
+        self._earlier = self.folder.earlier(resume=bool(plan.resume))
         super().__init__(runtime, backends, plan)
         if recipe.curriculum and plan.real and not plan.real_faults:
             raise InputError("On real servers, --curriculum needs --real-faults.")
@@ -61,7 +52,7 @@ class Training(Collector):
         self._trainer: EpisodeTrainer
         self._sampler: Sampler
         self._stage: Stage
-        self._portal: from_thread.BlockingPortal
+        self._worker = Worker()
 
     def _which_run(self) -> Run:
         run = self._new_run("train", "")
@@ -70,12 +61,9 @@ class Training(Collector):
         return run._replace(id=self._earlier.run, seed=self._earlier.seed) if self._earlier else run
 
     def _resumed(self, earlier: TrainingReport, fresh: TrainingReport) -> TrainingReport:
-        for name, value in fresh.settings.items():
-            if (old := earlier.settings.get(name)) != value:
-                what = {"world": "another world", "agent": "another agent command, or other tasks or servers"}
-                given = what.get(name) or f"`{name}` {old!r}, not {value!r}"
-                raise InputError(f"{self.folder.path} can't be resumed: it began with {given}.")
-        done = self.folder.last_checkpoint(len(earlier.steps))
+        words = {"world": "another world", "agent": "another agent command, or other tasks or servers"}
+        self.folder.check_is_the_same(earlier.settings, fresh.settings, words)
+        done = last_checkpoint(self.folder.path, len(earlier.steps))
         if done > self.recipe.steps:
             raise InputError(f"{self.folder.path} is already at step {done}. To go on, give --steps more than that.")
         return earlier.until(done)
@@ -84,35 +72,26 @@ class Training(Collector):
         self._stage = stage
         await self._end_leftovers(self._run.id, self._evaluation_run)
         await to_thread.run_sync(self._prepare, abandon_on_cancel=True)  # a download is not worth waiting for
-        # Not anyio's threads: asyncio's own cancellation would leave one behind, still writing its checkpoint.
-        async with from_thread.BlockingPortal() as self._portal:
-            work = asyncio.get_running_loop().run_in_executor(None, self._train)
-            try:
-                await asyncio.shield(work)
-            except asyncio.CancelledError:
-                self.stop(KeyboardInterrupt())
-                with anyio.CancelScope(shield=True):
-                    await work
-                raise
+        await self._worker.run(self._train, lambda: self.stop(KeyboardInterrupt()))
 
     @property
     def _evaluation_run(self) -> str:
         return f"{self._run.id}-eval"
 
     def _train(self) -> None:
-        self.folder.write(self.log)
+        self._write()
         done = len(self.log.steps)
-        checkpoint = str(self.folder.checkpoint(done)) if done else None
+        start = str(checkpoint(self.folder.path, done)) if done else None
         try:
             if done < self.recipe.steps:
-                self._trainer.train(resume_from_checkpoint=checkpoint)
+                self._trainer.train(resume_from_checkpoint=start)
             else:
-                self._trainer._load_from_checkpoint(str(checkpoint))
+                self._trainer._load_from_checkpoint(str(start))
             self._evaluate()
-        except _StoppedError:
+        except StoppedError:
             return
         finally:
-            if (done := len(self.log.steps)) > self.folder.last_checkpoint(done):
+            if (done := len(self.log.steps)) > last_checkpoint(self.folder.path, done):
                 self._trainer.save_checkpoint()
         model: Any = self._trainer.model
         model.merge_and_unload().save_pretrained(self.folder.path)
@@ -137,16 +116,7 @@ class Training(Collector):
 
     @property
     def _how_to_start_vllm(self) -> str:
-        recipe = self.recipe
-        template = str(WITH_TOOLS) if recipe.chat_template == BUILT_IN_TEMPLATE else recipe.chat_template
-        rank = next((rank for rank in _VLLM_RANKS if rank >= recipe.lora_rank), recipe.lora_rank)
-        words = ["vllm", "serve", recipe.policy, "--enable-lora", "--max-lora-rank", str(rank)]
-        words += ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
-        words += ["--chat-template", template] if template else []
-        return (
-            "Start vLLM where it can read that folder, with your model's tool parser: "
-            f"VLLM_ALLOW_RUNTIME_LORA_UPDATING=True {shlex.join(words)}"
-        )
+        return how_to_start_vllm(self.recipe, "--enable-auto-tool-choice", "--tool-call-parser", "hermes")
 
     def rollouts(self) -> list[Rollout]:
         done, every = len(self.log.steps), self.recipe.eval_every
@@ -158,15 +128,10 @@ class Training(Collector):
 
     def check_stop(self) -> None:
         if self.stopped:
-            raise _StoppedError
+            raise StoppedError
 
     def check(self, update: Update) -> None:
-        if (update.logprob_gap or 0) > _LARGEST_GAP:
-            raise InputError(
-                f"The sampler's logprobs differ from the trainer's by {update.logprob_gap:.2f} a token, so it has "
-                f"other weights than {self.recipe.policy}."
-                + (f" {self._how_to_start_vllm}" if self._plan.policy_url else "")
-            )
+        check_gap(update, self.recipe, self._how_to_start_vllm if self._plan.policy_url else "")
 
     def after_step(self, update: Update) -> None:
         size = self.recipe.group_size
@@ -190,18 +155,18 @@ class Training(Collector):
 
     def _note(self, news: TrainingStep | Evaluation, **changed: object) -> None:
         self.log = self.log.model_copy(update=changed)
-        self.folder.write(self.log)
+        self._write()
         if self.on_progress:
             self.on_progress(news)
 
+    def _write(self) -> None:
+        self.folder.write(self.log)
+        if self.log.steps:
+            write_text(self.folder.path / CURVE, as_svg(self.log))
+
     def _sampled(self, slots: Sequence[Slot]) -> list[Rollout]:
         self.check_stop()
-        try:
-            return self._portal.call(self._sample, slots)
-        except (concurrent.futures.CancelledError, asyncio.CancelledError):
-            raise _StoppedError from None
-        except ExceptionGroup as group:
-            raise first_cause(group) from None
+        return self._worker.wait_for(partial(self._sample, slots))
 
     async def _sample(self, slots: Sequence[Slot]) -> list[Rollout]:
         await anyio.lowlevel.checkpoint()

@@ -44,13 +44,13 @@ class _FewRowsLinear(torch.nn.Linear):
         return result if self.bias is None else result + self.bias
 
 
-def context_length(model: Any) -> int:
-    return int(getattr(model.config.get_text_config(), "max_position_embeddings", 8192))
+def context_length(config: Any) -> int:
+    return int(getattr(config.get_text_config(), "max_position_embeddings", 8192))
 
 
 class Generator:
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        self.context_length = context_length(model)
+        self.context_length = context_length(model.config)
         self._tokenizer = tokenizer
         self._template = Template(tokenizer)
         self._vocabulary: int = model.config.get_text_config().vocab_size
@@ -145,5 +145,11 @@ def _threads() -> int:
 def _dtype(device: str) -> Any:
     if device != "cpu":
         return "auto"
-    # bfloat16 is faster only on processors that have instructions for it, and far slower on the others.
-    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+    return torch.bfloat16 if has_bfloat16() else torch.float32
+
+
+def has_bfloat16() -> bool:
+    """It is faster only on processors that have instructions for it, and far slower on the others."""
+    if torch.cuda.is_available():
+        return bool(torch.cuda.is_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -1,7 +1,7 @@
 """A model's chat template: turning a request into a prompt, and a reply into words and tool calls."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -31,7 +31,7 @@ class Template:
     def problem(self) -> str | None:
         """What it raises for a conversation with tools."""
         try:
-            self._rendered(_SAMPLE, _TOOLS)
+            self.rendered(_SAMPLE, _TOOLS)
         except BadRequestError as error:
             return str(error).partition(": ")[2].rstrip(".")
         return None
@@ -39,7 +39,7 @@ class Template:
     @cached_property
     def drops(self) -> list[str]:
         """The parts of a conversation with tools that never reach the model."""
-        text = "" if self.problem() else self._rendered(_SAMPLE, _TOOLS)
+        text = "" if self.problem() else self.rendered(_SAMPLE, _TOOLS)
         marks = {"tool definitions": "Clouds.", "tool calls": "Ushuaia", "tool results": "drizzle"}
         return [part for part, mark in marks.items() if mark not in text]
 
@@ -48,9 +48,9 @@ class Template:
         """Whether it keeps all, and a call as it writes one can be read back. If not, tools go as plain text."""
         if self.drops:
             return False
-        before, after = self._rendered(_SAMPLE[:1], _TOOLS), self._rendered(_SAMPLE[:2], _TOOLS, open_reply=False)
+        before, after = self.rendered(_SAMPLE[:1], _TOOLS), self.rendered(_SAMPLE[:2], _TOOLS, open_reply=False)
         shared = len(os.path.commonprefix([before, after]))  # noqa: RUF071
-        prompt, reply = self._encoded(after[:shared]), self._encoded(after[shared:].rstrip())
+        prompt, reply = self.encoded(after[:shared]), self.encoded(after[shared:].rstrip())
         calls = self.read(prompt, reply, self.decoded(reply), _TOOLS)[1]
         return [call["function"] for call in calls] == [{"name": "peek_sky", "arguments": '{"city": "Ushuaia"}'}]
 
@@ -59,7 +59,7 @@ class Template:
         messages = [message.as_given() for message in request.messages] if is_native else request.as_text()
         # Not the template's own continue_final_message, which drops the white space that ends a started reply.
         start = messages.pop()["content"] if request.continue_final_message else ""
-        return self._encoded(self._rendered(messages, request.offered if is_native else []) + start)
+        return self.encoded(self.rendered(messages, request.offered if is_native else []) + start)
 
     def read(self, prompt: list[int], reply: list[int], text: str, tools: list[JSON]) -> tuple[str, list[JSON]]:
         """The words and the calls."""
@@ -74,10 +74,10 @@ class Template:
     def decoded(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
 
-    def _encoded(self, text: str) -> list[int]:
+    def encoded(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
-    def _rendered(self, messages: Sequence[JSON], tools: list[JSON], *, open_reply: bool = True) -> str:
+    def rendered(self, messages: Sequence[Mapping[str, Any]], tools: list[JSON], *, open_reply: bool = True) -> str:
         how = {"tools": tools or None, "tokenize": False, "add_generation_prompt": open_reply}
         try:
             return str(self._tokenizer.apply_chat_template(messages, **how))

@@ -1,0 +1,53 @@
+"""The file in which a trained world model's folder says how the model is to be asked."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from aw_bridge.engine.documents.text import read_text, write_text
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.steps import Record
+from aw_bridge.engine.world import ModelSettings
+
+logger = logging.getLogger(__name__)
+FILE = "world_model.json"
+
+
+class PromptFormat(Record):
+    version: Literal[1] = 1
+    prompt: Literal["full", "compact"]
+    max_tokens: int | None = Field(default=None, ge=1)
+    """The room for a reply, if the model has learnt to reason first."""
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / FILE, self.model_dump_json(indent=1) + "\n")
+
+
+def format_of(model: str | None) -> PromptFormat | None:
+    """vLLM names a model after its folder, so that is looked for with or without `local:`."""
+    file = os.path.expanduser(f"{(model or '').removeprefix('local:')}/{FILE}")  # noqa: PTH111
+    if not model or not os.path.isfile(file):  # noqa: PTH113  Path's own raise for some names
+        return None
+    try:
+        return PromptFormat.model_validate_json(read_text(Path(file)))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = "a newer aw-bridge wrote it" if first["loc"] == ("version",) else f"it is damaged ({first['msg']})"
+        raise InputError(f"{file} can't be read: {cause}.") from None
+
+
+def as_trained(settings: ModelSettings) -> ModelSettings:
+    """What the world leaves open is as the model's folder says."""
+    if (trained := format_of(settings.name)) is None:
+        return settings
+    if settings.prompt not in ("auto", trained.prompt):
+        logger.warning(
+            "%s was trained on the %s prompt, and gets the %s one.", settings.name, trained.prompt, settings.prompt
+        )
+        return settings
+    return settings.model_copy(
+        update={"prompt": trained.prompt, "max_tokens": settings.max_tokens or trained.max_tokens}
+    )

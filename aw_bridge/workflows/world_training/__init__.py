@@ -1,0 +1,1 @@
+"""Teaching a model to predict observations: as a world model, or as a warm-up for an agent."""

@@ -1,0 +1,115 @@
+"""`train world` and `train warmup`, for programs and for the commands."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, Literal
+
+from aw_bridge.backends.retry import Retrying
+from aw_bridge.engine.errors import InputError, require_extra
+from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.world_model.backend import Model
+from aw_bridge.workflows.models import choose_model
+from aw_bridge.workflows.opening import StrPath, read_world
+from aw_bridge.workflows.options import JUDGE_API_KEY, TEACHER_API_KEY, Options, checked_url, variable
+from aw_bridge.workflows.running import defaults
+from aw_bridge.workflows.running.api import listed
+from aw_bridge.workflows.world_training.recipe import STAGES, WorldRecipe
+from aw_bridge.workflows.world_training.report import WorldTrainingReport
+from aw_bridge.workflows.world_training.sources import Source
+from aw_bridge.workflows.world_training.teacher import Teacher
+from aw_bridge.workflows.world_training.training import News, WorldTraining
+from aw_bridge_servers.embedded import home
+from aw_bridge_servers.gateway.routes import Routes
+
+_DEFAULT_WORLD = Path("world.yaml")
+
+
+async def train_world(*, base: StrPath, output: StrPath, **flags: Any) -> WorldTrainingReport:
+    """Train `base` to predict the observations of recorded episodes, and write the result to the folder `output`.
+
+    The other arguments act like the flags of `aw-bridge train world`. `judge` and `teacher` may also be a `Model`.
+    `on_progress` is given each piece of news, in the trainer's thread. If this is cancelled or raises, `resume=True`
+    goes on from the last step.
+    """
+    return await _train("world", base, Path(output), **flags)
+
+
+async def train_warmup(*, policy: StrPath, output: StrPath, **flags: Any) -> WorldTrainingReport:
+    """The `rl` stage of `train_world`, on an agent's model. `train_agent` takes `output` as its policy."""
+    for name in {"stages", "teacher", "teacher_url", "teacher_tries"} & flags.keys():
+        raise TypeError(f"train_warmup() got an unexpected keyword argument {name!r}")
+    return await _train("warmup", policy, Path(output), stages=["rl"], **flags)
+
+
+async def _train(
+    command: Literal["world", "warmup"],
+    base: StrPath,
+    output: Path,
+    *,
+    world: StrPath | Mapping[str, Any] | None = None,
+    data: StrPath | None = None,
+    simulated: bool = False,
+    store: StrPath | None = None,
+    judge: str | Model | None = None,
+    judge_url: str | None = None,
+    teacher: str | Model | None = None,
+    teacher_url: str | None = None,
+    sampler_url: str | None = None,
+    model_timeout: str | None = None,
+    jobs: int = defaults.JOBS,
+    seed: int | None = None,
+    resume: bool = False,
+    on_progress: Callable[[News], object] | None = None,
+    **own: Any,
+) -> WorldTrainingReport:
+    require_extra("train", "trl", "peft", "datasets", *home.MODULES)
+    own |= {"stages": listed(own.get("stages") or STAGES), "report_to": listed(own.get("report_to", ()))}
+    own["chat_template"] = own.get("chat_template") and os.fspath(own["chat_template"])
+    recipe = WorldRecipe(home.LocalModel.named(os.fspath(base)).source, **own)
+    if Path(recipe.base).is_absolute() and Path(recipe.base) == output.resolve():
+        raise InputError(f"{output} is the model that is to be trained. Name another folder for the result.")
+    if data and (world or simulated):
+        raise InputError("--data takes the place of the store, so --world and --simulated don't go with it.")
+    tell = on_progress or (lambda _: None)
+    if not data and world is None and _DEFAULT_WORLD.exists():
+        world = _DEFAULT_WORLD
+        tell(f"Prompts are built with {world}. --world names another.")
+    loaded = None if world is None else read_world(world)[0]
+    options = Options.in_force(store=store, model_timeout=model_timeout)
+    async with AsyncExitStack() as closing:
+
+        def helper(role: str, given: str | Model | None, url: str | None, key: str, settings: ModelSettings) -> Any:
+            if not isinstance(given, Model) and (url or settings.base_url) and not (given or settings.name):
+                raise InputError(f"The {role} has a URL but no name. Name its model with --{role}.")
+            named = Options(given if isinstance(given, str) else None, url, model_timeout=options.model_timeout)
+            settings = named.model_settings(settings)
+            if isinstance(given, Model):
+                return given, settings
+            if settings.name is None:
+                return None
+            model = Retrying(choose_model(settings, variable(key), f"--{role}-url"), settings.retries)
+            closing.push_async_callback(model.aclose)
+            return model, settings
+
+        judge, judge_url = judge or variable("AW_BRIDGE_JUDGE"), judge_url or variable("AW_BRIDGE_JUDGE_URL")
+        judging = helper("judge", judge, judge_url, JUDGE_API_KEY, loaded.judge if loaded else ModelSettings())
+        teaching = helper("teacher", teacher, teacher_url, TEACHER_API_KEY, ModelSettings())
+        if teaching and "sft" not in recipe.stages:
+            raise InputError("A teacher is for the stage sft. Add --stage sft, or leave --teacher out.")
+        training = WorldTraining(
+            command,
+            recipe,
+            Source(options.store_path, loaded, os.fspath(data) if data else None, simulated),
+            output,
+            seed,
+            resume,
+            Judge(judging[0], judging[1], None) if judging else None,
+            Teacher(teaching[0], teaching[1], recipe, jobs) if teaching else None,
+            Routes(os.environ, {}, sampler_url and checked_url(sampler_url, add_version=True)),
+            jobs,
+            tell,
+        )
+        return await training.run()

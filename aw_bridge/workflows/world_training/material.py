@@ -1,0 +1,86 @@
+"""What an episode has to teach, wherever it came from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from aw_bridge.engine.comparing import Comparison, compare
+from aw_bridge.engine.results import UnusableReplyError
+from aw_bridge.engine.values import JSON, digest
+from aw_bridge.engine.world_model import agentworld
+from aw_bridge.engine.world_model.backend import Message, Reply
+from aw_bridge.engine.world_model.predictor import read_reply
+from aw_bridge.engine.world_model.styles import Style
+
+
+@dataclass(frozen=True, eq=False)
+class Transition:
+    """A step that the world model would be asked about, and its truth."""
+
+    messages: list[Message]
+    sampling: JSON
+    """As the simulator would ask."""
+    observation: str
+    """The truth, as a model writes it."""
+    result: JSON
+    as_result: Callable[[str], JSON]
+    """What the simulator makes of an observation. Raises UnusableReplyError."""
+    action: str
+    earlier: Sequence[tuple[str, str]]
+    """Each an action and its observation, for the judge."""
+    arguments: JSON = field(default_factory=dict)
+    known_ids: frozenset[str] = frozenset()
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.messages, self.observation)
+
+    def compared(self, observation: str) -> Comparison | None:
+        """None if the simulator would not take it."""
+        try:
+            return compare(self.result, self.as_result(observation), self.arguments, self.known_ids)
+        except UnusableReplyError:
+            return None
+
+    def is_matched_by(self, observation: str | None) -> bool:
+        return observation is not None and bool((found := self.compared(observation)) and found.masked)
+
+    def reply(self, style: Style) -> str:
+        """With no reasoning. A small model is spared the tags, unless the observation would be misread without."""
+        is_plain = style.compact and observation_in(Reply(self.observation), style) == self.observation
+        return self.observation if is_plain else agentworld.tagged(self.observation)
+
+
+class Exchange(NamedTuple):
+    user: str
+    assistant: str
+    is_whole: bool
+    """A transcript shortens a long observation, which then must not be learnt."""
+
+
+class Trajectory(NamedTuple):
+    """An episode's transcript in one domain."""
+
+    opening: list[Message]
+    turns: list[Exchange]
+
+
+@dataclass(eq=False)
+class Material:
+    episode: str
+    key: str
+    """The same for episodes that went the same way."""
+    transitions: list[Transition] = field(default_factory=list)
+    trajectories: list[Trajectory] = field(default_factory=list)
+    unreadable: int = 0
+    """Steps whose real result no reply of a model would give."""
+    is_in_world: bool = False
+    """Whether the world has learnt from it, so that prompts may hold its answers."""
+
+
+def observation_in(reply: Reply, style: Style) -> str | None:
+    try:
+        return read_reply(reply, style)[1]
+    except UnusableReplyError:
+        return None
