@@ -6,6 +6,8 @@ LEGACY := .venv-mcp1
 # Agent frameworks, in an environment where aw-bridge is not installed, as users have them.
 AGENTS := .venv-agents
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
+# Tests start hundreds of processes. Where Python may not write bytecode itself, each would compile the source again.
+PYTEST := $(BIN)/python -m compileall -q aw_bridge plugins servers && $(BIN)/pytest -n 2
 
 .PHONY: demo test test-interop test-vllm lint format docs clean
 
@@ -13,10 +15,10 @@ demo: .venv/.demo
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/refunds/demo.sh build/demo
 
 test: .venv/.dev $(LEGACY)/.ready
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-interop: .venv/.dev $(LEGACY)/.ready $(AGENTS)/.ready tests/interop/node_modules/.ready
-	$(BIN)/pytest -n 2 -m interop $(ARGS)
+	$(PYTEST) -m interop $(ARGS)
 
 test-vllm: .venv/.dev
 	@test -n "$(VLLM_URL)" || { echo "Usage: make test-vllm VLLM_URL=http://127.0.0.1:8000/v1"; exit 2; }
