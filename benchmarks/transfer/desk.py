@@ -51,9 +51,13 @@ def real_server(folder: Path) -> Iterator[Path]:
             config.unlink()
 
 
+def cloned(folder: Path) -> dict[str, Any]:
+    return YAML(typ="safe").load(folder / "cloned.yaml")
+
+
 def world(folder: Path, tickets: Sequence[str], *, faults: bool = False) -> dict[str, Any]:
     """The cloned server, with a task for each ticket."""
-    server = YAML(typ="safe").load(folder / "cloned.yaml")["servers"]["desk"]
+    server = cloned(folder)["servers"]["desk"]
     server["tools"] = str(folder / server["tools"])
     return {"servers": {"desk": server}, "faults": FAULTS if faults else [], "tasks": list(map(_task, tickets))}
 

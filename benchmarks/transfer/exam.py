@@ -17,6 +17,7 @@ from aw_bridge.engine.documents.text import write_text
 from aw_bridge.workflows.running.report import wilson
 
 CONDITIONS = ("plain", "faults")
+_COMPARED = [("simulated", "real"), ("faults", "real"), ("faults", "simulated"), ("warmed", "simulated")]
 _AT_ONCE = 5
 """So few that the policy's server still remembers a ticket's plain episode when its faulty one begins alike."""
 
@@ -49,7 +50,9 @@ async def _sit(folder: Path, arm: str) -> None:
 
 
 def report(folder: Path, arms: Sequence[str]) -> None:
-    results = {arm: json.loads((folder / f"exam-{arm}.json").read_text()) for arm in arms}
+    """Of the arms that have finished their exam."""
+    results = {arm: json.loads(file.read_text()) for arm in arms if (file := folder / f"exam-{arm}.json").exists()}
+    arms = [arm for arm in results if len(results[arm]["faults"]) == len(EXAM)]
     passed = {(arm, c): [results[arm][c][ticket]["passed"] for ticket in EXAM] for arm in arms for c in CONDITIONS}
     print("| arm | no faults | with faults | of those, where one struck |\n| --- | --- | --- | --- |")
     for arm in arms:
@@ -58,15 +61,16 @@ def report(folder: Path, arms: Sequence[str]) -> None:
             f"| {arm} | {_rate(passed[arm, 'plain'])} | {_rate(passed[arm, 'faults'])} | {sum(struck)}/{len(struck)} |"
         )
     print("\n| difference, in points | no faults | with faults |\n| --- | --- | --- |")
-    pairs = [*((arm, "no-rl") for arm in arms[1:]), ("simulated", "real"), ("faults", "real"), ("faults", "simulated")]
-    for better, worse in pairs:
+    trained = [arm for arm in arms if arm != "no-rl"]
+    for better, worse in filter(set(arms).issuperset, [*((arm, "no-rl") for arm in trained), *_COMPARED]):
         print(f"| {better} - {worse} | {' | '.join(_gain(passed[better, c], passed[worse, c]) for c in CONDITIONS)} |")
-    for arm in arms[1:]:
+    for arm in trained:
         steps = json.loads((folder / arm / "training.json").read_text())["steps"]
         totals = {name: round(sum(step[name] for step in steps)) for name in ("seconds", "scored", "left_out", "split")}
         sources = sum((Counter(step["sources"]) for step in steps), Counter())
         gap = max(step["logprob_gap"] or 0 for step in steps)
         print(f"\n{arm}: {totals}, later turns {sum(s['later_turns'] for s in steps)}, {dict(sources)}, gap {gap:.1e}")
+        print(f"{len(steps)} steps, episodes passed in each:", *(step["passed"] for step in steps))
 
 
 def _rate(passed: Sequence[bool]) -> str:
