@@ -30,7 +30,7 @@ from aw_bridge_servers.gateway import apis, translation
 from aw_bridge_servers.listening import listen, serving
 from tests.support import policy
 from tests.support.agents import plain
-from tests.support.policy import FUNCTIONS, PROMPT, RESULT, logprobs_of, sampled_only
+from tests.support.policy import FUNCTIONS, PROMPT, RESULT, in_float32, logprobs_of, sampled_only
 from tests.support.worlds import BY_ID, write_json
 
 
@@ -70,13 +70,13 @@ def test_guessing_ahead_and_remembering_change_no_sample(tiny_policy):
         request = ChatRequest(model="m", messages=messages, tools=FUNCTIONS, seed=seed, temperature=1.5, max_tokens=40)
         return generator.generate(request, threading.Event())
 
-    warm, passes = Generator.of(str(tiny_policy)), []
+    warm, passes = in_float32(tiny_policy), []
     warm.reader._model.register_forward_hook(lambda *given: passes.append(1))
     replies = [generate(warm, seed) for seed in range(6)]
     assert len({tuple(reply.output) for reply in replies}) > 1
     assert len(passes) < sum(len(reply.output) for reply in replies) / 2
     for seed, reply in enumerate(replies):
-        cold = Generator.of(str(tiny_policy))
+        cold = in_float32(tiny_policy)
         cold.reader._guess = lambda tokens: []
         assert generate(cold, seed).output == reply.output
         true = logprobs_of(tiny_policy, reply.prompt + reply.output)[-len(reply.output) :]

@@ -58,8 +58,42 @@ def test_training_has_the_very_prompts_that_are_served(cli, prompt, has_learnt):
     assert ours
 
 
+def test_with_the_full_prompt_earlier_turns_hold_the_files_that_a_run_would_have_shown():
+    world = {"servers": {"code": {"domain": "swe"}}, "model": {"prompt": "full"}}
+    world["state"] = {"files": {f"/app/{name}.py": f"print('{name}')\n" * 900 for name in "ab"}}
+    model = ScriptedModel(lambda request: tagged("Output: fine\nExit Code: 0"))
+
+    async def simulate():
+        async with aw_bridge.open_world(world, model=model) as opened:
+            episode = await opened.start()
+            for name in "ab":
+                await episode.call("code", "run_shell_command", {"command": f"python /app/{name}.py"})
+
+    anyio.run(simulate)
+    [episode], _ = material("auto", world, simulated=True)
+    asked = [step.messages for step in episode.transitions]
+    assert [messages[1] for messages in asked] == [request.messages[1] for request in model.requests]
+    assert "print('a')" in asked[1][1]["content"]
+
+
+def test_no_prompt_holds_its_own_answer_as_an_example(cli):
+    recorded("a", *(("refund_order", {"id": f"B{number}"}, f"Paid {number}.") for number in range(3)))
+    shop_world()
+    cli.json("clone", "-o", "world.yaml", "--from-episodes")
+    [episode], _ = material("compact", "world.yaml")
+    assert [step.observation in str(step.messages) for step in episode.transitions] == [False] * 3
+    assert all("Paid" in str(step.messages) for step in episode.transitions)
+
+
+def test_episodes_that_differ_only_in_their_times_are_one(tokenizer):
+    for number in range(9):
+        for day in (1, 2):
+            recorded(f"e{number}-{day}", ("refund_order", {"id": f"B{number}"}, f"Paid on 2026-01-0{day}."))
+    assert dataset(tokenizer, holdout=0).census.repeated_episodes == 9
+
+
 def test_only_observations_carry_loss(tokenizer):
-    recorded("a", looked_up("B7"), ("refund_order", {"id": "B7"}, f"!No {END}"), looked_up("C1", "x" * 1300))
+    recorded("a", looked_up("B7"), ("refund_order", {"id": "B7"}, f"!No {END}"))
     [episode], style = material("compact")
     encoder = Encoder(tokenizer, style)
     row = encoder.prediction(episode.transitions[0])
@@ -67,12 +101,12 @@ def test_only_observations_carry_loss(tokenizer):
     assert row.input_ids[: row.loss_mask.index(1)] == encoder.prompt(episode.transitions[0])
     [trajectory] = episode.trajectories
     assert learnt(tokenizer, encoder.trajectory(trajectory)) == f"{looked_up('B7')[2]}{END}"
-    assert (len(episode.transitions), episode.unreadable) == (2, 1)
+    assert (len(episode.transitions), episode.unreadable) == (1, 1)
 
     [episode], style = material("full")
     encoder = Encoder(tokenizer, style)
     assert learnt(tokenizer, encoder.prediction(episode.transitions[0])) == tagged(looked_up("B7")[2]) + END
-    assert learnt(tokenizer, encoder.trajectory(episode.trajectories[0])).count(OBSERVATION) == 2
+    assert learnt(tokenizer, encoder.trajectory(episode.trajectories[0])).count(OBSERVATION) == 1
 
 
 def test_a_template_that_opens_the_reasoning_gets_it_closed(tokenizer):
@@ -81,6 +115,10 @@ def test_a_template_that_opens_the_reasoning_gets_it_closed(tokenizer):
     [episode], style = material("full")
     encoder, [step] = Encoder(tokenizer, style), episode.transitions
     assert learnt(tokenizer, encoder.prediction(step, "So.")) == f"So.\n</think>\n\n{tagged(DONE)}{END}"
+    assert (encoder.may_think, Encoder(policy.chat_tokenizer(tokenizer.name_or_path, None), style).may_think) == (
+        True,
+        False,
+    )
     assert style.read(learnt(tokenizer, encoder.prediction(step)).removesuffix(END), None) == ("", DONE)
 
 
@@ -128,7 +166,8 @@ def test_rows_in_the_benchmarks_format_give_what_the_store_gives(cli):
     Path("rows.jsonl").write_text("\r\n".join(map(json.dumps, rows)), encoding="utf-8-sig")
 
     def told(episodes):
-        return sorted((sorted(step.key for step in each.transitions), each.trajectories) for each in episodes)
+        steps = [sorted(repr((step.messages, step.observation)) for step in each.transitions) for each in episodes]
+        return sorted(zip(steps, (each.trajectories for each in episodes), strict=True))
 
     assert told(material("auto", data="rows.jsonl")[0]) == told(material("full")[0])
 

@@ -131,6 +131,19 @@ def test_an_echo_of_the_input_earns_nothing(prompt, pushover):
     assert rewards_for(*echoes, prompt=prompt, judge=pushover) == [0] * 5
 
 
+def test_a_placeholder_is_no_match_for_an_id_or_a_time():
+    truth = "Paid as rf_1a2b3c on 2026-01-02"
+    made_up, blank = rewards_for(
+        tagged("Paid as rf_9z8y7x on 2025-03-04"), tagged("Paid as rf_<id> on <time>"), truth=truth
+    )
+    assert made_up == 1 > blank + 0.3
+
+
+def test_a_judge_that_has_gone_down_ends_the_training():
+    with pytest.raises(ModelError, match="The judge is down"):
+        rewards_for(tagged(NEAR), judge=ScriptedModel(ModelError("gone"), ModelError("gone")))
+
+
 def test_a_tool_that_really_echoes_may():
     assert rewards_for(lambda step: tagged(step.action), truth='{"name": "get_order", "arguments": {"id": "B7"}}') == [
         1

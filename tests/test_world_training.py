@@ -115,7 +115,7 @@ def test_a_teachers_reasoning_is_kept_only_where_it_ends_in_the_truth(train):
 
     teacher = ScriptedModel(reply, name="teacher")
     report = train(stages=["sft"], teacher=teacher, teacher_tries=2, steps=6, holdout=0)
-    traces = [json.loads(line)["reasoning"] for line in Path("out/sft/traces.jsonl").read_text().splitlines()]
+    traces = [json.loads(line)["reasoning"] for line in next(Path("out/sft").glob("traces-*")).read_text().splitlines()]
     assert sorted(filter(None, traces)) == sorted(f"Order {number} exists." for number in range(0, 12, 2))
     assert (sum(step.traces for step in report.steps), len(teacher.requests)) == (6, 1 + 6 + 6 * 2)
     assert DONE not in str(teacher.requests)
@@ -123,6 +123,7 @@ def test_a_teachers_reasoning_is_kept_only_where_it_ends_in_the_truth(train):
 
     train(stages=["sft"], teacher=teacher, teacher_tries=2, steps=7, holdout=0, resume=True)
     assert len(teacher.requests) == 2 + 6 + 6 * 2
+    assert not are_equal(adapter("sft", 6), adapter("sft", 7))
 
 
 def test_a_reply_whose_judge_call_failed_moves_no_weight(train):
@@ -182,11 +183,16 @@ def test_stages_can_be_added_one_by_one_and_what_would_spoil_a_folder_is_refused
         ({"stages": ["cpt"]}, "cpt comes before sft"),
         ({"stages": ["rl"], "lora_rank": 8}, "`lora_rank` 16, not 8"),
         ({"stages": ["rl"], "world": {"servers": {"shop": {"tools": policy.TOOLS}}}}, "another world"),
+        ({"stages": ["sft"], "steps": 3, "learning_rate": 1e-9}, "`learning_rate` 0.003, not 1e-09"),
+        ({"jobs": 0}, "`jobs` must be above 0"),
         ({"base": "out"}, "is the model that is to be trained"),
     ]:
         with pytest.raises(aw_bridge.InputError, match=words):
             train(**{"resume": True} | changed)
-    assert train(stages=["rl"], steps=1, judge=varied_judge(), resume=True).finished == {"sft": 2, "rl": 1}
+    assert train(stages=["rl"], steps=1, group_size=2, judge=varied_judge(), resume=True).finished == {
+        "sft": 2,
+        "rl": 1,
+    }
     with pytest.raises(aw_bridge.InputError, match="another `train` command's"):
         anyio.run(partial(aw_bridge.train_agent, policy.world(), policy.agent, policy="out", output="out", resume=True))
 

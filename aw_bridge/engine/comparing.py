@@ -45,7 +45,8 @@ def compare(real: JSON, simulated: JSON, arguments: Any = None, known: Container
     outcome = bool(real.get("isError")) == bool(simulated.get("isError"))
     texts = [shown(result) for result in (real, simulated)]
     first, second = (masked(text, arguments, known) for text in texts)
-    is_masked = outcome and _fits(first, second)
+    has_blanks = any(texts[1].count(blank) > texts[0].count(blank) for blank in ("<id>", "<time>"))
+    is_masked = outcome and not has_blanks and _fits(first, second)
     return Comparison(
         exact=outcome and texts[0] == texts[1] and real.get("structuredContent") == simulated.get("structuredContent"),
         masked=is_masked,

@@ -13,6 +13,7 @@ from aw_bridge.engine.state.known import Knowledge, Known
 from aw_bridge.engine.steps import Call, Step
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import World
+from aw_bridge.engine.world_model.agentworld import without_control_tokens
 from aw_bridge.engine.world_model.analogy import analogy, has_analogies
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.predictor import Predictor, Question
@@ -59,7 +60,12 @@ class History:
         except InvalidCallError:
             return step
         outcome = observed(domain, call, step.true_result or step.result, partial(self._draft, Circumstances(call)))
-        turn = transcript.exact_turn(call, outcome)
+        if self.exact_answer(call):
+            turn = transcript.exact_turn(call, outcome)
+        else:  # as if the model had been asked, and been right
+            prompt = self.question(call).prompt
+            observation = without_control_tokens(outcome.observation)
+            turn = transcript.turn(call, None if prompt.is_primer else prompt.told, outcome, observation)
         return step.model_copy(update=outcome.step_fields | {"result": step.result, "turn": turn})
 
     def domain(self, server: str) -> Domain:
@@ -69,9 +75,9 @@ class History:
         """Raises InvalidCallError."""
         return admit(self.domain(server), server, self.world.servers[server], tool, arguments)
 
-    def until(self, count: int) -> "History":
-        """As it was after its first steps."""
-        earlier = History(self.world, self.seed, self._domains, self._predictor)
+    def until(self, count: int, world: World | None = None) -> "History":
+        """As it was after its first steps, or would have been in another world."""
+        earlier = History(world or self.world, self.seed, self._domains, self._predictor)
         for step in self.steps[:count]:
             earlier.add(step)
         return earlier

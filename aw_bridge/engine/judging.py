@@ -38,6 +38,7 @@ class Judge:
     def __init__(self, model: Model, settings: ModelSettings, store: Store | None) -> None:
         """Without a store, nothing is shared."""
         self.model = model
+        self.timeout = settings.timeout
         self._settings = settings
         self._store = store
 

@@ -107,16 +107,18 @@ def make(folder):
     return folder
 
 
-@contextmanager
-def served(folder):
-    """Gives its base URL. It answers to the name of its folder."""
+def in_float32(folder):
+    """On every processor, so that logprobs can be compared closely."""
     import torch
 
     from aw_bridge_servers.embedded.generator import Generator, load_model, load_tokenizer
 
-    def in_float32(source):  # on every processor, so that logprobs can be compared closely
-        return Generator(load_model(source, torch.float32), load_tokenizer(source))
+    return Generator(load_model(str(folder), torch.float32), load_tokenizer(str(folder)))
 
+
+@contextmanager
+def served(folder):
+    """Gives its base URL. It answers to the name of its folder."""
     with (
         listen("127.0.0.1", 0) as listener,
         start_blocking_portal() as portal,

@@ -120,6 +120,10 @@ def before_blocks(text: str) -> str:
     return text.partition(_OPEN)[0].strip() if _OPEN in text else ""
 
 
+def has_reasoning_tags(template: str) -> bool:
+    return _THINK in template or _END_THINK in template
+
+
 def opens_reasoning(prompt: str) -> bool:
     """Whether a chat template has left the reply inside its reasoning."""
     return prompt.rstrip().endswith(_THINK)

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain, repeat, zip_longest
 from pathlib import Path
 from typing import Any, Protocol
 
 import datasets
 import torch
 import transformers
+from accelerate.utils import gather_object
 from torch.nn.utils.rnn import pad_sequence
 from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
@@ -127,9 +129,10 @@ class EpisodeTrainer(Tuner, GRPOTrainer):
         useful = [(row, gain) for row, gain in rows if abs(gain) > 1e-3]  # equal rewards leave rounding errors
         indexes = packing.batches([row.input_ids for row, _ in useful], packed=self.packs)
         batches = [[useful[index] for index in batch] for batch in indexes]
-        # TRL's loss gathers figures from all processes, so each has to take it equally often.
-        most = int(self.accelerator.gather(total.new_tensor([len(batches)])).max())
-        for batch in batches + [[(self._nothing, 0.0)]] * (most - len(batches)):
+        # TRL's loss gathers a figure of each row from all processes, so they need as many batches, of as many rows.
+        sizes = zip_longest(*gather_object([list(map(len, batches))]), fillvalue=0)
+        for own, size in zip(chain(batches, repeat([])), map(max, sizes), strict=False):
+            batch = [*own, *[(self._nothing, 0.0)] * (size - len(own))]
             self._coach.check_stop()
             self._batch = self._as_tensors(batch, max(sampled, 1))
             loss = self._compute_loss(self.model, self._batch)  # type: ignore[no-untyped-call]

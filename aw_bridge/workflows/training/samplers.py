@@ -36,7 +36,13 @@ class InProcess(Sampler):
         self._model = model
         self._key = secrets.token_urlsafe()
         self._generator = Generator(model.get_base_model(), tokenizer)
-        self._app = EmbeddedApp("policy", self._key, lambda _: self._generator)
+        self._app = EmbeddedApp("policy", self._key, self._load)
+
+    def _load(self, name: str) -> Generator:
+        """In the thread that will sample, which starts on the first GPU."""
+        if self._model.device.type == "cuda":
+            torch.cuda.set_device(self._model.device)
+        return self._generator
 
     @asynccontextmanager
     async def current(self, routes: Routes) -> AsyncIterator[Routes]:

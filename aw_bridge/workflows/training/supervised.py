@@ -66,6 +66,13 @@ class RowTrainer(Tuner, SFTTrainer):
         labels = ids.masked_fill(torch.tensor([row.loss_mask]) == 0, _NO_LOSS)
         return {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": labels}
 
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        """A finished stage's checkpoint has the rate 0, and may since have been given more steps."""
+        super()._load_optimizer_and_scheduler(checkpoint)
+        schedule: Any = self.lr_scheduler
+        for group, share in zip(schedule.optimizer.param_groups, schedule.lr_lambdas, strict=True):
+            group["lr"] = self.args.learning_rate * share(schedule.last_epoch)
+
     def training_step(self, *given: Any, **more: Any) -> torch.Tensor:
         loss: torch.Tensor = super().training_step(*given, **more)  # type: ignore[no-untyped-call]
         self.loss += loss.item()

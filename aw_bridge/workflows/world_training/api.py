@@ -69,6 +69,8 @@ async def _train(
     own |= {"stages": listed(own.get("stages") or STAGES), "report_to": listed(own.get("report_to", ()))}
     own["chat_template"] = own.get("chat_template") and os.fspath(own["chat_template"])
     recipe = WorldRecipe(home.LocalModel.named(os.fspath(base)).source, **own)
+    if jobs < 1:
+        raise InputError(f"`jobs` must be above 0, not {jobs}.")
     if Path(recipe.base).is_absolute() and Path(recipe.base) == output.resolve():
         raise InputError(f"{output} is the model that is to be trained. Name another folder for the result.")
     if data and (world or simulated):

@@ -39,22 +39,22 @@ def split(episodes: Sequence[Material], holdout: float) -> tuple[list[Material],
 
 class Dataset:
     def __init__(
-        self, episodes: Sequence[Material], recipe: WorldRecipe, encoder: Encoder, max_length: int, seed: int
+        self, episodes: Sequence[Material], recipe: WorldRecipe, encoder: Encoder, context: int, seed: int
     ) -> None:
         self._encoder, self._seed = encoder, seed
-        self.max_length = max_length
+        self.max_length = max_length = recipe.max_length or context
         self._seen: set[str] = set()
         self._counts = Counter[str]()
         self._too_long: list[int] = []
         training, held_out = split(episodes, recipe.holdout)
-        self._by_episode = list(filter(None, map(self._usable, training)))
+        self._by_episode = [steps for episode in training if (steps := self._usable(episode, max_length))]
         self.transitions = [step for steps in self._by_episode for step in steps]
         self._check_what_is_left()
         # After those for training, so that a step which is among them too is not held out.
-        scorable = [step for episode in held_out for step in self._usable(episode)]
+        scorable = [step for episode in held_out for step in self._usable(episode, context) if not step.is_shared]
         self.held_out = sorted(scorable, key=lambda step: step.key)[: recipe.sample]
         self.trajectories = self._stretches(training) if "cpt" in recipe.stages else []
-        self.hash = digest([step.key for step in self.transitions])
+        self.hash = digest([step.key for episode in training for step in episode.transitions])
         self.census = Census(
             episodes=[episode.episode for episode in episodes],
             held_out=[episode.episode for episode in held_out],
@@ -84,12 +84,12 @@ class Dataset:
         turns = [self.shuffled(steps) for steps in self._by_episode]
         return map(next, self.shuffled(turns))
 
-    def _usable(self, episode: Material) -> list[Transition]:
+    def _usable(self, episode: Material, most: int) -> list[Transition]:
         kept = []
         for step in episode.transitions:
             if step.key in self._seen:
                 self._counts["repeated"] += 1
-            elif (length := len(self._encoder.prediction(step).input_ids)) > self.max_length:
+            elif (length := len(self._encoder.prediction(step).input_ids)) > most:
                 self._too_long.append(length)
             else:
                 kept.append(step)

@@ -29,6 +29,8 @@ class Encoder:
             self._ending = self._parts(Trajectory([system], [_BLANK]))[-1].rstrip()
         except BadRequestError as error:
             raise InputError(f"{error}. Name another template with --chat-template.") from None
+        self.may_think = self.is_thinking or agentworld.has_reasoning_tags(str(tokenizer.chat_template))
+        """Some models open their reasoning themselves."""
         if not self._ending:
             raise InputError("The chat template ends a reply with no token. Name another with --chat-template.")
 

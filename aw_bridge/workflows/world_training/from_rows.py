@@ -1,6 +1,8 @@
 """AgentWorldBench rows as training material. They bring their own prompts."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from aw_bridge.engine.steps import text_result
 from aw_bridge.engine.values import digest
@@ -18,15 +20,17 @@ def from_rows(rows: Sequence[Row], settings: ModelSettings) -> list[Material]:
     """Ids are not unique, so a row belongs to the episode of a longer row that begins as it does."""
     episodes: list[Material] = []
     by_beginning: dict[str, Material] = {}
+    owners = Counter[str]()
     for row in sorted(rows, key=lambda row: -len(row.history)):
         transition, beginnings = _transition(row, settings), _beginnings(row)
         if (material := by_beginning.get(beginnings[-1])) is None:
             material = Material(beginnings[-1][:12], beginnings[-1], trajectories=[_trajectory(row, transition)])
             episodes.append(material)
+            owners.update(beginnings)
             for beginning in beginnings:
                 by_beginning.setdefault(beginning, material)
         if transition.is_matched_by(agentworld.read_observation(transition.reply(Full()))):
-            material.transitions.append(transition)
+            material.transitions.append(replace(transition, is_shared=owners[beginnings[-1]] > 1))
         else:
             material.unreadable += 1
     return episodes

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 
 from aw_bridge.engine import results
 from aw_bridge.engine.admission import InvalidCallError
+from aw_bridge.engine.comparing import masked, shown
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.history import History
 from aw_bridge.engine.plugins import installed_plugins
@@ -38,7 +39,7 @@ def from_store(
 
 
 def _material(episode: RealEpisode, history: History, predictor: Predictor) -> Material:
-    key = digest([(step.server, step.tool, step.arguments, step.result) for step in episode.steps])
+    key = digest([(step.server, step.tool, step.arguments, _gist(step)) for step in episode.steps])
     material = Material(episode.summary.id, key, is_in_world=episode.summary.id in (history.world.learnt_from or ()))
     said = [as_exchange(step) for step in episode.steps]
     for _, step, known in with_known_ids(episode, history):
@@ -46,7 +47,9 @@ def _material(episode: RealEpisode, history: History, predictor: Predictor) -> M
             question, count = history.question(call), len(history.steps)
             text = agentworld.without_control_tokens(results.as_observation(step.result))
             transition = Transition(
-                messages=predictor.messages(question),
+                messages=predictor.messages(
+                    _without_its_answer(step, call, history) if material.is_in_world else question
+                ),
                 sampling=predictor.sampling(question),
                 observation=text,
                 result=step.result,
@@ -66,6 +69,21 @@ def _material(episode: RealEpisode, history: History, predictor: Predictor) -> M
         history.add(step)
     material.trajectories = _trajectories(history)
     return material
+
+
+def _gist(step: Step) -> str:
+    return masked(results.as_observation(step.result), step.arguments)
+
+
+def _without_its_answer(step: Step, call: Call, history: History) -> Question:
+    """The world may have this very step as an example, and then all that it would teach is to copy."""
+    world, own = history.world, (step.tool, step.arguments, shown(step.result))
+    server = world.servers[step.server]
+    others = [example for example in server.examples if (example.tool, example.arguments, example.text) != own]
+    if len(others) < len(server.examples):
+        servers = world.servers | {step.server: server.model_copy(update={"examples": others})}
+        history = history.until(len(history.steps), world.model_copy(update={"servers": servers}))
+    return history.question(call)
 
 
 def _for_the_model(step: Step, history: History) -> Call | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from aw_bridge.engine.comparing import Comparison, compare
+from aw_bridge.engine.comparing import Comparison, compare, masked
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.values import JSON, digest
 from aw_bridge.engine.world_model import agentworld
@@ -31,10 +31,13 @@ class Transition:
     """Each an action and its observation, for the judge."""
     arguments: JSON = field(default_factory=dict)
     known_ids: frozenset[str] = frozenset()
+    is_shared: bool = False
+    """Whether it is known to be part of another episode too."""
 
     @cached_property
     def key(self) -> str:
-        return digest(self.messages, self.observation)
+        """The same for steps that differ only in the new ids and times of their results."""
+        return digest(self.messages, masked(self.observation, self.arguments, self.known_ids))
 
     def compared(self, observation: str) -> Comparison | None:
         """None if the simulator would not take it."""

@@ -10,7 +10,8 @@ from aw_bridge.workflows.training.recipe import Recipe, check_numbers
 STAGES = ("cpt", "sft", "rl")
 PROMPTS = ("auto", "full", "compact")
 LEARNING_RATES = {"cpt": 2e-4, "sft": 2e-4, "rl": 2e-5}
-_MAY_CHANGE = ("stages", "steps", "learning_rate", "save_every", "report_to", "prompt")
+_LASTING = ("base", "lora_rank", "chat_template", "holdout", "sample")
+_OF_STAGES = {"cpt": (), "sft": ("teacher_tries",), "rl": ("group_size", "judge_weight")}
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,11 @@ class WorldRecipe:
     @property
     def lasting(self) -> dict[str, Any]:
         """What has to be the same for a training to be resumed."""
-        return {name: value for name, value in asdict(self).items() if name not in _MAY_CHANGE}
+        return {name: getattr(self, name) for name in _LASTING}
+
+    def lasting_in(self, stage: str) -> dict[str, Any]:
+        """And what has to be for a stage that has begun."""
+        return {name: getattr(self, name) for name in ("batch_size", "learning_rate", *_OF_STAGES[stage])}
 
     def of_stage(self, stage: str, steps: int) -> Recipe:
         shared = {field.name: getattr(self, field.name) for field in fields(Recipe) if hasattr(self, field.name)}

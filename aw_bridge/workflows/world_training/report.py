@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from aw_bridge.engine.comparing import Comparison
 from aw_bridge.engine.steps import Record
+from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.running.report import wilson
 from aw_bridge.workflows.training.report import Log
 
@@ -87,6 +88,8 @@ class WorldTrainingReport(Log):
     command: Literal["world", "warmup"]
     prompt: Literal["full", "compact"]
     data: Census
+    stages: dict[str, JSON] = {}
+    """The settings that each began with."""
     steps: list[StageStep] = []
     finished: dict[str, int] = {}
     """By stage, the steps that it ended with."""

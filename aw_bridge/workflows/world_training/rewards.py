@@ -15,7 +15,7 @@ from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Reply
 from aw_bridge.engine.world_model.styles import Style
 from aw_bridge.workflows.bench import rubric
-from aw_bridge.workflows.working import each
+from aw_bridge.workflows.working import check_is_up, each
 from aw_bridge.workflows.world_training.material import Transition, observation_in
 
 logger = logging.getLogger(__name__)
@@ -36,8 +36,7 @@ def extracted(transition: Transition, reply: Reply, style: Style) -> str | None:
     """The observation, which is all that the rules and the judge get to see. None for a reply that earns nothing."""
     if (observation := observation_in(reply, style)) is None:
         return None
-    answer = (reply.text or "") if reply.reasoning else agentworld.split_reasoning(reply.text or "")[1]
-    if agentworld.blocks_in(answer) > 1 + agentworld.blocks_in(transition.observation):
+    if _blocks_in(reply) > 1 + agentworld.blocks_in(transition.observation):
         return None
     if transition.is_matched_by(observation):
         return observation
@@ -76,11 +75,13 @@ class Rewards:
 
         cases = dict.fromkeys((step, observation) for step, observation in found if observation is not None)
         await each(cases if self._judge else (), judge, self._jobs)
+        if self._judge and set(judged.values()) == {None}:
+            await check_is_up(self._judge.model, self._judge.timeout, "The judge")
 
         def reward(transition: Transition, observation: str | None, reply: Reply) -> float | None:
             if observation is None:
                 return 0
-            has_its_format = self._style.compact or agentworld.blocks_in(reply.text or "") > 0
+            has_its_format = self._style.compact or _blocks_in(reply) > 0
             rules = by_rules(transition, observation, has_its_format=has_its_format)
             verdict = judged.get((transition, observation), rules)
             return None if verdict is None else rules + self._judge_weight * (verdict - rules)
@@ -99,6 +100,13 @@ class Rewards:
             return None
 
 
+def _blocks_in(reply: Reply) -> int:
+    """Outside its reasoning."""
+    return agentworld.blocks_in(
+        (reply.text or "") if reply.reasoning else agentworld.split_reasoning(reply.text or "")[1]
+    )
+
+
 def _is_echo(transition: Transition, observation: str) -> bool:
     """Whether it repeats its input more than the truth does."""
     question, truth = transition.messages[-1]["content"], transition.observation
@@ -111,7 +119,12 @@ def _is_echo(transition: Transition, observation: str) -> bool:
 
 def _pleads(transition: Transition, observation: str) -> bool:
     """Whether it has words about predicting or scoring that neither the truth nor the episode has."""
-    own = "\n".join([transition.observation, transition.action, *map("\n".join, transition.earlier)]).lower()
+    # The prompt's own instructions speak of predictions, so of the prompt only results and JSON keys count.
+    shown = [agentworld.without_marker(m["content"]) for m in transition.messages if m["role"] == "assistant"]
+    keys = re.findall(r'"(\w+)":', "".join(message["content"] for message in transition.messages))
+    own = "\n".join(
+        [transition.observation, transition.action, *map("\n".join, transition.earlier), *shown, *keys]
+    ).lower()
     return any(word.lower() not in own for word in _ABOUT_ITSELF.findall(observation))
 
 

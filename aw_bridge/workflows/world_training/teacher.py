@@ -9,7 +9,7 @@ from aw_bridge.engine.documents.json_lines import as_line, read_lines
 from aw_bridge.engine.documents.text import write_text
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.results import UnusableReplyError
-from aw_bridge.engine.values import JSON, derive_seed
+from aw_bridge.engine.values import JSON, derive_seed, digest
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message, Model, Request
@@ -19,8 +19,6 @@ from aw_bridge.workflows.working import check_is_up, each
 from aw_bridge.workflows.world_training.material import Transition
 from aw_bridge.workflows.world_training.recipe import WorldRecipe
 
-TRACES = "traces.jsonl"
-
 
 class Teacher:
     """It is shown what its pupil is shown, and never the truth, so its reasoning needs nothing that the pupil lacks."""
@@ -28,18 +26,29 @@ class Teacher:
     def __init__(self, model: Model, settings: ModelSettings, recipe: WorldRecipe, jobs: int) -> None:
         self.model = model
         self._settings, self._recipe, self._jobs = settings, recipe, jobs
+        self._file = f"traces-{digest(model.name, recipe.teacher_tries, recipe.max_tokens)[:8]}.jsonl"
+
+    def traces_in(self, folder: Path) -> dict[str, str | None]:
+        lines = read_lines(folder / self._file, may_be_cut_off=True) if (folder / self._file).exists() else ()
+        return {str(line.get("step")): line.get("reasoning") for _, line in lines}
 
     async def teach(self, steps: Sequence[Transition], folder: Path, on_progress: Callable[[str], object]) -> None:
         """Each outcome is on disk as soon as it is there, and is not asked for again."""
-        known = traces_in(folder)
-        write_text(folder / TRACES, "".join(as_line({"step": key, "reasoning": text}) for key, text in known.items()))
+        known = self.traces_in(folder)
+        write_text(
+            folder / self._file, "".join(as_line({"step": key, "reasoning": text}) for key, text in known.items())
+        )
         waiting, done = {step.key: step for step in steps if step.key not in known}, 0
 
         async def work(step: Transition) -> None:
             nonlocal done
-            line = as_line({"step": step.key, "reasoning": await self._reasoning(step)})
-            with (folder / TRACES).open("a", encoding="ascii", newline="\n") as file:
-                file.write(line)
+            try:
+                line = as_line({"step": step.key, "reasoning": await self._reasoning(step)})
+            except (ModelError, TimeoutError):
+                await check_is_up(self.model, self._settings.timeout, "The teacher")
+            else:
+                with (folder / self._file).open("a", encoding="ascii", newline="\n") as file:
+                    file.write(line)
             done += 1
             if done * 20 // len(waiting) > (done - 1) * 20 // len(waiting):
                 on_progress(f"The teacher has tried {done}/{len(waiting)} steps")
@@ -61,9 +70,6 @@ class Teacher:
                 reasoning, observation = read_reply(reply, Full())
             except UnusableReplyError:
                 continue
-            except (ModelError, TimeoutError):
-                await check_is_up(self.model, self._settings.timeout, "The teacher")
-                continue
             reasoning = agentworld.without_control_tokens(
                 reasoning or agentworld.before_blocks(reply.text or "")
             ).strip()
@@ -72,8 +78,3 @@ class Teacher:
             if reasoning and step.is_matched_by(observation) and Full().read(whole, None)[0] == reasoning:
                 return reasoning
         return None
-
-
-def traces_in(folder: Path) -> dict[str, str | None]:
-    lines = read_lines(folder / TRACES, may_be_cut_off=True) if (folder / TRACES).exists() else ()
-    return {str(line.get("step")): line.get("reasoning") for _, line in lines}

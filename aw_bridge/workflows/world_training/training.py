@@ -15,6 +15,7 @@ from anyio import to_thread
 
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world_model.styles import style_for
 from aw_bridge.workflows.prompt_format import PromptFormat, format_of
 from aw_bridge.workflows.training.folder import Folder, checkpoint, last_checkpoint
@@ -27,7 +28,7 @@ from aw_bridge.workflows.world_training.recipe import STAGES, WorldRecipe
 from aw_bridge.workflows.world_training.report import START, Census, Fidelity, StageStep, WorldTrainingReport
 from aw_bridge.workflows.world_training.rewards import Rewards
 from aw_bridge.workflows.world_training.sources import Source
-from aw_bridge.workflows.world_training.teacher import Teacher, traces_in
+from aw_bridge.workflows.world_training.teacher import Teacher
 from aw_bridge_servers.gateway.routes import Routes
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ class WorldTraining:
             if self.teacher and "sft" in stages:
                 await check_is_up(self.teacher.model, self._settings.timeout, "The teacher")
             if not self.log.has_begun:  # which downloads the model, and that is not worth waiting for
+                self._write(self.log)
                 await to_thread.run_sync(self._score, START, self.recipe.base, abandon_on_cancel=True)
             await self._worker.run(partial(self._train, stages), self._stopping.set)
         finally:
@@ -93,21 +95,15 @@ class WorldTraining:
         own_seed = earlier.seed if earlier else secrets.randbelow(2**31) if self.seed is None else self.seed
         seed = workshop.gathered([own_seed])[0]
         self._encoder = Encoder(workshop.tokenizer, self._style)
-        self._data = Dataset(material, recipe, self._encoder, recipe.max_length or workshop.context_length, seed)
+        self._data = Dataset(material, recipe, self._encoder, workshop.context_length, seed)
         prompt: Any = self._settings.prompt
-        settings = recipe.lasting | {"prompt": prompt, "data": self._data.hash, "processes": workshop.processes}
-        settings |= {"teacher": self.teacher and self.teacher.model.name, "judge": self.judge and self.judge.model.name}
+        settings = recipe.lasting | {"prompt": prompt, "data": self._data.hash}
         if earlier:
-            # A stage that has not begun may still be given its teacher or its judge, and one that is over needs none.
-            free = {name for name, stage in (("teacher", "sft"), ("judge", "rl")) if not earlier.steps_of(stage)}
-            over = {name for name, stage in (("teacher", "sft"), ("judge", "rl")) if stage not in recipe.stages} - free
-            settings |= {name: earlier.settings.get(name) for name in over}
-            lasting = {name: value for name, value in settings.items() if name not in free}
-            self._folder.check_is_the_same(earlier.settings, lasting, {"data": "other episodes, or another world"})
+            self._folder.check_is_the_same(earlier.settings, settings, {"data": "other episodes, or another world"})
         fresh = WorldTrainingReport(
             command=self.command, seed=seed, settings=settings, prompt=prompt, data=self._data.census
         )
-        self.log = earlier.model_copy(update={"settings": settings}) if earlier and earlier.has_begun else fresh
+        self.log = earlier if earlier and earlier.has_begun else fresh
         self._tell(self._data.census)
 
     def _stages_left(self) -> list[str]:
@@ -124,7 +120,14 @@ class WorldTraining:
                 left.append(stage)
         if latest and latest not in (*self.log.finished, *left):
             raise InputError(f"{latest} has begun, and is not finished. Add --stage {latest}.")
+        if latest in left:
+            self._folder.check_is_the_same(self.log.stages[latest], self._settings_of(latest), {})
         return left
+
+    def _settings_of(self, stage: str) -> JSON:
+        helpers = (("sft", "teacher", self.teacher), ("rl", "judge", self.judge))
+        names = {role: given and given.model.name for used_in, role, given in helpers if used_in == stage}
+        return self.recipe.lasting_in(stage) | names | {"processes": self._workshop.processes}
 
     def _steps(self, stage: str) -> int:
         return self.recipe.steps or math.ceil(self._data.one_pass(stage) / self._per_step)
@@ -138,7 +141,8 @@ class WorldTraining:
             for name in stages:
                 folder, steps = self._folder.path / name, self._steps(name)
                 done = last_checkpoint(folder, len(self.log.steps_of(name)))
-                self._write(self.log.reopened(name, done))
+                began = {"stages": self.log.stages | {name: self._settings_of(name)}}
+                self._write(self.log.reopened(name, done).model_copy(update=began))
                 folder.mkdir(parents=True, exist_ok=True)
                 if done < steps:
                     earlier = [checkpoint(self._folder.path / stage, n) for stage, n in self.log.finished.items()]
@@ -165,7 +169,9 @@ class WorldTraining:
             return Supervised(*shared, rows, [step.key in traces for step in steps] if self.teacher else None)
         rewards = Rewards(self._style, self.judge, self.recipe.judge_weight, self.jobs)
         steps = list(itertools.islice(data.one_turn_of_each(), count))
-        return Reinforced(*shared, steps, self._room, rewards, self.routes, self._worker, self.jobs)
+        return Reinforced(
+            *shared, steps, partial(self._room, most=data.max_length), rewards, self.routes, self._worker, self.jobs
+        )
 
     def _traces(self, steps: list[Transition], folder: Path) -> dict[str, str]:
         if self.teacher is None:
@@ -173,7 +179,7 @@ class WorldTraining:
         if self._workshop.rank == 0:
             self._worker.wait_for(partial(self.teacher.teach, steps, folder, self._tell))
         self._workshop.gathered([])
-        found, distinct = traces_in(folder), {step.key: step for step in steps}
+        found, distinct = self.teacher.traces_in(folder), {step.key: step for step in steps}
         kept = {
             key: text
             for key, step in distinct.items()
@@ -190,13 +196,13 @@ class WorldTraining:
         """Whether the model has learnt to reason before it answers, here or before."""
         trained = format_of(self.recipe.base)
         has_learnt = any(step.traces for step in self.log.steps) or bool(trained and trained.max_tokens)
-        return has_learnt or self._encoder.is_thinking
+        return has_learnt or self._encoder.may_think
 
-    def _room(self, step: Transition) -> int:
+    def _room(self, step: Transition, most: int) -> int:
         """With no reasoning, a reply of twice the truth's length is wrong, and not worth waiting for."""
         room = 2 * len(self._encoder.reply(step)) + 32
         room += self.recipe.max_tokens if self._reasons or not self._style.compact else 0
-        return min(room, self._data.max_length - len(self._encoder.prompt(step)))
+        return min(room, most - len(self._encoder.prompt(step)))
 
     def _save(self, adapter: Path) -> None:
         self._workshop.gathered([])
@@ -207,7 +213,8 @@ class WorldTraining:
         self._workshop.gathered([])
 
     def _score(self, after: str, source: str) -> None:
-        if found := self._workshop.predictions(source, self._data.held_out, self._style, self._room):
+        room = partial(self._room, most=self._workshop.context_length)
+        if found := self._workshop.predictions(source, self._data.held_out, self._style, room):
             self.log = self.log.model_copy(update={"fidelity": [*self.log.fidelity, Fidelity.of(after, found)]})
             self._tell(self.log.fidelity[-1])
 

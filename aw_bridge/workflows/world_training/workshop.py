@@ -38,16 +38,22 @@ class Workshop:
         state = accelerate.PartialState(cpu=not torch.cuda.is_available())
         self.rank: int = state.process_index
         self.processes: int = state.num_processes
+        self._device = state.device
         self.tokenizer = policy.chat_tokenizer(base, template)
         self.context_length = policy.context_of(base)
         self._base, self._stopping = base, stopping
 
     def gathered(self, own: Sequence[_Item]) -> list[_Item]:
         """With those of the other processes, for which it waits."""
+        self._claim_device()
         return list(accelerate.utils.gather_object(list(own)))
 
     def model(self, adapter: Path | None) -> Any:
-        _free_memory()
+        if adapter and not (adapter / "adapter_config.json").exists():
+            raise InputError(
+                f"{adapter} is gone, and training goes on from it. Name its folder's model as a new --base."
+            )
+        self._make_room()
         model = policy.model_of(self._base)
         return peft.PeftModel.from_pretrained(model, adapter, is_trainable=True) if adapter else model
 
@@ -63,7 +69,9 @@ class Workshop:
     def predictions(
         self, source: str, steps: Sequence[Transition], style: Style, room: Callable[[Transition], int]
     ) -> list[Comparison | None]:
-        _free_memory()
+        if not steps:
+            return []
+        self._make_room()
         with policy.loading(source):
             generator = Generator(load_model(source), self.tokenizer)
         found = []
@@ -81,7 +89,12 @@ class Workshop:
             found.append(None if observation is None else step.compared(observation))
         return self.gathered(found)
 
+    def _make_room(self) -> None:
+        self._claim_device()
+        gc.collect()  # a trainer and its model refer to each other
+        torch.cuda.empty_cache()
 
-def _free_memory() -> None:
-    gc.collect()  # a trainer and its model refer to each other
-    torch.cuda.empty_cache()
+    def _claim_device(self) -> None:
+        """Each thread starts on the first GPU."""
+        if self._device.type == "cuda" and self._device.index is not None:
+            torch.cuda.set_device(self._device)
