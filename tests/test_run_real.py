@@ -60,6 +60,13 @@ def test_a_run_that_a_failed_reset_stopped_is_resumed(cli):
     assert len(episodes(cli)) == 2
 
 
+def test_a_real_run_never_says_that_a_model_answers(cli):
+    Path("checks.py").write_text("def check(evidence):\n    return 1")
+    shop_config(), shop_world(tasks=[{"id": "a", "checks": [{"kind": "python", "function": "checks.py:check"}]}])
+    printed = cli("run", "world.yaml", "--real", "--config", "mcp.json", *plain(OVER_STDIO + "call()")).err
+    assert "Instruct judges where a check asks for that." in printed
+
+
 def test_a_rule_sees_a_value_that_the_store_masks():
     async def agent(assignment):
         await assignment.call("shop", "refund_order", {"id": "production"})

@@ -38,12 +38,14 @@ class NoModel(Model):
         raise ModelError(self.problem)
 
 
-def choose_model(settings: ModelSettings, api_key: str | None, url_flag: str = "--base-url") -> Model:
+def choose_model(
+    settings: ModelSettings, api_key: str | None, url_flag: str = "--base-url", *, only_judges: bool = False
+) -> Model:
     """The back end, without retries. Nothing is contacted or started before its first request."""
     if settings.name is None and not is_installed(*home.MODULES):
-        logger.warning("Calls will fail: %s", NoModel.problem)
+        logger.warning("%s will fail: %s", "A check that asks a judge" if only_judges else "Calls", NoModel.problem)
         return NoModel()
-    name = settings.name or stand_in()
+    name = settings.name or stand_in("judges where a check asks for that" if only_judges else "answers")
     if name.startswith(home.PREFIX):
         return Embedded(name)
     if name.startswith(litellm.PREFIX):
@@ -75,12 +77,14 @@ class Backends:
         model: str | Model | None = None,
         judge: str | Model | None = None,
         judge_url: str | None = None,
+        only_judges: bool = False,
         **flags: object,
     ) -> Self:
+        """With `only_judges`, real servers answer the calls."""
         options = Options.in_force(model=model if isinstance(model, str) else None, **flags)
         settings = options.model_settings(world.model)
         if not isinstance(model, Model):
-            model = Retrying(choose_model(settings, options.api_key()), settings.retries)
+            model = Retrying(choose_model(settings, options.api_key(), only_judges=only_judges), settings.retries)
         named = judge if isinstance(judge, str) else variable("AW_BRIDGE_JUDGE")
         url = judge_url or variable("AW_BRIDGE_JUDGE_URL")
         if (url or world.judge.base_url) and not (named or world.judge.name):
@@ -113,12 +117,13 @@ class Backends:
         return Models(Predictor(self.world_model, self.settings, store), Judge(self.judge, self.judge_settings, store))
 
 
-def stand_in() -> str:
+def stand_in(job: str = "answers") -> str:
     """The name of the model that answers when none is configured."""
     require_extra("local", *home.MODULES)
     logger.warning(
-        "No model is configured, so %s answers. It is a small stand-in that gets facts wrong: "
+        "No model is configured, so %s %s. It is a small stand-in that gets facts wrong: "
         "for real use, pass --model and --base-url.",
         home.DEFAULT_MODEL,
+        job,
     )
     return home.PREFIX + home.DEFAULT_MODEL

@@ -141,7 +141,7 @@ def opened(
     plan.check(loaded)
     if plan.real and not _may_ask_a_judge(loaded):
         flags |= {"model": NoModel()}
-    return playing(make, loaded, origin, Backends.chosen(loaded, **flags), plan)
+    return playing(make, loaded, origin, Backends.chosen(loaded, only_judges=plan.real, **flags), plan)
 
 
 def _may_ask_a_judge(world: World) -> bool:
