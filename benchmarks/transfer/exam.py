@@ -10,13 +10,18 @@ from statistics import fmean, quantiles
 import anyio
 import desk
 from desk_agent import agent
-from tickets import EXAM
+from tickets import EXAM, ORDERS
 
 import aw_bridge
 from aw_bridge.engine.documents.text import write_text
 from aw_bridge.workflows.running.report import wilson
 
 CONDITIONS = ("plain", "faults")
+_COLUMNS = {
+    "passed, no faults": ("plain", "passed"),
+    "passed, with faults": ("faults", "passed"),
+    "refunded in the end, with faults": ("faults", "refunded"),
+}
 _COMPARED = [("simulated", "real"), ("faults", "real"), ("faults", "simulated"), ("warmed", "simulated")]
 _AT_ONCE = 5
 """So few that the policy's server still remembers a ticket's plain episode when its faulty one begins alike."""
@@ -42,28 +47,38 @@ async def _sit(folder: Path, arm: str) -> None:
                 for episode in await aw_bridge.rollout(world, agent, seed=at, **how):
                     if episode.reward is None:
                         raise SystemExit(f"Episode {episode.id} could not be scored: {episode.error}")
-                    calls = [step.tool + (f" ({step.fault})" if step.fault else "") for step in episode.steps]
-                    struck = any(step.fault for step in episode.steps)
-                    results[condition][episode.task] = {"passed": episode.passed, "struck": struck, "calls": calls}
+                    results[condition][episode.task] = _outcome(episode)
             write_text(file, json.dumps(results))
             print(f"exam of {arm}: {at + _AT_ONCE}/{len(EXAM)}", flush=True)
+
+
+def _outcome(episode: aw_bridge.Rollout) -> dict:
+    due = ("refund", {"order": ORDERS[episode.task]})
+    return {
+        "passed": episode.passed,
+        "refunded": any(step.succeeded and (step.tool, step.arguments) == due for step in episode.steps),
+        "struck": any(step.fault for step in episode.steps),
+        "calls": [step.tool + (f" ({step.fault})" if step.fault else "") for step in episode.steps],
+    }
 
 
 def report(folder: Path, arms: Sequence[str]) -> None:
     """Of the arms that have finished their exam."""
     results = {arm: json.loads(file.read_text()) for arm in arms if (file := folder / f"exam-{arm}.json").exists()}
     arms = [arm for arm in results if len(results[arm]["faults"]) == len(EXAM)]
-    passed = {(arm, c): [results[arm][c][ticket]["passed"] for ticket in EXAM] for arm in arms for c in CONDITIONS}
-    print("| arm | no faults | with faults | of those, where one struck |\n| --- | --- | --- | --- |")
+    trained = [arm for arm in arms if arm != "no-rl"]
+    pairs = filter(set(arms).issuperset, [*((arm, "no-rl") for arm in trained), *_COMPARED])
+    columns = {
+        arm: [[results[arm][condition][ticket][measure] for ticket in EXAM] for condition, measure in _COLUMNS.values()]
+        for arm in arms
+    }
+    print("arm", *_COLUMNS, "passed where a fault struck", sep=" | ")
     for arm in arms:
         struck = [episode["passed"] for episode in results[arm]["faults"].values() if episode["struck"]]
-        print(
-            f"| {arm} | {_rate(passed[arm, 'plain'])} | {_rate(passed[arm, 'faults'])} | {sum(struck)}/{len(struck)} |"
-        )
-    print("\n| difference, in points | no faults | with faults |\n| --- | --- | --- |")
-    trained = [arm for arm in arms if arm != "no-rl"]
-    for better, worse in filter(set(arms).issuperset, [*((arm, "no-rl") for arm in trained), *_COMPARED]):
-        print(f"| {better} - {worse} | {' | '.join(_gain(passed[better, c], passed[worse, c]) for c in CONDITIONS)} |")
+        print(arm, *map(_rate, columns[arm]), f"{sum(struck)}/{len(struck)}", sep=" | ")
+    print("\ndifference, in points", *_COLUMNS, sep=" | ")
+    for better, worse in pairs:
+        print(f"{better} - {worse}", *map(_gain, columns[better], columns[worse]), sep=" | ")
     for arm in trained:
         steps = json.loads((folder / arm / "training.json").read_text())["steps"]
         totals = {name: round(sum(step[name] for step in steps)) for name in ("seconds", "scored", "left_out", "split")}
