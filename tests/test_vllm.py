@@ -13,6 +13,7 @@ import pytest
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
 from tests.support import policy
+from tests.support.lessons import record_refunds
 from tests.support.processes import PROGRAMS, run
 from tests.support.worlds import ORDER_SCHEMA, shop, write_json
 
@@ -139,11 +140,16 @@ async def test_token_ids_and_logprobs_are_captured(served, key, as_policy, strea
     assert tokens.logprobs == pytest.approx(again, abs=0.1)
 
 
-@pytest.mark.anyio
-async def test_training_samples_with_the_current_weights(served, as_policy):
+@pytest.fixture
+def loads_adapters(served):
     description = httpx2.get(served["url"].removesuffix("/v1") + "/openapi.json", timeout=600).json()
     if "/v1/load_lora_adapter" not in description["paths"]:
         pytest.skip("this vLLM does not load adapters")
+
+
+@pytest.mark.anyio
+@pytest.mark.usefixtures("loads_adapters")
+async def test_training_samples_with_the_current_weights(served, as_policy):
     Path("checks.py").write_text("def varied(evidence):\n    return sum(map(ord, evidence.answer or '')) % 97 / 97\n")
     task = {"id": "t", "prompt": "Name a fruit.", "checks": [{"kind": "python", "function": "checks.py:varied"}]}
     recipe = {"steps": 2, "groups": 1, "group_size": 4, "max_tokens": 8, "learning_rate": 1e-3, "seed": 1}
@@ -157,3 +163,13 @@ async def test_training_samples_with_the_current_weights(served, as_policy):
     )
     # After so large a step, the weights from before it would be much further off.
     assert [step.logprob_gap < 0.05 for step in report.steps] == [True, True]
+
+
+@pytest.mark.anyio
+@pytest.mark.usefixtures("loads_adapters", "as_policy")
+async def test_a_world_model_is_sampled_with_what_its_earlier_stages_taught(served):
+    record_refunds()
+    recipe = {"steps": 2, "batch_size": 1, "group_size": 4, "max_tokens": 8, "learning_rate": 1e-3, "sample": 0}
+    how = {"stages": ["sft", "rl"], "prompt": "compact", "chat_template": "builtin", "seed": 1}
+    report = await aw_bridge.train_world(base=served["root"], output="out", sampler_url=served["url"], **recipe | how)
+    assert [step.logprob_gap < 0.05 for step in report.steps_of("rl")] == [True, True]

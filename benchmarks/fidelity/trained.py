@@ -3,7 +3,8 @@
     python benchmarks/fidelity/trained.py FOLDER [PART]...
 
 FOLDER is what corpus.py made. A part is `untrained`, a stage, `large` (the untrained 1.7B) or `report`. With none, all
-are run. What is done is never done again, so the same command resumes.
+are run. What is done is never done again, so the same command resumes. With LARGE_URL set, the 1.7B is asked on that
+server, such as a vLLM, which answers many steps at once.
 """
 
 import json
@@ -21,11 +22,11 @@ from aw_bridge.engine.comparing import Comparison
 from aw_bridge.engine.documents.text import write_text
 
 BASE, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "1.7B"))
-RECIPE = {"batch_size": 4, "group_size": 6, "max_length": 4096, "sample": 40, "seed": 1}
+RECIPE = {"batch_size": 4, "group_size": 4, "max_length": 4096, "sample": 40, "seed": 1}
 STAGES = {
-    "cpt": {"steps": 8, "learning_rate": 5e-4},
+    "cpt": {"steps": 6, "batch_size": 1, "learning_rate": 5e-4},
     "sft": {"learning_rate": 5e-4},
-    "rl": {"learning_rate": 2e-5},
+    "rl": {"steps": 10, "learning_rate": 2e-5},
 }
 PARTS = ("untrained", *STAGES, "large")
 
@@ -44,7 +45,8 @@ async def main(folder: Path, parts: list[str]) -> None:
                 base=BASE, output=output, world=world, store=folder / "train.db", on_progress=_say, **how
             )
         model = {"untrained": BASE, "large": LARGE}.get(part, output)
-        scored = await sample.scored(f"local:{model}", None, 1)
+        url = os.environ.get("LARGE_URL") if part == "large" else None
+        scored = await (sample.scored(LARGE, url, 32) if url else sample.scored(f"local:{model}", None, 1))
         _keep(folder, "nearest", sample.nearest(scored))
         _keep(folder, part, results_of(scored))
     if not parts or "report" in parts:
