@@ -136,6 +136,7 @@ def episodes(command: _Command) -> _Command:
     return together(
         jobs("Episodes"),
         click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. It can be repeated."),
+        click.option("--split", type=click.Choice(["train", "test"]), help="Only the tasks of this split."),
     )(command)
 
 

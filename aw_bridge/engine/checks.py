@@ -49,6 +49,8 @@ class Grade(NamedTuple):
     credit: float
     """The share of the check's weight that it earns, from 0 to 1."""
     detail: str = ""
+    measures: Mapping[str, float] | None = None
+    """Further figures to keep with the verdict."""
 
 
 class Check(Section):

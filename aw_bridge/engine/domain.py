@@ -127,6 +127,13 @@ class Domain:
         """Why this server can't be simulated, and what to do about it. The world is then refused."""
         return None
 
+    def located(self, server: Server, find_file: Callable[[str], Path]) -> JSON:
+        """New values for the options that name files. A ValueError refuses the world.
+
+        `find_file` takes a path that is relative to the world file.
+        """
+        return {}
+
     def recognise(self, server: Server, command: Sequence[str], cwd: Path) -> JSON | None:
         """For `clone`: the keys to add to a real server's entry, if it belongs to this domain."""
         return None

@@ -6,6 +6,8 @@ import shlex
 import sys
 from collections.abc import Iterable
 
+_MOST_CHOICES = 60
+
 
 class BridgeError(Exception):
     """The base of every error that aw-bridge raises on purpose."""
@@ -40,7 +42,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     by_lower = {name.lower(): name for name in names}
     if nearest := difflib.get_close_matches(word.lower(), by_lower, n=1):
         return f"Did you mean {by_lower[nearest[0]]!r}?"
-    return f"Choose from: {', '.join(names)}." if names else "There are none."
+    more = f", and {len(names) - _MOST_CHOICES} more" * (len(names) > _MOST_CHOICES)
+    return f"Choose from: {', '.join(names[:_MOST_CHOICES])}{more}." if names else "There are none."
 
 
 def is_installed(*modules: str) -> bool:

@@ -116,6 +116,7 @@ async def _verdict(check: Check, case: Case) -> Verdict:
         passed=grade.passed,
         credit=grade.credit,
         detail=shorten(clean_text(case.mask(grade.detail)), 2000),
+        measures=None if grade.measures is None else dict(grade.measures),
         usage=evidence.usage,
         requests=evidence.requests,
         findings=evidence.findings,

@@ -202,6 +202,7 @@ class Verdict(Record):
     credit: float = Field(default_factory=lambda fields: float(fields["passed"]), ge=0, le=1)
     """The share of the check's weight that it earned."""
     detail: str = ""
+    measures: dict[str, float] | None = None
     usage: list[Usage] = []
     """Of its probes and of its questions to the judge."""
     requests: list[str] = []

@@ -16,6 +16,7 @@ from aw_bridge.engine.state.paths import resolve
 from aw_bridge.engine.values import JSON, digest, to_json
 
 WORLD_VERSION = 1
+_TEXT = {"type": "string"}
 _READS = re.compile("get|list|read|search|find|fetch|look(?:up)?|describe|show|view|retrieve|count|status|diff|info")
 _WRITES = re.compile("create|add|set|update|edit|write|save|delete|remove|send|post|put|move|mark|clear|reset|run")
 _MISPLACED = {
@@ -287,6 +288,17 @@ class Kinded(BaseModel):
     kind: str
 
 
+class SolvingCall(Section):
+    server: str
+    tool: str
+    arguments: JSON = {}
+
+
+class Solution(Section):
+    calls: list[SolvingCall]
+    answer: str = ""
+
+
 class Task(Section):
     id: str = Field(min_length=1)
     prompt: str | None = None
@@ -297,6 +309,16 @@ class Task(Section):
     instructions: str = ""
     faults: list[Kinded] = []
     checks: list[Kinded] = []
+    split: Literal["train", "test"] | None = None
+    """What `--split` chooses by. `train agent` holds the test tasks out."""
+    made_by: str | None = None
+    """For a generated task: the model that wrote it or its wording, or else `aw-bridge`."""
+    solution: Solution | None = None
+    """Calls that passed its checks when it was generated. No agent or model is shown them."""
+
+
+def _or_task_files(schema: JSON) -> None:
+    schema["anyOf"] = [{"type": schema.pop("type"), "items": {"anyOf": [schema.pop("items"), _TEXT]}}, _TEXT]
 
 
 class ModelSettings(Section):
@@ -335,7 +357,10 @@ class World(Section):
     templates: dict[str, str] = {}
     """By domain, the path of a file that replaces the domain's own system prompt."""
     faults: list[Kinded] = []
-    tasks: list[Task] = []
+    tasks: list[Task] = Field(default=[], json_schema_extra=_or_task_files)
+    """The path of a file of tasks may stand for the list, or for an item of it."""
+    made_by: str | None = None
+    """For a generated world: the model that designed it, or else `aw-bridge`."""
     learnt_from: list[str] | None = None
     """The real episodes that examples and state were taken from. `fidelity` never scores them."""
 
@@ -349,10 +374,13 @@ class World(Section):
         return digest(self.stored)
 
     def task(self, task_id: str) -> Task:
-        for task in self.tasks:
-            if task.id == task_id:
-                return task
-        raise InputError(f"The world has no task {task_id!r}. {suggest(task_id, (task.id for task in self.tasks))}")
+        if task_id not in self._tasks_by_id:
+            raise InputError(f"The world has no task {task_id!r}. {suggest(task_id, self._tasks_by_id)}")
+        return self._tasks_by_id[task_id]
+
+    @cached_property
+    def _tasks_by_id(self) -> dict[str, Task]:
+        return {task.id: task for task in reversed(self.tasks)}
 
     def server(self, name: str) -> Server:
         if name not in self.servers:

@@ -5,24 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from aw_bridge.engine.documents.base import Document, Location, dotted
-from aw_bridge.engine.documents.json_document import JsonDocument
-from aw_bridge.engine.documents.text import read_text
+from aw_bridge.engine.documents.base import Document, Location
 from aw_bridge.engine.documents.validation import Parsed, validated
-from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.server_checks import problems_in
 from aw_bridge.engine.state.seeding import initial_tree
 from aw_bridge.engine.state.snapshot import Snapshot
-from aw_bridge.engine.values import JSON, as_mapping, clean, members, shorten
+from aw_bridge.engine.values import JSON, as_mapping, shorten
 from aw_bridge.engine.world import WORLD_VERSION, Kinded, Server, State, Task, World
+from aw_bridge.engine.world_parts import LISTS, NamedPath, Parts, plain, read_document, stamp
 
 logger = logging.getLogger(__name__)
-LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
-"""A server's lists: their key in a world, and in an MCP result."""
-
-JSON_SUFFIXES = (".json", ".jsonc", ".json5")
 _Reply = TypeVar("_Reply")
 
 
@@ -42,7 +36,13 @@ def find_world(given: Path, plugins: Plugins) -> Path:
 
 def load_world(path: Path, plugins: Plugins, tools: Mapping[str, list[JSON]] | None = None) -> World:
     """`tools` gives the tools of servers that are defined in code. The file need not mention those servers."""
-    return _Loader(_read(path), plugins).load(tools or {})
+    return _Loader(read_document(path), plugins).load(tools or {})
+
+
+def paths_named_in(path: Path, plugins: Plugins) -> list[NamedPath]:
+    loader = _Loader(read_document(path), plugins)
+    loader.load({})
+    return loader.parts.named
 
 
 def world_from_data(data: JSON, plugins: Plugins, folder: Path, tools: Mapping[str, list[JSON]] | None = None) -> World:
@@ -55,6 +55,11 @@ def with_faults(world: World, faults: Sequence[JSON], plugins: Plugins) -> World
     return _Loader(_Values(Path("world"), {"faults": faults}), plugins).added_to(world) if faults else world
 
 
+def checked_task(world: World, data: JSON, plugins: Plugins) -> Task:
+    """A task that names no file, checked as one of this world's own is."""
+    return _Loader(_Values(Path("world"), data), plugins).task_for(world)
+
+
 class WorldFile:
     """A world that follows its files, for a server that outlives edits to them."""
 
@@ -64,28 +69,15 @@ class WorldFile:
         self._load()
 
     def current(self) -> World:
-        if any(_stamp(path) != stamp for path, stamp in self._stamps.items()):
+        if any(stamp(path) != known for path, known in self._stamps.items()):
             self._load()
         return self._world
 
     def _load(self) -> None:
-        stamp = _stamp(self._path)
-        loader = _Loader(_read(self._path), self._plugins)
+        own = stamp(self._path)
+        loader = _Loader(read_document(self._path), self._plugins)
         self._world = loader.load({})
-        self._stamps = {self._path: stamp, **loader.stamps}
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size
-
-
-def _read(path: Path) -> Document:
-    kind = JsonDocument if path.suffix.lower() in JSON_SUFFIXES else YamlDocument
-    return kind(path, read_text(path))
+        self._stamps = {self._path: own, **loader.parts.stamps}
 
 
 class _Values(Document):
@@ -107,17 +99,16 @@ class _Loader:
     def __init__(self, document: Document, plugins: Plugins) -> None:
         self._document = document
         self._plugins = plugins
-        self.stamps: dict[Path, tuple[int, int] | None] = {}
-        self._own_files: list[Path] = []
-        self._included: dict[Location, tuple[Document, Location]] = {}
+        self.parts = Parts(document)
+        self._error = self.parts.error
 
     def load(self, tools: Mapping[str, list[JSON]]) -> World:
-        data = self._plain(self._document)
+        data = plain(self._document)
         self._check_outline(data)
         for name, listed in tools.items():
             servers = data["servers"] = as_mapping(data.get("servers"))
             servers[name] = as_mapping(servers.get(name)) | {"tools": listed}
-        self._include_files(data)
+        self.parts.include(data)
         world = self._resolve(self._validate(World, data, ()))
         for domain in world.templates:
             self._check_domain(domain, ("templates", domain))
@@ -128,9 +119,14 @@ class _Loader:
         return self._equipped(world)
 
     def added_to(self, world: World) -> World:
-        given = self._validate(Task, {"id": "any", **self._plain(self._document)}, ())
+        given = self._validate(Task, {"id": "any", **plain(self._document)}, ())
         self._check_kinds(world, given.faults, "fault", ("faults",))
         return self._equipped(world.with_keys({"faults": world.faults + given.faults}))
+
+    def task_for(self, world: World) -> Task:
+        task = self._validate(Task, plain(self._document), ())
+        self._check_task(world.with_keys({"tasks": [task]}), 0)
+        return task
 
     def _equipped(self, world: World) -> World:
         """With the arguments that faults add to tools. A server lists the same tools for every task."""
@@ -154,26 +150,13 @@ class _Loader:
             )
             for index, task in enumerate(world.tasks)
         ]
-        return world.model_copy(update={"servers": servers, "state": state, "tasks": tasks})
+        return world.with_keys({"servers": servers, "state": state, "tasks": tasks})
 
     def _resolve_check(self, spec: Kinded, location: Location) -> Kinded:
         self._check_name(spec.kind, self._plugins.checks, "check kind", (*location, "kind"))
         check = self._validate(self._plugins.checks[spec.kind], dict(spec), location)
         keys = check.model_dump(mode="json", by_alias=True, exclude_unset=True)
-        return Kinded(**keys | check.located(lambda name: self._file(name, location).resolve()))
-
-    def _error(self, location: Location, message: str) -> InputError:
-        message = f"{dotted(location)}: {message}" if location else message
-        if included := self._included.get(location[:3]):
-            document, start = included
-            return document.error((*start, *location[3:]), message)
-        return self._document.error(location, message)
-
-    def _plain(self, document: Document) -> Any:
-        try:
-            return clean(document.data)
-        except ValueError as error:
-            raise document.error(_first_unclean(document.data), f"{error}. Put it in quotes.") from None
+        return Kinded(**keys | check.located(lambda name: self.parts.file(name, location).resolve()))
 
     def _check_outline(self, data: Any) -> None:
         if not isinstance(data, dict):
@@ -188,41 +171,6 @@ class _Loader:
                 "Upgrade aw-bridge.",
             )
 
-    def _include_files(self, data: JSON) -> None:
-        for name, server in as_mapping(data.get("servers")).items():
-            for key in LISTS.keys() & as_mapping(server).keys():
-                server[key] = self._list(server[key], ("servers", name, key))
-        templates = as_mapping(data.get("templates"))
-        for domain, path in templates.items():
-            templates[domain] = read_text(self._file(str(path), ("templates", domain))).replace("\r\n", "\n")
-        for model in (as_mapping(data.get("model")), as_mapping(data.get("judge"))):
-            if (name := str(model.get("name"))).startswith("local:"):
-                folder = self._document.path.parent / Path(name.removeprefix("local:")).expanduser()
-                if name.startswith("local:.") or folder.is_dir():
-                    model["name"] = f"local:{folder.absolute()}"
-
-    def _path(self, name: str) -> Path:
-        return self._document.path.parent / Path(name.replace("\\", "/")).expanduser()
-
-    def _file(self, name: str, location: Location) -> Path:
-        path = self._path(name)
-        if not path.is_file():
-            raise self._error(location, f"there is no file {path}. Paths are relative to the world file.")
-        self.stamps[path] = _stamp(path)
-        self._own_files.append(path)
-        return path
-
-    def _list(self, value: Any, location: Location) -> Any:
-        document, start = self._document, location
-        if isinstance(value, str):
-            document, start = _read(self._file(value, location)), ()
-            value = self._plain(document)
-        for wrapper in ("result", LISTS[str(location[-1])]):
-            if isinstance(value, dict) and wrapper in value:
-                value, start = value[wrapper], (*start, wrapper)
-        self._included[location] = document, start
-        return value
-
     def _validate(self, model: type[Parsed], data: Any, location: Location) -> Parsed:
         return validated(model, data, location, self._error)
 
@@ -235,6 +183,11 @@ class _Loader:
         self._check_domain(server.domain, (*location, "domain"))
         domain = self._plugins.domains[server.domain]
         self._validate(domain.options, server.options, (*location, "options"))
+        try:
+            located = domain.located(server, lambda name: self.parts.file(name, (*location, "options")).resolve())
+        except ValueError as error:
+            raise self._error((*location, "options"), f"{error}.") from None
+        server = server.with_keys({"options": server.options | located}) if located else server
         if "tools" not in server.model_fields_set and (tools := self._ask(domain.tools, server, location)):
             server = server.with_keys({"tools": list(tools)})
         elif not server.model_fields_set & LISTS.keys():
@@ -261,18 +214,18 @@ class _Loader:
         """The state with its real folders copied in. What it lists itself outweighs them."""
         copied = State()
         for at, folder in state.folders.items():
-            real = self._path(folder.path)
+            real = self.parts.path(folder.path, (*location, "folders", at))
             if not real.is_dir():
                 problem = f"there is no folder {real}. Paths are relative to the world file."
                 raise self._error((*location, "folders", at), problem)
             try:
                 # The world holds the tasks' checks, which an agent must not be able to read.
-                snapshot = Snapshot(real, at, folder, hidden=[self._document.path, *self._own_files])
+                snapshot = Snapshot(real, at, folder, hidden=[self._document.path, *self.parts.files])
             except (ValueError, OSError) as error:
                 raise self._error((*location, "folders", at), f"{error}.") from None
             if snapshot.secrets:
                 logger.warning("Left out as likely secrets: %s", shorten(", ".join(snapshot.secrets), 600))
-            self.stamps |= {path: _stamp(path) for path in snapshot.sources}
+            self.parts.stamps |= {path: stamp(path) for path in snapshot.sources}
             copied = copied.extended(snapshot.state)
         return copied.extended(state) if state.folders else state
 
@@ -284,7 +237,7 @@ class _Loader:
 
     def _check_task(self, world: World, index: int) -> None:
         task, location = world.tasks[index], ("tasks", index)
-        if any(task.id == earlier.id for earlier in world.tasks[:index]):
+        if world.task(task.id) is not task:
             raise self._error((*location, "id"), f"another task already has the id {task.id!r}.")
         self._check_kinds(world, task.faults, "fault", (*location, "faults"))
         self._check_kinds(world, task.checks, "check", (*location, "checks"))
@@ -303,12 +256,3 @@ class _Loader:
             self._check_name(item.kind, kinds, f"{what} kind", (*where, "kind"))
             if problem := self._validate(kinds[item.kind], item.model_dump(), where).problem_in(world):
                 raise self._error(where, problem)
-
-
-def _first_unclean(value: Any, location: Location = ()) -> Location:
-    for key, item in members(value) if len(location) < 16 else ():
-        try:
-            clean(item)
-        except ValueError:
-            return _first_unclean(item, (*location, key))
-    return location

@@ -18,7 +18,7 @@ from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_t
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge.engine.world import WORLD_VERSION, Listed, Server
-from aw_bridge.engine.world_file import JSON_SUFFIXES, LISTS
+from aw_bridge.engine.world_parts import JSON_SUFFIXES, LISTS, plain, read_document
 
 logger = logging.getLogger(__name__)
 LISTS_SUFFIX = ".tools.json"
@@ -88,16 +88,18 @@ def write_world(
 
 
 @contextmanager
-def editing(path: Path) -> Iterator[JSON]:
-    """A valid world file's values, which are written back with its comments."""
-    is_json = path.suffix.lower() in JSON_SUFFIXES
+def editing(path: Path, to: Path | None = None) -> Iterator[JSON]:
+    """A valid world file's values, which are written back, or `to` another file, with its comments."""
+    is_json, to_json = (file.suffix.lower() in JSON_SUFFIXES for file in (path, to or path))
     # Comments cling to the value before them, and this one would end up among whatever is added.
     has_advice = (text := read_text(path).replace("\r\n", "\n")).endswith(_ADVICE)
     if (world := _parsed(path, text.removesuffix(_ADVICE), is_json)) is None:
         raise InputError(f"{path} can't be updated: each of its servers needs at least one key, such as `domain`.")
+    if to_json and not is_json:
+        world = plain(read_document(path))  # as a world reads them: 01234 and dates stay text
     yield world
-    advice = (_TASKS_ADVICE if "state" in world else _ADVICE) * has_advice
-    write_text(path, _json(world) if is_json else _dump(world) + advice)
+    advice = (_STATE_ADVICE * ("state" not in world) + _TASKS_ADVICE * ("tasks" not in world)) * has_advice
+    write_text(to or path, _json(world) if to_json else _dump(world) + advice)
 
 
 def stored_fingerprints(path: Path) -> dict[str, list[str]]:

@@ -5,19 +5,25 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from aw_bridge.engine.documents.base import Document, Location
 from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import JSON
 
 
-def read_lines(path: Path, *, may_be_cut_off: bool = False) -> Iterator[tuple[int, JSON]]:
-    """Each with its line's number. `may_be_cut_off` passes over a last line that a killed writer left unfinished."""
-    lines = re.split(r"\r\n|\r|\n", read_text(path))  # splitlines would also split at U+2028, which JSON may hold
+def read_lines(
+    path: Path, *, may_be_cut_off: bool = False, encoding: str | None = None, as_text: bool = False
+) -> Iterator[tuple[int, JSON]]:
+    """Each with its line's number.
+
+    `may_be_cut_off` passes over a last line that a killed writer left unfinished. `as_text` keeps 9.50 as written.
+    """
+    lines = re.split(r"\r\n|\r|\n", read_text(path, encoding))  # splitlines also splits at U+2028, which JSON may hold
     for number, line in enumerate(lines, 1):
         if not (line := line.lstrip("\ufeff").strip()):  # files that were joined have a mark each
             continue
         try:
-            value = json.loads(line)
+            value = json.loads(line, parse_float=str if as_text else None)
         except (ValueError, RecursionError) as error:
             if may_be_cut_off and number == len(lines) and line.startswith('{"'):
                 return
@@ -26,6 +32,17 @@ def read_lines(path: Path, *, may_be_cut_off: bool = False) -> Iterator[tuple[in
         if not isinstance(value, dict):
             raise InputError(f"{path}:{number}: each line should be one JSON object.")
         yield number, value
+
+
+class JsonLinesDocument(Document):
+    """A list of the file's objects."""
+
+    def _parse(self) -> list[JSON]:
+        self._lines = list(read_lines(self.path))
+        return [value for _, value in self._lines]
+
+    def line(self, location: Location) -> int:
+        return self._lines[location[0]][0] if location and isinstance(location[0], int) else 1
 
 
 def as_line(value: JSON) -> str:

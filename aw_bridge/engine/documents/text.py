@@ -8,6 +8,7 @@ from pathlib import Path
 from aw_bridge.engine.errors import InputError
 
 _MARKS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -15,20 +16,26 @@ _MARKS = (
 )
 
 
-def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 or -32 with a byte order mark. Line ends stay as they are."""
+class EncodingError(InputError):
+    """The file's bytes are no text in the encoding that was tried."""
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A byte order mark outweighs `encoding`, which is UTF-8 by default. Line ends stay as they are."""
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: can't read it: {error.strerror}.") from None
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8-sig")
+    expected = encoding or "UTF-8"
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(next((name for mark, name in _MARKS if raw.startswith(mark)), expected))
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Usual ones are cp1252, latin-1 and gb18030.") from None
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise EncodingError(f"{path}:{line}: this is not {expected} text. Save the file as UTF-8.") from None
     if "\0" in text:
-        raise InputError(f"{path}:1: this is not UTF-8 text (it holds NUL bytes). Save the file as UTF-8.")
+        raise EncodingError(f"{path}:1: this is not {expected} text (it holds NUL bytes). Save the file as UTF-8.")
     return text
 
 

@@ -40,6 +40,7 @@ class Finish(Given):
 class TaskView(Record):
     id: str
     prompt: str | None
+    split: str | None = None
 
 
 class Tasks(Record):

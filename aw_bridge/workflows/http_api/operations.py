@@ -44,7 +44,8 @@ class Operations:
 
     async def list_tasks(self) -> bodies.Tasks:
         """List the world's tasks, without their checks."""
-        return bodies.Tasks(tasks=[bodies.TaskView(id=t.id, prompt=t.prompt) for t in self._runtime.world().tasks])
+        tasks = self._runtime.world().tasks
+        return bodies.Tasks(tasks=[bodies.TaskView(id=task.id, prompt=task.prompt, split=task.split) for task in tasks])
 
     async def create_episode(self, body: bodies.NewEpisode) -> bodies.OpenEpisode:
         """Start an episode."""

@@ -26,6 +26,7 @@ class Plan:
     """None is one, or as many as the run that is resumed had."""
     jobs: int = defaults.JOBS
     tasks: Sequence[str] = ()
+    split: str | None = None
     seed: int | None = None
     max_steps: int = defaults.MAX_STEPS
     timeout: float = defaults.TIMEOUT
@@ -42,7 +43,14 @@ class Plan:
 
     def task_ids(self, world: World) -> list[str | None]:
         chosen: list[str | None] = [world.task(task).id for task in dict.fromkeys(self.tasks)]
-        return chosen or [task.id for task in world.tasks] or [None]
+        if self.split is None:
+            return chosen or [task.id for task in world.tasks] or [None]
+        if chosen:
+            raise InputError("--split chooses the tasks, so --task does not go with it.")
+        chosen += [task.id for task in world.tasks if task.split == self.split]
+        if not chosen:
+            raise InputError(f"No task of the world has `split: {self.split}`.")
+        return chosen
 
     @property
     def identity(self) -> str:
@@ -53,7 +61,7 @@ class Plan:
         else:
             who = [getattr(agent, name, type(agent).__name__) for name in ("__module__", "__qualname__")]
         real = ["real", self.real_faults] if self.real else []
-        return digest(who, sorted(self.tasks), sorted(self.keep), self.answer, self.policy_model, *real)
+        return digest(who, self.split or sorted(self.tasks), sorted(self.keep), self.answer, self.policy_model, *real)
 
     def check(self, world: World) -> None:
         check_new_episode(None, self.seed)

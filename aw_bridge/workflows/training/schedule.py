@@ -27,16 +27,20 @@ class Schedule:
     def __init__(self, world: World, chosen: Sequence[str | None], recipe: Recipe, seed: int) -> None:
         self._world, self._recipe, self._seed = world, recipe, seed
         scored = [task.id for task in world.tasks if task.checks]
-        tasks = [task for task in scored if task in chosen]
+        wanted = set(chosen)
+        tasks = [task for task in scored if task in wanted]
         if not tasks:
             raise InputError("Training needs rewards, and no task has `checks`. Add some to the world's tasks.")
         if len(tasks) < len(chosen):
             logger.warning("Tasks with no checks give no reward, and are left out: %d.", len(chosen) - len(tasks))
         by_hash = sorted(tasks, key=digest)  # not by the seed, so that trainings can be compared
-        self.held_out = _matching(recipe.eval_tasks, scored) or by_hash[: int(recipe.holdout * len(tasks))]
-        self.tasks = [task for task in tasks if task not in self.held_out]
+        tests = [task for task in scored if world.task(task).split == "test"]
+        self.held_out = _matching(recipe.eval_tasks, scored) or tests or by_hash[: int(recipe.holdout * len(tasks))]
+        unseen = {*self.held_out, *tests}
+        self.tasks = [task for task in tasks if task not in unseen]
         if not self.tasks:
-            raise InputError("--eval-task holds out every task, so there is none to train on.")
+            cause = "--eval-task" if recipe.eval_tasks else "`split: test`"
+            raise InputError(f"{cause} holds out every task, so there is none to train on.")
         if recipe.curriculum and not (world.faults or any(world.task(task).faults for task in self.tasks)):
             raise InputError("--curriculum chooses among the world's faults, and it has none. Add `faults` to it.")
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from aw_bridge.plugin import Check, hookimpl
+from aw_bridge_plugins.checks.answer import Answer
 from aw_bridge_plugins.checks.called import Called
 from aw_bridge_plugins.checks.judge import Judge
 from aw_bridge_plugins.checks.python import Python
-from aw_bridge_plugins.checks.texts import Answer, FileCheck, Probe
+from aw_bridge_plugins.checks.texts import FileCheck, Probe
 
 
 @hookimpl

@@ -1,4 +1,4 @@
-"""The checks that look at a text: the agent's answer, a file, or the result of a hidden call."""
+"""The checks that look at a text: what they share, and those of a file and of a hidden call's result."""
 
 import json
 from contextlib import suppress
@@ -54,23 +54,6 @@ class TextCheck(Check):
         except PatternError:
             problems.append("is too long to search")
         return f"{what} {' and '.join(problems)}: {_shown(text)}" if problems else None
-
-
-class Answer(TextCheck):
-    """Looks at the agent's final answer."""
-
-    kind: str = "answer"
-
-    @model_validator(mode="after")
-    def _asks_something(self) -> Self:
-        if not self.has_conditions:
-            raise ValueError("say what the answer must be, with `contains`, `lacks`, `regex` or `equals`")
-        return self
-
-    async def failure(self, evidence: Evidence) -> str | None:
-        if evidence.answer is None:
-            return "the episode was finished without an answer"
-        return self.mismatch("the answer", evidence.answer)
 
 
 class FileCheck(TextCheck):

@@ -1,0 +1,133 @@
+"""A world's document with the files that it names, and which of them a value came from."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from aw_bridge.engine.documents.base import Document, Location, dotted
+from aw_bridge.engine.documents.json_document import JsonDocument
+from aw_bridge.engine.documents.json_lines import JsonLinesDocument
+from aw_bridge.engine.documents.text import read_text
+from aw_bridge.engine.documents.yaml_document import YamlDocument
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.values import JSON, as_mapping, clean, members
+
+LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
+"""A server's lists: their key in a world, and in an MCP result."""
+
+JSON_SUFFIXES = (".json", ".jsonc", ".json5")
+_TASK_FILES = (".jsonl", ".yaml", ".yml", *JSON_SUFFIXES)
+
+
+class NamedPath(NamedTuple):
+    """A path as it was typed, somewhere in the value at `location`."""
+
+    document: Path
+    location: Location
+    name: str
+
+
+def read_document(path: Path) -> Document:
+    if path.suffix.lower() == ".jsonl":
+        return JsonLinesDocument(path, "")
+    kind = JsonDocument if path.suffix.lower() in JSON_SUFFIXES else YamlDocument
+    return kind(path, read_text(path))
+
+
+def stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def plain(document: Document) -> Any:
+    try:
+        return clean(document.data)
+    except ValueError as error:
+        raise document.error(_first_unclean(document.data), f"{error}. Put it in quotes.") from None
+
+
+class Parts:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.stamps: dict[Path, tuple[int, int] | None] = {}
+        self.files: list[Path] = []
+        self.named: list[NamedPath] = []
+        self._included: dict[Location, tuple[Document, Location]] = {}
+
+    def error(self, location: Location, message: str) -> InputError:
+        document, place = self._place(location)
+        return document.error(place, f"{dotted(location)}: {message}" if location else message)
+
+    def include(self, data: JSON) -> None:
+        """Put what the files hold in place of their names."""
+        for name, server in as_mapping(data.get("servers")).items():
+            for key in LISTS.keys() & as_mapping(server).keys():
+                server[key] = self._list(server[key], ("servers", name, key))
+        templates = as_mapping(data.get("templates"))
+        for domain, path in templates.items():
+            templates[domain] = read_text(self.file(str(path), ("templates", domain))).replace("\r\n", "\n")
+        for role in ("model", "judge"):
+            if (name := str(as_mapping(data.get(role)).get("name"))).startswith("local:"):
+                source = name.removeprefix("local:")
+                if source.startswith(".") or (self.document.path.parent / Path(source).expanduser()).is_dir():
+                    data[role]["name"] = f"local:{self.path(source, (role, 'name')).absolute()}"
+        if isinstance(data.get("tasks"), list) or _is_task_file(data.get("tasks")):
+            data["tasks"] = self._tasks(data["tasks"])
+
+    def path(self, name: str, location: Location) -> Path:
+        document, place = self._place(location)
+        self.named.append(NamedPath(document.path, place, name))
+        return self.document.path.parent / Path(name.replace("\\", "/")).expanduser()
+
+    def file(self, name: str, location: Location) -> Path:
+        path = self.path(name, location)
+        if not path.is_file():
+            raise self.error(location, f"there is no file {path}. Paths are relative to the world file.")
+        self.stamps[path] = stamp(path)
+        self.files.append(path)
+        return path
+
+    def _place(self, location: Location) -> tuple[Document, Location]:
+        for depth in (3, 2):
+            if included := self._included.get(location[:depth]):
+                return included[0], (*included[1], *location[depth:])
+        return self.document, location
+
+    def _list(self, value: Any, location: Location) -> Any:
+        document, start = self.document, location
+        if isinstance(value, str):
+            document, start = read_document(self.file(value, location)), ()
+            value = plain(document)
+        for wrapper in ("result", LISTS[str(location[-1])]):
+            if isinstance(value, dict) and wrapper in value:
+                value, start = value[wrapper], (*start, wrapper)
+        self._included[location] = document, start
+        return value
+
+    def _tasks(self, given: Any) -> list[Any]:
+        found: list[tuple[Any, Document, Location]] = []
+        for index, item in enumerate(given if isinstance(given, list) else [given]):
+            location: Location = ("tasks", index) if isinstance(given, list) else ("tasks",)
+            if not _is_task_file(item):
+                found.append((item, self.document, location))
+            elif isinstance(tasks := plain(document := read_document(self.file(item, location))), list):
+                found += [(task, document, (at,)) for at, task in enumerate(tasks)]
+            else:
+                raise document.error((), "a file of tasks holds a list of them, or as .jsonl one on each line.")
+        self._included |= {("tasks", index): (document, start) for index, (_, document, start) in enumerate(found)}
+        return [task for task, _, _ in found]
+
+
+def _is_task_file(value: Any) -> bool:
+    return isinstance(value, str) and value.lower().endswith(_TASK_FILES)
+
+
+def _first_unclean(value: Any, location: Location = ()) -> Location:
+    for key, item in members(value) if len(location) < 16 else ():
+        try:
+            clean(item)
+        except ValueError:
+            return _first_unclean(item, (*location, key))
+    return location

@@ -1,0 +1,48 @@
+"""The check on the agent's final answer."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from aw_bridge.plugin import Evidence, Grade
+from aw_bridge_plugins.checks.overlap import Table, item_f1
+from aw_bridge_plugins.checks.texts import TextCheck, Texts
+
+
+class Answer(TextCheck):
+    """`table` and `items` give partial credit, if the conditions on the text hold."""
+
+    kind: str = "answer"
+    table: Table | None = None
+    items: Texts = []
+    """Values, in any order."""
+    credit: Literal["item_f1", "row_f1"] = "item_f1"
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not (self.has_conditions or self.table or self.items):
+            raise ValueError(
+                "say what the answer must be, with `contains`, `lacks`, `regex`, `equals`, `items` or `table`"
+            )
+        if self.table and self.items:
+            raise ValueError("an answer is either `items` or a `table`")
+        if self.credit == "row_f1" and not self.table:
+            raise ValueError("only a `table` has rows")
+        return self
+
+    async def grade(self, evidence: Evidence) -> Grade:
+        if evidence.answer is None:
+            return Grade(False, 0, "the episode was finished without an answer")
+        if failure := self.mismatch("the answer", evidence.answer):
+            return Grade(False, 0, failure)
+        if self.table:
+            if (measures := self.table.measures(evidence.answer)) is None:
+                detail = f"the answer has no Markdown table with the columns {', '.join(self.table.columns)}"
+                return Grade(False, 0, detail, {"item_f1": 0, "row_f1": 0})
+        elif self.items:
+            measures = {"item_f1": item_f1(self.items, evidence.answer)}
+        else:
+            return Grade(True, 1)
+        detail = ", ".join(f"{name.removesuffix('_f1')} F1 {value:.2f}" for name, value in measures.items())
+        expected = f"; expected {self.items}" * (bool(self.items) and measures["item_f1"] < 1)
+        return Grade(measures["item_f1"] == 1, measures[self.credit], detail + expected, measures)
