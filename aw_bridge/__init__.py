@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from aw_bridge.engine.world_model.backend import Model, Reply, Request
     from aw_bridge.workflows.fidelity.measuring import fidelity
     from aw_bridge.workflows.fidelity.report import FidelityReport
+    from aw_bridge.workflows.generating.search.api import WorldGenerationReport, generate_world
+    from aw_bridge.workflows.generating.tasks.api import TaskGenerationReport, generate_tasks
     from aw_bridge.workflows.opening import open_world
     from aw_bridge.workflows.replaying.api import replay
     from aw_bridge.workflows.replaying.replayer import ReplayReport
@@ -47,10 +49,14 @@ __all__ = [
     "StoreError",
     "StressReport",
     "Summary",
+    "TaskGenerationReport",
     "TokenRow",
     "TrainingReport",
+    "WorldGenerationReport",
     "WorldTrainingReport",
     "fidelity",
+    "generate_tasks",
+    "generate_world",
     "open_world",
     "replay",
     "rollout",
@@ -77,6 +83,8 @@ _MODULES = {
     "engine.world_model.backend": ("Model", "Reply", "Request"),
     "workflows.fidelity.measuring": ("fidelity",),
     "workflows.fidelity.report": ("FidelityReport",),
+    "workflows.generating.search.api": ("WorldGenerationReport", "generate_world"),
+    "workflows.generating.tasks.api": ("TaskGenerationReport", "generate_tasks"),
     "workflows.opening": ("open_world",),
     "workflows.replaying.api": ("replay",),
     "workflows.replaying.replayer": ("ReplayReport",),

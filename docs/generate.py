@@ -17,9 +17,10 @@ Of several that apply, the first in this table wins.
 | code | meaning |
 | --- | --- |
 | 2 | bad usage or input, including a store that can't be used and a server that the world lacks |
-| 4 | the simulator failed: a model is down, nothing could be scored, or `model check` found a problem |
+| 4 | the simulator failed: a model is down, nothing could be scored or generated, or `model check` found a problem |
 | 3 | `replay`: the agent left the recording |
-| 1 | an episode did not pass; `stress` blamed a fault, or a control run failed; `fidelity` is below `--min` |
+| 1 | an episode did not pass; `stress` blamed a fault, or a control run failed; \
+`fidelity` is below `--min`; `generate tasks` got too few |
 | 0, 70, 130 | fine; a bug in aw-bridge; interrupted |
 """
 

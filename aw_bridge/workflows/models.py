@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -115,6 +116,29 @@ class Backends:
 
     def models(self, store: Store) -> Models:
         return Models(Predictor(self.world_model, self.settings, store), Judge(self.judge, self.judge_settings, store))
+
+
+def helper(
+    role: str,
+    given: str | Model | None,
+    url: str | None,
+    key: str,
+    settings: ModelSettings,
+    options: Options,
+    closing: AsyncExitStack,
+) -> tuple[Model, ModelSettings] | None:
+    """A model that has flags of its own, such as --teacher and --teacher-url, if one is named. `key` is a variable."""
+    if not isinstance(given, Model) and (url or settings.base_url) and not (given or settings.name):
+        raise InputError(f"The {role} has a URL but no name. Name its model with --{role}.")
+    named = Options(given if isinstance(given, str) else None, url, model_timeout=options.model_timeout)
+    settings = named.model_settings(settings)
+    if isinstance(given, Model):
+        return given, settings
+    if settings.name is None:
+        return None
+    model = Retrying(choose_model(settings, variable(key), f"--{role}-url"), settings.retries)
+    closing.push_async_callback(model.aclose)
+    return model, settings
 
 
 def stand_in(job: str = "answers") -> str:

@@ -17,6 +17,7 @@ from aw_bridge.workflows.prompt_format import as_trained
 API_KEY = "AW_BRIDGE_API_KEY"
 JUDGE_API_KEY = "AW_BRIDGE_JUDGE_API_KEY"
 TEACHER_API_KEY = "AW_BRIDGE_TEACHER_API_KEY"
+AUTHOR_API_KEY = "AW_BRIDGE_AUTHOR_API_KEY"
 DEFAULT_STORE = ".aw-bridge/episodes.db"
 _UNEXPANDED = re.compile(r"\$\{.*\}|\$[A-Z_]+|\{env:.*\}")
 

@@ -13,7 +13,7 @@ anchor basket beacon bridge cabin canal cargo cedar cellar comet copper cotton d
 flint forest gravel harbor hazel helmet island jacket kettle ladder lantern ledger lemon magnet maple marble meadow
 mirror needle nickel orchard otter paddle pebble pepper pillow pocket quartz rabbit ribbon river rocket saddle salmon
 shadow signal silver spruce summit tablet timber tunnel valley velvet wagon walnut willow window winter
-""".split()  # noqa: SIM905
+""".split()
 VERBS = ("add", "check", "clean", "document", "drop", "fix", "move", "rename", "review", "test", "update")
 KINDS = ("service", "team", "database", "library", "host")
 RELATIONS = ("depends_on", "owns", "calls", "runs_on", "replaces")

@@ -6,12 +6,11 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Literal
 
-from aw_bridge.backends.retry import Retrying
 from aw_bridge.engine.errors import InputError, require_extra
 from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model.backend import Model
-from aw_bridge.workflows.models import choose_model
+from aw_bridge.workflows.models import helper
 from aw_bridge.workflows.opening import StrPath, read_world
 from aw_bridge.workflows.options import JUDGE_API_KEY, TEACHER_API_KEY, Options, checked_url, variable
 from aw_bridge.workflows.running import defaults
@@ -82,23 +81,10 @@ async def _train(
     loaded = None if world is None else read_world(world)[0]
     options = Options.in_force(store=store, model_timeout=model_timeout)
     async with AsyncExitStack() as closing:
-
-        def helper(role: str, given: str | Model | None, url: str | None, key: str, settings: ModelSettings) -> Any:
-            if not isinstance(given, Model) and (url or settings.base_url) and not (given or settings.name):
-                raise InputError(f"The {role} has a URL but no name. Name its model with --{role}.")
-            named = Options(given if isinstance(given, str) else None, url, model_timeout=options.model_timeout)
-            settings = named.model_settings(settings)
-            if isinstance(given, Model):
-                return given, settings
-            if settings.name is None:
-                return None
-            model = Retrying(choose_model(settings, variable(key), f"--{role}-url"), settings.retries)
-            closing.push_async_callback(model.aclose)
-            return model, settings
-
         judge, judge_url = judge or variable("AW_BRIDGE_JUDGE"), judge_url or variable("AW_BRIDGE_JUDGE_URL")
-        judging = helper("judge", judge, judge_url, JUDGE_API_KEY, loaded.judge if loaded else ModelSettings())
-        teaching = helper("teacher", teacher, teacher_url, TEACHER_API_KEY, ModelSettings())
+        its_judge = loaded.judge if loaded else ModelSettings()
+        judging = helper("judge", judge, judge_url, JUDGE_API_KEY, its_judge, options, closing)
+        teaching = helper("teacher", teacher, teacher_url, TEACHER_API_KEY, ModelSettings(), options, closing)
         if teaching and "sft" not in recipe.stages:
             raise InputError("A teacher is for the stage sft. Add --stage sft, or leave --teacher out.")
         training = WorldTraining(

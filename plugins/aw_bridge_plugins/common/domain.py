@@ -94,7 +94,7 @@ class BuiltIn(Domain):
     def forget(self, call: Call, known: Known) -> None:
         if native := self.as_native(call, known.server):
             self.forget_native(native, known)
-        elif call.tool.is_read_only or not _writes_files(known.server):
+        elif call.tool.is_read_only or not writes_files(known.server):
             return
         elif call.tool.name == "git_reset" and call.arguments.keys() <= {"repo_path"}:  # it only unstages
             Shell(known, _repository(call, known)).forget("git add")
@@ -179,7 +179,7 @@ def _repository(call: Call, known: Known) -> str:
     return known.files.resolve(str(call.arguments.get("repo_path") or "."))
 
 
-def _writes_files(server: Server) -> bool:
+def writes_files(server: Server) -> bool:
     if (said := server.options.get("writes_files")) is not None:
         return bool(FileOptions(writes_files=said).writes_files)
     names = " ".join(name for tool in server.tools for name in (tool.name, *tool.input_schema.get("properties", ())))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from aw_bridge.plugin import (
     JSON,
+    Answer,
     Call,
     Domain,
     Known,
@@ -20,7 +21,8 @@ from aw_bridge_plugins.common import records
 from aw_bridge_plugins.common.domain import BuiltIn
 from aw_bridge_plugins.common.replies import in_role, unfenced
 from aw_bridge_plugins.common.tools import as_code
-from aw_bridge_plugins.search import hits, memory, prompts
+from aw_bridge_plugins.search import hits, memory, prompts, retrieval
+from aw_bridge_plugins.search.retrieval import Retrieval, SearchOptions
 from aw_bridge_plugins.search.tools import TOOLS, asked
 
 
@@ -29,6 +31,10 @@ class SearchDomain(BuiltIn):
     role = prompts.ROLE
     starter = Path(__file__).with_name("starter.yaml")
     native = TOOLS
+    options = SearchOptions
+
+    def located(self, server: Server, find_file: Callable[[str], Path]) -> JSON:
+        return retrieval.located(server, find_file)
 
     def compact_native(self, call: Call) -> str:
         return as_code(call.tool.name, call.arguments)
@@ -39,19 +45,25 @@ class SearchDomain(BuiltIn):
         if not asked(call.arguments):
             keys = "`query` or `queries`" if call.tool.name == "web_search" else "`url` or `urls`"
             return error_result(f"Error: {keys} is required.")
-        return None
+        return Retrieval(call, known).answer() if Retrieval.serves(call, known) else None
 
     def needs_native(self, call: Call, known: Known) -> Needs:
+        if Retrieval.serves(call, known):
+            return Retrieval(call, known).needs()
         texts = asked(call.arguments)
         is_search = call.tool.name == "web_search"
         hints = records.about(" ".join(texts), known.state) if is_search else records.holding(texts, known.state)
         return Needs(hints=hints, primer=prompts.PRIMERS.get(call.tool.name))
 
-    def read_native(self, call: Call, observation: str, known: Known) -> JSON:
+    def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         text = in_role(unfenced(observation), call, known)
         if not text.strip():
             raise UnusableReplyError("it is empty")
-        if (result := self.read_as_mcp(call, text, known))["isError"]:
+        result = self.read_as_mcp(call, text, known)
+        # With a corpus, only a fault's condition or `exact: false` lets the model have a call fail.
+        if Retrieval.serves(call, known) and (known.exact or not result["isError"]):
+            return Retrieval(call, known).read(text)
+        if result["isError"]:
             return result
         if call.tool.name == "dict_memory":
             memory.use(call.arguments, known)
@@ -63,6 +75,8 @@ class SearchDomain(BuiltIn):
         return hits.layout(text) if call.tool.name == "web_search" else None
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:
+        if Retrieval.serves(call, known):
+            return Retrieval(call, known).schema()
         return hits.SCHEMA if call.tool.name == "web_search" and len(asked(call.arguments)) == 1 else None
 
 

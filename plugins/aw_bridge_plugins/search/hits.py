@@ -1,6 +1,7 @@
 """The shape of search results."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from aw_bridge.plugin import JSON, Layout, UnusableReplyError
@@ -19,10 +20,14 @@ _NOTHING = re.compile(r"\bno (?:\w+ )?(?:results|matches|hits)\b|did not match a
 
 def checked(observation: str) -> str:
     if isinstance(hits := json_object(observation).get("hits"), list) and all(map(_is_hit, hits)):
-        return "\n\n".join(_written(number, hit) for number, hit in enumerate(hits, 1)) or "No results found."
+        return written(hits)
     if not _HIT.search(observation) and not (_NOTHING.search(observation) and len(observation) < 500):
         raise UnusableReplyError("each hit is a line '[n] URL', and then the lines 'Title:', 'Snippet:' and 'Date:'")
     return observation.strip()
+
+
+def written(hits: Sequence[JSON]) -> str:
+    return "\n\n".join(_written(number, hit) for number, hit in enumerate(hits, 1)) or "No results found."
 
 
 def starts_with_one(text: str) -> bool:

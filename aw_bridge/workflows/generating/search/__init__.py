@@ -1,0 +1,1 @@
+"""`generate world`: a database, the pages that tell its facts, and questions about them."""

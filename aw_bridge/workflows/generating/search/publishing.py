@@ -1,0 +1,142 @@
+"""The pages of a database. An entity's facts are spread over several sites, so that no page has them all."""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from aw_bridge.workflows.generating.search.database import PLAIN_SENTENCE, Article, Column, Database, Table
+from aw_bridge.workflows.generating.search.filling import invented_words
+from aw_bridge_plugins.search.corpus import Fact, Page, words_of
+
+LISTED = range(2, 41)
+"""How many entities a list may have."""
+_ON_A_PAGE, _ON_A_LIST = 3, 8
+_ARTICLE_CHARS = 6000
+_SITES = "Almanac Archive Bulletin Chronicle Digest Gazette Guide Journal Ledger Register Review Wiki".split()
+_OPENINGS = (
+    "What we have on record about the {kind} {name}: its {labels}.",
+    "A short entry on {name}, the {kind}, with its {labels}.",
+    "Readers have asked about the {kind} {name}. Here we give its {labels}.",
+    "Notes on the {labels} of the {kind} {name}.",
+)
+_DAYS = date(2019, 1, 1).toordinal(), date(2025, 12, 31).toordinal()
+_FIELD = re.compile(r"\{(\w+)\}")
+
+
+class Site(NamedTuple):
+    host: str
+    name: str
+
+
+class Web:
+    def __init__(self, database: Database, dice: random.Random) -> None:
+        self.pages: list[Page] = []
+        self.places: dict[tuple[str, str, int], str] = {}
+        """By a table, an entity and a column, the URL of the entity's page that has this fact."""
+        self.lists: dict[tuple[str, int, str], list[str]] = {}
+        """By a table, a column and a value, the URLs of the pages that list the entities with that value."""
+        self._dice, self._urls = dice, Counter[str]()
+        names = [name for table in database.tables.values() for name in table.rows]
+        uses = Counter(word for name in names for word in words_of(name))
+        self._handles = {name: min(words_of(name) or [name], key=lambda w: (uses[w], -len(w))) for name in names}
+        words = invented_words(dice, set(uses))
+        self._sites = [Site(f"{(word := next(words))}-{kind}.example".lower(), f"{word} {kind}") for kind in _SITES]
+        for table in database.tables.values():
+            for name in table.rows:
+                self._about(table, name)
+            for at in listed_columns(table):
+                for value, members in table.groups(at).items():
+                    if len(members) in LISTED:
+                        self._list(table, at, value, sorted(members))
+        for article in database.articles:
+            self._article(article)
+
+    def _about(self, table: Table, name: str) -> None:
+        known = [at for at, value in enumerate(table.rows[name]) if value]
+        self._dice.shuffle(known)
+        count = max(min(len(known), 2), -(-len(known) // _ON_A_PAGE))
+        sites = self._dice.sample(self._sites, min(count, len(self._sites)))
+        for number in range(count):
+            site, places = sites[number % len(sites)], known[number::count]
+            labels = _in_words([table.columns[at].label for at in places])
+            url = self._url(site, table.plural, name)
+            opening = _filled(self._dice.choice(_OPENINGS), kind=table.singular, name=name, labels=labels)
+            facts = [self._fact(table, name, at) for at in places]
+            self.pages.append(Page(url, f"{name}: {labels} - {site.name}", self._date(), opening, facts))
+            for at in places:
+                self.places[table.singular, name, at] = url
+
+    def _list(self, table: Table, at: int, value: str, members: Sequence[str]) -> None:
+        site, label = self._dice.choice(self._sites), table.columns[at].label
+        parts = [members[start : start + _ON_A_LIST] for start in range(0, len(members), _ON_A_LIST)]
+        urls = self.lists[table.singular, at, value] = [
+            self._url(site, f"{table.plural} by {label}", value) for _ in parts
+        ]
+        day = self._date()
+        for number, part in enumerate(parts, 1):
+            paging = f", page {number} of {len(parts)}" * (len(parts) > 1)
+            title = f"List of {table.plural} by {label}: {value}{paging} - {site.name}"
+            opening = f"Every {table.singular} whose {label} is {value}."
+            facts = [self._fact(table, name, at) for name in part]
+            self.pages.append(Page(urls[number - 1], title, day, opening, facts, "".join(urls[number : number + 1])))
+
+    def _article(self, article: Article) -> None:
+        site, parts = self._dice.choice(self._sites), list(_pieces(article.text))
+        urls = [self._url(site, "articles", article.name) for _ in parts]
+        for number, part in enumerate(parts, 1):
+            title = article.title + f", page {number} of {len(parts)}" * (len(parts) > 1)
+            self.pages.append(Page(urls[number - 1], title, "", part, (), "".join(urls[number : number + 1])))
+
+    def _fact(self, table: Table, name: str, at: int) -> Fact:
+        column, value = table.columns[at], table.rows[name][at]
+        handles = [self._handles[name], self._handles[value]] if column.link else [self._handles[name]]
+        return Fact(self._sentence(column, name, value), name, column.label, value, handles)
+
+    def _sentence(self, column: Column, name: str, value: str) -> str:
+        pattern = self._dice.choice(column.sentences) if column.sentences else PLAIN_SENTENCE
+        return _filled(pattern, it=name, value=value, label=column.label)
+
+    def _url(self, site: Site, section: str, name: str) -> str:
+        url = f"https://{site.host}/{_slug(section)}/{_slug(name)}"
+        self._urls[url] += 1
+        return url if self._urls[url] == 1 else f"{url}/{self._urls[url]}"
+
+    def _date(self) -> str:
+        return date.fromordinal(self._dice.randint(*_DAYS)).isoformat()
+
+
+def listed_columns(table: Table) -> list[int]:
+    """Its links. A table with none is listed by the words that repeat in it, such as a country or a status."""
+    if links := [at for at, column in enumerate(table.columns) if column.link]:
+        return links
+    repeating = ((at, table.groups(at)) for at in range(len(table.columns)))
+    return [
+        at
+        for at, groups in repeating
+        if len(groups) * 2 <= len(table.rows) and all(len(value) <= 40 and value[0].isalpha() for value in groups)
+    ]
+
+
+def _filled(pattern: str, **fields: str) -> str:
+    """In one pass, so that braces in a user's value stay as they are."""
+    return _FIELD.sub(lambda found: fields[found[1]], pattern)
+
+
+def _slug(text: str) -> str:
+    return "-".join(words_of(text))[:80] or "-"
+
+
+def _in_words(labels: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
+
+
+def _pieces(text: str) -> Iterator[str]:
+    while len(text) > _ARTICLE_CHARS:
+        ends = (text.rfind(gap, _ARTICLE_CHARS // 2, _ARTICLE_CHARS) for gap in ("\n\n", "\n", " "))
+        end = next((end for end in ends if end > 0), _ARTICLE_CHARS)
+        yield text[:end].rstrip()
+        text = text[end:].lstrip("\n")
+    yield text

@@ -1,0 +1,1 @@
+"""`generate tasks`: a model proposes tasks, and the simulator tries each."""

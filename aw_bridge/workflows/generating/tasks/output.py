@@ -1,0 +1,60 @@
+"""The world with its new tasks: a copy of the given file, which names a file of them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from aw_bridge.engine.documents.json_lines import as_line, read_lines
+from aw_bridge.engine.documents.text import refuse_overwrite, write_text
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.plugins import Plugins
+from aw_bridge.engine.values import JSON, members
+from aw_bridge.engine.world_file import paths_named_in
+from aw_bridge.workflows.world_writer import editing
+
+
+class Output:
+    def __init__(self, source: Path, path: Path, plugins: Plugins) -> None:
+        refuse_overwrite(path, force=True)
+        self.path, self._source = path, source
+        self.tasks = path.with_name(f"{path.stem}.generated.jsonl")
+        self.journal = path.with_name(f"{path.stem}.proposals.jsonl")
+        self.is_in_place = path.exists() and path.samefile(source)
+        named = paths_named_in(source, plugins)
+        self._is_named = any((source.parent / each.name).resolve() == self.tasks.resolve() for each in named)
+        is_moved = source.parent.resolve() != path.parent.resolve()
+        self._moved = [each for each in named if is_moved and not Path(each.name).expanduser().is_absolute()]
+        for document, _, name in self._moved:
+            if document != source:
+                raise InputError(
+                    f"{document} names {name}, relative to the world. Write the new world beside {source}."
+                )
+
+    def replaced_ids(self) -> set[str]:
+        """Of the world's tasks, those that an earlier time wrote to the same file."""
+        return {str(task.get("id")) for _, task in read_lines(self.tasks)} if self._is_named else set()
+
+    def write(self, tasks: Sequence[JSON]) -> None:
+        write_text(self.tasks, "".join(map(as_line, tasks)))
+        with editing(self._source, to=self.path) as world:
+            for _, (*above, key), name in self._moved:
+                holder: Any = world
+                for step in above:
+                    holder = holder[step]
+                real = self._source.parent.resolve() / name.replace("\\", "/")
+                holder[key] = _renamed(holder[key], name, Path(os.path.relpath(real, self.path.parent.resolve())))
+            if not self._is_named:
+                if not isinstance(earlier := world.get("tasks"), list):
+                    world["tasks"] = [earlier] if earlier else []
+                world["tasks"].insert(len(world["tasks"]), self.tasks.name)
+
+
+def _renamed(value: Any, old: str, new: Path) -> Any:
+    """A path stands alone, before a function's name, or after `local:`."""
+    if isinstance(value, str):
+        forms = {old: new.as_posix(), f"local:{old}": f"local:./{new.as_posix()}"}
+        return forms.get(value) or (new.as_posix() + value[len(old) :] if value.startswith(f"{old}:") else value)
+    for key, item in list(members(value)):
+        value[key] = _renamed(item, old, new)
+    return value
