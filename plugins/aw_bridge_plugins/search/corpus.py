@@ -1,4 +1,4 @@
-"""A corpus: the pages of a small web in SQLite, with a full-text index. docs/search-worlds.md has its format."""
+"""A corpus: the pages of a small web in SQLite, with a full-text index."""
 
 import json
 import re
