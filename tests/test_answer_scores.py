@@ -24,11 +24,35 @@ HEAD = "| ship | year | port |\n|---|---|---|\n"
         ("Answer: 1997; 1998; 1999; 2000; Port Osk; Port Holm", 1 / 2),
         ("Answer: 1997 1998 1999; Port Holm Port Osk", 0),
         ("Answer: 1998; 1998", 1 / 2),
+        ("Answer: 1998 [1](https://osk.example); Port Osk\nSource: the register", 1),
+        ("Answer: not 1998; Port Osk", 1 / 2),
         ("", 0),
     ],
 )
 def test_each_piece_of_an_answer_is_one_guess(answer, expected):
     assert item_f1(["1998", "Port Osk"], answer) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("items", "answer"),
+    [
+        (["black or white"], "black or white"),
+        (["1. FC Osk", "12"], "1. FC Osk; 12. "),
+        (["Smith, John", "Smith, John Jr"], "Smith, John Jr; Smith, John"),
+        (["1,200", "$41.50", "12%", "120 kg"], "1,200 tons; 41.5; 12; 120"),
+    ],
+)
+def test_a_right_answer_is_right_whatever_its_values_look_like(items, answer):
+    assert item_f1(items, f"Answer: {answer}") == 1
+
+
+def test_ordered_items_count_only_in_their_places():
+    assert [item_f1(["120", "480"], answer, ordered=True) for answer in ("120; 480", "480; 120", "7; 480")] == [
+        1,
+        0,
+        0.5,
+    ]
+    assert item_f1(["Apollo 11"], "11") == 0
 
 
 def test_an_item_may_hold_a_separator_or_leading_zeros():
@@ -51,6 +75,7 @@ def test_an_item_may_hold_a_separator_or_leading_zeros():
         (HEAD + "| MV Tern | 1997 | Osk |\n| MV Tern | 1998 | Osk |", 4 / 9, 0),
         (HEAD + "| MV Tern |", 2 / 9, 0),
         (HEAD, 0, 0),
+        ("#|ship|year|port\n-|-|-|-\n1|MV Tern|1998|Osk\n2|MV Petrel|2004|Holm\n\nSee:\na | b | c\nd | e | f", 1, 1),
     ],
 )
 def test_rows_are_joined_by_their_key(answer, items, rows):

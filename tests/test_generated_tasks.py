@@ -99,7 +99,12 @@ def checking(*checks, answer="It was 41.5."):
         ("trivial", checking({"kind": "answer", "contains": "c9"}, answer="C9 is refunded.")),
         ("trivial", checking({"kind": "probe", "tool": "get_order", "arguments": {"id": "C9"}, "contains": "41.5"})),
         ("unknowable", checking({"kind": "answer", "contains": "All done"}, answer="All done.")),
-        ("unknowable", {"plan": PLAN | {"prompt": "Refund my order.", "calls": PLAN["calls"][1:]}}),
+        ("unknowable", {"plan": PLAN | {"prompt": "Refund my order."}}),
+        ("trivial", checking(REFUNDED | {"tool": "get_order"})),
+        (
+            "invented",
+            {"plan": PLAN | {"state": {"records": {"orders": [ORDER | {"total": 7}, {"id": "Z1", "total": 41.5}]}}}},
+        ),
         ("invented", checking({"kind": "answer", "contains": "R55"}, answer="Receipt R55.")),
     ],
 )
@@ -108,6 +113,30 @@ async def test_what_does_not_hold_up_is_counted_and_never_becomes_a_task(reason,
     assert (report.rejected, report.accepted, report.world) == ({reason: 2}, 0, None)
     assert [line["reason"] for line in tasks_of("w", "proposals")[1:]] == [reason] * 2
     assert not Path("w.yaml").exists()
+
+
+async def test_checks_are_made_fair_to_other_agents_and_give_an_idle_one_nothing():
+    mail = {"tool": "send", "arguments": {"to": "ann", "body": "Order C9 is now refunded"}}
+    plan = PLAN | {
+        "prompt": "Refund C9, mail ann: Order C9 is now refunded. Its total?",
+        "calls": [*PLAN["calls"], mail],
+    }
+    checks = checking(
+        {"kind": "called", "tool": "refund_order", "description": "It is refunded."},
+        {"kind": "called", **mail},
+        {"kind": "called", "tool": "get_order"},
+        {"kind": "probe", "tool": "get_order", "arguments": {"id": "C9"}, "contains": "C9"},
+        {"kind": "answer", "contains": ["c9", "41.50"]},
+        answer="C9 was $41.5.",
+    )
+    await generate(author(plan, **checks))
+    [task] = tasks_of("w", "generated")
+    assert task["prompt"].endswith('Its total? End with a line "Answer: ...".')
+    assert task["checks"] == [
+        REFUNDED,
+        {"kind": "called", "tool": "send", "arguments": {"to": "ann"}},
+        {"kind": "answer", "items": ["41.50"]},
+    ]
 
 
 async def test_a_model_cant_name_a_folder_of_this_machine():
@@ -141,7 +170,7 @@ async def test_jobs_and_interruptions_change_no_task_and_no_split():
     assert tasks_of("x", "generated") == expected[:6]
     report = await generate(writer := ScriptedModel(out_of_order, name="author"), n=12, resume=True, seed=None, **more)
     assert (tasks_of("x", "generated"), report.rejected) == (expected, whole.rejected)
-    assert not any("checks" in r.schema["properties"] and expected[1]["prompt"] in str(r) for r in writer.requests)
+    assert not any("checks" in r.schema["properties"] and expected[1]["prompt"][:30] in str(r) for r in writer.requests)
     world = loaded("x.yaml")
     schedule = Schedule(world, [task.id for task in world.tasks], Recipe("policy"), 0)
     assert schedule.held_out == [task["id"] for task in expected if task["split"] == "test"]
@@ -165,7 +194,7 @@ async def test_a_world_keeps_its_tasks_comments_and_paths_in_place_and_elsewhere
     with pytest.raises(aw_bridge.InputError, match="begun with another seed"):
         await generate(author(varied), resume=True, seed=2, **again)
     await generate(author(varied), resume=True, **again)
-    assert [task.prompt for task in loaded("a/world.yaml").tasks][:2] == ["Hello there", PLAN["prompt"]]
+    assert [task.prompt[:11] for task in loaded("a/world.yaml").tasks][:2] == ["Hello there", "Refund orde"]
     assert len(loaded("a/world.yaml").tasks) == 3
     assert Path("a/world.yaml").read_text().startswith("# Ours\n")
 
@@ -180,6 +209,8 @@ async def test_a_task_on_files_needs_no_world_model():
     }
     checks = checking({"kind": "file", "path": "/app/kiln.conf", "contains": "990"})
     assert (await generate(author(plan, **checks), model=ScriptedModel())).accepted == 1
+    echoed = plan | {"prompt": "Lower the limit in /app/kiln.conf a little."}
+    assert (await generate(author(echoed, **checks), output="x.yaml", max_proposals=1)).rejected == {"unknowable": 1}
     assert loaded("w.yaml").tasks[0].state.files == {"/app/kiln.conf": "limit = 1240\n"}
 
 
@@ -201,6 +232,12 @@ async def test_the_author_of_a_corpus_task_is_shown_pages():
     assert (await generate(writer, "docs.yaml", output="out/w.yaml")).accepted == 1
     assert "needs 1240 degrees" in writer.requests[0].messages[-1]["content"]
     assert len(loaded("out/w.yaml").tasks) == 1
+    Path("out/w.yaml").write_text(edited := "# Mine\n" + Path("out/w.yaml").read_text())
+    Path("moved").mkdir()
+    for name in [*Path().glob("docs.*"), Path("out")]:
+        name.rename("moved" / name)
+    assert (await generate(writer, "moved/docs.yaml", output="moved/out/w.yaml", resume=True)).accepted == 1
+    assert Path("moved/out/w.yaml").read_text() == edited
 
 
 def test_the_command_says_how_many_were_rejected_and_why(cli, model_server, world_file):

@@ -43,6 +43,8 @@ async def read(*sources, **more):
         (CLEAN.replace("12.00,", "12.00,NULL").replace(",9", " , 9").replace("\u00e9", "e\u0301"), "utf-8"),
         ("," + CLEAN.replace("\nC", "\n0,C").replace("\nT", "\n1,T"), "utf-8"),
         (CLEAN.replace("\n", ",,\n"), "utf-8"),
+        ("Shops, prices, spring\n" + CLEAN + "Total,,21.50,\nSource: Ines, 2026\n", "utf-8"),
+        ("```csv\n" + CLEAN + "```\n", "utf-8"),
     ],
 )
 async def test_a_table_as_people_save_it_reads_like_a_clean_one(text, encoding):
@@ -63,7 +65,7 @@ async def test_another_encoding_is_named_and_never_guessed():
         ("t.csv", "name,zip\nOsk,1,2\nTarn,3\nHolm,4\n", "t.csv:2: '2' is in column 3"),
         ("t.csv", 'name,zip\nOsk,1\n"Tarn,3\nHolm,4\n', "t.csv:3: a quote is not closed"),
         ("t.csv", "name,Zip,zip\nOsk,1,2\n", "'Zip' and 'zip' have one name"),
-        ("t.csv", "1,Osk\n2,Tarn\n", "needs a header"),
+        ("t.csv", "Osk,1\nTarn,2\n", "needs a header"),
         ("t.csv", "name\nOsk\n", "no table with two columns"),
         ("t.csv", "name,zip\n", "There is no row"),
         ("t.jsonl", '{"name": "Osk"}\n{"name"\n', "t.jsonl:2: this line is not valid JSON"),
@@ -75,6 +77,41 @@ def test_what_cant_be_read_names_its_cause(cli, name, text, message):
     Path(name).write_text(text)
     assert message in cli.error("generate", "world", "--from", name, "-o", "w.yaml")
     assert not Path("w.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        ({"t.csv": "Report,Q1 2024\n\nname,price\nApple,3\nPear,4\n\nFrom the shop"}, ["Apple", "Pear"]),
+        ({"t.csv": "name,change,change %\n\nApple,3,1\nPear,4,2"}, ["Apple", "Pear"]),
+        ({"t.csv": "id,first_name,last_name,title\n1,Ann,Lee,Ms\n2,Bo,Lee,Ms"}, ["Ann Lee", "Bo Lee"]),
+        ({"orders.csv": "order_id,customer,total\n7,Ann,3\n8,Bo,4"}, ["order 7", "order 8"]),
+        ({"gdp.csv": "country,year,gdp\nOsk,2020,3\nOsk,2021,4"}, ["Osk (2020)", "Osk (2021)"]),
+        ({"a_1.csv": "name,x,y\nAcme,5,6", "a_2.csv": "name,x,y\nAcme,7,8"}, ["Acme (a 1)", "Acme (a 2)"]),
+        ({"a.csv": "name,x\nAcme,5", "tags.csv": "name,note\nred,\nblue,"}, ["Acme", "blue", "red"]),
+        ({"t.json": '{"K1": {"x": 1, "y": 2}, "K2": {"x": 3, "y": 4}}'}, ["K1", "K2"]),
+        ({"t.json": '{"n": 1, "shops": [{"name": "Osk", "x": 1}, null]}'}, ["Osk"]),
+    ],
+)
+async def test_each_row_gets_a_name_that_means_it_alone(files, names):
+    for name, text in files.items():
+        Path(name).write_text(text)
+    assert [name for table in (await read(*files)).values() for name in table] == names
+    async with playing("w.yaml") as play:
+        for task in tasks_of():
+            assert (await (await play.simulator.start(task["id"])).finish(answer=task["solution"]["answer"])).passed
+
+
+async def test_only_a_column_of_ids_links_also_with_gaps_and_strays():
+    Path("customers.csv").write_text("id,name,manager_id\n1,Ann,\n2,Bo,1.0\n")
+    Path("orders.csv").write_text("id,customer_id,visits_per_customer\n1,1.0,2\n2,2.0,1\n3,9,1\n")
+    tables = await read("customers.csv", "orders.csv")
+    assert tables["customers"]["Bo"]["manager"] == "Ann"
+    assert [tuple(row.values()) for row in tables["orders"].values()] == [
+        ("Ann", "2"),
+        ("Bo", "1"),
+        ("customer 9", "1"),
+    ]
 
 
 PORTS = [(1, "Osk", 1201), (2, "Holm", 1377)]
@@ -96,6 +133,7 @@ def as_sqlite():
     with closing(sqlite3.connect("data/fleet #1.db")) as file, file:
         file.execute("CREATE TABLE ports (id INTEGER PRIMARY KEY, name, founded)")
         file.execute("CREATE TABLE ships (id, name, port REFERENCES ports, [launch year])")
+        file.execute("CREATE VIRTUAL TABLE notes USING fts5(text)")
         file.executemany("INSERT INTO ports VALUES (?, ?, ?)", PORTS)
         file.executemany("INSERT INTO ships VALUES (?, ?, ?, ?)", SHIPS)
 

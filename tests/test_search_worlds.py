@@ -76,7 +76,7 @@ class Reader:
             rows = [[name, *[await self.fact(name, label) for label in columns[1:]]] for name in names]
             return {"table": {"columns": columns, "rows": rows}}
         if pair := re.match(r"What are the (.+) and the (.+) of (.+)\?", prompt):
-            return {"items": [await self.fact(pair[3], label) for label in pair.groups()[:2]]}
+            return {"items": [await self.fact(pair[3], label) for label in pair.groups()[:2]], "ordered": True}
         labels, value = re.match(r"What is the (.+) of (.+)\?", prompt).groups()
         for label in reversed(labels.split(" of the ")):
             value = await self.fact(value, label)
@@ -146,7 +146,9 @@ async def test_a_reply_that_contradicts_the_database_is_asked_for_again(mill, wr
     name, year, url = mill
     async with playing("w.yaml") as play:
         right = f"{name} dates from {year}."
-        page = await play.predicted([wrong.format(name=name, year=year), right], "web_extractor", url=url)
+        page = await play.predicted(
+            [wrong.format(name=name, year=year), f"## Key Facts\n{right}"], "web_extractor", url=url
+        )
     assert page.text.endswith(f"\n\n{right}")
 
 

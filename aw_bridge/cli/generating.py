@@ -92,7 +92,7 @@ def tasks(world: Path, as_json: bool, **given: Any) -> int:
     import anyio
 
     from aw_bridge.workflows.generating.tasks.api import generate_tasks
-    from aw_bridge.workflows.generating.tasks.trial import REASONS
+    from aw_bridge.workflows.generating.tasks.rejection import REASONS
 
     report = anyio.run(partial(generate_tasks, world, on_progress=warn, **given))
     if as_json:

@@ -15,7 +15,8 @@ class Answer(TextCheck):
     kind: str = "answer"
     table: Table | None = None
     items: Texts = []
-    """Values, in any order."""
+    ordered: bool = False
+    """Whether each of `items` counts only in its own place."""
     credit: Literal["item_f1", "row_f1"] = "item_f1"
 
     @model_validator(mode="after")
@@ -40,7 +41,7 @@ class Answer(TextCheck):
                 detail = f"the answer has no Markdown table with the columns {', '.join(self.table.columns)}"
                 return Grade(False, 0, detail, {"item_f1": 0, "row_f1": 0})
         elif self.items:
-            measures = {"item_f1": item_f1(self.items, evidence.answer)}
+            measures = {"item_f1": item_f1(self.items, evidence.answer, ordered=self.ordered)}
         else:
             return Grade(True, 1)
         detail = ", ".join(f"{name.removesuffix('_f1')} F1 {value:.2f}" for name, value in measures.items())

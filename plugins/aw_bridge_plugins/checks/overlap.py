@@ -12,7 +12,8 @@ from aw_bridge_plugins.checks.cells import Form, expected_form, forms
 
 _RULE = re.compile(r"[\s|:-]*")
 _ANSWER = re.compile(r"(?is).*(?:\banswers?[\s*]*:|<answer>)")
-_BULLET = re.compile(r"^\s*(?:[-\u2022]|\d{1,2}[.)])\s+")
+_BULLET = re.compile(r"^\s*(?:[-\u2022]|\d{1,2}[.)])\s+(?=\S)")
+_BETWEEN = re.compile(r"[;\n]|,\s|\s(?:and|or)\s")
 
 
 class Table(Options):
@@ -36,9 +37,11 @@ class Table(Options):
 
     def measures(self, answer: str) -> dict[str, float] | None:
         """As WideSearch scores: rows are joined by their key, whose cells count too. None without such a table."""
-        header, *rows = _last_table(answer) or [[]]
-        if len(header) != len(self.columns):
+        tables, wanted = _tables(answer)[::-1], set(map(_heading, self.columns))
+        named = (table for table in tables if wanted <= set(map(_heading, table[0])))
+        if not (table := next(named, None) or next((t for t in tables if len(t[0]) == len(wanted)), None)):
             return None
+        header, *rows = table
         places, expected = self._places(header), self._by_key()
         right: dict[object, int] = {}
         for row in rows:
@@ -70,27 +73,30 @@ class Table(Options):
         return [named[name] if name in named else next(others) for name in wanted]
 
 
-def item_f1(items: Sequence[str], answer: str) -> float:
-    """Of what follows the last "Answer:", or else of all of it."""
-    final = answer[marked.end() :] if (marked := _ANSWER.match(answer)) else answer
-    final = re.split(r"\n\s*\n|</answer>", final.lstrip("* \t\r\n"))[0] if marked else final
-    missing, guesses = list(map(expected_form, items)), 0
-
-    def take(piece: str) -> bool:
-        found = next((form for form in forms(piece, may_be_a_sentence=True) if form in missing), None)
-        if found is not None:
+def item_f1(items: Sequence[str], answer: str, *, ordered: bool = False) -> float:
+    guesses, missing = _guesses(items, answer), list(map(expected_form, items))
+    if ordered:
+        return _f1(sum(form in guess for form, guess in zip(missing, guesses, strict=False)), len(guesses), len(items))
+    for guess in guesses:
+        if (found := next((form for form in missing if form in guess), None)) is not None:
             missing.remove(found)
-        return found is not None
+    return _f1(len(items) - len(missing), len(guesses), len(items))
 
-    for item in items:  # one may hold what separates the others
-        if re.search(r"[;,]| and ", item) and (whole := re.search(rf"(?i)(?<!\w){re.escape(item)}(?!\w)", final)):
-            guesses += take(item)
-            final = f"{final[: whole.start()]};{final[whole.end() :]}"
-    for piece in re.split(r"[;\n]|,\s|\s(?:and|or)\s", final):
-        if re.search(r"\w", piece):
-            take(_BULLET.sub("", piece))
-            guesses += 1
-    return _f1(len(items) - len(missing), guesses, len(items))
+
+def _guesses(items: Sequence[str], answer: str) -> list[set[Form]]:
+    """In the line or the list that follows the last "Answer:", or else in all of the answer."""
+    if marked := _ANSWER.match(answer):
+        rest = answer[marked.end() :].lstrip("* \t")
+        is_below = rest[:1] in "\r\n"
+        answer = re.split(r"\n\s*\n|</answer>" if is_below else r"\n(?![-*\u2022] )|</answer>", rest.lstrip())[0]
+    whole = sorted((item for item in items if _BETWEEN.search(item)), key=len, reverse=True)
+    pattern = "|".join([*(rf"(?<!\w){re.escape(item)}(?!\w)" for item in whole), f"({_BETWEEN.pattern})"])
+    pieces = re.sub(pattern, lambda found: "\0" if found[1] else found[0], answer, flags=re.IGNORECASE).split("\0")
+    return [
+        forms(_BULLET.sub("", piece), may_be_a_sentence=True) | {expected_form(piece)}
+        for piece in pieces
+        if re.search(r"\w", piece)
+    ]
 
 
 def _f1(right: int, given: int, expected: int) -> float:
@@ -101,8 +107,12 @@ def _heading(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _last_table(answer: str) -> list[list[str]]:
-    runs = [list(lines) for is_row, lines in itertools.groupby(answer.splitlines(), lambda line: "|" in line) if is_row]
-    lines = next((run for run in reversed(runs) if len(run) > 1), [])
-    rows = (re.sub(r"^\||(?<!\\)\|$", "", line.strip()) for line in lines if not _RULE.fullmatch(line))
-    return [[cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", row)] for row in rows]
+def _tables(answer: str) -> list[list[list[str]]]:
+    runs = (list(lines) for is_row, lines in itertools.groupby(answer.splitlines(), lambda line: "|" in line) if is_row)
+    tables = ([_cells(line) for line in run if not _RULE.fullmatch(line)] for run in runs if len(run) > 1)
+    return list(filter(None, tables))
+
+
+def _cells(line: str) -> list[str]:
+    inner = re.sub(r"^\||(?<!\\)\|$", "", line.strip())
+    return [cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", inner)]

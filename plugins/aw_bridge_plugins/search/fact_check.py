@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?")
 _NAME = re.compile(r"(?<=\b[a-z] )[A-Z]\w+|(?<=[a-z]{2} )[A-Z]\w+")
 """A capital in the middle of a sentence."""
 _DENIAL = re.compile(r"(?i)\b(?:not|never|no longer|neither|nor|unknown|formerly)\b|n['\u2019]t\b")
-_CLAUSES = re.compile(r"(?<=[.!?;])\s|\n|,\s|\s(?:and|while|but)\s")
+_CLAUSES = re.compile(r"(?<=[.!?;])\s|\n|,\s|\s(?:and|while|but|with)\s")
 _FILLERS = stems_of("a an the it its is was are were has have had of in on at to by for from with and as")
 
 

@@ -14,8 +14,8 @@ _RULES = (
 _HITS = (
     f"The search finds these pages. Write just their hits, numbered as here, each with a snippet of its facts. {_RULES}"
 )
-_PAGE = f"The page holds these facts. Write it as its site would. {_RULES}"
-_PAGES = f'The pages hold these facts. Write each as its site would, after the line "[n] URL". {_RULES}'
+_PAGE = f"The page holds these facts. Write its text, in plain prose. {_RULES}"
+_PAGES = f'The pages hold these facts. Write the text of each in plain prose, after the line "[n] URL". {_RULES}'
 _ROLE = "Reword each numbered line. Keep every name and number, and add none."
 _TURNS = [
     ("[1] Tarn Tower was built in 1871.", "[1] Tarn Tower was completed in 1871."),
@@ -28,7 +28,7 @@ _TURNS = [
 ]
 _NUMBERED = re.compile(r"(?m)^[ \t*]*\[(\d{1,4})\][ \t*]*")
 _SNIPPET = re.compile(r"(?s)Snippet\W{0,2}:\W{0,2}(?<=[\s*:])(.*?)(?:\n\W*Date\W{0,2}:|\n\s*\n|\Z)")
-_FRAME = re.compile(r"(?m)^(?:# |Published \d|URL: |\[Next page\]|---).*$")
+_FRAME = re.compile(r"(?m)^(?:#+ |Published \d|URL: |\[Next page\]|---).*$")
 
 
 def needs(wanted: Sequence[Shown], *, is_search: bool) -> Needs:

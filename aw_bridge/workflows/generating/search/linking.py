@@ -4,7 +4,6 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 
 from aw_bridge.engine.errors import InputError
 from aw_bridge.workflows.generating.search.database import Column, Table
@@ -13,6 +12,8 @@ from aw_bridge.workflows.generating.search.sheets import Sheet
 
 logger = logging.getLogger(__name__)
 _LONGEST_NAME = 80
+_MOST = 0.8
+_SUPERIORS = ("manager", "manager id", "parent id", "reports to", "supervisor id")
 
 
 def linked(sheets: Sequence[Sheet]) -> dict[str, Table]:
@@ -21,6 +22,9 @@ def linked(sheets: Sequence[Sheet]) -> dict[str, Table]:
         if draft.singular in drafts:
             raise InputError(f"{drafts[draft.singular].sheet.place} and {draft.sheet.place} have one name. Rename one.")
         drafts[draft.singular] = draft
+    uses = Counter(name.casefold() for draft in drafts.values() for name in draft.names)
+    for draft in drafts.values():  # a question gives only a name
+        draft.names = [f"{name} ({draft.singular})" if uses[name.casefold()] > 1 else name for name in draft.names]
     tables = [draft.table(list(drafts.values())) for draft in drafts.values()]
     if tables and not any(table.columns for table in tables):
         raise InputError(f"{sheets[0].place} has only names. A table needs a second column, with facts about them.")
@@ -44,34 +48,49 @@ class _Draft:
         self._cells: list[Sequence[str]] = list(zip(*rows, strict=True))
         self._unique = [at for at, cells in enumerate(self._cells) if all(cells) and len(set(cells)) == len(cells)]
         self._id = self._headed("id", f"{self.singular} id", "key", "code", among=self._unique)
+        self._naming = self._naming_column()
+        self.names = self._names()
 
     def _headed(self, *labels: str, among: Sequence[int] | None = None) -> int | None:
         places = {heading(self._labels[at]): at for at in (range(len(self._labels)) if among is None else among)}
         return next((places[heading(label)] for label in labels if heading(label) in places), None)
 
-    @cached_property
-    def _naming(self) -> int | None:
-        at = self._headed("name", "title", "full name", f"{self.singular} name", self.singular)
-        wordy = (at for at in self._unique if at != self._id and _are_names(self._cells[at]))
-        return next(wordy, self._id if self._id is not None else 0 if 0 in self._unique else None) if at is None else at
+    def _naming_column(self) -> int | None:
+        filled = [at for at, cells in enumerate(self._cells) if any(cells)]
+        distinct = [at for at in filled if len(set(self._cells[at])) >= _MOST * len(self._cells[at])]
+        wordy = [at for at in distinct if any(re.search(r"[^\W\d_]", value) for value in self._cells[at])]
+        choices = (
+            self._headed("name", "full name", f"{self.singular} name", "last name", "surname", among=filled),
+            self._headed("title", self.singular, among=wordy),
+            self._id,
+            0 if 0 in self._unique or _are_names(self._cells[0]) else None,
+        )
+        return next((at for at in choices if at is not None), None)
 
-    @cached_property
-    def names(self) -> list[str]:
-        """A number gets its kind before it, and a name that repeats gets its id or its row's number."""
+    def _names(self) -> list[str]:
+        """A number gets its kind before it. A name that repeats gets its id, or whatever tells its rows apart."""
         numbers = [str(n) for n in range(1, len(self._cells[0]) + 1)]
         ids = numbers if self._id is None else self._cells[self._id]
         given = ids if self._naming is None else self._cells[self._naming]
+        first = self._headed("first name", "given name")
+        if first is not None and self._naming == self._headed("last name", "surname"):
+            given = [f"{own} {family}".strip() for own, family in zip(self._cells[first], given, strict=True)]
+        if nameless := given.count(""):
+            logger.warning("%s: rows with no name are named by their numbers: %d.", self.sheet.place, nameless)
         names = [
             name if re.search(r"[^\W\d_]", name) else f"{self.singular} {name or key}"
             for name, key in zip(given, ids, strict=True)
         ]
-        for marks in (ids, numbers):
+        short = (cells for cells in self._cells if all(0 < len(value) <= 20 for value in cells))
+        telling = next((cells for cells in short if len(set(zip(names, cells, strict=True))) == len(names)), ids)
+        for marks in (telling if self._id is None else ids, numbers):
             uses = Counter(name.casefold() for name in names)
             names = [f"{n} ({mark})" if uses[n.casefold()] > 1 else n for n, mark in zip(names, marks, strict=True)]
         return names
 
     def _by(self, column: int | None) -> dict[str, str]:
-        return dict(zip(self._cells[column], self.names, strict=True)) if column in self._unique else {}
+        names = dict(zip(self._cells[column], self.names, strict=True)) if column in self._unique else {}
+        return {f"{key}.0": name for key, name in names.items()} | names  # pandas writes ids so, where one is missing
 
     def table(self, drafts: Sequence["_Draft"]) -> Table:
         columns: list[Column] = []
@@ -97,19 +116,25 @@ class _Draft:
         for other in drafts if at != self._id else ():
             if declared and declared[0].casefold() == other.sheet.name.casefold():
                 keys = [other._headed(_label(declared[1]))] if declared[1] else [other._id, *other._unique]
-            elif not declared and re.search(rf"\b{re.escape(other.singular)}(?: id| code| name)?$", self._labels[at]):
+            elif not declared and self._is_named_after(at, other):
                 keys = [other._id, other._naming]
             else:
                 if not declared and _are_names(list(values)) and values <= (names := other._by(other._naming)).keys():
                     return other.singular, names
                 continue
             for names in map(other._by, keys):
-                if values <= names.keys():
-                    return other.singular, names
-            if other is not self and (known := other._by(keys[0])):
-                stray, label = min(values - known.keys()), self.sheet.header[at]
-                logger.warning("%s: %r is no link, since no %s is %r.", self.sheet.place, label, other.singular, stray)
+                if len(strays := values - names.keys()) <= len(values) / 2:
+                    if strays:
+                        label = self.sheet.header[at]
+                        logger.warning("%s: in %r, no %s is %r.", self.sheet.place, label, other.singular, min(strays))
+                    return other.singular, names | {v: f"{other.singular} {v}" for v in strays if v[0].isdigit()}
         return None, {}
+
+    def _is_named_after(self, at: int, other: "_Draft") -> bool:
+        kind, label = re.escape(other.singular), self._labels[at]
+        return bool(re.fullmatch(rf"{kind}|(?:.* )?{kind} (?:id|code|name)", label)) or (
+            other is self and label in _SUPERIORS
+        )
 
 
 def _are_names(values: Sequence[str]) -> bool:
@@ -118,4 +143,4 @@ def _are_names(values: Sequence[str]) -> bool:
 
 def _label(name: str) -> str:
     words = re.sub(r"[_|\s]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID\b)", " ", name)).strip()
-    return words.lower() or "unnamed"
+    return " ".join(words.replace("%", " percent ").lower().split()) or "unnamed"

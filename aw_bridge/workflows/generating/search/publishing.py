@@ -92,7 +92,7 @@ class Web:
 
     def _fact(self, table: Table, name: str, at: int) -> Fact:
         column, value = table.columns[at], table.rows[name][at]
-        handles = [self._handles[name], self._handles[value]] if column.link else [self._handles[name]]
+        handles = [self._handles[each] for each in (name, value)[: 1 + bool(column.link)] if each in self._handles]
         return Fact(self._sentence(column, name, value), name, column.label, value, handles)
 
     def _sentence(self, column: Column, name: str, value: str) -> str:

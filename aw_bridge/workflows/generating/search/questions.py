@@ -1,13 +1,17 @@
 """Questions whose answers are computed from the database. Each is tried on the real index before it is kept."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from aw_bridge.engine.values import JSON, digest
+from aw_bridge.workflows.generating.answer_form import answer_form
 from aw_bridge.workflows.generating.search.database import Database, Table
 from aw_bridge.workflows.generating.search.publishing import Web
 from aw_bridge.workflows.generating.splits import split_of
+from aw_bridge_plugins.checks.overlap import Table as Answers
+from aw_bridge_plugins.checks.overlap import item_f1
 from aw_bridge_plugins.search.corpus import Corpus, words_of
 from aw_bridge_plugins.search.retrieval import HITS
 
@@ -17,7 +21,7 @@ _LONGEST_VALUE = 60
 _ROWS = range(3, 13)
 _MISSES = 200
 """Draws in a row that give nothing new, after which a kind of question has run out."""
-_ONE, _TWO = 'End with a line "Answer: ...".', 'End with a line "Answer: ...; ...".'
+_NO_ANSWER = {"", "na", "none", "unknown", "tbd"}
 
 
 class Lead(NamedTuple):
@@ -40,6 +44,7 @@ class Examiner:
         self._tables, self._web, self._corpus, self._dice = database.tables, web, corpus, dice
         self._entities = [(table, name) for table in database.tables.values() for name in table.rows]
         self._lists = list(web.lists)
+        self._spellings: dict[tuple[str, int], Counter[str]] = {}
         self._listed = {(kind, at) for kind, at, _ in web.lists}
         self._groups: dict[tuple[str, int], dict[str, list[str]]] = {}
 
@@ -54,7 +59,9 @@ class Examiner:
         while kinds and self._entities and len(tasks) < count:
             for kind in list(kinds)[: count - len(tasks)]:
                 drawn = filter(None, (kinds[kind]() for _ in range(_MISSES)))
-                if question := next((q for q in drawn if q.prompt not in tasks and self._can_be_found(q)), None):
+                if question := next(
+                    (q for q in drawn if q.prompt not in tasks and _can_be_passed(q) and self._can_be_found(q)), None
+                ):
                     tasks[question.prompt] = _task(kind, question, made_by, test_share)
                 else:
                     del kinds[kind]
@@ -68,12 +75,12 @@ class Examiner:
             known = unlisted
         places = sorted(self._dice.sample(known, min(2, len(known))))
         leads = [self._lead(table, name, at) for at in places]
-        if len({lead.urls[0] for lead in leads}) < min(2, len(table.columns)):
+        if not leads or len({lead.urls[0] for lead in leads}) < min(2, len(table.columns)):
             return None
         labels, values = [table.columns[at].label for at in places], [table.rows[name][at] for at in places]
-        verb, form = ("are", _TWO) if len(places) == 2 else ("is", _ONE)
+        verb, form = "are" if len(places) == 2 else "is", answer_form(len(places))
         prompt = f"What {verb} the {' and the '.join(labels)} of {name}? {form}"
-        return Question(name, prompt, {"items": values}, f"Answer: {'; '.join(values)}", leads)
+        return Question(name, prompt, {"items": values, "ordered": True}, f"Answer: {'; '.join(values)}", leads)
 
     def _hops(self) -> Question | None:
         """One or two links, and then any fact of where they lead."""
@@ -92,7 +99,7 @@ class Examiner:
             table = self._tables.get(table.columns[at].link or "", table)
         if name in own:  # it could be had without following a link
             return None
-        prompt = f"What is the {' of the '.join(labels)} of {start}? {_ONE}"
+        prompt = f"What is the {' of the '.join(labels)} of {start}? {answer_form(1)}"
         return Question(start, prompt, {"items": [name]}, f"Answer: {name}", leads)
 
     def _wide(self) -> Question | None:
@@ -103,7 +110,9 @@ class Examiner:
         table = self._tables[kind]
         if (kind, by) not in self._groups:
             self._groups[kind, by] = table.groups(by)
-        if len(members := sorted(self._groups[kind, by][value])) not in _ROWS:
+            self._spellings[kind, by] = Counter(map(str.casefold, self._groups[kind, by]))
+        groups = self._groups[kind, by]
+        if len(members := sorted(groups[value])) not in _ROWS or self._spellings[kind, by][value.casefold()] > 1:
             return None
         if not (known := sorted(set.intersection(*(set(_askable(table, name)) for name in members)) - {by})):
             return None
@@ -130,8 +139,22 @@ class Examiner:
 
 def _askable(table: Table, name: str) -> list[int]:
     """Nobody can be asked to repeat a long text to the letter."""
-    values = table.rows[name] if len(name) <= 2 * _LONGEST_VALUE else []
-    return [at for at, value in enumerate(values) if len(value) <= _LONGEST_VALUE and words_of(value)]
+    values = table.rows.get(name, []) if len(name) <= 2 * _LONGEST_VALUE else []
+    return [
+        at
+        for at, value in enumerate(values)
+        if len(value) <= _LONGEST_VALUE and "".join(words_of(value)) not in _NO_ANSWER
+    ]
+
+
+def _can_be_passed(question: Question) -> bool:
+    """A user's values may be such that an answer can't be read back, or that two rows look the same."""
+    if "items" in question.check:
+        return item_f1(question.check["items"], question.answer, ordered=True) == 1
+    try:
+        return Answers(**question.check["table"]).measures(question.answer) == {"item_f1": 1, "row_f1": 1}
+    except ValueError:
+        return False
 
 
 def _once(question: Question) -> list[Lead]:

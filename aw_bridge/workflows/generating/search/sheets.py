@@ -16,12 +16,14 @@ from aw_bridge.engine.documents.json_document import JsonDocument
 from aw_bridge.engine.documents.json_lines import read_lines
 from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.values import JSON, clean_text, to_json
+from aw_bridge.engine.values import JSON, clean_text, members, to_json
 from aw_bridge_plugins.search.corpus import APPLICATION_ID
 
 logger = logging.getLogger(__name__)
 _DELIMITERS = ",;\t|"
 _NOTHING = {"NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan"}
+_NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
+_SUMMARY = re.compile(r"(?i)(?:grand |sub)?totals?:?$|(?:source|note)s?: ")
 _Lines = list[tuple[int, list[str]]]
 
 
@@ -40,18 +42,40 @@ def delimited(path: Path, encoding: str | None) -> list[Sheet]:
     declared = re.match(r'"?sep=(.)"?(?=[\r\n])', text)
     text = text[declared.end() :] if declared else text
     delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda each: _regularity(text[:200_000], each))
-    lines = list(_lines(text, delimiter, path))
-    width = _usual_width([row for _, row in lines])
-    start = next((at for at, (_, row) in enumerate(lines) if _filled(row) > max(width / 2, 1)), None)
-    if start is None:
+    lines = [line for line in _lines(text, delimiter, path) if not "".join(line[1]).startswith("```")]
+    rows = [row for _, row in lines]
+    if (start := _header_place(rows)) is None:
         raise InputError(f"{path} has no table with two columns or more, separated by commas, semicolons, tabs or |.")
-    end = len(lines)
-    while width > 2 and end > start + 1 and _filled(lines[end - 1][1]) <= 1:
+    end = _notes_place(rows, start)
+    kept = [at for at in range(start, end) if at == start or not (rows[at] and _SUMMARY.match(rows[at][0]))]
+    if others := [str(lines[at][0]) for at in sorted(set(range(len(rows))) - set(kept)) if any(rows[at])]:
+        logger.info("%s: left out as a title, a total or notes: line %s.", path, ", ".join(others[:20]))
+    return [_under_header(path, [lines[at] for at in kept])]
+
+
+def _header_place(rows: Sequence[Sequence[str]]) -> int | None:
+    """A title may have a separator too. Then the row after it is wider, or follows a gap and has words over numbers."""
+    width = _usual_width(rows)
+    wide = [at for at, row in enumerate(rows[:200]) if _filled(row) > max(width / 2, 1)]
+    for at, following, third in zip(wide, wide[1:], [*wide[2:], None], strict=False):
+        is_words = not any(map(_NUMBER.fullmatch, rows[following]))
+        is_wider = _filled(rows[following]) == width > len(rows[at]) - _empty_end(rows[at])
+        is_apart = following > at + 1 and third is not None and any(map(_NUMBER.fullmatch, rows[third]))
+        if not (is_words and (is_wider or (is_apart and _filled(rows[following]) == width))):
+            return at
+    return wide[-1] if wide else None
+
+
+def _notes_place(rows: Sequence[Sequence[str]], start: int) -> int:
+    """Notes follow a gap, and fill half a row at most."""
+    end = len(rows)
+    while end > start + 2 and _filled(rows[end - 1]) <= _filled(rows[start]) / 2:
         end -= 1
-    end = next((at for at in range(end, len(lines)) if not any(lines[at][1])), len(lines))  # notes follow a gap
-    if notes := [str(number) for number, row in [*lines[:start], *lines[end:]] if any(row)]:
-        logger.info("%s: these lines are taken for a title or notes, and left out: %s.", path, ", ".join(notes[:20]))
-    return [_under_header(path, lines[start:end])]
+    return next((at for at in range(end, len(rows)) if not any(rows[at])), len(rows))
+
+
+def _empty_end(row: Sequence[str]) -> int:
+    return next((at for at, value in enumerate(reversed(row)) if value), len(row))
 
 
 def _lines(text: str, delimiter: str, path: Path | None = None) -> Iterator[tuple[int, list[str]]]:
@@ -96,8 +120,8 @@ def _under_header(path: Path, lines: _Lines) -> Sheet:
                     f"{path}:{number}: {value[:40]!r} is in column {at + 1}, which has no name in the header on line "
                     f"{first}. Name it, or put quotes around a value that holds the separator."
                 )
-    if re.fullmatch(r"[-+\d.,: /]+", header[named[0]]):
-        raise InputError(f"{path}:{first}: this line starts with a number. The table needs a header with names.")
+    if number_cell := next((h for h in header if _NUMBER.fullmatch(h) and not re.match(r"(19|20)\d\d\b", h)), None):
+        raise InputError(f"{path}:{first}: {number_cell!r} is no column's name. The table needs a header with names.")
     rows = [[row[at] if at < len(row) else "" for at in named] for _, row in body]
     return Sheet(path.stem, str(path), [header[at] for at in named], rows)
 
@@ -107,13 +131,22 @@ def json_lines(path: Path, encoding: str | None) -> list[Sheet]:
 
 
 def json_file(path: Path, encoding: str | None) -> list[Sheet]:
-    """A list of objects, or an object with such lists."""
+    """A list of objects or an object of them by their ids, or an object with such tables."""
     data = JsonDocument(path, read_text(path, encoding)).data
-    lists = data if isinstance(data, dict) else {path.stem: data}
-    tables = {k: v for k, v in lists.items() if isinstance(v, list) and v and all(isinstance(row, dict) for row in v)}
-    if not tables:
+    is_one = not isinstance(data, dict) or (_objects_in(data) and not any(map(_objects_in, data.values())))
+    parts = {path.stem: data} if is_one else data
+    if not (tables := {name: objects for name, part in parts.items() if (objects := _objects_in(part))}):
         raise InputError(f"{path} has no table. That is a list of objects, or an object with such lists.")
+    if others := [name for name in parts if name not in tables]:
+        logger.warning("%s: left out, since they are no tables: %s.", path, ", ".join(others[:20]))
     return [_of_objects(name, path, objects) for name, objects in tables.items()]
+
+
+def _objects_in(value: Any) -> list[JSON]:
+    given = [(key, item) for key, item in members(value) if item is not None]
+    if not all(isinstance(item, dict) for _, item in given):
+        return []
+    return [{"id": key} | item if isinstance(key, str) else item for key, item in given]
 
 
 def _of_objects(name: str, path: Path, objects: Sequence[JSON]) -> Sheet:
@@ -138,7 +171,8 @@ def sqlite(path: Path, encoding: str | None) -> list[Sheet]:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as file:
             is_corpus = file.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
             names = [name for (name,) in file.execute(listing) if not (is_corpus and name.startswith("_"))]
-            return [_of_sqlite(file, path, name) for name in names]
+            virtual = file.execute("SELECT name || '_' FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL%'").fetchall()
+            return [_of_sqlite(file, path, name) for name in names if not any(map(name.startswith, virtual))]
     except sqlite3.Error as error:
         raise InputError(f"{path} can't be read as SQLite: {error}.") from None
 

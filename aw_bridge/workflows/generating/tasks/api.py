@@ -11,7 +11,7 @@ from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.steps import Record
 from aw_bridge.engine.store.store import Store, check_new_episode
 from aw_bridge.engine.values import JSON, digest
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.world import ModelSettings, World
 from aw_bridge.engine.world_file import load_world
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.generating.author import Author
@@ -85,7 +85,7 @@ async def generate_tasks(
         named = helper("author", author, author_url, AUTHOR_API_KEY, ModelSettings(), backends.options, stack)
         writer = Author(*named or (backends.world_model, backends.settings))
         seed = (before.seed if before else secrets.randbelow(10**6)) if seed is None else seed
-        heading = Heading(world=bare.hash, author=writer.model.name, about=about, seed=seed)
+        heading = Heading(world=_identity(bare), author=writer.model.name, about=about, seed=seed)
         if before and (changed := [key for key, value in heading if value != getattr(before, key)]):
             raise InputError(f"{out.journal} was begun with another {changed[0]}. Pass --force to start afresh.")
         models = backends.models(stack.enter_context(closing(Store(backends.options.store_path))))
@@ -94,7 +94,7 @@ async def generate_tasks(
         await _fill(journal, proposer, most, jobs, n, on_progress or (lambda _: None))
     tasks = [_finished(task, heading.author, test_share) for task in journal.tasks]
     if tasks:
-        out.write(tasks)
+        out.write(tasks, is_resumed=before is not None)
     return TaskGenerationReport(
         world=str(out.path) if tasks else None,
         journal=str(out.journal),
@@ -105,6 +105,13 @@ async def generate_tasks(
         accepted=len(tasks),
         test_tasks=sum(task["split"] == "test" for task in tasks),
         rejected=dict(journal.rejected.most_common()),
+    )
+
+
+def _identity(world: World) -> str:
+    """The same when its folder has moved: a corpus also has an id."""
+    return digest(
+        world.model_dump(exclude={"model": True, "judge": True, "servers": {"__all__": {"options": {"corpus"}}}})
     )
 
 

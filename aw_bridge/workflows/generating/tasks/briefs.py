@@ -24,8 +24,8 @@ You write the checks of a test task for an agent. You get the task, and calls th
 Reply with one JSON object:
 - "answer": what the agent says at the end.
 - "checks": rules that any right solution passes, and that doing nothing fails.
-  {"kind": "answer", "contains": TEXT}: the answer has this short value, which a result gave.
-  {"kind": "called", "tool": NAME, "arguments": {...}}: this call was made. Give only the arguments that matter.
+  {"kind": "answer", "contains": TEXT}: a short value that the task asks for, as a result gave it.
+  {"kind": "called", "tool": NAME, "arguments": {...}}: this change was made. Give only the arguments that matter.
   {"kind": "probe", "tool": NAME, "arguments": {...}, "contains": TEXT}: afterwards, this call's result has the text."""
 _FILE_CHECKS = """
   {"kind": "file", "path": PATH, "contains": TEXT}: afterwards, the file has this text.
@@ -97,7 +97,7 @@ def for_checks(setting: Setting, prompt: str, steps: Sequence[Step]) -> Brief:
     kinds = [closed(kind={"const": "answer"}, contains=text(80))]
     for offer in setting.offers:
         tool = {"const": setting.label(offer)}
-        if (offer.server, offer.tool.name) in used:
+        if (offer.server, offer.tool.name) in used and not offer.tool.seems_to_read:
             some = {key: value for key, value in _arguments(offer).items() if key != "required"}
             kinds.append(closed(kind={"const": "called"}, tool=tool, arguments=some))
         if offer.tool.seems_to_read and setting.has_state:

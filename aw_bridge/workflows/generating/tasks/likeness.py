@@ -4,13 +4,14 @@ import itertools
 import re
 from collections.abc import Iterable
 
+from aw_bridge.workflows.generating.answer_form import without_form
 from aw_bridge_plugins.search.corpus import words_of
 
 _ALIKE = 0.8
 
 
 def gist(prompt: str) -> frozenset[str]:
-    return frozenset("0" if re.search(r"\d", word) else word for word in words_of(prompt))
+    return frozenset("0" if re.search(r"\d", word) else word for word in words_of(without_form(prompt)))
 
 
 class Prompts:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aw_bridge.engine.documents.json_lines import as_line, read_lines
-from aw_bridge.engine.documents.text import refuse_overwrite, write_text
+from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_text
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.values import JSON, members
@@ -35,8 +35,10 @@ class Output:
         """Of the world's tasks, those that an earlier time wrote to the same file."""
         return {str(task.get("id")) for _, task in read_lines(self.tasks)} if self._is_named else set()
 
-    def write(self, tasks: Sequence[JSON]) -> None:
+    def write(self, tasks: Sequence[JSON], *, is_resumed: bool) -> None:
         write_text(self.tasks, "".join(map(as_line, tasks)))
+        if is_resumed and self.path.exists() and self.tasks.name in read_text(self.path):
+            return  # it may have been edited since
         with editing(self._source, to=self.path) as world:
             for _, (*above, key), name in self._moved:
                 holder: Any = world

@@ -16,8 +16,9 @@ from aw_bridge.workflows.generating.author import Author
 from aw_bridge.workflows.generating.tasks import briefs
 from aw_bridge.workflows.generating.tasks.journal import Heading, Proposal
 from aw_bridge.workflows.generating.tasks.reading import read_checks, read_plan
+from aw_bridge.workflows.generating.tasks.rejection import RejectedError
 from aw_bridge.workflows.generating.tasks.setting import Setting
-from aw_bridge.workflows.generating.tasks.trial import RejectedError, Trial
+from aw_bridge.workflows.generating.tasks.trial import Trial
 from aw_bridge.workflows.working import check_is_up
 
 

@@ -15,6 +15,7 @@ _KEYS = {
     "file": {"path", "contains", "exists"},
 }
 """A model's checks are rules alone. It can't name code to run, or a folder of this machine."""
+_MOST_WORDS = 6
 _Shape = TypeVar("_Shape", bound=BaseModel)
 
 
@@ -66,13 +67,17 @@ def read_checks(reply: JSON) -> tuple[str, list[JSON]]:
     checked, checks = _shaped(_Checked, reply), list[JSON]()
     for check in checked.checks:
         kind = check.get("kind")
-        if not isinstance(kind, str) or kind not in _KEYS or check.keys() - {"kind"} - _KEYS[kind]:
-            raise ValueError(f"a check has a kind or keys that were not offered: {', '.join(map(str, check.values()))}")
+        if not isinstance(kind, str) or kind not in _KEYS:
+            raise ValueError(f"a check is of the kind {kind!r}, which was not offered")
         if "tool" in _KEYS[kind] and not isinstance(check.get("tool"), str):
             raise ValueError("a check names no tool")
-        check = {key: value for key, value in check.items() if value != {}}
-        check |= {"ignore_case": True} if kind == "answer" else {}
-        checks += [check] * (check not in checks)
+        if kind != "answer":
+            checks.append({key: value for key, value in check.items() if key in {"kind", *_KEYS[kind]} and value != {}})
+            continue
+        for value in given if isinstance(given := check.get("contains"), list) else [given]:
+            if not isinstance(value, str | int | float) or not 0 < len(str(value).split()) <= _MOST_WORDS:
+                raise ValueError("an answer is checked for a short value")
+            checks.append({"kind": kind, "contains": str(value).strip()})
     return checked.answer.strip(), checks
 
 

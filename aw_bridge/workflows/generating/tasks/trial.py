@@ -1,8 +1,6 @@
 """Trying a proposed task in the simulator. No fault strikes, and no episode is stored."""
 
-import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.episode import Models
@@ -11,30 +9,13 @@ from aw_bridge.engine.history import History
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.scoring import Case, Score, score
 from aw_bridge.engine.steps import Step
-from aw_bridge.engine.values import JSON, leaves, shorten, to_json
+from aw_bridge.engine.values import JSON, to_json
 from aw_bridge.engine.world import Task, World
 from aw_bridge.engine.world_file import checked_task
+from aw_bridge.workflows.generating.answer_form import answer_form
+from aw_bridge.workflows.generating.tasks.fairness import Fairness, has
 from aw_bridge.workflows.generating.tasks.reading import Plan
-from aw_bridge.workflows.generating.tasks.setting import has_corpus
-
-REASONS = {
-    "unusable": "the author's replies were unusable",
-    "unknown_tool": "it names a tool that does not exist",
-    "invalid": "its state or a check is not valid",
-    "call_failed": "a reference call was refused, or failed",
-    "model_failed": "a model gave no usable answer",
-    "unsolved": "the reference calls fail its checks",
-    "trivial": "doing nothing passes its checks",
-    "unknowable": "a check wants what the agent can't know",
-    "invented": "its answer was made up by the world model",
-    "duplicate": "it is nearly the same as another task",
-}
-
-
-class RejectedError(Exception):
-    def __init__(self, reason: str, detail: object) -> None:
-        super().__init__(shorten(str(detail), 400))
-        self.reason = reason
+from aw_bridge.workflows.generating.tasks.rejection import RejectedError
 
 
 class Trial:
@@ -59,20 +40,34 @@ class Trial:
 
     async def task(self, answer: str, proposed: Sequence[JSON]) -> JSON:
         """The task's keys, if it holds up."""
+        prompt, fairness = self._plan.prompt, Fairness(self._world, self._plan.prompt, self.steps)
         checks = [self._aimed(check) for check in proposed]
-        task = self._checked({"checks": checks})
-        if problems := _failures(await self._score(task, self.steps, answer)):
-            raise RejectedError("unsolved", problems[0])
-        for idle in ("", self._plan.prompt):
-            if not _failures(await self._score(task, [], idle)):
-                raise RejectedError(
-                    "trivial", "with the prompt as its answer" if idle else "with no call and no answer"
-                )
-        for check in checks:
-            self._check_is_fair(check)
+        values = [str(check["contains"]) for check in checks if check["kind"] == "answer"]
+        if missing := [value for value in values if not has(answer, value)]:
+            raise RejectedError("unsolved", f"the answer does not have {missing[0]!r}")
+        rules = [check for check in checks if check["kind"] != "answer"]
+        await self._insist(rules, answer)
+        idle = (await self._score(rules, [], "")).verdicts
+        earned = [check for check, verdict in zip(rules, idle, strict=True) if not verdict.passed]
+        rules = list({to_json(check): check for check in filter(None, map(fairness.loosened, earned))}.values())
+        values = [value for value in dict.fromkeys(values) if not has(prompt, value)]
+        if not (rules or values):
+            raise RejectedError("trivial", "its checks hold from the start, repeat the prompt, or only want a look")
+        for check in [*rules, {"kind": "answer", "contains": values}]:
+            fairness.check(check)
+        fairness.check_calls()
+        if values:  # a search for a text would also pass an answer that lists every possible one
+            rules.append({"kind": "answer", "items": values})
+            prompt, answer = f"{prompt} {answer_form(len(values))}", f"{answer}\nAnswer: {'; '.join(values)}"
+            await self._insist(rules[-1:], answer)
         calls = [step.model_dump(include={"server", "tool", "arguments"}) for step in self.steps]
         state = {"state": self._plan.state} if self._plan.state else {}
-        return {"prompt": self._plan.prompt, **state, "checks": checks, "solution": {"calls": calls, "answer": answer}}
+        return {"prompt": prompt, **state, "checks": rules, "solution": {"calls": calls, "answer": answer}}
+
+    async def _insist(self, checks: Sequence[JSON], answer: str) -> None:
+        for verdict in (await self._score(checks, self.steps, answer)).verdicts:
+            if not verdict.passed:
+                raise RejectedError("unsolved", f"check {verdict.kind}: {verdict.detail}")
 
     def _tool(self, label: str) -> tuple[str, str]:
         for name, server in self._base.servers.items():
@@ -95,49 +90,10 @@ class Trial:
         except InputError as error:
             raise RejectedError("invalid", error) from None
 
-    async def _score(self, task: Task, steps: Sequence[Step], answer: str) -> Score:
+    async def _score(self, checks: Sequence[JSON], steps: Sequence[Step], answer: str) -> Score:
+        task = self._checked({"checks": checks})
         case = Case(self._world, self._seed, steps, self._plan.prompt, answer, str, self._plugins, *self._models, None)
         found = await score([self._plugins.check(spec) for spec in task.checks], case)
         if found.error:
             raise ModelError(found.error)
         return found
-
-    def _check_is_fair(self, check: JSON) -> None:
-        """The reference calls are one episode. Other agents, on other seeds, have to be able to pass too."""
-        if check["kind"] == "probe":
-            return
-        screens = [server.screen or "" for server in self._world.servers.values()]
-        given, steps = [self._plan.prompt, *screens], self.steps
-        if check["kind"] == "called":
-            call = next(step for step in reversed(steps) if step.tool == check["tool"])
-            steps = steps[: call.number - 1]
-            given.append(to_json(self._world.servers[call.server].tools_by_name[call.tool].as_listed()))
-        wanted = [check.get("contains"), check.get("path"), check.get("arguments")]
-        for value in _texts(wanted):
-            if any(_has(text, value) for text in given):
-                continue
-            if not (telling := [step for step in steps if _has(step.text, value)]):
-                raise RejectedError("unknowable", f"neither the prompt nor a result has {value!r}")
-            if not any(map(self._is_settled, telling)) and not _has(self._stated(), value):
-                raise RejectedError("invented", f"the state does not have {value!r}")
-
-    def _is_settled(self, step: Step) -> bool:
-        return step.source == "state" or has_corpus(self._world.servers[step.server])
-
-    def _stated(self) -> str:
-        state = self._world.state
-        return "\n".join([state.notes, *state.files, *state.files.values(), *_texts(state.records)])
-
-
-def _texts(value: Any) -> Iterator[str]:
-    return (str(leaf) for leaf in leaves(value) if leaf is not None and not isinstance(leaf, bool))
-
-
-def _has(text: str, value: str) -> bool:
-    """As a whole word, also where JSON has escaped it."""
-    forms = {re.sub(r"(?<=\d)\.0+$", "", value.strip()), to_json(value.strip())[1:-1]}
-    return any(re.search(rf"(?i)(?<![a-z0-9]){re.escape(form)}(?![a-z0-9])", text) for form in forms)
-
-
-def _failures(found: Score) -> list[str]:
-    return [f"check {verdict.kind}: {verdict.detail}" for verdict in found.verdicts if not verdict.passed]
