@@ -100,6 +100,7 @@ def checking(*checks, answer="It was 41.5."):
         ("trivial", checking({"kind": "probe", "tool": "get_order", "arguments": {"id": "C9"}, "contains": "41.5"})),
         ("unknowable", checking({"kind": "answer", "contains": "All done"}, answer="All done.")),
         ("unknowable", {"plan": PLAN | {"prompt": "Refund my order."}}),
+        ("unsolved", checking({"kind": "answer", "contains": "delivered"})),
         ("trivial", checking(REFUNDED | {"tool": "get_order"})),
         (
             "invented",
@@ -126,7 +127,7 @@ async def test_checks_are_made_fair_to_other_agents_and_give_an_idle_one_nothing
         {"kind": "called", **mail},
         {"kind": "called", "tool": "get_order"},
         {"kind": "probe", "tool": "get_order", "arguments": {"id": "C9"}, "contains": "C9"},
-        {"kind": "answer", "contains": ["c9", "41.50"]},
+        {"kind": "answer", "contains": ["c9", "41.50", "delivered"]},
         answer="C9 was $41.5.",
     )
     await generate(author(plan, **checks))

@@ -119,9 +119,9 @@ class Corpus:
 
     def search(self, query: str, most: int) -> list[Page]:
         """By BM25. Scoring a word takes as long as it has pages, so common ones only order what the others find."""
-        words = sorted(filter(self._count, list(dict.fromkeys(words_of(query)))[:_MOST_WORDS]), key=self._count)
+        words = sorted(filter(self.count, list(dict.fromkeys(words_of(query)))[:_MOST_WORDS]), key=self.count)
         rare, room = list[str](), _MOST_POSTINGS
-        while words and (room := room - self._count(words[0])) >= 0:
+        while words and (room := room - self.count(words[0])) >= 0:
             rare.append(words.pop(0))
         if rare:
             ranking = f"SELECT rowid, -bm25(_index, {_TITLE_WEIGHT}, 1) AS score FROM _index WHERE _index MATCH ?"
@@ -139,7 +139,8 @@ class Corpus:
         query = "SELECT term FROM _terms WHERE term IN (SELECT value FROM json_each(?))"
         return {term for (term,) in self._db.execute(query, (json.dumps(list(phrases)),))}
 
-    def _count(self, word: str) -> int:
+    def count(self, word: str) -> int:
+        """Of the pages that have it, up to a few thousand."""
         if word not in self._counts:
             if len(self._counts) > 100_000:
                 self._counts.clear()

@@ -9,11 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from aw_bridge.workflows.generating.search.database import Database, Table
 from aw_bridge_plugins.search.corpus import APPLICATION_ID, SCHEMA, VERSION, Page, address_of, spaced, words_of
 
+_ONE_SEGMENT = 5000
+"""The index of fewer pages has next to nothing to merge."""
+
 
 def write_corpus(file: sqlite3.Connection, database: Database, pages: Sequence[Page]) -> None:
     file.executescript(
-        f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; "
-        f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN; {SCHEMA}"
+        "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; BEGIN; "
+        f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {SCHEMA}"
     )
     identity = hashlib.sha256()
 
@@ -29,7 +32,8 @@ def write_corpus(file: sqlite3.Connection, database: Database, pages: Sequence[P
         for number, page in enumerate(pages, 1)
     )
     file.executemany("INSERT INTO _index (rowid, title, text) VALUES (?, ?, ?)", indexed)
-    file.execute("INSERT INTO _index (_index) VALUES ('optimize')")
+    if len(pages) > _ONE_SEGMENT:
+        file.execute("INSERT INTO _index (_index) VALUES ('optimize')")
     file.executemany("INSERT INTO _terms VALUES (?)", ((term,) for term in sorted(_terms(database))))
     file.execute("INSERT INTO _about VALUES (?, ?)", (identity.hexdigest()[:32], len(pages)))
     names = dict(zip(database.tables, _identifiers(table.plural for table in database.tables.values()), strict=True))

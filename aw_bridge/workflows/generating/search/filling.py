@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from aw_bridge.engine.errors import InputError
 from aw_bridge.workflows.generating.search.database import Column, Database, Table
@@ -15,13 +16,14 @@ _VOWELS = "a e i o u ae ei ou".split()
 _MIDDLES = "rv lk sk ndr lth rn zm vr ld mr sv rth nv lm rk dv".split()
 _ENDINGS = "ath ek orn ix um eth uld ian arn ok ira ova und esh yn ulm ag oth ida urn".split()
 """None is a suffix that the index's stemmer takes off, so no two words fall together."""
+_Item = TypeVar("_Item")
 
 
 def filled(design: Design, rows: int | None, dice: random.Random) -> Database:
     counts = _counts(design, dice.randint(*USUAL_ROWS) if rows is None else rows)
     words = invented_words(dice, set(words_of(design.model_dump_json())))
     names = {
-        table.singular: [dice.choice(table.names).replace("{word}", next(words)) for _ in range(count)]
+        table.singular: [pick(dice, table.names).replace("{word}", next(words)) for _ in range(count)]
         for table, count in zip(design.tables, counts, strict=True)
     }
     tables = {}
@@ -34,13 +36,18 @@ def filled(design: Design, rows: int | None, dice: random.Random) -> Database:
     return Database(design.topic, tables)
 
 
+def pick(dice: random.Random, items: Sequence[_Item]) -> _Item:
+    """Several times as fast as `choice`."""
+    return items[int(dice.random() * len(items))]
+
+
 def invented_words(dice: random.Random, taken: set[str]) -> Iterator[str]:
     """Each is new, so that one word finds one entity. They get longer when the short ones run out."""
     start, syllables = "", 1
     while True:
-        start = start or dice.choice(_STARTS)
-        middle = "".join(dice.choice(_VOWELS) + dice.choice(_MIDDLES) for _ in range(syllables))
-        if (word := start + middle + dice.choice(_ENDINGS)).lower() in taken:
+        start = start or pick(dice, _STARTS)
+        middle = "".join(pick(dice, _VOWELS) + pick(dice, _MIDDLES) for _ in range(syllables))
+        if (word := start + middle + pick(dice, _ENDINGS)).lower() in taken:
             syllables += 1
             continue
         taken.add(word.lower())

@@ -1,14 +1,14 @@
 """The pages of a database. An entity's facts are spread over several sites, so that no page has them all."""
 
 import random
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
 
-from aw_bridge.workflows.generating.search.database import PLAIN_SENTENCE, Article, Column, Database, Table
-from aw_bridge.workflows.generating.search.filling import invented_words
+from aw_bridge.workflows.generating.search.database import PLAIN_SENTENCE, Article, Database, Table
+from aw_bridge.workflows.generating.search.filling import invented_words, pick
 from aw_bridge_plugins.search.corpus import Fact, Page, words_of
 
 LISTED = range(2, 41)
@@ -22,8 +22,7 @@ _OPENINGS = (
     "Readers have asked about the {kind} {name}. Here we give its {labels}.",
     "Notes on the {labels} of the {kind} {name}.",
 )
-_DAYS = date(2019, 1, 1).toordinal(), date(2025, 12, 31).toordinal()
-_FIELD = re.compile(r"\{(\w+)\}")
+_DAYS = [date.fromordinal(date(2019, 1, 1).toordinal() + n).isoformat() for n in range(7 * 365)]
 
 
 class Site(NamedTuple):
@@ -41,7 +40,7 @@ class Web:
         self._dice, self._urls = dice, Counter[str]()
         names = [name for table in database.tables.values() for name in table.rows]
         uses = Counter(word for name in names for word in words_of(name))
-        self._handles = {name: min(words_of(name) or [name], key=lambda w: (uses[w], -len(w))) for name in names}
+        self.handles = {name: min(words_of(name) or [name], key=lambda w: (uses[w], -len(w))) for name in names}
         words = invented_words(dice, set(uses))
         self._sites = [Site(f"{(word := next(words))}-{kind}.example".lower(), f"{word} {kind}") for kind in _SITES]
         for table in database.tables.values():
@@ -63,19 +62,19 @@ class Web:
             site, places = sites[number % len(sites)], known[number::count]
             labels = _in_words([table.columns[at].label for at in places])
             url = self._url(site, table.plural, name)
-            opening = _filled(self._dice.choice(_OPENINGS), kind=table.singular, name=name, labels=labels)
+            opening = pick(self._dice, _OPENINGS).format(kind=table.singular, name=name, labels=labels)
             facts = [self._fact(table, name, at) for at in places]
-            self.pages.append(Page(url, f"{name}: {labels} - {site.name}", self._date(), opening, facts))
+            self.pages.append(Page(url, f"{name}: {labels} - {site.name}", pick(self._dice, _DAYS), opening, facts))
             for at in places:
                 self.places[table.singular, name, at] = url
 
     def _list(self, table: Table, at: int, value: str, members: Sequence[str]) -> None:
-        site, label = self._dice.choice(self._sites), table.columns[at].label
+        site, label = pick(self._dice, self._sites), table.columns[at].label
         parts = [members[start : start + _ON_A_LIST] for start in range(0, len(members), _ON_A_LIST)]
         urls = self.lists[table.singular, at, value] = [
             self._url(site, f"{table.plural} by {label}", value) for _ in parts
         ]
-        day = self._date()
+        day = pick(self._dice, _DAYS)
         for number, part in enumerate(parts, 1):
             paging = f", page {number} of {len(parts)}" * (len(parts) > 1)
             title = f"List of {table.plural} by {label}: {value}{paging} - {site.name}"
@@ -84,7 +83,7 @@ class Web:
             self.pages.append(Page(urls[number - 1], title, day, opening, facts, "".join(urls[number : number + 1])))
 
     def _article(self, article: Article) -> None:
-        site, parts = self._dice.choice(self._sites), list(_pieces(article.text))
+        site, parts = pick(self._dice, self._sites), list(_pieces(article.text))
         urls = [self._url(site, "articles", article.name) for _ in parts]
         for number, part in enumerate(parts, 1):
             title = article.title + f", page {number} of {len(parts)}" * (len(parts) > 1)
@@ -92,20 +91,16 @@ class Web:
 
     def _fact(self, table: Table, name: str, at: int) -> Fact:
         column, value = table.columns[at], table.rows[name][at]
-        handles = [self._handles[each] for each in (name, value)[: 1 + bool(column.link)] if each in self._handles]
-        return Fact(self._sentence(column, name, value), name, column.label, value, handles)
-
-    def _sentence(self, column: Column, name: str, value: str) -> str:
-        pattern = self._dice.choice(column.sentences) if column.sentences else PLAIN_SENTENCE
-        return _filled(pattern, it=name, value=value, label=column.label)
+        handles = [self.handles[name]]
+        if column.link and value in self.handles:
+            handles.append(self.handles[value])
+        pattern = pick(self._dice, column.sentences or [PLAIN_SENTENCE])
+        return Fact(pattern.format(it=name, value=value, label=column.label), name, column.label, value, handles)
 
     def _url(self, site: Site, section: str, name: str) -> str:
         url = f"https://{site.host}/{_slug(section)}/{_slug(name)}"
         self._urls[url] += 1
         return url if self._urls[url] == 1 else f"{url}/{self._urls[url]}"
-
-    def _date(self) -> str:
-        return date.fromordinal(self._dice.randint(*_DAYS)).isoformat()
 
 
 def listed_columns(table: Table) -> list[int]:
@@ -120,11 +115,7 @@ def listed_columns(table: Table) -> list[int]:
     ]
 
 
-def _filled(pattern: str, **fields: str) -> str:
-    """In one pass, so that braces in a user's value stay as they are."""
-    return _FIELD.sub(lambda found: fields[found[1]], pattern)
-
-
+@lru_cache(maxsize=4096)
 def _slug(text: str) -> str:
     return "-".join(words_of(text))[:80] or "-"
 

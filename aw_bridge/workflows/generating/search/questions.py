@@ -29,6 +29,8 @@ class Lead(NamedTuple):
 
     query: str
     urls: Sequence[str]
+    name: str
+    """What the pages are about."""
 
 
 class Question(NamedTuple):
@@ -120,7 +122,7 @@ class Examiner:
         columns = [table.singular, *(table.columns[at].label for at in places)]
         rows = [[name, *(table.rows[name][at] for at in places)] for name in members]
         label = table.columns[by].label
-        leads = [Lead(f"list of {table.plural} by {label} {value}", self._web.lists[key])]
+        leads = [Lead(f"list of {table.plural} by {label} {value}", self._web.lists[key], value)]
         leads += [self._lead(table, name, at) for name in members for at in places]
         prompt = (
             f"List every {kind} whose {label} is {value}. Give a Markdown table with the columns: {' | '.join(columns)}"
@@ -129,11 +131,14 @@ class Examiner:
         return Question(value, prompt, {"table": {"columns": columns, "rows": rows}}, answer, leads)
 
     def _lead(self, table: Table, name: str, at: int) -> Lead:
-        return Lead(f"{name} {table.columns[at].label}", [self._web.places[table.singular, name, at]])
+        return Lead(f"{name} {table.columns[at].label}", [self._web.places[table.singular, name, at]], name)
 
     def _can_be_found(self, question: Question) -> bool:
+        """A word that is on so few pages finds them all, which saves ranking them."""
         return all(
-            urls[0] in (page.url for page in self._corpus.search(query, HITS)) for query, urls in _once(question)
+            ((word := self._web.handles.get(name, "")).isalnum() and 0 < self._corpus.count(word) <= HITS)
+            or urls[0] in (page.url for page in self._corpus.search(query, HITS))
+            for query, urls, name in _once(question)
         )
 
 
@@ -167,7 +172,7 @@ def _table_line(cells: Sequence[str]) -> str:
 
 def _task(kind: str, question: Question, made_by: str, test_share: float) -> JSON:
     calls: list[JSON] = []
-    for query, urls in _once(question):
+    for query, urls, _ in _once(question):
         calls.append({"server": SERVER, "tool": "web_search", "arguments": {"query": query}})
         calls += [{"server": SERVER, "tool": "web_extractor", "arguments": {"url": url}} for url in urls]
     return {

@@ -76,6 +76,10 @@ _CHECKED: list[tuple[str, JSON]] = [
         '> show {"path": "/srv/kiln.conf"}\nowner = Ines Varga\nlimit = 1240',
         {"answer": "The limit is 1240.", "checks": [{"kind": "answer", "contains": "1240"}]},
     ),
+    (
+        'Task: Cancel loan L12.\n> cancel_loan {"id": "L12"}\nCancelled loan L12 for Ines Varga.',
+        {"answer": "Done.", "checks": [{"kind": "called", "tool": "cancel_loan", "arguments": {"id": "L12"}}]},
+    ),
 ]
 
 

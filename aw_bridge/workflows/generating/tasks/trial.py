@@ -42,10 +42,12 @@ class Trial:
         """The task's keys, if it holds up."""
         prompt, fairness = self._plan.prompt, Fairness(self._world, self._plan.prompt, self.steps)
         checks = [self._aimed(check) for check in proposed]
-        values = [str(check["contains"]) for check in checks if check["kind"] == "answer"]
-        if missing := [value for value in values if not has(answer, value)]:
-            raise RejectedError("unsolved", f"the answer does not have {missing[0]!r}")
-        rules = [check for check in checks if check["kind"] != "answer"]
+        wanted = [str(check["contains"]) for check in checks if check["kind"] == "answer"]
+        values = [
+            value for value in wanted if has(answer, value)
+        ]  # what its own answer lacks, the task did not ask for
+        if not (rules := [check for check in checks if check["kind"] != "answer"]) and not values:
+            raise RejectedError("unsolved", f"the answer does not have {wanted[0]!r}")
         await self._insist(rules, answer)
         idle = (await self._score(rules, [], "")).verdicts
         earned = [check for check, verdict in zip(rules, idle, strict=True) if not verdict.passed]
