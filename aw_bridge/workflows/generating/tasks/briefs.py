@@ -13,8 +13,8 @@ MOST_CALLS = 8
 _PLANNER = """\
 You write test tasks for an agent that uses tools. Reply with one JSON object:
 - "state": the start of the task, in detail and with invented names and values. {parts}
-- "prompt": what a person asks of the agent. It names what it is about, and does not give the answer away.
-- "calls": the tool calls that solve it, in order, each with its "tool" and its "arguments"."""
+- "calls": the tool calls that solve the task, in order, each with its "tool" and its "arguments".
+- "prompt": what a person asks of the agent. It gives any id that the first call needs, and never the answer."""
 _PARTS = {
     "records": '"records" has lists of objects by name, and each replaces the list of that name.',
     "files": '"files" are added to those that are there, each with its "path" and its "text".',
@@ -40,15 +40,15 @@ _LOAN_CALLS = [{"tool": "get_loan", "arguments": {"id": "L31"}}, {"tool": "renew
 _WITH_RECORDS = (
     "Tools:\n- renew_loan(id: string): Extend a loan.\n- get_loan(id: string): Show a loan.\n"
     "Write a task that needs renew_loan. It takes two or three calls.\nIt comes from a student, as a question.",
-    {"state": {"records": {"loans": _LOANS}}, "prompt": _LOAN_TASK, "calls": _LOAN_CALLS},
+    {"state": {"records": {"loans": _LOANS}}, "calls": _LOAN_CALLS, "prompt": _LOAN_TASK},
 )
 _WITH_FILES = (
     "Tools:\n- show(path: string): Print a file.\nFiles are in /srv.\n"
     "Write a task that needs show. One call is enough.\nIt comes from an auditor, as a question.",
     {
         "state": {"files": [{"path": "/srv/kiln.conf", "text": "owner = Ines Varga\nlimit = 1240\n"}]},
-        "prompt": "Which limit is set in /srv/kiln.conf?",
         "calls": [{"tool": "show", "arguments": {"path": "/srv/kiln.conf"}}],
+        "prompt": "Which limit is set in /srv/kiln.conf?",
     },
 )
 _WITH_PAGES = (
@@ -56,8 +56,8 @@ _WITH_PAGES = (
     "Write a task that needs find. One call is enough.\nIt comes from a student, as a question.",
     {
         "state": {},
-        "prompt": "When was the Tarn kiln lit?",
         "calls": [{"tool": "find", "arguments": {"query": "Tarn kiln lit"}}],
+        "prompt": "When was the Tarn kiln lit?",
     },
 )
 _CHECKED: list[tuple[str, JSON]] = [
@@ -91,7 +91,8 @@ def for_a_plan(setting: Setting) -> Brief:
         state["files"] = several(closed(path=text(120), text=text(4000, 0)), 1, 8)
     parts = " ".join(_PARTS[part] for part in state) or "Here it is empty, since the pages are all there is."
     calls = [closed(tool={"const": setting.label(offer)}, arguments=_arguments(offer)) for offer in setting.offers]
-    schema = closed(state=closed(**state), prompt=text(600, 10), calls=several({"anyOf": calls}, 1, MOST_CALLS))
+    # The prompt comes last, so that it is written for calls that exist.
+    schema = closed(state=closed(**state), calls=several({"anyOf": calls}, 1, MOST_CALLS), prompt=text(600, 10))
     example = _WITH_FILES if setting.has_files else _WITH_RECORDS if setting.has_records else _WITH_PAGES
     return Brief(_PLANNER.format(parts=parts), [example], setting.describe(), schema)
 
