@@ -127,7 +127,7 @@ async def test_checks_are_made_fair_to_other_agents_and_give_an_idle_one_nothing
         {"kind": "called", **mail},
         {"kind": "called", "tool": "get_order"},
         {"kind": "probe", "tool": "get_order", "arguments": {"id": "C9"}, "contains": "C9"},
-        {"kind": "answer", "contains": ["c9", "41.50", "delivered"]},
+        {"kind": "answer", "contains": ["c9", "$41.50", "delivered"]},
         answer="C9 was $41.5.",
     )
     await generate(author(plan, **checks))
@@ -136,7 +136,7 @@ async def test_checks_are_made_fair_to_other_agents_and_give_an_idle_one_nothing
     assert task["checks"] == [
         REFUNDED,
         {"kind": "called", "tool": "send", "arguments": {"to": "ann"}},
-        {"kind": "answer", "items": ["41.50"]},
+        {"kind": "answer", "items": ["$41.50"]},
     ]
 
 

@@ -82,8 +82,8 @@ def has(text: str, value: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    """1,240.50 and 1240.5 are one number."""
-    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text.strip())
+    """$1,240.50 and 1240.5 are one number."""
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)|[$\u00a3\u00a5\u20ac](?=\d)", "", text.strip())
     return re.sub(r"(?<=\d)(?:\.0+|(\.\d*?)0+)(?!\d|\.\d)", r"\1", text)
 
 
