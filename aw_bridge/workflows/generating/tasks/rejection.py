@@ -9,7 +9,7 @@ REASONS = {
     "call_failed": "a reference call was refused, or failed",
     "model_failed": "a model gave no usable answer",
     "unsolved": "the reference calls fail its checks",
-    "trivial": "doing nothing passes its checks",
+    "trivial": "its checks need no work",
     "unknowable": "a check wants what the agent can't know",
     "invented": "its answer was made up by the world model",
     "duplicate": "it is nearly the same as another task",
