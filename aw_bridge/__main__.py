@@ -1,3 +1,4 @@
 from aw_bridge.cli import main
 
-main()
+if __name__ == "__main__":  # a worker process imports this file too
+    main()

@@ -12,7 +12,7 @@ from aw_bridge.testing import ScriptedModel
 from aw_bridge.workflows.generating.search.design import built_in_names
 from tests.support.corpora import tables_of, tasks_of
 from tests.support.playing import playing
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, run
 from tests.support.worlds import text_of, write_json
 
 pytestmark = pytest.mark.anyio
@@ -37,7 +37,8 @@ def saved(name):
 
 
 def test_the_same_seed_gives_the_same_world_also_in_other_processes(cli):
-    report = cli.json("generate", "world", "--count", 3, "--jobs", 2, "--seed", 7, "-o", "many")
+    many = ("generate", "world", "--count", "3", "--jobs", "2", "--seed", "7", "-o", "many", "--json")
+    report = json.loads(run(sys.executable, "-m", "aw_bridge", *many).stdout)
     cli("generate", "world", "--seed", 8, "-o", "world-8.yaml")
     assert saved("world-8") == saved("many/world-8")
     assert tables_of("many/world-7") != tables_of("many/world-8")
@@ -237,7 +238,9 @@ def test_the_example_agent_runs_on_a_split(cli, provider):
     cli("generate", "world", "--exact", "--questions", 3, "--test-share", 0.3, "--seed", 2, "-o", "w.yaml")
     tests = [task for task in tasks_of() if task["split"] == "test"]
     agent = (sys.executable, ROOT / "examples/search/agent.py", "{config}", "{task}")
-    report = cli.json("run", "w.yaml", "--split", "test", "--policy-url", provider.url, "--", *agent, code=1)
+    report = cli.json(
+        "run", "w.yaml", "--split", "test", "--policy-url", provider.url, "--answer", "stdout", "--", *agent, code=1
+    )
     assert 0 < len(tests) < 3
     assert [(each["task"], each["status"]) for each in report["episodes"]] == [(t["id"], "completed") for t in tests]
     assert all(episode["step_count"] >= 2 for episode in report["episodes"])

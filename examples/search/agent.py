@@ -1,7 +1,8 @@
 """A research agent for generated search worlds: python agent.py CONFIG QUESTION [--from-memory]
 
 Code splits the question into single facts and searches for each, and the model reads each fact off the best hit.
-With --from-memory, the model is asked for the same facts with no search.
+With --from-memory, the model is asked for the same facts with no search. The answer is what it prints, and not its
+model's last text, so `aw-bridge run` needs `--answer stdout`.
 """
 
 import asyncio
