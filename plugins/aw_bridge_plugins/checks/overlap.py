@@ -24,7 +24,7 @@ class Table(Options):
 
     @model_validator(mode="after")
     def _is_a_table(self) -> Self:
-        if len(set(map(_heading, self.columns))) < len(self.columns):
+        if len(set(map(heading, self.columns))) < len(self.columns):
             raise ValueError("two columns have the same name")
         for name in set(self.key) - set(self.columns):
             raise ValueError(f"the key {name!r} is none of the columns")
@@ -37,8 +37,8 @@ class Table(Options):
 
     def measures(self, answer: str) -> dict[str, float] | None:
         """As WideSearch scores: rows are joined by their key, whose cells count too. None without such a table."""
-        tables, wanted = _tables(answer)[::-1], set(map(_heading, self.columns))
-        named = (table for table in tables if wanted <= set(map(_heading, table[0])))
+        tables, wanted = _tables(answer)[::-1], set(map(heading, self.columns))
+        named = (table for table in tables if wanted <= set(map(heading, table[0])))
         if not (table := next(named, None) or next((t for t in tables if len(t[0]) == len(wanted)), None)):
             return None
         header, *rows = table
@@ -67,7 +67,7 @@ class Table(Options):
 
     def _places(self, header: Sequence[str]) -> list[int]:
         """Columns are found by name, and those under another name by their order."""
-        given, wanted = list(map(_heading, header)), list(map(_heading, self.columns))
+        given, wanted = list(map(heading, header)), list(map(heading, self.columns))
         named = {name: given.index(name) for name in wanted if name in given}
         others = (at for at in range(len(given)) if at not in named.values())
         return [named[name] if name in named else next(others) for name in wanted]
@@ -103,7 +103,8 @@ def _f1(right: int, given: int, expected: int) -> float:
     return 2 * right / (given + expected)
 
 
-def _heading(name: str) -> str:
+def heading(name: str) -> str:
+    """Names that agree in this can't be told apart in an answer's table."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 

@@ -70,14 +70,15 @@ async def generate_world(
     )
     paths = [path] if count is None else [path / f"world-{first + n}.yaml" for n in range(count)]
     kept = path.with_name(f"{path.stem}.design.json") if count is None and path.name else path / "design.json"
-    for file in [*(file for world in paths for file in files_of(world)), *([kept] if topic else [])]:
+    own = [file for world in paths for file in files_of(world)]
+    for file in [*own, kept] if topic else own:
         refuse_overwrite(file, force)
 
     source: Design | Database | None = None
     report = WorldGenerationReport(worlds=[])
     if files:
         try:
-            source = imported(files, encoding, [file for world in paths for file in files_of(world)])
+            source = imported(files, encoding, own)
         except EncodingError as error:
             raise InputError(f"{error} Or name its encoding, such as --encoding cp1252 for Excel's.") from None
     elif design:

@@ -12,6 +12,7 @@ from aw_bridge.engine.documents.validation import validated
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.world import Section
 from aw_bridge.engine.world_parts import plain, read_document
+from aw_bridge_plugins.checks.overlap import heading
 
 _BUILT_IN = Path(__file__).with_name("designs")
 
@@ -82,11 +83,6 @@ class Design(Section):
             if link is not None and link not in names:
                 raise ValueError(f"no table has the `singular` {link!r}. {suggest(link, names).removesuffix('.')}")
         return self
-
-
-def heading(label: str) -> str:
-    """Labels that agree in this can't be told apart in an answer's table."""
-    return re.sub(r"[\W_]", "", label.casefold())
 
 
 def built_in_names() -> list[str]:

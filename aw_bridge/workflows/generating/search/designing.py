@@ -9,7 +9,8 @@ from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.generating.author import Author, Brief, several, text
-from aw_bridge.workflows.generating.search.design import ColumnDesign, Design, TableDesign, heading, phrase
+from aw_bridge.workflows.generating.search.design import ColumnDesign, Design, TableDesign, phrase
+from aw_bridge_plugins.checks.overlap import heading
 from aw_bridge_plugins.common.replies import closed
 
 _ROLE = "You design the database of an invented encyclopedia. Reply with JSON like that of the earlier replies."

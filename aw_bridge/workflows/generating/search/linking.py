@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from aw_bridge.engine.errors import InputError
 from aw_bridge.workflows.generating.search.database import Column, Table
-from aw_bridge.workflows.generating.search.design import heading
 from aw_bridge.workflows.generating.search.sheets import Sheet
+from aw_bridge_plugins.checks.overlap import heading
 
 logger = logging.getLogger(__name__)
 _LONGEST_NAME = 80
