@@ -51,7 +51,7 @@ clean:
 	@touch $@
 
 .venv/.dev: .venv/.ready pyproject.toml
-	$(INSTALL) -e '.[train,langgraph,litellm]' --group dev
+	$(INSTALL) -e '.[train,langgraph,litellm,ray]' --group dev
 	@touch $@ .venv/.demo
 
 .venv-%/.ready: tests/%-requirements.txt

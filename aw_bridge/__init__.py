@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from aw_bridge.engine.episode import Episode
-    from aw_bridge.engine.errors import BridgeError, InputError, ModelError, StoreError
+    from aw_bridge.engine.errors import BridgeError, BudgetError, InputError, ModelError, StoreError
     from aw_bridge.engine.model_calls import ModelCall
     from aw_bridge.engine.simulator import Simulator
     from aw_bridge.engine.steps import Step, Summary
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Assignment",
     "BridgeError",
+    "BudgetError",
     "Episode",
     "FidelityReport",
     "InputError",
@@ -69,7 +70,7 @@ __all__ = [
 
 _MODULES = {
     "engine.episode": ("Episode",),
-    "engine.errors": ("BridgeError", "InputError", "ModelError", "StoreError"),
+    "engine.errors": ("BridgeError", "BudgetError", "InputError", "ModelError", "StoreError"),
     "engine.model_calls": ("ModelCall",),
     "engine.simulator": ("Simulator",),
     "engine.steps": ("Step", "Summary"),

@@ -18,6 +18,7 @@ Of several that apply, the first in this table wins.
 | --- | --- |
 | 2 | bad usage or input, including a store that can't be used and a server that the world lacks |
 | 4 | the simulator failed: a model is down, nothing could be scored or generated, or `model check` found a problem |
+| 5 | a token or cost budget ran out |
 | 3 | `replay`: the agent left the recording |
 | 1 | an episode did not pass; `stress` blamed a fault, or a control run failed; \
 `fidelity` is below `--min`; `generate tasks` got too few |

@@ -169,7 +169,8 @@ async def test_training_samples_with_the_current_weights(served, as_policy):
 @pytest.mark.usefixtures("loads_adapters", "as_policy")
 async def test_a_world_model_is_sampled_with_what_its_earlier_stages_taught(served):
     record_refunds()
-    recipe = {"steps": 2, "batch_size": 1, "group_size": 4, "max_tokens": 8, "learning_rate": 1e-3, "sample": 0}
+    recipe = {"steps": 3, "batch_size": 2, "group_size": 4, "max_tokens": 8, "learning_rate": 1e-3, "sample": 0}
     how = {"stages": ["sft", "rl"], "prompt": "compact", "chat_template": "builtin", "seed": 1}
     report = await aw_bridge.train_world(base=served["root"], output="out", sampler_url=served["url"], **recipe | how)
-    assert [step.logprob_gap < 0.05 for step in report.steps_of("rl")] == [True, True]
+    # A step whose groups have equal rewards measures no gap.
+    assert max(step.logprob_gap for step in report.steps_of("rl") if step.equal_groups < step.groups) < 0.05

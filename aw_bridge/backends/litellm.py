@@ -6,7 +6,7 @@ from types import ModuleType
 import anyio.to_thread
 
 from aw_bridge.backends import chat
-from aw_bridge.engine.errors import ModelError, require_extra
+from aw_bridge.engine.errors import ModelError, is_installed, require_extra
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Reply, Request
 
@@ -59,6 +59,16 @@ class LiteLLM(Model):
             if not LiteLLM._in_use:
                 await litellm.close_litellm_async_clients()
                 litellm.in_memory_llm_clients_cache.flush_cache()  # or it hands out the closed ones again
+
+
+def listed_prices() -> dict[str, tuple[float, float]]:
+    """Dollars for a million tokens, in and out, from the list that litellm ships. Empty without litellm."""
+    listed = _import_litellm().model_cost if is_installed("litellm") else {}
+    return {
+        name: (entry["input_cost_per_token"] * 1e6, entry["output_cost_per_token"] * 1e6)
+        for name, entry in listed.items()
+        if None not in (entry.get("input_cost_per_token"), entry.get("output_cost_per_token"))
+    }
 
 
 def _import_litellm() -> ModuleType:

@@ -23,14 +23,14 @@ class TransientError(ModelError):
 class Retrying(Model):
     def __init__(self, model: Model, retries: int) -> None:
         self.name = model.name
-        self._model = model
+        self.model = model
         self._retries = retries
 
     async def complete(self, request: Request) -> Reply:
         tries = 0
         while True:
             try:
-                return await self._model.complete(request)
+                return await self.model.complete(request)
             except TransientError as error:
                 backoff = min(FIRST_PAUSE * 2**tries, _LONGEST_PAUSE) * _jitter.uniform(0.5, 1)
                 pause = max(backoff, error.retry_after or 0)
@@ -42,7 +42,7 @@ class Retrying(Model):
             await sleep(pause)
 
     async def context_length(self) -> int | None:
-        return await self._model.context_length()
+        return await self.model.context_length()
 
     async def aclose(self) -> None:
-        await self._model.aclose()
+        await self.model.aclose()

@@ -79,7 +79,7 @@ def check(world: Path | None, as_json: bool, **flags: Any) -> int:
     from aw_bridge.engine.plugins import installed_plugins
     from aw_bridge.engine.world import ModelSettings
     from aw_bridge.engine.world_file import load_world
-    from aw_bridge.workflows.model_check import Finding, check_model
+    from aw_bridge.workflows.model_check import Finding, check_servers
     from aw_bridge.workflows.models import choose_model
     from aw_bridge.workflows.opening import world_path
     from aw_bridge.workflows.options import Options
@@ -92,7 +92,7 @@ def check(world: Path | None, as_json: bool, **flags: Any) -> int:
     async def run() -> str:
         backend = choose_model(settings, in_force.api_key())
         try:
-            async for finding in check_model(backend, settings, loaded):
+            async for finding in check_servers(backend, settings, loaded):
                 findings.append(finding)
                 if not as_json:
                     say(f"{finding.level:<8} {finding.topic:<10} {finding.detail}")

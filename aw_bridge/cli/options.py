@@ -69,9 +69,11 @@ def _models(*, several: bool) -> Callable[[_Command], _Command]:
         click.option(
             "--base-url",
             "base_urls" if several else "base_url",
-            multiple=several,
+            multiple=True,
+            callback=None if several else lambda context, option, urls: ",".join(urls) or None,
             metavar="URL",
-            help=f"An OpenAI-compatible server.{more} [env: AW_BRIDGE_BASE_URL]",
+            help=f"An OpenAI-compatible server, or several of one model with commas between.{more} "
+            "[env: AW_BRIDGE_BASE_URL]",
         ),
         click.option(
             "--api-key-file",
@@ -137,6 +139,43 @@ def episodes(command: _Command) -> _Command:
         jobs("Episodes"),
         click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. It can be repeated."),
         click.option("--split", type=click.Choice(["train", "test"]), help="Only the tasks of this split."),
+    )(command)
+
+
+def _prices(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    from aw_bridge.workflows.running.budget import read_prices
+
+    return read_prices(given)
+
+
+def scale(command: _Command) -> _Command:
+    return together(
+        click.option(
+            "--token-budget",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Stop once all models together have read and written more tokens than this.",
+        ),
+        click.option(
+            "--cost-budget", type=click.FloatRange(0, min_open=True), metavar="DOLLARS", help="The same, in money."
+        ),
+        click.option(
+            "--price",
+            "prices",
+            multiple=True,
+            callback=_prices,
+            metavar="MODEL=IN,OUT",
+            help="What a million tokens cost. It can be repeated. [default: from litellm's list, if installed]",
+        ),
+        click.option(
+            "--ray",
+            is_flag=False,
+            flag_value="",
+            callback=lambda context, option, address: address == "" or address,
+            metavar="[ADDRESS]",
+            help="Run the agents on the nodes of a Ray cluster. [default: RAY_ADDRESS, or one on this machine]",
+        ),
+        click.option("--ray-env", multiple=True, metavar="NAME", help="Also give them this variable."),
     )(command)
 
 

@@ -25,6 +25,7 @@ _SHOWN_FAILURES = 5
 @click.option("-n", "repeats", type=options.POSITIVE, metavar="N", help="Episodes for each task. [default: 1]")
 @options.episodes
 @options.limits()
+@options.scale
 @options.agent_options
 @options.tokens
 @click.option("--resume", is_flag=True, help="Go on with the last run of this world and agent.")

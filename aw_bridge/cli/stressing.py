@@ -65,6 +65,7 @@ _EPISODES_A_LINE = 25
 )
 @options.episodes
 @options.limits()
+@options.scale
 @options.agent_options
 @options.seed
 @options.model_options

@@ -57,6 +57,7 @@ train.add_command(world_training.warmup)
 @click.option("--policy-url", metavar="URL", help="Sample on this vLLM, which serves MODEL. [default: in this process]")
 @options.episodes
 @options.limits()
+@options.scale
 @options.agent_servers
 @options.real
 @options.seed

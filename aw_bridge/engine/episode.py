@@ -70,7 +70,7 @@ class Episode:
         self._store = store
         self._plugins = plugins
         self._models = models
-        self._history = History(self._world, self.seed, plugins.domain, models.predictor)
+        self._history = History(self._world, self.seed, plugins.domain, models.predictor, entry.key)
         self._pending = store.pending_call(entry)
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:

@@ -29,6 +29,12 @@ class ModelError(BridgeError):
     exit_code = 4
 
 
+class BudgetError(BridgeError):
+    """A run has spent the tokens or the money that it was allowed."""
+
+    exit_code = 5
+
+
 def first_cause(error: BaseException) -> BaseException:
     """What went wrong inside the groups that task groups wrap it in."""
     while isinstance(error, BaseExceptionGroup):

@@ -33,13 +33,21 @@ class Circumstances(NamedTuple):
 class History:
     """It writes no step: answering a call changes nothing here until that call's step is added."""
 
-    def __init__(self, world: World, seed: int, domains: Callable[[str], Domain], predictor: Predictor) -> None:
+    def __init__(
+        self,
+        world: World,
+        seed: int,
+        domains: Callable[[str], Domain],
+        predictor: Predictor,
+        episode: int | None = None,
+    ) -> None:
         self.steps: list[Step] = []
         self.knowledge = Knowledge(world)
         self.world = world
         self.seed = seed
         self._domains = domains
         self._predictor = predictor
+        self._episode = episode
         self._transcripts: dict[str, Transcript] = {}
 
     def add(self, step: Step) -> None:
@@ -77,7 +85,7 @@ class History:
 
     def until(self, count: int, world: World | None = None) -> "History":
         """As it was after its first steps, or would have been in another world."""
-        earlier = History(world or self.world, self.seed, self._domains, self._predictor)
+        earlier = History(world or self.world, self.seed, self._domains, self._predictor, self._episode)
         for step in self.steps[:count]:
             earlier.add(step)
         return earlier
@@ -123,7 +131,9 @@ class History:
         prompt = transcript.prompt(call, needs, draft())
         hints = [*style.hints(call, needs, self.world.state, prompt.turns), *under.conditions]
         chars_per_token = transcript.usage.chars_per_token if transcript.usage else None
-        return Question(transcript.domain, needs.primer, call, draft, hints, prompt, self.seed, chars_per_token)
+        return Question(
+            transcript.domain, needs.primer, call, draft, hints, prompt, self.seed, chars_per_token, self._episode
+        )
 
     async def _from_model(self, transcript: Transcript, under: Circumstances) -> JSON:
         question = self._question(transcript, under)

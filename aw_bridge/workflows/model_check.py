@@ -10,6 +10,7 @@ import anyio
 
 from aw_bridge.backends.chat import NotFoundError
 from aw_bridge.backends.openai_compatible import OpenAICompatible
+from aw_bridge.backends.pool import Pool
 from aw_bridge.engine.domain import Scope
 from aw_bridge.engine.errors import ModelError, suggest
 from aw_bridge.engine.plugins import installed_plugins
@@ -20,6 +21,7 @@ from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
 from aw_bridge.engine.world_model.styles import Style, style_for
 from aw_bridge.engine.world_model.window import DEFAULT_CHARS_PER_TOKEN
+from aw_bridge.workflows.prompt_format import format_of
 
 _LEAST_CONTEXT = 4096
 _LEAST_FOR_AGENTWORLD = 32_768  # a quarter of the context is kept for the reply, and it thinks at length
@@ -38,7 +40,13 @@ class Finding(NamedTuple):
     detail: str
 
 
-async def check_model(model: Model, settings: ModelSettings, world: World | None) -> AsyncIterator[Finding]:
+async def check_servers(pool: Pool, settings: ModelSettings, world: World | None) -> AsyncIterator[Finding]:
+    for member in pool.members:
+        async for finding in _check_model(member.model, settings, world):
+            yield finding
+
+
+async def _check_model(model: Model, settings: ModelSettings, world: World | None) -> AsyncIterator[Finding]:
     """Findings as they are made. It stops at a problem that would only repeat itself."""
     if isinstance(model, OpenAICompatible):
         listing = await _check_listing(model, settings)
@@ -55,7 +63,7 @@ async def check_model(model: Model, settings: ModelSettings, world: World | None
     except ModelError as error:
         yield Finding("reply", "problem", str(error))
         return
-    yield _check_reply(reply, time.monotonic() - started)
+    yield _check_reply(reply, time.monotonic() - started, is_trained=format_of(settings.name) is not None)
     yield _check_reasoning(model.name, reply)
     yield await _check_constraint(model, replace(request, schema=_COLOUR), settings)
 
@@ -105,10 +113,11 @@ def _opening_tokens(world: World, style: Style) -> int:
     return int(longest / DEFAULT_CHARS_PER_TOKEN)
 
 
-def _check_reply(reply: Reply, seconds: float) -> Finding:
-    if reply.finish_reason == "length":
+def _check_reply(reply: Reply, seconds: float, *, is_trained: bool) -> Finding:
+    """A model that has learnt only to be tools may answer a question with nothing, or at any length."""
+    if reply.finish_reason == "length" and not is_trained:
         return Finding("reply", "problem", f"a one-word answer was cut off after {reply.completion_tokens} tokens")
-    if not (reply.text or "").strip():
+    if not ((reply.text or "").strip() or is_trained):
         return Finding("reply", "problem", "the reply has no text. Does the server's reasoning parser fit the model?")
     return Finding("reply", "ok", f"answered in {seconds:.1f} s")
 

@@ -3,14 +3,16 @@
 import logging
 import os
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import anyio
 
 from aw_bridge.backends import litellm
+from aw_bridge.backends.metered import Listener, Metered
 from aw_bridge.backends.openai_compatible import Endpoint, OpenAICompatible
+from aw_bridge.backends.pool import Pool
 from aw_bridge.backends.retry import Retrying
 from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError, install_command, is_installed, require_extra
@@ -41,16 +43,19 @@ class NoModel(Model):
 
 def choose_model(
     settings: ModelSettings, api_key: str | None, url_flag: str = "--base-url", *, only_judges: bool = False
-) -> Model:
+) -> Pool:
     """The back end, without retries. Nothing is contacted or started before its first request."""
     if settings.name is None and not is_installed(*home.MODULES):
         logger.warning("%s will fail: %s", "A check that asks a judge" if only_judges else "Calls", NoModel.problem)
-        return NoModel()
+        return Pool({NoModel.name: NoModel()}, settings)
     name = settings.name or stand_in("judges where a check asks for that" if only_judges else "answers")
     if name.startswith(home.PREFIX):
-        return Embedded(name)
+        return Pool({name: Embedded(name)}, settings)
     if name.startswith(litellm.PREFIX):
-        return litellm.LiteLLM(name, settings.base_url, api_key, settings.timeout)
+        urls = settings.base_urls or [""]
+        return Pool(
+            {url or name: litellm.LiteLLM(name, url or None, api_key, settings.timeout) for url in urls}, settings
+        )
     if settings.base_url is None:
         raise InputError(
             f"The model {name!r} needs {url_flag}, the address of the server that runs it. "
@@ -58,7 +63,7 @@ def choose_model(
         )
     # vLLM names a model that it loaded from a folder after that folder, whose weights can change.
     identity = home.weights_identity(Path(name)) if os.path.isfile(f"{name}/config.json") else None  # noqa: PTH113
-    return OpenAICompatible(name, Endpoint(settings.base_url, api_key), identity)
+    return Pool({url: OpenAICompatible(name, Endpoint(url, api_key), identity) for url in settings.base_urls}, settings)
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,8 @@ class Backends:
     settings: ModelSettings
     judge: Model
     judge_settings: ModelSettings
+    listeners: list[Listener] = field(default_factory=list)
+    """They hear of each request that an episode or a check makes."""
 
     @classmethod
     def chosen(
@@ -115,7 +122,24 @@ class Backends:
                 await self.judge.aclose()
 
     def models(self, store: Store) -> Models:
-        return Models(Predictor(self.world_model, self.settings, store), Judge(self.judge, self.judge_settings, store))
+        model = Metered(self.world_model, self.labels[0], self.listeners)
+        judge = model if self.judge is self.world_model else Metered(self.judge, self.labels[1], self.listeners)
+        return Models(Predictor(model, self.settings, store), Judge(judge, self.judge_settings, store))
+
+    @property
+    def pool(self) -> Pool | None:
+        """The world model's servers, unless it is a caller's own `Model`."""
+        return _pool_of(self.world_model)
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        """The world model and the judge, as the user named them."""
+        model, judge = (pool.label if (pool := _pool_of(m)) else m.name for m in (self.world_model, self.judge))
+        return model, judge
+
+
+def _pool_of(model: Model) -> Pool | None:
+    return model.model if isinstance(model, Retrying) and isinstance(model.model, Pool) else None
 
 
 def helper(

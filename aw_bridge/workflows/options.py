@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import parse_seconds
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.world import ModelSettings, as_one_text
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.workflows.prompt_format import as_trained
 
@@ -34,7 +34,8 @@ class Options:
 
     @classmethod
     def in_force(cls, **flags: object) -> Self:
-        given = {name: str(value) for name, value in flags.items() if value is not None}
+        texts = {name: as_one_text(value) for name, value in flags.items()}
+        given = {name: str(value) for name, value in texts.items() if value is not None}
         inherited = {field.name: variable(f"AW_BRIDGE_{field.name.upper()}") for field in fields(cls)}
         if "model" in given and kind_of(given["model"]) != kind_of(inherited["model"] or given["model"]):
             del inherited["base_url"]  # it belongs to the model that the flag replaces
@@ -56,7 +57,8 @@ class Options:
         if kind_of(name) == "local":
             base_url = None
         if base_url:
-            base_url = checked_url(base_url, add_version=kind_of(name) == "server")
+            urls = ModelSettings(base_url=base_url).base_urls or [base_url]
+            base_url = ",".join(checked_url(url, add_version=kind_of(name) == "server") for url in urls)
             name = name or agentworld.MODEL_NAME
         chosen = {"name": name, "base_url": base_url, "timeout": self._timeout or world.timeout}
         return as_trained(world.model_copy(update=chosen))

@@ -175,7 +175,7 @@ def _target(entry: Entry, serving: Serving, settings: ModelSettings) -> Command 
     if settings.name is None or settings.name.startswith(PREFIX):
         carried, passed_on = (*_EMBEDDED_ENVIRONMENT, *_CERTIFICATES), []
     else:
-        carried = () if (settings.base_url or "").startswith("http:") else _CERTIFICATES
+        carried = () if {url.partition(":")[0] for url in settings.base_urls} == {"http"} else _CERTIFICATES
         passed_on = [API_KEY] if serving.options.api_key() and not serving.options.api_key_file else []
     env = {name: value for name in carried if (value := os.environ.get(name)) and "@" not in value}
     return Command([*words, *serving.flags()], env, passed_on)

@@ -252,6 +252,10 @@ class Store:
         for entry in entries:
             self.pending_call(entry).clear()
 
+    def discard(self, entry: Entry) -> None:
+        """Delete an episode that is to be played again, and keep its replies for that."""
+        self._db.query("DELETE FROM episodes WHERE key = ?", entry.key)
+
     def reply(self, request: str) -> str | None:
         return next((body for (body,) in self._db.query("SELECT body FROM replies WHERE request = ?", request)), None)
 

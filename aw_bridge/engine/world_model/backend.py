@@ -1,7 +1,7 @@
 """What the engine needs from a model back end."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -25,6 +25,8 @@ class Request:
     seed: int
     schema: JSON | None = None
     """Decode under this JSON Schema."""
+    episode: int | None = field(default=None, compare=False)
+    """The same for requests whose prompts continue one another, so that one server can keep their prefix."""
 
 
 @dataclass(frozen=True)

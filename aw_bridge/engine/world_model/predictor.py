@@ -54,6 +54,7 @@ class Question:
     prompt: Prompt
     seed: int
     chars_per_token: float | None
+    episode: int | None
 
     def outcome(self, observation: str) -> Outcome:
         return from_observation(self.domain, self.call, observation, self.known())
@@ -104,7 +105,7 @@ class Predictor:
         problem = None
         for attempt in range(self._settings.attempts):
             seed = derive_seed(question.seed, fingerprint, attempt)
-            request = Request(messages=[], seed=seed, **self.sampling(question))
+            request = Request(messages=[], seed=seed, episode=question.episode, **self.sampling(question))
             reply = await self._send(window, request, question, problem)
             try:
                 reasoning, observation = read_reply(reply, self.style)

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from aw_bridge.engine.episode import Episode
 from aw_bridge.engine.errors import InputError, ModelError
 from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.steps import Record, Step, Summary
@@ -22,9 +21,11 @@ from aw_bridge.workflows.options import Options
 from aw_bridge.workflows.replaying.recording import Outcome, Recording
 from aw_bridge.workflows.replaying.rerun import Divergence, Rerun
 from aw_bridge.workflows.running.api import playing
-from aw_bridge.workflows.running.attempt import Attempt, Stage
+from aw_bridge.workflows.running.attempt import Attempt
+from aw_bridge.workflows.running.logbook import StoreLogbook
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.player import Player, Slot
+from aw_bridge.workflows.running.stage import Stage
 from aw_bridge_servers.gateway.routes import NOWHERE, Routes
 
 logger = logging.getLogger(__name__)
@@ -69,8 +70,8 @@ class Replayer(Player):
             return routes
         return replace(routes, needs_no_key=True, url=routes.url if self._live else NOWHERE)
 
-    def _attempt(self, stage: Stage, entry: Entry, episode: Episode, is_first: bool) -> Attempt:
-        self._entry, self._rerun = entry, Rerun(stage, entry, episode, self._recording, live=self._live)
+    def _attempt(self, stage: Stage, log: StoreLogbook) -> Attempt:
+        self._entry, self._rerun = log.entry, Rerun(stage, log, self._recording, live=self._live)
         return self._rerun
 
     async def _perform(self, stage: Stage) -> None:

@@ -7,17 +7,18 @@ from typing import Any
 import anyio
 
 from aw_bridge.engine.admission import recordable
-from aw_bridge.engine.episode import Episode, EpisodeFinishedError
+from aw_bridge.engine.episode import EpisodeFinishedError
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.scoring import Recall
 from aw_bridge.engine.steps import Finding, Record, Step, Summary
-from aw_bridge.engine.store.store import Entry
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.replaying.likeness import Likeness, comparable, diff
 from aw_bridge.workflows.replaying.recording import Recording
 from aw_bridge.workflows.replaying.tape import Tape
-from aw_bridge.workflows.running.attempt import Attempt, Stage
+from aw_bridge.workflows.running.attempt import Attempt
+from aw_bridge.workflows.running.logbook import StoreLogbook
+from aw_bridge.workflows.running.stage import Stage
 
 _BYPASS = (
     "The agent bypassed the gateway: the recording has a call to its model here, and none came. It has to use an API "
@@ -35,8 +36,9 @@ class Divergence(Record):
 
 
 class Rerun(Attempt):
-    def __init__(self, stage: Stage, entry: Entry, episode: Episode, recording: Recording, *, live: bool) -> None:
-        super().__init__(stage, entry, episode, is_first=True)
+    def __init__(self, stage: Stage, log: StoreLogbook, recording: Recording, *, live: bool) -> None:
+        super().__init__(stage, log)
+        self._episode = log.episode
         self.divergence: Divergence | None = None
         """The first."""
         self.unanswered: Divergence | None = None

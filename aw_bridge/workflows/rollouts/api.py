@@ -10,8 +10,8 @@ from aw_bridge.workflows.opening import StrPath
 from aw_bridge.workflows.rollouts.collector import Collector, Rollout, group_of
 from aw_bridge.workflows.running.api import listed, opened, planned, refuse_flags
 from aw_bridge.workflows.running.assignment import AgentFunction
-from aw_bridge.workflows.running.attempt import Stage
 from aw_bridge.workflows.running.real import OnRealServers
+from aw_bridge.workflows.running.stage import Stage
 
 
 async def rollout(

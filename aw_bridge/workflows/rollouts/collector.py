@@ -8,11 +8,12 @@ from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.token_rows import TokenRow, answered, token_rows, why_no_tokens
 from aw_bridge.engine.values import JSON, derive_seed
-from aw_bridge.workflows.running.attempt import Attempt, Stage
+from aw_bridge.workflows.running.attempt import Turnout
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.draw import Draw
 from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge.workflows.running.printed import excerpt
+from aw_bridge.workflows.running.stage import Stage
 
 _BYPASSED = (
     "The agent made no model call through the gateway, so its episodes say nothing about the policy. It has to use "
@@ -74,6 +75,6 @@ class Collector(Player):
         ending = f" In episode {summary.id} {summary.reason}." if summary.reason else ""
         return InputError(_BYPASSED + ending + (f" Its stderr:\n{printed}" if printed else ""))
 
-    async def _play_one(self, stage: Stage, slot: Slot, is_first: bool) -> tuple[Entry, Attempt]:
+    async def _play_one(self, stage: Stage, slot: Slot, is_first: bool) -> tuple[Entry, Turnout]:
         # A function can't slip past the hook, and an untrained policy may well call no tool.
         return await super()._play_one(stage, slot, is_first and isinstance(self._plan.agent, AgentCommand))

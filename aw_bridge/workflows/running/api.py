@@ -19,6 +19,7 @@ from aw_bridge.workflows.opening import StrPath, read_world, runtime_with
 from aw_bridge.workflows.options import Options, checked_url
 from aw_bridge.workflows.running import defaults
 from aw_bridge.workflows.running.assignment import AgentFunction
+from aw_bridge.workflows.running.budget import Prices
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.plan import AnswerSource, Plan
 from aw_bridge.workflows.running.player import Player
@@ -53,6 +54,11 @@ async def run(
     real: bool = False,
     reset: str | None = None,
     real_faults: bool = False,
+    token_budget: int | None = None,
+    cost_budget: float | None = None,
+    prices: Prices | None = None,
+    ray: str | bool | None = None,
+    ray_env: Sequence[str] = (),
     model: str | Model | None = None,
     base_url: str | None = None,
     judge: str | Model | None = None,
@@ -63,7 +69,7 @@ async def run(
     """Run an agent `n` times on each task, and score it. The arguments act like the flags of `aw-bridge run`.
 
     `agent` is a command as a list of words, or an async function that takes an `Assignment`. A run that has to stop
-    early raises `InputError` or `ModelError`, and `resume=True` then goes on with it.
+    early raises `InputError`, `ModelError` or `BudgetError`, and `resume=True` then goes on with it.
     """
     plan, _ = planned(
         agent,
@@ -85,6 +91,11 @@ async def run(
         real=real,
         reset=reset,
         real_faults=real_faults,
+        token_budget=token_budget,
+        cost_budget=cost_budget,
+        prices=prices,
+        ray=ray,
+        ray_env=ray_env,
     )
     async with opened(
         runner_of(plan), world, plan, model=model, base_url=base_url, judge=judge, judge_url=judge_url, store=store
@@ -107,6 +118,7 @@ def planned(
     policy_url: str | None = None,
     tasks: Sequence[str] = (),
     keep: Sequence[str] = (),
+    ray_env: Sequence[str] = (),
     **flags: Any,
 ) -> tuple[Plan, dict[str, Any]]:
     """The plan, and the flags that are left: those that choose the models and the store."""
@@ -121,6 +133,7 @@ def planned(
         policy_url=policy_url and checked_url(policy_url, add_version=True, key=POLICY_API_KEY),
         tasks=listed(tasks),
         keep=list(dict.fromkeys(listed(keep))),
+        ray_env=listed(ray_env),
         **{name: value for name, value in flags.items() if name in own},
     )
     return plan, {name: value for name, value in flags.items() if name in others}

@@ -2,74 +2,59 @@
 
 import inspect
 import traceback
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
-from aw_bridge.engine.episode import GAVE_UP, Episode, EpisodeFinishedError, simulator_error_text
-from aw_bridge.engine.errors import InputError, ModelError, StoreError, first_cause
+from aw_bridge.engine.episode import GAVE_UP, EpisodeFinishedError, simulator_error_text
+from aw_bridge.engine.errors import BridgeError, InputError, ModelError, StoreError, first_cause
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.scoring import Recall
 from aw_bridge.engine.steps import Step, Summary
-from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.token_rows import why_no_tokens
-from aw_bridge.engine.values import JSON, as_mapping, clean_text, shorten
+from aw_bridge.engine.values import JSON, as_mapping, shorten
 from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.fingerprints import described, fingerprints
 from aw_bridge.workflows.running.assignment import AgentFunction, Assignment
 from aw_bridge.workflows.running.clock import Busy
 from aw_bridge.workflows.running.command import AgentCommand
-from aw_bridge.workflows.running.draw import Draw
-from aw_bridge.workflows.running.handouts import Handouts
 from aw_bridge.workflows.running.keys import masked_call
+from aw_bridge.workflows.running.logbook import Logbook, abandon
 from aw_bridge.workflows.running.outages import Outages
-from aw_bridge.workflows.running.plan import Plan
-from aw_bridge.workflows.running.recognition import Recogniser
+from aw_bridge.workflows.running.stage import Stage
 from aw_bridge.workflows.running.tool_calls import ToolCalls
 from aw_bridge.workflows.running.visit import Visit
-from aw_bridge_servers.agent.host import Host
 from aw_bridge_servers.gateway.apis import hosted_servers
 from aw_bridge_servers.hook.python.install import install
 from aw_bridge_servers.hook.python.link import Link, of_task
 from aw_bridge_servers.mcp.server import Desk
 
-INTERRUPTED = "The run stopped before this episode ended."
 _NO_CONTACT = "The agent never contacted the simulator, so there is no score."
 _SLOW_POLICY = "Its time ran out, mostly while it waited for the policy. Raise --timeout, or lower --jobs."
 _IF_REAL = " If it used MCP servers, they were the real ones: give it {config} or {server:NAME}."
 
 
-@dataclass(frozen=True)
-class Stage:
-    """What the episodes of a run share."""
-
-    plan: Plan
-    store: Store
-    host: Host
-    desk: Desk
-    recogniser: Recogniser
-    handouts: Handouts
-    after_simulator_error: Callable[[], Awaitable[None]]
+class Turnout(NamedTuple):
+    contacted: bool
+    """Whether the agent reached the simulator."""
+    obstacle: BridgeError | None
+    """Why the next episode would fare no better."""
 
 
 class Attempt(Visit):
-    def __init__(self, stage: Stage, entry: Entry, episode: Episode, *, is_first: bool) -> None:
-        super().__init__(stage.host, episode.id, stage.plan.timeout)
-        self.lasting_outage: ModelError | None = None
-        self.draw: Draw | None = None
+    def __init__(self, stage: Stage, log: Logbook) -> None:
+        super().__init__(stage.host, log.ticket.episode, stage.plan.timeout)
+        _, self._task, self._seed, self._draw, self._is_first = log.ticket
+        self._lasting_outage: ModelError | None = None
         self._is_told_its_servers = isinstance(stage.plan.agent, AgentCommand) and stage.plan.agent.is_told_its_servers
-        self._is_first = is_first
         self._stage = stage
         self._plan = stage.plan
-        self._key = entry.key
-        self._episode = episode
-        self._task = entry.summary.task
+        self._logbook = log
         self._prompt = stage.desk.world.task(self._task).prompt if self._task else None
         self._tasks = anyio.create_task_group()
-        self._calls = ToolCalls(self._tasks, self._clock, partial(self.void, simulator_error_text(GAVE_UP)))
+        self._calls = ToolCalls(self._tasks, self._clock, partial(log.void, simulator_error_text(GAVE_UP)))
         self._call_count = self._step_count = self._requests = 0
         self._model_seconds = 0.0
         self._outages = Outages()
@@ -83,39 +68,38 @@ class Attempt(Visit):
         """Afterwards the episode is finished, also if this is cancelled."""
         try:
             try:
-                async with self._tasks:
-                    await self._attend()
+                with self._stage.desk.receiving(self.episode_id, self.call):
+                    async with self._tasks:
+                        await self._attend()
             finally:
-                self._stage.store.agents.keep_output(self._key, Output(**self._masked(self.printed.model_dump())))
+                self._logbook.keep_output(Output(**self._masked(self.printed.model_dump())))
             if self._store_error:
                 raise self._store_error
             return await self._finish()
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):
-                self.void(INTERRUPTED)
-                await self._episode.finish(status="truncated")
+                await abandon(self._logbook)
             raise
+
+    @property
+    def turnout(self) -> Turnout:
+        return Turnout(self.contacted, self.refusal or self._lasting_outage)
 
     async def _finish(self, recall: Recall | None = None) -> Summary:
         self._void_if_not_the_agents()
-        return await self._episode.finish(
-            self._answer(), status=self.status or "truncated", reason=self.reason, mask=self._masked, recall=recall
-        )
+        how = {"status": self.status or "truncated", "reason": self.reason, "mask": self._masked, "recall": recall}
+        return await self._logbook.finish(self._answer(), how)
 
     def _void_if_not_the_agents(self) -> None:
         outage = self._outages.cause(completed=self.status == "completed")
         if outage and self._outages.will_last:
-            self.lasting_outage = ModelError(outage)
+            self._lasting_outage = ModelError(outage)
         if self._is_first and not (self.contacted or self.refusal or outage):
             self.refusal = InputError(_NO_CONTACT + _IF_REAL * (self.status != "agent_error") + self.last_words)
-        if self.draw and self._timed_out and self._model_seconds > self._plan.timeout / 2:
+        if self._draw and self._timed_out and self._model_seconds > self._plan.timeout / 2:
             outage = outage or _SLOW_POLICY
         if problem := self.refusal or outage:
-            self.void(str(problem))
-
-    def void(self, reason: str) -> None:
-        """The episode says nothing about the agent."""
-        self._stage.store.mark_failed(self._key, clean_text(reason))
+            self._logbook.void(str(problem))
 
     async def _attend(self) -> None:
         agent = self._plan.agent
@@ -136,7 +120,7 @@ class Attempt(Visit):
             prompt=self._prompt,
             task=self._task,
             episode_id=self.episode_id,
-            seed=self._episode.seed,
+            seed=self._seed,
             tools=self._stage.desk.world.listed_tools(),
             call=self.call,
             config=self._stage.handouts.plain_config(self.episode_id),
@@ -190,17 +174,17 @@ class Attempt(Visit):
     async def _answered(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
         return await self._calls.make(partial(self._step, server, tool, arguments))
 
-    def _masked(self, value: Any) -> Any:
-        return self._keys.masked(value)
+    @property
+    def _masked(self) -> Callable[[Any], Any]:
+        """It has to be picklable, for a driver on another machine."""
+        return self._keys.masked
 
     def is_serving(self) -> bool:
         return bool(self._kept_waiting.count) or super().is_serving()
 
     async def _step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        step = await self._episode._call(server, tool, arguments)
+        step = await self._logbook.step(server, tool, arguments)
         self._step_count = step.number
-        if step.source == "simulator_error":
-            await self._stage.after_simulator_error()
         return step
 
     @property
@@ -245,7 +229,7 @@ class Attempt(Visit):
 
     def sampling(self, request: JSON) -> JSON:
         self._requests += 1
-        return self.draw.applied(request, self._requests) if self.draw else request
+        return self._draw.applied(request, self._requests) if self._draw else request
 
     def record(self, call: ModelCall, *, is_outage: bool) -> None:
         self._said = call.text.strip() or self._said
@@ -253,12 +237,12 @@ class Attempt(Visit):
             call = call.model_copy(update={"error": f"it gave no answer in {call.seconds:.0f} s (see --timeout)"})
             is_outage = True
         had_tokens, call = call.tokens is not None, masked_call(call, self._masked)
-        if self.draw and had_tokens and call.tokens is None:
-            self.void(f"It can't be trained on: {why_no_tokens([call])}.")
+        if self._draw and had_tokens and call.tokens is None:
+            self._logbook.void(f"It can't be trained on: {why_no_tokens([call])}.")
         self._model_seconds += call.seconds
         self._outages.note(call, is_outage=is_outage)
         try:
-            self._stage.store.agents.add_call(self._key, call)
+            self._logbook.add_call(call)
         except StoreError as error:
             self._store_error = error
             self.end("truncated", "the store failed")

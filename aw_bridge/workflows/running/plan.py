@@ -1,17 +1,20 @@
 """What a run is asked to do, and whether that can be done."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias, get_args
 
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.errors import InputError, require_extra
 from aw_bridge.engine.store.store import check_new_episode
 from aw_bridge.engine.values import digest
 from aw_bridge.engine.world import World
 from aw_bridge.workflows.configs.config import Config
 from aw_bridge.workflows.running import defaults
 from aw_bridge.workflows.running.assignment import AgentFunction
+from aw_bridge.workflows.running.budget import Allowance, Prices
 from aw_bridge.workflows.running.command import AgentCommand
+from aw_bridge_servers.gateway.routes import Routes, dotenv_near
 
 AnswerSource: TypeAlias = Literal["stdout", "stderr", "model"]
 _REMEDY = (
@@ -40,6 +43,24 @@ class Plan:
     real: bool = False
     reset: str | None = None
     real_faults: bool = False
+    token_budget: int | None = None
+    cost_budget: float | None = None
+    prices: Prices | None = None
+    ray: str | bool | None = None
+    """A cluster's address, or True for the one that `ray.init` finds or starts."""
+    ray_env: Sequence[str] = ()
+
+    @property
+    def allowance(self) -> Allowance:
+        return Allowance(self.token_budget, self.cost_budget, self.prices or {})
+
+    @property
+    def unbudgeted_and_local(self) -> Self:
+        return replace(self, token_budget=None, cost_budget=None, prices=None, ray=None, ray_env=())
+
+    def routes(self) -> Routes:
+        words = self.agent.words[1:] if isinstance(self.agent, AgentCommand) else []
+        return Routes(os.environ, dotenv_near(words), self.policy_url, self.policy_model, tokens=self.tokens)
 
     def task_ids(self, world: World) -> list[str | None]:
         chosen: list[str | None] = [world.task(task).id for task in dict.fromkeys(self.tasks)]
@@ -70,6 +91,8 @@ class Plan:
             ("jobs", self.jobs),
             ("max_steps", self.max_steps),
             ("timeout", self.timeout),
+            ("token_budget", self.token_budget),
+            ("cost_budget", self.cost_budget),
         ):
             if number is not None and not number > 0:
                 raise InputError(f"`{name}` must be above 0, not {number}.")
@@ -77,6 +100,8 @@ class Plan:
             raise InputError(f"`answer` is stdout, stderr or model, not {self.answer!r}.")
         if (self.reset is not None or self.real_faults) and not self.real:
             raise InputError("--reset and --real-faults go with --real.")
+        self.allowance.check()
+        self._check_ray()
         if world.servers.keys() <= set(self.keep):
             raise InputError("--keep leaves every server real, so there is nothing to simulate.")
         tasks = self.task_ids(world)
@@ -93,3 +118,11 @@ class Plan:
                 raise InputError(f"{{server:{name}}} is always simulated. For the real server, write its own command.")
         if self.keep and "config" in agent.placeholders and self.config is None:
             raise InputError("For {config} to hold a real server, pass the config that launches it with --config.")
+
+    def _check_ray(self) -> None:
+        if self.ray_env and not self.ray:
+            raise InputError("--ray-env goes with --ray.")
+        if self.ray and self.real:
+            raise InputError("--real plays one episode at a time on this machine, so --ray does not go with it.")
+        if self.ray:
+            require_extra("ray", "ray")

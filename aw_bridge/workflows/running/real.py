@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from typing import Any
 import anyio
 from pydantic import ValidationError
 
-from aw_bridge.engine.episode import Episode, EpisodeFinishedError
+from aw_bridge.engine.episode import EpisodeFinishedError
 from aw_bridge.engine.errors import InputError, first_cause
 from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.live import LiveEpisode
@@ -27,13 +27,15 @@ from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.configs.variables import resolve
 from aw_bridge.workflows.recording.masking import Masker
 from aw_bridge.workflows.recording.proxy import is_proxy
-from aw_bridge.workflows.running.attempt import Attempt, Stage
+from aw_bridge.workflows.running.attempt import Attempt, Turnout
 from aw_bridge.workflows.running.keys import Keys
+from aw_bridge.workflows.running.logbook import StoreLogbook
 from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge.workflows.running.printed import excerpt, plain
 from aw_bridge.workflows.running.real_servers import RealServers
 from aw_bridge.workflows.running.recognition import RECORDING
 from aw_bridge.workflows.running.runner import Runner
+from aw_bridge.workflows.running.stage import Stage
 from aw_bridge_servers.mcp.server import Desk
 
 logger = logging.getLogger(__name__)
@@ -66,7 +68,7 @@ class OnRealServers(Player):
             logger.warning("These faults need the simulator, and are left out: %s.", ", ".join(left_out))
         await super()._perform(stage)  # type: ignore[safe-super]
 
-    async def _play_one(self, stage: Stage, slot: Slot, is_first: bool) -> tuple[Entry, Attempt]:
+    async def _play_one(self, stage: Stage, slot: Slot, is_first: bool) -> tuple[Entry, Turnout]:
         if self._plan.reset:
             try:
                 await _reset(self._plan.reset, slot.task, self._plan.timeout)
@@ -77,9 +79,10 @@ class OnRealServers(Player):
         faults = [spec.model_dump() for spec in specs if self._plan.real_faults and _works_on_real_servers(spec)]
         return await super()._play_one(stage, slot._replace(faults=faults), is_first)
 
-    def _attempt(self, stage: Stage, entry: Entry, episode: Episode, is_first: bool) -> Attempt:
-        faults = [installed_plugins().fault(Kinded(**spec)) for spec in entry.summary.faults or ()]
-        return RealAttempt(stage, entry, self._runtime.live(entry), self._launches, faults, is_first=is_first)
+    def _attempt(self, stage: Stage, log: StoreLogbook) -> Attempt:
+        faults = [installed_plugins().fault(Kinded(**spec)) for spec in log.entry.summary.faults or ()]
+        log.episode = live = self._runtime.live(log.entry)
+        return RealAttempt(stage, log, live, self._launches, faults)
 
 
 class RealRunner(OnRealServers, Runner):
@@ -140,14 +143,12 @@ class RealAttempt(Attempt):
     def __init__(
         self,
         stage: Stage,
-        entry: Entry,
+        log: StoreLogbook,
         episode: LiveEpisode,
         launches: dict[str, Launch],
         faults: Sequence[Fault],
-        *,
-        is_first: bool,
     ) -> None:
-        super().__init__(stage, entry, episode, is_first=is_first)
+        super().__init__(stage, log)
         self._launches = launches
         self._faults = faults
         self._sessions = anyio.create_task_group()
@@ -165,8 +166,9 @@ class RealAttempt(Attempt):
             raise first_cause(group) from None
         return summary
 
-    def _masked(self, value: Any) -> Any:
-        return self._servers.masker.value(super()._masked(value))
+    @property
+    def _masked(self) -> Callable[[Any], Any]:
+        return lambda value: self._servers.masker.value(self._keys.masked(value))
 
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
         if name := (found := super().server_for(launch, is_sure=is_sure)).get("server"):

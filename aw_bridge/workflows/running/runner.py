@@ -3,9 +3,9 @@
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.engine.store.store import Entry
-from aw_bridge.workflows.running.attempt import Stage
 from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge.workflows.running.report import Report, report_of
+from aw_bridge.workflows.running.stage import Stage
 
 
 class Runner(Player):

@@ -19,10 +19,10 @@ from aw_bridge.workflows.replaying import replay_file
 from aw_bridge.workflows.replaying.conventions import SUFFIX
 from aw_bridge.workflows.replaying.recording import Recording
 from aw_bridge.workflows.replaying.replayer import replaying
-from aw_bridge.workflows.running.attempt import Stage
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge.workflows.running.report import costs_of, wilson
+from aw_bridge.workflows.running.stage import Stage
 from aw_bridge.workflows.stressing.candidates import Candidate, Candidates, Choice
 from aw_bridge.workflows.stressing.evidence import Pair, Result, Suspect, Trial
 from aw_bridge.workflows.stressing.report import Control, FaultReport, StressReport
@@ -123,7 +123,7 @@ class Campaign(Player):
         return _Repro(pair, self._saved(pair), False, problem)
 
     async def _replay_problem(self, recording: Recording) -> str | None:
-        async with replaying(recording, replace(self._plan, tasks=()), self.world) as replayer:
+        async with replaying(recording, replace(self._plan.unbudgeted_and_local, tasks=()), self.world) as replayer:
             await replayer.play()
             try:
                 report = replayer.report()

@@ -15,10 +15,10 @@ from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.rollouts.collector import Collector, Rollout
-from aw_bridge.workflows.running.attempt import Stage
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.player import Slot
 from aw_bridge.workflows.running.real import OnRealServers
+from aw_bridge.workflows.running.stage import Stage
 from aw_bridge.workflows.training.curve import CURVE, as_svg
 from aw_bridge.workflows.training.folder import Folder, checkpoint, last_checkpoint
 from aw_bridge.workflows.training.recipe import Recipe
@@ -73,6 +73,14 @@ class Training(Collector):
         await self._end_leftovers(self._run.id, self._evaluation_run)
         await to_thread.run_sync(self._prepare, abandon_on_cancel=True)  # a download is not worth waiting for
         await self._worker.run(self._train, lambda: self.stop(KeyboardInterrupt()))
+
+    @property
+    def _own_files(self) -> list[Path]:
+        return [*super()._own_files, self.folder.path, Path(self.recipe.policy)]
+
+    @property
+    def _policy_name(self) -> str:
+        return f"local:{self.recipe.policy}"
 
     @property
     def _evaluation_run(self) -> str:

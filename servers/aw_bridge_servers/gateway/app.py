@@ -7,18 +7,17 @@ from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import aiohttp
 import anyio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from aw_bridge.backends.chat import error_message
-from aw_bridge.backends.openai_compatible import new_session, proxy_for, unreachable_cause
 from aw_bridge.engine.model_calls import ModelCall, Tokens
 from aw_bridge.engine.values import JSON, as_mapping, clean, shorten
 from aw_bridge_servers.gateway import apis, capture, streams, translation
 from aw_bridge_servers.gateway.routes import NOWHERE, POLICY_API_KEY, Destination, Routes
+from aw_bridge_servers.gateway.upstream import BrokenError, Upstream
 
 _NOT_PASSED = {
     *("host", "connection", "keep-alive", "transfer-encoding", "te", "upgrade", "expect", "proxy-authorization"),
@@ -67,15 +66,13 @@ class _Exchange:
 
 
 class Gateway:
-    def __init__(self, routes: Routes) -> None:
+    def __init__(self, routes: Routes, upstream: Upstream | None = None) -> None:
         self.routes = routes
-        self._sources = capture.Sources(routes)
-        self._session: aiohttp.ClientSession | None = None
+        self.upstream = upstream or Upstream()
+        self._sources = capture.Sources(routes, self.upstream)
 
     async def aclose(self) -> None:
-        if self._session:
-            with anyio.CancelScope(shield=True):
-                await self._session.close()
+        await self.upstream.aclose()
 
     async def handle(self, caller: Caller, route: str, rest: str, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -108,7 +105,7 @@ class Gateway:
         with caller.asking_model() as steps:
             try:
                 async with _until_it_leaves(request):
-                    is_wanted = asked and await self._sources.wants_tokens(api, to, self._http())
+                    is_wanted = asked and await self._sources.wants_tokens(api, to)
                     if not (is_wanted and await self._capture(caller, request, api, to, sent, exchange, send)):
                         exchange = _Exchange()
                         await self._pass_on(request, to, body, exchange, send)
@@ -156,28 +153,23 @@ class Gateway:
         await _whole(api, reply, sent)(request.scope, request.receive, send)
         return True
 
-    def _http(self) -> aiohttp.ClientSession:
-        self._session = self._session or new_session()
-        return self._session
-
     async def _pass_on(self, request: Request, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
         try:
             await self._copy(request.method, to, body, exchange, send)
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            exchange.broken = unreachable_cause(error)
+        except BrokenError as error:
+            exchange.broken = str(error)
             if exchange.status is None:
                 message = f"{to.url.origin()} is unreachable: {exchange.broken}"
                 await _error(502, message)(request.scope, request.receive, send)
             # Otherwise the response is left unfinished, and so the agent's connection breaks as ours did.
 
     async def _copy(self, method: str, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
-        async with self._http().request(
-            method, to.url, data=body or None, headers=to.headers, allow_redirects=False, proxy=proxy_for(str(to.url))
-        ) as response:
-            exchange.status, exchange.is_stream = response.status, response.content_type == "text/event-stream"
-            headers = [(k.lower(), v) for k, v in response.raw_headers if k.lower().decode() not in _NOT_RETURNED]
-            await send({"type": "http.response.start", "status": response.status, "headers": headers})
-            async for data in response.content.iter_any():
+        async with self.upstream.request(method, to, body) as incoming:
+            exchange.status = incoming.status
+            exchange.is_stream = dict(incoming.headers).get(b"content-type", b"").startswith(b"text/event-stream")
+            headers = [(name, value) for name, value in incoming.headers if name.decode() not in _NOT_RETURNED]
+            await send({"type": "http.response.start", "status": incoming.status, "headers": headers})
+            async for data in incoming.parts:
                 exchange.body += data
                 await send({"type": "http.response.body", "body": data, "more_body": True})
             exchange.is_whole = True

@@ -1,17 +1,17 @@
 """Getting a model call's token ids and logprobs, in the way that vLLM gives them."""
 
+import json
 from contextlib import suppress
 
-import aiohttp
 import anyio
 from pydantic import ValidationError
 from yarl import URL
 
-from aw_bridge.backends.openai_compatible import proxy_for
 from aw_bridge.engine.model_calls import Tokens
 from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge_servers.gateway.apis import Api, objects
 from aw_bridge_servers.gateway.routes import Destination, Routes
+from aw_bridge_servers.gateway.upstream import BrokenError, Upstream
 
 _PROBE_SECONDS = 120  # a server may still be loading its model
 _BUSY = (429, 502, 503, 504)
@@ -20,22 +20,22 @@ _BUSY = (429, 502, 503, 504)
 class Sources:
     """Which servers give token ids. Hosted APIs refuse a request that asks for them, so they are never asked."""
 
-    def __init__(self, routes: Routes) -> None:
-        self._routes = routes
+    def __init__(self, routes: Routes, upstream: Upstream) -> None:
+        self._routes, self._upstream = routes, upstream
         self._known: dict[URL, bool] = {}
         self._proven: set[URL] = set()
 
-    async def wants_tokens(self, api: Api, to: Destination, session: aiohttp.ClientSession) -> bool:
+    async def wants_tokens(self, api: Api, to: Destination) -> bool:
         if self._routes.tokens is not None:
             return self._routes.tokens
         if api.name != "chat" or not (self._routes.url or to.url.scheme == "http"):
             return False
         if (url := _beside(to, api, "/models")) not in self._known:
             # With no answer nothing is noted: the call itself will say what is wrong.
-            with suppress(aiohttp.ClientError, TimeoutError, ValueError):
+            with suppress(BrokenError):
                 is_like_vllm = False
                 with anyio.move_on_after(_PROBE_SECONDS):
-                    is_like_vllm = await _is_like_vllm(url, to, session)
+                    is_like_vllm = await _is_like_vllm(to._replace(url=url), self._upstream)
                 self._known[url] = is_like_vllm
         return self._known.get(url, False)
 
@@ -52,14 +52,15 @@ class Sources:
         return refused
 
 
-async def _is_like_vllm(url: URL, to: Destination, session: aiohttp.ClientSession) -> bool:
-    async with session.get(url, headers=to.headers, allow_redirects=False, proxy=proxy_for(str(url))) as response:
-        if response.status in _BUSY:
-            response.raise_for_status()
-        try:
-            cards = objects(as_mapping(await response.json(content_type=None)).get("data"))
-        except ValueError:
-            return False
+async def _is_like_vllm(to: Destination, upstream: Upstream) -> bool:
+    async with upstream.request("GET", to, b"") as incoming:
+        if incoming.status in _BUSY:
+            raise BrokenError("it is busy")
+        body = await incoming.read()
+    try:
+        cards = objects(as_mapping(json.loads(body)).get("data"))
+    except (ValueError, RecursionError):
+        return False
     return any(card.get("owned_by") == "vllm" or card.get("max_model_len") for card in cards)
 
 

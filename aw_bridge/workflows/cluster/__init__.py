@@ -1,0 +1,5 @@
+"""Agents on the nodes of a Ray cluster.
+
+A node runs agents, and serves them MCP and the gateway. The simulator stays with the driver, so there is one store,
+one set of shared replies, one queue and one budget, and no node needs the world's files or the world model's key.
+"""

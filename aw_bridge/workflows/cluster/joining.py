@@ -1,0 +1,111 @@
+"""Connecting to Ray, and what goes to its nodes: the current folder, the plan and some variables."""
+
+import asyncio
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import anyio
+import ray
+from anyio import to_thread
+from ray import cloudpickle
+
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.values import shorten
+from aw_bridge.engine.world import World
+from aw_bridge.workflows.cluster.outpost import Orders
+from aw_bridge.workflows.running.command import AgentCommand
+from aw_bridge.workflows.running.plan import Plan
+
+_WAIT_SECONDS = 20
+_SENT = ("OPENAI_", "ANTHROPIC_")
+_NOT_SENT = (".aw-bridge", ".git", ".venv*", "venv", "__pycache__")
+
+
+@asynccontextmanager
+async def joined(address: str | None, own_files: Sequence[Path]) -> AsyncIterator[None]:
+    """A program that has called `ray.init` keeps its connection. `own_files`, such as the store, are not uploaded."""
+    if ray.is_initialized():
+        yield
+        return
+    await _check_is_there(address)
+    connected, leaving = Future[None](), threading.Event()
+
+    def stay_connected() -> None:
+        """Linux ends a Ray that was started here when the thread that started it ends, so this is no pool's."""
+        try:
+            _connect(address, own_files)
+            connected.set_result(None)
+            leaving.wait()
+        except InputError as error:
+            connected.set_exception(error)
+        ray.shutdown()
+
+    (thread := threading.Thread(target=stay_connected, daemon=True)).start()
+    try:
+        await asyncio.shield(asyncio.wrap_future(connected))
+        yield
+    finally:
+        leaving.set()
+        with anyio.CancelScope(shield=True):
+            await to_thread.run_sync(thread.join, _WAIT_SECONDS)
+
+
+async def _check_is_there(address: str | None) -> None:
+    """Ray would try a wrong address for minutes."""
+    if not (match := re.fullmatch(r"(?:ray://)?\[?([^/]+?)]?:(\d{1,5})", address or os.environ.get("RAY_ADDRESS", ""))):
+        return
+    try:
+        with anyio.fail_after(_WAIT_SECONDS):
+            await (await anyio.connect_tcp(match[1], int(match[2]))).aclose()
+    except (OSError, OverflowError):
+        raise InputError(f"No Ray answers at {match[0]}. Give the address that `ray start --head` printed.") from None
+
+
+def _connect(address: str | None, own_files: Sequence[Path]) -> None:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")  # it prints a stack when the run is stopped
+    here = Path.cwd()
+    own = [f"/{name}{tail}" for path in own_files if (name := _inside(path, here)) for tail in ("", "-*")]
+    try:
+        ray.init(
+            address,
+            runtime_env={"working_dir": str(here), "excludes": [*_NOT_SENT, *own]},
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
+    except Exception as error:  # Ray has no base class for these
+        cause = shorten(" ".join(str(error).split()), 600)
+        raise InputError(f"Can't use Ray{f' at {address}' * bool(address)}: {cause}") from None
+
+
+def orders_for(world: World, plan: Plan) -> Orders:
+    if missing := [name for name in plan.ray_env if name not in os.environ]:
+        raise InputError(f"--ray-env takes the name of a variable that is set here, and {missing[0]!r} is none.")
+    if isinstance(agent := plan.agent, AgentCommand):
+        plan = replace(plan, agent=AgentCommand(list(map(_portable, agent.words)), agent.stdin))
+    try:
+        cloudpickle.dumps(plan.agent)
+    except Exception as error:
+        raise InputError(f"The agent can't be sent to other nodes, since it can't be pickled: {error}") from None
+    variables = {name: value for name, value in os.environ.items() if name.startswith(_SENT) or name in plan.ray_env}
+    return Orders(world.stored, plan, variables, sys.executable, version("aw-bridge"))
+
+
+def _portable(word: str) -> str:
+    """The copy of the current folder is somewhere else on each node."""
+    name = _inside(Path(word), Path.cwd()) if os.path.isabs(word) and word != sys.executable else None  # noqa: PTH117
+    return f"./{name}" if name else word
+
+
+def _inside(path: Path, folder: Path) -> str | None:
+    return path.absolute().relative_to(folder).as_posix() if folder in path.absolute().parents else None
