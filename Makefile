@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 # Tests start hundreds of processes. Where Python may not write bytecode itself, each would compile the source again.
 PYTEST := $(BIN)/python -m compileall -q aw_bridge plugins servers && $(BIN)/pytest -n 2
 
-.PHONY: demo test test-interop test-vllm lint format docs clean
+.PHONY: demo test test-interop test-vllm bench lint format docs clean
 
 demo: .venv/.demo
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/refunds/demo.sh build/demo
@@ -23,6 +23,10 @@ test-interop: .venv/.dev $(LEGACY)/.ready $(AGENTS)/.ready tests/interop/node_mo
 test-vllm: .venv/.dev
 	@test -n "$(VLLM_URL)" || { echo "Usage: make test-vllm VLLM_URL=http://127.0.0.1:8000/v1"; exit 2; }
 	VLLM_URL="$(VLLM_URL)" $(BIN)/pytest -m vllm $(ARGS)
+
+bench: .venv/.dev .venv-adk/.ready .venv-strands/.ready
+	$(BIN)/python -m compileall -q aw_bridge plugins servers
+	$(BIN)/python benchmarks/speed/measure.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -38,7 +42,7 @@ docs: .venv/.dev
 	$(BIN)/python docs/generate.py
 
 clean:
-	rm -rf .venv $(LEGACY) $(AGENTS) build tests/interop/node_modules
+	rm -rf .venv .venv-* build tests/interop/node_modules
 
 .venv/.ready: constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed. Try: make PYTHON=python3.11")'
@@ -54,7 +58,8 @@ clean:
 	$(INSTALL) -e '.[train,langgraph,litellm,ray]' --group dev
 	@touch $@ .venv/.demo
 
-.venv-%/.ready: tests/%-requirements.txt
+vpath %-requirements.txt tests benchmarks/speed
+.venv-%/.ready: %-requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet -r $<
 	@touch $@

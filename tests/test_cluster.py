@@ -62,7 +62,13 @@ def cluster(monkeypatch):
             process.wait(60)
 
 
-def test_a_node_is_killed_and_every_episode_lands_once(cli, cluster, model_server, provider, monkeypatch, tmp_path):
+def test_on_two_nodes(cli, cluster, model_server, provider, tiny_policy, monkeypatch, tmp_path):
+    """One test, since a cluster is slow to start."""
+    functions_are_stressed_and_trained_and_one_that_kills_its_worker_is_given_up(cluster, tiny_policy)
+    a_node_is_killed_and_every_episode_lands_once(cli, cluster, model_server, provider, monkeypatch, tmp_path)
+
+
+def a_node_is_killed_and_every_episode_lands_once(cli, cluster, model_server, provider, monkeypatch, tmp_path):
     Path("project").mkdir()
     monkeypatch.chdir("project")
     Path("agent.py").write_text(AGENT)
@@ -135,7 +141,7 @@ asyncio.run(main())
 """
 
 
-def test_functions_are_stressed_and_trained_and_one_that_kills_its_worker_is_given_up(cluster, tiny_policy):
+def functions_are_stressed_and_trained_and_one_that_kills_its_worker_is_given_up(cluster, tiny_policy):
     root = {"PYTHONPATH": str(PROGRAMS.parents[1])}
     printed = run(sys.executable, "-c", PROGRAM, cluster.address, tiny_policy, env=os.environ | root).stdout
     verdict, scored, status, error = json.loads(printed.splitlines()[-1])

@@ -46,7 +46,7 @@ def statuses(cli):
 
 @pytest.fixture
 def http(world_file, model_server):
-    with listening(*AW_BRIDGE, "serve", world_file, "--http", "--port", 0, *model_server.flags) as server:
+    with listening(*AW_BRIDGE, "serve", world_file, "--http", "--port", 0, "--grace", 0, *model_server.flags) as server:
         yield server
 
 

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import deque
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from aw_bridge.engine.model_calls import Tokens
 from aw_bridge.engine.token_rows import Splits, token_rows
 from aw_bridge.testing import ScriptedModel
 from aw_bridge.workflows.running.keys import Keys, masked_call
-from aw_bridge_servers.embedded.generator import Generator
+from aw_bridge_servers.embedded.generator import Generator, Job, load_model, load_tokenizer
 from aw_bridge_servers.embedded.protocol import ChatRequest
 from aw_bridge_servers.embedded.template import Template
 from aw_bridge_servers.gateway import apis, translation
@@ -71,7 +72,7 @@ def test_guessing_ahead_and_remembering_change_no_sample(tiny_policy):
         return generator.generate(request, threading.Event())
 
     warm, passes = in_float32(tiny_policy), []
-    warm.reader._model.register_forward_hook(lambda *given: passes.append(1))
+    warm.reader._passes._model.register_forward_hook(lambda *given: passes.append(1))
     replies = [generate(warm, seed) for seed in range(6)]
     assert len({tuple(reply.output) for reply in replies}) > 1
     assert len(passes) < sum(len(reply.output) for reply in replies) / 2
@@ -81,6 +82,36 @@ def test_guessing_ahead_and_remembering_change_no_sample(tiny_policy):
         assert generate(cold, seed).output == reply.output
         true = logprobs_of(tiny_policy, reply.prompt + reply.output)[-len(reply.output) :]
         assert reply.logprobs == pytest.approx(true, abs=1e-4)
+
+
+def test_requests_side_by_side_get_what_they_get_alone_in_fewer_passes(tiny_policy):
+    def job(seed, text, **more):
+        messages = [{"role": "user", "content": text}]
+        return Job(ChatRequest(model="m", messages=messages, seed=seed, temperature=3, max_tokens=20 + seed, **more))
+
+    def worked_off(*batches):
+        model, passes = load_model(str(tiny_policy), torch.float32), []
+        model.register_forward_hook(lambda *_: passes.append(1))
+        generator = Generator(model, load_tokenizer(str(tiny_policy)))
+        for batch in batches:
+            generator.work_off(deque(batch))
+        return [each.result.result() for batch in batches for each in batch if each not in odd], len(passes)
+
+    def jobs():
+        return [job(seed % 7, PROMPT * (1 + seed % 3) ** 3) for seed in range(9)] + [job(1, PROMPT)]
+
+    odd = [
+        job(1, "Left."),
+        job(1, "Wrong.", response_format={"type": "json_schema", "json_schema": {"schema": {"type": 1}}}),
+    ]
+    odd[0].cancelled.set()
+    (alone, many), (together, few) = worked_off(*([each] for each in jobs())), worked_off([*odd, *jobs()])
+    assert [reply.output for reply in together] == [reply.output for reply in alone]
+    for reply in together:
+        true = logprobs_of(tiny_policy, reply.prompt + reply.output)[-len(reply.output) :]
+        assert reply.logprobs == pytest.approx(true, abs=1e-4)
+    assert few < many / 2
+    assert (odd[0].result.result().output, "not supported" in str(odd[1].result.exception())) == ([], True)
 
 
 def test_a_model_with_a_sliding_window_is_never_rewound(tiny_policy):

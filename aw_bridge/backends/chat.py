@@ -86,19 +86,24 @@ def read_reply(data: Any, where: str) -> Reply:
             text=text,
             reasoning=reasoning,
             finish_reason=str(choice.get("finish_reason") or "stop"),
-            prompt_tokens=int(usage.get("prompt_tokens") or 0),
-            cached_tokens=int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0),
-            completion_tokens=int(usage.get("completion_tokens") or 0),
+            prompt_tokens=_count(usage.get("prompt_tokens")),
+            cached_tokens=_count((usage.get("prompt_tokens_details") or {}).get("cached_tokens")),
+            completion_tokens=_count(usage.get("completion_tokens")),
         )
-    except (KeyError, IndexError, TypeError, AttributeError, ValueError):
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError):
         raise TransientError(f"{where} did not answer with a chat completion: {shorten(str(data), 200)}") from None
+
+
+def _count(tokens: Any) -> int:
+    """Some servers say -1 for a count that they lack."""
+    return count if 0 <= (count := int(tokens or 0)) < 2**31 else 0
 
 
 def error_message(body: str) -> str:
     """The message in an error body, wherever this server puts it."""
     try:
         value = json.loads(body)
-    except ValueError:
+    except (ValueError, RecursionError):
         value = body
     for key in ("error", "message", "detail"):
         if isinstance(value, dict) and value.get(key):

@@ -10,6 +10,7 @@ import anyio
 from aw_bridge.backends import chat
 from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.limits import MAX_MODEL_BYTES
 from aw_bridge.engine.values import JSON, shorten
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
 
@@ -88,7 +89,12 @@ class OpenAICompatible(Model):
         try:
             method = "GET" if body is None else "POST"
             async with self._session.request(method, f"{base_url}/{path}", json=body, headers=headers) as response:
-                text = (await response.read()).decode(errors="replace")
+                content = bytearray()
+                async for part in response.content.iter_any():
+                    content += part
+                    if len(content) > MAX_MODEL_BYTES:
+                        raise TransientError(f"{base_url} answered with more than {MAX_MODEL_BYTES >> 20} MiB")
+                text = content.decode(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:
             raise TransientError(f"the model server at {base_url} is unreachable: {unreachable_cause(error)}") from None
         if key and response.status != 200:

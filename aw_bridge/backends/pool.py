@@ -63,6 +63,16 @@ class Pool(Model):
     def waiting(self) -> int:
         return sum(member.waiting for member in self.members)
 
+    @property
+    def is_full(self) -> bool:
+        """Whether the next request may be refused."""
+        return self.waiting >= self._settings.max_queue and not all(member.places.value for member in self.members)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether the rest of the queue should be kept for episodes that have begun."""
+        return self.is_full or self.waiting > self._settings.max_queue // 2
+
     async def complete(self, request: Request) -> Reply:
         """Raises TransientError once every server that is worth asking has failed."""
         left = list(self.members)

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options
-from aw_bridge.cli.output import count, say, say_json, say_table, warn
+from aw_bridge.cli.output import count, say, say_json, say_json_list, say_table, warn
 from aw_bridge.cli.showing import reward, say_episode, say_summary
 
 if TYPE_CHECKING:
     from aw_bridge.engine.steps import Summary
     from aw_bridge.workflows.archive import Archive
 
+_LISTED = 100
 _one_episode = options.together(
     click.argument("episode_id", metavar="ID"),
     click.option("--world", type=options.PATH, help="Whose episode `current` is, if several worlds have one."),
@@ -41,15 +42,23 @@ def episodes() -> None:
 @click.option("--run", metavar="ID", help="Only episodes of this run.")
 @click.option("--real/--simulated", default=None, help="Only episodes on real servers, or only the others.")
 @click.option("--last", type=click.IntRange(1, 2**63 - 1), metavar="N", help="Only the newest N.")
+@click.option(
+    "--all", "show_all", is_flag=True, help=f"A table of all, not of the newest {_LISTED}. JSON always has all."
+)
 @options.store
 @options.as_json
-def list_(store: str | None, as_json: bool, **filters: Any) -> None:
+def list_(store: str | None, as_json: bool, show_all: bool, **filters: Any) -> None:
     """List episodes, oldest first."""
     archive = _archive(store)
-    summaries = archive.summaries(**filters)
     if as_json:
-        say_json([summary.model_dump() for summary in summaries])
-    elif not summaries:
+        say_json_list(summary.model_dump() for summary in archive.summaries(**filters))
+        return
+    is_cut = filters["last"] is None and not show_all
+    summaries = list(archive.summaries(**filters | {"last": _LISTED + 1} if is_cut else filters))
+    if is_cut and len(summaries) > _LISTED:
+        del summaries[0]
+        warn(f"These are the newest {_LISTED}. For the others, pass --last N or --all.")
+    if not summaries:
         is_filtered = any(value is not None for value in filters.values())
         warn(f"No {'matching ' * is_filtered}episodes in {archive.path}.")
     else:

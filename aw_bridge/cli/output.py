@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
@@ -27,6 +27,15 @@ def warn(text: str) -> None:
 
 def say_json(value: Any) -> None:
     say(json.dumps(value, indent=2))
+
+
+def say_json_list(items: Iterable[Any]) -> None:
+    """One on each line as they come, so that a long list is never in memory."""
+    before = "[\n"
+    for item in items:
+        sys.stdout.write(before + json.dumps(item))
+        before = ",\n"
+    say("[]" if before == "[\n" else "\n]")
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:

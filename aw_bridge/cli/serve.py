@@ -14,9 +14,10 @@ from aw_bridge.cli.output import warn
 from aw_bridge.engine.errors import InputError
 
 if TYPE_CHECKING:
-    from starlette.types import ASGIApp
+    from aw_bridge.engine.runtime import Runtime
+    from aw_bridge.workflows.models import Backends
 
-    from aw_bridge.engine.runtime import Switchboard
+_OF_THE_SERVICE = ("token_file", "idle", "grace")
 
 
 @click.command()
@@ -28,6 +29,28 @@ if TYPE_CHECKING:
 @click.option("--http", is_flag=True, help="Serve every server, at /e/EPISODE/SERVER/mcp and /e/EPISODE/SERVER/sse.")
 @options.host
 @options.port()
+@click.option(
+    "--token-file",
+    type=options.PATH,
+    metavar="FILE",
+    help="Ask clients for this token. [env: AW_BRIDGE_TOKEN holds it]",
+)
+@click.option(
+    "--idle",
+    type=click.FloatRange(0.01, 10**9),
+    default=300,
+    show_default=True,
+    metavar="SECONDS",
+    help="An episode leaves memory after this long without a call.",
+)
+@click.option(
+    "--grace",
+    type=click.FloatRange(0, 10**9),
+    default=120,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a shutdown waits for calls under way.",
+)
 @click.option("--policy-url", metavar="URL", help="With --http: give each episode a gateway to this model server.")
 @click.option("--policy-model", metavar="NAME", help="Ask that server for this model, whichever a request names.")
 @options.tokens
@@ -55,6 +78,9 @@ def serve(
         raise click.UsageError("With --http, the URL names the server and the episode. Drop --server and --episode.")
     if not http and {source("host"), source("port")} != {ParameterSource.DEFAULT}:
         raise click.UsageError("--host and --port go with --http.")
+    if not http and {source(name) for name in _OF_THE_SERVICE} != {ParameterSource.DEFAULT}:
+        raise click.UsageError("--token-file, --idle and --grace go with --http.")
+    service = {name: flags.pop(name) for name in _OF_THE_SERVICE}
     policy = {name: flags.pop(name) for name in ("policy_url", "policy_model", "tokens")}
     if any(value is not None for value in policy.values()) and not (http and policy["policy_url"]):
         raise click.UsageError("--policy-url goes with --http, and --policy-model and --tokens go with both.")
@@ -65,7 +91,8 @@ def serve(
     from aw_bridge.engine.plugins import installed_plugins
     from aw_bridge.engine.runtime import Switchboard
     from aw_bridge.engine.world_file import WorldFile
-    from aw_bridge.workflows.opening import open_runtime, origin_of, world_path
+    from aw_bridge.workflows.models import Backends
+    from aw_bridge.workflows.opening import origin_of, runtime_with, world_path
 
     world = world_path(world)
     file = WorldFile(world, installed_plugins())
@@ -74,17 +101,14 @@ def serve(
         file.current().server(server)
 
     async def run() -> None:
-        async with aclosing(open_runtime(file.current, origin_of(world), **flags)) as runtime:
-            switchboard = Switchboard(runtime, task, seed)
+        backends = Backends.chosen(file.current(), **flags)
+        async with aclosing(runtime_with(file.current, origin_of(world), backends)) as runtime:
             if wire and server and episode:
                 from aw_bridge_servers.mcp.stdio import serve_stdio
 
-                await serve_stdio(switchboard, server, episode, wire)
+                await serve_stdio(Switchboard(runtime, task, seed), server, episode, wire)
             else:
-                from aw_bridge.workflows.http_api.app import EpisodeApi
-
-                async with aclosing(EpisodeApi(runtime, {"task": task, "seed": seed}, **policy)) as api:
-                    await _serve_http(switchboard, api.app, host, port)
+                await _serve_http(runtime, backends, host, port, {"task": task, "seed": seed}, policy, **service)
 
     anyio.run(run)
 
@@ -117,17 +141,36 @@ def choose_episode(given: str | None) -> str:
     return given
 
 
-async def _serve_http(switchboard: "Switchboard", api: "ASGIApp", host: str, port: int) -> None:
+async def _serve_http(
+    runtime: "Runtime",
+    backends: "Backends",
+    host: str,
+    port: int,
+    defaults: dict[str, Any],
+    policy: dict[str, Any],
+    *,
+    token_file: Path | None,
+    idle: float,
+    grace: float,
+) -> None:
     from aw_bridge.engine.store.store import CURRENT
-    from aw_bridge_servers.listening import is_loopback, listen
+    from aw_bridge.workflows.http_api.app import EpisodeApi
+    from aw_bridge.workflows.http_api.operations import Setting
+    from aw_bridge.workflows.service.access import Access
+    from aw_bridge.workflows.service.metrics import Metrics
+    from aw_bridge.workflows.service.serving import CountingSwitchboard, Service
+    from aw_bridge_servers.listening import listen
     from aw_bridge_servers.mcp import urls
-    from aw_bridge_servers.mcp.http import serve_http
 
-    with listen(host, port) as listener:
-        base = urls.origin(host, listener.getsockname()[1])
-        if not is_loopback(host):
-            warn(f"aw-bridge: listening on {host} with no login: whoever can reach it can use the model and the store.")
-        lines = [f"  {urls.server_url(base, CURRENT, name)}" for name in switchboard.world.servers]
-        lines += ["For SSE, end a URL in /sse. Any id can replace `current`.", f"For trainers: {base}/openapi.json"]
-        warn("\n".join([f"Serving on {base}", *lines]))
-        await serve_http(switchboard, listener, host, api)
+    access, switchboard = Access.on(host, token_file), CountingSwitchboard(runtime, **defaults)
+    async with aclosing(EpisodeApi(Setting(runtime, backends.pool, access, defaults), **policy)) as api:
+        service = Service(runtime, switchboard, api.app, access, Metrics(runtime, backends), idle, grace)
+        with listen(host, port) as listener:
+            base = urls.origin(host, listener.getsockname()[1])
+            lines = [f"  {urls.server_url(base, CURRENT, name)}" for name in switchboard.world.servers]
+            lines += ["For SSE, end a URL in /sse. Any id can replace `current`.", f"For trainers: {base}/openapi.json"]
+            lines += ["Clients send `Authorization: Bearer TOKEN`. POST /api/episodes gives URLs for an agent."] * bool(
+                access.token
+            )
+            warn("\n".join([f"Serving on {base}", *lines]))
+            await service.serve(listener, host)

@@ -17,6 +17,7 @@ from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.faults.strikes import Strikes
 from aw_bridge.engine.history import History
 from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.limits import MAX_STEPS
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.scoring import Case, Recall, Score, score, with_faults_verdicts
@@ -227,6 +228,8 @@ class Episode:
             async with self._locked() as summary:
                 if summary.finished is not None:
                     raise EpisodeFinishedError(f"Episode {self.id} has finished. Use another episode id, or fork it.")
+                if summary.step_count >= MAX_STEPS:
+                    raise InputError(f"Episode {self.id} has {MAX_STEPS:,} steps, which is the limit. Finish it.")
                 yield
         except anyio.get_cancelled_exc_class():
             # Also for a call that was still in the queue: it leaves no step, but it too was lost to our slowness.

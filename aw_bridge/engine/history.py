@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from aw_bridge.engine.admission import InvalidCallError, admit
 from aw_bridge.engine.domain import Domain
+from aw_bridge.engine.limits import MAX_EXACT_CHARS
 from aw_bridge.engine.observing import observed
 from aw_bridge.engine.outcome import from_state
 from aw_bridge.engine.state.known import Knowledge, Known
-from aw_bridge.engine.steps import Call, Step
+from aw_bridge.engine.steps import Call, Step, result_text
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.agentworld import without_control_tokens
@@ -94,7 +95,11 @@ class History:
         """The fields of the call's step: from known state, or else from the model."""
         under = Circumstances(asked) if isinstance(asked, Call) else asked
         transcript = self._transcript(self.domain(under.call.server))
-        return self._from_state(transcript, under) or await self._from_model(transcript, under)
+        if (exact := self._from_state(transcript, under)) is None:
+            return await self._from_model(transcript, under)
+        if (size := len(result_text(exact["result"]))) > MAX_EXACT_CHARS:
+            raise InvalidCallError(f"The result is too large ({size:,} characters; the limit is {MAX_EXACT_CHARS:,})")
+        return exact
 
     def exact_answer(self, call: Call) -> JSON | None:
         """Like `answer`, but None where that would ask the model."""

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 from aw_bridge.engine import results
 from aw_bridge.engine.domain import Answer, Domain
+from aw_bridge.engine.limits import MAX_PREDICTED_BYTES
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.state.files import UnknownError
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import Call, result_text
 from aw_bridge.engine.values import JSON, clean, clean_text
-
-# Clients reject an SSE event of over 1 MiB, and some transports escape all that is not ASCII.
-MAX_RESULT_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ def from_observation(domain: Domain, call: Call, observation: str, known: Known)
         outcome = _checked(call, domain.read(call, observation, known), observation, known)
     except ValueError as error:
         raise UnusableReplyError(f"the observation is not plain JSON: {error}") from None
-    if (size := len(json.dumps(outcome.result))) > MAX_RESULT_BYTES:
-        raise UnusableReplyError(f"the result is too large ({size:,} bytes; clients take {MAX_RESULT_BYTES:,})")
+    if (size := len(json.dumps(outcome.result))) > MAX_PREDICTED_BYTES:
+        raise UnusableReplyError(f"the result is too large ({size:,} bytes; clients take {MAX_PREDICTED_BYTES:,})")
     return outcome
 
 

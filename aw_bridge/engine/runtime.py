@@ -1,6 +1,7 @@
 """An open world, and how its episodes are found by name."""
 
 import logging
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -34,7 +35,8 @@ class Runtime:
         self.store = store
         self._plugins = plugins
         self._models = models
-        self._episodes: OrderedDict[int, tuple[Episode, World]] = OrderedDict()
+        self._episodes: OrderedDict[int, tuple[Episode, World, float]] = OrderedDict()
+        """Each with the time of its last use, the latest last."""
 
     async def aclose(self) -> None:
         await self._models.aclose()
@@ -50,13 +52,24 @@ class Runtime:
         """The episode, and its world as it was at the start."""
         if entry.summary.real and entry.summary.run is None:
             raise OtherWorldError(f"Episode {entry.summary.id} is a recording of real servers. Use another id.")
-        if entry.key not in self._episodes:
+        if entry.key in self._episodes:
+            episode, world, _ = self._episodes.pop(entry.key)
+        else:
             world = self._world_of(entry)
-            self._episodes[entry.key] = Episode(entry, world, self.store, self._plugins, self._models), world
-            if len(self._episodes) > _EPISODES_IN_MEMORY:
-                self._episodes.popitem(last=False)
-        self._episodes.move_to_end(entry.key)
-        return self._episodes[entry.key]
+            episode = Episode(entry, world, self.store, self._plugins, self._models)
+        self._episodes[entry.key] = episode, world, time.monotonic()
+        if len(self._episodes) > _EPISODES_IN_MEMORY:
+            self._episodes.popitem(last=False)
+        return episode, world
+
+    @property
+    def loaded(self) -> int:
+        return len(self._episodes)
+
+    def unload_idle(self, seconds: float) -> None:
+        """Their next call finds them in the store."""
+        while self._episodes and next(iter(self._episodes.values()))[2] < time.monotonic() - seconds:
+            self._episodes.popitem(last=False)
 
     def live(self, entry: Entry) -> LiveEpisode:
         return LiveEpisode(entry, self._world_of(entry), self.store, self._plugins, self._models)

@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
+from aw_bridge.engine.limits import MAX_DEPTH
+
 JSON: TypeAlias = dict[str, Any]
 
-MAX_DEPTH = 64  # far above real use, and below what the parsers of MCP clients accept
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 

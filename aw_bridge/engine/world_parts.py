@@ -9,6 +9,7 @@ from aw_bridge.engine.documents.json_lines import JsonLinesDocument
 from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.limits import MAX_JSON_BYTES, MAX_YAML_BYTES
 from aw_bridge.engine.values import JSON, as_mapping, clean, members
 
 LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
@@ -27,10 +28,13 @@ class NamedPath(NamedTuple):
 
 
 def read_document(path: Path) -> Document:
+    is_json = path.suffix.lower() in (".jsonl", *JSON_SUFFIXES)
+    most, remedy = (MAX_JSON_BYTES, "") if is_json else (MAX_YAML_BYTES, " Save it as JSON, which may be larger.")
+    if (found := stamp(path)) and found[1] > most:
+        raise InputError(f"{path}: the file has {found[1]:,} bytes, and the limit is {most >> 20} MiB.{remedy}")
     if path.suffix.lower() == ".jsonl":
         return JsonLinesDocument(path, "")
-    kind = JsonDocument if path.suffix.lower() in JSON_SUFFIXES else YamlDocument
-    return kind(path, read_text(path))
+    return (JsonDocument if is_json else YamlDocument)(path, read_text(path))
 
 
 def stamp(path: Path) -> tuple[int, int] | None:

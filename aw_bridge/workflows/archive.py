@@ -1,6 +1,6 @@
 """A store's episodes, for commands that are given no world."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, aclosing
 from pathlib import Path
 from typing import Any
@@ -35,8 +35,8 @@ class Archive(AbstractContextManager["Archive"]):
             raise InputError(f"There is no store at {self.path}. Name the right one with --store.")
         return self._opened
 
-    def summaries(self, **filters: Any) -> list[Summary]:
-        return self._store.summaries(**filters) if self._opened else []
+    def summaries(self, **filters: Any) -> Iterator[Summary]:
+        return (entry.summary for entry in (self._store.entries(**filters) if self._opened else ()))
 
     def episode(self, name: str, world: Path | None) -> Episode:
         """For all that needs no model."""

@@ -23,6 +23,7 @@ from aw_bridge.workflows.configs.syntax import with_entries
 from aw_bridge.workflows.models import choose_model
 from aw_bridge.workflows.opening import world_path
 from aw_bridge.workflows.options import API_KEY, Options
+from aw_bridge.workflows.service.access import Access
 from aw_bridge.workflows.world_writer import LISTS_SUFFIX
 from aw_bridge_servers.embedded.home import PREFIX, LocalModel
 from aw_bridge_servers.mcp import urls
@@ -102,6 +103,8 @@ async def swap(
     world = None if cloned else load_world(serving.world, installed_plugins())
     settings = serving.options.model_settings(world.model if world else ModelSettings())
     choose_model(settings, serving.options.api_key())
+    if any(entry.launch().transport != "stdio" for entry in entries):
+        Access.on(serving.host)
     if world is None:
         await clone(config, serving.world, keep=keep, inputs=inputs, timeout=timeout, force=force, snapshot=snapshot)
         world = load_world(serving.world, installed_plugins())
@@ -166,8 +169,9 @@ def _check_world(world: World, serving: Serving, entries: list[Entry]) -> None:
 def _target(entry: Entry, serving: Serving, settings: ModelSettings) -> Command | str:
     transport = entry.launch().transport
     if transport != "stdio":
-        base = urls.origin(serving.host, serving.port)
-        return urls.server_url(base, serving.episode or CURRENT, entry.name, sse=transport == "sse")
+        episode = serving.episode or CURRENT
+        base = Access.on(serving.host).base(urls.origin(serving.host, serving.port), episode)
+        return urls.server_url(base, episode, entry.name, sse=transport == "sse")
     # -P keeps whatever folder the client starts us in off the import path.
     words = [sys.executable, "-P", "-m", "aw_bridge", "serve", str(serving.world.absolute()), "--server", entry.name]
     words += ["--episode", serving.episode] if serving.episode else []

@@ -25,7 +25,7 @@ BASE, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "1.
 RECIPE = {"batch_size": 4, "group_size": 4, "max_length": 4096, "sample": 40, "seed": 1}
 STAGES = {
     "cpt": {"steps": 6, "batch_size": 1, "learning_rate": 5e-4},
-    "sft": {"steps": 150, "learning_rate": 5e-4},
+    "sft": {"learning_rate": 5e-4},
     "rl": {"steps": 10, "learning_rate": 2e-5},
 }
 PARTS = ("untrained", *STAGES, "large")

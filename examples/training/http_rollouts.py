@@ -5,6 +5,7 @@ python http_rollouts.py http://127.0.0.1:8765
 """
 
 import json
+import os
 import random
 import sys
 import urllib.request
@@ -16,7 +17,10 @@ GROUP_SIZE, MOST_TURNS = 4, 6
 
 def ask(url: str, body: dict | None = None) -> Any:
     data = None if body is None else json.dumps(body).encode()
-    with urllib.request.urlopen(urllib.request.Request(url, data, {"content-type": "application/json"})) as response:
+    headers = {"content-type": "application/json"}
+    if token := os.environ.get("AW_BRIDGE_TOKEN"):
+        headers["authorization"] = f"Bearer {token}"
+    with urllib.request.urlopen(urllib.request.Request(url, data, headers)) as response:
         return json.load(response)
 
 

@@ -1,7 +1,6 @@
 """Owning a port: binding it, guarding it against DNS rebinding, and running an ASGI app on it."""
 
 import errno
-import ipaddress
 import os
 import socket
 from collections.abc import AsyncIterator, Generator
@@ -15,11 +14,18 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.limits import MAX_MODEL_BYTES
+from aw_bridge_servers.body_limit import BodyLimit
+from aw_bridge_servers.mcp.urls import as_address, is_loopback
+
+_BACKLOG = 4096
 
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=_BACKLOG
+        )
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         hint = " Choose another with --port." if error.errno == errno.EADDRINUSE else ""
@@ -29,25 +35,28 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return host == "localhost" or (address is not None and address.is_loopback)
-
-
 def web_server(app: ASGIApp, host: str) -> uvicorn.Server:
-    return uvicorn.Server(_config(app, host))
+    return uvicorn.Server(server_config(app, host))
 
 
-def _config(app: ASGIApp, host: str) -> uvicorn.Config:
+def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn.Config:
+    """`any_name` is for an app that asks for a secret, which a rebound page does not have."""
+    guarded = _HostGuard(BodyLimit(app, MAX_MODEL_BYTES), host, any_name)
     return uvicorn.Config(
-        _HostGuard(app, host), lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=2
+        guarded,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=2,
+        backlog=_BACKLOG,
     )
 
 
 @asynccontextmanager
 async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
     """In the background, beside whatever else the program does."""
-    server = _Embedded(_config(app, listener.getsockname()[0]))
+    server = _Embedded(server_config(app, listener.getsockname()[0]))
 
     async def serve() -> None:
         with anyio.CancelScope(shield=True):  # uvicorn cleans up only if it is asked to stop
@@ -70,15 +79,16 @@ class _Embedded(uvicorn.Server):
 class _HostGuard:
     """Refuses requests that a web page sent, or that came under a name which is not this machine's."""
 
-    def __init__(self, app: ASGIApp, host: str) -> None:
+    def __init__(self, app: ASGIApp, host: str, any_name: bool) -> None:
         self._app = app
+        self._any_name = any_name
         self._loopback_only = is_loopback(host)
         self._names = {host.lower(), socket.gethostname().lower()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         app = self._app
-        if not self._is_ours(_hostname(f"//{headers.get('host', '')}")):
+        if not (self._any_name or self._is_ours(_hostname(f"//{headers.get('host', '')}"))):
             app = PlainTextResponse("This Host is not served here. Use the address given to --host.", 421)
         elif not all(is_loopback(_hostname(origin)) for origin in headers.getlist("origin")):
             app = PlainTextResponse("Requests from this Origin are not allowed.", 403)
@@ -86,7 +96,7 @@ class _HostGuard:
 
     def _is_ours(self, host: str) -> bool:
         # Rebinding needs a name, so off loopback any plain address will do.
-        return is_loopback(host) or (not self._loopback_only and (host in self._names or _address(host) is not None))
+        return is_loopback(host) or (not self._loopback_only and (host in self._names or as_address(host) is not None))
 
 
 def _hostname(url: str) -> str:
@@ -94,10 +104,3 @@ def _hostname(url: str) -> str:
         return urlsplit(url).hostname or ""
     except ValueError:
         return ""
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None

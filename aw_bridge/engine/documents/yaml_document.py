@@ -6,12 +6,12 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from aw_bridge.engine.documents.base import Document, Location
+from aw_bridge.engine.limits import MAX_YAML_CHARS, MAX_YAML_VALUES
 from aw_bridge.engine.values import members
 
-_MAX_VALUES = 2_000_000  # aliases can make a few lines stand for more values than memory holds
 _ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _USE_PLAIN_SPACES = "the line is indented with a special space. Use plain spaces."
 
@@ -25,8 +25,33 @@ class _Decimal(float):
         return self.typed
 
 
+def _expanded_size(node: Node, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
+    """Values and characters, without expanding anything. A node that holds itself counts as too large."""
+    if isinstance(node, ScalarNode):
+        return 1, len(node.value)
+    if id(node) not in known:
+        known[id(node)] = MAX_YAML_VALUES, 0
+        inner = (part for pair in node.value for part in pair) if isinstance(node, MappingNode) else node.value
+        sizes = [_expanded_size(part, known) for part in inner]
+        values, chars = known[id(node)] = 1 + sum(size[0] for size in sizes), sum(size[1] for size in sizes)
+        if values > MAX_YAML_VALUES or chars > MAX_YAML_CHARS:
+            what = f"{MAX_YAML_VALUES:,} values" if values > MAX_YAML_VALUES else f"{MAX_YAML_CHARS:,} characters"
+            raise _TooLargeError(
+                node.start_mark.line + 1, f"this holds more than {what} once its aliases are expanded."
+            )
+    return known[id(node)]
+
+
+class _TooLargeError(Exception):
+    pass
+
+
 class _Constructor(SafeConstructor):
     """Dates and numbers with leading zeros stay as they were typed: they are dates and ids, meant for a prompt."""
+
+    def construct_document(self, node: Node) -> Any:
+        _expanded_size(node, {})
+        return super().construct_document(node)
 
     def as_typed(self, node: ScalarNode) -> str:
         return str(node.value)
@@ -52,9 +77,11 @@ class YamlDocument(Document):
         yaml.Constructor = _Constructor
         try:
             data = yaml.load(self.text)
+        except _TooLargeError as error:
+            raise self.error_at_line(*error.args) from None
         except (YAMLError, ValueError, TypeError) as error:
             raise self.error_at_line(*self._explain(error)) from None
-        self._check_values(data)
+        self._check_keys(data)
         return data
 
     def _explain(self, error: Exception) -> tuple[int, str]:
@@ -73,18 +100,15 @@ class YamlDocument(Document):
         context = f" ({error.context} from line {begun.line + 1})" if error.context and begun else ""
         return line, f"not valid YAML: {error.problem}{context}."
 
-    def _check_values(self, data: Any) -> None:
+    def _check_keys(self, data: Any) -> None:
         pending = [data]
-        for _ in range(_MAX_VALUES):
-            if not pending:
-                return
+        while pending:
             value = pending.pop()
             # YAML takes such a space for the start of a key, and so files the key under the wrong parent.
             for key in value if isinstance(value, dict) else ():
                 if _ODD_INDENT.match(str(key)) and (offset := self.text.find(key)) >= 0:
                     raise self.error_at_line(self.line_of_offset(offset), _USE_PLAIN_SPACES)
             pending.extend(item for _, item in members(value))
-        raise self.error_at_line(1, f"the file holds more than {_MAX_VALUES:,} values once its aliases are expanded.")
 
     def line(self, location: Location) -> int:
         node = YAML(typ="safe", pure=True).compose(self.text)

@@ -28,14 +28,17 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = threading.RLock()
+        self._has_failed = False
         _make_folder(path)
         if os.path.isfile(path) and path.stat().st_size == 1:  # noqa: PTH113 (Path.is_file raises if access is denied)
             # SQLite would take it for an empty database, and write over it.
             raise StoreError(f"The store {path} {_CAUSES[sqlite3.SQLITE_NOTADB]}")
-        with self._explained():
+        try:
             self._connection = sqlite3.connect(
                 path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
         self._connection.row_factory = sqlite3.Row
         try:
             self._prepare()
@@ -48,8 +51,21 @@ class Database:
             self._connection.close()
 
     def query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
-        with self._lock, self._explained():
-            return self._connection.execute(sql, parameters).fetchall()
+        try:
+            with self._lock:
+                return self._connection.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    def check(self) -> None:
+        """After a failure, it tries a write that changes nothing."""
+        if self._has_failed:
+            self.query("PRAGMA busy_timeout = 0")
+            try:
+                self.query(f"PRAGMA application_id = {APPLICATION_ID}")
+            finally:
+                self.query(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000:.0f}")
+            self._has_failed = False
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -66,13 +82,9 @@ class Database:
                 if self._connection.in_transaction:
                     self.query("ROLLBACK")
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            cause = _CAUSES.get(_code(error), f"failed: {error}.")
-            raise StoreError(f"The store {self.path} {cause}") from error
+    def _explained(self, error: sqlite3.Error) -> StoreError:
+        self._has_failed = True
+        return StoreError(f"The store {self.path} {_CAUSES.get(_code(error), f'failed: {error}.')}")
 
     def _prepare(self) -> None:
         # Nothing is written before the file is known to be ours, and no newer than we are.
@@ -106,15 +118,14 @@ class Database:
     def _use_write_ahead_log(self) -> None:
         # This pragma does not wait for a lock, and sibling servers do create a store at the same moment.
         deadline = time.monotonic() + BUSY_SECONDS
-        with self._explained():
-            while True:
-                try:
-                    self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
-                    return
-                except sqlite3.OperationalError as error:
-                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.01)
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
+                return
+            except sqlite3.Error as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise self._explained(error) from error
+                time.sleep(0.01)
 
 
 def _code(error: sqlite3.Error) -> int:

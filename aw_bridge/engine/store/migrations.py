@@ -86,4 +86,8 @@ MIGRATIONS = [
     Migration("an episode's own faults", ("ALTER TABLE episodes ADD COLUMN faults TEXT NOT NULL DEFAULT 'null'",)),
     Migration("episodes on real servers", ("ALTER TABLE episodes ADD COLUMN real INTEGER NOT NULL DEFAULT 0",)),
     Migration("groups of rollouts", ('ALTER TABLE episodes ADD COLUMN "group" TEXT',)),
+    Migration(
+        "indexes for listing",
+        tuple(f"CREATE INDEX by_{column} ON episodes ({column})" for column in ("status", "task", "real")),
+    ),
 ]

@@ -5,10 +5,10 @@ import re
 import secrets
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.locks import Locks
@@ -24,6 +24,7 @@ CURRENT = "current"
 """The reserved name of a world's open episode."""
 MAX_SEED = 2**63 - 1
 
+_PAGE = 256
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _EPISODES = "SELECT *, (SELECT coalesce(max(number), 0) FROM steps WHERE episode = key) AS step_count FROM episodes"
 _REQUESTS = (
@@ -70,6 +71,8 @@ class Store:
         self.locks = Locks(Path(f"{self._real_path}-locks"))
         self.agents = AgentLog(self._db)
         self.runs = Runs(self._db)
+        self.listeners: list[Callable[[Step | Summary], object]] = []
+        """They are given each step that this object adds, and each episode that it finishes."""
 
     def pending_call(self, entry: Entry) -> PendingCall:
         return PendingCall(self._real_path, entry.key, entry.summary.started)
@@ -126,25 +129,23 @@ class Store:
         """Oldest first."""
         return self._entries("WHERE run = ? ORDER BY key", run)
 
-    def summaries(self, **filters: Any) -> list[Summary]:
-        return [entry.summary for entry in self.entries(**filters)]
-
-    def entries(
-        self,
-        *,
-        status: str | None = None,
-        task: str | None = None,
-        run: str | None = None,
-        real: bool | None = None,
-        last: int | None = None,
-    ) -> list[Entry]:
-        """Oldest first."""
-        newest = self._entries(
-            "WHERE status = coalesce(?, status) AND task IS coalesce(?, task) AND run IS coalesce(?, run) "
-            "AND real = coalesce(?, real) ORDER BY key DESC LIMIT ?",
-            *(status, task, run, real, last or -1),
+    def entries(self, *, last: int | None = None, **filters: str | bool | None) -> Iterator[Entry]:
+        """Oldest first, a page at a time. `filters` are columns, such as `status`, and None matches all."""
+        given = {column: value for column, value in filters.items() if value is not None}
+        where = "".join(f'"{column}" = ? AND ' for column in given)
+        [(after, newest)] = self._db.query(
+            f"SELECT coalesce((SELECT key FROM episodes WHERE {where}? ORDER BY key DESC LIMIT 1 OFFSET ?), 0), "
+            "(SELECT max(key) FROM episodes)",
+            *(*given.values(), last is not None, last or 0),
         )
-        return newest[::-1]
+        page = f"WHERE {where}key > ? AND key <= ? ORDER BY key LIMIT {_PAGE}"
+        while found := self._entries(page, *given.values(), after, newest):
+            yield from found
+            after = found[-1].key
+
+    def check(self) -> None:
+        """Raises StoreError while it can't be written."""
+        self._db.check()
 
     def transaction(self) -> AbstractContextManager[None]:
         """Makes several methods one transaction."""
@@ -186,6 +187,8 @@ class Store:
             )
             if step.source == "simulator_error":
                 self.mark_failed(key, step.text)
+        for listener in self.listeners:
+            listener(step)
 
     def mark_failed(self, key: int, reason: str) -> None:
         self._db.query(
@@ -213,6 +216,8 @@ class Store:
                 "UPDATE episodes SET checks = ?, answer = ?, reason = coalesce(?, reason), finished = ? WHERE key = ?",
                 *(verdicts, answer, reason, time.time(), key),
             )
+        for listener in self.listeners:
+            listener(self.entry(key).summary)
 
     def fork(self, key: int, at: int, episode_id: str | None, seed: int | None) -> Entry:
         with self._db.transaction():

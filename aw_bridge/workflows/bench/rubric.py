@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from aw_bridge.engine.judging import Judge
@@ -37,7 +38,7 @@ _SCHEMA = {
     "required": ["strengths", "weaknesses", "scores"],
     "additionalProperties": False,
 }
-_TAG = "<final_evaluation>"
+_TAG_OR_OBJECT = re.compile(r"<final_evaluation>|\{")
 
 
 class Case(NamedTuple):
@@ -82,20 +83,24 @@ def _question(case: Case, chars: int) -> str:
 
 
 def _read(text: str) -> Evaluation:
-    found = _last_object(text.rpartition(_TAG)[2])
+    found = _last_evaluation(text)
     given = {str(name).lower(): value for name, value in as_mapping(found.get("scores")).items()}
     scores = {name: _score(name, given.get(name)) for name in DIMENSIONS}
     return Evaluation(scores, found.get("strengths", []), found.get("weaknesses", []), text)
 
 
-def _last_object(text: str) -> JSON:
-    decoder, found = json.JSONDecoder(strict=False), None
-    for start in re.finditer(r"\{", text):
-        try:
-            value = decoder.raw_decode(text, start.start())[0]
-        except (ValueError, RecursionError):
+def _last_evaluation(text: str) -> JSON:
+    """After the last tag, if there is one. Tags and scores that an evaluation quotes are part of it."""
+    decoder, found, at = json.JSONDecoder(strict=False), None, 0
+    while mark := _TAG_OR_OBJECT.search(text, at):
+        at = mark.end()
+        if mark[0] != "{":
+            found = None
             continue
-        found = value if "scores" in value else found
+        with suppress(ValueError, RecursionError):
+            value, end = decoder.raw_decode(text, mark.start())
+            if "scores" in value:
+                found, at = value, end
     if found is None:
         raise UnusableReplyError("it holds no JSON object with `scores`")
     return dict(found)

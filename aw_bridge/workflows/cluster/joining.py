@@ -72,7 +72,6 @@ async def _check_is_there(address: str | None) -> None:
 
 def _connect(address: str | None, own_files: Sequence[Path]) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")  # it prints a stack when the run is stopped
     here = Path.cwd()
     own = [f"/{name}{tail}" for path in own_files if (name := _inside(path, here)) for tail in ("", "-*")]
     try:

@@ -24,7 +24,7 @@ from aw_bridge.workflows.running.stage import Stage, open_stage
 from aw_bridge_servers.gateway.app import Gateway
 from aw_bridge_servers.gateway.routes import Destination, Routes
 from aw_bridge_servers.gateway.upstream import Incoming, Upstream
-from aw_bridge_servers.listening import is_loopback
+from aw_bridge_servers.mcp.urls import is_loopback
 
 
 class Orders(NamedTuple):

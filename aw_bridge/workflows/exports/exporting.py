@@ -2,9 +2,10 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,7 +71,7 @@ def _matching(
     min_reward: float | None,
     max_reward: float | None,
     **by: Any,
-) -> list[Entry]:
+) -> Iterator[Entry]:
     def is_within(reward: float | None) -> bool:
         if reward is None:
             return min_reward is None and max_reward is None
@@ -78,10 +79,10 @@ def _matching(
 
     named = real_entries(store, ids) if exporter.only_real else [find_episode(store, name) for name in ids]
     keys = {entry.key for entry in named}
-    entries = [e for e in store.entries(**by) if (not keys or e.key in keys) and is_within(e.summary.reward)]
-    if not entries:
+    entries = (e for e in store.entries(**by) if (not keys or e.key in keys) and is_within(e.summary.reward))
+    if (first := next(entries, None)) is None:
         raise InputError("No episode matches.")
-    return entries
+    return chain([first], entries)
 
 
 class _Sieve:
@@ -89,10 +90,10 @@ class _Sieve:
 
     def __init__(self, exporter: Exporter, store: Store, given: World | None, max_length: int | None) -> None:
         self._exporter, self._store, self._given, self._max_length = exporter, store, given, max_length
-        self._lengths: list[int | None] = []
+        self._passed = self._long = self._longest = 0
         self._reasons: Counter[str] = Counter()
 
-    def passing(self, entries: Sequence[Entry]) -> Iterator[Exported]:
+    def passing(self, entries: Iterable[Entry]) -> Iterator[Exported]:
         exporter, given, stored = self._exporter, self._given, lru_cache(8)(self._store.world)
         for entry in entries:
             episode = exported(entry, self._store, given or stored(entry.world_hash), only_real=exporter.only_real)
@@ -105,26 +106,27 @@ class _Sieve:
             elif (length := exporter.length(episode)) and length > (self._max_length or length):
                 self._reasons[f"it has a row of over {self._max_length} tokens"] += 1
             else:
-                self._lengths.append(length)
+                self._passed += 1
+                self._long += (length or 0) > _USUAL_CUT
+                self._longest = max(self._longest, length or 0)
                 yield episode
-        if not self._lengths:
+        if not self._passed:
             reasons = "".join(f"\n  {number}: {reason}" for reason, number in self._reasons.most_common())
             raise InputError(f"Every episode was left out, so nothing was written. By reason:{reasons}")
 
     def written(self, files: Sequence[Path], notes: ExportNotes | None) -> Written:
-        lengths = [length for length in self._lengths if length]
         remarks = list(notes.remarks if notes else ())
-        if long := sum(length > _USUAL_CUT for length in lengths):
+        if self._long:
             remarks.append(
-                f"Episodes with a row of over {_USUAL_CUT:,} tokens: {long}, and the longest has about "
-                f"{max(lengths):,}. They are whole, but TRL's SFT cuts rows there unless its max_length is raised."
+                f"Episodes with a row of over {_USUAL_CUT:,} tokens: {self._long}, and the longest has about "
+                f"{self._longest:,}. They are whole, but TRL's SFT cuts rows there unless its max_length is raised."
             )
         return Written(
             files=[str(file) for file in files],
-            episodes=len(self._lengths),
+            episodes=self._passed,
             left_out=self._reasons.total(),
             reasons=dict(self._reasons.most_common()),
-            longest=max(lengths, default=None),
+            longest=self._longest or None,
             rows=notes.rows if notes else None,
             figures=dict(notes.figures if notes else {}),
             remarks=remarks,

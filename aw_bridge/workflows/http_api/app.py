@@ -7,6 +7,7 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -14,32 +15,32 @@ from starlette.types import Receive, Scope, Send
 
 from aw_bridge.engine.documents.base import dotted
 from aw_bridge.engine.errors import BridgeError, InputError, suggest
-from aw_bridge.engine.runtime import Runtime
-from aw_bridge.engine.values import JSON, clean
+from aw_bridge.engine.limits import MAX_REQUEST_BYTES
+from aw_bridge.engine.values import clean
 from aw_bridge.workflows.http_api.openapi import description
 from aw_bridge.workflows.http_api.operations import (
     EPISODE,
     OPERATIONS,
+    BusyError,
     ConflictError,
     NotFoundError,
     Operation,
     Operations,
     PolicyCaller,
+    Setting,
 )
 from aw_bridge.workflows.options import checked_url
+from aw_bridge_servers.body_limit import BodyLimit
 from aw_bridge_servers.gateway.apis import APIS
 from aw_bridge_servers.gateway.app import Gateway
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY, Routes
 
-_STATUSES: dict[type, int] = {NotFoundError: 404, ConflictError: 409, InputError: 400, BridgeError: 503}
+_STATUSES: dict[type, int] = {NotFoundError: 404, ConflictError: 409, BusyError: 429, InputError: 400, BridgeError: 503}
 
 
 class EpisodeApi:
-    def __init__(
-        self, runtime: Runtime, defaults: JSON, policy_url: str | None, policy_model: str | None, tokens: bool | None
-    ) -> None:
-        """`defaults` are the task and the seed of an episode that names none."""
-        self._runtime, self._defaults = runtime, defaults
+    def __init__(self, setting: Setting, policy_url: str | None, policy_model: str | None, tokens: bool | None) -> None:
+        self._setting = setting
         url = policy_url and checked_url(policy_url, add_version=True, key=POLICY_API_KEY)
         key = {POLICY_API_KEY: os.environ.get(POLICY_API_KEY, "")}
         self._gateway = Gateway(Routes(key, {}, url, policy_model, tokens=tokens))
@@ -55,7 +56,7 @@ class EpisodeApi:
 
     def _operations(self, request: Request) -> Operations:
         origin = str(request.base_url).rstrip("/")
-        return Operations(self._runtime, origin, self._defaults, has_policy=self._gateway.routes.url is not None)
+        return Operations(self._setting, origin, has_policy=self._gateway.routes.url is not None)
 
     def _route(self, operation: Operation) -> Route:
         shape = get_type_hints(operation.act).get("body")
@@ -65,13 +66,15 @@ class EpisodeApi:
             result = await operation.act(self._operations(request), **request.path_params, **given)
             return Response(result.model_dump_json(), operation.status, media_type="application/json")
 
-        return Route(operation.path, respond, methods=[operation.method])
+        return Route(
+            operation.path, respond, methods=[operation.method], middleware=[Middleware(BodyLimit, MAX_REQUEST_BYTES)]
+        )
 
     async def ask_policy(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
         entry = self._operations(Request(scope)).entry(scope["path_params"]["episode"])
         if self._gateway.routes.url is None:
             raise NotFoundError("There is no policy here. Start `serve` with --policy-url.")
-        caller = PolicyCaller(self._runtime.store, entry)
+        caller = PolicyCaller(self._setting.runtime.store, entry)
         await self._gateway.handle(caller, "openai_base_url", path, scope, receive, send)
 
 
@@ -100,4 +103,4 @@ def _refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": f"{error.detail}. See /openapi.json."}, error.status_code, error.headers)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return JSONResponse({"error": clean(str(error))}, status)
+    return JSONResponse({"error": clean(str(error))}, status, {"retry-after": "5"} if status == 429 else None)

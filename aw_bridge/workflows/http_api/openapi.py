@@ -11,7 +11,10 @@ from aw_bridge.workflows.http_api.operations import OPERATIONS, Operation
 
 _SCHEMAS = "#/components/schemas/{model}"
 _EPISODE = {"name": "episode", "in": "path", "required": True, "schema": {"type": "string"}}
-_PROBLEM = "400 for a wrong request, 404 for an unknown episode, 409 for one in the wrong state, 503 for the store."
+_PROBLEM = (
+    "400 for a wrong request, 401 without the token, 404 for an unknown episode, 409 for one in the wrong state, "
+    "413 for too large a body, 429 while the model's queue is full, 503 for the store or a shutdown."
+)
 
 
 def description() -> JSON:
@@ -22,7 +25,8 @@ def description() -> JSON:
     for operation, hint in zip(OPERATIONS, hints, strict=True):
         paths.setdefault(operation.path, {})[operation.method.lower()] = _described(operation, hint)
     info = {"title": "aw-bridge episodes", "version": version("aw-bridge")}
-    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": {"schemas": schemas}}
+    components = {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
+    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": components, "security": [{}, {"token": []}]}
 
 
 def _described(operation: Operation, hints: dict[str, Any]) -> JSON:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from aw_bridge.backends.pool import Pool
 from aw_bridge.engine.episode import EpisodeFinishedError
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.errors import BridgeError, InputError
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.runtime import Runtime
@@ -20,11 +21,13 @@ from aw_bridge.workflows.http_api import bodies
 from aw_bridge.workflows.rollouts.collector import Rollout
 from aw_bridge.workflows.running.keys import Keys, masked_call
 from aw_bridge.workflows.running.outages import Outages
+from aw_bridge.workflows.service.access import Access
 from aw_bridge_servers.gateway.apis import hosted_servers
 from aw_bridge_servers.gateway.app import met_outage
 from aw_bridge_servers.mcp import urls
 
 EPISODE = "/api/episodes/{episode}"
+_BUSY = "The world model has too many requests waiting. Nothing was done: try again soon."
 
 
 class NotFoundError(InputError):
@@ -35,12 +38,24 @@ class ConflictError(InputError):
     pass
 
 
+class BusyError(BridgeError):
+    pass
+
+
+class Setting(NamedTuple):
+    runtime: Runtime
+    pool: Pool | None
+    access: Access
+    defaults: JSON
+    """The task and the seed of an episode that names none."""
+
+
 class Operations:
     """Those of one request. `origin` is the address that it came to."""
 
-    def __init__(self, runtime: Runtime, origin: str, defaults: JSON, *, has_policy: bool) -> None:
-        self._runtime, self._store = runtime, runtime.store
-        self._origin, self._defaults, self._has_policy = origin, defaults, has_policy
+    def __init__(self, setting: Setting, origin: str, *, has_policy: bool) -> None:
+        self._runtime, self._pool, self._access, self._defaults = setting
+        self._store, self._origin, self._has_policy = self._runtime.store, origin, has_policy
 
     async def list_tasks(self) -> bodies.Tasks:
         """List the world's tasks, without their checks."""
@@ -50,6 +65,8 @@ class Operations:
     async def create_episode(self, body: bodies.NewEpisode) -> bodies.OpenEpisode:
         """Start an episode."""
         check_new_episode(body.id, body.seed)
+        if self._pool and self._pool.is_crowded:
+            raise BusyError(_BUSY)
         world = self._runtime.world()
         if with_faults(world, body.faults or (), installed_plugins()).listed_tools() != world.listed_tools():
             raise InputError("One of these faults adds an argument to a tool, so the world has to list it too.")
@@ -58,17 +75,20 @@ class Operations:
         if entry is None:
             raise ConflictError(f"There is already an episode {body.id!r}. Choose another id, or leave it out.")
         summary = entry.summary
+        base = self._access.base(self._origin, summary.id)
         return bodies.OpenEpisode(
             **dict(summary),
             prompt=world.task(summary.task).prompt if summary.task else None,
             tools=world.listed_tools(),
-            config=urls.plain_config(self._origin, summary.id, world.servers),
-            base_url=f"{self._origin}{EPISODE.format(episode=summary.id)}/policy/v1" if self._has_policy else None,
+            config=urls.plain_config(base, summary.id, world.servers),
+            base_url=f"{base}{EPISODE.format(episode=summary.id)}/policy/v1" if self._has_policy else None,
         )
 
     async def call_tool(self, episode: str, body: bodies.ToolCall) -> bodies.ToolResult:
         """Call a tool with no MCP in between. A wrong name, wrong arguments and faults come back as results."""
         opened, world = self._runtime.load(self.entry(episode))
+        if self._pool and self._pool.is_full:
+            raise BusyError(_BUSY)
         is_known = any(body.tool in server.tools_by_name for server in world.servers.values())
         # A policy that makes a tool up has to get an answer too.
         server = body.server or (world.owner(body.tool) if is_known else next(iter(world.servers)))

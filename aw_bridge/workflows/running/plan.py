@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias, get_args
 
 from aw_bridge.engine.errors import InputError, require_extra
+from aw_bridge.engine.limits import MAX_STEPS
 from aw_bridge.engine.store.store import check_new_episode
 from aw_bridge.engine.values import digest
 from aw_bridge.engine.world import World
@@ -100,6 +101,8 @@ class Plan:
             raise InputError(f"`answer` is stdout, stderr or model, not {self.answer!r}.")
         if (self.reset is not None or self.real_faults) and not self.real:
             raise InputError("--reset and --real-faults go with --real.")
+        if self.max_steps > MAX_STEPS:
+            raise InputError(f"`max_steps` can be at most {MAX_STEPS:,}, which is the limit of an episode.")
         self.allowance.check()
         self._check_ray()
         if world.servers.keys() <= set(self.keep):

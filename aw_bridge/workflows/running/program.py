@@ -12,14 +12,14 @@ import anyio
 from aw_bridge.engine.episode import Ending
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import JSON
-from aw_bridge.workflows.options import API_KEY, JUDGE_API_KEY, TEACHER_API_KEY
+from aw_bridge.workflows.options import API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, TOKEN
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge_servers.agent.process import FLOOD_BYTES, AgentProcess
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY, Routes
 from aw_bridge_servers.hook.environment import hooked
 from aw_bridge_servers.hook.python.link import VARIABLE
 
-_NOT_INHERITED = (API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, POLICY_API_KEY, "AW_BRIDGE_TASK", "AW_BRIDGE_CONFIG")
+_NOT_INHERITED = (API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, POLICY_API_KEY, TOKEN, "AW_BRIDGE_TASK", "AW_BRIDGE_CONFIG")
 _LOOK_SECONDS = 0.03
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import secrets
-import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
 from aw_bridge_servers.gateway import streams
 
 if TYPE_CHECKING:
-    from aw_bridge_servers.embedded.generator import Generator
+    from aw_bridge_servers.embedded.generator import Generator, Job
 
 
 def _load(model: str) -> "Generator":
@@ -40,7 +40,8 @@ class EmbeddedApp:
     def __init__(self, model: str, api_key: str | None, load: Callable[[str], "Generator"] = _load) -> None:
         self._model = model
         self._api_key = api_key
-        self._worker = ThreadPoolExecutor(1, "model")  # one thread, so requests take turns
+        self._worker = ThreadPoolExecutor(1, "model")
+        self._waiting: deque[Job] = deque()
         self.loading = self._worker.submit(load, model)
         self._active = 0
         self._last_used = time.monotonic()
@@ -95,8 +96,11 @@ class EmbeddedApp:
         if chat.model != self._model:
             return _error(404, f"The model {chat.model!r} is not served here; {self._model!r} is.")
         generator = await self._generator()
-        cancelled = threading.Event()
-        work = asyncio.wrap_future(self._worker.submit(generator.generate, chat, cancelled))
+        from aw_bridge_servers.embedded.generator import Job
+
+        self._waiting.append(job := Job(chat))
+        self._worker.submit(generator.work_off, self._waiting)
+        work, cancelled = asyncio.wrap_future(job.result), job.cancelled
 
         async def stop_when_the_client_leaves() -> None:
             await request.receive()  # after the body, only a disconnect can come

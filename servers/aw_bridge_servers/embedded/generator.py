@@ -1,7 +1,10 @@
-"""Generating with transformers, one request at a time."""
+"""Generating with transformers, for several requests at a time."""
 
 import os
 import threading
+from collections import abc, deque
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,8 +16,10 @@ import transformers
 
 from aw_bridge.engine.values import JSON
 from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest, Completion
-from aw_bridge_servers.embedded.reader import Reader
+from aw_bridge_servers.embedded.reader import CACHED_TOKENS, Need, Reader
 from aw_bridge_servers.embedded.template import Template
+
+_MOST_AT_ONCE = 16
 
 
 def load_tokenizer(source: str) -> Any:
@@ -48,6 +53,21 @@ def context_length(config: Any) -> int:
     return int(getattr(config.get_text_config(), "max_position_embeddings", 8192))
 
 
+@dataclass(eq=False)
+class Job:
+    request: ChatRequest
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    result: Future[Completion] = field(default_factory=Future)
+
+
+@dataclass(eq=False)
+class _Running:
+    job: Job
+    steps: abc.Generator[Need, torch.Tensor | None, Completion]
+    has_begun: bool = False
+    """Whether its prompt has been read."""
+
+
 class Generator:
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self.context_length = context_length(model.config)
@@ -65,6 +85,50 @@ class Generator:
         return cls(load_model(source), tokenizer)
 
     def generate(self, request: ChatRequest, cancelled: threading.Event) -> Completion:
+        self.work_off(deque([job := Job(request, cancelled)]))
+        return job.result.result()
+
+    def work_off(self, waiting: deque[Job]) -> None:
+        """Until all have their results. Another thread may add to `waiting` meanwhile."""
+        needs: dict[_Running, Need] = {}
+        with torch.inference_mode():
+            while needs or waiting:
+                while waiting and self._has_room(needs):
+                    job = waiting.popleft()
+                    self._advance(_Running(job, self._steps(job.request)), needs)
+                try:
+                    if needs:
+                        self.reader.read(needs)
+                except Exception as error:  # such as a full memory, which leaves the pass half done
+                    self.reader.forget()
+                    while needs:
+                        needs.popitem()[0].job.result.set_exception(error)
+                for running in list(needs):
+                    self._advance(running, needs)
+
+    def _has_room(self, needs: dict[_Running, Need]) -> bool:
+        """One prompt is read at a time, since the next may well begin in the same way."""
+        if len(needs) >= (_MOST_AT_ONCE if self.reader.takes_several else 1):
+            return False
+        return all(each.has_begun for each in needs) and sum(len(n.tokens) for n in needs.values()) < CACHED_TOKENS
+
+    def _advance(self, running: _Running, needs: dict[_Running, Need]) -> None:
+        """As far as the logits at hand go. It stays in `needs` unless it has ended."""
+        try:
+            need = needs.pop(running, None) or next(running.steps)
+            while not running.job.cancelled.is_set():
+                if (logits := self.reader.logits_after(need.tokens)) is None:
+                    needs[running] = need
+                    return
+                running.has_begun, need = True, running.steps.send(logits)
+            running.steps.send(None)
+        except StopIteration as end:
+            running.job.result.set_result(end.value)
+        except Exception as error:
+            running.job.result.set_exception(error)
+
+    def _steps(self, request: ChatRequest) -> abc.Generator[Need, torch.Tensor | None, Completion]:
+        """It is sent the logits that it asks for, or None to stop."""
         prompt = self._template.prompt(request)
         if (room := self.context_length - len(prompt)) <= 0:
             raise BadRequestError(
@@ -77,17 +141,16 @@ class Generator:
         output: list[int] = []
         logprobs: list[float] = []
         stopped = False
-        with torch.inference_mode():
-            while not stopped and len(output) < limit and not cancelled.is_set():
-                if (logits := self.reader.logits_after(prompt + output, limit - len(output), cancelled)) is None:
-                    break
-                token = _sample(logits if matcher is None else _masked(logits, matcher), request, sampler)
-                if matcher is not None and not matcher.consume_token(token):
-                    raise BadRequestError(f"response_format could not be followed: {matcher.get_error()}")
-                output.append(token)
-                logprobs.append(float(logits[token] - logits.logsumexp(-1)))  # the model's own, as vLLM reports them
-                stopped = token in self._ends or (matcher is not None and matcher.is_stopped())
-                stopped = stopped or any(stop in self._template.decoded(output) for stop in request.stops)
+        while not stopped and len(output) < limit:
+            if (logits := (yield Need(prompt + output, limit - len(output)))) is None:
+                break
+            token = _sample(logits if matcher is None else _masked(logits, matcher), request, sampler)
+            if matcher is not None and not matcher.consume_token(token):
+                raise BadRequestError(f"response_format could not be followed: {matcher.get_error()}")
+            output.append(token)
+            logprobs.append(float(logits[token] - logits.logsumexp(-1)))  # the model's own, as vLLM reports them
+            stopped = token in self._ends or (matcher is not None and matcher.is_stopped())
+            stopped = stopped or any(stop in self._template.decoded(output) for stop in request.stops)
         self.reader.note_reply(prompt, output)
         text = self._template.decoded(output)
         for stop in request.stops:

@@ -1,21 +1,22 @@
 """A model's logits for the next token, with as few passes through it as can be.
 
-Three things save passes, and none changes what is sampled. The keys and values of earlier sequences are reused.
+Four things save passes. Running requests share each pass. The keys and values of earlier sequences are reused.
 Recent logits are remembered, so that the rollouts of a group pay only from where they differ. And a pass also reads
-a guess at the next tokens, whose logits are then at hand if sampling happens to choose them.
+a guess at the next tokens, whose logits are then at hand if sampling happens to choose them. Apart
+from rounding, none of this changes what is sampled.
 """
 
-import copy
 import os
-import threading
 from collections import OrderedDict, deque
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-_CACHED_TOKENS = 32_768
+from aw_bridge_servers.embedded.passes import Part, Passes
+
+CACHED_TOKENS = 32_768
 _CACHED_SEQUENCES = 64
 _CACHED_LOGITS_BYTES = 256 << 20
 _PROMPT_CHUNK = 512  # bounds memory, and how long a cancelled request keeps the model busy
@@ -25,22 +26,32 @@ _MATCHES = (12, 8, 6, 4, 3, 2)
 _LONGEST_GUESS = 24
 
 
+class Need(NamedTuple):
+    """The logits after these tokens."""
+
+    tokens: list[int]
+    room: int
+    """How many more tokens may follow."""
+
+
 @dataclass(eq=False)
 class _Sequence:
     """Tokens that the model has read, and their keys and values."""
 
     tokens: list[int]
-    cache: Any
+    memory: Any
+    owner: object = None
+    """The request that it was last read for."""
 
 
 class Reader:
     def __init__(self, model: Any, ends: Collection[int]) -> None:
-        self._model = model
+        self._passes = Passes.of(model)
+        self.takes_several = self._passes.is_flexible
         self._ends = ends
         self._sequences: list[_Sequence] = []
         self._logits: OrderedDict[int, torch.Tensor] = OrderedDict()
         self._replies: deque[str] = deque(maxlen=_REPLIES)
-        self._can_rewind = False
 
     def forget(self) -> None:
         """The weights have changed."""
@@ -50,35 +61,36 @@ class Reader:
     def note_reply(self, prompt: list[int], reply: list[int]) -> None:
         self._replies.appendleft(_as_text(prompt[-_MATCHES[0] :] + reply))
 
-    def logits_after(self, tokens: list[int], room: int, cancelled: threading.Event) -> torch.Tensor | None:
-        """None if it was cancelled. `room` is how many more tokens may follow."""
-        if (key := _key(tokens)) not in self._logits:
-            sequence = self._take_longest_prefix(tokens)
-            while len(tokens) - (read := len(sequence.tokens)) > _PROMPT_CHUNK and not cancelled.is_set():
-                self._read(sequence, tokens[read : read + _PROMPT_CHUNK], [])
-            if not (is_cancelled := cancelled.is_set()):
-                self._read(sequence, tokens[read:], self._guess(tokens)[: room - 1] if self._can_rewind else [])
-            self._keep(sequence)
-            if is_cancelled:
-                return None
-        self._logits.move_to_end(key)
-        return self._logits[key]
+    def logits_after(self, tokens: list[int]) -> torch.Tensor | None:
+        """None until `read` has got to them."""
+        if (key := _key(tokens)) in self._logits:
+            self._logits.move_to_end(key)
+        return self._logits.get(key)
 
     def known_length(self, tokens: list[int]) -> int:
         """How much of a prompt need not be read again."""
         return max(self._shared(tokens), default=0)
 
-    def _read(self, sequence: _Sequence, tokens: list[int], guess: list[int]) -> None:
-        batch = torch.tensor([tokens + guess], device=self._model.device)
-        result = self._model(input_ids=batch, cache=sequence.cache, use_cache=True, logits_to_keep=len(guess) + 1)
-        sequence.cache = result.cache
-        sequence.tokens += tokens + guess
-        self._can_rewind = not any(result.cache.is_sliding) and not any(result.cache.is_linear)
-        rows = result.logits[0].float().cpu()
-        for length, row in enumerate(rows, len(sequence.tokens) - len(guess)):
-            self._logits[_key(sequence.tokens[:length])] = row.clone()
+    def read(self, needs: Mapping[Any, Need]) -> None:
+        """One pass for all running requests, which are the keys. A long prompt takes several."""
+        distinct = {_key(need.tokens): (owner, need) for owner, need in reversed([*needs.items()])}.values()
+        longest_guess = _LONGEST_GUESS // len(distinct) if self._passes.is_flexible else 0
+        planned = []
+        for owner, (tokens, room) in distinct:
+            sequence = self._sequence_for(tokens, owner, needs)
+            unread = tokens[len(sequence.tokens) :]
+            guess = self._guess(tokens)[: min(room - 1, longest_guess)] if len(unread) <= _PROMPT_CHUNK else []
+            part = Part(sequence.memory, len(sequence.tokens), unread[:_PROMPT_CHUNK] + guess, len(guess) + 1)
+            planned.append((sequence, part))
+        rows = self._passes.logits([part for _, part in planned]).float().cpu()
+        for (sequence, part), own in zip(planned, rows.split([part.wanted for _, part in planned]), strict=True):
+            sequence.tokens += part.tokens
+            for length, row in enumerate(own, len(sequence.tokens) - part.wanted + 1):
+                self._logits[key := _key(sequence.tokens[:length])] = row.clone()
+                self._logits.move_to_end(key)
         while len(self._logits) > max(_CACHED_LOGITS_BYTES // rows[0].nbytes, len(rows)):
             self._logits.popitem(last=False)
+        self._trim(needs)
 
     def _guess(self, tokens: list[int]) -> list[int]:
         """What came after these last tokens before, in this sequence or in a recent reply."""
@@ -94,29 +106,33 @@ class Reader:
         # The last token is always read again, for its logits.
         return [len(os.path.commonprefix([sequence.tokens, tokens[:-1]])) for sequence in self._sequences]  # noqa: RUF071
 
-    def _take_longest_prefix(self, tokens: list[int]) -> _Sequence:
-        if self._sequences and self._sequences[-1].tokens == tokens[:-1]:
-            return self._sequences.pop()
-        if not any(shared := self._shared(tokens)):
-            return _Sequence([], None)
-        length = max(shared)
-        best = next(s for s, n in zip(self._sequences[::-1], shared[::-1], strict=True) if n == length)
-        surplus = len(best.tokens) - length
-        if surplus > max(min(_PROMPT_CHUNK // 2, length // 8), _LONGEST_GUESS):
-            best = copy.deepcopy(best)  # another episode's history, which that episode will want again
+    def _sequence_for(self, tokens: list[int], owner: object, running: Collection[object]) -> _Sequence:
+        """With as much of `tokens` as has been read before, and nothing after that."""
+        best = next(
+            (s for s in self._sequences if s.owner is owner and s.tokens[: len(tokens) - 1] == tokens[:-1]), None
+        )
+        length = len(tokens) - 1
+        if best is None and (length := max(shared := self._shared(tokens), default=0)):
+            equals = [sequence for sequence, count in zip(self._sequences, shared, strict=True) if count == length]
+            best = max(reversed(equals), key=lambda sequence: sequence.owner is owner)
+        for sequence in self._sequences:
+            sequence.owner = None if sequence.owner is owner else sequence.owner
+        surplus = len(best.tokens) - length if best else 0
+        if best is None or (surplus and not self._passes.is_flexible):
+            length, memory = 0, self._passes.memory()
+        elif best.owner in running or surplus > max(min(_PROMPT_CHUNK // 2, length // 8), _LONGEST_GUESS):
+            memory = self._passes.memory(best.memory, length)  # another episode's, which will want it again
         else:
             self._sequences.remove(best)
-        try:
-            if surplus:
-                best.cache.crop(-surplus)
-        except (RuntimeError, NotImplementedError, AttributeError):
-            return _Sequence([], None)  # sliding-window and recurrent layers can't be rewound
-        return _Sequence(tokens[:length], best.cache)
+            memory = best.memory
+        self._sequences.append(_Sequence(tokens[:length], memory, owner))
+        return self._sequences[-1]
 
-    def _keep(self, sequence: _Sequence) -> None:
-        self._sequences = [*self._sequences, sequence][-_CACHED_SEQUENCES:]
-        while len(self._sequences) > 1 and sum(len(kept.tokens) for kept in self._sequences) > _CACHED_TOKENS:
-            del self._sequences[0]
+    def _trim(self, running: Collection[object]) -> None:
+        for sequence in [sequence for sequence in self._sequences if sequence.owner not in running]:
+            kept = self._sequences
+            if len(kept) > _CACHED_SEQUENCES or sum(len(other.tokens) for other in kept) > CACHED_TOKENS:
+                kept.remove(sequence)
 
 
 def _key(tokens: list[int]) -> int:

@@ -2,9 +2,8 @@
 
 import json
 import secrets
-import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from mcp.server.sse import SseServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -13,9 +12,10 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.limits import MAX_REQUEST_BYTES
 from aw_bridge.engine.runtime import Switchboard
 from aw_bridge.engine.store.store import check_episode_id
-from aw_bridge_servers.listening import web_server
+from aw_bridge_servers.body_limit import BodyLimit
 from aw_bridge_servers.mcp.server import Caller, Context, Desk, SimulatedServer
 from aw_bridge_servers.mcp.urls import ROUTE
 
@@ -33,10 +33,16 @@ class Endpoints:
 
     def __init__(self, desk: Desk, name: str) -> None:
         self._server = SimulatedServer(desk, name, _caller)
-        self.manager = StreamableHTTPSessionManager(self._server.sdk, stateless=True)
-        self._sse = SseServerTransport("/messages")
+        self.manager = StreamableHTTPSessionManager(
+            self._server.sdk, stateless=True, max_request_body_size=MAX_REQUEST_BYTES
+        )
+        self._sse = SseServerTransport("/messages", max_request_body_size=MAX_REQUEST_BYTES)
+        self._limited = BodyLimit(self._respond, MAX_REQUEST_BYTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._limited(scope, receive, send)
+
+    async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         endpoint, method = scope["path_params"]["endpoint"], scope["method"]
         # A config's bare URL does not say which transport its client will speak, so both URLs take both.
@@ -94,7 +100,7 @@ async def http_app(switchboard: Switchboard, api: ASGIApp | None = None) -> Asyn
     servers = {name: Endpoints(switchboard, name) for name in switchboard.world.servers}
 
     def route(scope: Scope) -> ASGIApp:
-        if api and scope["path"].startswith(("/api/", "/openapi.json")):
+        if api and scope["path"].removeprefix(scope["root_path"]).startswith(("/api/", "/openapi.json")):
             return api
         if not (match := ROUTE.fullmatch(scope["path"])):
             return PlainTextResponse(f"Use /e/EPISODE/SERVER/mcp or .../sse. Servers: {', '.join(servers)}.", 404)
@@ -116,12 +122,3 @@ async def http_app(switchboard: Switchboard, api: ASGIApp | None = None) -> Asyn
         for endpoints in servers.values():
             await stack.enter_async_context(endpoints.manager.run())
         yield app
-
-
-async def serve_http(switchboard: Switchboard, listener: socket.socket, host: str, api: ASGIApp) -> None:
-    with ExitStack() as afterwards:
-        async with http_app(switchboard, api) as app:
-            server = web_server(app, host)
-            # Uvicorn ends by raising the signal again, and SIGTERM would kill us before a cut-off call is recorded.
-            afterwards.enter_context(server.capture_signals())
-            await server.serve([listener])

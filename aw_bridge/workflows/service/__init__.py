@@ -1,0 +1,1 @@
+"""`serve --http`: a world as a service that a team can share."""
