@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from aw_bridge.cli import cli
+from aw_bridge.engine.described import Described
 from aw_bridge.engine.world import World
 
 EXIT_CODES = """\
@@ -40,7 +41,10 @@ def generated() -> dict[str, str]:
         "which beats the world file. With `--json`, stdout holds one JSON document; logs always go to stderr.\n"
     )
     root = click.Context(cli, info_name="aw-bridge", terminal_width=110, **cli.context_settings)
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **World.model_json_schema()}
+    schema = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **World.model_json_schema(schema_generator=Described),
+    }
     return {
         "commands.md": "\n".join([intro, EXIT_CODES, *_sections(cli, root)]),
         "world.schema.json": json.dumps(schema, indent=2) + "\n",

@@ -176,7 +176,10 @@ async def test_a_resumed_or_forked_episode_equals_the_original(calls, seed, prom
     async def played(episode, calls):
         for call in calls:
             await episode.call(*call)
-        return [step.without_costs() for step in episode.steps()]
+        # A fork's replies are shared ones.
+        return [
+            s.without_costs().model_copy(update={"source": s.source.replace("cache", "model")}) for s in episode.steps()
+        ]
 
     with tempfile.TemporaryDirectory() as folder:
 
@@ -190,6 +193,4 @@ async def test_a_resumed_or_forked_episode_equals_the_original(calls, seed, prom
         async with opened("cut.db") as simulator:
             episode = await simulator.resume("cut")
             assert await played(episode, calls[at:]) == original
-            forked = await played(await episode.fork(at), calls[at:])
-    # The fork's replies are shared ones.
-    assert [step.model_copy(update={"source": step.source.replace("cache", "model")}) for step in forked] == original
+            assert await played(await episode.fork(at), calls[at:]) == original

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import anyio
+import pydantic_core
 
 from aw_bridge.backends import chat
 from aw_bridge.backends.retry import TransientError
@@ -85,10 +86,10 @@ class OpenAICompatible(Model):
 
         self._session = self._session or new_session(proxy_for(self.endpoint.base_url))
         base_url, key = self.endpoint
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        method, data = ("GET", None) if body is None else ("POST", _encoded(body))
         try:
-            method = "GET" if body is None else "POST"
-            async with self._session.request(method, f"{base_url}/{path}", json=body, headers=headers) as response:
+            async with self._session.request(method, f"{base_url}/{path}", data=data, headers=headers) as response:
                 content = bytearray()
                 async for part in response.content.iter_any():
                     content += part
@@ -105,6 +106,13 @@ class OpenAICompatible(Model):
         if self._session is not None:
             await self._session.close()
             self._session = None
+
+
+def _encoded(body: JSON) -> bytes:
+    try:
+        return pydantic_core.to_json(body)  # several times as fast, and every call sends all its history
+    except pydantic_core.PydanticSerializationError:  # a lone surrogate
+        return json.dumps(body).encode()
 
 
 def _context_length(model: JSON) -> int | None:

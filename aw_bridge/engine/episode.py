@@ -22,7 +22,7 @@ from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.scoring import Case, Recall, Score, score, with_faults_verdicts
 from aw_bridge.engine.steps import Step, Summary, error_result
-from aw_bridge.engine.store.store import Entry, Store, check_new_episode
+from aw_bridge.engine.store.store import Entry, Progress, Store, check_new_episode
 from aw_bridge.engine.values import JSON, clean_text, shorten
 from aw_bridge.engine.world import Kinded, World
 from aw_bridge.engine.world_model.predictor import Predictor
@@ -142,7 +142,7 @@ class Episode:
         )
         self._store.append(self._key, self._stored(step))
         self._pending.clear()
-        self._history.add(step.model_copy(deep=True))  # the caller may change what it is handed
+        self._history.add(step.detached())  # the caller may change what it is handed
         return step
 
     def _stored(self, step: Step) -> Step:
@@ -165,8 +165,8 @@ class Episode:
         if status not in get_args(Ending):
             raise InputError(f"An episode ends as completed, truncated or agent_error, not as {status!r}.")
         answer, reason = (text and clean_text(text) for text in (answer, reason))
-        async with self._locked() as summary:
-            if summary.finished is None:
+        async with self._locked():
+            if (summary := self.summary()).finished is None:
                 result = Score(0.0)
                 if status == "completed" and summary.status != "simulator_error":
                     result = await score(self._checks(), self._case(answer, mask, recall))
@@ -182,7 +182,7 @@ class Episode:
 
     def _case(self, answer: str | None, mask: Callable[[str], str], recall: Recall | None) -> Case:
         prompt = self._task.prompt if self._task else None
-        steps = [step.model_copy(deep=True) for step in self._history.steps]  # a user's check may change them
+        steps = [step.detached() for step in self._history.steps]  # a user's check may change them
         return Case(self._world, self.seed, steps, prompt, answer, mask, self._plugins, *self._models, recall)
 
     async def fork(self, at: int, *, episode_id: str | None = None, seed: int | None = None) -> "Episode":
@@ -210,25 +210,25 @@ class Episode:
         return self._store.agents.output(self._key)
 
     @asynccontextmanager
-    async def _locked(self) -> AsyncIterator[Summary]:
+    async def _locked(self) -> AsyncIterator[Progress]:
         """Hold the episode's lock, having caught up with what other processes added to the log."""
         async with self._store.locks.hold(f"episode {self._key}"):
             if self._pending.exists():
                 self._store.mark_failed(self._key, simulator_error_text(_LOST))
                 self._pending.clear()
-            summary = self.summary()
-            if summary.step_count > len(self._history.steps):
+            progress = self._store.progress(self._key)
+            if progress.step_count > len(self._history.steps):
                 for step in self._store.steps(self._key, after=len(self._history.steps)):
                     self._history.add(step)
-            yield summary
+            yield progress
 
     @asynccontextmanager
     async def _turn_to_call(self) -> AsyncIterator[None]:
         try:
-            async with self._locked() as summary:
-                if summary.finished is not None:
+            async with self._locked() as progress:
+                if progress.is_finished:
                     raise EpisodeFinishedError(f"Episode {self.id} has finished. Use another episode id, or fork it.")
-                if summary.step_count >= MAX_STEPS:
+                if progress.step_count >= MAX_STEPS:
                     raise InputError(f"Episode {self.id} has {MAX_STEPS:,} steps, which is the limit. Finish it.")
                 yield
         except anyio.get_cancelled_exc_class():

@@ -25,8 +25,8 @@ class LiveEpisode(Episode):
                 return self._commit(server, tool, given, started, await self._struck(server, tool, given))
         outcome = await self.reality.call(server, tool, given)
         with anyio.CancelScope(shield=True):
-            async with self._locked() as summary:
-                if summary.finished is not None:
+            async with self._locked() as progress:
+                if progress.is_finished:
                     raise EpisodeFinishedError("The episode has ended.")
                 step = self._commit(server, tool, given, started, outcome)
         return step

@@ -5,6 +5,7 @@ could not be deleted safely.
 """
 
 import errno
+import hashlib
 import os
 import sys
 import threading
@@ -16,7 +17,6 @@ from weakref import WeakValueDictionary
 import anyio
 
 from aw_bridge.engine.errors import StoreError
-from aw_bridge.engine.values import digest
 
 if sys.platform == "win32":
     import msvcrt
@@ -35,12 +35,12 @@ else:
 # The system sees a process as one owner, and drops all its locks on a file when any descriptor of that file closes.
 # So a process keeps one descriptor for each file while it holds any lock there, and its own list of what it holds.
 _guard = threading.Lock()
-_held: dict[Path, tuple[int, set[int]]] = {}
+_held: dict[str, tuple[int, set[int]]] = {}
 
 
 class Locks:
     def __init__(self, path: Path) -> None:
-        self._path = path.resolve()
+        self._path = str(path.resolve())
         self._queues: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
@@ -91,4 +91,4 @@ class Locks:
 
 
 def _offset(name: str) -> int:
-    return int(digest(name)[:15], 16)
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 4

@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from aw_bridge.engine.episode import Episode, EpisodeFinishedError, Models
 from aw_bridge.engine.errors import InputError
@@ -25,6 +25,13 @@ class OtherWorldError(InputError):
     """The id names an episode of some other world."""
 
 
+class _Loaded(NamedTuple):
+    entry: Entry
+    episode: Episode
+    world: World
+    used: float
+
+
 class Runtime:
     """A world, its models and a store."""
 
@@ -35,8 +42,8 @@ class Runtime:
         self.store = store
         self._plugins = plugins
         self._models = models
-        self._episodes: OrderedDict[int, tuple[Episode, World, float]] = OrderedDict()
-        """Each with the time of its last use, the latest last."""
+        self._episodes: OrderedDict[int, _Loaded] = OrderedDict()
+        """The one that was used last is last."""
 
     async def aclose(self) -> None:
         await self._models.aclose()
@@ -53,14 +60,19 @@ class Runtime:
         if entry.summary.real and entry.summary.run is None:
             raise OtherWorldError(f"Episode {entry.summary.id} is a recording of real servers. Use another id.")
         if entry.key in self._episodes:
-            episode, world, _ = self._episodes.pop(entry.key)
+            _, episode, world, _ = self._episodes.pop(entry.key)
         else:
             world = self._world_of(entry)
             episode = Episode(entry, world, self.store, self._plugins, self._models)
-        self._episodes[entry.key] = episode, world, time.monotonic()
+        self._episodes[entry.key] = _Loaded(entry, episode, world, time.monotonic())
         if len(self._episodes) > _EPISODES_IN_MEMORY:
             self._episodes.popitem(last=False)
         return episode, world
+
+    def find(self, episode_id: str) -> Entry | None:
+        """Quicker than the store's, and right only in what an episode never changes."""
+        loaded = self._episodes.get(self.store.key_of(episode_id) or 0)
+        return loaded.entry if loaded else self.store.find(episode_id)
 
     @property
     def loaded(self) -> int:
@@ -68,7 +80,7 @@ class Runtime:
 
     def unload_idle(self, seconds: float) -> None:
         """Their next call finds them in the store."""
-        while self._episodes and next(iter(self._episodes.values()))[2] < time.monotonic() - seconds:
+        while self._episodes and next(iter(self._episodes.values())).used < time.monotonic() - seconds:
             self._episodes.popitem(last=False)
 
     def live(self, entry: Entry) -> LiveEpisode:
@@ -126,8 +138,8 @@ class Switchboard:
         return self._load(name)[1]
 
     def _find(self, name: str) -> Entry | None:
-        store = self._runtime.store
-        return next(iter(store.held_by(name, self._runtime.origin)), None) if is_holder(name) else store.find(name)
+        runtime = self._runtime
+        return next(iter(runtime.store.held_by(name, runtime.origin)), None) if is_holder(name) else runtime.find(name)
 
     def _load(self, name: str) -> tuple[Episode, World]:
         how = {"holder" if is_holder(name) else "episode_id": name}

@@ -12,10 +12,11 @@ from aw_bridge.engine.limits import MAX_DEPTH
 JSON: TypeAlias = dict[str, Any]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return _ENCODER.encode(value)
 
 
 def sorted_json(value: Any) -> str:

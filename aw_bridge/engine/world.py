@@ -31,7 +31,7 @@ _MISPLACED = {
 class Section(BaseModel):
     """A part of the world file. An unknown key is an error, and a key left empty counts as absent."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -4,6 +4,7 @@ A note that outlives its call shows that the call was lost: its process was kill
 written. It is a file of its own, since in the second case the store could not take it either.
 """
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,14 +17,15 @@ class PendingCall:
     def __init__(self, store: Path, key: int, started: float) -> None:
         # With the time, so that a note from a store that was deleted means nothing to its successor.
         self._path = Path(f"{store}-calls", f"{key}-{started:.6f}")
+        self._name = str(self._path)  # each call does all that is below, and pathlib doubles the cost
 
     def exists(self) -> bool:
-        return self._path.exists()
+        return os.access(self._name, os.F_OK)
 
     def note(self) -> None:
         try:
             try:
-                self._path.touch()
+                os.close(os.open(self._name, os.O_CREAT | os.O_WRONLY, 0o666))
             except FileNotFoundError:
                 self._path.parent.mkdir(exist_ok=True)
                 self._path.touch()
@@ -32,4 +34,4 @@ class PendingCall:
 
     def clear(self) -> None:
         with suppress(FileNotFoundError):
-            self._path.unlink()
+            os.unlink(self._name)  # noqa: PTH108

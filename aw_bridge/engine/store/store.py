@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +26,9 @@ MAX_SEED = 2**63 - 1
 
 _PAGE = 256
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
-_EPISODES = "SELECT *, (SELECT coalesce(max(number), 0) FROM steps WHERE episode = key) AS step_count FROM episodes"
+_STEP_COUNT = "(SELECT coalesce(max(number), 0) FROM steps WHERE episode = key)"
+_EPISODES = f"SELECT *, {_STEP_COUNT} AS step_count FROM episodes"
+_DELETED = "The episode has been deleted."
 _REQUESTS = (
     "SELECT episode, request FROM steps UNION ALL "
     "SELECT episodes.key, atom FROM episodes, json_tree(checks) WHERE path LIKE '%.requests'"
@@ -61,6 +63,13 @@ class Entry(NamedTuple):
     key: int
     world_hash: str
     summary: Summary
+
+
+class Progress(NamedTuple):
+    """All of an episode's row that each call has to look at."""
+
+    step_count: int
+    is_finished: bool
 
 
 class Store:
@@ -113,10 +122,18 @@ class Store:
     def find(self, episode_id: str) -> Entry | None:
         return next(iter(self._entries("WHERE id = ?", episode_id)), None)
 
+    def key_of(self, episode_id: str) -> int | None:
+        return next((key for (key,) in self._db.query("SELECT key FROM episodes WHERE id = ?", episode_id)), None)
+
     def entry(self, key: int) -> Entry:
         for entry in self._entries("WHERE key = ?", key):
             return entry
-        raise InputError("The episode has been deleted.")
+        raise InputError(_DELETED)
+
+    def progress(self, key: int) -> Progress:
+        for count, finished in self._db.query(f"SELECT {_STEP_COUNT}, finished FROM episodes WHERE key = ?", key):
+            return Progress(count, finished is not None)
+        raise InputError(_DELETED)
 
     def held_by(self, holder: str, origin: str | None = None) -> list[Entry]:
         """The holder's open episodes: at most one for each world."""
@@ -176,10 +193,10 @@ class Store:
         ]
 
     def append(self, key: int, step: Step) -> None:
-        opening = to_json(step.opening)
-        opening_hash = digest(opening) if step.opening else None
+        opening = to_json(step.opening) if step.opening else None
+        opening_hash = opening and digest(opening)
         body = step.model_dump_json(exclude={"opening", "request"}, exclude_defaults=True)
-        with self._db.transaction():
+        with self._db.transaction() if opening_hash or step.source == "simulator_error" else nullcontext():
             if opening_hash:
                 self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", opening_hash, opening)
             self._db.query(

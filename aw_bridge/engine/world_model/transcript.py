@@ -32,6 +32,7 @@ class Transcript:
         self._style = style
         self._turns: list[Turn] = []
         self._elsewhere: list[Turn] = []
+        self._latest: tuple[Call, str] | None = None
 
     def add(self, step: Step) -> None:
         if step.turn is None:
@@ -39,7 +40,7 @@ class Transcript:
         if step.turn.domain != self.domain.name:
             self._elsewhere.append(step.turn)
             return
-        self._elsewhere = []
+        self._elsewhere, self._latest = [], None
         self._turns.append(step.turn)
         self.compaction = step.compaction or self.compaction
         self.usage = step.usage or self.usage
@@ -81,8 +82,11 @@ class Transcript:
         )
 
     def _action(self, call: Call) -> str:
-        turn = self._style.user_turn(len(self._turns) + 1, self.domain, self._scope, call)
-        return agentworld.without_control_tokens(turn)
+        """A step needs it twice: for its prompt and for its turn."""
+        if self._latest is None or self._latest[0] is not call:
+            turn = self._style.user_turn(len(self._turns) + 1, self.domain, self._scope, call)
+            self._latest = call, agentworld.without_control_tokens(turn)
+        return self._latest[1]
 
     def _facts(self, needs: Needs, known: Known) -> Iterator[Fact]:
         room = self._style.state_chars

@@ -10,7 +10,7 @@ from aw_bridge.workflows.rollouts.collector import Rollout
 
 
 class Given(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class NewEpisode(Given):

@@ -5,6 +5,7 @@ from typing import Any, get_type_hints
 
 from pydantic.json_schema import models_json_schema
 
+from aw_bridge.engine.described import Described
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.http_api.bodies import Problem
 from aw_bridge.workflows.http_api.operations import OPERATIONS, Operation
@@ -20,7 +21,9 @@ _PROBLEM = (
 def description() -> JSON:
     hints = [get_type_hints(operation.act) for operation in OPERATIONS]
     models = dict.fromkeys([Problem, *(hint[name] for hint in hints for name in ("body", "return") if name in hint)])
-    schemas = models_json_schema([(model, "validation") for model in models], ref_template=_SCHEMAS)[1]["$defs"]
+    schemas = models_json_schema(
+        [(model, "validation") for model in models], ref_template=_SCHEMAS, schema_generator=Described
+    )[1]["$defs"]
     paths: dict[str, JSON] = {}
     for operation, hint in zip(OPERATIONS, hints, strict=True):
         paths.setdefault(operation.path, {})[operation.method.lower()] = _described(operation, hint)

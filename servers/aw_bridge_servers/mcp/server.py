@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import anyio
@@ -133,12 +133,11 @@ class SimulatedServer:
         """The result, and whether it is our failure. Agents crash on JSON-RPC errors, so only a real one is raised."""
         caller, code = self._caller(context), None
         outcome = error_result("The request was cancelled."), True
-        async with anyio.create_task_group() as tasks:
-            self._running[caller, context.request_id] = tasks.cancel_scope
-            if context.meta and context.meta.get("progress_token") is not None:
-                tasks.start_soon(_report_progress, context)
+        with anyio.CancelScope() as self._running[caller, context.request_id]:
             try:
-                step = await self._desk.call(caller.episode, self._name, tool, arguments)
+                calling = self._desk.call(caller.episode, self._name, tool, arguments)
+                wants_progress = context.meta and context.meta.get("progress_token") is not None
+                step = await (_with_progress(context, calling) if wants_progress else calling)
                 outcome, code = (step.result, step.source == "simulator_error"), step.error_code
             except InputError as error:
                 outcome = error_result(f"aw-bridge: {clean_text(str(error))}"), True
@@ -147,7 +146,6 @@ class SimulatedServer:
                 outcome = error_result(simulator_error_text(error)), True
             finally:
                 self._running.pop((caller, context.request_id), None)
-                tasks.cancel_scope.cancel()
         if code is not None:
             raise MCPError(code=code, message=result_text(outcome[0]))
         return outcome
@@ -155,6 +153,18 @@ class SimulatedServer:
 
 def _is_modern(context: Context) -> bool:
     return context.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+async def _with_progress(context: Context, calling: Awaitable[Step]) -> Step:
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_report_progress, context)
+        try:
+            return await calling
+        except BridgeError as error:
+            failure = error  # raised here, it would be wrapped in a group
+        finally:
+            tasks.cancel_scope.cancel()
+    raise failure
 
 
 async def _report_progress(context: Context) -> None:
