@@ -1,6 +1,6 @@
 """Measure the goals of docs/scale.md, on an otherwise idle Linux machine: make bench [ARGS="PART..."]
 
-The parts `cached` and `groups` need VLLM_URL, a vLLM with --enable-prompt-tokens-details.
+The part `cached` needs VLLM_URL, a vLLM with --enable-prompt-tokens-details.
 """
 
 import os
