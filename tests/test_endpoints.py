@@ -96,13 +96,14 @@ async def test_the_queue_is_bounded_and_keeps_its_order(model_server):
     assert [step.text for step in steps.values()][1:] == ["seen A", "seen B", "seen C"]
 
 
-async def test_a_run_holds_episodes_back_in_place_of_overflowing_the_queue(model_server):
+async def test_a_run_holds_episodes_back_in_place_of_overflowing_the_queue(model_server, caplog):
     async def agent(assignment):
         await assignment.call("shop", "refund_order", {"id": "B7"})
 
     world = shop(model={"name": MODEL, "base_url": model_server.url, "max_requests": 1, "max_queue": 1})
     report = await aw_bridge.run(world, agent, n=12, jobs=12)
     assert (report.passed, report.left_out) == (12, 0)
+    assert "2 episodes are played at once" in caplog.text
 
 
 def counted(text="Done."):

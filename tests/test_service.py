@@ -6,13 +6,14 @@ from pathlib import Path
 
 import anyio
 import httpx2
+import psutil
 import pytest
 from mcp import Client
 from mcp.client.sse import sse_client
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.agents import refund_world, stored_bytes
-from tests.support.processes import eventually
+from tests.support.processes import AW_BRIDGE, eventually, listening
 from tests.support.service import ACCEPT, call_of, refund, serving
 from tests.support.worlds import write_json
 
@@ -118,3 +119,10 @@ def test_a_full_queue_pushes_back_and_a_shutdown_waits_for_what_is_under_way(cli
         server.wait(60)
     listed = {episode["id"]: (episode["status"], episode["step_count"]) for episode in cli.json("episodes", "list")}
     assert listed == {"later": ("running", 0), "A": ("running", 1), "B": ("running", 1)}
+
+
+def test_the_usual_limit_of_open_files_is_raised(world_file, model_server):
+    limited = ("sh", "-c", 'ulimit -Sn 256 && exec "$@"', "sh", *AW_BRIDGE)
+    with listening(*limited, "serve", world_file, "--http", "--port", 0, *model_server.flags) as server:
+        soft, hard = psutil.Process(server.pid).rlimit(psutil.RLIMIT_NOFILE)
+    assert soft == min(hard, 65_536)

@@ -9,6 +9,7 @@ import anyio
 import pydantic_core
 
 from aw_bridge.backends import chat
+from aw_bridge.backends.descriptors import allow_many_connections
 from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.limits import MAX_MODEL_BYTES
@@ -123,6 +124,7 @@ def _context_length(model: JSON) -> int | None:
 def new_session(proxy: str | None = None) -> "aiohttp.ClientSession":
     import aiohttp
 
+    allow_many_connections()
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # uvicorn hangs up after 5 s
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),

@@ -1,7 +1,6 @@
 """A thousand episodes at once on one `serve --http`, with a model that takes ten seconds."""
 
 import json
-import resource
 import time
 from pathlib import Path
 
@@ -9,6 +8,8 @@ import aiohttp
 import anyio
 import shop
 from processes import AW_BRIDGE, listening, peak_megabytes, scripted_server
+
+from aw_bridge.backends.descriptors import allow_many_connections
 
 EPISODES, LATENCY = 1000, 10
 _VERSION = "2026-07-28"
@@ -43,7 +44,7 @@ async def _play_all(url: str) -> float:
 
 
 def crowd() -> None:
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    allow_many_connections()
     Path("world.json").write_text(json.dumps(shop.world()))
     serve = (*AW_BRIDGE, "serve", "world.json", "--http", "--port", 0, "--model", "scripted")
     with scripted_server(LATENCY) as url, listening(*serve, "--base-url", url) as server:

@@ -13,6 +13,7 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from aw_bridge.backends.descriptors import allow_many_connections
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.limits import MAX_MODEL_BYTES
 from aw_bridge_servers.body_limit import BodyLimit
@@ -22,6 +23,7 @@ _BACKLOG = 4096
 
 
 def listen(host: str, port: int) -> socket.socket:
+    allow_many_connections()
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=_BACKLOG

@@ -1,6 +1,7 @@
 """Playing episodes side by side, until all have ended or there is no point in going on."""
 
 import inspect
+import logging
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -31,6 +32,7 @@ from aw_bridge_servers.gateway.routes import Routes
 if TYPE_CHECKING:
     from aw_bridge.workflows.cluster.driver import Cluster
 
+logger = logging.getLogger(__name__)
 _MOST_LOST_NODES = 3
 _SEED_STRIDE = 0x4F1BBCDD  # odd, so no seed comes twice, and large, so runs with near seeds share none
 _FAILURES_AT_THE_START, _FAILURES_IN_A_ROW = 3, 10
@@ -108,6 +110,8 @@ class Player(ABC):
         lock = f"run {self._run.id}"
         if not self._store.locks.try_acquire(lock):
             raise InputError(f"{self._run.id} is still going on in another process.")
+        if not self.plays_real and self._jobs < self._plan.jobs:
+            logger.warning("%d episodes are played at once: `model.max_queue` has no room for more.", self._jobs)
         try:
             self._on_episode = on_episode
             async with open_stage(self.world, self._plan, Gateway(self._routes())) as stage:
