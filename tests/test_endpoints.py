@@ -1,12 +1,17 @@
 """Several servers of one model, their queue, and budgets."""
 
+import asyncio
 import sys
+import time
 from contextlib import closing
 
 import anyio
 import pytest
 
 import aw_bridge
+from aw_bridge.backends.pool import Pool
+from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.world_model.deadline import model_deadline
 from aw_bridge.testing import ScriptedModel
 from tests.support.agents import plain, refund_world
 from tests.support.model_server import MODEL, ModelServer, Raw, completion
@@ -46,18 +51,53 @@ async def test_an_episode_stays_on_one_server_also_in_another_process(model_serv
     assert asked == [list("bdbdbd"), list("acacac")]
 
 
-@pytest.mark.parametrize("trouble", [Raw(0), Raw(429), Raw(500), Raw(200, "<html>"), "stall"], ids=str)
+@pytest.mark.parametrize(
+    "trouble", [Raw(0), Raw(401), Raw(404), Raw(429), Raw(500), Raw(200, "<html>"), "stall"], ids=str
+)
 async def test_a_failing_server_is_left_alone_and_then_tried_again(model_server, other, monkeypatch, trouble):
     other.script = [other.stall if trouble == "stall" else trouble]
     now = [0.0]
     monkeypatch.setattr("aw_bridge.backends.pool.monotonic", lambda: now[0])
-    async with opened(model_server.url, other.url, retries=0, timeout=4 if trouble == "stall" else 900) as world:
+    async with opened(model_server.url, other.url, retries=0, timeout=2 if trouble == "stall" else 900) as world:
         episode = await world.start()
         assert [(await refund(episode, name)).text for name in "AB"] == ["seen A", "seen A B"]
         assert (len(model_server.requests), len(other.requests)) == (2, 1)
         now[0] += 2
         assert [(await refund(episode, name)).source for name in "CD"] == ["model"] * 2
         assert (len(model_server.requests), len(other.requests)) == (2, 3)
+
+
+class Instant(aw_bridge.Model):
+    """It notes the time that it is given, and the first request holds its place until it is released."""
+
+    name = "m"
+
+    def __init__(self):
+        self.given, self.released = [], anyio.Event()
+
+    async def complete(self, request):
+        self.given.append(anyio.current_effective_deadline() - anyio.current_time())
+        await self.released.wait()
+        return aw_bridge.Reply("ok")
+
+
+@pytest.mark.parametrize("servers", [1, 2])
+async def test_each_request_has_the_whole_timeout_once_it_is_sent(servers, monkeypatch):
+    model, loop, skipped = Instant(), asyncio.get_running_loop(), [0]
+    monkeypatch.setattr(loop, "time", lambda: time.monotonic() + skipped[0])
+    pool = Pool(dict.fromkeys("ab"[:servers], model), ModelSettings(max_requests=1, timeout=1000))
+
+    async def ask():
+        with model_deadline(1000):
+            await pool.complete(aw_bridge.Request([], 1, 1, 1, 1, 1, episode=0))
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(2):
+            tasks.start_soon(ask)
+        await anyio.wait_all_tasks_blocked()
+        skipped[0] = 800
+        model.released.set()
+    assert model.given == pytest.approx([1000, 1000], abs=100)
 
 
 async def test_with_every_server_down_the_simulator_has_failed():

@@ -26,6 +26,13 @@ def test_a_sound_endpoint(cli, model_server):
     assert trouble(cli, "--base-url", model_server.url, code=0) == ""
 
 
+def test_a_trained_world_model_may_answer_a_question_with_nothing(cli, model_server):
+    write_json("mine/world_model.json", {"prompt": "compact"})
+    model_server.models.body["data"][0]["id"] = "mine"
+    model_server.script = [completion(""), RED]
+    assert cli.json("model", "check", "--model", "mine", "--base-url", model_server.url)["ok"]
+
+
 def test_unreachable(cli):
     with closed_port() as port:
         assert "unreachable" in trouble(cli, "--base-url", f"http://127.0.0.1:{port}")

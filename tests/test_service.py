@@ -12,6 +12,7 @@ from mcp import Client
 from mcp.client.sse import sse_client
 from prometheus_client.parser import text_string_to_metric_families
 
+from aw_bridge.workflows.service.access import Access
 from tests.support.agents import refund_world, stored_bytes
 from tests.support.processes import AW_BRIDGE, eventually, listening
 from tests.support.service import ACCEPT, call_of, refund, serving
@@ -119,6 +120,26 @@ def test_a_full_queue_pushes_back_and_a_shutdown_waits_for_what_is_under_way(cli
         server.wait(60)
     listed = {episode["id"]: (episode["status"], episode["step_count"]) for episode in cli.json("episodes", "list")}
     assert listed == {"later": ("running", 0), "A": ("running", 1), "B": ("running", 1)}
+
+
+def test_a_call_that_outlasts_the_grace_blames_the_shutdown(cli, model_server):
+    model_server.script = [model_server.stall]
+    with serving(model_server, "--grace", 0) as server, ThreadPoolExecutor() as threads:
+        threads.submit(refund, f"{server.url}/e/cut/shop/mcp", "A")
+        eventually(model_server.asked.is_set)
+        server.terminate()
+        server.wait(60)
+    assert "shut down during a call" in cli.json("episodes", "show", "cut")["error"]
+
+
+@pytest.mark.parametrize("saved", ["{}\r\n", '"{}"', "export AW_BRIDGE_TOKEN='{}'\n"])
+def test_a_token_file_as_people_save_it(saved):
+    Path("token").write_text(saved.format(TOKEN), "utf-8-sig")
+    assert Access.on("0.0.0.0", Path("token")).token == TOKEN
+
+
+def test_nan_is_no_number(cli):
+    assert "'nan' is not a number" in cli.error("serve", "world.yaml", "--http", "--idle", "nan")
 
 
 def test_the_usual_limit_of_open_files_is_raised(world_file, model_server):

@@ -21,7 +21,11 @@ _OVERFLOW = re.compile(
 _LIMIT = re.compile(r"(?:context (?:length|size)|model length|n_ctx)(?: is(?: only)?| of|\":)? ?\(?(\d{3,})")
 
 
-class NotFoundError(ModelError):
+class WrongServerError(ModelError):
+    """This server will answer no request, though another might."""
+
+
+class NotFoundError(WrongServerError):
     """The server has no such path or model."""
 
 
@@ -120,12 +124,12 @@ def failure(status: int, body: str, retry_after: str | None, where: str) -> Mode
     if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
         return TransientError(message, _seconds(retry_after))
     if status in (401, 403):
-        return ModelError(f"{message}. Give the key in AW_BRIDGE_API_KEY, or in a file named by --api-key-file")
+        return WrongServerError(f"{message}. Give the key in AW_BRIDGE_API_KEY, or in a file named by --api-key-file")
     if status == 404:
         return NotFoundError(f"{message}. Run `aw-bridge model check` to test the model's name and base URL")
     if status in (400, 422):
         return RefusedError(message)
-    return ModelError(message)
+    return WrongServerError(message)
 
 
 def _seconds(retry_after: str | None) -> float | None:

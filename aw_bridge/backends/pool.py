@@ -3,15 +3,18 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from time import monotonic
 
 import anyio
 
+from aw_bridge.backends.chat import WrongServerError
 from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
+from aw_bridge.engine.world_model.deadline import off_the_clock
 
 logger = logging.getLogger(__name__)
 FIRST_REST = 2.0
@@ -74,17 +77,18 @@ class Pool(Model):
         return self.is_full or self.waiting > self._settings.max_queue // 2
 
     async def complete(self, request: Request) -> Reply:
-        """Raises TransientError once every server that is worth asking has failed."""
+        """Each server that is worth asking has the whole timeout. If all fail, it raises the last one's error."""
         left = list(self.members)
         while True:
             member = self._choose(left, request.episode)
             left.remove(member)
             has_fallback = any(other.is_usable for other in left)
             try:
-                return await self._ask(member, request, self._settings.timeout / 2 if has_fallback else math.inf)
-            except TransientError as error:
+                with off_the_clock() if has_fallback else nullcontext():
+                    return await self._ask(member, request, self._settings.timeout if has_fallback else math.inf)
+            except (TransientError, WrongServerError) as error:
                 was_well = not member.rest
-                member.note_failure(error.retry_after)
+                member.note_failure(error.retry_after if isinstance(error, TransientError) else None)
                 if not any(other.is_usable for other in left):
                     raise
                 if was_well:
@@ -122,7 +126,8 @@ class Pool(Model):
             )
         member.waiting += 1
         try:
-            await member.places.acquire()
+            with nullcontext() if member.places.value else off_the_clock():
+                await member.places.acquire()
         finally:
             member.waiting -= 1
 

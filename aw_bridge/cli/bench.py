@@ -41,7 +41,7 @@ def bench() -> None:
 )
 @click.option("--domain", "domains", multiple=True, metavar="NAME", help="Only this domain. It can be repeated.")
 @click.option("--limit", type=options.POSITIVE, metavar="N", help="Only the first N rows of each domain.")
-@click.option("--temperature", type=click.FloatRange(0, 10), metavar="T", help="[default: 0.6]")
+@click.option("--temperature", type=options.Number(0, 10), metavar="T", help="[default: 0.6]")
 @click.option("--max-tokens", type=options.POSITIVE, metavar="N", help="The room for a reply. [default: 32768]")
 @click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="The model's seed. [default: 0]"

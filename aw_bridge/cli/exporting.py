@@ -16,8 +16,8 @@ from aw_bridge.cli.output import count, say, say_json, warn
 @click.option("--task", metavar="ID", help="Only episodes of this task.")
 @click.option("--run", metavar="ID", help="Only episodes of this run.")
 @options.status
-@click.option("--min-reward", type=click.FloatRange(0, 1), metavar="R", help="Only episodes with at least this reward.")
-@click.option("--max-reward", type=click.FloatRange(0, 1), metavar="R", help="Only episodes with at most this reward.")
+@click.option("--min-reward", type=options.Number(0, 1), metavar="R", help="Only episodes with at least this reward.")
+@click.option("--max-reward", type=options.Number(0, 1), metavar="R", help="Only episodes with at most this reward.")
 @click.option("--max-length", type=options.POSITIVE, metavar="N", help="Leave out episodes with a row of more tokens.")
 @click.option(
     "--world", type=options.PATH, help="Prompt with this world, and leave out the episodes that it has learnt from."

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +17,15 @@ POSITIVE = click.IntRange(1, 10**6)
 STATUS = click.Choice(["running", "completed", "truncated", "agent_error", "simulator_error"])
 
 
+class Number(click.FloatRange):
+    """Click lets NaN into any range."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value!r} is not a number.", param, ctx)
+        return number
+
+
 class WithAgent(click.Command):
     """A command that ends in `-- AGENT...`, which it gets as `agent`. That is None where there is no `--`."""
 
@@ -28,6 +38,10 @@ class WithAgent(click.Command):
         except click.UsageError as error:
             if split == len(args) and "extra argument" in error.message:
                 raise click.UsageError(f"{error.message}. An agent's command goes last, after `--`.", ctx) from None
+            if isinstance(error, click.MissingParameter) and "--ray" in args[:split]:
+                raise click.UsageError(
+                    "Give WORLD before --ray, which takes the next word as its address.", ctx
+                ) from None
             raise
         ctx.params["agent"] = args[split + 1 :] if split < len(args) else None
         return rest
@@ -154,11 +168,9 @@ def scale(command: _Command) -> _Command:
             "--token-budget",
             type=click.IntRange(1),
             metavar="N",
-            help="Stop once all models together have read and written more tokens than this.",
+            help="Stop once all models together have read and written more tokens. A resumed run counts anew.",
         ),
-        click.option(
-            "--cost-budget", type=click.FloatRange(0, min_open=True), metavar="DOLLARS", help="The same, in money."
-        ),
+        click.option("--cost-budget", type=Number(0, min_open=True), metavar="DOLLARS", help="The same, in money."),
         click.option(
             "--price",
             "prices",
@@ -193,7 +205,7 @@ def limits(*, as_recorded: bool = False) -> Callable[[_Command], _Command]:
         ),
         click.option(
             "--timeout",
-            type=click.FloatRange(0, min_open=True),
+            type=Number(0, min_open=True),
             metavar="SECONDS",
             help="The agent's time for an episode. Waiting for the world model does not count.",
             **default(defaults.TIMEOUT),

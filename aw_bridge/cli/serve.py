@@ -39,7 +39,7 @@ _OF_THE_SERVICE = ("token_file", "idle", "grace")
 )
 @click.option(
     "--idle",
-    type=click.FloatRange(0.01, 10**9),
+    type=options.Number(0.01, 10**9),
     default=300,
     show_default=True,
     metavar="SECONDS",
@@ -47,7 +47,7 @@ _OF_THE_SERVICE = ("token_file", "idle", "grace")
 )
 @click.option(
     "--grace",
-    type=click.FloatRange(0, 10**9),
+    type=options.Number(0, 10**9),
     default=120,
     show_default=True,
     metavar="SECONDS",

@@ -30,7 +30,7 @@ _cloning = options.together(
     ),
     click.option(
         "--timeout",
-        type=click.FloatRange(0, min_open=True),
+        type=options.Number(0, min_open=True),
         default=120,
         metavar="SECONDS",
         help="How long a real server may take to start and list its tools. [default: 120]",

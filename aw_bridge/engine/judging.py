@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-import anyio
-
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.steps import Usage
@@ -22,6 +20,7 @@ from aw_bridge.engine.world_model.backend import (
     Request,
     SchemaRefusedError,
 )
+from aw_bridge.engine.world_model.deadline import model_deadline
 
 _ASSUMED_CONTEXT = 32_768
 _CHARS_PER_TOKEN = 2
@@ -45,7 +44,7 @@ class Judge:
     async def ask(
         self, write: Callable[[int], str], schema: JSON | None, read: Callable[[str], object], seed: int, role: str = ""
     ) -> Ruling:
-        with anyio.move_on_after(self._settings.timeout):
+        with model_deadline(self._settings.timeout):
             context = self._settings.context_length or await self.model.context_length() or _ASSUMED_CONTEXT
             chars = max(context * 3 // 4 * _CHARS_PER_TOKEN - len(role), _LEAST_CHARS)
             while True:

@@ -4,7 +4,7 @@ MAX_DEPTH = 64
 """Of any JSON value. It is also below what the parsers of MCP clients accept."""
 MAX_ARGUMENT_CHARS = 1_000_000
 MAX_REQUEST_BYTES = 8 << 20
-"""Of MCP and of the episode API. The longest arguments fit, with every character escaped."""
+"""Of MCP and of the episode API. The longest arguments fit, with every character escaped in six bytes."""
 MAX_MODEL_BYTES = 32 << 20
 """Of an agent's request to its model, which may hold images, and of a world model's response."""
 MAX_PREDICTED_BYTES = 1_000_000

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from aw_bridge.engine.episode import Episode, EpisodeFinishedError, Models
+from aw_bridge.engine.episode import Episode, EpisodeFinishedError, Models, simulator_error_text
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.history import History
 from aw_bridge.engine.live import LiveEpisode
@@ -82,6 +82,12 @@ class Runtime:
         """Their next call finds them in the store."""
         while self._episodes and next(iter(self._episodes.values())).used < time.monotonic() - seconds:
             self._episodes.popitem(last=False)
+
+    def void_calls_under_way(self, reason: str) -> None:
+        """Before they are cancelled, which would blame their clients."""
+        for entry, *_ in self._episodes.values():
+            if self.store.pending_call(entry).exists():
+                self.store.mark_failed(entry.key, simulator_error_text(reason))
 
     def live(self, entry: Entry) -> LiveEpisode:
         return LiveEpisode(entry, self._world_of(entry), self.store, self._plugins, self._models)

@@ -29,12 +29,17 @@ class NamedPath(NamedTuple):
 
 def read_document(path: Path) -> Document:
     is_json = path.suffix.lower() in (".jsonl", *JSON_SUFFIXES)
-    most, remedy = (MAX_JSON_BYTES, "") if is_json else (MAX_YAML_BYTES, " Save it as JSON, which may be larger.")
-    if (found := stamp(path)) and found[1] > most:
-        raise InputError(f"{path}: the file has {found[1]:,} bytes, and the limit is {most >> 20} MiB.{remedy}")
+    _check_size(
+        path, MAX_JSON_BYTES if is_json else MAX_YAML_BYTES, " Save it as JSON, which may be larger." * (not is_json)
+    )
     if path.suffix.lower() == ".jsonl":
         return JsonLinesDocument(path, "")
     return (JsonDocument if is_json else YamlDocument)(path, read_text(path))
+
+
+def _check_size(path: Path, most: int, remedy: str = "") -> None:
+    if (found := stamp(path)) and found[1] > most:
+        raise InputError(f"{path}: the file has {found[1]:,} bytes, and the limit is {most >> 20} MiB.{remedy}")
 
 
 def stamp(path: Path) -> tuple[int, int] | None:
@@ -71,7 +76,8 @@ class Parts:
                 server[key] = self._list(server[key], ("servers", name, key))
         templates = as_mapping(data.get("templates"))
         for domain, path in templates.items():
-            templates[domain] = read_text(self.file(str(path), ("templates", domain))).replace("\r\n", "\n")
+            _check_size(file := self.file(str(path), ("templates", domain)), MAX_YAML_BYTES)
+            templates[domain] = read_text(file).replace("\r\n", "\n")
         for role in ("model", "judge"):
             if (name := str(as_mapping(data.get(role)).get("name"))).startswith("local:"):
                 source = name.removeprefix("local:")

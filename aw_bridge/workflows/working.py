@@ -7,6 +7,7 @@ import anyio
 
 from aw_bridge.engine.errors import ModelError, first_cause
 from aw_bridge.engine.world_model.backend import Model, Request
+from aw_bridge.engine.world_model.deadline import model_deadline
 
 _PING = Request([{"role": "user", "content": "Say yes."}], temperature=1, top_p=1, top_k=20, max_tokens=16, seed=0)
 _Item = TypeVar("_Item")
@@ -30,8 +31,9 @@ async def each(items: Iterable[_Item], work: Callable[[_Item], Awaitable[None]],
 async def check_is_up(model: Model, seconds: float, name: str = "The world model") -> None:
     """One failure may be down to its own prompt, so the model gets a request that anything can answer."""
     try:
-        with anyio.fail_after(seconds):
+        with model_deadline(seconds):
             await model.complete(_PING)
+            return
     except Exception as error:
-        cause = f"it gave no answer in {seconds:g} s" if isinstance(error, TimeoutError) else error
-        raise ModelError(f"{name} is down: {cause}.") from None
+        raise ModelError(f"{name} is down: {error}.") from None
+    raise ModelError(f"{name} is down: it gave no answer in {seconds:g} s.")

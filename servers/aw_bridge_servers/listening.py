@@ -4,12 +4,13 @@ import errno
 import os
 import socket
 from collections.abc import AsyncIterator, Generator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import anyio
 import uvicorn
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -38,12 +39,12 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def web_server(app: ASGIApp, host: str) -> uvicorn.Server:
-    return uvicorn.Server(server_config(app, host))
+    return uvicorn.Server(server_config(BodyLimit(app, MAX_MODEL_BYTES), host))
 
 
 def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn.Config:
-    """`any_name` is for an app that asks for a secret, which a rebound page does not have."""
-    guarded = _HostGuard(BodyLimit(app, MAX_MODEL_BYTES), host, any_name)
+    """The app limits bodies itself. `any_name` is for one that asks for a secret, which a rebound page lacks."""
+    guarded = _HostGuard(app, host, any_name)
     return uvicorn.Config(
         guarded,
         lifespan="off",
@@ -58,7 +59,7 @@ def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn
 @asynccontextmanager
 async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
     """In the background, beside whatever else the program does."""
-    server = _Embedded(server_config(app, listener.getsockname()[0]))
+    server = _Embedded(server_config(BodyLimit(app, MAX_MODEL_BYTES), listener.getsockname()[0]))
 
     async def serve() -> None:
         with anyio.CancelScope(shield=True):  # uvicorn cleans up only if it is asked to stop
@@ -94,7 +95,8 @@ class _HostGuard:
             app = PlainTextResponse("This Host is not served here. Use the address given to --host.", 421)
         elif not all(is_loopback(_hostname(origin)) for origin in headers.getlist("origin")):
             app = PlainTextResponse("Requests from this Origin are not allowed.", 403)
-        await app(scope, receive, send)
+        with suppress(ClientDisconnect):  # while it sent its body
+            await app(scope, receive, send)
 
     def _is_ours(self, host: str) -> bool:
         # Rebinding needs a name, so off loopback any plain address will do.

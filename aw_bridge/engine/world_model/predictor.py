@@ -17,6 +17,7 @@ from aw_bridge.engine.values import JSON, clean_text, derive_seed, digest, short
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
 from aw_bridge.engine.world_model.briefing import Told
+from aw_bridge.engine.world_model.deadline import model_deadline
 from aw_bridge.engine.world_model.prompt import Prompt
 from aw_bridge.engine.world_model.styles import Style, style_for
 from aw_bridge.engine.world_model.window import Limits, Window
@@ -73,10 +74,12 @@ class Predictor:
         prompt = question.prompt
         fingerprint = digest(self.messages(question))
         request = digest(self.model.name, fingerprint, self.sampling(question), question.seed)
-        with anyio.move_on_after(self._settings.timeout):
-            async with self._store.locks.hold(f"request {request}"):
-                if shared := self._shared(request, question):
-                    return shared
+        began = anyio.current_time()
+        async with self._store.locks.hold(f"request {request}"):
+            if shared := self._shared(request, question):
+                return shared
+            # The wait for a twin request counts only if that failed, since it may have stood in a long queue.
+            with model_deadline(began + self._settings.timeout - anyio.current_time()):
                 context = self._settings.context_length or await self.model.context_length()
                 context = context or (prompt.compaction.context_length if prompt.compaction else None)
                 window = Window(self.model, prompt, context, self._learnt, question.chars_per_token)

@@ -126,4 +126,5 @@ class Window:
 
     def _too_large(self) -> InvalidCallError:
         size = len(self.prompt.action)
-        return InvalidCallError(f"Input validation error: the call is too large ({size:,} characters)")
+        room = f"; the simulator's context has {self._context:,} tokens" if self._context else ""
+        return InvalidCallError(f"Input validation error: the call is too large ({size:,} characters{room})")

@@ -6,13 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import anyio
-
 from aw_bridge.engine.errors import InputError, ModelError, suggest
 from aw_bridge.engine.values import JSON, clean_text, derive_seed
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Request
+from aw_bridge.engine.world_model.deadline import model_deadline
 from aw_bridge.workflows.bench.rows import Row, data_files, rows_in
 from aw_bridge.workflows.bench.stage import Stage, Tally, check_is_not_an_input
 from aw_bridge.workflows.models import Backends
@@ -80,7 +79,7 @@ def _chosen(rows: Sequence[Row], domains: Sequence[str], limit: int | None) -> l
 
 async def _generated(model: Model, request: Request, settings: ModelSettings) -> str:
     """The row is sent as it is. Only the room for the reply gives way to a short context."""
-    with anyio.move_on_after(settings.timeout):
+    with model_deadline(settings.timeout):
         if (context := await model.context_length()) and request.max_tokens >= context:
             request = replace(request, max_tokens=context // 2)
         while True:

@@ -14,7 +14,7 @@ from anyio import to_thread
 from anyio.abc import TaskGroup
 from ray.exceptions import RayError
 
-from aw_bridge.engine.errors import InputError, ModelError
+from aw_bridge.engine.errors import BridgeError, InputError, ModelError
 from aw_bridge.engine.values import JSON, shorten
 from aw_bridge.engine.world import World
 from aw_bridge.workflows.cluster.joining import joined, orders_for
@@ -50,6 +50,7 @@ class Cluster:
     def __init__(self, orders: Orders, gateway: Gateway, tasks: TaskGroup) -> None:
         self._orders, self._gateway, self._tasks = orders, gateway, tasks
         self._nodes: dict[str, _Node] = {}
+        self._unfit: set[str] = set()
         self._changed = anyio.Event()
         self._has_played = False
         self._trouble = "none has a CPU"
@@ -86,7 +87,8 @@ class Cluster:
         while True:
             listed: list[JSON] = await to_thread.run_sync(ray.nodes, abandon_on_cancel=True)
             for found in listed:
-                if found["Alive"] and (cores := found["Resources"].get("CPU")) and found["NodeID"] not in self._nodes:
+                is_new = found["NodeID"] not in self._nodes and found["NodeID"] not in self._unfit
+                if found["Alive"] and (cores := found["Resources"].get("CPU")) and is_new:
                     node = _Node(f"{found['NodeManagerAddress']} ({found['NodeID'][:8]})", cores)
                     self._nodes[found["NodeID"]] = node
                     self._tasks.start_soon(self._staff, found["NodeID"], node)
@@ -96,20 +98,29 @@ class Cluster:
         actor: Any = ray.remote(Outpost).options(**_ACTOR, label_selector={"ray.io/node-id": node_id}).remote()
         offered: JSON = {"ready": partial(self._note_ready, node), "log": partial(_log, node), "fetch": self._fetch}
         node.line.offer(offered, self._tasks)
+        refusal = None
         try:
-            await self._converse(actor, node)
+            refusal = await self._converse(actor, node)
         except* RayError as group:
             self._trouble = f"{node.name} failed: {_cause(group.exceptions[0])}"
         finally:
             ray.kill(actor)
         del self._nodes[node_id]
+        if refusal:
+            self._unfit.add(node_id)
+            self._trouble = f"{node.name} can't run the agent. {str(refusal).rstrip('.')}"
         node.line.cut(self._trouble)
         if not (self._has_played or self._nodes):
-            raise InputError(f"No node can run agents. Each needs aw-bridge[ray]. The node {self._trouble}.")
-        if node.is_ready:
-            logger.warning("The node %s. Its episodes are played again.", self._trouble)
+            hint = "" if refusal else " Each needs aw-bridge[ray]."
+            raise InputError(f"No node can run agents.{hint} The node {self._trouble}.")
+        if node.is_ready or refusal:
+            logger.warning(
+                "The node %s. %s", self._trouble, "It is left out." if refusal else "Its episodes are played again."
+            )
 
-    async def _converse(self, actor: Any, node: _Node) -> None:
+    async def _converse(self, actor: Any, node: _Node) -> BridgeError:
+        """Until the node is lost, or else it returns why the node is of no use."""
+
         async def speak() -> None:
             while True:
                 await actor.give.remote(await node.line.take())
@@ -121,8 +132,9 @@ class Cluster:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(speak)
             tasks.start_soon(listen)
-            refusal = await actor.serve.remote(self._orders)
-            raise InputError(f"The node {node.name} can't run the agent. {refusal}")
+            refusal: BridgeError = await actor.serve.remote(self._orders)
+            tasks.cancel_scope.cancel()
+        return refusal
 
     def _note_ready(self, node: _Node) -> None:
         logger.info("Ray node %s is ready, with %g CPUs.", node.name, node.cores)

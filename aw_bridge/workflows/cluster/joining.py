@@ -74,10 +74,11 @@ def _connect(address: str | None, own_files: Sequence[Path]) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     here = Path.cwd()
     own = [f"/{name}{tail}" for path in own_files if (name := _inside(path, here)) for tail in ("", "-*")]
+    environments = [f"/{marker.parent.name}" for marker in here.glob("*/pyvenv.cfg")]
     try:
         ray.init(
             address,
-            runtime_env={"working_dir": str(here), "excludes": [*_NOT_SENT, *own]},
+            runtime_env={"working_dir": str(here), "excludes": [*_NOT_SENT, *environments, *own]},
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,
@@ -101,9 +102,9 @@ def orders_for(world: World, plan: Plan) -> Orders:
 
 
 def _portable(word: str) -> str:
-    """The copy of the current folder is somewhere else on each node."""
+    """The copy of the current folder is somewhere else on each node, and has no virtual environment."""
     name = _inside(Path(word), Path.cwd()) if os.path.isabs(word) and word != sys.executable else None  # noqa: PTH117
-    return f"./{name}" if name else word
+    return f"./{name}" if name and not Path(Path(name).parts[0], "pyvenv.cfg").exists() else word
 
 
 def _inside(path: Path, folder: Path) -> str | None:

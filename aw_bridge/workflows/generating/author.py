@@ -5,14 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-import anyio
-
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.values import JSON, clean_text, derive_seed, parse_container, to_json
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
+from aw_bridge.engine.world_model.deadline import model_deadline
 
 _ASSUMED_CONTEXT = 32_768
 _MOST_TOKENS = 8192
@@ -57,7 +56,7 @@ class Author:
 
     async def _complete(self, brief: Brief, seed: int) -> Reply:
         settings = self._settings
-        with anyio.move_on_after(self.timeout):
+        with model_deadline(self.timeout):
             context = settings.context_length or await self.model.context_length() or _ASSUMED_CONTEXT
             room = min(settings.max_tokens or _MOST_TOKENS, context // 4)
             # The world's own temperature is for answering calls. Proposals have to differ from each other.

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ValidationError
@@ -15,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from aw_bridge.engine.documents.base import dotted
 from aw_bridge.engine.errors import BridgeError, InputError, suggest
-from aw_bridge.engine.limits import MAX_REQUEST_BYTES
+from aw_bridge.engine.limits import MAX_MODEL_BYTES, MAX_REQUEST_BYTES
 from aw_bridge.engine.values import clean
 from aw_bridge.workflows.http_api.openapi import description
 from aw_bridge.workflows.http_api.operations import (
@@ -75,7 +76,8 @@ class EpisodeApi:
         if self._gateway.routes.url is None:
             raise NotFoundError("There is no policy here. Start `serve` with --policy-url.")
         caller = PolicyCaller(self._setting.runtime.store, entry)
-        await self._gateway.handle(caller, "openai_base_url", path, scope, receive, send)
+        handle = partial(self._gateway.handle, caller, "openai_base_url", path)
+        await BodyLimit(handle, MAX_MODEL_BYTES)(scope, receive, send)
 
 
 class _ToPolicy:

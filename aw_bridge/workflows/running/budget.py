@@ -14,6 +14,7 @@ from aw_bridge.workflows.options import kind_of
 
 Prices: TypeAlias = Mapping[str, tuple[float, float]]
 """By model: what a million tokens cost, in and out."""
+_ANEW = "Each start of the command has the whole budget."
 _PRICE = "MODEL=IN,OUT, each for a million tokens, such as gpt-4o=2.5,10"
 
 
@@ -79,7 +80,7 @@ class Budget:
         tokens, cost, _ = self._allowance
         self._tokens += prompt_tokens + completion_tokens
         if tokens is not None and self._tokens > tokens:
-            self._stop(BudgetError(f"The budget of {tokens:,} tokens is used up: {self._tokens:,} were spent."))
+            self._stop(BudgetError(f"The budget of {tokens:,} tokens is used up: {self._tokens:,} were spent. {_ANEW}"))
         if cost is None:
             return
         try:
@@ -89,7 +90,7 @@ class Budget:
         else:
             self._cost += (prompt_tokens * into + completion_tokens * out) / 1e6
         if self._cost > cost:
-            self._stop(BudgetError(f"The cost budget of {cost:g} is used up: {self._cost:.4g} was spent."))
+            self._stop(BudgetError(f"The cost budget of {cost:g} is used up: {self._cost:.4g} was spent. {_ANEW}"))
 
     def _price(self, model: str) -> tuple[float, float]:
         bare = model.removeprefix(litellm.PREFIX)

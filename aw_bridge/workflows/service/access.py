@@ -15,12 +15,17 @@ _KEYED = re.compile(r"(?P<root>/k/(?P<key>[0-9a-f]+))/(?:e/(?P<mcp>[^/]+)|api/ep
 _TO_MAKE = "To make one: python -c 'import secrets; print(secrets.token_urlsafe())'"
 
 
+def _bare(text: str) -> str:
+    """It may have been saved as a line of a shell script."""
+    return re.sub(rf"^(?:export +)?{TOKEN} *= *", "", text.strip()).strip("\"'")
+
+
 class Access(NamedTuple):
     token: str | None
 
     @classmethod
     def on(cls, host: str, token_file: Path | None = None) -> Self:
-        token = read_text(token_file.expanduser()) if token_file else variable(TOKEN)
+        token = _bare(read_text(token_file.expanduser())) if token_file else variable(TOKEN)
         if token is None and not is_loopback(host):
             raise InputError(
                 f"On {host} other machines can reach the server, so it needs a token in {TOKEN}. {_TO_MAKE}"

@@ -4,7 +4,7 @@ import logging
 import socket
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -119,13 +119,13 @@ class _Graceful(uvicorn.Server):
     def __init__(self, service: Service, config: uvicorn.Config) -> None:
         super().__init__(config)
         self._service = service
-        self._signal = 0
+        self._signal = self._signals = 0
         self._deadline = 0.0
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if self._signal:
+        if self.should_exit:
             super().handle_exit(sig, frame)
-        self._signal = sig
+        self._signal, self._signals = sig, self._signals + 1
 
     async def on_tick(self, counter: int) -> bool:
         service = self._service
@@ -133,6 +133,9 @@ class _Graceful(uvicorn.Server):
             service.is_stopping, self._deadline = True, time.monotonic() + service.grace_seconds
             if service.is_busy:
                 logger.info("Waiting up to %g s for the calls under way. Ctrl-C stops now.", service.grace_seconds)
-        if self._signal and not self.should_exit and not (service.is_busy and time.monotonic() < self._deadline):
+        may_wait = service.is_busy and self._signals == 1 and time.monotonic() < self._deadline
+        if self._signal and not self.should_exit and not may_wait:
+            with suppress(StoreError):
+                service.runtime.void_calls_under_way("the server was shut down during a call. See --grace")
             super().handle_exit(self._signal, None)
         return await super().on_tick(counter)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import anyio
-
 from aw_bridge.engine.documents.json_lines import as_line, read_lines
 from aw_bridge.engine.documents.text import write_text
 from aw_bridge.engine.errors import ModelError
@@ -13,6 +11,7 @@ from aw_bridge.engine.values import JSON, derive_seed, digest
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message, Model, Request
+from aw_bridge.engine.world_model.deadline import model_deadline
 from aw_bridge.engine.world_model.predictor import read_reply
 from aw_bridge.engine.world_model.styles import Full
 from aw_bridge.workflows.working import check_is_up, each
@@ -61,12 +60,15 @@ class Teacher:
         messages = [*earlier, Message(role="user", content=last["content"] + reminder)]
         for attempt in range(self._recipe.teacher_tries):
             try:
-                with anyio.fail_after(self._settings.timeout):
+                reply = None
+                with model_deadline(self._settings.timeout):
                     room = min(self._recipe.max_tokens, (await self.model.context_length() or 10**9) // 2)
                     sampling: JSON = Full().sampling(self._settings) | {"max_tokens": room}
                     reply = await self.model.complete(
                         Request(messages, seed=derive_seed(step.key, attempt), **sampling)
                     )
+                if reply is None:
+                    raise TimeoutError
                 reasoning, observation = read_reply(reply, Full())
             except UnusableReplyError:
                 continue
