@@ -19,6 +19,7 @@ from aw_bridge.engine.steps import Call
 from aw_bridge.engine.values import digest
 from aw_bridge.engine.world import ModelSettings, Tool
 from aw_bridge.engine.world_model.predictor import read_reply
+from aw_bridge.engine.world_model.prompt import as_sent
 from aw_bridge.engine.world_model.styles import style_for
 from aw_bridge.testing import ScriptedModel
 from aw_bridge.workflows.bench import rubric
@@ -194,3 +195,21 @@ async def test_a_resumed_or_forked_episode_equals_the_original(calls, seed, prom
             episode = await simulator.resume("cut")
             assert await played(episode, calls[at:]) == original
             assert await played(await episode.fork(at), calls[at:]) == original
+
+
+@pytest.mark.anyio
+@given(st.lists(st.sampled_from(CALLS), min_size=4, max_size=16), st.sampled_from(["full", "compact"]))
+@settings(max_examples=25)
+async def test_the_log_gives_back_each_prompt_as_it_was_sent(calls, prompt):
+    """A third of the first attempts fail, and a retry's prompt is another."""
+    model = ScriptedModel(lambda request: aw_bridge.Reply(None) if request.seed % 3 == 0 else by_its_prompt(request))
+    world = WORLD | {"model": WORLD["model"] | {"prompt": prompt}}
+    with tempfile.TemporaryDirectory() as folder:
+        async with aw_bridge.open_world(world, model=model, store=f"{folder}/e.db") as simulator:
+            episode, twin, sent = await simulator.start(seed=1), await simulator.start(seed=1), {}
+            for call in calls:
+                if (step := await episode.call(*call)).source == "model":
+                    sent[step.number] = model.requests[-1].messages
+                await twin.call(*call)
+            for steps in (episode.steps(), twin.steps()):
+                assert {number: as_sent(steps[:number]) for number in sent} == sent

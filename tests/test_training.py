@@ -255,7 +255,7 @@ def test_a_sampler_with_other_weights_stops_the_training(train, monkeypatch):
     from aw_bridge_servers.embedded.reader import Reader
 
     original = Reader.logits_after
-    monkeypatch.setattr(Reader, "logits_after", lambda *given: original(*given) / 9)
+    monkeypatch.setattr(Reader, "logits_after", lambda *given: None if (row := original(*given)) is None else row / 9)
     Path("checks.py").write_text("def varied(evidence):\n    return len(evidence.answer or '') % 7 / 7\n")
     task = {"id": "t", "prompt": "Hi", "checks": [{"kind": "python", "function": "checks.py:varied"}]}
     with pytest.raises(aw_bridge.InputError, match="has other weights"):

@@ -55,7 +55,7 @@ def load(text, name="world.yaml"):
         (SERVERS + "state:\n\u00a0\u00a0notes: x\n", "6: .*special space"),
         (SERVERS + "instructions: a: b\n", "5: not valid YAML"),
         (SERVERS + "instructions: !!python/object/apply:os.getcwd []\n", "5: not valid YAML"),
-        (SERVERS + "state: &loop {records: *loop}\n", "1: .*aliases"),
+        (SERVERS + "state: &loop {records: *loop}\n", "5: .*aliases"),
         (SERVERS + "state: " + "[" * 2000, "1: .*nested too deeply"),
         (SERVERS.encode() + b"instructions: caf\xe9\n", "5: this is not UTF-8"),
     ],

@@ -22,6 +22,7 @@ from aw_bridge.cli import (
     stressing,
     swap,
     training,
+    viewing,
 )
 from aw_bridge.cli.output import set_up_logging, warn
 from aw_bridge.engine.errors import BridgeError, first_cause
@@ -36,6 +37,7 @@ _BUG, _INTERRUPTED = 70, 130
         running.run,
         stressing.stress,
         replaying.replay,
+        viewing.view,
         recording.record,
         fidelity.fidelity,
         bench.bench,

@@ -10,6 +10,7 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
+from aw_bridge.cli.viewing import page_writer
 
 if TYPE_CHECKING:
     from aw_bridge.workflows.fidelity.report import FidelityReport, Figures, ModelReport
@@ -44,8 +45,9 @@ def _share(context: click.Context, parameter: click.Parameter, value: float | No
 @options.several_models
 @options.judge_options
 @options.store
+@options.html
 @options.as_json
-def fidelity(world: Path, least: float | None, metric: str, as_json: bool, **given: Any) -> int:
+def fidelity(world: Path, least: float | None, metric: str, as_json: bool, html: Path | None, **given: Any) -> int:
     """Score the simulator against the store's real episodes.
 
     Each recorded call is put to the simulator, and its result is compared with the real one. Episodes that WORLD has
@@ -57,11 +59,13 @@ def fidelity(world: Path, least: float | None, metric: str, as_json: bool, **giv
 
     from aw_bridge.workflows.fidelity.measuring import fidelity
 
+    write_page = page_writer(html, given["store"])
     report = anyio.run(partial(fidelity, world, on_progress=warn, **given))
     if as_json:
         say_json(report.model_dump())
     else:
         _say_report(report)
+    write_page(report.run)
     below = [each for each in report.models if least is not None and getattr(each, metric) < least]
     for each in below:
         warn(f"{each.model}: {metric} is {getattr(each, metric):.3f}, which is below --min {least:g}.")

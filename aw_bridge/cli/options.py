@@ -131,6 +131,9 @@ store = click.option(
     "--store", metavar="FILE", help="The episode store. [env: AW_BRIDGE_STORE; default: .aw-bridge/episodes.db]"
 )
 status = click.option("--status", type=STATUS, help="Only episodes with this status.")
+html = click.option(
+    "--html", type=click.Path(path_type=Path, dir_okay=False), metavar="FILE", help="Also write the report as one page."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The seed of new episodes. [default: random]"

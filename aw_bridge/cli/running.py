@@ -12,6 +12,7 @@ import click
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
 from aw_bridge.cli.playing import played, say_costs, tally_row
+from aw_bridge.cli.viewing import page_writer
 
 if TYPE_CHECKING:
     from aw_bridge.engine.steps import Summary
@@ -34,8 +35,9 @@ _SHOWN_FAILURES = 5
 @options.model_options
 @options.judge_options
 @options.store
+@options.html
 @options.as_json
-def run(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> int:
+def run(world: Path, agent: list[str] | None, as_json: bool, html: Path | None, **given: Any) -> int:
     """Run an agent on each task of WORLD, and score it.
 
     AGENT is any command, and is started without a shell. A Python or Node agent's MCP servers are redirected, wherever
@@ -47,6 +49,7 @@ def run(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> in
     from aw_bridge.workflows.running.api import opened, planned, runner_of
     from aw_bridge.workflows.running.runner import Runner
 
+    write_page = page_writer(html, given["store"])
     plan, models = planned(agent or [], **given)
     opening = opened(runner_of(plan), world, plan, **models)
     report, stopped = played(opening, Runner.report, lambda runner: _progress(len(runner.pending())))
@@ -55,6 +58,7 @@ def run(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> in
         say_json(report.model_dump())
     elif report.scored or not stopped:
         _say_report(report, store)
+    write_page(report.run)
     if stopped:
         if report.scored:
             warn("The run stopped early. To go on with it, give the same command with --resume.")

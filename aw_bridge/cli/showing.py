@@ -1,15 +1,14 @@
 """An episode, for people to read."""
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from aw_bridge.cli.output import count, say
 
 if TYPE_CHECKING:
     from aw_bridge.engine.episode import Episode
-    from aw_bridge.engine.model_calls import ModelCall
     from aw_bridge.engine.steps import Step, Summary
+    from aw_bridge.workflows.viewing.timeline import Talk
 
 _SHOWN_CHARS = 4000
 
@@ -35,14 +34,14 @@ def say_summary(summary: "Summary") -> None:
 
 
 def say_episode(episode: "Episode") -> None:
+    from aw_bridge.workflows.viewing.timeline import Talk, timeline
+
     say_summary(summary := episode.summary())
-    calls = sorted(episode.model_calls(), key=lambda call: (call.after_step, call.started))
-    told: set[str] = set()
-    for step in [*episode.steps(), None]:
-        while calls and (step is None or calls[0].after_step < step.number):
-            _say_model_call(calls.pop(0), told)
-        if step:
-            say_step(step)
+    for event in timeline(episode.steps(), episode.model_calls()):
+        if isinstance(event, Talk):
+            _say_talk(event)
+        else:
+            say_step(event)
     output = episode.output()
     stdout = "" if output.stdout.strip() == summary.answer else output.stdout
     for name, text in (("Answer", summary.answer), ("Its stdout", stdout), ("Its stderr", output.stderr)):
@@ -72,28 +71,10 @@ def say_step(step: "Step", *, is_brief: bool = False) -> None:
         say(f"   What really happened:\n{_quoted(result_text(step.true_result))}")
 
 
-def _say_model_call(call: "ModelCall", told: set[str]) -> None:
-    """Of the request, only what is new and is not shown elsewhere, as results and earlier replies are."""
-    from aw_bridge_servers.gateway.apis import api_named
-
-    say(f"\nAgent's model: {call.request.get('model') or call.url}  [{call.seconds:.1f} s]")
-    lines = [line for line in _said_to_it(call.request) if line not in told]
-    told.update(lines)
-    lines += [f"assistant: {call.text}"] if call.text else []
-    lines += [f"assistant calls {tool}" for tool in api_named(call.api).tool_calls(call.response)]
-    for line in [*lines, *([f"failed: {call.error}"] if call.error else [])]:
-        say(_quoted(_shortened(line)))
-
-
-def _said_to_it(request: dict[str, Any]) -> Iterator[str]:
-    from aw_bridge_servers.gateway.apis import text_of
-
-    messages = request.get("messages") or request.get("input")
-    given: Sequence[Any] = messages if isinstance(messages, list) else [{"role": "user", "content": messages}]
-    for message in [{"role": "system", "content": request.get("system") or request.get("instructions")}, *given]:
-        role = message.get("role") if isinstance(message, dict) else None
-        if role in ("system", "developer", "user") and (text := text_of(message.get("content"))):
-            yield f"{role}: {text}"
+def _say_talk(talk: "Talk") -> None:
+    say(f"\nAgent's model: {talk.model}  [{talk.seconds:.1f} s]")
+    for role, text in talk.lines:
+        say(_quoted(_shortened(f"assistant calls {text}" if role == "calls" else f"{role}: {text}")))
 
 
 def _shortened(text: str) -> str:

@@ -14,6 +14,7 @@ import click
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table
 from aw_bridge.cli.playing import played, say_costs
+from aw_bridge.cli.viewing import page_writer
 from aw_bridge.workflows.running import defaults
 
 if TYPE_CHECKING:
@@ -71,8 +72,11 @@ _EPISODES_A_LINE = 25
 @options.model_options
 @options.judge_options
 @options.store
+@options.html
 @options.as_json
-def stress(world: Path, agent: list[str] | None, as_json: bool, junit: Path | None, **given: Any) -> int:
+def stress(
+    world: Path, agent: list[str] | None, as_json: bool, junit: Path | None, html: Path | None, **given: Any
+) -> int:
     """Find the faults that break an agent, and write a replay file for each.
 
     It runs the agent with no faults, derives faults from the calls that it made, and tries them alone and together.
@@ -80,13 +84,14 @@ def stress(world: Path, agent: list[str] | None, as_json: bool, junit: Path | No
 
     Example: aw-bridge stress world.yaml -- python agent.py {task}
     """
-    from aw_bridge.engine.documents.text import write_text
+    from aw_bridge.engine.documents.text import check_writable, write_text
     from aw_bridge.workflows.stressing import junit as xml
-    from aw_bridge.workflows.stressing.api import check_writable, opened
+    from aw_bridge.workflows.stressing.api import opened
     from aw_bridge.workflows.stressing.campaign import Campaign
 
     if junit:
         check_writable(junit.parent)
+    write_page = page_writer(html, given["store"])
     report, stopped = played(opened(world, agent or [], **given), Campaign.report, lambda _: _progress())
     if as_json:
         say_json(report.model_dump())
@@ -94,6 +99,7 @@ def stress(world: Path, agent: list[str] | None, as_json: bool, junit: Path | No
         _say_report(report, lambda fault: _replay_command(fault, world, agent or [], given), given["store"])
     if junit:
         write_text(junit, xml.junit(report))
+    write_page(report.run)
     if stopped:
         raise stopped
     return 0 if report.passed else 4 if any(fault.verdict == "unscored" for fault in report.faults) else 1

@@ -148,6 +148,8 @@ class History:
             "source": "model" if prediction.usage.requests else "cache",
             "turn": transcript.turn(call, None if prompt.is_primer else prediction.told, outcome, outcome.observation),
             "opening": None if transcript.opening or prompt.is_primer else prompt.opening,
+            "reminder": "" if prompt.is_primer else prediction.reminder,
+            "primer": prompt.messages(prediction.reminder, prediction.told) if prompt.is_primer else None,
             "compaction": None if prediction.compaction == transcript.compaction else prediction.compaction,
             "usage": prediction.usage,
             "request": prediction.request,

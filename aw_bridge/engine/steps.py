@@ -16,7 +16,7 @@ Status: TypeAlias = Literal["running", "completed", "truncated", "agent_error", 
 READ_RESOURCE = "resources/read"
 GET_PROMPT = "prompts/get"
 """Reading a resource and getting a prompt are calls too, under these names."""
-_COSTS = ("opening", "usage", "request", "started", "seconds")
+_COSTS = ("opening", "reminder", "primer", "usage", "request", "started", "seconds")
 _TOKENS = ("prompt_tokens", "cached_tokens", "completion_tokens")
 
 
@@ -156,6 +156,10 @@ class Step(Record):
     """None if the call did not happen, or was a real server's."""
     opening: list[Message] | None = None
     """The messages before the transcript's first turn, on the step that first sent them."""
+    reminder: str = ""
+    """What closed the model's prompt. Later prompts leave it out."""
+    primer: list[Message] | None = None
+    """The whole prompt, where it stood outside the transcript."""
     compaction: Compaction | None = None
     usage: Usage | None = None
     request: str | None = None

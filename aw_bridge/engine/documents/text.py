@@ -58,3 +58,10 @@ def write_text(path: Path, text: str, mode: int = 0o666) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: can't write it: {error.strerror}.") from None
+
+
+def check_writable(folder: Path) -> None:
+    """Before long work, and without making it, since there may turn out to be nothing to write."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"Can't write to {folder}: {nearest} is not a folder that may be written to.")

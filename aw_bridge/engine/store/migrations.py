@@ -90,4 +90,23 @@ MIGRATIONS = [
         "indexes for listing",
         tuple(f"CREATE INDEX by_{column} ON episodes ({column})" for column in ("status", "task", "real")),
     ),
+    Migration(
+        "what the viewer looks up",
+        (
+            "ALTER TABLE runs ADD COLUMN report TEXT",
+            "ALTER TABLE episodes ADD COLUMN passed INTEGER NOT NULL DEFAULT 0",
+            """UPDATE episodes SET passed = status = 'completed' AND NOT EXISTS (
+                SELECT 1 FROM json_each(checks) WHERE NOT json_extract(value, '$.passed')
+            )""",
+            "CREATE INDEX tallies ON episodes (run, status, passed, reward) WHERE run IS NOT NULL",
+            """CREATE TABLE strikes (
+                episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE,
+                kind TEXT NOT NULL,
+                PRIMARY KEY (episode, kind)
+            ) WITHOUT ROWID""",
+            "CREATE INDEX by_kind ON strikes (kind)",
+            """INSERT OR IGNORE INTO strikes
+                SELECT episode, json_extract(value, '$.kind') FROM steps, json_each(body, '$.strikes')""",
+        ),
+    ),
 ]

@@ -3,6 +3,8 @@
 import time
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 from aw_bridge.engine.store.database import Database
 
 
@@ -22,9 +24,17 @@ class Runs:
 
     def save(self, run: Run) -> None:
         self._db.query(
-            "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET repeats = excluded.repeats",
+            "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, NULL) "
+            "ON CONFLICT (id) DO UPDATE SET repeats = excluded.repeats",
             *(*run, time.time()),
         )
+
+    def keep_report(self, run: str, report: BaseModel) -> None:
+        """For what the run's episodes alone don't tell."""
+        self._db.query("UPDATE runs SET report = ? WHERE id = ?", report.model_dump_json(), run)
+
+    def report(self, run: str) -> str | None:
+        return next((text for (text,) in self._db.query("SELECT report FROM runs WHERE id = ?", run)), None)
 
     def latest(self, world: str, agent: str) -> Run | None:
         rows = self._db.query(

@@ -14,6 +14,7 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.locks import Locks
 from aw_bridge.engine.steps import Status, Step, Summary, Verdict
 from aw_bridge.engine.store.agent_log import AgentLog
+from aw_bridge.engine.store.catalogue import Catalogue
 from aw_bridge.engine.store.database import Database
 from aw_bridge.engine.store.pending import PendingCall
 from aw_bridge.engine.store.runs import Runs
@@ -80,6 +81,7 @@ class Store:
         self.locks = Locks(Path(f"{self._real_path}-locks"))
         self.agents = AgentLog(self._db)
         self.runs = Runs(self._db)
+        self.catalogue = Catalogue(self._db)
         self.listeners: list[Callable[[Step | Summary], object]] = []
         """They are given each step that this object adds, and each episode that it finishes."""
 
@@ -196,16 +198,22 @@ class Store:
         opening = to_json(step.opening) if step.opening else None
         opening_hash = opening and digest(opening)
         body = step.model_dump_json(exclude={"opening", "request"}, exclude_defaults=True)
-        with self._db.transaction() if opening_hash or step.source == "simulator_error" else nullcontext():
+        is_one_row = not (opening_hash or step.strikes or step.source == "simulator_error")
+        with nullcontext() if is_one_row else self._db.transaction():
             if opening_hash:
                 self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", opening_hash, opening)
             self._db.query(
                 "INSERT INTO steps VALUES (?, ?, ?, ?, ?)", key, step.number, opening_hash, step.request, body
             )
-            if step.source == "simulator_error":
-                self.mark_failed(key, step.text)
+            self._note_on_episode(key, step)
         for listener in self.listeners:
             listener(step)
+
+    def _note_on_episode(self, key: int, step: Step) -> None:
+        for strike in step.strikes:
+            self._db.query("INSERT OR IGNORE INTO strikes VALUES (?, ?)", key, strike.kind)
+        if step.source == "simulator_error":
+            self.mark_failed(key, step.text)
 
     def mark_failed(self, key: int, reason: str) -> None:
         self._db.query(
@@ -227,7 +235,8 @@ class Store:
         with self._db.transaction():
             # A call that gave up in the queue marks the episode without its lock, so the status is looked at again.
             self._db.query(
-                "UPDATE episodes SET status = ?, reward = ? WHERE key = ? AND status = 'running'", status, reward, key
+                "UPDATE episodes SET status = ?, reward = ?, passed = ? WHERE key = ? AND status = 'running'",
+                *(status, reward, status == "completed" and all(verdict.passed for verdict in checks), key),
             )
             self._db.query(
                 "UPDATE episodes SET checks = ?, answer = ?, reason = coalesce(?, reason), finished = ? WHERE key = ?",
@@ -252,8 +261,7 @@ class Store:
                 *(new, key, at),
             )
             for step in self.steps(new):
-                if step.source == "simulator_error":
-                    self.mark_failed(new, step.text)
+                self._note_on_episode(new, step)
             return self.entry(new)
 
     def delete(self, entries: Sequence[Entry]) -> None:
@@ -289,10 +297,7 @@ class Store:
 
 
 def _entry(row: sqlite3.Row) -> Entry:
-    checks = json.loads(row["checks"])
-    passed = row["status"] == "completed" and all(check["passed"] for check in checks)
-    lists = {name: json.loads(row[name]) for name in ("kept", "faults")}
-    summary = Summary.model_validate({**row, **lists, "checks": checks, "passed": passed})
+    summary = Summary.model_validate({**row, **{name: json.loads(row[name]) for name in ("checks", "kept", "faults")}})
     return Entry(row["key"], row["world_hash"], summary)
 
 

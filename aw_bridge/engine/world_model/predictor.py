@@ -31,12 +31,14 @@ class _Accepted(Record):
     told: Told
     compaction: Compaction | None
     chars_per_token: float | None
+    reminder: str = ""
 
 
 @dataclass(frozen=True)
 class Prediction:
     outcome: Outcome
     told: Told
+    reminder: str
     compaction: Compaction | None
     usage: Usage
     request: str
@@ -122,6 +124,7 @@ class Predictor:
                 told=window.prompt.told,
                 compaction=window.prompt.compaction,
                 chars_per_token=window.chars_per_token,
+                reminder=window.reminder,
             )
             return accepted, outcome
         raise ModelError(f"{self.model.name} gave no usable reply in {self._settings.attempts} attempts: {problem}")
@@ -147,7 +150,7 @@ class Predictor:
             chars_per_token=accepted.chars_per_token,
             reasoning=accepted.reasoning,
         )
-        return Prediction(outcome, accepted.told, accepted.compaction, usage, request)
+        return Prediction(outcome, accepted.told, accepted.reminder, accepted.compaction, usage, request)
 
 
 def read_reply(reply: Reply, style: Style) -> tuple[str | None, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from aw_bridge.engine.steps import Compaction, Turn
+from aw_bridge.engine.steps import Compaction, Step, Turn
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.briefing import Briefing, Told, summarise
@@ -60,11 +60,11 @@ class Prompt:
     def history_chars(self) -> int:
         return len(self.summary) + sum(_chars(turn) for turn in self.turns[self.dropped :])
 
-    def messages(self, reminder: str) -> list[Message]:
-        messages = list(self.opening)
+    def messages(self, reminder: str, told: Told | None = None) -> list[Message]:
+        messages, told = list(self.opening), told or self.told
         for turn in self.turns[self.dropped :]:
             messages += [Message(role="user", content=turn.user), Message(role="assistant", content=turn.assistant)]
-        messages.append(Message(role="user", content=agentworld.with_state(self.action, self.told.text) + reminder))
+        messages.append(Message(role="user", content=agentworld.with_state(self.action, told.text) + reminder))
         first = messages[len(self.opening)]
         first["content"] = agentworld.with_state(first["content"], self.summary)
         return messages
@@ -79,6 +79,22 @@ class Prompt:
         return replace(
             self, compaction=Compaction(dropped_turns=dropped, summary=summary, context_length=context_length)
         )
+
+
+def as_sent(steps: Sequence[Step]) -> list[Message] | None:
+    """The prompt that the last of an episode's steps got its answer to, from the log alone. None if there was none."""
+    *earlier, last = steps
+    if last.primer or last.source not in ("model", "cache") or not (last.turn and last.usage):
+        return last.primer
+    if any(step.source == "real" for step in earlier):
+        return None  # their turns are not stored
+    own = [step for step in steps if step.turn and step.turn.domain == last.turn.domain]
+    alike = (step for step in reversed(own) if step.usage and step.usage.compact == last.usage.compact)
+    if (opening := next((step.opening for step in alike if step.opening), None)) is None:
+        return None
+    compaction = next((step.compaction for step in reversed(own) if step.compaction), None)
+    turns = [step.turn for step in own[:-1] if step.turn]
+    return Prompt(opening, turns, last.turn.user, compaction=compaction).messages(last.reminder)
 
 
 def _chars(turn: Turn) -> int:

@@ -32,9 +32,12 @@ class Window:
     chars_per_token: float | None
     """As the server counted it last time. We have no tokenizer, so sizes are estimates and the server has the say."""
     replies: list[Reply] = field(default_factory=list)
+    reminder: str = ""
+    """Of the latest request."""
 
     async def ask(self, request: Request, reminder: str) -> Reply:
         """Send `request` with this prompt's messages."""
+        self.reminder = reminder
         while True:
             if self._context and self.chars_per_token is None and self._free_tokens < self._context // 2:
                 await self._measure_opening(request)  # too close to the limit to go by a guess

@@ -94,7 +94,7 @@ def orders_for(world: World, plan: Plan) -> Orders:
     if isinstance(agent := plan.agent, AgentCommand):
         plan = replace(plan, agent=AgentCommand(list(map(_portable, agent.words)), agent.stdin))
     try:
-        cloudpickle.dumps(plan.agent)
+        cloudpickle.dumps(plan.agent)  # type: ignore[no-untyped-call]
     except Exception as error:
         raise InputError(f"The agent can't be sent to other nodes, since it can't be pickled: {error}") from None
     variables = {name: value for name, value in os.environ.items() if name.startswith(_SENT) or name in plan.ray_env}

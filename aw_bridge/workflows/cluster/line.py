@@ -89,7 +89,7 @@ class Line:
 
     def _post(self, kind: str, number: int, content: Any) -> None:
         if self._death is None:
-            self._outbox.append(cloudpickle.dumps((kind, number, content)))
+            self._outbox.append(cloudpickle.dumps((kind, number, content)))  # type: ignore[no-untyped-call]
             self._posted.set()
 
     async def _answer(self, number: int, name: str, arguments: tuple[Any, ...]) -> None:

@@ -11,7 +11,8 @@ from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError
 from aw_bridge.engine.history import History
 from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.store.store import Store
+from aw_bridge.engine.store.runs import Run
+from aw_bridge.engine.store.store import Store, new_episode_id
 from aw_bridge.engine.values import digest
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.backend import Model
@@ -33,6 +34,7 @@ from aw_bridge.workflows.running import defaults
 from aw_bridge.workflows.working import check_is_up, each
 
 logger = logging.getLogger(__name__)
+_KEPT_MISSES = 100
 
 
 async def fidelity(
@@ -55,7 +57,7 @@ async def fidelity(
     on_progress: Callable[[str], object] | None = None,
 ) -> FidelityReport:
     """Score the simulator against a store's real episodes. The arguments act like the flags of `aw-bridge fidelity`."""
-    loaded, _ = read_world(world)
+    loaded, origin = read_world(world)
     flags: dict[str, Any] = {"store": store, "api_key_file": api_key_file, "model_timeout": model_timeout}
     with closing(open_store(Options.in_force(**flags).store_path)) as opened:
         found = real_episodes(opened, loaded, episodes)
@@ -80,8 +82,13 @@ async def fidelity(
                 true = await trial.on_true_history(scorable, only)
                 failed = await trial.judge(scorable, true) if judged or judge or judge_url else 0
                 ran_free = await trial.running_free(scorable) if free and only is None else None
-                reports.append(model_report(backends.world_model.name, true, ran_free, failed, worst))
-    return _report(reports, found, scorable, len(asked), sample)
+                reports.append(
+                    model_report(backends.world_model.name, true, ran_free, failed, max(worst, _KEPT_MISSES))
+                )
+        report = _report(reports, found, scorable, len(asked), sample)
+        opened.runs.save(Run(report.run, origin, loaded.hash, "", seed, 1))
+        opened.runs.keep_report(report.run, report)
+    return report.with_worst(worst)
 
 
 def _report(
@@ -90,6 +97,7 @@ def _report(
     scored = {episode.summary.id for episode in scorable}
     return FidelityReport(
         **dict(reports[0]),
+        run=f"fidelity-{new_episode_id()}",
         models=reports,
         episodes=len(scorable),
         left_out=[episode.summary.id for episode in found if episode.summary.id not in scored],

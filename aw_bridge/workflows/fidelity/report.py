@@ -130,6 +130,8 @@ class ModelReport(Figures):
 class FidelityReport(ModelReport):
     """Its own figures are the first model's."""
 
+    run: str
+    """The store keeps the report under this name."""
     models: list[ModelReport]
     episodes: int
     left_out: list[str]
@@ -137,6 +139,10 @@ class FidelityReport(ModelReport):
     exact_share: float
     """Of all the episodes' steps, sampled or not, those that need no model."""
     sample: int | None
+
+    def with_worst(self, most: int) -> Self:
+        models = [model.model_copy(update={"worst": model.worst[:most]}) for model in self.models]
+        return self.model_copy(update={"models": models, "worst": self.worst[:most]})
 
 
 def model_report(

@@ -49,7 +49,8 @@ class EpisodeApi:
         routes.append(Route("/openapi.json", lambda request: JSONResponse(description())))
         # Only model calls: the policy's server has other routes, such as one that loads weights.
         for path, method in (("/models", "GET"), *((api.path, "POST") for api in APIS)):
-            routes.append(Route(f"{EPISODE}/policy/v1{path}", _ToPolicy(self, f"/v1{path}"), methods=[method]))
+            app = BodyLimit(partial(self._ask_policy, f"/v1{path}"), MAX_MODEL_BYTES)
+            routes.append(Route(f"{EPISODE}/policy/v1{path}", app, methods=[method]))
         self.app = Starlette(routes=routes, exception_handlers={BridgeError: _refusal, HTTPException: _refusal})
 
     async def aclose(self) -> None:
@@ -71,21 +72,12 @@ class EpisodeApi:
             operation.path, respond, methods=[operation.method], middleware=[Middleware(BodyLimit, MAX_REQUEST_BYTES)]
         )
 
-    async def ask_policy(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _ask_policy(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
         entry = self._operations(Request(scope)).entry(scope["path_params"]["episode"])
         if self._gateway.routes.url is None:
             raise NotFoundError("There is no policy here. Start `serve` with --policy-url.")
         caller = PolicyCaller(self._setting.runtime.store, entry)
-        handle = partial(self._gateway.handle, caller, "openai_base_url", path)
-        await BodyLimit(handle, MAX_MODEL_BYTES)(scope, receive, send)
-
-
-class _ToPolicy:
-    def __init__(self, api: EpisodeApi, path: str) -> None:
-        self._api, self._path = api, path
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._api.ask_policy(self._path, scope, receive, send)
+        await self._gateway.handle(caller, "openai_base_url", path, scope, receive, send)
 
 
 def _parsed(body: bytes, shape: type[BaseModel]) -> BaseModel:

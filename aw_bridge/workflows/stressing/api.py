@@ -1,13 +1,12 @@
 """`stress`, for programs and for the command."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.documents.text import check_writable
 from aw_bridge.workflows.opening import StrPath
 from aw_bridge.workflows.running import api, defaults
 from aw_bridge.workflows.running.assignment import AgentFunction
@@ -51,10 +50,3 @@ def opened(
     plan, models = api.planned(agent, **flags, resume=False)
     check_writable(folder := Path(output))
     return api.opened(partial(Campaign, Orders(api.listed(faults), budget, folder)), world, plan, **models)
-
-
-def check_writable(folder: Path) -> None:
-    """Before the runs, and without making it: an agent that holds up leaves nothing behind."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"Can't write to {folder}: {nearest} is not a folder that may be written to.")

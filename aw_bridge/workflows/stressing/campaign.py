@@ -150,7 +150,7 @@ class Campaign(Player):
         faults = [self._fault_report(suspect) for suspect in search.suspects if suspect.pairs or not self.stopped]
         faults.sort(key=lambda fault: fault.rank)
         control = self._control()
-        return StressReport(
+        report = StressReport(
             passed=not (self.stopped or self._repros or search.those("unscored"))
             and 0 < control.passed == control.runs,
             run=self._run.id,
@@ -166,6 +166,8 @@ class Campaign(Player):
             stopped=self._why_stopped,
             **costs_of(self._store, entries),
         )
+        self._store.runs.keep_report(report.run, report)
+        return report
 
     def _control(self) -> Control:
         scored = [self._entries[c.episode].summary for c in self._search.controls.values() if c.passed is not None]

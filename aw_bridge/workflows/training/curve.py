@@ -1,42 +1,59 @@
 """The reward curve, as a picture and as a line of text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import TypeAlias
 
 from aw_bridge.workflows.training.report import Evaluation, TrainingReport, TrainingStep
 
 CURVE = "rewards.svg"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 620, 40, 290
 _BARS = "▁▂▃▄▅▆▇█"
-_TRAINING, _HELD_OUT = "#2563eb", "#ea580c"
+_COLOURS = ("#3b82f6", "#ea580c")
+_MOST_DOTS = 60
+Lines: TypeAlias = Mapping[str, Sequence[tuple[int, float]]]
+"""By name, which is our own text: the mean reward at each place."""
 
 
-def as_svg(report: TrainingReport) -> str:
-    last = len(report.steps)
+def lines_of(report: TrainingReport) -> Lines:
+    named: dict[str, Sequence[TrainingStep | Evaluation]]
+    named = {"training tasks": report.steps, "held-out tasks": report.evaluations}
+    lines = {
+        name: [(each.step, each.mean_reward) for each in tallies if each.mean_reward is not None]
+        for name, tallies in named.items()
+    }
+    return {name: points for name, points in lines.items() if points}
 
-    def x(step: float) -> float:
-        return round(_LEFT + (_RIGHT - _LEFT) * step / last, 1)
+
+def as_svg(unit: str, lines: Lines) -> str:
+    """In a page it takes the colour of the text, and a style sheet can hide its `paper`."""
+    last = max((place for points in lines.values() for place, _ in points), default=0) or 1
+
+    def x(place: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * place / last, 1)
 
     def y(reward: float) -> float:
         return round(_BOTTOM - (_BOTTOM - _TOP) * reward, 1)
 
-    def line(tallies: Sequence[TrainingStep | Evaluation], colour: str, dot: int) -> str:
-        points = [(x(tally.step), y(tally.mean_reward)) for tally in tallies if tally.mean_reward is not None]
-        dots = "".join(f'<circle cx="{a}" cy="{b}" r="{dot}" fill="{colour}"/>' for a, b in points)
-        return f'<polyline points="{" ".join(f"{a},{b}" for a, b in points)}" fill="none" stroke="{colour}"/>{dots}'
-
+    names = " and ".join(
+        f'<tspan fill="{colour}">{name}</tspan>' for name, colour in zip(lines, _COLOURS, strict=False)
+    )
     parts = [
-        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 330" font-family="sans-serif" font-size="13">',
-        '<rect width="640" height="330" fill="white"/>',
-        f'<text x="{_LEFT}" y="22">Mean reward by step: <tspan fill="{_TRAINING}">training tasks</tspan>',
-        f'<tspan fill="{_HELD_OUT}">and held-out tasks</tspan></text>' if report.evaluations else "</text>",
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 330" role="img" fill="currentColor" '
+        'font-family="sans-serif" font-size="13"><rect class="paper" width="640" height="330" fill="white"/>',
+        f'<text x="{_LEFT}" y="22">Mean reward by {unit}: {names}</text>',
     ]
     for reward in (0, 0.25, 0.5, 0.75, 1):
-        parts.append(f'<path d="M{_LEFT} {y(reward)}H{_RIGHT}" stroke="#ddd"/>')
+        parts.append(f'<path d="M{_LEFT} {y(reward)}H{_RIGHT}" stroke="currentColor" opacity="0.15"/>')
         parts.append(f'<text x="{_LEFT - 8}" y="{y(reward) + 4}" text-anchor="end">{reward}</text>')
-    for step in sorted({round(last * quarter / 4) for quarter in range(5)}):
-        parts.append(f'<text x="{x(step)}" y="{_BOTTOM + 22}" text-anchor="middle">{step}</text>')
-    return "\n".join([*parts, line(report.steps, _TRAINING, 2), line(report.evaluations, _HELD_OUT, 4), "</svg>\n"])
+    for place in sorted({round(last * quarter / 4) for quarter in range(5)}):
+        parts.append(f'<text x="{x(place)}" y="{_BOTTOM + 22}" text-anchor="middle">{place}</text>')
+    for points, colour in zip(lines.values(), _COLOURS, strict=False):
+        path = " ".join(f"{x(place)},{y(reward)}" for place, reward in points)
+        parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>')
+        for place, reward in points if len(points) <= _MOST_DOTS else ():
+            parts.append(f'<circle cx="{x(place)}" cy="{y(reward)}" r="3" fill="{colour}"/>')
+    return "\n".join([*parts, "</svg>\n"])
 
 
 def as_bars(report: TrainingReport, width: int = 50) -> str:

@@ -19,7 +19,7 @@ from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.player import Slot
 from aw_bridge.workflows.running.real import OnRealServers
 from aw_bridge.workflows.running.stage import Stage
-from aw_bridge.workflows.training.curve import CURVE, as_svg
+from aw_bridge.workflows.training.curve import CURVE, as_svg, lines_of
 from aw_bridge.workflows.training.folder import Folder, checkpoint, last_checkpoint
 from aw_bridge.workflows.training.recipe import Recipe
 from aw_bridge.workflows.training.report import Evaluation, TrainingReport, TrainingStep, Update
@@ -169,8 +169,9 @@ class Training(Collector):
 
     def _write(self) -> None:
         self.folder.write(self.log)
+        self._store.runs.keep_report(self._run.id, self.log)
         if self.log.steps:
-            write_text(self.folder.path / CURVE, as_svg(self.log))
+            write_text(self.folder.path / CURVE, as_svg("step", lines_of(self.log)))
 
     def _sampled(self, slots: Sequence[Slot]) -> list[Rollout]:
         self.check_stop()

@@ -83,7 +83,7 @@ class Reader:
             part = Part(sequence.memory, len(sequence.tokens), unread[:_PROMPT_CHUNK] + guess, len(guess) + 1)
             planned.append((sequence, part))
         rows = self._passes.logits([part for _, part in planned]).float().cpu()
-        for (sequence, part), own in zip(planned, rows.split([part.wanted for _, part in planned]), strict=True):
+        for (sequence, part), own in zip(planned, torch.split(rows, [part.wanted for _, part in planned]), strict=True):
             sequence.tokens += part.tokens
             for length, row in enumerate(own, len(sequence.tokens) - part.wanted + 1):
                 self._logits[key := _key(sequence.tokens[:length])] = row.clone()

@@ -1,0 +1,119 @@
+"""Finding runs and episodes in a large store. Nothing here reads a step."""
+
+from typing import Any, NamedTuple
+
+from aw_bridge.engine.store.database import Database
+
+_MOST_CHOICES = 300
+_STRUCK = "SELECT 1 FROM strikes WHERE episode = key"
+
+
+class Filter(NamedTuple):
+    """None matches all."""
+
+    run: str | None = None
+    task: str | None = None
+    status: str | None = None
+    passed: bool | None = None
+    min_reward: float | None = None
+    max_reward: float | None = None
+    fault: str | None = None
+    """A kind that struck."""
+
+
+_CONDITIONS = Filter._make(
+    (
+        "run = ?",
+        "task = ?",
+        "status = ?",
+        "passed = ?",
+        "reward >= ?",
+        "reward <= ?",
+        f"EXISTS ({_STRUCK} AND kind = ?)",
+    )
+)
+
+
+class RunRow(NamedTuple):
+    key: int
+    id: str
+    world: str
+    seed: int
+    started: float
+    episodes: int
+    running: int
+    scored: int
+    passed: int
+    mean_reward: float | None
+
+    @property
+    def command(self) -> str:
+        return self.id.partition("-")[0]
+
+
+class Catalogue:
+    """Lists are newest first, and go on `before` the key that the last page ended with."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def version(self) -> int:
+        """It changes whenever another connection has written."""
+        return int(self._db.query("PRAGMA data_version")[0][0])
+
+    def runs(self, most: int, before: int | None = None) -> list[RunRow]:
+        return self._runs(f"WHERE rowid < coalesce(?, 1e19) ORDER BY rowid DESC LIMIT {most}", before)
+
+    def run(self, run: str) -> RunRow | None:
+        return next(iter(self._runs("WHERE id = ?", run)), None)
+
+    def _runs(self, where: str, parameter: object) -> list[RunRow]:
+        tally = (
+            "SELECT count(*), count(*) FILTER (WHERE status = 'running'), "
+            "count(*) FILTER (WHERE status NOT IN ('running', 'simulator_error')), count(*) FILTER (WHERE passed), "
+            "avg(reward) FROM episodes WHERE run = ?"
+        )
+        rows = self._db.query(f"SELECT rowid, id, world, seed, started FROM runs {where}", parameter)
+        return [RunRow(*row, *self._db.query(tally, row["id"])[0]) for row in rows]
+
+    def episodes(self, matching: Filter, most: int, before: int | None = None) -> list[int]:
+        where, values = _where(matching)
+        query = f"SELECT key FROM episodes WHERE {where} AND key < coalesce(?, 1e19) ORDER BY key DESC LIMIT {most}"
+        return self._column(query, *values, before)
+
+    def count(self, matching: Filter) -> int:
+        where, values = _where(matching)
+        return int(self._db.query(f"SELECT count(*) FROM episodes WHERE {where}", *values)[0][0])
+
+    def struck(self, key: int) -> list[str]:
+        return self._column("SELECT kind FROM strikes WHERE episode = ?", key)
+
+    def tasks(self) -> list[str]:
+        return self._column(f"SELECT DISTINCT task FROM episodes WHERE task NOT NULL ORDER BY 1 LIMIT {_MOST_CHOICES}")
+
+    def fault_kinds(self) -> list[str]:
+        return self._column("SELECT DISTINCT kind FROM strikes ORDER BY 1")
+
+    def rewards(self, run: str) -> list[float]:
+        """Oldest first."""
+        return self._column("SELECT reward FROM episodes WHERE run = ? AND reward NOT NULL ORDER BY key", run)
+
+    def control(self, key: int) -> int | None:
+        """An episode of the same run, world and task that no fault struck: with its seed, or else one that passed."""
+        found = self._column(
+            "WITH own(own_run, own_world, own_task, own_seed) AS "
+            "(SELECT run, world_hash, task, seed FROM episodes WHERE key = ?1) "
+            "SELECT key FROM own, episodes WHERE run IS own_run AND world_hash = own_world AND task IS own_task "
+            "AND key != ?1 AND status NOT IN ('running', 'simulator_error') AND (passed OR seed = own_seed) "
+            f"AND NOT EXISTS ({_STRUCK}) ORDER BY seed = own_seed DESC, faults = '[]' DESC, passed DESC, key LIMIT 1",
+            key,
+        )
+        return next(iter(found), None)
+
+    def _column(self, query: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in self._db.query(query, *parameters)]
+
+
+def _where(matching: Filter) -> tuple[str, list[object]]:
+    given = {str(condition): value for condition, value in zip(_CONDITIONS, matching, strict=True) if value is not None}
+    return " AND ".join(given) or "true", list(given.values())

@@ -1,0 +1,75 @@
+"""Templates to HTML. Every value is escaped, and the policy lets nothing load or run but our own style and script."""
+
+import base64
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from aw_bridge.engine.steps import result_text
+from aw_bridge.engine.values import parse_container, visible
+
+_SHOWN_CHARS = 20_000
+STYLE, SCRIPT = (
+    Markup(files(__package__).joinpath("templates", name).read_text("utf-8")) for name in ("style.css", "live.js")
+)
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+FILE_POLICY = f"default-src 'none'; base-uri 'none'; img-src data:; style-src {_hash(STYLE)}"
+SERVED_POLICY = (
+    f"{FILE_POLICY}; script-src {_hash(SCRIPT)}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'"
+)
+
+
+def _cut(text: str) -> str:
+    if (left_out := len(text) - _SHOWN_CHARS) <= 0:
+        return text
+    half = _SHOWN_CHARS // 2
+    return f"{text[:half]}\n[{left_out:,} more characters are in the JSON]\n{text[-half:]}"
+
+
+def _laid_out(value: Any) -> str:
+    line = json.dumps(value, ensure_ascii=False)
+    return _cut(line if len(line) <= 100 else json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def _result(result: dict[str, Any]) -> str:
+    text = result_text(result)
+    return _cut(text) if len(text) <= 100 or (value := parse_container(text)) is None else _laid_out(value)
+
+
+def _or_dash(template: str) -> Callable[[Any], str]:
+    return lambda value: "-" if value is None else template.format(value)
+
+
+_environment = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: visible(value) if type(value) is str else value,
+)
+_environment.filters |= {
+    "cut": _cut,
+    "json": _laid_out,
+    "result": _result,
+    "percent": _or_dash("{:.0%}"),
+    "reward": _or_dash("{:.2f}"),
+    "number": _or_dash("{:,}"),
+    "span": _or_dash("{0[0]:.0%} to {0[1]:.0%}"),
+    "when": lambda seconds: time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)),
+}
+
+
+def render(template: str, /, **values: Any) -> Markup:
+    return Markup(_environment.get_template(f"{template}.html").render(values))
