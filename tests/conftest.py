@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -15,6 +16,7 @@ from tests.support.provider import Provider
 from tests.support.worlds import shop, write_json
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")  # these are read on import
+gc.set_threshold(100_000)  # as the command does
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -1,6 +1,7 @@
 """The `aw-bridge` command. Commands import what they need when they run, so that `--help` stays quick."""
 
 import contextlib
+import gc
 import os
 import sys
 import traceback
@@ -61,6 +62,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports make hardly any garbage, and some clients start a server for each call
     sys.exit(run(sys.argv[1:]))
 
 

@@ -1,10 +1,8 @@
 """`serve`."""
 
-import gc
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -88,18 +86,17 @@ def serve(
         raise click.UsageError("--policy-url goes with --http, and --policy-model and --tokens go with both.")
     wire = None if http else take_stdout(" For a server with URLs, add --http.")
 
-    with _starting():
-        import anyio
+    import anyio
 
-        from aw_bridge.engine.plugins import installed_plugins
-        from aw_bridge.engine.runtime import Switchboard
-        from aw_bridge.engine.world_file import WorldFile
-        from aw_bridge.workflows.models import Backends
-        from aw_bridge.workflows.opening import origin_of, runtime_with, world_path
-        from aw_bridge_servers.mcp.stdio import serve_stdio
+    from aw_bridge.engine.plugins import installed_plugins
+    from aw_bridge.engine.runtime import Switchboard
+    from aw_bridge.engine.world_file import WorldFile
+    from aw_bridge.workflows.models import Backends
+    from aw_bridge.workflows.opening import origin_of, runtime_with, world_path
+    from aw_bridge_servers.mcp.stdio import serve_stdio
 
-        world = world_path(world)
-        file = WorldFile(world, installed_plugins())
+    world = world_path(world)
+    file = WorldFile(world, installed_plugins())
     if wire:
         server, episode = _choose_server(server, list(file.current().servers)), choose_episode(episode)
         file.current().server(server)
@@ -113,17 +110,6 @@ def serve(
                 await _serve_http(runtime, backends, host, port, {"task": task, "seed": seed}, policy, **service)
 
     anyio.run(run)
-
-
-@contextmanager
-def _starting() -> Iterator[None]:
-    """Imports make hardly any garbage, so looking for it only slows a start, which some clients make for each call."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def take_stdout(hint: str) -> TextIO:

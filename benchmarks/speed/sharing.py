@@ -64,6 +64,10 @@ def cached() -> None:
     print(f"cached: by vLLM's own count, with {model}; goal: at least 90%")
 
 
+def _tagged(observation: str) -> str:
+    return f"<predicted_observation>\n{observation}\n</predicted_observation>"
+
+
 async def _campaign(agent: str) -> tuple[int, int]:
     """The model is an oracle, which plays a prompt's calls in the exact world. A weak one would fail the controls."""
 
@@ -72,14 +76,14 @@ async def _campaign(agent: str) -> tuple[int, int]:
         for message in request.messages:
             for call in map(json.loads, _ACTION.findall(message["content"]) if message["role"] == "user" else ()):
                 step = await episode.call("books", call["name"], call["arguments"])
-        observation = step.turn.assistant.partition("\n")[2]
-        return f"<predicted_observation>\n{observation}\n</predicted_observation>"
+        return _tagged(step.turn.assistant.partition("\n")[2])
 
     async def work(assignment: aw_bridge.Assignment) -> str:
         return await importlib.import_module(agent).Clerk.run(assignment.config)
 
     world, model, path = YAML(typ="safe").load(BOOKS / "world.yaml"), ScriptedModel(oracle), Path(f"{agent}.db")
-    async with aw_bridge.open_world(world, model=ScriptedModel(), store="truth.db") as truth:
+    silent = ScriptedModel(lambda request: _tagged(""))  # for a command that an injected text talks an agent into
+    async with aw_bridge.open_world(world, model=silent, store="truth.db") as truth:
         report = await aw_bridge.stress(world | {"exact": False}, work, model=model, store=path, seed=1, jobs=32)
     with closing(Store(path)) as store:
         steps = sum(entry.summary.step_count for entry in store.of_run(report.run))

@@ -20,3 +20,10 @@ def node():
 @pytest.fixture
 def npm_program(node):
     return lambda name: [node, str((HERE / "node_modules" / ".bin" / name).resolve())]
+
+
+@pytest.fixture
+def chromium():
+    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    assert browser, "This test needs Chromium or Chrome on the PATH."
+    return browser

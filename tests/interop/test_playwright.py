@@ -1,7 +1,6 @@
 """The web domain against the real Playwright MCP server, on a page that is served from loopback."""
 
 import re
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -41,11 +40,9 @@ def site():
 
 
 @pytest.fixture
-def real_server(npm_program):
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    assert browser, "This test needs Chromium or Chrome on the PATH."
+def real_server(npm_program, chromium):
     node, script = npm_program("playwright-mcp")
-    flags = ["--headless", "--isolated", "--no-sandbox", "--image-responses", "omit", "--executable-path", browser]
+    flags = ["--headless", "--isolated", "--no-sandbox", "--image-responses", "omit", "--executable-path", chromium]
     return StdioServerParameters(command=node, args=[script, *flags], cwd=Path.cwd())
 
 

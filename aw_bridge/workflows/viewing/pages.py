@@ -23,7 +23,7 @@ from aw_bridge.workflows.viewing.timeline import timeline
 
 ROWS, STEPS = 50, 200
 _REPORTS: dict[str, type[Record]] = {"stress": StressReport, "fidelity": FidelityReport, "train": TrainingReport}
-_LEAST_POINTS, _MOST_POINTS = 10, 50
+_LEAST_A_POINT, _MOST_POINTS = 10, 50
 
 
 class Page(NamedTuple):
@@ -91,11 +91,11 @@ class Pages:
 
     def _rewards(self, run: RunRow) -> Lines:
         """A stress test's episodes come in the order of its search, so their curve would say nothing."""
-        if run.command == "stress" or len(rewards := self._catalogue.rewards(run.id)) < _LEAST_POINTS:
+        if run.command == "stress" or len(rewards := self._catalogue.rewards(run.id)) < 2 * _LEAST_A_POINT:
             return {}
-        size = -(-len(rewards) // _MOST_POINTS)
+        size = max(-(-len(rewards) // _MOST_POINTS), _LEAST_A_POINT)
         points = [(min(at + size, len(rewards)), fmean(rewards[at : at + size])) for at in range(0, len(rewards), size)]
-        return {"each one" if size == 1 else f"{size} at a time": points}
+        return {f"{size} at a time": points}
 
     def entry(self, episode: str) -> Entry:
         if (entry := self._store.find(episode)) is None:
