@@ -10,9 +10,10 @@ import pytest
 
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
+from tests.support.agents import stored_bytes
 from tests.support.playing import playing, project
 from tests.support.service import ACCEPT, call_of, refund, serving, text_in
-from tests.support.worlds import shop
+from tests.support.worlds import shop, tagged
 
 
 def test_requests(world_file, model_server):
@@ -82,3 +83,13 @@ def test_a_file_that_is_too_large_is_not_read(cli, name, megabytes):
     Path(name).touch()
     os.truncate(name, (megabytes << 20) + 1)
     assert f"the limit is {megabytes} MiB" in cli.error("model", "check", name)
+
+
+@pytest.mark.anyio
+async def test_a_compactions_summary_is_not_stored_again_with_each_step():
+    model = ScriptedModel(lambda request: tagged("Done. " * 50), context=4000)
+    async with aw_bridge.open_world(shop(), model=model) as world:
+        episode = await world.start()
+        steps = [await episode.call("shop", "refund_order", {"id": f"B{n}"}) for n in range(60)]
+    assert 0 < (compactions := sum(step.compaction is not None for step in steps)) < 10
+    assert stored_bytes().count(b"are no longer shown") <= 2 * compactions

@@ -150,7 +150,7 @@ class History:
             "opening": None if transcript.opening or prompt.is_primer else prompt.opening,
             "reminder": "" if prompt.is_primer else prediction.reminder,
             "primer": prompt.messages(prediction.reminder, prediction.told) if prompt.is_primer else None,
-            "compaction": None if prediction.compaction == transcript.compaction else prediction.compaction,
+            "compaction": prediction.compaction,
             "usage": prediction.usage,
             "request": prediction.request,
         }

@@ -30,6 +30,7 @@ class _Accepted(Record):
     reasoning: str | None
     told: Told
     compaction: Compaction | None
+    """Only one that this request made, since a summary is long."""
     chars_per_token: float | None
     reminder: str = ""
 
@@ -122,7 +123,7 @@ class Predictor:
                 observation=observation,
                 reasoning=reasoning,
                 told=window.prompt.told,
-                compaction=window.prompt.compaction,
+                compaction=None if window.prompt.compaction == question.prompt.compaction else window.prompt.compaction,
                 chars_per_token=window.chars_per_token,
                 reminder=window.reminder,
             )
