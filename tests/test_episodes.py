@@ -1,5 +1,7 @@
 """The step path, through the Python API."""
 
+from unittest.mock import AsyncMock
+
 import anyio
 import pytest
 
@@ -273,3 +275,13 @@ async def test_misuse_is_explained(world_file):
     async with aw_bridge.open_world(write_json("other.json", shop(state={})), model=ScriptedModel()) as other:
         with pytest.raises(InputError, match="belongs to another world"):
             await other.resume("taken")
+
+
+async def test_a_finished_episode_under_faults_reaches_no_real_server():
+    async with aw_bridge.open_world(shop(faults=[{"kind": "error", "on_call": 2}]), model=ScriptedModel()) as simulator:
+        episode = simulator._runtime.live(simulator._runtime.create(None, None, real=True, run="run-1"))
+        episode.reality = AsyncMock()
+        await episode.finish(status="truncated")
+        with pytest.raises(InputError, match="has ended"):
+            await episode.call(*REFUND)
+        episode.reality.call.assert_not_called()

@@ -1,7 +1,8 @@
 """An episode whose calls real servers answer. It is logged, struck by faults and scored like any other."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -21,15 +22,20 @@ class LiveEpisode(Episode):
     async def _call(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
         given, started = dict(arguments or {}), time.time()
         if self._faults:  # they count calls, so these take turns
-            async with self._locked():
+            async with self._while_open():
                 return self._commit(server, tool, given, started, await self._struck(server, tool, given))
         outcome = await self.reality.call(server, tool, given)
         with anyio.CancelScope(shield=True):
-            async with self._locked() as progress:
-                if progress.is_finished:
-                    raise EpisodeFinishedError("The episode has ended.")
+            async with self._while_open():
                 step = self._commit(server, tool, given, started, outcome)
         return step
+
+    @asynccontextmanager
+    async def _while_open(self) -> AsyncIterator[None]:
+        async with self._locked() as progress:
+            if progress.is_finished:
+                raise EpisodeFinishedError("The episode has ended.")
+            yield
 
     async def _struck(self, server: str, tool: str, arguments: JSON) -> JSON:
         try:
