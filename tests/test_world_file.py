@@ -37,6 +37,7 @@ def load(text, name="world.yaml"):
         (SERVERS + "    examples: [{tool: refund, observation: x}]\n", "5: .*no tool 'refund'"),
         (SERVERS + "  other: {domain: mcp}\n", "5: servers.other: the server needs `tools`"),
         (SERVERS + "  other: {tools: gone.json}\n", "5: servers.other.tools: there is no file gone.json"),
+        (SERVERS + "  other: {tools: ~no-user/a.json}\n", "5: .*there is no file ~no-user/a.json"),
         (SERVERS + "state:\n  files: [a]\n", "6: state.files: this should be a mapping"),
         (SERVERS + "state:\n  records:\n    a: .inf\n", "7: .inf is not a JSON number"),
         (SERVERS + "faults:\n  - kind: error\n  - kind: lost_replay\n", "7: .*Did you mean 'lost_reply'?"),

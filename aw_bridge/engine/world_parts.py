@@ -1,5 +1,6 @@
 """A world's document with the files that it names, and which of them a value came from."""
 
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,7 +82,7 @@ class Parts:
         for role in ("model", "judge"):
             if (name := str(as_mapping(data.get(role)).get("name"))).startswith("local:"):
                 source = name.removeprefix("local:")
-                if source.startswith(".") or (self.document.path.parent / Path(source).expanduser()).is_dir():
+                if source.startswith(".") or self._beside(source).is_dir():
                     data[role]["name"] = f"local:{self.path(source, (role, 'name')).absolute()}"
         if isinstance(data.get("tasks"), list) or _is_task_file(data.get("tasks")):
             data["tasks"] = self._tasks(data["tasks"])
@@ -89,7 +90,7 @@ class Parts:
     def path(self, name: str, location: Location) -> Path:
         document, place = self._place(location)
         self.named.append(NamedPath(document.path, place, name))
-        return self.document.path.parent / Path(name.replace("\\", "/")).expanduser()
+        return self._beside(name.replace("\\", "/"))
 
     def file(self, name: str, location: Location) -> Path:
         path = self.path(name, location)
@@ -98,6 +99,9 @@ class Parts:
         self.stamps[path] = stamp(path)
         self.files.append(path)
         return path
+
+    def _beside(self, name: str) -> Path:
+        return self.document.path.parent / os.path.expanduser(name)  # noqa: PTH111 (pathlib raises on ~unknown)
 
     def _place(self, location: Location) -> tuple[Document, Location]:
         for depth in (3, 2):

@@ -35,7 +35,7 @@ class LocalModel:
     def named(cls, name: str) -> Self:
         require_extra("local", *MODULES)
         source = name.removeprefix(PREFIX)
-        folder = Path(source).expanduser()
+        folder = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on ~unknown)
         if source and folder.is_dir():
             folder = folder.resolve()
             if not (folder / "config.json").is_file():
