@@ -81,6 +81,7 @@ def test_vllm_is_started_with_the_key_out_of_sight(monkeypatch):
     Path("vllm").write_text('#!/bin/sh\necho "$@" "$VLLM_API_KEY"')
     Path("vllm").chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("VLLM_API_KEY", "left over")
     monkeypatch.setenv("AW_BRIDGE_API_KEY", "KEY-1")
     done = run(*AW_BRIDGE, "model", "serve", "--model", "org/other", "--port", 8123)
     assert done.stdout == "serve org/other --host 127.0.0.1 --port 8123 --enable-prompt-tokens-details KEY-1\n"

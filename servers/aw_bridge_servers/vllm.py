@@ -37,4 +37,4 @@ def vllm_program() -> str:
 
 def vllm_environment(api_key: str | None) -> dict[str, str]:
     """Usage reports are off unless the user turned them on. The key is not a flag, which any user could read."""
-    return {"VLLM_NO_USAGE_STATS": "1", **({"VLLM_API_KEY": api_key} if api_key else {}), **os.environ}
+    return {"VLLM_NO_USAGE_STATS": "1", **os.environ} | ({"VLLM_API_KEY": api_key} if api_key else {})
