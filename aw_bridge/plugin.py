@@ -12,9 +12,9 @@ from aw_bridge.engine.state.files import File, Files, UnknownError
 from aw_bridge.engine.state.ignoring import IgnoreRules
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.state.paths import is_within
-from aw_bridge.engine.steps import Call, Change, Step, Summary, error_result, result_text, text_result
+from aw_bridge.engine.steps import Call, Change, Step, error_result, result_text, text_result
 from aw_bridge.engine.targets import Target
-from aw_bridge.engine.token_rows import Splits, TokenRow, token_rows, why_no_tokens
+from aw_bridge.engine.token_rows import Splits, token_rows, why_no_tokens
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Section as Options
 from aw_bridge.engine.world import Server, State, Tool, World
@@ -52,9 +52,7 @@ __all__ = [
     "Splits",
     "State",
     "Step",
-    "Summary",
     "Target",
-    "TokenRow",
     "Tool",
     "UnknownError",
     "UnusableReplyError",
