@@ -78,7 +78,7 @@ def masked(text: str, arguments: Any = None, known: Container[str] = (), found: 
     given = sorted_json(arguments)
 
     def mask(token: str, kind: str | None) -> str:
-        if re.search(rf"(?<![A-Za-z0-9]){re.escape(token)}(?![A-Za-z0-9])", given) if token in given else False:
+        if token in given and re.search(rf"(?<![A-Za-z0-9]){re.escape(token)}(?![A-Za-z0-9])", given):
             return token
         if kind != "id":
             return f"<{kind}>"
@@ -110,7 +110,8 @@ def masked(text: str, arguments: Any = None, known: Container[str] = (), found: 
 
 
 def ids_in(text: str) -> list[str]:
-    masked(text, found=(found := list[str]()))
+    found: list[str] = []
+    masked(text, found=found)
     return found
 
 

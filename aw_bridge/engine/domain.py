@@ -12,7 +12,7 @@ from typing import ClassVar, Self
 from aw_bridge.engine import results
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Call, error_result
-from aw_bridge.engine.values import JSON, to_json
+from aw_bridge.engine.values import JSON, as_code, to_json
 from aw_bridge.engine.world import Section, Server, State, Tool, World
 from aw_bridge.engine.world_model import agentworld
 
@@ -166,8 +166,7 @@ class Domain:
 
     def compact_action(self, scope: Scope, call: Call) -> str:
         """A call as a small model is shown it: as code, with the first sentence of the tool's description."""
-        arguments = ", ".join(f"{to_json(name)[1:-1]}={to_json(value)}" for name, value in call.arguments.items())
-        code = f"{scope.label(call.server, call.tool.name)}({arguments})"
+        code = as_code(scope.label(call.server, call.tool.name), call.arguments)
         purpose = re.split(r"(?<=\.)\s", call.tool.description or "", maxsplit=1)[0]
         return f"{code}\n# {textwrap.shorten(purpose, 200, placeholder='...')}" if purpose else code
 

@@ -89,6 +89,12 @@ def parse_container(text: str) -> Any:
         return None
 
 
+def as_code(name: str, arguments: JSON) -> str:
+    """A call as a small model is shown it: `refund(id="B7")`."""
+    given = ", ".join(f"{to_json(key)[1:-1]}={to_json(value)}" for key, value in arguments.items())
+    return f"{name}({given})"
+
+
 def one_line(text: str) -> str:
     """JSON without its indentation. Other text stays as it is."""
     return text if (value := parse_container(text)) is None else to_json(value)

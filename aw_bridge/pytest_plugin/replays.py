@@ -23,11 +23,9 @@ class Replay(pytest.Item):
         if not self.config.getini(AGENT):
             problem = f"to replay this file, set {AGENT} in pytest's ini file, as in: python agent.py {{task}}"
             # A project that has only run `stress` must not find its tests failing.
-            raise (
-                pytest.fail.Exception(problem, False)
-                if self.session.isinitpath(self.path)
-                else pytest.skip.Exception(problem)
-            )
+            if not self.session.isinitpath(self.path):
+                pytest.skip(problem)
+            pytest.fail(problem, pytrace=False)
 
     def runtest(self) -> None:
         """It is the command, in a process of its own, so that a test fails exactly when that would."""
@@ -41,21 +39,9 @@ class Replay(pytest.Item):
             errors="replace",
         )
         if done.returncode:
-            again = [
-                "aw-bridge",
-                "replay",
-                str(self.path),
-                *options,
-                "--live",
-                "-o",
-                str(self.path),
-                "--force",
-                "--",
-                *agent,
-            ]
-            advice = f"\nTo record it anew, in {self.config.rootpath}: {shlex.join(again)}" * (
-                done.returncode == DIVERGED
-            )
+            path = str(self.path)
+            again = shlex.join(["aw-bridge", "replay", path, *options, "--live", "-o", path, "--force", "--", *agent])
+            advice = f"\nTo record it anew, in {self.config.rootpath}: {again}" if done.returncode == DIVERGED else ""
             pytest.fail(f"{done.stdout}{done.stderr}".strip() + advice, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:

@@ -59,7 +59,7 @@ def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn
 @asynccontextmanager
 async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
     """In the background, beside whatever else the program does."""
-    server = _Embedded(server_config(BodyLimit(app, MAX_MODEL_BYTES), listener.getsockname()[0]))
+    server = _WithoutSignals(server_config(BodyLimit(app, MAX_MODEL_BYTES), listener.getsockname()[0]))
 
     async def serve() -> None:
         with anyio.CancelScope(shield=True):  # uvicorn cleans up only if it is asked to stop
@@ -73,7 +73,7 @@ async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
             server.should_exit = True
 
 
-class _Embedded(uvicorn.Server):
+class _WithoutSignals(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Generator[None]:
         yield

@@ -1,3 +1,5 @@
+"""What all kinds of document share: a value's location, and an error at its line."""
+
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, TypeAlias

@@ -26,6 +26,7 @@ class Scene:
         self.delay = 0.0
         """Seconds for which the reply is held back."""
         self.asked: list[JSON] = []
+        """The outcomes of `result_before`, whose cost the step bears."""
         self._history = history
         self._index = index
 

@@ -25,6 +25,7 @@ class Known:
         self.exact = world.exact
         """False if the world wants the model's answer even where state settles it."""
         self.remembered: JSON = {}
+        """What `remember` has changed at this call."""
         self.doubtful = doubtful
         """The steps after which some path was no longer known."""
         self._memory = memory

@@ -2,8 +2,8 @@
 
 import posixpath
 
-MAX_DEPTH = 100
-MAX_NAME_BYTES = 255
+_MOST_NAMES = 100
+_MOST_NAME_BYTES = 255
 
 
 def resolve(folder: str, path: str) -> str:
@@ -21,4 +21,4 @@ def is_within(path: str, folder: str) -> bool:
 
 def is_too_long(path: str) -> bool:
     names = parts(path)
-    return len(names) > MAX_DEPTH or any(len(name.encode()) > MAX_NAME_BYTES for name in names)
+    return len(names) > _MOST_NAMES or any(len(name.encode()) > _MOST_NAME_BYTES for name in names)

@@ -67,7 +67,10 @@ class Snapshot:
                 self.secrets.append(place)
                 continue
             try:
-                self._copy_folder(path, place, rules) if is_folder else self._copy_file(path, place)
+                if is_folder:
+                    self._copy_folder(path, place, rules)
+                else:
+                    self._copy_file(path, place)
             except OSError:
                 self._unknown.append(place + "/" * is_folder)
             self._check_limits(place)

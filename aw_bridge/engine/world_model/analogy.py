@@ -7,7 +7,7 @@ from aw_bridge.engine import results
 from aw_bridge.engine.comparing import similarity
 from aw_bridge.engine.domain import Primer
 from aw_bridge.engine.steps import Call
-from aw_bridge.engine.values import JSON, members, one_line, parse_container, to_json
+from aw_bridge.engine.values import JSON, as_code, members, one_line, parse_container
 from aw_bridge.engine.world import Example, Server
 from aw_bridge.engine.world_model.recollection import DATA
 
@@ -51,8 +51,7 @@ def _links(arguments: JSON, given: Sequence[str]) -> set[tuple[str, str]]:
 
 
 def _question(tool: str, arguments: JSON, given: Sequence[str]) -> str:
-    code = ", ".join(f"{to_json(name)[1:-1]}={to_json(value)}" for name, value in arguments.items())
-    return "\n".join([*given, f"{tool}({code})"])
+    return "\n".join([*given, as_code(tool, arguments)])
 
 
 def _reply(example: Example) -> str:

@@ -11,18 +11,18 @@ from aw_bridge.engine.locks import Locks
 from aw_bridge_servers.embedded.app import EmbeddedApp
 from aw_bridge_servers.embedded.home import Address, LocalModel, idle_seconds
 from aw_bridge_servers.listening import listen, web_server
+from aw_bridge_servers.mcp.urls import DEFAULT_HOST, origin
 
-_HOST = "127.0.0.1"
 _LINGER_AFTER_FAILURE = 3.0  # long enough to tell those who wait, short enough that a repair takes effect
 
 
 async def serve(model: LocalModel) -> None:
     if not Locks(model.file(".lock")).try_acquire("serving"):
         return  # a sibling started one at the same moment
-    listener = listen(_HOST, 0)
-    address = Address(os.getpid(), f"http://{_HOST}:{listener.getsockname()[1]}/v1", secrets.token_urlsafe())
+    listener = listen(DEFAULT_HOST, 0)
+    address = Address(os.getpid(), f"{origin(*listener.getsockname())}/v1", secrets.token_urlsafe())
     app = EmbeddedApp(model.source, address.key)
-    server = web_server(app, _HOST)
+    server = web_server(app, DEFAULT_HOST)
     model.announce(address)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(server.serve, [listener])

@@ -48,7 +48,7 @@ def objects(value: Any) -> list[JSON]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def _of_type(kind: str, value: Any) -> list[JSON]:
+def of_type(kind: str, value: Any) -> list[JSON]:
     return [item for item in objects(value) if item.get("type") == kind]
 
 
@@ -110,7 +110,7 @@ def _extend_calls(calls: list[JSON], pieces: list[JSON]) -> None:
         _extend(same[-1], piece)
 
 
-def _chat_message(body: JSON) -> JSON:
+def first_message(body: JSON) -> JSON:
     return next((as_mapping(choice.get("message")) for choice in objects(body.get("choices"))), {})
 
 
@@ -156,16 +156,16 @@ APIS = (
         "/chat/completions",
         _chat_joined,
         lambda body: any(choice.get("finish_reason") for choice in body["choices"]),
-        lambda body: text_of(_chat_message(body).get("content")),
-        lambda body: [as_mapping(call.get("function")) for call in objects(_chat_message(body).get("tool_calls"))],
+        lambda body: text_of(first_message(body).get("content")),
+        lambda body: [as_mapping(call.get("function")) for call in objects(first_message(body).get("tool_calls"))],
     ),
     Api(
         "responses",
         "/responses",
         _responses_joined,
         lambda body: body.get("status") in ("completed", "incomplete"),
-        lambda body: "\n".join(text_of(item.get("content")) for item in _of_type("message", body.get("output"))),
-        lambda body: _of_type("function_call", body.get("output")),
+        lambda body: "\n".join(text_of(item.get("content")) for item in of_type("message", body.get("output"))),
+        lambda body: of_type("function_call", body.get("output")),
     ),
     Api(
         "messages",
@@ -173,14 +173,14 @@ APIS = (
         _messages_joined,
         lambda body: bool(body.get("stop_reason")),
         lambda body: text_of(body.get("content")),
-        lambda body: _of_type("tool_use", body.get("content")),
+        lambda body: of_type("tool_use", body.get("content")),
     ),
 )
 
 
 def hosted_servers(request: JSON) -> list[JSON]:
     """The MCP servers that a request asks the provider to call by itself."""
-    return [*_of_type("mcp", request.get("tools")), *objects(request.get("mcp_servers"))]
+    return [*of_type("mcp", request.get("tools")), *objects(request.get("mcp_servers"))]
 
 
 def api_named(name: str) -> Api:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from aw_bridge.engine.values import JSON, as_mapping, to_json
-from aw_bridge_servers.gateway.apis import api_named, objects, text_of
+from aw_bridge_servers.gateway.apis import first_message, objects, of_type, text_of
 
 _SAME = ("model", "temperature", "top_p", "top_k", "max_tokens", "parallel_tool_calls")
 _RENAMED = {"max_output_tokens": "max_tokens", "stop_sequences": "stop"}
@@ -20,7 +20,7 @@ _MEDIA = ("image_url", "input_image", "image", "input_audio", "audio", "input_fi
 
 
 class UntranslatableError(Exception):
-    pass
+    """Chat Completions has no place for a part of the request."""
 
 
 def chat_request(api: str, request: JSON, *, strict: bool = False) -> JSON:
@@ -83,7 +83,7 @@ def as_function(tool: JSON) -> JSON:
 def chat_message(api: str, reply: JSON) -> JSON:
     """What the model said."""
     if api == "chat":
-        return next((as_mapping(choice.get("message")) for choice in objects(reply.get("choices"))), {})
+        return first_message(reply)
     items = objects(reply.get("output")) if api == "responses" else [reply | {"role": "assistant"}]
     return next(iter(_messages(api, items)), {"role": "assistant", "content": ""})
 
@@ -105,8 +105,8 @@ def reply_in(api: str, chat: JSON) -> JSON:
     """A chat completion as this API's reply."""
     if api == "chat":
         return chat
-    message, usage = chat_message("chat", chat), as_mapping(chat.get("usage"))
-    text, calls = api_named("chat").text(chat), objects(message.get("tool_calls"))
+    message, usage = first_message(chat), as_mapping(chat.get("usage"))
+    text, calls = text_of(message.get("content")), objects(message.get("tool_calls"))
     thoughts = text_of(message.get("reasoning") or message.get("reasoning_content"))
     is_cut = chat["choices"][0].get("finish_reason") == "length"
     counts = {"input_tokens": usage.get("prompt_tokens") or 0, "output_tokens": usage.get("completion_tokens") or 0}
@@ -171,7 +171,7 @@ def _of_item(item: JSON) -> Iterator[JSON]:
 
 def _of_blocks(message: JSON) -> Iterator[JSON]:
     content = message.get("content")
-    results = [block for block in objects(content) if block.get("type") == "tool_result"]
+    results = of_type("tool_result", content)
     for block in results:
         yield {
             "role": "tool",
