@@ -14,13 +14,12 @@ from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.steps import Summary
 from aw_bridge.engine.store.store import Entry, Store, check_new_episode
-from aw_bridge.engine.token_rows import answered
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world_file import with_faults
 from aw_bridge.workflows.http_api import bodies
 from aw_bridge.workflows.rollouts.collector import Rollout
 from aw_bridge.workflows.running.keys import Keys, masked_call
-from aw_bridge.workflows.running.outages import Outages
+from aw_bridge.workflows.running.policy_calls import PolicyCalls
 from aw_bridge.workflows.service.access import Access
 from aw_bridge_servers.gateway.apis import hosted_servers
 from aw_bridge_servers.gateway.app import met_outage
@@ -100,14 +99,12 @@ class Operations:
 
     async def finish_episode(self, episode: str, body: bodies.Finish) -> Summary:
         """End an episode and score it. One that has ended stays as it is."""
-        entry, outages = self.entry(episode), Outages()
-        calls = self._store.agents.calls(entry.key)
-        for call in calls:
-            outages.note(call, is_outage=met_outage(call))
-        if cause := outages.cause(completed=body.status == "completed"):
-            self._store.mark_failed(entry.key, cause)
-        said = next((call.text.strip() for call in reversed(answered(calls)) if call.text.strip()), None)
-        answer = said if body.answer is None else body.answer
+        entry, calls = self.entry(episode), PolicyCalls()
+        for call in self._store.agents.calls(entry.key):
+            calls.note(call, is_outage=met_outage(call))
+        if outage := calls.outage(completed=body.status == "completed"):
+            self._store.mark_failed(entry.key, outage)
+        answer = calls.last_text if body.answer is None else body.answer
         summary = await self._runtime.load(entry)[0].finish(answer, status=body.status)
         self._runtime.unload(entry)
         return summary

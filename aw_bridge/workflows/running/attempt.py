@@ -22,7 +22,7 @@ from aw_bridge.workflows.running.clock import Busy
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.keys import masked_call
 from aw_bridge.workflows.running.logbook import Logbook, abandon
-from aw_bridge.workflows.running.outages import Outages
+from aw_bridge.workflows.running.policy_calls import PolicyCalls
 from aw_bridge.workflows.running.stage import Stage
 from aw_bridge.workflows.running.tool_calls import ToolCalls
 from aw_bridge.workflows.running.visit import Visit
@@ -55,13 +55,11 @@ class Attempt(Visit):
         self._prompt = stage.desk.world.task(self._task).prompt if self._task else None
         self._tasks = anyio.create_task_group()
         self._calls = ToolCalls(self._tasks, self._clock, partial(log.void, simulator_error_text(GAVE_UP)))
-        self._call_count = self._step_count = self._requests = 0
-        self._model_seconds = 0.0
-        self._outages = Outages()
+        self._policy_calls = PolicyCalls()
+        self._call_count = self._requests = 0
         self._kept_waiting = Busy()
         self._real: dict[str, list[str]] = {}
         self._store_error: StoreError | None = None
-        self._said: str | None = None
         self._returned: str | None = None
 
     async def play(self) -> Summary:
@@ -91,12 +89,12 @@ class Attempt(Visit):
         return await self._logbook.finish(self._answer(), how)
 
     def _void_if_not_the_agents(self) -> None:
-        outage = self._outages.cause(completed=self.status == "completed")
-        if outage and self._outages.will_last:
+        outage = self._masked(self._policy_calls.outage(completed=self.status == "completed"))
+        if outage and self._policy_calls.outage_will_last:
             self._lasting_outage = ModelError(outage)
         if self._is_first and not (self.contacted or self.refusal or outage):
             self.refusal = InputError(_NO_CONTACT + _IF_REAL * (self.status != "agent_error") + self.last_words)
-        if self._draw and self._timed_out and self._model_seconds > self._plan.timeout / 2:
+        if self._draw and self._timed_out and self._policy_calls.seconds > self._plan.timeout / 2:
             outage = outage or _SLOW_POLICY
         if problem := self.refusal or outage:
             self._logbook.void(str(problem))
@@ -149,13 +147,13 @@ class Attempt(Visit):
         return self._is_first and super().may_be_unhooked()
 
     def _answer(self) -> str | None:
-        printed = self.printed
-        sources = {"stdout": printed.stdout.strip(), "stderr": printed.stderr.strip(), "model": self._said}
+        printed, said = self.printed, self._policy_calls.last_text
+        sources = {"stdout": printed.stdout.strip(), "stderr": printed.stderr.strip(), "model": said}
         if self._plan.answer:
             return sources[self._plan.answer]
         if isinstance(self._plan.agent, AgentCommand):
-            return self._said or sources["stdout"]
-        return self._said if self._returned is None else self._returned
+            return said or sources["stdout"]
+        return said if self._returned is None else self._returned
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         self.contacted = True
@@ -186,10 +184,6 @@ class Attempt(Visit):
         step = await self._logbook.step(server, tool, arguments)
         self._step_count = step.number
         return step
-
-    @property
-    def step_count(self) -> int:
-        return self._step_count
 
     async def desk(self, server: str) -> Desk:
         self._stage.desk.world.server(server)
@@ -232,15 +226,13 @@ class Attempt(Visit):
         return self._draw.applied(request, self._requests) if self._draw else request
 
     def record(self, call: ModelCall, *, is_outage: bool) -> None:
-        self._said = call.text.strip() or self._said
         if self._timed_out and call.status is None and call.seconds > self._plan.timeout / 2:
             call = call.model_copy(update={"error": f"it gave no answer in {call.seconds:.0f} s (see --timeout)"})
             is_outage = True
+        self._policy_calls.note(call, is_outage=is_outage)
         had_tokens, call = call.tokens is not None, masked_call(call, self._masked)
         if self._draw and had_tokens and call.tokens is None:
             self._logbook.void(f"It can't be trained on: {why_no_tokens([call])}.")
-        self._model_seconds += call.seconds
-        self._outages.note(call, is_outage=is_outage)
         try:
             self._logbook.add_call(call)
         except StoreError as error:

@@ -46,6 +46,7 @@ class Visit(ABC):
         self.contacted = False
         self._is_told_its_servers = False
         self._timed_out = False
+        self._step_count = 0
         self._host = host
         self._seconds = seconds
         self._clock = Clock(seconds)
@@ -85,10 +86,6 @@ class Visit(ABC):
                 "contacts no provider. To let it, use --live."
             )
         )
-
-    @property
-    def step_count(self) -> int:
-        return 0
 
     def end(self, status: Ending, reason: str | None = None) -> None:
         """The first ending counts."""
@@ -173,7 +170,7 @@ class Visit(ABC):
     @contextmanager
     def asking_model(self) -> Iterator[int]:
         with self._asking_model.one_more():
-            yield self.step_count
+            yield self._step_count
 
 
 def _launch(question: JSON) -> Launch | None:
