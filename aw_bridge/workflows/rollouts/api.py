@@ -10,6 +10,7 @@ from aw_bridge.workflows.opening import StrPath
 from aw_bridge.workflows.rollouts.collector import Collector, Rollout, group_of
 from aw_bridge.workflows.running.api import listed, opened, planned, refuse_flags
 from aw_bridge.workflows.running.assignment import AgentFunction
+from aw_bridge.workflows.running.plan import check_above_zero
 from aw_bridge.workflows.running.real import OnRealServers
 from aw_bridge.workflows.running.stage import Stage
 
@@ -32,9 +33,7 @@ async def rollout(
     """
     refuse_flags(flags, "repeats", "resume", "tokens")
     on_episode = flags.pop("on_episode", None)
-    for name, number in (("group_size", group_size), ("max_tokens", max_tokens)):
-        if number is not None and number < 1:
-            raise InputError(f"`{name}` must be above 0, not {number}.")
+    check_above_zero(group_size=group_size, max_tokens=max_tokens)
     if not policy_url:
         raise InputError("`policy_url` is the address of the policy's server, such as http://127.0.0.1:8000/v1.")
     plan, models = planned(agent, policy_url=policy_url, tasks=tasks, repeats=group_size, tokens=True, **flags)

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from typing import Self
 
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.steps import Step, Summary
@@ -26,10 +27,10 @@ class Rollout(Summary):
 
     steps: list[Step]
     rows: list[TokenRow]
-    """One, unless a turn's prompt did not begin with all the tokens before it. None after a simulator error."""
+    """One, unless a turn's prompt did not begin with all the tokens before it. Empty after a simulator error."""
 
     @classmethod
-    def of(cls, store: Store, entry: Entry) -> "Rollout":
+    def of(cls, store: Store, entry: Entry) -> Self:
         calls = store.agents.calls(entry.key)
         is_usable = entry.summary.status != "simulator_error" and not why_no_tokens(calls)
         return cls(**dict(entry.summary), steps=store.steps(entry.key), rows=token_rows(calls) if is_usable else [])

@@ -130,13 +130,8 @@ def _shell_problem(words: Sequence[str], depth: int) -> str | None:
             if problem := _replaced_variable(command.pop(0)):
                 return problem
         # Among several commands, a container or a native program may well be something other than the agent.
-        counts = len(commands) == 1 or any(_name(word) == "python" for word in command)
-        if (
-            counts
-            and command
-            and (len(commands) == 1 or _is_known(command[0]))
-            and (problem := why_unhookable(command, depth))
-        ):
+        starts_python = any(_name(word) == "python" for word in command) and _is_known(command[0])
+        if (len(commands) == 1 or starts_python) and (problem := why_unhookable(command, depth)):
             return problem
     return None
 

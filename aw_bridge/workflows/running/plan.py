@@ -87,16 +87,8 @@ class Plan:
 
     def check(self, world: World) -> None:
         check_new_episode(None, self.seed)
-        for name, number in (
-            ("n", self.repeats),
-            ("jobs", self.jobs),
-            ("max_steps", self.max_steps),
-            ("timeout", self.timeout),
-            ("token_budget", self.token_budget),
-            ("cost_budget", self.cost_budget),
-        ):
-            if number is not None and not number > 0:
-                raise InputError(f"`{name}` must be above 0, not {number}.")
+        check_above_zero(n=self.repeats, jobs=self.jobs, max_steps=self.max_steps, timeout=self.timeout)
+        check_above_zero(token_budget=self.token_budget, cost_budget=self.cost_budget)
         if self.answer not in (None, *get_args(AnswerSource)):
             raise InputError(f"`answer` is stdout, stderr or model, not {self.answer!r}.")
         if (self.reset is not None or self.real_faults) and not self.real:
@@ -129,3 +121,9 @@ class Plan:
             raise InputError("--real plays one episode at a time on this machine, so --ray does not go with it.")
         if self.ray:
             require_extra("ray", "ray")
+
+
+def check_above_zero(**numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not number > 0:
+            raise InputError(f"`{name}` must be above 0, not {number}.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.episode import EpisodeFinishedError
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.world import World
 from aw_bridge.workflows.running.handouts import Handouts
@@ -39,7 +39,7 @@ class Reception:
 
     async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
         if name not in self._calls:
-            raise InputError("The episode has ended.")
+            raise EpisodeFinishedError("The episode has ended.")
         return await self._calls[name](server, tool, arguments)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 import anyio
 from anyio.abc import TaskGroup
 
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.episode import EpisodeFinishedError
 from aw_bridge.engine.steps import Step
 from aw_bridge.workflows.running.clock import Clock
 from aw_bridge_servers.hook.python.link import of_task
@@ -24,7 +24,7 @@ class _Flight:
         self.started = anyio.current_time()
         self.scope = anyio.CancelScope()
         self.landed = anyio.Event()
-        self.outcome: Step | Exception = InputError("The episode has ended.")
+        self.outcome: Step | Exception = EpisodeFinishedError("The episode has ended.")
 
 
 class ToolCalls:
