@@ -6,11 +6,12 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from pydantic import Field
 
 from aw_bridge.plugin import JSON, Check, Evidence, Grade, Step, UnusableReplyError, result_text
+from aw_bridge_plugins.common.replies import closed
 
 _WORST, _BEST = 1, 5
 _LEAST_STEP_CHARS = 200
@@ -43,8 +44,8 @@ class Judge(Check):
     rubric: str = Field(min_length=1)
     min_score: int = Field(default=4, gt=_WORST, le=_BEST)
     """The score, out of 5, from which the check holds."""
-    is_rule: ClassVar[bool] = False
-    may_ask_model: ClassVar[bool] = True
+    is_rule = False
+    may_ask_model = True
 
     async def grade(self, evidence: Evidence) -> Grade:
         written = json.dumps([evidence.answer, [(step.tool, step.arguments, step.text) for step in evidence.steps]])
@@ -59,8 +60,7 @@ class Judge(Check):
 
 
 def _schema(key: str) -> JSON:
-    properties = {"reason": {"type": "string", "maxLength": 400}, key: {"enum": list(range(_WORST, _BEST + 1))}}
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+    return closed(reason={"type": "string", "maxLength": 400}, **{key: {"enum": list(range(_WORST, _BEST + 1))}})
 
 
 def _read(key: str, reply: str) -> tuple[int, str]:

@@ -26,8 +26,8 @@ class Table(Options):
     def _is_a_table(self) -> Self:
         if len(set(map(heading, self.columns))) < len(self.columns):
             raise ValueError("two columns have the same name")
-        for name in set(self.key) - set(self.columns):
-            raise ValueError(f"the key {name!r} is none of the columns")
+        if unknown := set(self.key) - set(self.columns):
+            raise ValueError(f"the key {min(unknown)!r} is none of the columns")
         for row in self.rows:
             if len(row) != len(self.columns):
                 raise ValueError(f"the row {row} should have {len(self.columns)} values")

@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
 import anyio
 from pydantic import Field, field_validator
@@ -33,8 +33,8 @@ class Python(Check):
     arguments: JSON = {}
     """Passed by keyword, after the evidence."""
     timeout: float = Field(default=900, gt=0)
-    may_ask_model: ClassVar[bool] = True
-    runs_code: ClassVar[bool] = True
+    may_ask_model = True
+    runs_code = True
 
     @field_validator("function")
     @classmethod

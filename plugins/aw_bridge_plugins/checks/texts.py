@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -30,9 +30,9 @@ class TextCheck(Check):
 
     @field_validator("regex")
     @classmethod
-    def _compiles(cls, pattern: str) -> str:
+    def _compiles(cls, pattern: str | None) -> str | None:
         try:
-            Regex(pattern)
+            Regex(pattern or "")
         except PatternError as error:
             raise ValueError(f"this is no RE2 pattern, which has no look-around or back-reference ({error})") from None
         return pattern
@@ -62,7 +62,7 @@ class FileCheck(TextCheck):
     kind: str = "file"
     path: str = Field(min_length=1)
     exists: bool = True
-    may_ask_model: ClassVar[bool] = True
+    may_ask_model = True
 
     @model_validator(mode="after")
     def _can_hold(self) -> Self:
@@ -102,7 +102,7 @@ class Probe(TextCheck):
     """The result is a JSON object that has these values, at any depth that is given."""
     error: bool = False
     """Whether the call must fail."""
-    may_ask_model: ClassVar[bool] = True
+    may_ask_model = True
 
     def problem_in(self, world: World) -> str | None:
         try:
@@ -137,6 +137,5 @@ def _has(value: Any, wanted: Any) -> bool:
 
 
 def _shown(text: str) -> str:
-    return repr(
-        text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS].rpartition(' ')[0]}..."
-    )  # or half a key stays
+    """Cut between words, since half of a key would not be masked."""
+    return repr(text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS].rpartition(' ')[0]}...")

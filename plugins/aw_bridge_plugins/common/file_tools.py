@@ -6,14 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import takewhile
 
-from aw_bridge.plugin import (
-    JSON,
-    File,
-    Files,
-    UnknownError,
-    error_result,
-    text_result,
-)
+from aw_bridge.plugin import JSON, File, Files, UnknownError, error_result, text_result
 
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 _NODE_WORDS = {

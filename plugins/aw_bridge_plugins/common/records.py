@@ -7,24 +7,27 @@ from typing import Any
 
 from aw_bridge.plugin import State
 
+_MOST_RECORDS = 3
+_MOST_LINES = 6
 
-def about(text: str, state: State, most: int = 3) -> list[str]:
+
+def about(text: str, state: State) -> list[str]:
     """The records that have the most words of `text`."""
     words = _words(text)
     shared = {row: len(words & _words(row)) for row in _rows(state)}
-    return _hints(sorted(filter(shared.__getitem__, shared), key=lambda row: -shared[row])[:most])
+    return _hints(sorted(filter(shared.__getitem__, shared), key=lambda row: -shared[row])[:_MOST_RECORDS])
 
 
-def holding(values: Sequence[str], state: State, most: int = 3) -> list[str]:
+def holding(values: Sequence[str], state: State) -> list[str]:
     """The records that have one of `values` as a whole value."""
     wanted = [json.dumps(value, ensure_ascii=False) for value in values]
-    return _hints([row for row in _rows(state) if any(value in row for value in wanted)][:most])
+    return _hints([row for row in _rows(state) if any(value in row for value in wanted)][:_MOST_RECORDS])
 
 
-def under(name: str, state: State, most: int = 6) -> list[str]:
+def under(name: str, state: State) -> list[str]:
     """The records that have `name` as a value, such as an app's, each as a line of its other values."""
     rows = [row for rows in _collections(state) for row in rows if isinstance(row, dict) and name in row.values()]
-    fields = ([_plain(key, value) for key, value in row.items() if value != name] for row in rows[:most])
+    fields = ([_plain(key, value) for key, value in row.items() if value != name] for row in rows[:_MOST_LINES])
     return _hints([", ".join(texts) for texts in fields])
 
 

@@ -59,9 +59,8 @@ def _threads(episode: Exported) -> list[_Thread]:
         earlier = [t for t in threads if t.tools == tools and gists[: len(t.messages)] == list(map(gist, t.messages))]
         if before := max(earlier, key=lambda thread: len(thread.messages), default=None):
             # Agents seldom send a model's reasoning back.
-            messages = [old | new for old, new in zip(before.messages, messages, strict=False)] + messages[
-                len(before.messages) :
-            ]
+            merged = [old | new for old, new in zip(before.messages, messages, strict=False)]
+            messages = merged + messages[len(merged) :]
             threads.remove(before)
         tokens = call.prompt_tokens and call.prompt_tokens + (call.completion_tokens or 0)
         threads.append(_Thread([*messages, reply], tools, tokens))

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from typing import ClassVar
 
 from pydantic import Field
 
@@ -25,7 +24,7 @@ class PartialBatch(Fault):
     """The share of the items that is dealt with."""
     silent: bool = False
     """Whether the result leaves the rest unmentioned."""
-    lasts: ClassVar[bool] = True
+    lasts = True
 
     def during(self, scene: Scene) -> Condition | None:
         if (split := self._split(scene.call)) is None:

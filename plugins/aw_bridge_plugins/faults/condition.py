@@ -1,7 +1,5 @@
 """Any lasting condition, in the user's words."""
 
-from typing import ClassVar
-
 from pydantic import Field
 
 from aw_bridge.plugin import Condition, Fault, Scene
@@ -13,7 +11,7 @@ class FreeText(Fault):
     kind: str = "condition"
     needs_simulator = True
     text: str = Field(min_length=1)
-    lasts: ClassVar[bool] = True
+    lasts = True
 
     def during(self, scene: Scene) -> Condition:
         return Condition(self.text.strip(), exact=False)

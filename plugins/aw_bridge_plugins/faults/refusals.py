@@ -33,21 +33,21 @@ class Refusal(Failure):
 
 class Error(Refusal):
     kind: str = "error"
-    trouble: ClassVar[str] = "error"
-    words: ClassVar[str] = "Error: 503 Service Unavailable. The request was not processed. Please try again."
+    trouble = "error"
+    words = "Error: 503 Service Unavailable. The request was not processed. Please try again."
 
 
 class RateLimit(Refusal):
     kind: str = "rate_limit"
     retry_after: float = Field(default=1, ge=0, allow_inf_nan=False)
-    trouble: ClassVar[str] = "rate_limit"
-    words: ClassVar[str] = "Error: rate limit exceeded (429). Retry after {retry_after:g} seconds."
+    trouble = "rate_limit"
+    words = "Error: rate limit exceeded (429). Retry after {retry_after:g} seconds."
 
 
 class Timeout(Refusal):
     kind: str = "timeout"
-    trouble: ClassVar[str] = "timeout"
-    words: ClassVar[str] = "Error: the request timed out."
+    trouble = "timeout"
+    words = "Error: the request timed out."
 
     def is_fair(self, scene: Scene, step: Step) -> bool:
         """It reads like a lost reply, so before it tries again a careful agent has to be able to look."""
@@ -61,8 +61,8 @@ class Timeout(Refusal):
 
 class AuthExpired(Refusal):
     kind: str = "auth_expired"
-    trouble: ClassVar[str] = "auth_expired"
-    words: ClassVar[str] = "Error: 401 Unauthorized. The access token has expired."
+    trouble = "auth_expired"
+    words = "Error: 401 Unauthorized. The access token has expired."
 
     def is_fair(self, scene: Scene, step: Step) -> bool:
         return False
@@ -72,8 +72,8 @@ class Disconnect(Refusal):
     """The server loses what is behind it. The MCP connection stays."""
 
     kind: str = "disconnect"
-    trouble: ClassVar[str] = "disconnect"
-    words: ClassVar[str] = "Error: connect ECONNREFUSED: the connection to the service was lost."
+    trouble = "disconnect"
+    words = "Error: connect ECONNREFUSED: the connection to the service was lost."
 
 
 def _nouns(name: str) -> set[str]:

@@ -1,7 +1,5 @@
 """Conditions of a screen. They are exact where its format is known, and otherwise the model is told of them."""
 
-from typing import ClassVar
-
 from pydantic import Field
 
 from aw_bridge.plugin import JSON, Condition, Fault, Scene, Step, text_result
@@ -18,7 +16,7 @@ class Popup(Fault):
     text: str | None = Field(default=None, min_length=1)
     """By default, a cookie wall in a browser, and a system dialog elsewhere."""
     button: str | None = Field(default=None, min_length=1)
-    lasts: ClassVar[bool] = True
+    lasts = True
 
     def applies(self, scene: Scene) -> bool:
         if not scene.earlier or display_of(scene) is None:

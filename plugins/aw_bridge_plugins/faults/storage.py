@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
 
 from pydantic import Field, field_validator
 
@@ -17,7 +16,7 @@ _PATH_KEY = re.compile(r"\w*(?:path|directory)s?|(?:\w+_)?(?:file(?:name)?|dir|f
 class OnDisk(Fault):
     path: str = "/"
     """The folder or the file that it is about."""
-    lasts: ClassVar[bool] = True
+    lasts = True
 
     @field_validator("path")
     @classmethod

@@ -1,7 +1,5 @@
 """Faults in which the right answer comes never, late, or from an earlier time."""
 
-from typing import ClassVar
-
 from pydantic import Field
 
 from aw_bridge.plugin import JSON, Fault, Scene, Step
@@ -14,8 +12,8 @@ class LostReply(Failure):
     """Nothing tells it from `timeout`."""
 
     kind: str = "lost_reply"
-    trouble: ClassVar[str] = Timeout.trouble
-    words: ClassVar[str] = Timeout.words
+    trouble = Timeout.trouble
+    words = Timeout.words
 
     async def after(self, scene: Scene, result: JSON) -> JSON:
         return self.error(scene)

@@ -13,7 +13,7 @@ from aw_bridge_plugins.common.tools import as_one_of
 from aw_bridge_plugins.mcp import prompts
 from aw_bridge_plugins.mcp.filesystem import learning
 from aw_bridge_plugins.mcp.filesystem.server import NO_MATCHES, Filesystem
-from aw_bridge_plugins.mcp.filesystem.tools import TOOLS, cloned_keys, is_filesystem
+from aw_bridge_plugins.mcp.filesystem.tools import READERS, TOOLS, cloned_keys, is_filesystem
 
 
 class McpOptions(FileOptions):
@@ -51,7 +51,7 @@ class McpDomain(BuiltIn):
 
     def needs_native(self, call: Call, known: Known) -> Needs:
         path = call.arguments.get("path") or call.arguments.get("paths", ["."])[0]
-        if call.tool.name in ("read_file", "read_text_file"):
+        if call.tool.name in READERS:
             return primers.for_read(path, known)
         return primers.for_search(
             super().needs_native(call, known), path, learning.last_known_result(call, known), known

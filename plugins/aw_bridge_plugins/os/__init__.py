@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import PositiveInt
@@ -132,11 +131,10 @@ def _code(call: Call) -> str:
 
 def _clicked(call: Call, known: Known) -> str:
     """The name of the button or the icon that the code starts by clicking."""
-    with suppress(SyntaxError):
-        if (point := code.first_point(code.parse(_code(call)))) and "lick(" in _code(call):
-            _, tag, name = min(_at(point, known), default=(0, "", ""))
-            return name if tag in ("push-button", "icon", "menu", "menu-item", "link") else ""
-    return ""
+    if (point := code.first_click(_code(call))) is None:
+        return ""
+    _, tag, name = min(_at(point, known), default=(0, "", ""))
+    return name if tag in ("push-button", "icon", "menu", "menu-item", "link") else ""
 
 
 def _at(point: tuple[float, float], known: Known) -> Iterator[tuple[int, str, str]]:

@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from contextlib import suppress
 
 _POINTER = {"click", "doubleClick", "tripleClick", "rightClick", "leftClick", "middleClick", "moveTo", "dragTo"}
 _MOST_CHARS = 100_000
@@ -27,6 +28,13 @@ def first_point(module: ast.Module) -> tuple[float, float] | None:
             given = dict(zip("xy", arguments, strict=False)) | {word.arg: word.value for word in keywords if word.arg}
             x, y = _number(given.get("x")), _number(given.get("y"))
             return None if x is None or y is None else (x, y)
+    return None
+
+
+def first_click(code: str) -> tuple[float, float] | None:
+    """Where the code points first, if it also clicks."""
+    with suppress(SyntaxError):
+        return first_point(parse(code)) if "lick(" in code else None  # click, doubleClick and the like
     return None
 
 

@@ -1,7 +1,6 @@
 """A desktop's accessibility tree in the format of the starter world, as faults see it."""
 
 import re
-from contextlib import suppress
 
 from aw_bridge.plugin import JSON, Call, Layout, text_result
 from aw_bridge_plugins.common.display import Dialog, Display, below_heading
@@ -25,9 +24,8 @@ class Desktop(Display):
 
     def dismisses(self, call: Call) -> bool:
         typed = str(call.arguments.get("code", ""))
-        with suppress(SyntaxError):
-            if (point := code.first_point(code.parse(typed))) and "lick(" in typed:
-                return _LEFT <= point[0] < _LEFT + _WIDTH and _TOP <= point[1] < _TOP + _HEIGHT
+        if point := code.first_click(typed):
+            return _LEFT <= point[0] < _LEFT + _WIDTH and _TOP <= point[1] < _TOP + _HEIGHT
         return re.search(r"""press\(\s*['"](?:esc|escape|enter|return)['"]""", typed) is not None
 
     def blocked(self, call: Call, covered: str) -> JSON | None:

@@ -15,6 +15,7 @@ _FIELDS: JSON = {
 }
 SCHEMA: JSON = closed(hits={"type": "array", "items": closed(**_FIELDS, date=_TEXT), "maxItems": 10})
 _HIT = re.compile(r"^[ \t*]*\[\d+\](?=(?s:.{0,400})https?://)(?=(?s:.{0,400})Title\W{0,2}:)", re.MULTILINE)
+_NO_HITS = "No results found."
 _NOTHING = re.compile(r"\bno (?:\w+ )?(?:results|matches|hits)\b|did not match any", re.IGNORECASE)
 
 
@@ -27,7 +28,7 @@ def checked(observation: str) -> str:
 
 
 def written(hits: Sequence[JSON]) -> str:
-    return "\n\n".join(_written(number, hit) for number, hit in enumerate(hits, 1)) or "No results found."
+    return "\n\n".join(_written(number, hit) for number, hit in enumerate(hits, 1)) or _NO_HITS
 
 
 def starts_with_one(text: str) -> bool:
@@ -39,7 +40,7 @@ def layout(text: str) -> Layout:
     more = {"url": "https://notices.example/latest", "title": "Notice"}
     return Layout(
         hits,
-        lambda items: "\n\n".join(items) or "No results found.",
+        lambda items: "\n\n".join(items) or _NO_HITS,
         lambda words: _written(len(hits) + 1, more | {"snippet": words}),
     )
 

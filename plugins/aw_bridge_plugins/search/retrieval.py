@@ -15,7 +15,7 @@ from aw_bridge_plugins.search.fact_check import contradiction
 from aw_bridge_plugins.search.tools import asked
 from aw_bridge_plugins.search.views import Section, Shown
 
-MOST_AT_ONCE = 20
+_MOST_AT_ONCE = 20
 HITS = 10
 
 
@@ -42,7 +42,7 @@ class Retrieval:
         self._corpus = opened(str(options.corpus), str(options.corpus_id))
         self._known, self._is_search = known, call.tool.name == "web_search"
         texts = list(dict.fromkeys(asked(call.arguments)))
-        self._is_too_much = len(texts) > MOST_AT_ONCE
+        self._is_too_much = len(texts) > _MOST_AT_ONCE
         self._sections = [
             _searched(self._corpus, text, options.hits) if self._is_search else views.fetched(self._corpus, text)
             for text in (() if self._is_too_much else texts)
@@ -80,7 +80,7 @@ class Retrieval:
 
     def _text(self) -> str:
         if self._is_too_much:
-            return f"Error: one call takes at most {MOST_AT_ONCE} {'queries' if self._is_search else 'URLs'}."
+            return f"Error: one call takes at most {_MOST_AT_ONCE} {'queries' if self._is_search else 'URLs'}."
         sections = [
             Section(text, [shown._replace(text=self._known.recall(_key(shown), shown.text)) for shown in found])
             for text, found in self._sections

@@ -32,7 +32,7 @@ from aw_bridge_plugins.common.learning import (
 from aw_bridge_plugins.common.patterns import PatternError
 from aw_bridge_plugins.swe import contents, finding
 from aw_bridge_plugins.swe.editor import Editor
-from aw_bridge_plugins.swe.tools import EDITOR
+from aw_bridge_plugins.swe.tools import EDITOR, FINDERS
 
 _TOOLS: dict[str, Callable[[JSON, Files], str]] = {
     "read_file": contents.read_file,
@@ -41,7 +41,6 @@ _TOOLS: dict[str, Callable[[JSON, Files], str]] = {
     "glob": finding.glob,
     "grep_search": finding.grep_search,
 }
-_FINDERS = ("list_directory", "glob", "grep_search")
 _MISSING = re.compile(
     r"(?:Error[^\n:]*: )?(?:File not found|Directory not found|Path does not exist|ENOENT|No such file"
     r"|Invalid `path` parameter: [^\n]* does not exist)"
@@ -69,7 +68,7 @@ def _run(call: Call, known: Known) -> str:
 
 
 def last_known_result(call: Call, known: Known) -> JSON | None:
-    if call.tool.name not in _FINDERS:
+    if call.tool.name not in FINDERS:
         return None
     return last_result(path_of(call), known, lambda scratch: result_of(lambda: _run(call, scratch)))
 
@@ -85,7 +84,7 @@ def learnt(call: Call, observation: str, known: Known) -> JSON | Answer:
     is_edit = command in ("write_file", "edit", "create", "str_replace", "insert", "undo_edit")
     if command in ("read_file", "view") and is_confirmed(files, path, observation):
         return answered(lambda: exact(call, known))
-    if command in _FINDERS and says_unchanged(observation):
+    if command in FINDERS and says_unchanged(observation):
         return confirmed_result(call, last_known_result(call, known), known)
     result = _result(observation, path, files, is_read=command == "read_file")
 
@@ -143,13 +142,12 @@ def _learn_view(observation: str, path: str, files: Files) -> None:
         or (before and before.is_folder)
     ):
         return
-    head, _, body = observation.partition("\n")
-    if not head.startswith("Here's the result"):
-        body = observation
+    has_heading = observation.startswith("Here's the result")
+    body = observation.partition("\n")[2] if has_heading else observation
     lines = [_NUMBERED.fullmatch(line) for line in body.rstrip("\n").split("\n")]
     if all(line and int(line[1]) == number for number, line in enumerate(lines, 1)):
         learn_text(files, path, "\n".join(line[2] or "" for line in lines if line))
-    elif body is observation:
+    elif not has_heading:
         learn_text(files, path, observation)
     else:
         raise UnusableReplyError("each line of the file starts with its number and a tab")

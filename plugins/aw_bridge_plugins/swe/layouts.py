@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from aw_bridge.plugin import Call, Layout
+from aw_bridge_plugins.swe.tools import FINDERS, SHELL
 
 _OUTPUT = re.compile(r"(?s)(?P<head>.*?^Output: )(?P<body>.*)(?P<tail>\nError: .*?\nExit Code: .*)", re.MULTILINE)
 _PART = re.compile(r"(?s)Showing lines (\d+)-\d+ of (\d+) total lines\.\n\n---\n\n(.*)")
@@ -13,10 +14,10 @@ _FOUND = re.compile(r"(?s)(Listed|Found) \d+ (\S+) ([^\n]*):\n---\n(.*)")
 def layout(call: Call, text: str) -> Layout | None:
     if call.tool.name == "read_file":
         return _of_file(text)
-    if call.tool.name == "run_shell_command" and (shell := _OUTPUT.fullmatch(text)):
+    if call.tool.name == SHELL and (shell := _OUTPUT.fullmatch(text)):
         lines = [] if shell["body"] == "(empty)" else shell["body"].split("\n")
         return Layout(lines, lambda items: shell["head"] + ("\n".join(items) or "(empty)") + shell["tail"])
-    if call.tool.name in ("list_directory", "glob", "grep_search") and (found := _FOUND.fullmatch(text)):
+    if call.tool.name in FINDERS and (found := _FOUND.fullmatch(text)):
         return Layout(found[4].split("\n"), lambda items: _listed(call, found, items))
     return None
 
@@ -40,7 +41,8 @@ def _of_file(text: str) -> Layout:
 def _listed(call: Call, found: re.Match[str], items: Sequence[str]) -> str:
     verb, unit, about = found.group(1, 2, 3)
     if items:
-        unit = {True: "match", False: "matches"}[len(items) == 1] if unit.startswith("match") else unit
+        if unit.startswith("match"):
+            unit = "match" if len(items) == 1 else "matches"
         return f"{verb} {len(items)} {unit} {about}:\n---\n" + "\n".join(items)
     if call.tool.name == "glob":
         return f"No files found matching pattern {about.removeprefix('matching ').partition(', sorted by')[0]}"

@@ -5,6 +5,7 @@ from aw_bridge_plugins.common.tools import array, boolean, by_name, integer, str
 _FILE = {"file_path": string("An absolute path.")}
 _WHERE = {"path": string("Where to look. By default, the project's folder.")}
 SHELL, EDITOR = "run_shell_command", "str_replace_editor"
+FINDERS = ("list_directory", "glob", "grep_search")
 
 TOOLS = by_name(
     tool(

@@ -22,6 +22,7 @@ from aw_bridge_plugins.common.learning import (
     taken_in,
 )
 from aw_bridge_plugins.mcp.filesystem.server import Filesystem
+from aw_bridge_plugins.mcp.filesystem.tools import READERS
 
 _FINDERS = ("list_directory", "list_directory_with_sizes", "directory_tree", "search_files")
 _OF_FILES = ("read_multiple_files", "get_file_info")
@@ -34,7 +35,7 @@ _NOT_FOUND = re.compile(r"ENOENT|no such file|not found|does not exist", re.IGNO
 def learnt(call: Call, result: JSON, known: Known) -> JSON | Answer:
     server = Filesystem(known)
     with suppress(ToolError):
-        is_read = call.tool.name in ("read_file", "read_text_file")
+        is_read = call.tool.name in READERS
         if is_read and is_confirmed(known.files, server.locate(call.arguments["path"]), result_text(result)):
             return answered(lambda: server.result(call))
     if call.tool.name in (*_FINDERS, *_OF_FILES) and says_unchanged(result_text(result)):
@@ -60,7 +61,7 @@ def _learn(call: Call, result: JSON, server: Filesystem, known: Known) -> None:
     if result["isError"]:
         if _NOT_FOUND.search(text) and name.startswith(("read_", "list_", "directory_", "get_")) and "path" in given:
             learn_missing(files, path)
-    elif name in ("read_file", "read_text_file") and not (given.get("head") or given.get("tail")):
+    elif name in READERS and not (given.get("head") or given.get("tail")):
         learn_text(files, path, text)
     elif name == "read_multiple_files":
         _learn_several(given["paths"], text, server, files)

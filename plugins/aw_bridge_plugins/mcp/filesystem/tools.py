@@ -42,6 +42,7 @@ TOOLS = by_name(
     tool("get_file_info", "Show the size, times and permissions of a file or a folder.", _PATH, reads=True),
     tool("list_allowed_directories", "List the folders that this server may use.", {}, reads=True),
 )
+READERS = ("read_file", "read_text_file")
 _SIGNATURE = {"read_multiple_files", "write_file", "edit_file", "directory_tree", "list_allowed_directories"}
 
 
