@@ -11,7 +11,7 @@ from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.opening import StrPath, read_world
 from aw_bridge.workflows.replaying import replay_file
 from aw_bridge.workflows.replaying.replayer import Replayer, ReplayReport, replaying
-from aw_bridge.workflows.running.api import planned
+from aw_bridge.workflows.running.api import planned, refuse_flags
 from aw_bridge.workflows.running.assignment import AgentFunction
 
 
@@ -30,6 +30,7 @@ async def replay(
 
     What would make that command exit with 2 or 4 raises `InputError` or `ModelError`.
     """
+    refuse_flags(flags, "store")
     async with opened(
         file, agent, world=world, live=live, output=output, force=force, model=model, **flags
     ) as replayer:

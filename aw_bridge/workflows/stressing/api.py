@@ -30,6 +30,7 @@ async def stress(
 
     Further ones are those of `run`, but for `resume`. A test that has to stop early raises as a run does.
     """
+    api.refuse_flags(flags, "repeats", "resume")
     async with opened(world, agent, repeats=n, faults=faults, budget=budget, output=output, **flags) as campaign:
         await campaign.play(on_episode)
         report = campaign.report()
@@ -47,6 +48,6 @@ def opened(
     output: StrPath,
     **flags: Any,
 ) -> AbstractAsyncContextManager[Campaign]:
-    plan, models = api.planned(agent, **flags, resume=False)
+    plan, models = api.planned(agent, **flags)
     check_writable(folder := Path(output))
     return api.opened(partial(Campaign, Orders(api.listed(faults), budget, folder)), world, plan, **models)
