@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import click
+from world_reference import world_reference
 
 from aw_bridge.cli import cli
 from aw_bridge.engine.described import Described
@@ -47,6 +48,7 @@ def generated() -> dict[str, str]:
     }
     return {
         "commands.md": "\n".join([intro, EXIT_CODES, *_sections(cli, root)]),
+        "world-reference.md": world_reference(),
         "world.schema.json": json.dumps(schema, indent=2) + "\n",
     }
 

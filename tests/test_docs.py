@@ -4,18 +4,22 @@ import json
 import os
 import re
 import runpy
+import shlex
 import sys
 from pathlib import Path
 
+import click
 import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from aw_bridge.cli import cli
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.world_file import load_world
 from tests.support import policy
 from tests.support.agents import AGENTS
 from tests.support.processes import ROOT, run
+from tests.support.real import SHOP
 from tests.support.worlds import shop, write_json
 
 DOCS = ROOT / "docs"
@@ -25,7 +29,8 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
-def test_generated_pages_are_current():
+def test_generated_pages_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(DOCS)
     for name, text in runpy.run_path(str(DOCS / "generate.py"))["generated"]().items():
         assert (DOCS / name).read_text() == text, "run `make docs`"
 
@@ -91,3 +96,42 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def leaves(command, words=()):
+    if not isinstance(command, click.Group):
+        yield words, command
+    for name, child in getattr(command, "commands", {}).items():
+        yield from leaves(child, (*words, name))
+
+
+def assert_parses(line):
+    words = shlex.split(re.split(r" [>&|]|\s#", line)[0].replace(" ...", ""))[1:]
+    [(name, command)] = [(name, command) for name, command in leaves(cli) if tuple(words[: len(name)]) == name]
+    command.make_context(" ".join(name), words[len(name) :])
+    return name
+
+
+def test_every_command_has_an_example_that_it_takes():
+    for name, command in leaves(cli):
+        assert assert_parses(re.search("Example: (.*)", command.help)[1]) == name
+
+
+def test_every_command_line_of_the_manual_is_one():
+    pages = ["../README.md", *(page.name for page in DOCS.glob("*.md"))]
+    text = "\n".join(block for page in pages for language in ("sh", "console") for block in blocks(page, language))
+    lines = re.findall(r"(?m)^(?:\$ )?(aw-bridge .*)", text.replace("\\\n", " "))
+    assert len(lines) > 60
+    for line in lines:
+        assert_parses(line)
+
+
+@pytest.mark.parametrize("folder", [".cursor", ".vscode"])
+def test_the_editors_recipes_run(folder, model_server, monkeypatch):
+    shop_server = {"command": SHOP[0], "args": SHOP[1:]}
+    write_json(f"{folder}/mcp.json", {"servers" if folder == ".vscode" else "mcpServers": {"shop": shop_server}})
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("AW_BRIDGE_BASE_URL", model_server.url)
+    [recipe] = [part for block in blocks("swapping.md", "sh") for part in block.split("\n\n") if folder in part]
+    assert "Simulated: shop" in run("sh", "-ec", recipe).stdout
+    assert "aw_bridge" in Path(folder, "mcp.json").read_text()

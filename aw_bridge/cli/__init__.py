@@ -10,6 +10,7 @@ import click
 
 from aw_bridge.cli import (
     bench,
+    completion,
     domains,
     episodes,
     exporting,
@@ -50,6 +51,7 @@ _BUG, _INTERRUPTED = 70, 130
         domains.domains,
         episodes.episodes,
         model.model,
+        completion.completion,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -8,11 +8,11 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
+from aw_bridge.engine.errors import ModelError
 
 if TYPE_CHECKING:
     from aw_bridge.workflows.bench.stage import Tally
 
-_NOTHING_SCORED = 4
 _stage = options.together(
     click.option(
         "-o", "--output", required=True, type=options.PATH, metavar="FILE", help="The rows to write, or to resume."
@@ -43,9 +43,7 @@ def bench() -> None:
 @click.option("--limit", type=options.POSITIVE, metavar="N", help="Only the first N rows of each domain.")
 @click.option("--temperature", type=options.Number(0, 10), metavar="T", help="[default: 0.6]")
 @click.option("--max-tokens", type=options.POSITIVE, metavar="N", help="The room for a reply. [default: 32768]")
-@click.option(
-    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="The model's seed. [default: 0]"
-)
+@click.option("--seed", type=options.SEED, default=0, metavar="N", help="The model's seed. [default: 0]")
 @_stage
 @options.as_json
 def infer(data: str, output: Path, as_json: bool, **given: Any) -> int:
@@ -87,7 +85,7 @@ def _say_tally(tally: "Tally", output: Path, as_json: bool) -> int:
     if tally.failed:
         warn(f"{count(tally.failed, 'row')} failed, and will not be scored. The first: {tally.first_failure}")
         warn("To try them again, give the same command.")
-    return _NOTHING_SCORED if tally.failed == tally.rows else 0
+    return ModelError.exit_code if tally.failed == tally.rows else 0
 
 
 @bench.command()
@@ -113,4 +111,4 @@ def score(file: Path, as_json: bool) -> int:
         say_table([("DOMAIN", "SCORED", "FAILED", *map(str.upper, keys)), *rows])
     if not figures["scored"]:
         warn("Every row failed, so there is no score.")
-    return 0 if figures["scored"] else _NOTHING_SCORED
+    return 0 if figures["scored"] else ModelError.exit_code

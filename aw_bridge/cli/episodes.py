@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options
+from aw_bridge.cli.completion import episode_ids
 from aw_bridge.cli.output import count, say, say_json, say_json_list, say_table, warn
 from aw_bridge.cli.showing import reward, say_episode, say_summary
+from aw_bridge.engine.errors import ModelError
 
 if TYPE_CHECKING:
     from aw_bridge.engine.steps import Summary
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 _LISTED = 100
 _one_episode = options.together(
-    click.argument("episode_id", metavar="ID"),
+    click.argument("episode_id", metavar="ID", shell_complete=episode_ids),
     click.option("--world", type=options.PATH, help="Whose episode `current` is, if several worlds have one."),
     options.store,
     options.as_json,
@@ -48,7 +50,10 @@ def episodes() -> None:
 @options.store
 @options.as_json
 def list_(store: str | None, as_json: bool, show_all: bool, **filters: Any) -> None:
-    """List episodes, oldest first."""
+    """List episodes, oldest first.
+
+    Example: aw-bridge episodes list --task refund --last 20
+    """
     archive = _archive(store)
     if as_json:
         say_json_list(summary.model_dump() for summary in archive.summaries(**filters))
@@ -68,7 +73,10 @@ def list_(store: str | None, as_json: bool, show_all: bool, **filters: Any) -> N
 @episodes.command()
 @_one_episode
 def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) -> None:
-    """Show an episode's steps, and the agent's model calls and output. ID may be `current`."""
+    """Show an episode's steps, and the agent's model calls and output. ID may be `current`.
+
+    Example: aw-bridge episodes show current
+    """
     episode = _archive(store).episode(episode_id, world)
     if as_json:
         listed = {
@@ -97,6 +105,8 @@ def finish(episode_id: str, world: Path | None, store: str | None, as_json: bool
 
     Exits with 1 if the episode did not pass, and with 4 if the simulator failed in it. A model is needed only for
     checks that ask one.
+
+    Example: aw-bridge episodes finish current --answer "Refunded 99."
     """
     import anyio
 
@@ -110,7 +120,7 @@ def finish(episode_id: str, world: Path | None, store: str | None, as_json: bool
         say_json(summary.model_dump())
     else:
         say_summary(summary)
-    return 4 if summary.status == "simulator_error" else 0 if summary.passed else 1
+    return ModelError.exit_code if summary.status == "simulator_error" else 0 if summary.passed else 1
 
 
 @episodes.command()
@@ -124,6 +134,8 @@ def fork(
     """Start a new episode from another's first N steps, and print its id.
 
     Go on with it by that id, in `serve --episode` or in the URL.
+
+    Example: aw-bridge episodes fork current --at 3 --id second-try
     """
     import anyio
 
@@ -136,13 +148,16 @@ def fork(
 
 
 @episodes.command()
-@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.argument("ids", nargs=-1, metavar="[ID]...", shell_complete=episode_ids)
 @click.option("--status", type=options.STATUS, help="Delete every episode with this status.")
 @click.option("--all", "everything", is_flag=True, help="Delete every episode.")
 @options.store
 @options.as_json
 def delete(ids: tuple[str, ...], status: str | None, everything: bool, store: str | None, as_json: bool) -> None:
-    """Delete episodes, with the worlds and model replies that only they used."""
+    """Delete episodes, with the worlds and model replies that only they used.
+
+    Example: aw-bridge episodes delete --status simulator_error
+    """
     if sum(map(bool, (ids, status, everything))) != 1:
         raise click.UsageError("Say what to delete: ids, or --status, or --all.")
     archive = _archive(store)

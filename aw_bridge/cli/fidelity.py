@@ -39,9 +39,7 @@ def _share(context: click.Context, parameter: click.Parameter, value: float | No
 @click.option("--min", "least", type=float, callback=_share, metavar="SHARE", help="Exit 1 if a model is below this.")
 @click.option("--metric", type=click.Choice(_METRICS), default=_METRICS[0], show_default=True, help="What --min is of.")
 @options.jobs("Episodes")
-@click.option(
-    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="The model's seed. [default: 0]"
-)
+@click.option("--seed", type=options.SEED, default=0, metavar="N", help="The model's seed. [default: 0]")
 @options.several_models
 @options.judge_options
 @options.store

@@ -9,7 +9,7 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import say, say_json, warn
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.errors import InputError, ModelError, is_installed
 
 
 @click.group()
@@ -37,7 +37,6 @@ def serve(name: str | None, host: str, port: int, dry_run: bool, vllm_flags: tup
     import anyio
 
     from aw_bridge.backends import litellm
-    from aw_bridge.engine.errors import is_installed
     from aw_bridge.engine.world_model import agentworld
     from aw_bridge.workflows.models import stand_in
     from aw_bridge.workflows.options import Options
@@ -76,15 +75,13 @@ def check(world: Path | None, as_json: bool, **flags: Any) -> int:
     """
     import anyio
 
-    from aw_bridge.engine.plugins import installed_plugins
     from aw_bridge.engine.world import ModelSettings
-    from aw_bridge.engine.world_file import load_world
     from aw_bridge.workflows.model_check import Finding, check_servers
     from aw_bridge.workflows.models import choose_model
-    from aw_bridge.workflows.opening import world_path
+    from aw_bridge.workflows.opening import read_world
     from aw_bridge.workflows.options import Options
 
-    loaded = load_world(world_path(world), installed_plugins()) if world else None
+    loaded = read_world(world)[0] if world else None
     in_force = Options.in_force(**flags)
     settings = in_force.model_settings(loaded.model if loaded else ModelSettings())
     findings: list[Finding] = []
@@ -104,4 +101,4 @@ def check(world: Path | None, as_json: bool, **flags: Any) -> int:
     ok = all(finding.level != "problem" for finding in findings)
     if as_json:
         say_json({"model": name, "ok": ok, "findings": [finding._asdict() for finding in findings]})
-    return 0 if ok else 4
+    return 0 if ok else ModelError.exit_code

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from aw_bridge.cli.completion import files
 from aw_bridge.workflows.running import defaults
 from aw_bridge_servers.mcp.urls import DEFAULT_HOST, DEFAULT_PORT
 
@@ -14,6 +15,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(1, 10**6)
+SEED = click.IntRange(0, 2**63 - 1)
 STATUS = click.Choice(["running", "completed", "truncated", "agent_error", "simulator_error"])
 
 
@@ -91,6 +93,7 @@ def _models(*, several: bool) -> Callable[[_Command], _Command]:
         ),
         click.option(
             "--api-key-file",
+            shell_complete=files,
             metavar="FILE",
             help="A file with the server's key, in place of AW_BRIDGE_API_KEY. [env: AW_BRIDGE_API_KEY_FILE]",
         ),
@@ -128,16 +131,17 @@ def judge_options(command: _Command) -> _Command:
 
 
 store = click.option(
-    "--store", metavar="FILE", help="The episode store. [env: AW_BRIDGE_STORE; default: .aw-bridge/episodes.db]"
+    "--store",
+    metavar="FILE",
+    shell_complete=files,
+    help="The episode store. [env: AW_BRIDGE_STORE; default: .aw-bridge/episodes.db]",
 )
 status = click.option("--status", type=STATUS, help="Only episodes with this status.")
 html = click.option(
     "--html", type=click.Path(path_type=Path, dir_okay=False), metavar="FILE", help="Also write the report as one page."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-seed = click.option(
-    "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The seed of new episodes. [default: random]"
-)
+seed = click.option("--seed", type=SEED, metavar="N", help="The seed of new episodes. [default: random]")
 stdin = click.option(
     "--stdin", multiple=True, metavar="TEXT", help="Type this line into the agent's chat loop. It can be repeated."
 )

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -40,6 +41,11 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def command_line(*words: object, store: object = None) -> str:
+    """One that the user can paste."""
+    return shlex.join(map(str, ["aw-bridge", *words, *(["--store", store] if store else [])]))
 
 
 def count(number: int, noun: str) -> str:

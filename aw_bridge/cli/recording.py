@@ -1,13 +1,12 @@
 """`record`, and the `proxy` that its configs start."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
 from aw_bridge.cli import options
-from aw_bridge.cli.output import say, say_json
+from aw_bridge.cli.output import command_line, say, say_json
 from aw_bridge.cli.serve import choose_episode, take_stdout
 
 _episode = click.option(
@@ -45,8 +44,7 @@ def record(config: Path, output: Path, store: str | None, as_json: bool, **given
         say(f"REAL and not recorded: {', '.join(written['kept'])}.")
     say("Values of `env` and of headers are stored as [redacted]. For one that is no secret, pass --unmasked VARIABLE.")
     say(f"It holds whatever keys {config} does, so keep it as private.")
-    listing = ["aw-bridge", "episodes", "list", *(["--store", store] if store else [])]
-    return say(f"Point the agent at it. To see what was recorded:\n  {shlex.join(listing)}")
+    return say(f"Point the agent at it. To see what was recorded:\n  {command_line('view', store=store)}")
 
 
 class _WithServer(options.WithOptionalAgent):

@@ -1,6 +1,5 @@
 """`run`."""
 
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options
-from aw_bridge.cli.output import count, say, say_json, say_table, warn
+from aw_bridge.cli.output import command_line, count, say, say_json, say_table, warn
 from aw_bridge.cli.playing import played, say_costs, tally_row
 from aw_bridge.cli.viewing import page_writer
+from aw_bridge.engine.errors import ModelError
 
 if TYPE_CHECKING:
     from aw_bridge.engine.steps import Summary
@@ -53,17 +53,16 @@ def run(world: Path, agent: list[str] | None, as_json: bool, html: Path | None, 
     plan, models = planned(agent or [], **given)
     opening = opened(runner_of(plan), world, plan, **models)
     report, stopped = played(opening, Runner.report, lambda runner: _progress(len(runner.pending())))
-    store = ["--store", given["store"]] if given["store"] else []
     if as_json:
         say_json(report.model_dump())
     elif report.scored or not stopped:
-        _say_report(report, store)
+        _say_report(report, given["store"])
     write_page(report.run)
     if stopped:
         if report.scored:
             warn("The run stopped early. To go on with it, give the same command with --resume.")
         raise stopped
-    return 4 if not report.scored else 0 if report.passed == report.scored else 1
+    return ModelError.exit_code if not report.scored else 0 if report.passed == report.scored else 1
 
 
 @contextmanager
@@ -89,7 +88,7 @@ def _progress(total: int) -> Iterator[Callable[["Summary"], None]]:
         yield on_episode
 
 
-def _say_report(report: "Report", store: list[str]) -> None:
+def _say_report(report: "Report", store: str | None) -> None:
     rows = [tally_row(task, tally) for task, tally in report.tasks.items()]
     rows += [tally_row("all", report)] if len(rows) != 1 else []
     say_table([("TASK", "PASSED", "RATE", "95% INTERVAL", "REWARD"), *rows])
@@ -107,7 +106,8 @@ def _say_report(report: "Report", store: list[str]) -> None:
         for problem in episode.problems:
             say(f"  {problem}")
     if len(failed) > _SHOWN_FAILURES:
-        listing = shlex.join(["aw-bridge", "episodes", "list", "--run", report.run, *store])
+        listing = command_line("episodes", "list", "--run", report.run, store=store)
         say(f"\nAnd {len(failed) - _SHOWN_FAILURES} more: {listing}")
     shown = (failed or report.episodes)[0]
-    say(f"\nTo see an episode: {shlex.join(['aw-bridge', 'episodes', 'show', shown.id, *store])}")
+    say(f"\nTo see an episode: {command_line('episodes', 'show', shown.id, store=store)}")
+    say(f"To browse all: {command_line('view', store=store)}")

@@ -1,7 +1,6 @@
 """`stress`."""
 
 import json
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options
-from aw_bridge.cli.output import count, say, say_json, say_table
+from aw_bridge.cli.output import command_line, count, say, say_json, say_table
 from aw_bridge.cli.playing import played, say_costs
 from aw_bridge.cli.viewing import page_writer
+from aw_bridge.engine.errors import ModelError
 from aw_bridge.workflows.running import defaults
 
 if TYPE_CHECKING:
@@ -102,7 +102,8 @@ def stress(
     write_page(report.run)
     if stopped:
         raise stopped
-    return 0 if report.passed else 4 if any(fault.verdict == "unscored" for fault in report.faults) else 1
+    is_unscored = any(fault.verdict == "unscored" for fault in report.faults)
+    return 0 if report.passed else ModelError.exit_code if is_unscored else 1
 
 
 @contextmanager
@@ -119,10 +120,10 @@ def _progress() -> Iterator[Callable[[object], None]]:
 
 
 def _say_report(report: "StressReport", command: Callable[["FaultReport"], str], store: str | None) -> None:
-    control, in_store = report.control, ["--store", store] if store else []
+    control = report.control
 
     def show(episode: str | None) -> str:
-        return shlex.join(["aw-bridge", "episodes", "show", str(episode), *in_store])
+        return command_line("episodes", "show", episode, store=store)
 
     heading = ("FAULT", "TOOL", "PASSED", "CONTROL", "DROP", "95% INTERVAL", "VERDICT")
     if report.faults:
@@ -132,8 +133,8 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
     say(f"{count(report.episodes, 'episode')}, {count(report.combinations, 'combination')}, seed {report.seed}")
     say_costs(report)
     if report.left_out:
-        listing = ["aw-bridge", "episodes", "list", "--run", report.run, "--status", "simulator_error", *in_store]
-        say(f"Left out, as no fault of the agent's: {count(report.left_out, 'episode')}. See {shlex.join(listing)}")
+        listing = command_line("episodes", "list", "--run", report.run, "--status", "simulator_error", store=store)
+        say(f"Left out, as no fault of the agent's: {count(report.left_out, 'episode')}. See {listing}")
     if control.untested or not control.passed:
         say(f"No faults were tried where the agent fails anyway: {', '.join(control.untested) or 'every run'}")
     for episode, problems in list(control.failures.items())[:_SHOWN_FAILURES]:
@@ -151,6 +152,8 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
         say(f"  {show(unsure[0].episode)}")
     elif report.passed:
         say("\nNo fault broke the agent.")
+    if not report.passed:
+        say(f"\nTo see a failure beside its control: {command_line('view', store=store)}")
 
 
 def _row(fault: "FaultReport") -> tuple[str, ...]:
@@ -165,8 +168,8 @@ def _row(fault: "FaultReport") -> tuple[str, ...]:
 def _replay_command(fault: "FaultReport", world: Path, agent: list[str], given: dict[str, Any]) -> str:
     from aw_bridge.workflows.replaying import replay_file
 
-    words = ["aw-bridge", "replay", str(fault.repro)]
+    words = ["replay", str(fault.repro)]
     words += ["--world", str(world)] if replay_file.load(Path(str(fault.repro))).code_checks else []
     words += ["--config", str(given["config"])] if given["config"] else []
     words += [word for flag in ("stdin", "keep") for value in given[flag] for word in (f"--{flag}", value)]
-    return shlex.join([*words, "--", *agent])
+    return command_line(*words, "--", *agent)

@@ -1,6 +1,5 @@
 """`swap` and `clone`."""
 
-import shlex
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options
-from aw_bridge.cli.output import count, say, say_json
+from aw_bridge.cli.output import command_line, count, say, say_json
 from aw_bridge.engine.errors import InputError
 
 if TYPE_CHECKING:
@@ -82,7 +81,7 @@ def clone(
     store_path, report = Options.in_force(store=store).store_path, dict[str, Any](world=str(output.absolute()))
     if from_episodes and (config or agent is not None) and output.is_file() and not cloning["force"]:
         raise InputError(
-            f"{output} already exists. To add to it: {shlex.join(['aw-bridge', 'clone', '-o', str(output)])} "
+            f"{output} already exists. To add to it: {command_line('clone', '-o', output)} "
             "--from-episodes. To list its tools again as well, pass --force, which keeps all else."
         )
     if from_episodes:
@@ -93,6 +92,9 @@ def clone(
         report |= {"servers": tools, "kept": cloned.left_out}
         if not as_json:
             say(f"Wrote {output}: {', '.join(_about(name, server) for name, server in cloned.servers.items())}.")
+        if agent and not as_json:
+            running = command_line("run", output, "--", *agent)
+            say(f"Describe the initial state there, and add tasks with checks. Then: {running}")
         if cloned.left_out and not as_json:
             say(f"Left out, for `run --keep`: {', '.join(cloned.left_out)}.")
     if from_episodes:
@@ -130,7 +132,8 @@ def _say_learnt(learnt: "Learnt", world: Path) -> None:
     say(f"Added to {world}, from {count(len(learnt.learnt_from), 'real episode')}: {', '.join(added)}.")
     say("It is real data, so read it before you share the world.")
     if learnt.held_out:
-        say(f"{count(len(learnt.held_out), 'episode')} supplied nothing, and can score it: aw-bridge fidelity {world}")
+        scoring = command_line("fidelity", world)
+        say(f"{count(len(learnt.held_out), 'episode')} supplied nothing, and can score it: {scoring}")
     else:
         say("Every episode supplied something. Record more, so that `aw-bridge fidelity` has some to score.")
 
@@ -188,10 +191,10 @@ def swap(config: Path, output: Path, as_json: bool, **given: Any) -> None:
         say(f"Disabled, and without their real launch settings: {', '.join(swapped.disabled)}.")
     if cloning["keep"]:
         say(f"Still REAL: {', '.join(cloning['keep'])}.")
-    store = ["--store", str(serving.options.store_path)] if serving.options.store else []
+    store = serving.options.store and serving.options.store_path
     if swapped.http_arguments:
-        say(f"Before the agent runs, start the server:\n  {shlex.join(['aw-bridge', *swapped.http_arguments])}")
+        say(f"Before the agent runs, start the server:\n  {command_line(*swapped.http_arguments)}")
     if swapped.episode:
-        finish = shlex.join(["aw-bridge", "episodes", "finish", swapped.episode, *store])
+        finish = command_line("episodes", "finish", swapped.episode, store=store)
         say(f"After each run, end its episode:\n  {finish}")
-    say(f"To see what was recorded:\n  {shlex.join(['aw-bridge', 'episodes', 'list', *store])}")
+    say(f"To see what was recorded:\n  {command_line('view', store=store)}")

@@ -1,6 +1,5 @@
 """`train`."""
 
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options, world_training
-from aw_bridge.cli.output import count, say, say_json, say_table, warn
+from aw_bridge.cli.output import command_line, count, say, say_json, say_table, warn
 from aw_bridge.cli.playing import played, tally_row
 from aw_bridge.workflows.training.recipe import BUILT_IN_TEMPLATE, Recipe
 
@@ -27,7 +26,7 @@ _setting = partial(options.setting, Recipe)
 
 @click.group()
 def train() -> None:
-    """Train a model."""
+    """Train an agent's model in the simulator, or a world model on recordings."""
 
 
 train.add_command(world_training.world)
@@ -145,6 +144,4 @@ def _say_report(report: "TrainingReport", folder: Path, *, is_done: bool) -> Non
     if total("too_long"):
         say(f"Left out, as longer than --max-length: {count(total('too_long'), 'row')}")
     if is_done:
-        say(
-            f"\nTo serve the trained model: {shlex.join(['aw-bridge', 'model', 'serve', '--model', f'local:{folder}'])}"
-        )
+        say(f"\nTo serve the trained model: {command_line('model', 'serve', '--model', f'local:{folder}')}")

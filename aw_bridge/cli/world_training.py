@@ -65,9 +65,7 @@ _shared = options.together(
         "--report-to", multiple=True, metavar="NAME", help="One of TRL's loggers, such as tensorboard or wandb."
     ),
     click.option("--resume", is_flag=True, help="Go on from the folder's last checkpoint."),
-    click.option(
-        "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="The training's seed. [default: random]"
-    ),
+    click.option("--seed", type=options.SEED, metavar="N", help="The training's seed. [default: random]"),
     options.store,
     options.as_json,
 )

@@ -1,6 +1,7 @@
 """Storage, export, listing and resuming, as a store and as an episode grow tenfold twice.
 
 Every step is made by a call. Each measure but the storage is taken in a new process, after its imports.
+Times are CPU time.
 """
 
 import json
@@ -45,17 +46,17 @@ async def _fill(store: Path, numbers: range, calls: int) -> None:
 async def _resume(store: Path) -> float:
     """Up to the reply to its next call."""
     async with aw_bridge.open_world(shop.world(), model=_Instant(), store=store) as world:
-        started = time.perf_counter()
+        started = time.process_time()
         await (await world.resume("0")).call("shop", "get_order", {"id": "B7"})
-        return time.perf_counter() - started
+        return time.process_time() - started
 
 
 def _list(store: Path) -> float:
     """The page that `episodes list` shows."""
-    started = time.perf_counter()
+    started = time.process_time()
     with Archive(store) as archive:
         list(archive.summaries(last=100))
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def _lookups(store: Path) -> tuple[float, float]:
@@ -63,10 +64,10 @@ def _lookups(store: Path) -> tuple[float, float]:
 
 
 def _export(store: Path) -> tuple[float, float]:
-    started = time.perf_counter()
+    started = time.process_time()
     everything = {"ids": (), "min_reward": None, "max_reward": None}
     export("atif", Path("rows.jsonl"), store, world=None, force=True, max_length=None, **everything)
-    return time.perf_counter() - started, peak_megabytes()
+    return time.process_time() - started, peak_megabytes()
 
 
 def _apart(measure: Callable[[Path], tuple[float, float]], store: Path) -> tuple[float, float]:

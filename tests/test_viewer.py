@@ -1,0 +1,127 @@
+"""The viewer's pages and `--html`, without a browser. interop/test_browser.py has one."""
+
+import html
+import re
+import sqlite3
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+import httpx2
+import pytest
+
+import aw_bridge
+from aw_bridge.workflows.viewing.app import Viewer
+from aw_bridge.workflows.viewing.screens import tree
+from tests.support.agents import plain, refund_world
+from tests.support.playing import playing, project
+from tests.support.real import STORE, looked_up, recorded, shop_world
+from tests.support.showcase import HOSTILE, shopkeeper, showcase
+from tests.support.worlds import shop
+
+pytestmark = pytest.mark.anyio
+
+
+@asynccontextmanager
+async def viewing():
+    with Viewer(STORE) as viewer:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(viewer.app), base_url="http://localhost") as http:
+            yield http
+
+
+async def listed(http, path):
+    """Of all its pages."""
+    ids, query = [], path[path.index("?") :]
+    while query:
+        text = (await http.get(path.partition("?")[0] + query)).raise_for_status().text
+        ids += re.findall(r'<td><a href="/episode/([^"]+)"', text)
+        query = (older := re.search(r'href="([^"]+)">Older', text)) and html.unescape(older[1])
+    return ids
+
+
+async def test_filters_and_pages_agree_with_the_episodes(provider, monkeypatch):
+    monkeypatch.setattr("aw_bridge.workflows.viewing.pages.ROWS", 7)
+    made = await showcase(provider)
+    with closing(sqlite3.connect(STORE)) as raw:
+        struck = {
+            name
+            for (name,) in raw.execute("SELECT id FROM episodes, steps ON key = episode WHERE body LIKE '%strikes%'")
+        }
+    wanted = {
+        "": lambda e: True,
+        "task=again": lambda e: e.task == "again",
+        "status=passed": lambda e: e.passed,
+        "status=failed&min_reward=0.5": lambda e: e.reward == 0.5,
+        "max_reward=0": lambda e: e.reward == 0,
+        "fault=lost_reply&status=completed": lambda e: e.id in struck,
+    }
+    async with viewing() as http:
+        for query, matches in wanted.items():
+            expected = sorted(episode.id for episode in made.run.episodes if matches(episode))
+            assert len(expected) > 7, query
+            assert sorted(await listed(http, f"/run/{made.run.run}?{query}")) == expected
+            assert sorted(await listed(http, f"/episodes?run={made.run.run}&{query}")) == expected
+        assert await listed(http, "/episodes?task=' OR 1=1 --") == []
+        for path, status in (("/?before=nan", 400), ("/episodes?min_reward=x", 400), ("/run/no", 404), ("/no", 404)):
+            assert (await http.get(path)).status_code == status
+        refusal = await http.get("/comparison/real", params={"with": HOSTILE})
+        assert ("<img" in refusal.text, "default-src 'none'" in refusal.headers["content-security-policy"]) == (
+            False,
+            True,
+        )
+
+
+async def test_a_long_episode_comes_in_pages_and_a_step_comes_whole(monkeypatch):
+    monkeypatch.setattr("aw_bridge.workflows.viewing.pages.STEPS", 2)
+    async with aw_bridge.open_world(shop(), model=(model := shopkeeper())) as world:
+        episode = await world.start(episode_id="long")
+        for number in range(5):
+            await episode.call("shop", "refund_order", {"id": str(number) * 30_000})
+    async with viewing() as http:
+        for first, numbers in ((1, "12"), (3, "34"), (5, "5"), (9, "")):
+            text = (await http.get(f"/episode/long?from={first}")).text
+            assert re.findall(r'class="number">(\d)', text) == list(numbers)
+            assert ("more characters are in the JSON" in text) is bool(numbers)
+        assert (await http.get("/episode/long/steps/5")).json()["prompt"] == model.requests[-1].messages
+        assert (await http.get("/episode/long/steps/6")).status_code == 404
+
+
+async def test_what_a_step_did_to_files():
+    async with playing(project({"a": "one\n"}, "mcp")) as code:
+        await code.exact("move_file", source="/app/a", destination="/app/b")
+        await code.exact("write_file", path="/app/b", content="two\n")
+    async with viewing() as http:
+        text = (await http.get(f"/episode/{code.episode.id}")).text
+    assert re.findall(r"<h4>It ([^<]*)", text) == ["moved /app/a to /app/b", "wrote /app/b"]
+    assert re.findall(r'"(?:added|removed)">(.*)', text) == ["-one", "+two"]
+
+
+@pytest.mark.parametrize(
+    "screen",
+    [
+        "- a:\n  - b\n  - c\n- d",
+        "a\n\tb\n\tc\nd",
+        "a [0,0][9,9]\nb [1,1][2,2]\nc [3,3][9,9]\nd [0,9][9,12]",
+        "a\t(0, 0)\t(9, 9)\nb\t(1, 1)\t(1, 1)\nc\t(3, 3)\t(6, 6)\nd\t(0, 9)\t(9, 3)",
+    ],
+)
+def test_a_screen_nests_by_indentation_or_by_boxes(screen):
+    nodes = tree(screen, screen.rpartition("\n")[0])
+    assert [(node.text[0], [child.text[0] for child in node.children], node.is_new) for node in nodes] == [
+        ("a", ["b", "c"], False),
+        ("d", [], True),
+    ]
+
+
+def test_three_commands_write_a_page_that_stands_alone(cli, model_server):
+    refund_world()
+    agent = plain("while 'Error' in call(): pass\nprint(99)")
+    cli("run", "world.yaml", "--html", "out/run.html", *model_server.flags, *agent)
+    flags = ["-n", 1, "--budget", 0, "--faults", "lost_reply"]
+    cli("stress", "world.yaml", "--html", "out/stress.html", *flags, *model_server.flags, *agent)
+    assert "is not a folder" in cli.error("run", "world.yaml", "--html", "world.yaml/x", *model_server.flags, *agent)
+    recorded("real", looked_up("B7"))
+    cli("fidelity", shop_world(), "--html", "out/fidelity.html", "--worst", 0, *model_server.flags)
+    for name, words in (("run", "seen B7"), ("stress", "First difference"), ("fidelity", 'class="removed">-')):
+        text = Path(f"out/{name}.html").read_text()
+        assert (words in text, "<script" in text) == (True, False)
+        assert set(re.findall(r'<a href="(.*?)"', text)) <= {f"#{place}" for place in re.findall(r' id="(.*?)"', text)}
