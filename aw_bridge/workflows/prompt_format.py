@@ -5,12 +5,11 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from aw_bridge.engine.documents.text import read_text, write_text
-from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.steps import Record
 from aw_bridge.engine.world import ModelSettings
+from aw_bridge.workflows.own_files import read_record, write_record
 
 logger = logging.getLogger(__name__)
 FILE = "world_model.json"
@@ -23,7 +22,7 @@ class PromptFormat(Record):
     """The room for a reply, if the model has learnt to reason first."""
 
     def save(self, folder: Path) -> None:
-        write_text(folder / FILE, self.model_dump_json(indent=1) + "\n")
+        write_record(folder / FILE, self)
 
 
 def format_of(model: str | None) -> PromptFormat | None:
@@ -31,12 +30,7 @@ def format_of(model: str | None) -> PromptFormat | None:
     file = os.path.expanduser(f"{(model or '').removeprefix('local:')}/{FILE}")  # noqa: PTH111
     if not model or not os.path.isfile(file):  # noqa: PTH113  Path's own raise for some names
         return None
-    try:
-        return PromptFormat.model_validate_json(read_text(Path(file)))
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = "a newer aw-bridge wrote it" if first["loc"] == ("version",) else f"it is damaged ({first['msg']})"
-        raise InputError(f"{file} can't be read: {cause}.") from None
+    return read_record(Path(file), PromptFormat)
 
 
 def as_trained(settings: ModelSettings) -> ModelSettings:

@@ -28,6 +28,11 @@ async def each(items: Iterable[_Item], work: Callable[[_Item], Awaitable[None]],
         raise first_cause(group) from None
 
 
+def is_milestone(done: int, total: int, milestones: int = 20) -> bool:
+    """Whether progress is worth telling, so that long work gives only so many lines."""
+    return done * milestones // total > (done - 1) * milestones // total
+
+
 async def check_is_up(model: Model, seconds: float, name: str = "The world model") -> None:
     """One failure may be down to its own prompt, so the model gets a request that anything can answer."""
     try:

@@ -10,7 +10,8 @@ from aw_bridge.engine.documents.text import refuse_overwrite, write_text
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.bench.rows import Row, read_rows
-from aw_bridge.workflows.working import each
+from aw_bridge.workflows.own_files import append_line
+from aw_bridge.workflows.working import each, is_milestone
 
 _AFRESH = "Pass --force to start afresh, or choose another name."
 
@@ -55,10 +56,9 @@ class Stage:
             if force and not finished:
                 self._save(rows, results)
             results[key] = made
-            with self.output.open("a", encoding="ascii", newline="\n") as file:
-                file.write(as_line(results[key]))
+            append_line(self.output, made)
             finished += 1
-            if finished * 20 // len(waiting) > (finished - 1) * 20 // len(waiting):
+            if is_milestone(finished, len(waiting)):
                 on_progress(f"{finished}/{len(waiting)} rows")
 
         try:

@@ -7,11 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from pydantic import ValidationError
-
-from aw_bridge.engine.documents.text import read_text, write_text
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import JSON
+from aw_bridge.workflows.own_files import read_record, write_record
 from aw_bridge.workflows.training.report import Log
 
 LOG = "training.json"
@@ -37,16 +35,10 @@ class Folder(Generic[_Log]):
     def _read(self) -> _Log:
         if not (file := self.path / LOG).exists():
             raise InputError(f"There is nothing to resume: {self.path} has no {LOG}.")
-        try:
-            return self._kind.model_validate_json(read_text(file))
-        except ValidationError as error:
-            causes = {("version",): "a newer aw-bridge wrote it", ("command",): "it is another `train` command's"}
-            first = error.errors()[0]
-            cause = causes.get(first["loc"], f"it is damaged ({first['msg']})")  # type: ignore[arg-type]
-            raise InputError(f"{file} can't be read: {cause}.") from None
+        return read_record(file, self._kind, command="it is another `train` command's. Name a new folder.")
 
     def write(self, log: _Log) -> None:
-        write_text(self.path / LOG, log.model_dump_json(indent=1) + "\n")
+        write_record(self.path / LOG, log)
 
     def check_is_the_same(self, earlier: JSON, settings: JSON, words: Mapping[str, str]) -> None:
         """`words` are for settings whose values would say nothing."""

@@ -14,7 +14,8 @@ from aw_bridge.engine.world_model.backend import Message, Model, Request
 from aw_bridge.engine.world_model.deadline import model_deadline
 from aw_bridge.engine.world_model.predictor import read_reply
 from aw_bridge.engine.world_model.styles import Full
-from aw_bridge.workflows.working import check_is_up, each
+from aw_bridge.workflows.own_files import append_line
+from aw_bridge.workflows.working import check_is_up, each, is_milestone
 from aw_bridge.workflows.world_training.material import Transition
 from aw_bridge.workflows.world_training.recipe import WorldRecipe
 
@@ -33,23 +34,18 @@ class Teacher:
 
     async def teach(self, steps: Sequence[Transition], folder: Path, on_progress: Callable[[str], object]) -> None:
         """Each outcome is on disk as soon as it is there, and is not asked for again."""
-        known = self.traces_in(folder)
-        write_text(
-            folder / self._file, "".join(as_line({"step": key, "reasoning": text}) for key, text in known.items())
-        )
+        known, file = self.traces_in(folder), folder / self._file
+        write_text(file, "".join(as_line({"step": key, "reasoning": text}) for key, text in known.items()))
         waiting, done = {step.key: step for step in steps if step.key not in known}, 0
 
         async def work(step: Transition) -> None:
             nonlocal done
             try:
-                line = as_line({"step": step.key, "reasoning": await self._reasoning(step)})
+                append_line(file, {"step": step.key, "reasoning": await self._reasoning(step)})
             except (ModelError, TimeoutError):
                 await check_is_up(self.model, self._settings.timeout, "The teacher")
-            else:
-                with (folder / self._file).open("a", encoding="ascii", newline="\n") as file:
-                    file.write(line)
             done += 1
-            if done * 20 // len(waiting) > (done - 1) * 20 // len(waiting):
+            if is_milestone(done, len(waiting)):
                 on_progress(f"The teacher has tried {done}/{len(waiting)} steps")
 
         await each(waiting.values(), work, self._jobs)

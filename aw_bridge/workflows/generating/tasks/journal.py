@@ -11,6 +11,7 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.steps import Record
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.generating.tasks.likeness import Prompts
+from aw_bridge.workflows.own_files import append_line
 
 JOURNAL_VERSION = 1
 
@@ -39,7 +40,7 @@ class Journal:
         self.counted = 0
         self.proposals = {proposal.number: proposal for proposal in earlier}
         self._path, self._known, self._wanted = path, known, wanted
-        write_text(path, "".join(map(_line, [heading, *self.proposals.values()])))
+        write_text(path, "".join(map(as_line, [dict(heading), *map(_values, self.proposals.values())])))
         self._count()
 
     @property
@@ -47,8 +48,7 @@ class Journal:
         return len(self.tasks) >= self._wanted
 
     def add(self, proposal: Proposal) -> None:
-        with self._path.open("a", encoding="ascii", newline="\n") as file:
-            file.write(_line(proposal))
+        append_line(self._path, _values(proposal))
         self.proposals[proposal.number] = proposal
         self._count()
 
@@ -79,5 +79,5 @@ def read_journal(path: Path) -> tuple[Heading, list[Proposal]]:
     return read(Heading, *lines[0]), [read(Proposal, *line) for line in lines[1:]]
 
 
-def _line(record: Record) -> str:
-    return as_line({key: value for key, value in record if value is not None or isinstance(record, Heading)})
+def _values(proposal: Proposal) -> JSON:
+    return {key: value for key, value in proposal if value is not None}
