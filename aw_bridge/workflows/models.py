@@ -4,6 +4,7 @@ import logging
 import os
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,21 +12,23 @@ import anyio
 
 from aw_bridge.backends import litellm
 from aw_bridge.backends.metered import Listener, Metered
-from aw_bridge.backends.openai_compatible import Endpoint, OpenAICompatible
+from aw_bridge.backends.openai_compatible import Endpoint, OpenAICompatible, Response
 from aw_bridge.backends.pool import Pool
 from aw_bridge.backends.retry import Retrying
 from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError, install_command, is_installed, require_extra
 from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.store.store import Store
+from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import ModelSettings, Server, World
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
 from aw_bridge.engine.world_model.predictor import Predictor
-from aw_bridge.workflows.options import JUDGE_API_KEY, Options, kind_of, variable
+from aw_bridge.workflows.options import JUDGE, JUDGE_API_KEY, JUDGE_URL, Options, kind_of, variable
 from aw_bridge_servers.embedded import home
 from aw_bridge_servers.embedded.client import Embedded
 
 logger = logging.getLogger(__name__)
+_STAND_IN = home.PREFIX + home.DEFAULT_MODEL
 
 
 class NoModel(Model):
@@ -41,13 +44,34 @@ class NoModel(Model):
         raise ModelError(self.problem)
 
 
+class _SpareStandIn(Embedded):
+    """For a world that should need no model. It is announced only if a fault or a check turns out to ask it."""
+
+    def __init__(self) -> None:
+        super().__init__(_STAND_IN)
+        self._announce = cache(stand_in)
+
+    async def send(self, path: str, body: JSON | None = None) -> Response:
+        self._announce()
+        return await super().send(path, body)
+
+
 def choose_model(
-    settings: ModelSettings, api_key: str | None, url_flag: str = "--base-url", *, only_judges: bool = False
+    settings: ModelSettings,
+    api_key: str | None,
+    url_flag: str = "--base-url",
+    *,
+    only_judges: bool = False,
+    is_spare: bool = False,
 ) -> Pool:
     """The back end, without retries. Nothing is contacted or started before its first request."""
     if settings.name is None and not is_installed(*home.MODULES):
-        logger.warning("%s will fail: %s", "A check that asks a judge" if only_judges else "Calls", NoModel.problem)
+        if not is_spare:
+            what = "A check that asks a judge" if only_judges else "Calls"
+            logger.warning("%s will fail: %s", what, NoModel.problem)
         return Pool({NoModel.name: NoModel()}, settings)
+    if settings.name is None and is_spare:
+        return Pool({_STAND_IN: _SpareStandIn()}, settings)
     name = settings.name or stand_in("judges where a check asks for that" if only_judges else "answers")
     if name.startswith(home.PREFIX):
         return Pool({name: Embedded(name)}, settings)
@@ -92,9 +116,10 @@ class Backends:
         options = Options.in_force(model=model if isinstance(model, str) else None, **flags)
         settings = options.model_settings(world.model)
         if not isinstance(model, Model):
-            model = Retrying(choose_model(settings, options.api_key(), only_judges=only_judges), settings.retries)
-        named = judge if isinstance(judge, str) else variable("AW_BRIDGE_JUDGE")
-        url = judge_url or variable("AW_BRIDGE_JUDGE_URL")
+            pool = choose_model(settings, options.api_key(), only_judges=only_judges, is_spare=_is_all_exact(world))
+            model = Retrying(pool, settings.retries)
+        named = judge if isinstance(judge, str) else variable(JUDGE)
+        url = judge_url or variable(JUDGE_URL)
         if (url or world.judge.base_url) and not (named or world.judge.name):
             raise InputError("The judge has a URL but no name. Name its model with --judge, or in `judge.name`.")
         own = Options(named, url, model_timeout=options.model_timeout).model_settings(world.judge)
@@ -138,11 +163,17 @@ class Backends:
         return model, judge
 
 
+def _is_all_exact(world: World) -> bool:
+    """Whether every server is a corpus that serves its own sentences."""
+    options = [server.options for server in world.servers.values()]
+    return world.exact and all(given.get("corpus") and given.get("pages") == "exact" for given in options)
+
+
 def _pool_of(model: Model) -> Pool | None:
     return model.model if isinstance(model, Retrying) and isinstance(model.model, Pool) else None
 
 
-def helper(
+def model_for(
     role: str,
     given: str | Model | None,
     url: str | None,
@@ -174,4 +205,4 @@ def stand_in(job: str = "answers") -> str:
         home.DEFAULT_MODEL,
         job,
     )
-    return home.PREFIX + home.DEFAULT_MODEL
+    return _STAND_IN

@@ -15,6 +15,7 @@ from aw_bridge.engine.world_model import agentworld
 from aw_bridge.workflows.prompt_format import as_trained
 
 API_KEY = "AW_BRIDGE_API_KEY"
+JUDGE, JUDGE_URL = "AW_BRIDGE_JUDGE", "AW_BRIDGE_JUDGE_URL"
 JUDGE_API_KEY = "AW_BRIDGE_JUDGE_API_KEY"
 TEACHER_API_KEY = "AW_BRIDGE_TEACHER_API_KEY"
 AUTHOR_API_KEY = "AW_BRIDGE_AUTHOR_API_KEY"

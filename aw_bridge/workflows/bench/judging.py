@@ -14,7 +14,7 @@ from aw_bridge.workflows.bench.rows import Row, rows_in
 from aw_bridge.workflows.bench.rubric import Case, evaluate
 from aw_bridge.workflows.bench.stage import Stage, Tally, check_is_not_an_input
 from aw_bridge.workflows.models import Backends, NoModel
-from aw_bridge.workflows.options import variable
+from aw_bridge.workflows.options import JUDGE, Options, variable
 
 _PROMPT_FILE = "judge_system_prompt.txt"
 _UPSTREAMS = {"temperature": 0.6, "max_tokens": 32_768}
@@ -35,10 +35,9 @@ async def judge(
     for row in rows:
         _case(row)  # a bad row is named before any request is paid for
     texts = {domain: _prompt(prompts, domain) for domain in sorted({row.domain for row in rows})} if prompts else {}
-    is_named = flags.get("judge") or variable("AW_BRIDGE_JUDGE")
-    has_other = (
-        flags.get("model") or flags.get("base_url") or variable("AW_BRIDGE_MODEL") or variable("AW_BRIDGE_BASE_URL")
-    )
+    is_named = flags.get("judge") or variable(JUDGE)
+    in_force = Options.in_force(model=flags.get("model"), base_url=flags.get("base_url"))
+    has_other = in_force.model or in_force.base_url
     backends = Backends.without_world(**flags | ({"model": NoModel()} if is_named and not has_other else {}))
     settings = backends.judge_settings.model_copy(update=_UPSTREAMS if prompts else {})
     asked = Judge(backends.judge, settings, None)

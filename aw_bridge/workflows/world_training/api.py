@@ -10,9 +10,9 @@ from aw_bridge.engine.errors import InputError, require_extra
 from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model.backend import Model
-from aw_bridge.workflows.models import helper
+from aw_bridge.workflows.models import model_for
 from aw_bridge.workflows.opening import StrPath, read_world
-from aw_bridge.workflows.options import JUDGE_API_KEY, TEACHER_API_KEY, Options, checked_url, variable
+from aw_bridge.workflows.options import JUDGE, JUDGE_API_KEY, JUDGE_URL, TEACHER_API_KEY, Options, checked_url, variable
 from aw_bridge.workflows.running import defaults
 from aw_bridge.workflows.running.api import listed
 from aw_bridge.workflows.world_training.recipe import STAGES, WorldRecipe
@@ -81,10 +81,10 @@ async def _train(
     loaded = None if world is None else read_world(world)[0]
     options = Options.in_force(store=store, model_timeout=model_timeout)
     async with AsyncExitStack() as closing:
-        judge, judge_url = judge or variable("AW_BRIDGE_JUDGE"), judge_url or variable("AW_BRIDGE_JUDGE_URL")
+        judge, judge_url = judge or variable(JUDGE), judge_url or variable(JUDGE_URL)
         its_judge = loaded.judge if loaded else ModelSettings()
-        judging = helper("judge", judge, judge_url, JUDGE_API_KEY, its_judge, options, closing)
-        teaching = helper("teacher", teacher, teacher_url, TEACHER_API_KEY, ModelSettings(), options, closing)
+        judging = model_for("judge", judge, judge_url, JUDGE_API_KEY, its_judge, options, closing)
+        teaching = model_for("teacher", teacher, teacher_url, TEACHER_API_KEY, ModelSettings(), options, closing)
         if teaching and "sft" not in recipe.stages:
             raise InputError("A teacher is for the stage sft. Add --stage sft, or leave --teacher out.")
         training = WorldTraining(

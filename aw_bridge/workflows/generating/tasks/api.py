@@ -20,7 +20,7 @@ from aw_bridge.workflows.generating.tasks.journal import Heading, Journal, Propo
 from aw_bridge.workflows.generating.tasks.likeness import Prompts, gist
 from aw_bridge.workflows.generating.tasks.output import Output
 from aw_bridge.workflows.generating.tasks.proposing import Proposer
-from aw_bridge.workflows.models import Backends, helper
+from aw_bridge.workflows.models import Backends, model_for
 from aw_bridge.workflows.opening import StrPath, world_path
 from aw_bridge.workflows.options import AUTHOR_API_KEY
 from aw_bridge.workflows.running import defaults
@@ -82,7 +82,7 @@ async def generate_tasks(
     async with AsyncExitStack() as stack:
         backends = Backends.chosen(loaded, model, **flags)
         stack.push_async_callback(backends.aclose)
-        named = helper("author", author, author_url, AUTHOR_API_KEY, ModelSettings(), backends.options, stack)
+        named = model_for("author", author, author_url, AUTHOR_API_KEY, ModelSettings(), backends.options, stack)
         writer = Author(*named or (backends.world_model, backends.settings))
         seed = (before.seed if before else secrets.randbelow(10**6)) if seed is None else seed
         heading = Heading(world=_identity(bare), author=writer.model.name, about=about, seed=seed)
