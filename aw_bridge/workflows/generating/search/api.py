@@ -22,9 +22,10 @@ from aw_bridge.workflows.generating.search.filling import check_rows
 from aw_bridge.workflows.generating.search.importing import imported
 from aw_bridge.workflows.generating.search.questions import USUAL_QUESTIONS
 from aw_bridge.workflows.generating.splits import TEST_SHARE, check_share
+from aw_bridge.workflows.generating.tasks.output import task_files_of
 from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.opening import StrPath
-from aw_bridge.workflows.working import each
+from aw_bridge.workflows.working import each, is_milestone
 
 
 class WorldGenerationReport(Record):
@@ -59,18 +60,15 @@ async def generate_world(
     on_progress: Callable[[str], object] | None = None,
 ) -> WorldGenerationReport:
     """Like `aw-bridge generate world`, whose `--from` is `sources`. Each of several `jobs` is a process."""
-    files = [Path(each) for each in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    files = [Path(name) for name in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
     _check(domain, topic, design, files, rows, questions, count, jobs)
     check_share(test_share)
     check_new_episode(None, seed)
-    first, tell, path = (
-        secrets.randbelow(10**6) if seed is None else seed,
-        on_progress or (lambda _: None),
-        Path(output),
-    )
+    first = secrets.randbelow(10**6) if seed is None else seed
+    path, tell = Path(output), on_progress or (lambda _: None)
     paths = [path] if count is None else [path / f"world-{first + n}.yaml" for n in range(count)]
     kept = path.with_name(f"{path.stem}.design.json") if count is None and path.name else path / "design.json"
-    own = [file for world in paths for file in files_of(world)]
+    own = [file for world in paths for file in (*files_of(world), *task_files_of(world))]
     for file in [*own, kept] if topic else own:
         refuse_overwrite(file, force)
 
@@ -104,7 +102,10 @@ async def generate_world(
             made[n] = await anyio.to_process.run_sync(build, order, limiter=processes)
         else:
             made[n] = await anyio.to_thread.run_sync(build, order)
-        if len(paths) > 1 and len(made) * 10 // len(paths) > (len(made) - 1) * 10 // len(paths):
+        for stale in filter(Path.exists, task_files_of(paths[n])):
+            stale.unlink()
+            tell(f"Removed {stale}, which belonged to the world that was replaced.")
+        if len(paths) > 1 and is_milestone(len(made), len(paths), 10):
             tell(f"{len(made)}/{len(paths)} worlds")
 
     await each(range(len(paths)), make, jobs)
@@ -123,10 +124,8 @@ def _check(
 ) -> None:
     if domain != "search":
         raise InputError(f"Only search worlds are generated. For {domain}, use `aw-bridge generate tasks {domain}`.")
-    if (
-        len(given := [flag for flag, value in {"--topic": topic, "--design": design, "--from": files}.items() if value])
-        > 1
-    ):
+    given = [flag for flag, value in {"--topic": topic, "--design": design, "--from": files}.items() if value]
+    if len(given) > 1:
         raise InputError(f"{given[0]} and {given[1]} each say what the world is about. Give one of them.")
     if topic is not None and not topic.strip():
         raise InputError("--topic is empty. Name a subject, or leave it out for a built-in one.")

@@ -30,13 +30,22 @@ class Site(NamedTuple):
     name: str
 
 
+class Listing(NamedTuple):
+    """The entities that have one value in a column, and the pages that list them."""
+
+    members: Sequence[str]
+    urls: Sequence[str]
+    is_ambiguous: bool
+    """Whether other entities have that value in another case, which a question could not tell apart."""
+
+
 class Web:
     def __init__(self, database: Database, dice: random.Random) -> None:
         self.pages: list[Page] = []
         self.places: dict[tuple[str, str, int], str] = {}
         """By a table, an entity and a column, the URL of the entity's page that has this fact."""
-        self.lists: dict[tuple[str, int, str], list[str]] = {}
-        """By a table, a column and a value, the URLs of the pages that list the entities with that value."""
+        self.lists: dict[tuple[str, int, str], Listing] = {}
+        """By a table, a column and a value."""
         self._dice, self._urls = dice, Counter[str]()
         names = [name for table in database.tables.values() for name in table.rows]
         uses = Counter(word for name in names for word in words_of(name))
@@ -47,9 +56,13 @@ class Web:
             for name in table.rows:
                 self._about(table, name)
             for at in listed_columns(table):
-                for value, members in table.groups(at).items():
+                groups = table.groups(at)
+                spellings = Counter(map(str.casefold, groups))
+                for value, members in groups.items():
                     if len(members) in LISTED:
-                        self._list(table, at, value, sorted(members))
+                        members.sort()
+                        urls = self._list(table, at, value, members)
+                        self.lists[table.singular, at, value] = Listing(members, urls, spellings[value.casefold()] > 1)
         for article in database.articles:
             self._article(article)
 
@@ -68,12 +81,10 @@ class Web:
             for at in places:
                 self.places[table.singular, name, at] = url
 
-    def _list(self, table: Table, at: int, value: str, members: Sequence[str]) -> None:
+    def _list(self, table: Table, at: int, value: str, members: Sequence[str]) -> list[str]:
         site, label = pick(self._dice, self._sites), table.columns[at].label
         parts = [members[start : start + _ON_A_LIST] for start in range(0, len(members), _ON_A_LIST)]
-        urls = self.lists[table.singular, at, value] = [
-            self._url(site, f"{table.plural} by {label}", value) for _ in parts
-        ]
+        urls = [self._url(site, f"{table.plural} by {label}", value) for _ in parts]
         day = pick(self._dice, _DAYS)
         for number, part in enumerate(parts, 1):
             paging = f", page {number} of {len(parts)}" * (len(parts) > 1)
@@ -81,6 +92,7 @@ class Web:
             opening = f"Every {table.singular} whose {label} is {value}."
             facts = [self._fact(table, name, at) for name in part]
             self.pages.append(Page(urls[number - 1], title, day, opening, facts, "".join(urls[number : number + 1])))
+        return urls
 
     def _article(self, article: Article) -> None:
         site, parts = pick(self._dice, self._sites), list(_pieces(article.text))

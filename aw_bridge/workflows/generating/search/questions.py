@@ -1,7 +1,6 @@
 """Questions whose answers are computed from the database. Each is tried on the real index before it is kept."""
 
 import random
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -46,9 +45,7 @@ class Examiner:
         self._tables, self._web, self._corpus, self._dice = database.tables, web, corpus, dice
         self._entities = [(table, name) for table in database.tables.values() for name in table.rows]
         self._lists = list(web.lists)
-        self._spellings: dict[tuple[str, int], Counter[str]] = {}
         self._listed = {(kind, at) for kind, at, _ in web.lists}
-        self._groups: dict[tuple[str, int], dict[str, list[str]]] = {}
 
     def tasks(self, count: int, made_by: str, test_share: float) -> list[JSON]:
         """The kinds take turns. There are fewer than `count` if the database has no more."""
@@ -61,9 +58,8 @@ class Examiner:
         while kinds and self._entities and len(tasks) < count:
             for kind in list(kinds)[: count - len(tasks)]:
                 drawn = filter(None, (kinds[kind]() for _ in range(_MISSES)))
-                if question := next(
-                    (q for q in drawn if q.prompt not in tasks and _can_be_passed(q) and self._can_be_found(q)), None
-                ):
+                usable = (q for q in drawn if q.prompt not in tasks and _can_be_passed(q) and self._can_be_found(q))
+                if question := next(usable, None):
                     tasks[question.prompt] = _task(kind, question, made_by, test_share)
                 else:
                     del kinds[kind]
@@ -109,12 +105,8 @@ class Examiner:
         if not self._lists:
             return None
         kind, by, value = key = self._dice.choice(self._lists)
-        table = self._tables[kind]
-        if (kind, by) not in self._groups:
-            self._groups[kind, by] = table.groups(by)
-            self._spellings[kind, by] = Counter(map(str.casefold, self._groups[kind, by]))
-        groups = self._groups[kind, by]
-        if len(members := sorted(groups[value])) not in _ROWS or self._spellings[kind, by][value.casefold()] > 1:
+        table, (members, urls, is_ambiguous) = self._tables[kind], self._web.lists[key]
+        if len(members) not in _ROWS or is_ambiguous:
             return None
         if not (known := sorted(set.intersection(*(set(_askable(table, name)) for name in members)) - {by})):
             return None
@@ -122,7 +114,7 @@ class Examiner:
         columns = [table.singular, *(table.columns[at].label for at in places)]
         rows = [[name, *(table.rows[name][at] for at in places)] for name in members]
         label = table.columns[by].label
-        leads = [Lead(f"list of {table.plural} by {label} {value}", self._web.lists[key], value)]
+        leads = [Lead(f"list of {table.plural} by {label} {value}", urls, value)]
         leads += [self._lead(table, name, at) for name in members for at in places]
         prompt = (
             f"List every {kind} whose {label} is {value}. Give a Markdown table with the columns: {' | '.join(columns)}"

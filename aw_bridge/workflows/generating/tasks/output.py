@@ -14,12 +14,16 @@ from aw_bridge.engine.world_file import paths_named_in
 from aw_bridge.workflows.world_writer import editing
 
 
+def task_files_of(world: Path) -> tuple[Path, Path]:
+    """Its generated tasks, and the journal of their proposals."""
+    return world.with_name(f"{world.stem}.generated.jsonl"), world.with_name(f"{world.stem}.proposals.jsonl")
+
+
 class Output:
     def __init__(self, source: Path, path: Path, plugins: Plugins) -> None:
         refuse_overwrite(path, force=True)
         self.path, self._source = path, source
-        self.tasks = path.with_name(f"{path.stem}.generated.jsonl")
-        self.journal = path.with_name(f"{path.stem}.proposals.jsonl")
+        self.tasks, self.journal = task_files_of(path)
         self.is_in_place = path.exists() and path.samefile(source)
         named = paths_named_in(source, plugins)
         self._is_named = any((source.parent / each.name).resolve() == self.tasks.resolve() for each in named)

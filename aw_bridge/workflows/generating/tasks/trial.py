@@ -43,9 +43,8 @@ class Trial:
         prompt, fairness = self._plan.prompt, Fairness(self._world, self._plan.prompt, self.steps)
         checks = [self._aimed(check) for check in proposed]
         wanted = [str(check["contains"]) for check in checks if check["kind"] == "answer"]
-        values = [
-            value for value in wanted if has(answer, value)
-        ]  # what its own answer lacks, the task did not ask for
+        # What its own answer lacks, the task did not ask for.
+        values = [value for value in wanted if has(answer, value)]
         if not (rules := [check for check in checks if check["kind"] != "answer"]) and not values:
             raise RejectedError("unsolved", f"the answer does not have {wanted[0]!r}")
         await self._insist(rules, answer)
