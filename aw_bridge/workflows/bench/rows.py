@@ -68,6 +68,13 @@ class Row:
             messages += [Message(role="user", content=action), Message(role="assistant", content=observation)]
         return [*messages, Message(role="user", content=self.action)]
 
+    def check_names_its_turn(self) -> None:
+        """Upstream takes the first turn, which in training would teach the first result as that of any action."""
+        if self.values.get("turn_idx") is None and (turns := len(self._texts("response"))) > 1:
+            raise InputError(
+                f"{self.place}: the row has {turns} turns. Add `turn_idx`, from 1, for the one to predict."
+            )
+
     @property
     def _earlier(self) -> int:
         turn = 1 if self.values.get("turn_idx") is None else self.values["turn_idx"]
@@ -76,6 +83,8 @@ class Row:
         return max(int(turn) - 1, 0)
 
     def _at_its_turn(self, key: str) -> str:
+        if key not in self.values:
+            raise InputError(f"{self.place}: the row has no `{key}`. `aw-bridge export --format awb` shows the format.")
         if self._earlier >= len(texts := self._texts(key)):
             raise InputError(f"{self.place}: `turn_idx` is {self._earlier + 1}, and `{key}` has {len(texts)} turns.")
         return texts[self._earlier]
@@ -109,10 +118,9 @@ def data_files(data: str) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        hint = f" For the hub's data set of that name, write {_HUB}{data}." * bool(
-            re.fullmatch(r"\w[\w.-]*/[\w.-]+", data)
-        )
-        raise InputError(f"There is no folder {path}.{hint}")
+        may_be_on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", data)
+        hint = f" For the hub's data set of that name, write {_HUB}{data}." if may_be_on_hub else ""
+        raise InputError(f"There is no file or folder {path}.{hint}")
     files = sorted(path.glob(_FILES)) or sorted(path.glob(f"*/{_FILES}"))
     if not (files := [file for file in files if not file.name.startswith(".")]):
         raise InputError(f"{path} has no file named like mcp_test.jsonl.")

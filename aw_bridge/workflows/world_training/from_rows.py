@@ -22,6 +22,7 @@ def from_rows(rows: Sequence[Row], settings: ModelSettings) -> list[Material]:
     by_beginning: dict[str, Material] = {}
     owners = Counter[str]()
     for row in sorted(rows, key=lambda row: -len(row.history)):
+        row.check_names_its_turn()
         transition, beginnings = _transition(row, settings), _beginnings(row)
         if (material := by_beginning.get(beginnings[-1])) is None:
             material = Material(beginnings[-1][:12], beginnings[-1], trajectories=[_trajectory(row, transition)])
