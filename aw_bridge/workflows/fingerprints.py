@@ -26,44 +26,8 @@ _RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f]{8
 _SETTING = re.compile(r"(-{0,2}[A-Za-z][\w.-]*)(=|: ?(?!/))(.*)", re.DOTALL)
 _SCRIPT = re.compile(r"\.(?:py|[cm]?[jt]s|sh|jar|rb)$")
 _PACKAGE = re.compile(r"[@\w.~/][\w@./:=-]*")
-_LAUNCHERS = {
-    "python",
-    "node",
-    "npx",
-    "uv",
-    "uvx",
-    "pipx",
-    "bun",
-    "bunx",
-    "deno",
-    "docker",
-    "podman",
-    "npm",
-    "pnpm",
-    "tsx",
-    "sh",
-    "bash",
-    "env",
-}
-_SAYS_NOTHING = {
-    *(
-        "run",
-        "exec",
-        "tool",
-        "dlx",
-        "start",
-        "server",
-        "main",
-        "__main__",
-        "index",
-        "app",
-        "cli",
-        "src",
-        "dist",
-        "build",
-    ),
-    *("www", "api", "mcp", ""),
-}
+_LAUNCHERS = "python node npx uv uvx pipx bun bunx deno docker podman npm pnpm tsx sh bash env".split()
+_SAYS_NOTHING = {"", *"run exec tool dlx start server main __main__ index app cli src dist build www api mcp".split()}
 
 
 def fingerprints(launch: Launch, others: Iterable[Launch] = (), *, strict: bool = False) -> list[str]:
@@ -103,11 +67,8 @@ def label(launch: Launch) -> str:
         program, *words = _words(launch, Path.cwd())
         scripts = [word for word in words if _SCRIPT.search(word)]
         packages = sorted(filter(_PACKAGE.fullmatch, words), key=lambda word: not re.search("mcp|server", word))
-        chosen = (
-            (scripts or [word for word in packages if "=" not in word.partition("==")[0]])
-            if program in _LAUNCHERS
-            else []
-        )
+        not_settings = [word for word in packages if "=" not in word.partition("==")[0]]
+        chosen = (scripts or not_settings) if program in _LAUNCHERS else []
         parts = [part for word in chosen for part in reversed(PurePath(_SCRIPT.sub("", word)).parts)]
         names = [*(re.split("[@:=]", part.lstrip("@"))[0] for part in parts), program]
     return slug(next((name for name in names if name not in _SAYS_NOTHING), "server"))

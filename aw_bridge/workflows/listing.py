@@ -63,7 +63,7 @@ async def connected(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Client]:
             if not failures and isinstance(leaf := first_cause(error), MCPError) and leaf.code != CONNECTION_CLOSED:
                 ways.append((launch, "auto"))
             if not failures and launch.is_guess:
-                ways.append((replace(launch, transport="http" if launch.transport == "sse" else "sse"), "legacy"))
+                ways.append((launch.second_guess, "legacy"))
             failures.append(error)
     raise failures[0]
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from aw_bridge.engine.documents.text import refuse_overwrite, write_text
+from aw_bridge.engine.documents.text import refuse_overwrite
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.store.store import CURRENT, Store, check_episode_id
@@ -19,7 +19,6 @@ from aw_bridge.workflows.configs.config import read_config
 from aw_bridge.workflows.configs.entries import Entry
 from aw_bridge.workflows.configs.rewriting import Command, rewritten
 from aw_bridge.workflows.configs.secrets import Secrets
-from aw_bridge.workflows.configs.syntax import with_entries
 from aw_bridge.workflows.models import choose_model
 from aw_bridge.workflows.opening import world_path
 from aw_bridge.workflows.options import API_KEY, Options
@@ -123,8 +122,7 @@ async def swap(
             "as the MCP SDKs don't, swap again with --api-key-file.",
             API_KEY,
         )
-    # Settings beside the servers may be secret, so the twin is no more readable than its source.
-    write_text(target, with_entries(config.document, twins), mode=source.stat().st_mode & 0o666 | 0o600)
+    config.write_twin(target, twins)
 
     address = ["--host", serving.host, "--port", str(serving.port)]
     return Swapped(

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from aw_bridge.engine.documents.base import Document, Location, dotted
+from aw_bridge.engine.documents.text import write_text
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.values import JSON, as_mapping, members
 from aw_bridge.workflows.configs.dialects import detect_dialect
 from aw_bridge.workflows.configs.entries import Entry, is_launchable, is_surely_a_server
 from aw_bridge.workflows.configs.secrets import is_secret_name
-from aw_bridge.workflows.configs.syntax import read_config_file
+from aw_bridge.workflows.configs.syntax import read_config_file, with_entries
 
 logger = logging.getLogger(__name__)
 _CONTAINER = re.compile(r"(?:mcp[_.-]?servers|context_servers)$", re.IGNORECASE)
@@ -51,6 +52,10 @@ class Config:
         declared = self._declared_inputs()
         inputs = self.inputs(given).items()
         return [value for name, value in inputs if declared.get(name, {}).get("password") or is_secret_name(name)]
+
+    def write_twin(self, target: Path, twins: Mapping[Location, JSON]) -> None:
+        """Settings beside the servers may be secret, so the twin is no more readable than its source."""
+        write_text(target, with_entries(self.document, twins), mode=self.document.path.stat().st_mode & 0o666 | 0o600)
 
     def _declared_inputs(self) -> dict[str, JSON]:
         data = self.document.data

@@ -1,7 +1,7 @@
 """One server's entry in a config: how it is launched."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeAlias
 
 from aw_bridge.engine.documents.base import Document, Location
 from aw_bridge.engine.errors import InputError
@@ -11,6 +11,7 @@ from aw_bridge.workflows.configs.dialects import Dialect
 Transport: TypeAlias = Literal["stdio", "sse", "http"]
 
 URL_KEYS = ("httpUrl", "url", "serverUrl", "baseUrl", "uri")
+TRANSPORT_KEYS = ("transport", "transportType", "type")
 ENV_KEYS = ("env", "environment")
 HEADER_KEYS = ("headers", "http_headers")
 _MISTAKEN = {
@@ -62,6 +63,10 @@ class Launch:
     env_file: str | None
     inherited: frozenset[str] = frozenset()
     """The variables that an agent only passed on from its own environment."""
+
+    @property
+    def second_guess(self) -> Self:
+        return replace(self, transport="http" if self.transport == "sse" else "sse")
 
 
 @dataclass(frozen=True)
@@ -129,7 +134,7 @@ class Entry:
         has_command = "command" in fields
         if not has_command and not url_key:
             raise self.error("the entry has no `command` and no `url`. Fix it, or leave it real with --keep.")
-        key = next((key for key in ("transport", "transportType", "type") if key in fields), None)
+        key = next((key for key in TRANSPORT_KEYS if key in fields), None)
         if key is None:
             if has_command and url_key:
                 raise self.error("the entry has both a `command` and a URL. Remove one, or add a `type`.")

@@ -15,18 +15,8 @@ logger = logging.getLogger(__name__)
 _TIMEOUT = re.compile(r"timeout_?(?P<unit>ms|millis|milliseconds|s|sec|secs|seconds)?$", re.IGNORECASE)
 _DURATION = re.compile(r"(?P<number>\d+(?:\.\d+)?)(?P<unit>ms|s)?")
 _REAL_LAUNCH = {
-    *(
-        "command",
-        "args",
-        "cwd",
-        "env_vars",
-        "bearer_token_env_var",
-        "envFile",
-        "env_http_headers",
-        "headersHelper",
-        "requestInit",
-        "dev",
-    ),
+    *("command", "args", "cwd", "env_vars", "envFile", "dev"),
+    *("bearer_token_env_var", "env_http_headers", "headersHelper", "requestInit"),
     *("authProviderType", "targetAudience", "targetServiceAccount", "scopes", *URL_KEYS, *ENV_KEYS, *HEADER_KEYS),
 }
 

@@ -66,9 +66,8 @@ def _plain(message: JSON) -> JSON:
         "tool_call_id": message.get("tool_call_id"),
     }
     content = translation.with_placeholders(message.get("content") or message.get("refusal"))
-    return {"role": "system" if role == "developer" else role, "content": content} | {
-        k: v for k, v in more.items() if v
-    }
+    given = {key: value for key, value in more.items() if value}
+    return {"role": "system" if role == "developer" else role, "content": content, **given}
 
 
 def _functions(world: World) -> dict[tuple[str, str], JSON]:

@@ -64,14 +64,9 @@ def _readable(value: Any) -> Any:
         return [_readable(item) for item in value]
     if not isinstance(value, str) or (_PLAIN.fullmatch(value) and value.lower() not in _WORDS_OF_YAML):
         return value
-    is_block = "\n" in value and _FITS_A_BLOCK.fullmatch(value)
-    return (
-        LiteralScalarString(value)
-        if is_block
-        else value
-        if _is_one_quiet_line(value)
-        else DoubleQuotedScalarString(value)
-    )
+    if "\n" in value and _FITS_A_BLOCK.fullmatch(value):
+        return LiteralScalarString(value)
+    return value if _is_one_quiet_line(value) else DoubleQuotedScalarString(value)
 
 
 def _as_key(key: str) -> str:

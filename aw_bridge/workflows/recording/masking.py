@@ -37,11 +37,8 @@ class Masker:
             return [self.value(item, name) for item in value]
         if isinstance(value, str):
             is_named_token = bool(name) and without_tokens(f"{name}: {value[:300]}", MASK).startswith(f"{name}: {MASK}")
-            return (
-                MASK
-                if (is_named_token and is_secret_name(name)) or (value and SURELY_SECRET.search(name))
-                else self.text(value)
-            )
+            is_secret = (is_named_token and is_secret_name(name)) or (value and SURELY_SECRET.search(name))
+            return MASK if is_secret else self.text(value)
         is_number = isinstance(value, int) and not isinstance(value, bool)
         return MASK if is_number and self._values.fullmatch(str(value)) else value
 

@@ -6,18 +6,15 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from aw_bridge.engine.documents.text import write_text
 from aw_bridge.engine.store.store import Store, check_episode_id
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.configs.config import Config, read_config
-from aw_bridge.workflows.configs.entries import HEADER_KEYS, URL_KEYS, Entry
-from aw_bridge.workflows.configs.syntax import with_entries
+from aw_bridge.workflows.configs.entries import HEADER_KEYS, TRANSPORT_KEYS, URL_KEYS, Entry
 from aw_bridge.workflows.configs.variables import launches_of
 from aw_bridge.workflows.opening import origin_of
 from aw_bridge.workflows.recording.proxy import HEADER_VARIABLE, PROXY, URL_VARIABLE, is_proxy
 from aw_bridge.workflows.swap import check_target
 
-_TRANSPORT_KEYS = ("transport", "transportType", "type")
 _OF_A_URL = {*URL_KEYS, *HEADER_KEYS, "env_http_headers", "bearer_token_env_var", "bearer_token", "auth"}
 _ONLY_FOR_HTTP = {"timeout", "sse_read_timeout", "terminate_on_close"}
 _LOGINS = ("oauth", "authProviderType", "headersHelper")
@@ -44,7 +41,7 @@ def record(
     twins = {
         entry.location: _proxied(entry, config, [*PROXY, "--server", entry.name, *flags], unmasked) for entry in entries
     }
-    write_text(target, with_entries(config.document, twins), mode=source.stat().st_mode & 0o666 | 0o600)
+    config.write_twin(target, twins)
     return {
         "config": str(target.absolute()),
         "store": str(store),
@@ -97,7 +94,7 @@ def _as_stdio(entry: Entry, data: JSON, words: list[str], env: dict[str, str]) -
     dropped = _OF_A_URL | (_ONLY_FOR_HTTP if "transport" in data else set())
     twin = {key: value for key, value in data.items() if key not in dropped}
     is_local = twin.get("type") == "remote"
-    twin |= {key: "local" if is_local else "stdio" for key in _TRANSPORT_KEYS if key in twin}
+    twin |= {key: "local" if is_local else "stdio" for key in TRANSPORT_KEYS if key in twin}
     if entry.dialect.reference is None:  # such a client expands nothing, so the proxy is handed the variables
         names = [name for value in env.values() for name in re.findall(r"\$\{(\w+)", value)]
         twin |= {"env_vars": names} if names else {}

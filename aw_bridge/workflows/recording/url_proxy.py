@@ -4,7 +4,6 @@ import asyncio
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -33,10 +32,9 @@ class UrlProxy:
 
     async def relay(self, name: str, launch: Launch, masker: Masker) -> None:
         threading.Thread(target=self._read, args=(asyncio.get_running_loop(),), daemon=True).start()
-        other = replace(launch, transport="http" if launch.transport == "sse" else "sse")
         how = ""
         try:
-            for attempt in (launch, other) if launch.is_guess else (launch,):
+            for attempt in (launch, launch.second_guess) if launch.is_guess else (launch,):
                 try:
                     return await self._session(attempt)
                 except Exception as error:

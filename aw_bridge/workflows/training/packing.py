@@ -68,6 +68,5 @@ def logprobs_and_entropies(
     with torch.no_grad():
         entropies = -(every.exp() * every).sum(-1)
     zeros = every.new_zeros(wanted.shape)
-    return zeros.masked_scatter(wanted, every[which, ids[:, 1:][wanted]]), zeros.masked_scatter(
-        wanted, entropies[which]
-    )
+    logprobs = zeros.masked_scatter(wanted, every[which, ids[:, 1:][wanted]])
+    return logprobs, zeros.masked_scatter(wanted, entropies[which])

@@ -67,8 +67,9 @@ class WorldTraining:
                 await check_is_up(self.judge.model, self._settings.timeout, "The judge")
             if self.teacher and "sft" in stages:
                 await check_is_up(self.teacher.model, self._settings.timeout, "The teacher")
-            if not self.log.has_begun:  # which downloads the model, and that is not worth waiting for
+            if not self.log.has_begun:
                 self._write(self.log)
+                # This may download the model, which is not worth waiting for.
                 await to_thread.run_sync(self._score, START, self.recipe.base, abandon_on_cancel=True)
             await self._worker.run(partial(self._train, stages), self._stopping.set)
         finally:
@@ -125,8 +126,8 @@ class WorldTraining:
         return left
 
     def _settings_of(self, stage: str) -> JSON:
-        helpers = (("sft", "teacher", self.teacher), ("rl", "judge", self.judge))
-        names = {role: given and given.model.name for used_in, role, given in helpers if used_in == stage}
+        roles = (("sft", "teacher", self.teacher), ("rl", "judge", self.judge))
+        names = {role: given and given.model.name for used_in, role, given in roles if used_in == stage}
         return self.recipe.lasting_in(stage) | names | {"processes": self._workshop.processes}
 
     def _steps(self, stage: str) -> int:
