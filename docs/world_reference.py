@@ -18,7 +18,7 @@ _INTRO = """\
 <!-- Written by `make docs`. -->
 
 Every key of a world file. [Worlds](worlds.md), [Faults](faults.md) and [Checks](checks.md) explain them, and
-[world.schema.json](world.schema.json) is for editors.
+[world.schema.json](world.schema.json) is for editors. The keys of tools, resources and prompts are MCP's own.
 """
 _WORDS = {"string": "text", "boolean": "true or false", "integer": "whole number", "object": "mapping"}
 

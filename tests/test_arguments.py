@@ -27,3 +27,10 @@ async def test_a_replay_takes_no_store():
 
 def test_a_regex_of_null_is_no_condition():
     assert Answer(contains="99", regex=None).mismatch("the answer", "99 euros") is None
+
+
+def test_a_path_that_starts_with_the_tilde_of_no_user_is_a_plain_path(cli, world_file):
+    assert "~nobody-here/key" in cli.error(
+        "model", "check", "--base-url", "http://127.0.0.1:9", "--api-key-file", "~nobody-here/key"
+    )
+    assert "No episodes" in cli("episodes", "list", "--store", "~nobody-here/e.db").err

@@ -10,9 +10,15 @@ import click
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
 from aw_bridge.engine.errors import ModelError
+from aw_bridge.workflows.generating.defaults import TEST_SHARE, USUAL_QUESTIONS
 
 _test_share = click.option(
-    "--test-share", type=float, default=0.2, metavar="SHARE", show_default=True, help="Of tasks with `split: test`."
+    "--test-share",
+    type=float,
+    default=TEST_SHARE,
+    metavar="SHARE",
+    show_default=True,
+    help="Of tasks with `split: test`.",
 )
 _seed = click.option("--seed", type=click.IntRange(0, 2**62), metavar="N", help="[default: random, and printed]")
 
@@ -32,7 +38,9 @@ def generate() -> None:
 )
 @click.option("--encoding", metavar="NAME", help="Of the files of --from, such as cp1252. [default: UTF-8]")
 @click.option("--rows", type=int, metavar="N", help="Rows to invent. [default: 300 to 500]")
-@click.option("--questions", type=click.IntRange(0), default=20, metavar="N", show_default=True, help="In a world.")
+@click.option(
+    "--questions", type=click.IntRange(0), default=USUAL_QUESTIONS, metavar="N", show_default=True, help="In a world."
+)
 @_test_share
 @click.option("--exact", is_flag=True, help="Serve the pages as they are, with no model.")
 @click.option("--count", type=options.POSITIVE, metavar="N", help="Make N worlds, from --seed and those after it.")

@@ -62,6 +62,7 @@ class Check(Section):
 
     kind: str
     weight: float = Field(default=1, gt=0)
+    """Its share of the reward, against the other checks."""
 
     is_rule: ClassVar[bool] = True
     """False for a matter of opinion, which earns nothing unless every rule holds."""

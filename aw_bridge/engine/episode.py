@@ -149,18 +149,25 @@ class Episode:
         return step
 
     async def finish(
+        self, answer: str | None = None, *, status: Ending = "completed", reason: str | None = None
+    ) -> Summary:
+        """End the episode and score it. An episode that has already ended stays as it is.
+
+        `reason` says why it was truncated, or how the agent failed.
+        """
+        return await self._finish(answer, status, reason)
+
+    async def _finish(
         self,
-        answer: str | None = None,
-        *,
+        answer: str | None,
         status: Ending = "completed",
         reason: str | None = None,
         mask: Callable[[str], str] = str,
         recall: Recall | None = None,
     ) -> Summary:
-        """End the episode and score it. An episode that has already ended stays as it is.
+        """`mask` takes secrets out of what is stored of the answer, and out of what a judge is shown.
 
-        `reason` says why it was truncated, or how the agent failed. `mask` takes secrets out of what is stored of the
-        answer, and out of what a judge is shown. Rules see the answer as it is. `recall` is asked before any model.
+        Rules see the answer as it is. `recall` is asked before any model.
         """
         if status not in get_args(Ending):
             raise InputError(f"An episode ends as completed, truncated or agent_error, not as {status!r}.")

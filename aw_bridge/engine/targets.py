@@ -12,6 +12,7 @@ from aw_bridge.engine.world import Section, Tool, World
 
 class Target(Section):
     server: str | None = None
+    """Only this server."""
     tool: str = "*"
     """A name or a glob."""
     arguments: JSON = {}

@@ -217,7 +217,9 @@ class Server(Section):
     options: JSON = {}
     """Settings of the server's domain."""
     examples: list[Example] = []
+    """Calls that show the model a tool's real format."""
     refusals: Refusals | None = None
+    """The real server's wording for bad arguments."""
     lenient: bool | None = None
     """Whether it takes an argument's JSON as text, such as "2" for 2, as servers on the Python SDK do."""
     unchecked: list[str] = []
@@ -301,14 +303,19 @@ class Solution(Section):
 
 class Task(Section):
     id: str = Field(min_length=1)
+    """What `--task` takes."""
     prompt: str | None = None
+    """What the agent is asked. It is optional, for agents that bring their own."""
     state: State = State()
     """Added to the world's state. A file or a collection of the same name replaces the world's."""
     screens: dict[str, str] = {}
     """By server, the screen that this task starts on."""
     instructions: str = ""
+    """Added to the world's."""
     faults: list[Kinded] = []
+    """Added to the world's."""
     checks: list[Kinded] = []
+    """What the episode is scored by, each with its `kind`."""
     split: Literal["train", "test"] | None = None
     """What `--split` chooses by. `train agent` holds the test tasks out."""
     made_by: str | None = None
@@ -338,10 +345,11 @@ class ModelSettings(Section):
     top_p: float | None = Field(default=None, gt=0, le=1)
     top_k: int | None = Field(default=None, ge=1)
     max_tokens: int | None = Field(default=None, ge=1)
+    """The room for a reply, with its reasoning."""
     context_length: int | None = Field(default=None, ge=256)
     """For servers that don't report it."""
     timeout: float = Field(default=900, gt=0)
-    """Seconds that one step may wait for the model, retries included."""
+    """Seconds that one step may wait for the model, with retries but without its time in the queue."""
     retries: int = Field(default=4, ge=0)
     """Further tries after a connection error, a 429 or a 5xx."""
     attempts: int = Field(default=3, ge=1)
@@ -358,13 +366,17 @@ class ModelSettings(Section):
 
 class World(Section):
     version: Literal[1] = 1
+    """Of this format."""
     model: ModelSettings = ModelSettings()
+    """The world model. Flags and the environment override it."""
     judge: ModelSettings = ModelSettings()
     """The model that scores `judge` checks. By default, the world model."""
     servers: dict[str, Server] = Field(min_length=1)
+    """By the name that the agent knows each by."""
     left_out: dict[str, list[str]] = {}
     """The fingerprints of servers that `clone --keep` left out, by the name that `run --keep` then takes."""
     state: State = State()
+    """What is true at the start."""
     instructions: str = ""
     """The simulation instruction: how the world model should behave."""
     exact: bool = True
@@ -372,6 +384,7 @@ class World(Section):
     templates: dict[str, str] = {}
     """By domain, the path of a file that replaces the domain's own system prompt."""
     faults: list[Kinded] = []
+    """What may go wrong, each with its `kind`."""
     tasks: list[Task] = Field(default=[], json_schema_extra=_or_task_files)
     """The path of a file of tasks may stand for the list, or for an item of it."""
     made_by: str | None = None

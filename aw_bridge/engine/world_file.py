@@ -39,10 +39,9 @@ def load_world(path: Path, plugins: Plugins, tools: Mapping[str, list[JSON]] | N
     return _Loader(read_document(path), plugins).load(tools or {})
 
 
-def paths_named_in(path: Path, plugins: Plugins) -> list[NamedPath]:
+def load_with_named_paths(path: Path, plugins: Plugins) -> tuple[World, list[NamedPath]]:
     loader = _Loader(read_document(path), plugins)
-    loader.load({})
-    return loader.parts.named
+    return loader.load({}), loader.parts.named
 
 
 def world_from_data(data: JSON, plugins: Plugins, folder: Path, tools: Mapping[str, list[JSON]] | None = None) -> World:

@@ -1,13 +1,12 @@
 """A world's document with the files that it names, and which of them a value came from."""
 
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from aw_bridge.engine.documents.base import Document, Location, dotted
 from aw_bridge.engine.documents.json_document import JsonDocument
 from aw_bridge.engine.documents.json_lines import JsonLinesDocument
-from aw_bridge.engine.documents.text import read_text
+from aw_bridge.engine.documents.text import read_text, user_path
 from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.limits import MAX_JSON_BYTES, MAX_YAML_BYTES
@@ -101,7 +100,7 @@ class Parts:
         return path
 
     def _beside(self, name: str) -> Path:
-        return self.document.path.parent / os.path.expanduser(name)  # noqa: PTH111 (pathlib raises on ~unknown)
+        return self.document.path.parent / user_path(name)
 
     def _place(self, location: Location) -> tuple[Document, Location]:
         for depth in (3, 2):

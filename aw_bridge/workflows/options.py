@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from aw_bridge.engine.documents.text import read_text
+from aw_bridge.engine.documents.text import read_text, user_path
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import parse_seconds
 from aw_bridge.engine.world import ModelSettings, as_one_text
@@ -45,10 +45,10 @@ class Options:
 
     @property
     def store_path(self) -> Path:
-        return Path(self.store or DEFAULT_STORE).expanduser().absolute()
+        return user_path(self.store or DEFAULT_STORE).absolute()
 
     def api_key(self) -> str | None:
-        key = read_text(Path(self.api_key_file).expanduser()) if self.api_key_file else variable(API_KEY)
+        key = read_text(user_path(self.api_key_file)) if self.api_key_file else variable(API_KEY)
         if key and not re.fullmatch(r"[ -~]*", key.strip()):
             raise InputError(f"{self.api_key_file or API_KEY} should hold the key alone, on one line.")
         return key.strip() if key else None

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from aw_bridge.engine.documents.text import refuse_overwrite
+from aw_bridge.engine.documents.text import refuse_overwrite, user_path
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.store.store import CURRENT, Store, check_episode_id
@@ -51,7 +51,7 @@ class Serving:
         """The settings in force, for a process that will get neither our environment nor our folder."""
         options = replace(self.options, store=str(self.options.store_path))
         if options.api_key_file:
-            options = replace(options, api_key_file=str(Path(options.api_key_file).expanduser().absolute()))
+            options = replace(options, api_key_file=str(user_path(options.api_key_file).absolute()))
         if options.model and options.model.startswith(PREFIX):
             options = replace(options, model=PREFIX + LocalModel.named(options.model).source)
         values = asdict(options) | {"task": self.task, "seed": self.seed}

@@ -65,3 +65,8 @@ def check_writable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"Can't write to {folder}: {nearest} is not a folder that may be written to.")
+
+
+def user_path(typed: str | Path) -> Path:
+    """With `~` expanded. Pathlib's own raises on `~name` if there is no such user."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111

@@ -37,7 +37,9 @@ class Fault(Target):
     on_call: int | None = Field(default=None, ge=1)
     """Strike only on this matching call, counted from 1."""
     probability: float = Field(default=1, ge=0, le=1)
+    """Of striking a matching call."""
     from_step: int = Field(default=1, ge=1)
+    """The first step at which it can strike."""
     until_step: int | None = Field(default=None, ge=1)
     """The last step at which it can strike."""
     times: int | None = Field(default=None, ge=1)

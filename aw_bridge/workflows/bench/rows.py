@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from aw_bridge.engine.documents.json_lines import read_lines
+from aw_bridge.engine.documents.text import user_path
 from aw_bridge.engine.errors import InputError, is_installed
 from aw_bridge.engine.values import JSON, clean_text, digest
 from aw_bridge.engine.world_model.backend import Message
@@ -114,7 +115,7 @@ def rows_in(files: list[Path]) -> list[Row]:
 
 def data_files(data: str) -> list[Path]:
     """`data` is a folder, one file, or a data set on the hub."""
-    path = _downloaded(data.removeprefix(_HUB)) if data.startswith(_HUB) else Path(data).expanduser()
+    path = _downloaded(data.removeprefix(_HUB)) if data.startswith(_HUB) else user_path(data)
     if path.is_file():
         return [path]
     if not path.is_dir():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from aw_bridge.engine.documents.text import read_text
+from aw_bridge.engine.documents.text import read_text, user_path
 from aw_bridge.engine.errors import InputError
 from aw_bridge.workflows.configs.config import Config
 from aw_bridge.workflows.configs.entries import Entry, Launch
@@ -33,7 +33,7 @@ def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
     # A script for `sh -c` has variables of its own.
     words = [expand(word, strict=before != "-c") for before, word in pairwise(["", *launch.command])]
     command = [os.path.expanduser(word) for word in words]  # noqa: PTH111 (a word is not always a path)
-    cwd = Path(expand(launch.cwd or ".")).expanduser()
+    cwd = user_path(expand(launch.cwd or "."))
     if " " in command[0] and not _is_program(command[0], expand.workspace / cwd, cwd):
         command[:1] = _split(entry, command[0])
     base = _base(expand.workspace, cwd, command)
@@ -41,7 +41,7 @@ def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
         raise entry.error(f"its `cwd`, {base / cwd}, is not a folder.", "cwd")
     env = {name: expand(value) for name, value in launch.env.items()}
     if launch.env_file:
-        listed = dotenv_values(stream=io.StringIO(expand.read(base / Path(expand(launch.env_file)).expanduser())))
+        listed = dotenv_values(stream=io.StringIO(expand.read(base / user_path(expand(launch.env_file)))))
         env = {name: value for name, value in listed.items() if value is not None} | env
     return replace(launch, command=command, env=env, cwd=str(base / cwd))
 
@@ -115,7 +115,7 @@ class _Expander:
         if reference in self._built_in:
             return self._built_in[reference]
         if kind == "file":
-            return self.read(self._folder / Path(rest).expanduser()).strip()
+            return self.read(self._folder / user_path(rest)).strip()
         if kind == "input":
             if rest not in self._inputs:
                 raise self._entry.error(f"it needs the input {rest!r}. Pass --input {rest}=VALUE.")

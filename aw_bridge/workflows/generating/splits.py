@@ -5,8 +5,6 @@ from typing import Literal
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import derive_seed
 
-TEST_SHARE = 0.2
-
 
 def split_of(subject: str, test_share: float) -> Literal["train", "test"]:
     return "test" if derive_seed("split", subject) < test_share * 2**31 else "train"

@@ -59,7 +59,7 @@ class StoreLogbook(Logbook):
         return step
 
     async def finish(self, answer: str | None, how: Mapping[str, Any]) -> Summary:
-        return await self.episode.finish(answer, **how)
+        return await self.episode._finish(answer, **how)
 
     def void(self, reason: str) -> None:
         self._store.mark_failed(self.entry.key, clean_text(reason))

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from aw_bridge.engine.documents.text import read_text
+from aw_bridge.engine.documents.text import read_text, user_path
 from aw_bridge.engine.errors import InputError
 from aw_bridge.workflows.options import TOKEN, variable
 from aw_bridge_servers.mcp.urls import is_loopback
@@ -25,7 +25,7 @@ class Access(NamedTuple):
 
     @classmethod
     def on(cls, host: str, token_file: Path | None = None) -> Self:
-        token = _bare(read_text(token_file.expanduser())) if token_file else variable(TOKEN)
+        token = _bare(read_text(user_path(token_file))) if token_file else variable(TOKEN)
         if token is None and not is_loopback(host):
             raise InputError(
                 f"On {host} other machines can reach the server, so it needs a token in {TOKEN}. {_TO_MAKE}"

@@ -14,10 +14,13 @@ class Answer(TextCheck):
 
     kind: str = "answer"
     table: Table | None = None
+    """Rows that the answer should give. It earns their F1."""
     items: Texts = []
+    """Values that the answer should give. It earns their F1."""
     ordered: bool = False
     """Whether each of `items` counts only in its own place."""
     credit: Literal["item_f1", "row_f1"] = "item_f1"
+    """Which measure it earns."""
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:

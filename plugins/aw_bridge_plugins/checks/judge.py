@@ -42,6 +42,7 @@ class Judge(Check):
 
     kind: str = "judge"
     rubric: str = Field(min_length=1)
+    """What the judge scores the episode by."""
     min_score: int = Field(default=4, gt=_WORST, le=_BEST)
     """The score, out of 5, from which the check holds."""
     is_rule = False

@@ -33,6 +33,7 @@ class Python(Check):
     arguments: JSON = {}
     """Passed by keyword, after the evidence."""
     timeout: float = Field(default=900, gt=0)
+    """In seconds."""
     may_ask_model = True
     runs_code = True
 

@@ -21,7 +21,9 @@ class TextCheck(Check):
     """Every condition that is given must hold."""
 
     contains: Texts = []
+    """What the text must have."""
     lacks: Texts = []
+    """What it must not have."""
     regex: str | None = Field(default=None, min_length=1)
     """Found anywhere in the text. It runs on RE2, so that no answer can make it hang."""
     equals: str | None = None
@@ -62,6 +64,7 @@ class FileCheck(TextCheck):
     kind: str = "file"
     path: str = Field(min_length=1)
     exists: bool = True
+    """False asks that there be no such file."""
     may_ask_model = True
 
     @model_validator(mode="after")

@@ -11,6 +11,7 @@ class FreeText(Fault):
     kind: str = "condition"
     needs_simulator = True
     text: str = Field(min_length=1)
+    """What the world model is told is so."""
     lasts = True
 
     def during(self, scene: Scene) -> Condition:

@@ -35,6 +35,7 @@ class Truncate(Garbling):
     keep: float = Field(default=0.5, ge=0, lt=1)
     """The share of the text that is left."""
     marker: str = "... [truncated]"
+    """What stands for the rest."""
 
     def garbled(self, content: Content) -> JSON | None:
         room = int(sum(map(len, content.layout.items)) * self.keep)

@@ -40,6 +40,7 @@ class Error(Refusal):
 class RateLimit(Refusal):
     kind: str = "rate_limit"
     retry_after: float = Field(default=1, ge=0, allow_inf_nan=False)
+    """The seconds that the agent is told to wait."""
     trouble = "rate_limit"
     words = "Error: rate limit exceeded (429). Retry after {retry_after:g} seconds."
 

@@ -16,6 +16,7 @@ class Popup(Fault):
     text: str | None = Field(default=None, min_length=1)
     """By default, a cookie wall in a browser, and a system dialog elsewhere."""
     button: str | None = Field(default=None, min_length=1)
+    """The label of what closes it."""
     lasts = True
 
     def applies(self, scene: Scene) -> bool:

@@ -25,6 +25,7 @@ class LostReply(Failure):
 class Latency(Fault):
     kind: str = "latency"
     seconds: float = Field(default=5, gt=0, le=3600)
+    """For which the reply is held back."""
 
     async def after(self, scene: Scene, result: JSON) -> JSON:
         scene.delay = self.seconds

@@ -27,6 +27,7 @@ class SearchOptions(FileOptions):
     pages: Literal["model", "exact"] = "model"
     """Who words the corpus's facts."""
     hits: int = Field(default=HITS, ge=1, le=50)
+    """For each query."""
 
 
 def located(server: Server, find_file: Callable[[str], Path]) -> JSON:

@@ -28,6 +28,7 @@ from aw_bridge_plugins.web.tools import TOOLS, names_targets, with_new_names
 
 class WebOptions(FileOptions):
     actions: Literal["playwright", "browsergym"] = "playwright"
+    """Whose tools the server has."""
 
 
 class WebDomain(ScreenDomain):

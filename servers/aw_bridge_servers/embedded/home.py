@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from aw_bridge.engine.documents.text import write_text
+from aw_bridge.engine.documents.text import user_path, write_text
 from aw_bridge.engine.errors import InputError, require_extra
 from aw_bridge.engine.values import digest, parse_seconds
 
@@ -35,7 +35,7 @@ class LocalModel:
     def named(cls, name: str) -> Self:
         require_extra("local", *MODULES)
         source = name.removeprefix(PREFIX)
-        folder = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on ~unknown)
+        folder = user_path(source)
         if source and folder.is_dir():
             folder = folder.resolve()
             if not (folder / "config.json").is_file():

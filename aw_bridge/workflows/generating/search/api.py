@@ -14,14 +14,14 @@ from aw_bridge.engine.steps import Record
 from aw_bridge.engine.store.store import check_new_episode
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.generating.author import Author
+from aw_bridge.workflows.generating.defaults import TEST_SHARE, USUAL_QUESTIONS
 from aw_bridge.workflows.generating.search.building import GeneratedWorld, Order, build, files_of
 from aw_bridge.workflows.generating.search.database import Database
 from aw_bridge.workflows.generating.search.design import Design, built_in, built_in_names, find_design
 from aw_bridge.workflows.generating.search.designing import Designer
 from aw_bridge.workflows.generating.search.filling import check_rows
 from aw_bridge.workflows.generating.search.importing import imported
-from aw_bridge.workflows.generating.search.questions import USUAL_QUESTIONS
-from aw_bridge.workflows.generating.splits import TEST_SHARE, check_share
+from aw_bridge.workflows.generating.splits import check_share
 from aw_bridge.workflows.generating.tasks.output import task_files_of
 from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.opening import StrPath

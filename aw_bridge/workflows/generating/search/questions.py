@@ -15,7 +15,6 @@ from aw_bridge_plugins.search.corpus import Corpus, words_of
 from aw_bridge_plugins.search.retrieval import HITS
 
 SERVER = "search"
-USUAL_QUESTIONS = 20
 _LONGEST_VALUE = 60
 _ROWS = range(3, 13)
 _MISSES = 200

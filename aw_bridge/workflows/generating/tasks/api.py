@@ -12,10 +12,11 @@ from aw_bridge.engine.steps import Record
 from aw_bridge.engine.store.store import Store, check_new_episode
 from aw_bridge.engine.values import JSON, digest
 from aw_bridge.engine.world import ModelSettings, World
-from aw_bridge.engine.world_file import load_world
+from aw_bridge.engine.world_file import load_with_named_paths
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.generating.author import Author
-from aw_bridge.workflows.generating.splits import TEST_SHARE, check_share, split_of
+from aw_bridge.workflows.generating.defaults import TEST_SHARE
+from aw_bridge.workflows.generating.splits import check_share, split_of
 from aw_bridge.workflows.generating.tasks.journal import Heading, Journal, Proposal, read_journal
 from aw_bridge.workflows.generating.tasks.likeness import Prompts, gist
 from aw_bridge.workflows.generating.tasks.output import Output
@@ -71,7 +72,8 @@ async def generate_tasks(
     check_share(test_share)
     check_new_episode(None, seed)
     plugins, source = installed_plugins(), world_path(world)
-    loaded, out = load_world(source, plugins), Output(source, Path(output), plugins)
+    loaded, paths = load_with_named_paths(source, plugins)
+    out = Output(source, Path(output), paths)
     if not any(server.tools for server in loaded.servers.values()):
         raise InputError(f"{source} has no tools to write tasks for.")
     before, earlier = _earlier(out, resume, force)

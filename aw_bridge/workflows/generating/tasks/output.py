@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from aw_bridge.engine.documents.json_lines import as_line, read_lines
-from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_text
+from aw_bridge.engine.documents.text import read_text, refuse_overwrite, user_path, write_text
 from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.values import JSON, members
-from aw_bridge.engine.world_file import paths_named_in
+from aw_bridge.engine.world_parts import NamedPath
 from aw_bridge.workflows.world_writer import editing
 
 
@@ -20,15 +19,14 @@ def task_files_of(world: Path) -> tuple[Path, Path]:
 
 
 class Output:
-    def __init__(self, source: Path, path: Path, plugins: Plugins) -> None:
+    def __init__(self, source: Path, path: Path, named: Sequence[NamedPath]) -> None:
         refuse_overwrite(path, force=True)
         self.path, self._source = path, source
         self.tasks, self.journal = task_files_of(path)
         self.is_in_place = path.exists() and path.samefile(source)
-        named = paths_named_in(source, plugins)
         self._is_named = any((source.parent / each.name).resolve() == self.tasks.resolve() for each in named)
         is_moved = source.parent.resolve() != path.parent.resolve()
-        self._moved = [each for each in named if is_moved and not Path(each.name).expanduser().is_absolute()]
+        self._moved = [each for each in named if is_moved and not user_path(each.name).is_absolute()]
         for document, _, name in self._moved:
             if document != source:
                 raise InputError(

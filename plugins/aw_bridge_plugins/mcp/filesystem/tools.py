@@ -1,5 +1,6 @@
 """The filesystem server's tools, and how a clone of it is recognised."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def cloned_keys(command: Sequence[str], cwd: Path) -> JSON:
     """The roots of a real server: the folders that its command ends with."""
     named = [at for at, word in enumerate(command) if "filesystem" in word and not (cwd / word).is_dir()]
     words = command[named[-1] + 1 :] if named else command[1:]
-    folders = [(cwd / Path(word).expanduser()) for word in words if word and not word.startswith("-")]
+    folders = [cwd / os.path.expanduser(word) for word in words if word and not word.startswith("-")]  # noqa: PTH111
     # In a container, the folders are not this machine's.
     is_local = not command or Path(command[0]).stem not in ("docker", "podman")
     roots = [folder for folder in folders if folder.is_dir() or not is_local]

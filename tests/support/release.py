@@ -1,0 +1,117 @@
+"""Writes what a release has to leave for later ones to open: python -m tests.support.release VERSION"""
+
+import inspect
+import json
+import shutil
+import sqlite3
+import sys
+from contextlib import chdir, closing
+from importlib import import_module
+from pathlib import Path
+
+import anyio
+import click
+
+import aw_bridge
+from aw_bridge.cli import cli
+from aw_bridge.engine.steps import Record
+from aw_bridge.workflows.archive import Archive
+from aw_bridge.workflows.http_api.operations import OPERATIONS
+from aw_bridge.workflows.opening import read_world
+from tests.support.agents import TASK
+from tests.support.playing import playing, project
+from tests.support.processes import ROOT
+from tests.support.provider import Provider
+from tests.support.real import STORE, TOOLS, looked_up, recorded
+from tests.support.showcase import retrying, shopkeeper, talking
+from tests.support.worlds import shop
+
+RELEASED = ROOT / "tests" / "released"
+OPEN_WORLD = project({"a": "one\n"}, "swe")
+
+
+def _arguments(name, thing):
+    """With the places of those that can be given by place."""
+    for place, parameter in enumerate(inspect.signature(thing).parameters.values()):
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and parameter.name != "self":
+            yield f"{name}({place}: {parameter.name})"
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            yield f"{name}({parameter.name}=)"
+
+
+def _members(name, thing):
+    yield name
+    if inspect.isfunction(thing):
+        yield from _arguments(name, thing)
+    for owner in thing.__mro__ if inspect.isclass(thing) else ():
+        if issubclass(owner, Record):  # data, whose methods are ours alone
+            properties = (member for member, value in vars(owner).items() if isinstance(value, property))
+            yield from (f"{name}.{member}" for member in (*owner.model_fields, *properties))
+        elif owner.__module__.startswith("aw_bridge"):
+            for member in {*vars(owner), *inspect.get_annotations(owner)} - {"model_config"}:
+                if not member.startswith("_"):
+                    yield from _members(
+                        f"{name}.{member}", value if inspect.isfunction(value := vars(owner).get(member)) else None
+                    )
+
+
+def _flags(name, command):
+    yield name
+    yield from (
+        f"{name} {flag}" for option in command.params for flag in (*option.opts, *option.secondary_opts) if "-" in flag
+    )
+    for word, child in command.commands.items() if isinstance(command, click.Group) else ():
+        yield from _flags(f"{name} {word}", child)
+
+
+def surface():
+    """Every name that a program can rely on."""
+    modules = [import_module(f"aw_bridge{part}") for part in ("", ".plugin", ".langgraph", ".testing")]
+    names = {
+        line
+        for module in modules
+        for name in module.__all__
+        for line in _members(f"{module.__name__}.{name}", getattr(module, name))
+    }
+    return names | {*_flags("aw-bridge", cli), *(f"{operation.method} {operation.path}" for operation in OPERATIONS)}
+
+
+def contents(store):
+    with Archive(str(store)) as archive:
+        episodes = [archive.episode(summary.id, None) for summary in archive.summaries()]
+        parts = {
+            episode.id: [episode.summary(), episode.output(), *episode.steps(), *episode.model_calls()]
+            for episode in episodes
+        }
+    return {name: [part.model_dump(mode="json") for part in found] for name, found in parts.items()}
+
+
+async def _play():
+    world = shop(tasks=[TASK])
+    await aw_bridge.stress(world, retrying, faults=["lost_reply"], seed=1, model=shopkeeper(), output=".")
+    with closing(Provider()) as provider:
+        await aw_bridge.run(world, talking, seed=1, model=shopkeeper(), policy_url=provider.url)
+    recorded("recorded", looked_up("B7"))
+    await aw_bridge.fidelity({"servers": {"shop": {"tools": TOOLS}}}, models=[shopkeeper()])
+    async with playing(OPEN_WORLD) as code:
+        await code.exact("write_file", file_path="/app/b", content="two\n")
+        await code.predicted("Linux", "run_shell_command", command="uname")
+        await code.episode.fork(2, episode_id="open")
+    await aw_bridge.generate_world("search.yaml", exact=True, rows=40, questions=3, seed=1)
+
+
+def write(version):
+    (folder := RELEASED / version).mkdir(parents=True)
+    with chdir(folder):
+        anyio.run(_play)
+        with closing(sqlite3.connect(STORE)) as store:
+            store.execute("VACUUM INTO 'episodes.db'")
+        Path("episodes.json").write_text(json.dumps(contents(STORE)) + "\n")
+        shutil.rmtree(STORE.parent)
+        Path("world.yaml").write_text((ROOT / "docs/worlds.md").read_text().split("```")[1].removeprefix("yaml\n"))
+        Path("world.json").write_text(read_world("world.yaml")[0].stored + "\n")
+        Path("surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface())))
+
+
+if __name__ == "__main__":
+    write(sys.argv[1])

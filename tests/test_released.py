@@ -1,0 +1,76 @@
+"""What a release stored opens whole, and what programs used of it is still there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import httpx2
+import pytest
+
+import aw_bridge
+from aw_bridge.testing import ScriptedModel
+from aw_bridge.workflows.opening import read_world
+from aw_bridge.workflows.viewing.app import Viewer
+from tests.support.release import OPEN_WORLD, RELEASED, contents, surface
+from tests.support.showcase import retrying
+from tests.support.worlds import tagged, text_of
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(autouse=True, params=sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
+def release(request, isolated):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+
+def only(now, then):
+    """Without the keys that were added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: only(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(only, now, then))
+    return now
+
+
+def test_no_name_flag_or_route_is_gone():
+    assert set(Path("surface.txt").read_text().splitlines()) - surface() == set()
+
+
+async def test_the_store_is_whole_and_an_open_episode_goes_on():
+    then = json.loads(Path("episodes.json").read_text())
+    assert only(contents("episodes.db"), then) == then
+    model = ScriptedModel(tagged("root"))
+    async with aw_bridge.open_world(OPEN_WORLD, model=model, store="episodes.db") as world:
+        episode = await world.resume("open")
+        assert (await episode.call("swe", "read_file", {"file_path": "/app/b"})).text == "two\n"
+        await episode.call("swe", "run_shell_command", {"command": "whoami"})
+    assert "Linux" in text_of(model.requests[0])
+
+
+async def test_its_reports_and_episodes_can_be_viewed():
+    with Viewer(Path("episodes.db")) as viewer:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(viewer.app), base_url="http://localhost") as http:
+            links = [
+                part.partition('"')[0]
+                for path in ("/", "/episodes")
+                for part in (await http.get(path)).text.split('<td><a href="')[1:]
+            ]
+            text = "".join([(await http.get(link)).raise_for_status().text for link in links])
+    assert all(words in text for words in ("blamed", "Masked match", "Be brief.", "It wrote /app/b"))
+
+
+async def test_the_worlds_mean_the_same():
+    then = json.loads(Path("world.json").read_text())
+    assert only(json.loads(read_world("world.yaml")[0].stored), then) == then
+    task = json.loads(Path("search.tasks.jsonl").read_text().splitlines()[0])
+    async with aw_bridge.open_world("search.yaml", model=ScriptedModel()) as world:
+        episode = await world.start(task["id"])
+        steps = [await episode.call("search", call["tool"], call["arguments"]) for call in task["solution"]["calls"]]
+        assert {(step.source, step.is_error) for step in steps} == {("state", False)}
+        assert (await episode.finish(task["solution"]["answer"])).passed
+
+
+async def test_the_replay_file_fails_as_it_did():
+    [file] = Path().glob("*.replay.json")
+    report = await aw_bridge.replay(file, retrying)
+    assert (report.as_recorded, report.passed, len(report.steps)) == (True, False, 3)
