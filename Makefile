@@ -5,9 +5,11 @@ BIN := .venv/bin
 LEGACY := .venv-mcp1
 # Agent frameworks, in an environment where aw-bridge is not installed, as users have them.
 AGENTS := .venv-agents
-INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
-# Tests start hundreds of processes. Where Python may not write bytecode itself, each would compile the source again.
-PYTEST := $(BIN)/python -m compileall -q aw_bridge plugins servers && $(BIN)/pytest -n 2
+# Most installed modules are never imported, so each is compiled on first use, and Python must be free to keep that.
+unexport PYTHONDONTWRITEBYTECODE
+PIP := -m pip install --quiet --no-compile
+INSTALL := $(BIN)/python $(PIP) -c constraints.txt
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
 .PHONY: demo test test-interop test-vllm bench lint format docs clean
 
@@ -25,7 +27,6 @@ test-vllm: .venv/.dev
 	VLLM_URL="$(VLLM_URL)" $(BIN)/pytest -m vllm $(ARGS)
 
 bench: .venv/.dev .venv-adk/.ready .venv-strands/.ready
-	$(BIN)/python -m compileall -q aw_bridge plugins servers
 	$(BIN)/python benchmarks/speed/measure.py $(ARGS)
 
 lint: .venv/.dev
@@ -61,7 +62,7 @@ clean:
 vpath %-requirements.txt tests benchmarks/speed
 .venv-%/.ready: %-requirements.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet -r $<
+	$(@D)/bin/python $(PIP) -r $<
 	@touch $@
 
 tests/interop/node_modules/.ready: tests/interop/package.json

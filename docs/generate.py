@@ -39,7 +39,8 @@ def _sections(command: click.Command, context: click.Context) -> Iterator[str]:
 def generated() -> dict[str, str]:
     intro = (
         "# Commands\n\n<!-- Written by `make docs`. -->\n\nOptions follow the command. A flag beats the environment, "
-        "which beats the world file. With `--json`, stdout holds one JSON document; logs always go to stderr.\n"
+        "which beats the world file. With `--json`, stdout holds one JSON document; logs always go to stderr.\n\n"
+        "[`aw-bridge completion`](#aw-bridge-completion) sets up bash, zsh and fish.\n"
     )
     root = click.Context(cli, info_name="aw-bridge", terminal_width=110, **cli.context_settings)
     schema = {

@@ -22,6 +22,7 @@ PARTS = {
     "groups": "sharing",
     "crowd": "crowding",
     "growth": "growing",
+    "viewer": "viewing",
     "batching": "embedded",
 }
 _KEPT_AT_HOME = {

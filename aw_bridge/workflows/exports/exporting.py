@@ -1,5 +1,6 @@
 """`export`: handing a store's episodes to an exporter, whose output appears whole or not at all."""
 
+import logging
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,6 +24,8 @@ from aw_bridge.workflows.real_episodes import open_store, real_entries
 
 _SIMULATOR_ERROR = "the simulator failed in it"
 _LEARNT = "the world has learnt from it"
+logger = logging.getLogger(__name__)
+_EPISODES_A_LINE = 2000
 _USUAL_CUT = 1024
 
 
@@ -95,7 +98,9 @@ class _Sieve:
 
     def passing(self, entries: Iterable[Entry]) -> Iterator[Exported]:
         exporter, given, stored = self._exporter, self._given, lru_cache(8)(self._store.world)
-        for entry in entries:
+        for number, entry in enumerate(entries, 1):
+            if number % _EPISODES_A_LINE == 0:
+                logger.info("Exporting: %s episodes so far", f"{number:,}")
             episode = exported(entry, self._store, given or stored(entry.world_hash), only_real=exporter.only_real)
             if given and entry.summary.id in (given.learnt_from or ()):
                 self._reasons[_LEARNT] += 1
