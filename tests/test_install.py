@@ -71,6 +71,8 @@ def test_swap_and_serve(model_server, source):
     assert json.loads(Path("sim.json").read_text())["mcpServers"]["s"]["command"].startswith(str(python.parent))
     assert [row["step_count"] for row in json.loads(run(command, "episodes", "list", "--json").stdout)] == [1]
 
+    run(python, "-c", "from aw_bridge.workflows.viewing.rendering import render; render('notice', words='')")
+
     starters = json.loads(run(command, "domains", "--json").stdout)
     assert [bool(row["tasks"]) for row in starters] == [True] * 7
 

@@ -61,7 +61,13 @@ async def test_filters_and_pages_agree_with_the_episodes(provider, monkeypatch):
             assert sorted(await listed(http, f"/run/{made.run.run}?{query}")) == expected
             assert sorted(await listed(http, f"/episodes?run={made.run.run}&{query}")) == expected
         assert await listed(http, "/episodes?task=' OR 1=1 --") == []
-        for path, status in (("/?before=nan", 400), ("/episodes?min_reward=x", 400), ("/run/no", 404), ("/no", 404)):
+        for path, status in (
+            ("/?before=nan", 400),
+            ("/episodes?min_reward=x", 400),
+            ("/episodes?status=zzz", 400),
+            ("/run/no", 404),
+            ("/no", 404),
+        ):
             assert (await http.get(path)).status_code == status
         refusal = await http.get("/comparison/real", params={"with": HOSTILE})
         assert ("<img" in refusal.text, "default-src 'none'" in refusal.headers["content-security-policy"]) == (
@@ -121,7 +127,7 @@ def test_three_commands_write_a_page_that_stands_alone(cli, model_server):
     assert "is not a folder" in cli.error("run", "world.yaml", "--html", "world.yaml/x", *model_server.flags, *agent)
     recorded("real", looked_up("B7"))
     cli("fidelity", shop_world(), "--html", "out/fidelity.html", "--worst", 0, *model_server.flags)
-    for name, words in (("run", "seen B7"), ("stress", "First difference"), ("fidelity", 'class="removed">-')):
+    for name, words in (("run", "seen B7"), ("stress", "First difference"), ("fidelity", 'class="added">-')):
         text = Path(f"out/{name}.html").read_text()
         assert (words in text, "<script" in text) == (True, False)
         assert set(re.findall(r'<a href="(.*?)"', text)) <= {f"#{place}" for place in re.findall(r' id="(.*?)"', text)}

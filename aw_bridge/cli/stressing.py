@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count as counter
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from aw_bridge.workflows.stressing.report import FaultReport, StressReport
 
 _SHOWN_FAILURES = 3
-_EPISODES_A_LINE = 25
+_SECONDS_A_LINE = 10
 
 
 @click.command(cls=options.WithAgent)
@@ -109,10 +110,13 @@ def stress(
 @contextmanager
 def _progress() -> Iterator[Callable[[object], None]]:
     """How many episodes it will take is not known."""
-    numbers, is_terminal = counter(1), sys.stderr.isatty()
+    numbers, is_terminal, told = counter(1), sys.stderr.isatty(), time.monotonic()
 
     def on_episode(summary: object) -> None:
-        if (number := next(numbers)) % _EPISODES_A_LINE == 0 or is_terminal:
+        nonlocal told
+        number = next(numbers)
+        if is_terminal or time.monotonic() - told > _SECONDS_A_LINE:
+            told = time.monotonic()
             print(f"[{count(number, 'episode')}]", end="\r" if is_terminal else "\n", file=sys.stderr, flush=True)
 
     yield on_episode
@@ -145,13 +149,15 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
         if fault.replay_problem:
             say(f"  This file did not replay. {fault.replay_problem}")
     if report.repros and not report.policy.calls:
-        say("\nThe files hold no call to a model. If the agent has one, it bypasses the gateway, in replays too.")
+        say("\nThe agent was not seen to ask a model. If it does, that is not recorded, and a replay asks it anew.")
     if unsure := [fault for fault in report.faults if fault.verdict == "unsure"]:
         more = "-n" if report.budget_left > 1 else "--budget"
         say(f"\nUnsure means that runs failed, too few to rule out chance. Try a higher {more}, or look at one:")
         say(f"  {show(unsure[0].episode)}")
-    elif report.passed:
+    elif report.passed and report.has_checks:
         say("\nNo fault broke the agent.")
+    if not report.has_checks:
+        say("\nWith no checks, only a crash or a limit counts as a failure, and wrong work passes. Add `checks`.")
     if not report.passed:
         say(f"\nTo see a failure beside its control: {command_line('view', store=store)}")
 

@@ -68,6 +68,7 @@ def clone(
 
     With --force, an existing world gets fresh lists and any new servers, and keeps its state, tasks and examples.
     With --from-episodes and neither CONFIG nor AGENT, the world learns from recordings, and no server is contacted.
+    In AGENT, {task} stands for "Hello.", since there are no tasks yet.
 
     Example: aw-bridge clone -o world.yaml -- python agent.py {task}
     """
@@ -95,6 +96,8 @@ def clone(
         if agent and not as_json:
             running = command_line("run", output, "--", *agent)
             say(f"Describe the initial state there, and add tasks with checks. Then: {running}")
+            if not any("{task}" in word for word in (*agent, *cloning["stdin"])):
+                say("If the agent takes a prompt, write {task} in its place, so that it gets each task's.")
         if cloned.left_out and not as_json:
             say(f"Left out, for `run --keep`: {', '.join(cloned.left_out)}.")
     if from_episodes:

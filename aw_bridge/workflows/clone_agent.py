@@ -136,8 +136,11 @@ async def clone_agent(
         raise visit.refusal
     found = [opened for opened in visit.opened.values() if opened.server or opened.failure]
     if not found:
-        hint = "" if visit.status == "agent_error" else " If it used any, they were the real ones."
-        hint += "" if command.stdin else " If it waits for a query before it opens one, type that with --stdin."
+        hint = " It failed first." if visit.status == "agent_error" else " If it used any, they were the real ones."
+        if "task" in command.placeholders:
+            hint += f" Here {{task}} stands for {_TASK!r}: if it needs a real prompt, write one in that place."
+        elif not command.stdin:
+            hint += " If it waits for a query before it opens one, type that with --stdin."
         raise InputError(f"The agent opened no MCP server that the hook could see.{hint}{visit.last_words}")
     named = _named(found, stored, keep)
     if failures := [

@@ -157,6 +157,7 @@ def _check_world(world: World, serving: Serving, entries: list[Entry]) -> None:
         if entry.name not in world.servers:
             raise entry.error(
                 f"the world {serving.world} has no such server. {suggest(entry.name, world.servers)} "
+                "If the world has it under another name, rename it there. "
                 f"To add it: {shlex.join(['aw-bridge', 'clone', str(entry.document.path), '-o', str(serving.world)])} "
                 "--force. Or name another world with --world, or leave the server real with --keep."
             )

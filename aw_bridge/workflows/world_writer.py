@@ -32,6 +32,8 @@ _STATE_ADVICE = """
 #   files: {/app/main.py: "print('hi')\\n"}
 #   records: {orders: [{id: B7, status: delivered, total: 99.0}]}
 # instructions: List endpoints return at most 20 items.
+#
+# It also has to see what a tool's results look like. Give a server `examples`, or let `aw-bridge record` collect some.
 #"""
 _TASKS_ADVICE = """
 # `aw-bridge run` plays each task, and scores it by its checks:

@@ -46,7 +46,9 @@ async def main(folder: Path, parts: list[str]) -> None:
             )
         model = {"untrained": BASE, "large": LARGE}.get(part, output)
         url = os.environ.get("LARGE_URL") if part == "large" else None
-        scored = await (sample.scored(LARGE, url, 32) if url else sample.scored(f"local:{model}", None, 1))
+        scored = await (
+            sample.scored(LARGE, url, 32) if url else sample.scored(f"local:{model}", None, 8 if part == "large" else 1)
+        )
         _keep(folder, "nearest", sample.nearest(scored))
         _keep(folder, part, results_of(scored))
     if not parts or "report" in parts:

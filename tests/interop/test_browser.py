@@ -72,7 +72,7 @@ async def test_each_view(chromium, viewer, provider):
         await page.get_by_label("Task").fill("again")
         await page.get_by_role("button", name="Filter").click()
         await page.wait_for_url("**fault=lost_reply*")
-        assert set(await page.locator("#episodes td:nth-child(2)").all_inner_texts()) == {"again"}
+        assert set(await page.locator("#episodes td:nth-child(3)").all_inner_texts()) == {"again"}
         await look_at(page, "run")
 
         await page.locator("#episodes .tags", has_text="lost_reply").first.locator("..").get_by_role("link").click()
@@ -92,7 +92,7 @@ async def test_each_view(chromium, viewer, provider):
         await look_at(page, "screen")
 
         await page.goto(f"{viewer}/run/{made.fidelity.run}")
-        await expect(page.locator(".diff .removed", has_text="<script>")).to_be_visible()
+        await expect(page.locator(".diff .added", has_text="<script>")).to_be_visible()
         await look_at(page, "fidelity")
         await page.goto(f"{viewer}/run/{made.training}")
         await expect(page.locator("svg circle")).to_have_count(11)

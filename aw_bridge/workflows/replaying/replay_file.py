@@ -9,12 +9,13 @@ from aw_bridge.engine.documents.base import Location, dotted
 from aw_bridge.engine.documents.json_document import JsonDocument
 from aw_bridge.engine.documents.text import read_text, write_text
 from aw_bridge.engine.documents.validation import validated
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.state.seeding import initial_tree
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON, as_mapping, clean, members, to_json
 from aw_bridge.engine.world import Kinded
+from aw_bridge.workflows.replaying.conventions import SUFFIX
 from aw_bridge.workflows.replaying.recording import FORMAT, VERSION, Recording, runs_code
 from aw_bridge.workflows.running.keys import Keys
 
@@ -54,6 +55,9 @@ def _written(value: Any, indent: str, used: int = 0) -> str:
 
 
 def load(path: Path) -> Recording:
+    if path.is_dir():
+        names = sorted(str(file) for file in path.glob(f"*{SUFFIX}"))
+        raise InputError(f"{path} is a folder, and `replay` takes one file. {suggest('', names)}")
     text = read_text(path)
     if FORMAT not in text:
         raise InputError(f"{path} is not a replay file. `aw-bridge stress` writes them.")

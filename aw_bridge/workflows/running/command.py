@@ -62,7 +62,9 @@ class AgentCommand:
     def check_prompt(self, task: str | None, prompt: str | None) -> None:
         if prompt is None and "task" in self.placeholders:
             lack = f"the task {task!r} has no `prompt`" if task else "the world has no `tasks`"
-            raise InputError(f"The agent is to be given {{task}}, and {lack}.")
+            raise InputError(
+                f"The agent is to be given {{task}}, and {lack}. Add that to the world, or write a prompt in its place."
+            )
         if prompt and ("\0" in prompt or len(prompt.encode()) > _MOST_WORD_BYTES):
             raise InputError(
                 f"The prompt of the task {task!r} can't be passed to a program: it is over 128 KB, or holds a NUL."

@@ -114,6 +114,11 @@ class Plan:
         if self.keep and "config" in agent.placeholders and self.config is None:
             raise InputError("For {config} to hold a real server, pass the config that launches it with --config.")
 
+    def leaves_out_prompts(self, world: World) -> bool:
+        """With one prompt, a command may well have it written out."""
+        is_told = not isinstance(self.agent, AgentCommand) or "task" in self.agent.placeholders
+        return not is_told and len({task.prompt for task in world.tasks} - {None}) > 1
+
     def _check_ray(self) -> None:
         if self.ray_env and not self.ray:
             raise InputError("--ray-env goes with --ray.")

@@ -112,6 +112,10 @@ class Player(ABC):
             raise InputError(f"{self._run.id} is still going on in another process.")
         if not self.plays_real and self._jobs < self._plan.jobs:
             logger.warning("%d episodes are played at once: `model.max_queue` has no room for more.", self._jobs)
+        if self._plan.leaves_out_prompts(self.world):
+            logger.warning(
+                "The command has no {task}, so the agent is not told its task, unless it reads AW_BRIDGE_TASK."
+            )
         try:
             self._on_episode = on_episode
             async with open_stage(self.world, self._plan, Gateway(self._routes())) as stage:

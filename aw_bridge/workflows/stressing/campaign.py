@@ -60,10 +60,14 @@ class Campaign(Player):
     def _which_run(self) -> Run:
         return self._new_run("stress", "")
 
+    @property
+    def _has_checks(self) -> bool:
+        return any(task and self.world.task(task).checks for task in self._plan.task_ids(self.world))
+
     async def _perform(self, stage: Stage) -> None:
         self._stage = stage
         tasks = self._plan.task_ids(self.world)
-        if not any(task and self.world.task(task).checks for task in tasks):
+        if not self._has_checks:
             logger.warning("With no checks, only a crash or a limit fails an episode. Add `checks` to the tasks.")
         logger.info("Control runs, with no faults: %d", len(tasks) * self._run.repeats)
         await self._search.control(tasks)
@@ -164,6 +168,7 @@ class Campaign(Player):
             budget_left=search.budget,
             kept=list(self._plan.keep),
             stopped=self._why_stopped,
+            has_checks=self._has_checks,
             **costs_of(self._store, entries),
         )
         self._store.runs.keep_report(report.run, report)

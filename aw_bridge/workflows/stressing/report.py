@@ -92,3 +92,5 @@ class StressReport(Record):
     policy: Cost
     kept: list[str]
     stopped: str | None
+    has_checks: bool
+    """Without any, only a crash or a limit fails an episode."""

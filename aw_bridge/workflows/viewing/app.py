@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import quote
 
 from starlette.applications import Starlette
@@ -15,7 +15,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from aw_bridge.engine.errors import BridgeError, InputError
+from aw_bridge.engine.errors import BridgeError, InputError, suggest
+from aw_bridge.engine.steps import Status
 from aw_bridge.engine.store.catalogue import Filter
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.world_model.prompt import as_sent
@@ -116,6 +117,10 @@ def _filter(request: Request, run: str | None) -> Filter:
     given: dict[str, Any] = {name: request.query_params.get(name) or None for name in ("task", "status", "fault")}
     if given["status"] in ("passed", "failed"):
         given |= {"passed": given["status"] == "passed", "status": "completed"}
+    if given["status"] not in (None, *get_args(Status)):
+        raise HTTPException(
+            400, f"There is no status {given['status']!r}. {suggest(given['status'], get_args(Status))}"
+        )
     given |= {name: _number(request, name) for name in ("min_reward", "max_reward")}
     return Filter(run or None, **given)
 

@@ -131,7 +131,12 @@ class Pages:
     def comparison(self, episode: str, other: str | None = None) -> Page:
         entry = self.entry(episode)
         if (control := self.entry(other) if other else self.control(entry)) is None:
-            raise InputError(f"Episode {episode} has no control: none of its run and task passed with no fault.")
+            why = (
+                "no fault struck it, and it did not fail"
+                if entry.summary.passed
+                else "its run has no other of its task that is free of faults"
+            )
+            raise InputError(f"Episode {episode} has no control: {why}. Name another with ?with=ID.")
         rows = pairing.rows(self._store.steps(entry.key), self._store.steps(control.key))
         first = next((at for at, row in enumerate(rows) if row.difference), None)
         start = max((first or 0) - STEPS // 2, 0)

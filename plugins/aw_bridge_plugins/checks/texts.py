@@ -1,6 +1,7 @@
 """The checks that look at a text: what they share, and those of a file and of a hidden call's result."""
 
 import json
+import string
 from contextlib import suppress
 from typing import Annotated, Any, Self
 
@@ -9,6 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from aw_bridge.plugin import JSON, Check, Evidence, InputError, Server, Step, UnknownError, World
 from aw_bridge_plugins.common.patterns import PatternError, Regex
 
+_OF_A_KEY = string.ascii_letters + string.digits + string.punctuation.replace('"', "")
 _SHOWN_CHARS = 200
 _READER = Server(domain="swe")
 Texts = Annotated[
@@ -141,4 +143,6 @@ def _has(value: Any, wanted: Any) -> bool:
 
 def _shown(text: str) -> str:
     """Cut between words, since half of a key would not be masked."""
-    return repr(text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS].rpartition(' ')[0]}...")
+    if len(text) <= _SHOWN_CHARS:
+        return repr(text)
+    return f"{text[:_SHOWN_CHARS].rstrip(_OF_A_KEY) + '...'!r} ({len(text):,} characters)"
