@@ -187,8 +187,8 @@ class Step(Record):
         return self.turn is not None or self.source == "real"
 
     def detached(self) -> "Step":
-        """An equal step that shares nothing with this one. It takes a tenth of the time of a deep copy."""
-        return Step.model_validate_json(self.model_dump_json())
+        """An equal step that shares nothing with this one. It is quicker and smaller than a deep copy."""
+        return Step.model_validate_json(self.model_dump_json(exclude_defaults=True))
 
     def without_costs(self) -> "Step":
         """For another episode to repeat, with no model."""
