@@ -27,13 +27,14 @@ class Listening(NamedTuple):
 
 @contextmanager
 def listening(*command: object) -> Iterator[Listening]:
-    """A server whose first line holds its URL."""
+    """A server that prints its URL."""
     with subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as child:
         try:
-            line = child.stdout.readline()
-            url = re.search(r"http://\S+", line) or sys.exit(line + child.stdout.read())
+            printed = ""
+            while not (url := re.search(r"http://\S+", printed)):
+                printed += child.stdout.readline() or sys.exit(printed)
             reading = threading.Thread(target=child.stdout.read)
             reading.start()
             yield Listening(url[0], child.pid)
