@@ -4,7 +4,7 @@
 
 FOLDER is what corpus.py made. A part is `untrained`, a stage, `large` (the untrained 1.7B) or `report`. With none, all
 are run. What is done is never done again, so the same command resumes. With LARGE_URL set, the 1.7B is asked on that
-server, such as a vLLM, which answers many steps at once.
+server, such as a vLLM.
 """
 
 import json
