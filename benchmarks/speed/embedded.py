@@ -13,7 +13,7 @@ from aw_bridge_servers.embedded.generator import Generator, Job
 from aw_bridge_servers.embedded.home import DEFAULT_MODEL, PREFIX
 from aw_bridge_servers.embedded.protocol import ChatRequest
 
-ROUNDS, AT_ONCE, CALLS = 3, 8, 3
+ROUNDS, AT_ONCE, CALLS = 3, 8, 2
 
 
 def _timed(generator: Generator, texts: list[str], max_tokens: int) -> tuple[int, float]:

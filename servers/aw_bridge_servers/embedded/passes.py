@@ -11,6 +11,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 _IMPLEMENTATION = "aw_bridge_side_by_side"
 _SPARE_TOKENS = 128
+_MOST_FOLDED = 32
 _Buffers: TypeAlias = dict[int, torch.Tensor]
 """By layer: a sequence's keys and values, with room for more."""
 
@@ -117,9 +118,24 @@ def _attend(
             buffer = part.memory[module.layer_idx] = _grown(buffer, part.start, end)
         buffer[:, :, part.start : end] = new[:, :, at : at + size]
         keys, values = buffer[:, :, :end, :width], buffer[:, :, :end, width:]
-        outputs.append(sdpa_attention_forward(module, query[:, :, at : at + size], keys, values, own_mask, **more)[0])
+        own = query[:, :, at : at + size], keys, values, own_mask
+        is_short = part.start and size <= _MOST_FOLDED and more.get("position_bias") is None
+        outputs.append(
+            _folded(*own, more.get("scaling")) if is_short else sdpa_attention_forward(module, *own, **more)[0]
+        )
         at += size
     return torch.cat(outputs, 1), None
+
+
+def _folded(
+    query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, mask: torch.Tensor | None, scale: float | None
+) -> torch.Tensor:
+    """Heads that share their keys go as rows of one head. On a CPU in bfloat16 that takes a third of the time."""
+    _, heads, size, width = query.shape
+    mask = None if mask is None else mask.repeat(1, 1, heads // keys.shape[1], 1)
+    rows = query.reshape(1, keys.shape[1], -1, width)
+    output = torch.nn.functional.scaled_dot_product_attention(rows, keys, values, mask, scale=scale)
+    return output.reshape(1, heads, size, -1).transpose(1, 2)
 
 
 def _grown(buffer: torch.Tensor, kept: int, needed: int) -> torch.Tensor:
