@@ -10,6 +10,8 @@ import httpx2
 import pytest
 
 import aw_bridge
+from aw_bridge.engine.store.store import Store
+from aw_bridge.workflows.archive import Archive
 from aw_bridge.workflows.viewing.app import Viewer
 from aw_bridge.workflows.viewing.screens import tree
 from tests.support.agents import plain, refund_world
@@ -131,3 +133,19 @@ def test_three_commands_write_a_page_that_stands_alone(cli, model_server):
         text = Path(f"out/{name}.html").read_text()
         assert (words in text, "<script" in text) == (True, False)
         assert set(re.findall(r'<a href="(.*?)"', text)) <= {f"#{place}" for place in re.findall(r' id="(.*?)"', text)}
+
+
+async def test_a_report_goes_with_the_episodes_that_it_tells_of(provider):
+    async def runs_after_deleting(*ids):
+        with Archive(None) as archive:
+            archive.delete(ids)
+        async with viewing() as http:
+            return set(re.findall(r'href="/run/([^"]+)"', (await http.get("/")).text))
+
+    made = await showcase(provider)
+    with closing(Store(STORE)) as store:
+        stressed = [entry.summary.id for entry in store.of_run(made.stress.run)]
+    others, broken = {made.run.run, made.training}, made.stress.faults[0].episode
+    assert await runs_after_deleting(broken, made.files) == {*others, made.stress.run, made.fidelity.run}
+    assert await runs_after_deleting("real") == {*others, made.stress.run}
+    assert await runs_after_deleting(*set(stressed) - {broken}) == others

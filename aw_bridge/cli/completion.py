@@ -17,7 +17,7 @@ _NEWEST = 200
 @click.argument("shell", type=click.Choice(_SHELLS), required=False)
 @click.pass_context
 def completion(context: click.Context, shell: str | None) -> None:
-    """Print the script that completes commands, flags, files and episode ids in your shell.
+    """Print the script that completes commands, flags, files, tasks, faults and episode ids in your shell.
 
     Put `eval "$(aw-bridge completion)"` into .bashrc or .zshrc, or `aw-bridge completion | source` into config.fish.
 
@@ -40,3 +40,29 @@ def episode_ids(context: click.Context, parameter: click.Parameter, typed: str) 
             return [summary.id for summary in archive.summaries(last=_NEWEST) if summary.id.startswith(typed)]
     except BridgeError:
         return []
+
+
+def task_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Those of the world that was typed, and otherwise those of the store."""
+    from aw_bridge.engine.plugins import installed_plugins
+    from aw_bridge.engine.world_file import load_world
+    from aw_bridge.workflows.archive import Archive
+    from aw_bridge.workflows.opening import world_path
+
+    try:
+        # While an option lacks its value, click leaves the arguments before it unparsed.
+        if world := context.params.get("world") or next(iter(context.args), None):
+            ids = [task.id for task in load_world(world_path(world), installed_plugins()).tasks]
+        else:
+            with Archive(context.params.get("store")) as archive:
+                ids = [summary.task for summary in archive.summaries(last=_NEWEST) if summary.task]
+    except BridgeError:
+        return []
+    return [name for name in dict.fromkeys(ids) if name.startswith(typed) and name.isprintable()]
+
+
+def fault_kinds(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from aw_bridge.engine.plugins import installed_plugins
+
+    earlier, comma, last = typed.rpartition(",")
+    return [earlier + comma + kind for kind in ("all", *sorted(installed_plugins().faults)) if kind.startswith(last)]

@@ -40,7 +40,7 @@ def episodes() -> None:
 
 @episodes.command("list")
 @options.status
-@click.option("--task", metavar="ID", help="Only episodes of this task.")
+@options.of_task
 @click.option("--run", metavar="ID", help="Only episodes of this run.")
 @click.option("--real/--simulated", default=None, help="Only episodes on real servers, or only the others.")
 @click.option("--last", type=click.IntRange(1, 2**63 - 1), metavar="N", help="Only the newest N.")
@@ -154,7 +154,9 @@ def fork(
 @options.store
 @options.as_json
 def delete(ids: tuple[str, ...], status: str | None, everything: bool, store: str | None, as_json: bool) -> None:
-    """Delete episodes, with the worlds and model replies that only they used.
+    """Delete episodes, with the runs, worlds and model replies that only they used.
+
+    A fidelity report that quotes one of them goes too.
 
     Example: aw-bridge episodes delete --status simulator_error
     """

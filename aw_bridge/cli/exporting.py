@@ -13,7 +13,7 @@ from aw_bridge.cli.output import count, say, say_json, warn
 @click.option("--format", "name", required=True, metavar="NAME", help="chat, tokens, atif, awb, or a plugin's.")
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="PATH", help="The file or folder to write.")
 @click.option("--episode", "ids", multiple=True, metavar="ID", help="Only this episode. It can be repeated.")
-@click.option("--task", metavar="ID", help="Only episodes of this task.")
+@options.of_task
 @click.option("--run", metavar="ID", help="Only episodes of this run.")
 @options.status
 @click.option("--min-reward", type=options.Number(0, 1), metavar="R", help="Only episodes with at least this reward.")

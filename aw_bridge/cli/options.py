@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from aw_bridge.cli.completion import files
+from aw_bridge.cli.completion import files, task_ids
 from aw_bridge.workflows.running import defaults
 from aw_bridge_servers.mcp.urls import DEFAULT_HOST, DEFAULT_PORT
 
@@ -145,7 +145,8 @@ seed = click.option("--seed", type=SEED, metavar="N", help="The seed of new epis
 stdin = click.option(
     "--stdin", multiple=True, metavar="TEXT", help="Type this line into the agent's chat loop. It can be repeated."
 )
-task = click.option("--task", metavar="ID", help="Start episodes on this task of the world.")
+task = click.option("--task", metavar="ID", shell_complete=task_ids, help="Start episodes on this task of the world.")
+of_task = click.option("--task", metavar="ID", shell_complete=task_ids, help="Only episodes of this task.")
 host = click.option("--host", default=DEFAULT_HOST, show_default=True, help="The address to listen on.")
 
 
@@ -158,7 +159,14 @@ def port(default: int = DEFAULT_PORT, lowest: int = 0) -> Callable[[_Command], _
 def episodes(command: _Command) -> _Command:
     return together(
         jobs("Episodes"),
-        click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. It can be repeated."),
+        click.option(
+            "--task",
+            "tasks",
+            multiple=True,
+            metavar="ID",
+            shell_complete=task_ids,
+            help="Only this task. It can be repeated.",
+        ),
         click.option("--split", type=click.Choice(["train", "test"]), help="Only the tasks of this split."),
     )(command)
 

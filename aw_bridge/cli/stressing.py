@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options
+from aw_bridge.cli.completion import fault_kinds
 from aw_bridge.cli.output import command_line, count, say, say_json, say_table
 from aw_bridge.cli.playing import played, say_costs
 from aw_bridge.cli.viewing import page_writer
@@ -40,6 +41,7 @@ _SECONDS_A_LINE = 10
     "--faults",
     multiple=True,
     metavar="KINDS",
+    shell_complete=fault_kinds,
     help="Only these, with commas between: KIND, KIND:TOOL or all. [default: those that a careful agent survives]",
 )
 @click.option(

@@ -1,11 +1,14 @@
 """The table of runs, each of which groups the episodes that one command asked for."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from aw_bridge.engine.steps import Summary
 from aw_bridge.engine.store.database import Database
+from aw_bridge.engine.values import to_json
 
 
 class Run(NamedTuple):
@@ -35,6 +38,16 @@ class Runs:
 
     def report(self, run: str) -> str | None:
         return next((text for (text,) in self._db.query("SELECT report FROM runs WHERE id = ?", run)), None)
+
+    def forget(self, deleted: Sequence[Summary]) -> None:
+        """A run goes with its last episode. One that plays none goes with any `episode` that its report quotes."""
+        self._db.query(
+            "DELETE FROM runs WHERE NOT EXISTS (SELECT 1 FROM episodes WHERE run = runs.id) AND ("
+            "id IN (SELECT value FROM json_each(?)) OR EXISTS ("
+            "SELECT 1 FROM json_tree(report) WHERE key = 'episode' AND atom IN (SELECT value FROM json_each(?))))",
+            to_json(list({summary.run for summary in deleted})),
+            to_json([summary.id for summary in deleted]),
+        )
 
     def latest(self, world: str, agent: str) -> Run | None:
         rows = self._db.query(

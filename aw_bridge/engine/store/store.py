@@ -265,7 +265,7 @@ class Store:
             return self.entry(new)
 
     def delete(self, entries: Sequence[Entry]) -> None:
-        """Delete episodes, and the worlds, prompts and replies that only they used."""
+        """Delete episodes, and the runs, worlds, prompts and replies that only they used."""
         chosen = to_json([entry.key for entry in entries])
         with self._db.transaction():
             self._db.query(
@@ -275,6 +275,7 @@ class Store:
                 *(chosen, chosen),
             )
             self._db.query("DELETE FROM episodes WHERE key IN (SELECT value FROM json_each(?))", chosen)
+            self.runs.forget([entry.summary for entry in entries])
             self._db.query(
                 "DELETE FROM texts WHERE hash IN (SELECT hash FROM texts "
                 "EXCEPT SELECT world_hash FROM episodes EXCEPT SELECT opening_hash FROM steps)"
