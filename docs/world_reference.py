@@ -10,7 +10,7 @@ from aw_bridge.engine.checks import Check
 from aw_bridge.engine.described import Described
 from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.world import World
+from aw_bridge.engine.world import Annotations, Listed, World
 
 _INTRO = """\
 # World reference
@@ -18,8 +18,9 @@ _INTRO = """\
 <!-- Written by `make docs`. -->
 
 Every key of a world file. [Worlds](worlds.md), [Faults](faults.md) and [Checks](checks.md) explain them, and
-[world.schema.json](world.schema.json) is for editors. The keys of tools, resources and prompts are MCP's own.
+[world.schema.json](world.schema.json) is for editors.
 """
+_FROM_MCP = {model.__name__ for model in (Annotations, *Listed.__subclasses__())}
 _WORDS = {"string": "text", "boolean": "true or false", "integer": "whole number", "object": "mapping"}
 
 
@@ -38,13 +39,13 @@ def _type(schema: dict[str, Any]) -> str:
 
 
 def _table(heading: str, schema: dict[str, Any], known: frozenset[str] = frozenset()) -> Iterator[str]:
-    rows = []
+    rows, unexplained = [], "As in MCP." * (schema.get("title") in _FROM_MCP)
     for key, field in schema.get("properties", {}).items():
         default = (
             "" if field.get("default") in (None, "", [], {}) or "$ref" in field else f"`{json.dumps(field['default'])}`"
         )
         cells = (f"`{key}`", _type(field), "required" if key in schema.get("required", ()) else default)
-        meaning = " ".join(field.get("description", "").split()).replace("|", r"\|")
+        meaning = " ".join(field.get("description", unexplained).split()).replace("|", r"\|")
         rows += [f"| {' | '.join(cells)} | {meaning} |"] * (key not in known)
     if rows:
         yield "\n".join([f"{heading}\n", "| key | takes | default | meaning |", "| --- | --- | --- | --- |", *rows, ""])

@@ -33,6 +33,7 @@ def test_generated_pages_are_current(monkeypatch):
     monkeypatch.syspath_prepend(DOCS)
     for name, text in runpy.run_path(str(DOCS / "generate.py"))["generated"]().items():
         assert (DOCS / name).read_text() == text, "run `make docs`"
+    assert "|  |\n" not in (DOCS / "world-reference.md").read_text(), "a key has no docstring"
 
 
 def test_the_published_schema_takes_the_example_world_and_refuses_a_slip():

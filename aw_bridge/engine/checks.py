@@ -61,6 +61,7 @@ class Check(Section):
     """
 
     kind: str
+    """Which check it is."""
     weight: float = Field(default=1, gt=0)
     """Its share of the reward, against the other checks."""
 

@@ -148,7 +148,9 @@ class Example(Section):
     """A call and its answer, which shows the world model a tool's format. It is not part of the episode's history."""
 
     tool: str
+    """The tool that was called."""
     arguments: JSON = {}
+    """What it was called with."""
     observation: Any
     """Text, or a value to be shown as JSON."""
     error: bool = False
@@ -170,10 +172,13 @@ class Refusals(Section):
     """How the real server words a call that it refuses. Fields such as {tool} and {argument} are filled in."""
 
     missing: _Template | None = None
+    """For a required argument that was left out."""
     wrong_type: _Template | None = None
+    """For an argument of another type than its schema's."""
     not_allowed: _Template | None = None
     """For a value that is not in the argument's `enum`."""
     unknown_tool: _Template | None = None
+    """For a tool that the server does not have."""
 
 
 def _or_file(schema: JSON) -> None:
@@ -240,10 +245,13 @@ class Folder(Section):
     """A real folder, of which the world takes a snapshot each time that it is loaded."""
 
     path: str
+    """Relative to the world file."""
     exclude: list[str] = []
     """More to leave out, written as in .gitignore."""
     max_files: int = Field(default=5_000, ge=1)
+    """More files are an error."""
     max_bytes: int = Field(default=20_000_000, ge=1)
+    """More text is an error."""
     max_file_bytes: int = Field(default=1_000_000, ge=1)
     """A larger file is listed, and its content is left to the model."""
 
@@ -288,17 +296,23 @@ class Kinded(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True)
 
     kind: str
+    """Which fault or check it is."""
 
 
 class SolvingCall(Section):
     server: str
+    """The server that has the tool."""
     tool: str
+    """The tool to call."""
     arguments: JSON = {}
+    """What to call it with."""
 
 
 class Solution(Section):
     calls: list[SolvingCall]
+    """In their order."""
     answer: str = ""
+    """The final answer that went with them."""
 
 
 class Task(Section):
@@ -342,8 +356,11 @@ class ModelSettings(Section):
     prompt: Literal["auto", "full", "compact"] = "auto"
     """`auto` gives the compact prompt to models of under 4 billion parameters."""
     temperature: float | None = Field(default=None, ge=0)
+    """For sampling. Its default goes by the prompt."""
     top_p: float | None = Field(default=None, gt=0, le=1)
+    """Like `temperature`."""
     top_k: int | None = Field(default=None, ge=1)
+    """Like `temperature`."""
     max_tokens: int | None = Field(default=None, ge=1)
     """The room for a reply, with its reasoning."""
     context_length: int | None = Field(default=None, ge=256)

@@ -34,6 +34,7 @@ class Fault(Target):
     """
 
     kind: str
+    """Which fault it is."""
     on_call: int | None = Field(default=None, ge=1)
     """Strike only on this matching call, counted from 1."""
     probability: float = Field(default=1, ge=0, le=1)

@@ -18,7 +18,9 @@ _BETWEEN = re.compile(r"[;\n]|,\s|\s(?:and|or)\s")
 
 class Table(Options):
     columns: list[str] = Field(min_length=1)
+    """Their names."""
     rows: list[list[str]] = Field(min_length=1)
+    """Each has a value for each column."""
     key: list[str] = []
     """The columns that tell rows apart. By default, the first."""
 

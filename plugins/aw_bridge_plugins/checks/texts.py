@@ -31,6 +31,7 @@ class TextCheck(Check):
     equals: str | None = None
     """Apart from white space at the ends."""
     ignore_case: bool = False
+    """For all four conditions."""
 
     @field_validator("regex")
     @classmethod
@@ -65,6 +66,7 @@ class FileCheck(TextCheck):
 
     kind: str = "file"
     path: str = Field(min_length=1)
+    """In the simulated tree."""
     exists: bool = True
     """False asks that there be no such file."""
     may_ask_model = True
@@ -101,8 +103,11 @@ class Probe(TextCheck):
 
     kind: str = "probe"
     server: str | None = None
+    """Needed if several servers have the tool."""
     tool: str
+    """The tool to call."""
     arguments: JSON = {}
+    """What to call it with."""
     fields: JSON = {}
     """The result is a JSON object that has these values, at any depth that is given."""
     error: bool = False
