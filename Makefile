@@ -9,7 +9,8 @@ AGENTS := .venv-agents
 unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip install --quiet --no-compile
 INSTALL := $(BIN)/python $(PIP) -c constraints.txt
-PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+# One worker more than a small machine has cores, since tests also wait.
+PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
 .PHONY: demo test test-interop test-vllm bench lint format docs clean
 

@@ -68,16 +68,25 @@ def tiny_server(tiny_policy, monkeypatch):
         yield {"policy_url": url, "policy_model": str(tiny_policy)}
 
 
+@pytest.fixture(scope="session")
+def remote_servers(tmp_path_factory):
+    """Tests share them, since they are slow to start. They note calls in the folder that `link` leads to."""
+    link = tmp_path_factory.mktemp("remote") / "link"
+    with remote_server("http", link) as http, remote_server("sse", link) as sse:
+        yield link, {"HTTP_SERVER": http, "SSE_SERVER": sse}
+
+
 @pytest.fixture
-def real_world(provider, monkeypatch):
+def real_world(remote_servers, provider, monkeypatch, tmp_path):
     """What an agent with servers in its source would reach: three real servers, and its model."""
     tripwire()
-    with remote_server("http") as http, remote_server("sse") as sse:
-        models = {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.origin, "FIXED_URL": provider.url}
-        keys = {"OPENAI_API_KEY": "sk-openai-123", "ANTHROPIC_API_KEY": "sk-anthropic-123"}
-        for name, value in {"HTTP_SERVER": http, "SSE_SERVER": sse, **models, **keys}.items():
-            monkeypatch.setenv(name, value)
-        yield
+    link, urls = remote_servers
+    link.unlink(missing_ok=True)
+    link.symlink_to(tmp_path)
+    models = {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.origin, "FIXED_URL": provider.url}
+    keys = {"OPENAI_API_KEY": "sk-openai-123", "ANTHROPIC_API_KEY": "sk-anthropic-123"}
+    for name, value in (urls | models | keys).items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

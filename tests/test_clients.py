@@ -10,7 +10,7 @@ import pytest
 from mcp import Client
 
 from tests.support.history import TRANSPORTS, check_history
-from tests.support.processes import MCP1, PROGRAMS, entry_parameters, run
+from tests.support.processes import AW_BRIDGE, MCP1, PROGRAMS, entry_parameters, free_port, listening, run
 from tests.support.twins import offer, snapshot
 from tests.support.worlds import ORDER, tagged, write_json
 
@@ -30,13 +30,14 @@ def test_history_survives_and_runs_do_not_mix(cli, model_server, client, transpo
 
 @pytest.mark.parametrize("client", ["langchain-mcp-adapters", "langchain.mcp"])
 def test_graphs_survive_every_kind_of_result(cli, model_server, world_file, client):
-    entry = {"transport": "stdio", "command": "never-started"}
+    entry = {"transport": "streamable-http", "url": "http://real.invalid/x"}
     write_json("mcp.json", {"mcpServers": {"shop": entry, "mail": entry}})
-    cli("swap", "mcp.json", "-o", "sim.json", *model_server.flags)
+    swapped = cli.json("swap", "mcp.json", "-o", "sim.json", "--port", free_port(), *model_server.flags)
     model_server.script = [tagged(ORDER), tagged("Error: order Z9 not found"), "junk", "junk", "junk"]
     calls = [["shop", "get_order", arguments] for arguments in ({"id": "B7"}, {"id": "Z9"}, {"id": 7}, {"id": "B7"})]
 
-    found, missing, invalid, failed = json.loads(run(*CLIENTS[client], "sim.json", json.dumps(calls)).stdout)
+    with listening(*AW_BRIDGE, *swapped["http_arguments"]):
+        found, missing, invalid, failed = json.loads(run(*CLIENTS[client], "sim.json", json.dumps(calls)).stdout)
 
     assert json.loads(found) == ORDER
     assert "order Z9 not found" in missing

@@ -288,7 +288,7 @@ def test_a_terminal_gets_a_progress_bar(model_server):
         (plain(""), {"prompt": "x" * 200_000}, "over 128 KB"),
         (["--keep", "mail", *plain("", "{config}")], {}, "with --config"),
         (["--policy-url", "localhost:8000", *plain("")], {}, "is not a base URL"),
-        (["--timeout", "nan", *plain("")], {}, "must be above 0"),
+        (["--timeout", "nan", *plain("")], {}, "'nan' is not a number"),
         (plain(""), {"checks": [{"kind": "called", "tool": "refund"}]}, "no tool matches 'refund'"),
     ],
 )

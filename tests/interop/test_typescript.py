@@ -10,6 +10,7 @@ from tests.support.worlds import ORDER, tagged, write_json
 
 pytestmark = pytest.mark.interop
 CLIENT = Path(__file__).with_name("client.mjs")
+SCENARIOS = ["server-initialize", "ping", "tools-list", "server-sse-multiple-streams", "dns-rebinding-protection"]
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
@@ -31,12 +32,10 @@ def test_progress_keeps_the_client_waiting_for_a_valid_result(model_server, worl
     assert [json.loads(text) for text in json.loads(done.stdout)] == [ORDER]
 
 
-@pytest.mark.parametrize(
-    "scenario", ["server-initialize", "ping", "tools-list", "server-sse-multiple-streams", "dns-rebinding-protection"]
-)
-def test_conformance(model_server, world_file, npm_program, scenario):
+def test_conformance(model_server, world_file, npm_program):
     with listening(*AW_BRIDGE, "serve", world_file, "--http", "--port", 0, *model_server.flags) as server:
         url = f"{server.url}/e/current/shop/mcp"
-        done = run(*npm_program("conformance"), "server", "--url", url, "--scenario", scenario)
-    assert "0 failed, 0 warnings" in done.stdout
-    assert "Passed: 0/" not in done.stdout
+        for scenario in SCENARIOS:
+            done = run(*npm_program("conformance"), "server", "--url", url, "--scenario", scenario)
+            assert "0 failed, 0 warnings" in done.stdout, scenario
+            assert "Passed: 0/" not in done.stdout, scenario

@@ -1,6 +1,7 @@
 """A real MCP server with paged lists: real_server.py stdio|http|sse. A tool call leaves the file `called`."""
 
 import json
+import logging
 import os
 import socket
 import sys
@@ -37,7 +38,7 @@ async def list_tools(context, params):
 
 
 async def call_tool(context, params):
-    Path("called").touch()
+    Path(os.environ.get("CALLED_IN", "."), "called").touch()
     said = (params.arguments or {}).get("say")
     return types.CallToolResult(content=[types.TextContent(text=said)] if said else [])
 
@@ -98,6 +99,7 @@ async def main(transport):
 
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"http://127.0.0.1:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
+    logging.disable()  # nobody reads on, and a full pipe would stop the server
     async with manager.run():
         config = uvicorn.Config(app, lifespan="off", log_level="critical", timeout_graceful_shutdown=1)
         return await uvicorn.Server(config).serve([listener])

@@ -40,10 +40,9 @@ def tripped():
 
 
 @contextmanager
-def remote_server(transport):
-    env = os.environ | {
-        "TOOLS": json.dumps([{"name": f"{transport}_tool", "description": "A tool.", "inputSchema": BY_ID}])
-    }
+def remote_server(transport, folder="."):
+    tools = [{"name": f"{transport}_tool", "description": "A tool.", "inputSchema": BY_ID}]
+    env = os.environ | {"TOOLS": json.dumps(tools), "CALLED_IN": str(folder)}
     with listening(sys.executable, PROGRAMS / "real_server.py", transport, env=env) as process:
         yield f"{process.url}/{'events' if transport == 'sse' else 'mcp'}"
 
