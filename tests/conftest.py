@@ -2,6 +2,7 @@ import gc
 import json
 import logging
 import os
+import signal
 from contextlib import closing
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from tests.support.worlds import shop, write_json
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")  # these are read on import
 gc.set_threshold(100_000)  # as the command does
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
