@@ -335,13 +335,17 @@ async def test_a_server_that_refuses_to_give_ids_still_answers():
     assert ([episode.answer for episode in report.episodes], asked) == (["Hi."] * 2, [True, False, False])
 
 
+async def greeting(body):
+    message = {"role": "assistant", "content": "Hi."}
+    choice = {"message": message, "token_ids": [2], "logprobs": {"content": [{"logprob": -1}]}}
+    return {"prompt_token_ids": [1], "choices": [choice]}, 200
+
+
 @pytest.mark.anyio
 async def test_a_slow_policy_is_not_held_against_its_rollout():
     async def complete(body):
         await anyio.sleep(0.2)
-        message = {"role": "assistant", "content": "Hi."}
-        choice = {"message": message, "token_ids": [2], "logprobs": {"content": [{"logprob": -1}]}}
-        return {"prompt_token_ids": [1], "choices": [choice]}, 200
+        return await greeting(body)
 
     async def agent(assignment):
         while True:
@@ -352,3 +356,24 @@ async def test_a_slow_policy_is_not_held_against_its_rollout():
             policy.world(), agent, group_size=1, timeout=1, policy_url=url, model=world_model()
         )
     assert (one.status, one.reward) == ("simulator_error", None)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("max_steps", "turns"), [(2, 15 + 20), (25, 15 + 25)])
+async def test_a_policy_that_goes_in_circles_without_a_step_earns_nothing(max_steps, turns):
+    async def agent(assignment):
+        async with openai.AsyncOpenAI(base_url=assignment.base_url, api_key="none") as client:
+            for turn in range(99):
+                if turn == 15:
+                    await assignment.call("shop", "refund_order", {"id": "B7"})
+                await client.chat.completions.create(model="m", messages=[{"role": "user", "content": "Go on."}])
+
+    async with seeming_vllm(greeting) as url:
+        how = {"max_steps": max_steps, "policy_url": url, "model": world_model()}
+        [one] = await aw_bridge.rollout(policy.world(), agent, group_size=1, **how)
+        [unlimited] = (await aw_bridge.run(policy.world(), agent, tasks=[one.task], **how)).episodes
+    assert (one.status, one.reward, sum(row.turns for row in one.rows)) == ("truncated", 0, turns)
+    assert (one.reason, unlimited.status) == (
+        f"it asked its model {turns - 15} times with no tool call between",
+        "completed",
+    )

@@ -187,6 +187,7 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_weights(cli, comman
     Path("out/checkpoint-2").mkdir()  # as a kill while saving leaves one
     resumed = cli(*words, "--resume", *agent)
     assert "[1/3]" not in resumed.err
+    assert "\r" not in resumed.err
     assert "Reward over 3 steps" in resumed.out
     cli(*words, "-o", "straight", *agent)
     torch.testing.assert_close(weights("out"), weights("straight"), atol=1e-4, rtol=0)

@@ -1,6 +1,8 @@
 """Owning a port: binding it, guarding it against DNS rebinding, and running an ASGI app on it."""
 
+import asyncio
 import errno
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Generator
@@ -45,6 +47,7 @@ def web_server(app: ASGIApp, host: str) -> uvicorn.Server:
 def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn.Config:
     """The app limits bodies itself. `any_name` is for one that asks for a secret, which a rebound page lacks."""
     guarded = _HostGuard(app, host, any_name)
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
     return uvicorn.Config(
         guarded,
         lifespan="off",
@@ -54,6 +57,12 @@ def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn
         timeout_graceful_shutdown=2,
         backlog=_BACKLOG,
     )
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Uvicorn reports a request that a shutdown cuts off as a crash."""
+    is_cut_off = record.exc_info and record.exc_info[0] is asyncio.CancelledError
+    return not (is_cut_off or "graceful shutdown exceeded" in str(record.msg))
 
 
 @asynccontextmanager

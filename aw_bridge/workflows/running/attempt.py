@@ -33,6 +33,7 @@ from aw_bridge_servers.mcp.server import Desk
 
 _NO_CONTACT = "The agent never contacted the simulator, so there is no score."
 _SLOW_POLICY = "Its time ran out, mostly while it waited for the policy. Raise --timeout, or lower --jobs."
+_LEAST_REQUESTS_IN_A_ROW = 20
 _IF_REAL = " If it used MCP servers, they were the real ones: give it {config} or {server:NAME}."
 
 
@@ -56,7 +57,7 @@ class Attempt(Visit):
         self._tasks = anyio.create_task_group()
         self._calls = ToolCalls(self._tasks, self._clock, partial(log.void, simulator_error_text(GAVE_UP)))
         self._policy_calls = PolicyCalls()
-        self._call_count = self._requests = 0
+        self._call_count = self._requests = self._requests_in_a_row = 0
         self._kept_waiting = Busy()
         self._real: dict[str, list[str]] = {}
         self._store_error: StoreError | None = None
@@ -162,7 +163,7 @@ class Attempt(Visit):
         if self.status is not None:
             await anyio.lowlevel.checkpoint()  # or a function that ignores errors could never be stopped
             raise EpisodeFinishedError("The episode has ended.")
-        self._call_count += 1
+        self._call_count, self._requests_in_a_row = self._call_count + 1, 0
         step = await self._answered(server, tool, arguments)
         if step.delay:  # a fault's, so an agent that gives up now has itself to blame
             with self._kept_waiting.one_more(), anyio.move_on_after(step.delay):
@@ -219,6 +220,10 @@ class Attempt(Visit):
             self._keys.note((name, str(value)) for name, value in (server | as_mapping(server.get("headers"))).items())
             url = server.get("server_url") or server.get("url") or f"https://{server.get('connector_id')}"
             self.answer({"ask": "escape", "how": "it has its model's provider call a server", "url": str(url)})
+        # A policy that keeps naming tools which its agent lacks makes no step. A timeout would spare it the 0.
+        if self._draw and self._requests_in_a_row >= max(self._plan.max_steps, _LEAST_REQUESTS_IN_A_ROW):
+            self.end("truncated", f"it asked its model {self._requests_in_a_row} times with no tool call between")
+        self._requests_in_a_row += 1
         return "the episode has ended" if self.status else None
 
     def sampling(self, request: JSON) -> JSON:
