@@ -20,7 +20,7 @@ from ruamel.yaml import YAML
 import aw_bridge
 from aw_bridge.engine.store.store import Store
 from aw_bridge.testing import ScriptedModel
-from aw_bridge_servers.embedded.home import DEFAULT_MODEL, PREFIX
+from aw_bridge_servers.embedded.home import PREFIX
 
 BOOKS = REPOSITORY / "examples/bookkeeping"
 AGENTS = ("blind_retry", "first_page", "trusts_empty", "obeys_text", "ignores_disk", "sound")
@@ -32,6 +32,7 @@ REQUESTS = (
 )
 _ACTION = re.compile(r'^```json\n(\{"name": .*)$', re.MULTILINE)
 _MOST_TURNS = 4
+_POLICY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def _requests(steps: Sequence[aw_bridge.Step]) -> int:
@@ -110,9 +111,11 @@ async def _policy_agent(assignment: aw_bridge.Assignment) -> None:
         for t in shop.listed_tools()
     ]
     messages = [{"role": "user", "content": assignment.prompt}]
-    async with AsyncOpenAI(base_url=assignment.base_url, api_key="none") as client:
-        for _ in range(_MOST_TURNS):
-            reply = (await client.chat.completions.create(model="m", messages=messages, tools=tools)).choices[0].message
+    async with AsyncOpenAI(base_url=assignment.base_url, api_key="none", timeout=3600) as client:
+        for turn in range(_MOST_TURNS):
+            # Left to itself, so small a model seldom begins with a call.
+            asked = {"messages": messages, "tools": tools, "tool_choice": "auto" if turn else "required"}
+            reply = (await client.chat.completions.create(model="m", **asked)).choices[0].message
             messages.append(reply.model_dump(exclude_none=True))
             for call in reply.tool_calls or ():
                 step = await assignment.call("shop", call.function.name, json.loads(call.function.arguments))
@@ -125,19 +128,20 @@ async def _groups(url: str, policy_url: str) -> None:
     world = shop.world() | {"tasks": [{"id": f"task{n}", "prompt": prompt} for n, prompt in enumerate(REQUESTS)]}
     flags = {
         "policy_url": policy_url,
-        "policy_model": DEFAULT_MODEL,
+        "policy_model": _POLICY,
         "max_tokens": 96,
         "seed": 1,
+        "timeout": 3600,
         "store": "episodes.db",
     }
     rollouts = await aw_bridge.rollout(world, _policy_agent, model="scripted", base_url=url, jobs=8, **flags)
     steps = [step for rollout in rollouts for step in rollout.steps]
     valid = sum(step.source != "invalid" for step in steps)
-    print(f"  {len(rollouts)} rollouts of {DEFAULT_MODEL} at temperature 1: {len(steps)} steps, {valid} of them valid")
+    print(f"  {len(rollouts)} rollouts of {_POLICY} at temperature 1: {len(steps)} steps, {valid} of them valid")
     print(f"groups: {_requests(steps) / len(steps):.2f} model calls a step, {_requests(steps) / valid:.2f} a valid one")
 
 
 def groups() -> None:
-    serve = (*AW_BRIDGE, "model", "serve", "--model", PREFIX + DEFAULT_MODEL, "--port", 0)
+    serve = (*AW_BRIDGE, "model", "serve", "--model", PREFIX + _POLICY, "--port", 0)
     with scripted_server() as url, listening(*serve) as policy:
         anyio.run(_groups, url, policy.url)
