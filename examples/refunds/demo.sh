@@ -5,7 +5,7 @@
 set -eu
 example=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1" && cd "$1" && rm -f world.yaml world.shop.tools.json mcp.sim.json repros/refund-lost_reply-*
-cp "$example/agent.py" "$example/retry_agent.py" "$example/shop_server.py" "$example/mcp.json" "$example/scenario.yaml" .
+cp "$example"/*agent.py "$example/shop_server.py" "$example/mcp.json" "$example/scenario.yaml" .
 export AW_BRIDGE_STORE=episodes.db FASTMCP_CHECK_FOR_UPDATES=off LANGSMITH_TRACING=false
 
 show() { printf '\n$ %s\n' "$*" >&2 && "$@"; }
