@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip install --quiet --no-compile
 INSTALL := $(BIN)/python $(PIP) -c constraints.txt
 # One worker more than a small machine has cores, since tests also wait.
-PYTEST := $(BIN)/pytest -n 3 --dist worksteal
+PYTEST := $(BIN)/pytest -n 3 --maxschedchunk 1
 
 .PHONY: demo test test-interop test-vllm bench lint format docs clean
 

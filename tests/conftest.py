@@ -23,6 +23,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+SLOW = ("test_embedded", "test_install", "test_world_training", "test_training", "test_cluster", "test_stress")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow tests go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in SLOW)
 
 
 @pytest.fixture

@@ -109,7 +109,8 @@ def leaves(command, words=()):
 def assert_parses(line):
     words = shlex.split(re.split(r" [>&|]|\s#", line)[0].replace(" ...", ""))[1:]
     [(name, command)] = [(name, command) for name, command in leaves(cli) if tuple(words[: len(name)]) == name]
-    command.make_context(" ".join(name), words[len(name) :])
+    # A command keeps the help option of its first context.
+    command.make_context(" ".join(name), words[len(name) :], **cli.context_settings)
     return name
 
 

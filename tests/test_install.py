@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,12 +12,13 @@ from tests.support.processes import PROGRAMS, ROOT, run
 from tests.support.worlds import write_json
 
 SOURCES = ["pyproject.toml", "README.md", ".gitignore", "aw_bridge", "plugins", "servers"]
+copy_folder = partial(shutil.copytree, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def copy_of_the_sources():
     Path("checkout").mkdir()
     for name in SOURCES:
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, Path("checkout", name))
+        (copy_folder if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, Path("checkout", name))
     return Path("checkout").absolute()
 
 
@@ -38,8 +40,15 @@ def git_url():
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_swap_and_serve(model_server, source):
+def test_an_install_from_git_has_every_file():
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", "site", git_url())
+    for package in ("aw_bridge", "plugins/aw_bridge_plugins", "servers/aw_bridge_servers"):
+        difference = run("git", "diff", "--no-index", "--stat", f"checkout/{package}", f"site/{Path(package).name}")
+        assert difference.stdout == ""
+    assert Path("site/bin/aw-bridge").exists()
+
+
+def test_swap_and_serve_from_a_wheel(model_server):
     run(sys.executable, "-m", "venv", "--without-pip", "an env")
     python, command = (Path("an env/bin", name).absolute() for name in ("python", "aw-bridge"))
     run(
@@ -52,7 +61,7 @@ def test_swap_and_serve(model_server, source):
         "--no-compile",
         "-c",
         ROOT / "constraints.txt",
-        source(),
+        wheel(),
     )
     shutil.rmtree("checkout")
     write_json(
