@@ -1,6 +1,7 @@
 """The viewer's pages and `--html`, without a browser. interop/test_browser.py has one."""
 
 import html
+import json
 import re
 import sqlite3
 from contextlib import asynccontextmanager, closing
@@ -16,9 +17,9 @@ from aw_bridge.workflows.viewing.app import Viewer
 from aw_bridge.workflows.viewing.screens import tree
 from tests.support.agents import plain, refund_world
 from tests.support.playing import playing, project
-from tests.support.real import STORE, looked_up, recorded, shop_world
+from tests.support.real import STORE, looked_up, recorded, refunded, shop_world
 from tests.support.showcase import HOSTILE, shopkeeper, showcase
-from tests.support.worlds import shop
+from tests.support.worlds import ORDER, shop
 
 pytestmark = pytest.mark.anyio
 
@@ -76,6 +77,13 @@ async def test_filters_and_pages_agree_with_the_episodes(provider, monkeypatch):
             False,
             True,
         )
+
+
+async def test_the_list_of_runs_gives_a_fidelity_report_its_match():
+    recorded("real", ("get_order", {"id": "B7"}, json.dumps(ORDER)), refunded("B7"))
+    await aw_bridge.fidelity(shop_world(), models=[shopkeeper()])
+    async with viewing() as http:
+        assert re.findall(r"</progress> ([^<]*)", (await http.get("/")).text) == ["50% match"]
 
 
 async def test_a_long_episode_comes_in_pages_and_a_step_comes_whole(monkeypatch):

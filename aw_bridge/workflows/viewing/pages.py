@@ -48,7 +48,8 @@ class Pages:
 
     def runs(self, before: int | None) -> Page:
         rows = self._catalogue.runs(ROWS + 1, before)
-        return self._page("runs", "Runs", runs=rows[:ROWS], older=rows[ROWS - 1].key if rows[ROWS:] else None)
+        runs = [(run, self.report(run) if run.command == "fidelity" else None) for run in rows[:ROWS]]
+        return self._page("runs", "Runs", runs=runs, older=rows[ROWS - 1].key if rows[ROWS:] else None)
 
     def episodes(self, matching: Filter, before: int | None) -> Page:
         return self._page("episodes", "Episodes", **self._listing(matching, before))
