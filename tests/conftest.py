@@ -24,6 +24,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 SLOW = ("test_embedded", "test_install", "test_world_training", "test_training", "test_cluster", "test_stress")
+# Our own pytest plugin would collect the replay files there, which test_released.py plays with their agent.
+collect_ignore = ["released"]
 
 
 def pytest_collection_modifyitems(items):
