@@ -6,8 +6,10 @@ from aw_bridge.engine.errors import InputError, require_extra
 from aw_bridge.engine.exporters import Conversation, Exchange, Exported, Exporter, ExportNotes
 from aw_bridge.engine.faults.fault import Condition, Fault
 from aw_bridge.engine.faults.scene import Scene
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.plugins import hookimpl
 from aw_bridge.engine.results import UnusableReplyError
+from aw_bridge.engine.section import Section as Options
 from aw_bridge.engine.state.files import File, Files, UnknownError
 from aw_bridge.engine.state.ignoring import IgnoreRules
 from aw_bridge.engine.state.known import Known
@@ -16,8 +18,7 @@ from aw_bridge.engine.steps import Call, Change, Step, error_result, result_text
 from aw_bridge.engine.targets import Target
 from aw_bridge.engine.token_rows import Splits, token_rows, why_no_tokens
 from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world import Section as Options
-from aw_bridge.engine.world import Server, State, Tool, World
+from aw_bridge.engine.world import Server, State, World
 from aw_bridge.engine.world_model.agentworld import fence
 
 __all__ = [

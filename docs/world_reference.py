@@ -9,8 +9,9 @@ from pydantic import BaseModel
 from aw_bridge.engine.checks import Check
 from aw_bridge.engine.described import Described
 from aw_bridge.engine.faults.fault import Fault
+from aw_bridge.engine.listed import Annotations, Listed
 from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.world import Annotations, Listed, World
+from aw_bridge.engine.world import World
 
 _INTRO = """\
 # World reference

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aw_bridge
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.styles import style_for
 from aw_bridge.testing import ScriptedModel

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.workflows.options import Options
 from tests.support.model_server import MODEL, Raw, completion
 from tests.support.processes import closed_port

@@ -10,7 +10,7 @@ import pytest
 
 import aw_bridge
 from aw_bridge.backends.pool import Pool
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.world_model.deadline import model_deadline
 from aw_bridge.testing import ScriptedModel
 from tests.support.agents import plain, refund_world

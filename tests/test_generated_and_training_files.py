@@ -6,7 +6,7 @@ import pytest
 
 import aw_bridge
 from aw_bridge.engine.errors import InputError, ModelError
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.workflows import models
 from aw_bridge.workflows.bench.rows import Row
 from aw_bridge.workflows.prompt_format import format_of

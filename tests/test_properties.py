@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 import aw_bridge
 from aw_bridge.backends import chat
 from aw_bridge.engine import results
+from aw_bridge.engine.listed import Tool
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.steps import Call
 from aw_bridge.engine.values import digest
-from aw_bridge.engine.world import ModelSettings, Tool
 from aw_bridge.engine.world_model.predictor import read_reply
 from aw_bridge.engine.world_model.prompt import as_sent
 from aw_bridge.engine.world_model.styles import style_for

@@ -8,7 +8,7 @@ import pytest
 from aw_bridge import Reply
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.judging import Judge
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.world_model.agentworld import tagged
 from aw_bridge.testing import ScriptedModel
 from aw_bridge.workflows.bench.rubric import DIMENSIONS

@@ -12,7 +12,7 @@ import anyio
 from aw_bridge.backends.chat import WrongServerError
 from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
 from aw_bridge.engine.world_model.deadline import off_the_clock
 

@@ -75,7 +75,7 @@ def check(world: Path | None, as_json: bool, **flags: Any) -> int:
     """
     import anyio
 
-    from aw_bridge.engine.world import ModelSettings
+    from aw_bridge.engine.model_settings import ModelSettings
     from aw_bridge.workflows.model_check import Finding, check_servers
     from aw_bridge.workflows.models import choose_model
     from aw_bridge.workflows.opening import read_world

@@ -5,10 +5,11 @@ from typing import Any
 
 from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.limits import MAX_ARGUMENT_CHARS
+from aw_bridge.engine.listed import Annotations, Resource, ResourceTemplate, Tool
 from aw_bridge.engine.refusals import Refusal, of_arguments
 from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Call, error_result
 from aw_bridge.engine.values import JSON, clean, clean_text, shorten, to_json
-from aw_bridge.engine.world import Annotations, Resource, ResourceTemplate, Server, Tool
+from aw_bridge.engine.world import Server
 
 
 class InvalidCallError(Exception):

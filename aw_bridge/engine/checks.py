@@ -7,10 +7,11 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from pydantic import Field
 
+from aw_bridge.engine.section import Section
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world import Section, Server, World
+from aw_bridge.engine.world import Server, World
 
 Read = TypeVar("Read")
 

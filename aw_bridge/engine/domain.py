@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from aw_bridge.engine import results
+from aw_bridge.engine.listed import Tool
+from aw_bridge.engine.section import Section
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Call, error_result
 from aw_bridge.engine.values import JSON, as_code, to_json
-from aw_bridge.engine.world import Section, Server, State, Tool, World
+from aw_bridge.engine.world import Server, State, World
 from aw_bridge.engine.world_model import agentworld
 
 _TOOL_KEYS = ("name", "description", "inputSchema", "outputSchema", "annotations")

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.steps import Usage
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.values import JSON, clean_text, derive_seed, digest
-from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import (
     ContextOverflowError,

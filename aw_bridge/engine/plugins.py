@@ -15,7 +15,8 @@ from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.exporters import Exporter
 from aw_bridge.engine.faults.fault import Fault
-from aw_bridge.engine.world import Kinded, Section
+from aw_bridge.engine.section import Section
+from aw_bridge.engine.world import Kinded
 
 GROUP = "aw_bridge"
 hookimpl = pluggy.HookimplMarker(GROUP)

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from aw_bridge.engine.comparing import shown
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.manner import FAILED, Manner
 from aw_bridge.engine.schemas import moved
 from aw_bridge.engine.steps import Call, error_result, result_text, text_result
 from aw_bridge.engine.values import JSON, to_json
-from aw_bridge.engine.world import Example, Tool
+from aw_bridge.engine.world import Example
 
 _NOT_JSON = object()
 _FENCED = re.compile(r"\A\s*```(?:json)?[ \t]*\r?\n(.*)\n\s*```\s*\Z", re.DOTALL | re.IGNORECASE)

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world import Tool
 from aw_bridge.engine.world_model.backend import Message, Reply
 
 Source: TypeAlias = Literal["model", "state", "cache", "real", "fault", "invalid", "simulator_error"]

@@ -4,10 +4,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from aw_bridge.engine.errors import suggest
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.schemas import Schema
+from aw_bridge.engine.section import Section
 from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE
 from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world import Section, Tool, World
+from aw_bridge.engine.world import World
 
 
 class Target(Section):

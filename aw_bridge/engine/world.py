@@ -1,147 +1,20 @@
 """What a world is: which servers exist, what is true at the start, what may go wrong and which tasks to solve."""
 
-import difflib
-import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic.alias_generators import to_camel
-from pydantic_core import PydanticCustomError
 
 from aw_bridge.engine.errors import InputError, suggest
+from aw_bridge.engine.listed import Prompt, Resource, ResourceTemplate, Tool
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.refusals import checked_template
-from aw_bridge.engine.schemas import Schema
+from aw_bridge.engine.section import Section
 from aw_bridge.engine.state.paths import resolve
 from aw_bridge.engine.values import JSON, digest, to_json
 
 WORLD_VERSION = 1
 _TEXT = {"type": "string"}
-_READS = re.compile("get|list|read|search|find|fetch|look(?:up)?|describe|show|view|retrieve|count|status|diff|info")
-_WRITES = re.compile("create|add|set|update|edit|write|save|delete|remove|send|post|put|move|mark|clear|reset|run")
-_MISPLACED = {
-    **dict.fromkeys(("notes", "files", "records"), "It belongs under `state`."),
-    **dict.fromkeys(("command", "args", "url"), "A world lists tools, not real servers: see `aw-bridge clone`."),
-    **dict.fromkeys(("screen", "roots"), "It belongs to a server, under `servers`."),
-    "checks": "It belongs to a task, under `tasks`.",
-    "api_key": "A key is never kept in a world. Set AW_BRIDGE_API_KEY.",
-}
-
-
-class Section(BaseModel):
-    """A part of the world file. An unknown key is an error, and a key left empty counts as absent."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _check_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data:
-            if key not in known and not cls._accepts_extra(key, known):
-                raise PydanticCustomError(
-                    "unknown_key",
-                    "unknown key '{key}'. {hint}",
-                    {"key": key, "hint": _MISPLACED.get(key) or suggest(key, known)},
-                )
-        return {key: value for key, value in data.items() if value is not None}
-
-    @classmethod
-    def _accepts_extra(cls, key: str, known: list[str]) -> bool:
-        return False
-
-
-class Listed(Section):
-    """Something that a real server listed. Its fields pass through, unless one looks like a slip for a known one."""
-
-    model_config = ConfigDict(extra="allow", serialize_by_alias=True)
-
-    name: str = Field(min_length=1)
-    title: str | None = None
-    description: str | None = None
-    icons: list[JSON] | None = None
-
-    @classmethod
-    def _accepts_extra(cls, key: str, known: list[str]) -> bool:
-        return key != "parameters" and not difflib.get_close_matches(key, known, cutoff=0.85)
-
-    def as_listed(self) -> JSON:
-        return self.model_dump(exclude_none=True)
-
-
-class Annotations(BaseModel):
-    model_config = ConfigDict(
-        extra="allow", strict=True, frozen=True, alias_generator=to_camel, serialize_by_alias=True
-    )
-
-    title: str | None = None
-    read_only_hint: bool | None = None
-    destructive_hint: bool | None = None
-    idempotent_hint: bool | None = None
-    open_world_hint: bool | None = None
-
-
-class Tool(Listed):
-    input_schema: JSON = Field(default={"type": "object"}, alias="inputSchema")
-    output_schema: JSON | None = Field(default=None, alias="outputSchema")
-    annotations: Annotations | None = None
-
-    @cached_property
-    def input_validator(self) -> Schema:
-        return Schema(self.input_schema)
-
-    @cached_property
-    def output_validator(self) -> Schema:
-        # The TypeScript client checks formats such as date-time, so a result has to meet them.
-        return Schema(self.output_schema or {}, formats=True)
-
-    @property
-    def is_read_only(self) -> bool:
-        return bool(self.annotations and self.annotations.read_only_hint)
-
-    @property
-    def seems_to_read(self) -> bool:
-        """Many servers give no hints, and then the name has to do. Nothing that must be exact rests on this."""
-        if self.annotations and self.annotations.read_only_hint is not None:
-            return self.is_read_only
-        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
-        verbs = [word for word in words if _READS.fullmatch(word) or _WRITES.fullmatch(word)]
-        return bool(verbs) and _READS.fullmatch(verbs[0]) is not None and not {"or", "and"} & set(words)
-
-    def schema_problems(self) -> dict[str, str]:
-        """Why `inputSchema` or `outputSchema` can't be compiled, by key."""
-        problems = {}
-        for key, validator in (("inputSchema", "input_validator"), ("outputSchema", "output_validator")):
-            try:
-                getattr(self, validator)
-            except ValueError as error:
-                problems[key] = str(error)
-        return problems
-
-    @cached_property
-    def without_broken_schemas(self) -> "Tool":
-        """The tool with a schema that takes any object in place of each that can't be compiled."""
-        return Tool.model_validate(self.as_listed() | {key: {"type": "object"} for key in self.schema_problems()})
-
-
-class Resource(Listed):
-    uri: str
-    mime_type: str | None = Field(default=None, alias="mimeType")
-
-
-class ResourceTemplate(Listed):
-    uri_template: str = Field(alias="uriTemplate")
-    mime_type: str | None = Field(default=None, alias="mimeType")
-
-
-class PromptArgument(Listed):
-    required: bool | None = None
-
-
-class Prompt(Listed):
-    arguments: list[PromptArgument] | None = None
 
 
 class Example(Section):
@@ -340,45 +213,6 @@ class Task(Section):
 
 def _or_task_files(schema: JSON) -> None:
     schema["anyOf"] = [{"type": schema.pop("type"), "items": {"anyOf": [schema.pop("items"), _TEXT]}}, _TEXT]
-
-
-def as_one_text(value: Any) -> Any:
-    """Several URLs as flags and variables hold them."""
-    is_texts = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
-    return (",".join(value) or None) if is_texts else value
-
-
-class ModelSettings(Section):
-    name: str | None = None
-    """`NAME` (with `base_url`), `litellm:PROVIDER/NAME` or `local:HUB_NAME_OR_FOLDER`."""
-    base_url: Annotated[str | None, BeforeValidator(as_one_text, json_schema_input_type=str | list[str] | None)] = None
-    """One server, or a list of servers that all run the model."""
-    prompt: Literal["auto", "full", "compact"] = "auto"
-    """`auto` gives the compact prompt to models of under 4 billion parameters."""
-    temperature: float | None = Field(default=None, ge=0)
-    """For sampling. Its default goes by the prompt."""
-    top_p: float | None = Field(default=None, gt=0, le=1)
-    """Like `temperature`."""
-    top_k: int | None = Field(default=None, ge=1)
-    """Like `temperature`."""
-    max_tokens: int | None = Field(default=None, ge=1)
-    """The room for a reply, with its reasoning."""
-    context_length: int | None = Field(default=None, ge=256)
-    """For servers that don't report it."""
-    timeout: float = Field(default=900, gt=0)
-    """Seconds that one step may wait for the model, with retries but without its time in the queue."""
-    retries: int = Field(default=4, ge=0)
-    """Further tries after a connection error, a 429 or a 5xx."""
-    attempts: int = Field(default=3, ge=1)
-    """Replies to ask for before giving up on a step whose replies are unusable."""
-    max_requests: int = Field(default=1024, ge=1)
-    """Requests that one server has at a time. Further ones wait in a queue."""
-    max_queue: int = Field(default=4096, ge=0)
-    """Requests that may wait."""
-
-    @property
-    def base_urls(self) -> list[str]:
-        return list(dict.fromkeys((self.base_url or "").replace(",", " ").split()))
 
 
 class World(Section):

@@ -16,9 +16,9 @@ from pydantic_core import to_jsonable_python
 
 from aw_bridge.engine.episode import simulator_error_text
 from aw_bridge.engine.errors import BridgeError, InputError
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON, clean, to_json
-from aw_bridge.engine.world import Tool
 
 _KEPT = ("name", "description", "return_direct", "response_format", "tags", "metadata", "callbacks", "extras")
 

@@ -8,11 +8,12 @@ from typing import Any
 from aw_bridge.engine.episode import Ending, Episode, Models
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.runtime import find_episode
 from aw_bridge.engine.steps import Summary
 from aw_bridge.engine.store.store import Entry, Store
-from aw_bridge.engine.world import ModelSettings, World
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_file import load_world
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.workflows.models import Backends, NoModel

@@ -13,10 +13,11 @@ from aw_bridge.backends.openai_compatible import OpenAICompatible
 from aw_bridge.backends.pool import Pool
 from aw_bridge.engine.domain import Scope
 from aw_bridge.engine.errors import ModelError, suggest
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.state.known import Knowledge
 from aw_bridge.engine.values import shorten
-from aw_bridge.engine.world import ModelSettings, World
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
 from aw_bridge.engine.world_model.styles import Style, style_for

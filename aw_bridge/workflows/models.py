@@ -18,9 +18,10 @@ from aw_bridge.backends.retry import Retrying
 from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError, install_command, is_installed, require_extra
 from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world import ModelSettings, Server, World
+from aw_bridge.engine.world import Server, World
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.workflows.options import JUDGE, JUDGE_API_KEY, JUDGE_URL, Options, kind_of, variable

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 from aw_bridge.engine.documents.text import read_text, user_path
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.model_settings import ModelSettings, as_one_text
 from aw_bridge.engine.values import parse_seconds
-from aw_bridge.engine.world import ModelSettings, as_one_text
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.workflows.prompt_format import as_trained
 

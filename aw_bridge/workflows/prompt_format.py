@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.steps import Record
-from aw_bridge.engine.world import ModelSettings
 from aw_bridge.workflows.own_files import read_record, write_record
 
 logger = logging.getLogger(__name__)

@@ -8,12 +8,13 @@ from mcp_types import CONNECTION_CLOSED
 
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.history import History
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.state.secrets import MASK
 from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.values import to_json
-from aw_bridge.engine.world import ModelSettings, World
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.workflows.models import NoModel
 

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from aw_bridge.engine.documents.text import refuse_overwrite, user_path
 from aw_bridge.engine.errors import InputError, suggest
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.store.store import CURRENT, Store, check_episode_id
-from aw_bridge.engine.world import ModelSettings, World
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_file import load_world
 from aw_bridge.workflows.clone import clone, snapshot_command
 from aw_bridge.workflows.configs.config import read_config

@@ -16,8 +16,9 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 from aw_bridge.engine.documents.json_document import JsonDocument
 from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_text
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.listed import Listed
 from aw_bridge.engine.values import JSON, as_mapping
-from aw_bridge.engine.world import WORLD_VERSION, Listed, Server
+from aw_bridge.engine.world import WORLD_VERSION, Server
 from aw_bridge.engine.world_parts import JSON_SUFFIXES, LISTS, plain, read_document
 
 logger = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 
 from aw_bridge.engine.comparing import masked, shown, similarity
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.steps import Step, text_result
-from aw_bridge.engine.world import Tool
 
 _SLACK_TOKENS = 32
 

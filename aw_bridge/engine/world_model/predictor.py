@@ -8,13 +8,13 @@ import anyio
 
 from aw_bridge.engine.domain import Domain, Primer
 from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.outcome import Outcome, from_observation
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import Call, Compaction, Record, Usage
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.values import JSON, clean_text, derive_seed, digest, shorten
-from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
 from aw_bridge.engine.world_model.briefing import Told
 from aw_bridge.engine.world_model.deadline import model_deadline

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from aw_bridge.engine.domain import Domain, Needs, Primer, Scope
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.results import marked
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.steps import Call, Turn
 from aw_bridge.engine.values import shorten, to_json
-from aw_bridge.engine.world import ModelSettings, State, World
+from aw_bridge.engine.world import State, World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.briefing import Fact, file_fact, folder_fact

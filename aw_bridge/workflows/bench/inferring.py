@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from aw_bridge.engine.errors import InputError, ModelError, suggest
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.values import JSON, clean_text, derive_seed
-from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Request
 from aw_bridge.engine.world_model.deadline import model_deadline

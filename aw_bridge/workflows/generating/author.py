@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.values import JSON, clean_text, derive_seed, parse_container, to_json
-from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
 from aw_bridge.engine.world_model.deadline import model_deadline

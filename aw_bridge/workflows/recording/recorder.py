@@ -11,11 +11,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from aw_bridge.engine.errors import BridgeError, InputError
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.runtime import is_holder
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.values import JSON, shorten, to_json
-from aw_bridge.engine.world import Server, Tool, World
+from aw_bridge.engine.world import Server, World
 from aw_bridge.workflows.recording.masking import Masker
 
 logger = logging.getLogger(__name__)

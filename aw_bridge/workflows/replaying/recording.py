@@ -8,10 +8,11 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.section import Section
 from aw_bridge.engine.steps import Finding, Status, Step, Summary
 from aw_bridge.engine.store.store import MAX_SEED, Entry, Store
 from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world import Kinded, Section, World
+from aw_bridge.engine.world import Kinded, World
 from aw_bridge.workflows.running import defaults
 from aw_bridge.workflows.running.plan import AnswerSource, Plan
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from aw_bridge.engine.errors import InputError, ModelError
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.steps import Record, Step, Summary
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.engine.store.store import Entry
-from aw_bridge.engine.world import ModelSettings, World
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
 from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.options import Options

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from aw_bridge.engine.errors import InputError, require_extra
 from aw_bridge.engine.judging import Judge
-from aw_bridge.engine.world import ModelSettings
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.models import model_for
 from aw_bridge.workflows.opening import StrPath, read_world

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.steps import text_result
 from aw_bridge.engine.values import digest
-from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.styles import Full

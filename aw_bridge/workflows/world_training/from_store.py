@@ -9,11 +9,12 @@ from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.comparing import masked, shown
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.history import History
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.steps import Call, Step
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.values import JSON, digest, one_line
-from aw_bridge.engine.world import ModelSettings, World
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.predictor import Predictor, Question
 from aw_bridge.workflows.fidelity.replaying import as_exchange, with_known_ids

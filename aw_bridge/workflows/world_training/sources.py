@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.world import ModelSettings, World
+from aw_bridge.engine.model_settings import ModelSettings
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.styles import style_for
 from aw_bridge.workflows.bench.rows import data_files, rows_in
 from aw_bridge.workflows.prompt_format import as_trained

@@ -6,9 +6,9 @@ from pathlib import Path
 from aw_bridge.engine.documents.json_lines import as_line, read_lines
 from aw_bridge.engine.documents.text import write_text
 from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.values import JSON, derive_seed, digest
-from aw_bridge.engine.world import ModelSettings
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message, Model, Request
 from aw_bridge.engine.world_model.deadline import model_deadline

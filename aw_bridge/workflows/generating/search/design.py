@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from aw_bridge.engine.documents.base import dotted
 from aw_bridge.engine.documents.validation import validated
 from aw_bridge.engine.errors import InputError, suggest
-from aw_bridge.engine.world import Section
+from aw_bridge.engine.section import Section
 from aw_bridge.engine.world_parts import plain, read_document
 from aw_bridge_plugins.checks.overlap import heading
 

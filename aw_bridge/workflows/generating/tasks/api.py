@@ -7,11 +7,12 @@ from pathlib import Path
 
 from aw_bridge.engine.documents.text import refuse_overwrite
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.steps import Record
 from aw_bridge.engine.store.store import Store, check_new_episode
 from aw_bridge.engine.values import JSON, digest
-from aw_bridge.engine.world import ModelSettings, World
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_file import load_with_named_paths
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.generating.author import Author

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON, leaves, to_json
-from aw_bridge.engine.world import Tool, World
+from aw_bridge.engine.world import World
 from aw_bridge.workflows.generating.tasks.rejection import RejectedError
 from aw_bridge.workflows.generating.tasks.setting import has_corpus
 

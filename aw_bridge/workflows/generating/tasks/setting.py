@@ -4,9 +4,10 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.state.seeding import working_folder
 from aw_bridge.engine.values import JSON, shorten, to_json
-from aw_bridge.engine.world import Server, Tool, World
+from aw_bridge.engine.world import Server, World
 from aw_bridge_plugins.common.domain import writes_files
 from aw_bridge_plugins.search import views
 from aw_bridge_plugins.search.corpus import opened

@@ -1,0 +1,106 @@
+"""Tools, resources and prompts, as an MCP server lists them."""
+
+import difflib
+import re
+from functools import cached_property
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from aw_bridge.engine.schemas import Schema
+from aw_bridge.engine.section import Section
+from aw_bridge.engine.values import JSON
+
+_READS = re.compile("get|list|read|search|find|fetch|look(?:up)?|describe|show|view|retrieve|count|status|diff|info")
+_WRITES = re.compile("create|add|set|update|edit|write|save|delete|remove|send|post|put|move|mark|clear|reset|run")
+
+
+class Listed(Section):
+    """Something that a real server listed. Its fields pass through, unless one looks like a slip for a known one."""
+
+    model_config = ConfigDict(extra="allow", serialize_by_alias=True)
+
+    name: str = Field(min_length=1)
+    title: str | None = None
+    description: str | None = None
+    icons: list[JSON] | None = None
+
+    @classmethod
+    def _accepts_extra(cls, key: str, known: list[str]) -> bool:
+        return key != "parameters" and not difflib.get_close_matches(key, known, cutoff=0.85)
+
+    def as_listed(self) -> JSON:
+        return self.model_dump(exclude_none=True)
+
+
+class Annotations(BaseModel):
+    model_config = ConfigDict(
+        extra="allow", strict=True, frozen=True, alias_generator=to_camel, serialize_by_alias=True
+    )
+
+    title: str | None = None
+    read_only_hint: bool | None = None
+    destructive_hint: bool | None = None
+    idempotent_hint: bool | None = None
+    open_world_hint: bool | None = None
+
+
+class Tool(Listed):
+    input_schema: JSON = Field(default={"type": "object"}, alias="inputSchema")
+    output_schema: JSON | None = Field(default=None, alias="outputSchema")
+    annotations: Annotations | None = None
+
+    @cached_property
+    def input_validator(self) -> Schema:
+        return Schema(self.input_schema)
+
+    @cached_property
+    def output_validator(self) -> Schema:
+        # The TypeScript client checks formats such as date-time, so a result has to meet them.
+        return Schema(self.output_schema or {}, formats=True)
+
+    @property
+    def is_read_only(self) -> bool:
+        return bool(self.annotations and self.annotations.read_only_hint)
+
+    @property
+    def seems_to_read(self) -> bool:
+        """Many servers give no hints, and then the name has to do. Nothing that must be exact rests on this."""
+        if self.annotations and self.annotations.read_only_hint is not None:
+            return self.is_read_only
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
+        verbs = [word for word in words if _READS.fullmatch(word) or _WRITES.fullmatch(word)]
+        return bool(verbs) and _READS.fullmatch(verbs[0]) is not None and not {"or", "and"} & set(words)
+
+    def schema_problems(self) -> dict[str, str]:
+        """Why `inputSchema` or `outputSchema` can't be compiled, by key."""
+        problems = {}
+        for key, validator in (("inputSchema", "input_validator"), ("outputSchema", "output_validator")):
+            try:
+                getattr(self, validator)
+            except ValueError as error:
+                problems[key] = str(error)
+        return problems
+
+    @cached_property
+    def without_broken_schemas(self) -> "Tool":
+        """The tool with a schema that takes any object in place of each that can't be compiled."""
+        return Tool.model_validate(self.as_listed() | {key: {"type": "object"} for key in self.schema_problems()})
+
+
+class Resource(Listed):
+    uri: str
+    mime_type: str | None = Field(default=None, alias="mimeType")
+
+
+class ResourceTemplate(Listed):
+    uri_template: str = Field(alias="uriTemplate")
+    mime_type: str | None = Field(default=None, alias="mimeType")
+
+
+class PromptArgument(Listed):
+    required: bool | None = None
+
+
+class Prompt(Listed):
+    arguments: list[PromptArgument] | None = None
