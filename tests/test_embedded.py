@@ -70,8 +70,9 @@ def test_one_process_starts_on_demand_outlives_its_servers_and_exits_when_idle(c
     first, second = (step["usage"] for step in cli.json("episodes", "show", "one")["steps"])
     assert second["cached_tokens"] > 0.8 * first["prompt_tokens"] > 0
 
-    address = LocalModel.named(f"local:{NAME}").address()
-    assert httpx2.get(f"{address.base_url}/models").status_code == 401
+    local = LocalModel.named(f"local:{NAME}")
+    assert b"\r" not in local.file(".log").read_bytes()
+    assert httpx2.get(f"{local.address().base_url}/models").status_code == 401
     eventually(lambda: is_gone(pid), 120)
     assert shared_processes() == []
 

@@ -71,8 +71,6 @@ def context_of(source: str) -> int:
 
 
 def model_of(source: str) -> Any:
-    if not sys.stderr.isatty():
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     with loading(source):
         # In bfloat16 the sampler's logprobs and the trainer's drift apart, and a CPU gains little by it.
         return load_model(source, cpu_dtype=torch.float32)

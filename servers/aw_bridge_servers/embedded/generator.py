@@ -1,6 +1,7 @@
 """Generating with transformers, for several requests at a time."""
 
 import os
+import sys
 import threading
 from collections import abc, deque
 from concurrent.futures import Future
@@ -28,6 +29,8 @@ def load_tokenizer(source: str) -> Any:
 
 
 def load_model(source: str, cpu_dtype: Any = None) -> Any:
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     torch.set_num_threads(_threads())
     device = "cuda" if torch.cuda.is_available() else "cpu"
     dtype = cpu_dtype if cpu_dtype and device == "cpu" else _dtype(device)
