@@ -2,12 +2,17 @@
 
 from aw_bridge.engine.checks import Check, Evidence, Grade
 from aw_bridge.engine.domain import Answer, Demonstration, Domain, Layout, Needs, Primer, Scope
-from aw_bridge.engine.errors import InputError, require_extra
+from aw_bridge.engine.errors import InputError, require_extra, suggest
 from aw_bridge.engine.exporters import Conversation, Exchange, Exported, Exporter, ExportNotes
 from aw_bridge.engine.faults.fault import Condition, Fault
 from aw_bridge.engine.faults.scene import Scene
 from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.plugins import hookimpl
+from aw_bridge.engine.records.changes import RowChange
+from aw_bridge.engine.records.connection import SqlLimitError, SqlRefusedError, first_word
+from aw_bridge.engine.records.diff import differing_fields, wrong_fields
+from aw_bridge.engine.records.records import Records
+from aw_bridge.engine.records.retrieval import rows_about
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.section import Section as Options
 from aw_bridge.engine.state.files import File, Files, UnknownError
@@ -47,10 +52,14 @@ __all__ = [
     "Needs",
     "Options",
     "Primer",
+    "Records",
+    "RowChange",
     "Scene",
     "Scope",
     "Server",
     "Splits",
+    "SqlLimitError",
+    "SqlRefusedError",
     "State",
     "Step",
     "Target",
@@ -58,13 +67,18 @@ __all__ = [
     "UnknownError",
     "UnusableReplyError",
     "World",
+    "differing_fields",
     "error_result",
     "fence",
+    "first_word",
     "hookimpl",
     "is_within",
     "require_extra",
     "result_text",
+    "rows_about",
+    "suggest",
     "text_result",
     "token_rows",
     "why_no_tokens",
+    "wrong_fields",
 ]

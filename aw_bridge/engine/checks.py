@@ -7,6 +7,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from pydantic import Field
 
+from aw_bridge.engine.records.changes import RowChange
+from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.section import Section
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.steps import Step
@@ -28,6 +30,26 @@ class Evidence(ABC):
     @abstractmethod
     def files(self) -> Files:
         """The file tree at the end, with whatever this check's probes have shown."""
+
+    @property
+    @abstractmethod
+    def records(self) -> Records:
+        """The records at the end, with `get`, `find` and `sql`. They raise UnknownError for what is not known."""
+
+    @abstractmethod
+    async def read_records(self, look: Callable[[Records], Read]) -> Read:
+        """What `look` makes of the records, once the rows that it needs have been found out.
+
+        The world model is asked for rows that are in doubt, and on real servers they are read back. `look` may be
+        called several times, in another thread.
+        """
+
+    @abstractmethod
+    async def differences_from(self, calls: Sequence[tuple[str | None, str, JSON]]) -> list[RowChange]:
+        """How the records differ from what these calls alone would have made of them.
+
+        A call is a server, a tool and arguments. In each change, `before` is the expected row.
+        """
 
     @abstractmethod
     async def probe(self, server: str | Server | None, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:

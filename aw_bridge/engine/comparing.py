@@ -8,7 +8,7 @@ from typing import Any
 
 from aw_bridge.engine.state.secrets import MASK
 from aw_bridge.engine.steps import Record, result_text
-from aw_bridge.engine.values import JSON, parse_container, sorted_json
+from aw_bridge.engine.values import ID_KEY, JSON, parse_container, sorted_json
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:[ ]?[AP]M)?(?:[ ]?(?:Z|UTC|GMT)?(?:[+-]\d\d:?\d\d)?)?"
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
@@ -25,7 +25,6 @@ _VOLATILE = re.compile(
     ) (?![A-Za-z0-9])""",
     re.VERBOSE,
 )
-ID_KEY = re.compile(r"(?:^|_)(?:id|uuid|ID)$|[a-z](?:Id|ID)$")
 _TIME_KEY = re.compile(r"time|date|(?:^|_)(?:at|ts|created|updated|expires)$|[a-z]At$", re.IGNORECASE)
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _MOST_TOKENS = 2000

@@ -137,7 +137,10 @@ class Domain:
         return {}
 
     def recognise(self, server: Server, command: Sequence[str], cwd: Path) -> JSON | None:
-        """For `clone`: the keys to add to a real server's entry, if it belongs to this domain."""
+        """For `clone`: the keys to add to a real server's entry, if it belongs to this domain.
+
+        One more key may be `sql`, the path of a SQLite file of which the world is to start with a copy.
+        """
         return None
 
     def accept(self, tool: Tool, arguments: JSON) -> JSON:
@@ -147,6 +150,10 @@ class Domain:
     def answer(self, call: Call, known: Known) -> JSON | Answer | None:
         """The exact result if known state settles it. None, or an UnknownError, leaves the call to the model."""
         return None
+
+    def uses_sql(self, server: Server) -> bool:
+        """Whether `answer` runs SQL for this server. It is then called in a thread, since a query can be slow."""
+        return False
 
     def needs(self, call: Call, known: Known) -> Needs:
         """By default, the files and folders that the arguments name."""

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
@@ -13,6 +13,7 @@ from aw_bridge.engine.admission import InvalidCallError, admit, recordable
 from aw_bridge.engine.checks import Check
 from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.errors import BridgeError, InputError, StoreError
+from aw_bridge.engine.evidence import Case, Recall
 from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.faults.strikes import Strikes
 from aw_bridge.engine.history import History
@@ -20,7 +21,7 @@ from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.limits import MAX_STEPS
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.scoring import Case, Recall, Score, score, with_faults_verdicts
+from aw_bridge.engine.scoring import Score, score, with_faults_verdicts
 from aw_bridge.engine.steps import Step, Summary, error_result
 from aw_bridge.engine.store.store import Entry, Progress, Store, check_new_episode
 from aw_bridge.engine.values import JSON, clean_text, shorten
@@ -54,6 +55,15 @@ class EpisodeFinishedError(InputError):
 def simulator_error_text(reason: object) -> str:
     cause = shorten(clean_text(str(reason)), 2000).rstrip(".")
     return f"aw-bridge simulator error (not caused by this call): {cause}."
+
+
+def guess_text(tools: Sequence[str]) -> str:
+    """Why an episode has no score, where the stand-in guessed these tools' results."""
+    return (
+        f"No model is named, so a small stand-in guessed the result of: {shorten(', '.join(tools), 1000)}. "
+        "A guess decides no score. Write a program for that (`program:` in the world), record the real server "
+        "(`aw-bridge record`, then `clone --from-episodes`), or name a world model with --model."
+    )
 
 
 class Episode:
@@ -174,14 +184,20 @@ class Episode:
         answer, reason = (text and clean_text(text) for text in (answer, reason))
         async with self._locked():
             if (summary := self.summary()).finished is None:
-                result = Score(0.0)
-                if status == "completed" and summary.status != "simulator_error":
-                    result = await score(self._checks(), self._case(answer, mask, recall))
-                if summary.status != "simulator_error":
-                    result = with_faults_verdicts(result, self._world, self._plugins, self._history.steps, answer)
-                if result.error:
-                    self._store.mark_failed(self._key, mask(result.error))
-                self._store.finish(self._key, status, result.reward, result.verdicts, answer and mask(answer), reason)
+                steps, result = self._history.steps, Score(0.0)
+                if summary.status != "simulator_error" and not any(step.guessed for step in steps):
+                    if status == "completed":
+                        result = await score(self._checks(), self._case(answer, mask, recall))
+                    result = with_faults_verdicts(result, self._world, self._plugins, steps, answer)
+                probes = [found.step for verdict in result.verdicts for found in verdict.findings if found.step]
+                guessed = list(dict.fromkeys(step.tool for step in (*steps, *probes) if step.guessed))
+                if error := guess_text(guessed) if guessed else result.error:
+                    self._store.mark_failed(self._key, mask(error))
+                exact = all(each.exactness == "exact" for each in steps) and all(
+                    v.exactness == "exact" for v in result.verdicts
+                )
+                ending = status, result.reward, result.verdicts, answer and mask(answer), reason
+                self._store.finish(self._key, *ending, exact=exact, guessed=guessed)
             return self.summary()
 
     def _checks(self) -> list[Check]:

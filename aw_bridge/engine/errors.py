@@ -29,6 +29,12 @@ class ModelError(BridgeError):
     exit_code = 4
 
 
+class SimulationError(BridgeError):
+    """The world's own code failed: a program, or SQL that an episode has to run again."""
+
+    exit_code = 4
+
+
 class BudgetError(BridgeError):
     """A run has spent the tokens or the money that it was allowed."""
 

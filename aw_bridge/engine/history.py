@@ -1,24 +1,33 @@
 """What follows from an episode's steps, and the true answer to the call that comes next."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import anyio
+
 from aw_bridge.engine.admission import InvalidCallError, admit
 from aw_bridge.engine.domain import Domain
-from aw_bridge.engine.limits import MAX_EXACT_CHARS
-from aw_bridge.engine.observing import observed
-from aw_bridge.engine.outcome import from_state
+from aw_bridge.engine.errors import SimulationError
+from aw_bridge.engine.exact_answers import ExactAnswer, exact_answer, may_be_slow
+from aw_bridge.engine.limits import MAX_EXACT_CHARS, MAX_ROW_QUESTIONS
+from aw_bridge.engine.listed import Tool
+from aw_bridge.engine.observing import correct_records, observed, update_records
+from aw_bridge.engine.records.changes import Moment
+from aw_bridge.engine.records.records import Records, RowsNeededError
 from aw_bridge.engine.state.known import Knowledge, Known
-from aw_bridge.engine.steps import Call, Step, result_text
+from aw_bridge.engine.steps import Call, Step, result_text, text_result
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model.agentworld import without_control_tokens
 from aw_bridge.engine.world_model.analogy import analogy, has_analogies
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.predictor import Predictor, Question
-from aw_bridge.engine.world_model.recollection import recollect
+from aw_bridge.engine.world_model.recollection import data_hints, recollect
+from aw_bridge.engine.world_model.row_prompts import AskedRows, ask_for_rows
+from aw_bridge.engine.world_model.row_questions import row_question
 from aw_bridge.engine.world_model.transcript import Transcript
 
 
@@ -29,6 +38,9 @@ class Circumstances(NamedTuple):
     conditions: Sequence[str] = ()
     memory: Mapping[str, Any] = {}
     exact: bool = True
+    moment: Moment | None = None
+    """In place of the step's own clock and seed."""
+    rows: AskedRows = AskedRows()
 
 
 class History:
@@ -43,7 +55,7 @@ class History:
         episode: int | None = None,
     ) -> None:
         self.steps: list[Step] = []
-        self.knowledge = Knowledge(world)
+        self.knowledge = Knowledge(world, seed)
         self.world = world
         self.seed = seed
         self._domains = domains
@@ -68,14 +80,23 @@ class History:
             call = self.admit(step.server, step.tool, step.true_arguments or step.arguments)
         except InvalidCallError:
             return step
-        outcome = observed(domain, call, step.true_result or step.result, partial(self._draft, Circumstances(call)))
-        if self.exact_answer(call):
-            turn = transcript.exact_turn(call, outcome)
+        under, exact = Circumstances(call, moment=step.moment), None
+        with suppress(RowsNeededError, SimulationError, InvalidCallError):
+            exact = self._exact(under)
+        result = step.true_result or step.result
+        outcome = observed(domain, call, result, exact and exact.outcome, partial(self._draft, under))
+        if not exact or outcome.known is not exact.outcome.known:
+            update_records(self.world, self._domains, call, outcome, "exact")
+            correct_records(call, outcome, is_untouched=self.knowledge.is_untouched)
+        if exact:
+            turn, rows = transcript.exact_turn(call, outcome), ""
         else:  # as if the model had been asked, and been right
             prompt = self.question(call).prompt
-            observation = without_control_tokens(outcome.observation)
-            turn = transcript.turn(call, None if prompt.is_primer else prompt.told, outcome, observation)
-        return step.model_copy(update=outcome.step_fields | {"result": step.result, "turn": turn})
+            told = None if prompt.is_primer else prompt.told
+            turn = transcript.turn(call, told, outcome, without_control_tokens(outcome.observation))
+            rows = told.rows if told else ""
+        fresh: JSON = {"row_changes": [], "sql": [], "result": step.result, "turn": turn, "shown_rows": rows}
+        return step.model_copy(update=fresh | outcome.step_fields | {"result": step.result})
 
     def domain(self, server: str) -> Domain:
         return self._domains(self.world.server(server).domain)
@@ -92,18 +113,44 @@ class History:
         return earlier
 
     async def answer(self, asked: Call | Circumstances) -> JSON:
-        """The fields of the call's step: from known state, or else from the model."""
+        """The fields of the call's step: from code, with any rows that it needs, or else from the model."""
         under = Circumstances(asked) if isinstance(asked, Call) else asked
-        transcript = self._transcript(self.domain(under.call.server))
-        if (exact := self._from_state(transcript, under)) is None:
-            return await self._from_model(transcript, under)
-        if (size := len(result_text(exact["result"]))) > MAX_EXACT_CHARS:
-            raise InvalidCallError(f"The result is too large ({size:,} characters; the limit is {MAX_EXACT_CHARS:,})")
-        return exact
+        is_slow = may_be_slow(self.domain(under.call.server), under.call, self.world.servers[under.call.server])
+        fields = None
+        while len(under.rows.requests) < MAX_ROW_QUESTIONS:
+            try:
+                if is_slow:
+                    fields = await anyio.to_thread.run_sync(self.by_code, under, abandon_on_cancel=True)
+                else:
+                    fields = self.by_code(under)
+                break
+            except RowsNeededError as needed:
+                under = under._replace(rows=await self._ask_for_rows(needed, under))
+        return under.rows.added_to(fields or await self._from_model(under))
 
-    def exact_answer(self, call: Call) -> JSON | None:
-        """Like `answer`, but None where that would ask the model."""
-        return self._from_state(self._transcript(self.domain(call.server)), Circumstances(call))
+    def by_code(self, under: Circumstances) -> JSON | None:
+        """Like `answer`, but None where the model has to answer. Raises RowsNeededError where it has to give rows."""
+        if (exact := self._exact(under)) is None:
+            return None
+        if (size := len(result_text(exact.outcome.result))) > MAX_EXACT_CHARS:
+            raise InvalidCallError(f"The result is too large ({size:,} characters; the limit is {MAX_EXACT_CHARS:,})")
+        turn = self._transcript(self.domain(under.call.server)).exact_turn(under.call, exact.outcome)
+        return exact.outcome.step_fields | {"source": exact.source, "turn": turn}
+
+    def needs_model(self, call: Call) -> bool:
+        """Whether `answer` would ask the model anything."""
+        try:
+            return self._exact(Circumstances(call)) is None
+        except RowsNeededError:
+            return True
+        except (SimulationError, InvalidCallError):
+            return False
+
+    async def rows_step(self, needed: RowsNeededError) -> JSON:
+        """The fields of a step that is no call, in which the model says what a check needs to know of some rows."""
+        under = Circumstances(Call(next(iter(self.world.servers)), Tool(name="rows"), {}))
+        under = under._replace(rows=await self._ask_for_rows(needed, under))
+        return under.rows.added_to({"source": "model", "result": text_result("")} | self._draft(under).record_fields())
 
     def question(self, call: Call) -> Question:
         """What the model would be asked. It can read replies only until the next step is added."""
@@ -114,42 +161,65 @@ class History:
         return self._transcript(self._domains(domain)).first_messages()
 
     def _draft(self, under: Circumstances) -> Known:
-        known = self.knowledge.draft(under.call.server)
+        known = self.knowledge.draft(under.call.server, partial(self._records, under))
         known.exact &= under.exact
         known.remembered |= under.memory
+        if under.rows.changes:
+            _ = known.records  # they are part of the step, whoever answers it
         return known
 
-    def _from_state(self, transcript: Transcript, under: Circumstances) -> JSON | None:
-        known = self._draft(under)
-        if not known.exact or (outcome := from_state(transcript.domain, under.call, known)) is None:
-            return None
-        return outcome.step_fields | {"source": "state", "turn": transcript.exact_turn(under.call, outcome)}
+    def _records(self, under: Circumstances) -> Records:
+        records = self.knowledge.records_draft(under.moment)
+        records.adopt(under.rows.changes, under.rows.statements)
+        return records
+
+    def _exact(self, under: Circumstances) -> ExactAnswer | None:
+        domain, draft = self.domain(under.call.server), partial(self._draft, under)
+        return exact_answer(domain, under.call, draft, is_untouched=self.knowledge.is_untouched)
+
+    async def _ask_for_rows(self, needed: RowsNeededError, under: Circumstances) -> AskedRows:
+        question, draft = (
+            row_question(needed, self._records(under), self.world, self.steps),
+            partial(self._draft, under),
+        )
+        return await ask_for_rows(under.rows, question, self._predictor, self.world, self.seed, under.call, draft)
 
     def _question(self, transcript: Transcript, under: Circumstances) -> Question:
         call, style, draft = under.call, self._predictor.style, partial(self._draft, under)
-        needs = transcript.domain.needs(call, draft())
-        server, is_provided_for = self.world.servers[call.server], needs.primer or needs.screen or needs.hints
-        if style.compact and not is_provided_for and has_analogies(call, server):
-            needs = replace(needs, primer=analogy(call, server, recollect(call, self.world, self.steps)))
-        if under.conditions and not style.compact:  # a small model gets them as hints
+        needs, known = transcript.domain.needs(call, draft()), draft()
+        hints: Sequence[str] = ()
+        if style.compact:
+            if not (needs.primer or needs.screen or needs.hints) and has_analogies(call, known.server):
+                given = recollect(call, self.world, self.steps, known.records)
+                needs = replace(needs, primer=analogy(call, known.server, given))
+            if not needs.primer:
+                hints = needs.hints or data_hints(call, self.steps, known.records)
+            elif not needs.primer.question:
+                hints = needs.hints
+        elif under.conditions:  # a small model gets them as hints
             needs = replace(needs, screen="\n".join(filter(None, [*under.conditions, needs.screen])))
-        prompt = transcript.prompt(call, needs, draft())
-        hints = [*style.hints(call, needs, self.world.state, prompt.turns), *under.conditions]
+        prompt = transcript.prompt(call, needs, known)
         chars_per_token = transcript.usage.chars_per_token if transcript.usage else None
+        hints = [*hints, *under.conditions]
         return Question(
             transcript.domain, needs.primer, call, draft, hints, prompt, self.seed, chars_per_token, self._episode
         )
 
-    async def _from_model(self, transcript: Transcript, under: Circumstances) -> JSON:
+    async def _from_model(self, under: Circumstances) -> JSON:
+        transcript = self._transcript(self.domain(under.call.server))
         question = self._question(transcript, under)
         prediction = await self._predictor.predict(question)
         call, prompt, outcome = question.call, question.prompt, prediction.outcome
+        update_records(self.world, self._domains, call, outcome, "predicted")
         return outcome.step_fields | {
             "source": "model" if prediction.usage.requests else "cache",
+            "exactness": "predicted",
+            "guessed": self._predictor.is_stand_in,
             "turn": transcript.turn(call, None if prompt.is_primer else prediction.told, outcome, outcome.observation),
             "opening": None if transcript.opening or prompt.is_primer else prompt.opening,
             "reminder": "" if prompt.is_primer else prediction.reminder,
             "primer": prompt.messages(prediction.reminder, prediction.told) if prompt.is_primer else None,
+            "shown_rows": prediction.told.rows,
             "compaction": prediction.compaction,
             "usage": prediction.usage,
             "request": prediction.request,

@@ -63,9 +63,9 @@ class Tool(Listed):
     def is_read_only(self) -> bool:
         return bool(self.annotations and self.annotations.read_only_hint)
 
-    @property
+    @cached_property
     def seems_to_read(self) -> bool:
-        """Many servers give no hints, and then the name has to do. Nothing that must be exact rests on this."""
+        """By its `readOnlyHint`. Many servers give no hints, and then the first verb of its name has to do."""
         if self.annotations and self.annotations.read_only_hint is not None:
             return self.is_read_only
         words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())

@@ -10,8 +10,8 @@ import anyio
 
 from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.episode import Episode, EpisodeFinishedError
+from aw_bridge.engine.evidence import Case, Reality, Recall
 from aw_bridge.engine.faults.strikes import Strikes
-from aw_bridge.engine.scoring import Case, Reality, Recall
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from aw_bridge.engine.values import parse_container
@@ -44,6 +45,14 @@ class Manner:
                     break
         return _ended(text, successes)
 
+    def as_json(self, value: Any) -> str:
+        """A value in the layout of this tool's examples, or else of the server's."""
+        texts = [e for e in (*self._own, *self._of_server) if isinstance(e.observation, str) and not e.error]
+        layouts = (_layout(example.text) for example in texts)
+        layout: dict[str, Any] = next(filter(None, layouts), {})
+        layout = layout | {"ensure_ascii": any(each["ensure_ascii"] for e in texts if (each := _layout(e.text)))}
+        return json.dumps(value, **layout)
+
     def structured(self, text: str) -> list[Any]:
         """What the structured content may be, if the examples show that it is not just the text as JSON."""
         return [_with(e.structured, e.text, text) for e in self._own if e.structured is not None and not e.error]
@@ -53,6 +62,7 @@ class Manner:
         return any(not example.error for example in self._real)
 
 
+@lru_cache(maxsize=1024)
 def _layout(text: str) -> dict[str, Any] | None:
     value = parse_container(text)
     layouts: list[dict[str, Any]] = [each | {"ensure_ascii": escapes} for each in _LAYOUTS for escapes in (False, True)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from aw_bridge.engine import results
 from aw_bridge.engine.domain import Answer, Domain
 from aw_bridge.engine.limits import MAX_PREDICTED_BYTES
+from aw_bridge.engine.records.records import RowsNeededError
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.state.files import UnknownError
 from aw_bridge.engine.state.known import Known
@@ -22,13 +23,20 @@ class Outcome:
 
     @property
     def step_fields(self) -> JSON:
-        return {"result": self.result, "changes": self.known.files.changes, "memory": self.known.remembered}
+        known = self.known
+        return {
+            "result": self.result,
+            "changes": known.files.changes,
+            "memory": known.remembered,
+        } | known.record_fields()
 
 
 def from_state(domain: Domain, call: Call, known: Known) -> Outcome | None:
     try:
         answer = domain.answer(call, known)
         return None if answer is None else _checked(call, answer, None, known)
+    except RowsNeededError:
+        raise
     except (UnknownError, UnusableReplyError):  # the latter if the server gave the tool an output of its own shape
         return None
 

@@ -1,41 +1,20 @@
 """How a task's checks become a reward."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from aw_bridge.engine.admission import InvalidCallError
-from aw_bridge.engine.checks import Check, Evidence, Read
-from aw_bridge.engine.errors import BridgeError, InputError, StoreError
+from aw_bridge.engine.checks import Check
+from aw_bridge.engine.errors import BridgeError, StoreError
+from aw_bridge.engine.evidence import Case, CaseEvidence
 from aw_bridge.engine.faults.fault import Fault
-from aw_bridge.engine.history import History
-from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.state.disk import DiskFiles
-from aw_bridge.engine.state.files import Files
-from aw_bridge.engine.steps import Finding, Step, Usage, Verdict
-from aw_bridge.engine.values import JSON, clean_text, digest, shorten, sorted_json
-from aw_bridge.engine.world import Server, World
-from aw_bridge.engine.world_model.predictor import Predictor
+from aw_bridge.engine.steps import Step, Verdict
+from aw_bridge.engine.values import clean_text, shorten
+from aw_bridge.engine.world import World
 
 logger = logging.getLogger(__name__)
-_GUEST = "probe"
-_WHOLE = 10**7
-
-Recall: TypeAlias = Callable[[str, bool], Finding | None]
-"""Given a question's digest, and whether the agent's answer bears on it: what was found before, if that still holds."""
-
-
-class Reality(Protocol):
-    """The real servers of an episode that has them."""
-
-    async def call(self, server: str, tool: str, arguments: Any) -> JSON:
-        """The fields of the call's step."""
-
-    def masked(self, step: Step) -> Step:
-        """The step as it may be stored."""
 
 
 class Score(NamedTuple):
@@ -43,23 +22,6 @@ class Score(NamedTuple):
     verdicts: Sequence[Verdict] = ()
     error: str | None = None
     """Why a check could not be decided."""
-
-
-@dataclass(frozen=True)
-class Case:
-    """A completed episode, and the means to look into it."""
-
-    world: World
-    seed: int
-    steps: Sequence[Step]
-    prompt: str | None
-    answer: str | None
-    mask: Callable[[str], str]
-    plugins: Plugins
-    predictor: Predictor
-    judge: Judge
-    recall: Recall | None
-    reality: Reality | None = None
 
 
 async def score(checks: Sequence[Check], case: Case) -> Score:
@@ -109,101 +71,17 @@ def _for_a_judge(case: Case) -> Case:
 
 
 async def _verdict(check: Check, case: Case) -> Verdict:
-    evidence = _Evidence(case if check.is_rule else _for_a_judge(case), check)
+    evidence = CaseEvidence(case if check.is_rule else _for_a_judge(case), check)
     grade = await check.grade(evidence)
+    detail = shorten(clean_text(case.mask(grade.detail)), 2000)
     return Verdict(
         kind=check.kind,
         passed=grade.passed,
         credit=grade.credit,
-        detail=shorten(clean_text(case.mask(grade.detail)), 2000),
+        detail=f"{detail} ({evidence.remark})" if detail and evidence.remark else detail or evidence.remark,
         measures=None if grade.measures is None else dict(grade.measures),
         usage=evidence.usage,
         requests=evidence.requests,
         findings=evidence.findings,
+        exactness=evidence.exactness,
     )
-
-
-class _Evidence(Evidence):
-    def __init__(self, case: Case, check: Check) -> None:
-        self.steps, self.answer, self.prompt = tuple(case.steps), case.answer, case.prompt
-        self.usage: list[Usage] = []
-        self.requests: list[str] = []
-        self.findings: list[Finding] = []
-        self._case = case
-        self._check = check
-        self._probes: list[Step] = []
-
-    @property
-    def files(self) -> Files:
-        files = self._ending.knowledge.files()
-        return DiskFiles(files.cwd) if self._case.reality else files
-
-    @cached_property
-    def _ending(self) -> History:
-        return self._history(self._case.world)
-
-    def _history(self, world: World) -> History:
-        history = History(world, self._case.seed, self._case.plugins.domain, self._case.predictor)
-        for step in (*self.steps, *self._probes):
-            history.add(step)
-        return history
-
-    async def probe(self, server: str | Server | None, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
-        world, history, reality = self._case.world, self._ending, self._case.reality
-        if isinstance(server, Server):
-            if reality:
-                raise InputError(f"the probe of {tool} needs a server that the real ones don't include")
-            server, world = self._joined(server)
-            history = self._history(world)
-        name = world.owner(tool, server)
-        try:
-            call = history.admit(name, tool, dict(arguments or {}))
-        except InvalidCallError as error:
-            raise InputError(f"the probe of {tool} was refused: {error}") from None
-        question = digest(
-            sorted_json([[s.server, s.tool, s.arguments] for s in self._probes]),
-            name,
-            tool,
-            sorted_json(call.arguments),
-        )
-        found = self._case.recall and self._case.recall(question, False)
-        if found and found.step:
-            fields = dict(found.step)
-        else:
-            fields = await (reality.call(name, tool, call.arguments) if reality else history.answer(call))
-        place: JSON = {"number": len(history.steps) + 1, "server": name, "tool": tool, "arguments": call.arguments}
-        step = Step(**fields | place)
-        self._ending.add(step)
-        self._probes.append(step)
-        self._note(step.usage, step.request)
-        if step.source != "state":
-            kept = reality.masked(step) if reality else step
-            self.findings.append(Finding(question=question, step=kept.without_costs()))
-        return step
-
-    def _joined(self, server: Server) -> tuple[str, World]:
-        world, name = self._case.world, _GUEST
-        while name in world.servers:
-            name += "_"
-        tools = server.tools or self._case.plugins.domain(server.domain).tools(server)
-        return name, world.with_keys({"servers": world.servers | {name: server.with_keys({"tools": list(tools)})}})
-
-    async def ask_judge(self, write: Callable[[int], str], schema: JSON, read: Callable[[str], Read]) -> Read:
-        # A built-in check's question follows from its keys, and a later version may word it differently.
-        asked = (
-            write(_WHOLE)
-            if self._check.runs_code
-            else self._check.model_dump(exclude_defaults=True, exclude={"weight"})
-        )
-        question = digest(self._check.kind, sorted_json(asked), self.prompt, len(self.findings))
-        found = self._case.recall and self._case.recall(question, True)
-        if found is None or (text := found.text) is None:
-            text, usage, request = await self._case.judge.ask(write, schema, read, self._case.seed)
-            self._note(usage, request)
-        self.findings.append(Finding(question=question, text=text))
-        return read(text)
-
-    def _note(self, usage: Usage | None, request: str | None) -> None:
-        if usage and request:
-            self.usage.append(usage)
-            self.requests.append(request)

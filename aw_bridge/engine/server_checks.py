@@ -22,7 +22,17 @@ def problems_in(server: Server) -> Iterator[tuple[Location, str]]:
         for key, problem in () if tool.name in server.unchecked else tool.schema_problems().items():
             advice = f"Fix it, or list {tool.name!r} under the server's `unchecked`."
             yield (*where, key), f"not a valid JSON Schema: {problem}. {advice}"
+    for index, read in enumerate(server.reads):
+        blocks = read.result.get("content")
+        if not isinstance(blocks, list) or not all(map(_is_block, blocks)):
+            yield ("reads", index, "result"), 'write it as an MCP result: {"content": [{"type": "text", "text": ...}]}.'
     for index, example in enumerate(server.examples):
         if example.tool not in server.tools_by_name:
             advice = suggest(example.tool, server.tools_by_name)
             yield ("examples", index, "tool"), f"there is no tool {example.tool!r}. {advice}"
+
+
+def _is_block(block: object) -> bool:
+    return (
+        isinstance(block, dict) and "type" in block and (block["type"] != "text" or isinstance(block.get("text"), str))
+    )

@@ -7,16 +7,19 @@ from typing import Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field
 
 from aw_bridge.engine.listed import Tool
+from aw_bridge.engine.records.changes import Exactness, Moment, RowChange, Statement, least_exact
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world_model.backend import Message, Reply
 
-Source: TypeAlias = Literal["model", "state", "cache", "real", "fault", "invalid", "simulator_error"]
+Source: TypeAlias = Literal[
+    "model", "state", "program", "recording", "cache", "real", "fault", "invalid", "simulator_error"
+]
 Status: TypeAlias = Literal["running", "completed", "truncated", "agent_error", "simulator_error"]
 
 READ_RESOURCE = "resources/read"
 GET_PROMPT = "prompts/get"
 """Reading a resource and getting a prompt are calls too, under these names."""
-_COSTS = ("opening", "reminder", "primer", "usage", "request", "started", "seconds")
+_COSTS = ("opening", "reminder", "primer", "shown_rows", "usage", "request", "row_requests", "started", "seconds")
 _TOKENS = ("prompt_tokens", "cached_tokens", "completion_tokens")
 
 
@@ -127,6 +130,10 @@ class Strike(Record):
     note: JSON = {}
 
 
+def _exactness_of(source: object) -> Exactness:
+    return "predicted" if source in ("model", "cache") else "exact"
+
+
 class Step(Record):
     """One call and its result."""
 
@@ -138,6 +145,10 @@ class Step(Record):
     result: JSON
     """The MCP result that the agent saw."""
     source: Source
+    exactness: Exactness = Field(default_factory=lambda fields: _exactness_of(fields.get("source")))
+    """`exact` if no model had a part in it, `consistent` if it used an invented row, and otherwise `predicted`."""
+    guessed: bool = False
+    """Whether the stand-in predicted it, which is the model that answers when none is named."""
     error_code: int | None = None
     """Of the JSON-RPC error that a real server sent in place of a result. `result` then has its message."""
     fault: str | None = None
@@ -150,6 +161,11 @@ class Step(Record):
     delay: float = Field(default=0, ge=0, allow_inf_nan=False)
     """Seconds for which a fault held the reply back."""
     changes: list[Change] = []
+    row_changes: list[RowChange] = []
+    sql: list[Statement] = []
+    """What it ran on the SQL database, if that changed anything."""
+    moment: Moment | None = None
+    """The clock and the seed with which it changed the records."""
     memory: JSON = {}
     """What the step's server remembers from now on, such as its screen. None drops a key."""
     turn: Turn | None = None
@@ -160,10 +176,14 @@ class Step(Record):
     """What closed the model's prompt. Later prompts leave it out."""
     primer: list[Message] | None = None
     """The whole prompt, where it stood outside the transcript."""
+    shown_rows: str = ""
+    """The rows that the model was shown at this step. Later prompts leave them out, since they may change."""
     compaction: Compaction | None = None
     usage: Usage | None = None
     request: str | None = None
     """The key under which the model's reply is shared."""
+    row_requests: list[str] = []
+    """The same for the rows that the model was asked for."""
     started: float = 0
     seconds: float = 0
 
@@ -185,6 +205,10 @@ class Step(Record):
     @property
     def happened(self) -> bool:
         return self.turn is not None or self.source == "real"
+
+    @property
+    def wrote_records(self) -> bool:
+        return bool(self.sql) or any(change.kind == "put" for change in self.row_changes)
 
     def detached(self) -> "Step":
         """An equal step that shares nothing with this one. It is quicker and smaller than a deep copy."""
@@ -216,6 +240,10 @@ class Verdict(Record):
     requests: list[str] = []
     """The keys under which their replies are shared."""
     findings: list[Finding] = []
+    exactness: Exactness = Field(
+        default_factory=lambda fields: least_exact(*(f.step.exactness for f in fields.get("findings", ()) if f.step))
+    )
+    """As a step's, for what the check looked at."""
 
 
 class Summary(Record):
@@ -247,6 +275,10 @@ class Summary(Record):
     """Those that it has in place of its world's and its task's, as in `stress`."""
     real: bool = False
     """Whether real servers answered, under `record` or `run --real`."""
+    exact: bool = False
+    """Whether it has finished, and the world model had no part in its steps or in what its checks looked at."""
+    guessed: list[str] = []
+    """The tools whose results the stand-in guessed. With any, the episode has no score."""
     group: str | None = None
     """Names the rollouts whose rewards a trainer compares with this one's."""
 

@@ -5,12 +5,15 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, filterfalse
 from typing import Any, TypeAlias
 
 from aw_bridge.engine.limits import MAX_DEPTH
 
 JSON: TypeAlias = dict[str, Any]
 
+ID_KEY = re.compile(r"(?:^|_)(?:id|uuid|ID)$|[a-z](?:Id|ID)$")
+"""The name of a field that holds an id."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
@@ -61,6 +64,22 @@ def clean(value: Any, depth: int = 0) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     raise ValueError(f"a value of type {type(value).__name__} is not JSON")
+
+
+def is_clean(parsed: Any) -> bool:
+    """Whether `clean` would return an equal value, for one that a JSON parser made. It copies nothing."""
+    level = [parsed]
+    for _ in range(MAX_DEPTH + 1):
+        mappings = [item for item in level if type(item) is dict]
+        texts = chain((item for item in level if type(item) is str), set(chain.from_iterable(mappings)))
+        if any(map(_SURROGATE.search, filterfalse(str.isascii, texts))):
+            return False
+        if not all(math.isfinite(item) for item in level if type(item) is float):
+            return False
+        lists = (item for item in level if type(item) is list)
+        if not (level := [*chain.from_iterable(map(dict.values, mappings)), *chain.from_iterable(lists)]):
+            return True
+    return False
 
 
 def as_mapping(value: Any) -> JSON:

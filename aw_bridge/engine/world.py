@@ -1,5 +1,6 @@
 """What a world is: which servers exist, what is true at the start, what may go wrong and which tasks to solve."""
 
+import base64
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -8,10 +9,15 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.listed import Prompt, Resource, ResourceTemplate, Tool
 from aw_bridge.engine.model_settings import ModelSettings
+from aw_bridge.engine.programs.source import Outline, outline_of, python_name
+from aw_bridge.engine.records.database import Database
+from aw_bridge.engine.records.sql_seed import image_of_script
+from aw_bridge.engine.records.table import Table
 from aw_bridge.engine.refusals import checked_template
 from aw_bridge.engine.section import Section
+from aw_bridge.engine.state.clock import time_at
 from aw_bridge.engine.state.paths import resolve
-from aw_bridge.engine.values import JSON, digest, to_json
+from aw_bridge.engine.values import JSON, as_mapping, digest, sorted_json, to_json
 
 WORLD_VERSION = 1
 _TEXT = {"type": "string"}
@@ -54,6 +60,71 @@ class Refusals(Section):
     """For a tool that the server does not have."""
 
 
+class Program(Section):
+    """Python code that answers a server's tools. A world file gives its path, and an episode keeps its text."""
+
+    source: str
+    """The code."""
+    file: str = "program"
+    """What errors call it."""
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline_of(self.source)
+
+    def answers(self, tool: str) -> bool:
+        return python_name(tool) in self.outline.functions
+
+
+class RecordedRead(Section):
+    """What a real server answered to a read, before anything had been written."""
+
+    tool: str
+    """The tool that was called."""
+    arguments: JSON = {}
+    """What it was called with."""
+    result: JSON
+    """The whole MCP result."""
+    task: str | None = None
+    """The task that it holds for. Without one, it holds for the tasks that add no state and no instructions."""
+    state: str | None = None
+    """A digest of the state that it was learnt with. Once the state is edited, the read is no longer used."""
+
+
+class Sql(Section):
+    """A SQLite database. A world file gives the path of a script or a database file, and an episode keeps a copy."""
+
+    script: str = ""
+    """SQL that fills an empty database."""
+    image: str = ""
+    """In place of a script, the bytes of a database file in base64."""
+    file: str = "sql"
+    """What errors call it."""
+
+    @cached_property
+    def _databases(self) -> dict[object, Database]:
+        return {}
+
+    def database(self, notes: str) -> Database:
+        """Raises InputError if the script fails. `notes` give the date that the script sees."""
+        if (start := time_at(0, notes)) not in self._databases:
+            image = base64.b64decode(self.image) or image_of_script(self.script, self.file, start)
+            self._databases[start] = Database(image)
+        return self._databases[start]
+
+
+def _optional(default: Any, **more: Any) -> Any:
+    """A key that is not stored while it is empty. So a world that does not use it keeps the hash that it always had."""
+    return Field(default=default, exclude_if=lambda value: not value, **more)
+
+
+def _or_text(schema: JSON) -> None:
+    schema["anyOf"] = [
+        _TEXT,
+        *(schema.get("anyOf") or [{key: schema.pop(key) for key in ("type", "items") if key in schema}]),
+    ]
+
+
 def _or_file(schema: JSON) -> None:
     listed = {key: schema.pop(key) for key in ("type", "items")}
     schema["anyOf"] = [listed, {"type": "string"}, {"type": "object"}]
@@ -94,6 +165,10 @@ class Server(Section):
     """What a browser, a phone, a desktop or a terminal shows at the start."""
     options: JSON = {}
     """Settings of the server's domain."""
+    program: Program | None = Field(default=None, json_schema_extra=_or_text)
+    """The path of a Python file, whose functions answer the tools that they are named after."""
+    reads: list[RecordedRead] = _optional([], json_schema_extra=_or_text)
+    """Recorded reads that answer themselves, or the path of a file of them. `clone --from-episodes` writes it."""
     examples: list[Example] = []
     """Calls that show the model a tool's real format."""
     refusals: Refusals | None = None
@@ -108,6 +183,21 @@ class Server(Section):
     @cached_property
     def tools_by_name(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self.tools}
+
+    @cached_property
+    def tools_as_text(self) -> str:
+        """The tools' names, descriptions and arguments, which tell what the server deals with."""
+        return to_json(
+            [[t.name, t.description or "", *as_mapping(t.input_schema.get("properties"))] for t in self.tools]
+        )
+
+    def recorded(self, tool: str, arguments: JSON) -> JSON | None:
+        """The result that the real server gave to this very read, in the state that episodes start with."""
+        return self._reads.get((tool, sorted_json(arguments))) if self.reads else None
+
+    @cached_property
+    def _reads(self) -> dict[tuple[str, str], JSON]:
+        return {(read.tool, sorted_json(read.arguments)): read.result for read in self.reads if read.task is None}
 
     def with_keys(self, keys: JSON) -> "Server":
         """A checked copy. `model_copy` would keep the cached tools."""
@@ -149,18 +239,52 @@ class State(Section):
     """The sizes of files that are not text, by path."""
     unknown: list[str] = []
     """Files, or folders with a slash at the end, whose content is left to the model."""
-    records: JSON = {}
-    """Any data, by the name of its collection."""
+    records: JSON = Field(default={}, json_schema_extra=_or_text)
+    """Tables and any other data, by name. A file's path may stand for all of them, or for one table."""
+    keys: dict[str, str] = _optional({})
+    """By table, the field that identifies a row of a list. It is `id` for the tables that are not named here."""
+    partial: list[str] = _optional([])
+    """The tables of which only some rows are known. The model invents the others as they are needed."""
+    sql: Sql | None = Field(default=None, json_schema_extra=_or_text)
+    """The path of a SQL script or a SQLite file. Each episode works on its own copy."""
+
+    @cached_property
+    def _indexed(self) -> dict[tuple[str, int, str | None], Table]:
+        """Shared with the states that extend this one, so that a large table is indexed once for all tasks."""
+        return {}
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        tables = {}
+        for name, collection in self.records.items():
+            if (place := (name, id(collection), self.keys.get(name))) not in self._indexed:
+                self._indexed[place] = Table(name, collection, self.keys.get(name))
+            tables[name] = self._indexed[place]
+        return tables
+
+    @property
+    def database(self) -> Database | None:
+        return self.sql.database(self.notes) if self.sql else None
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells whether a recorded read was learnt with this state."""
+        return digest(self.model_dump_json(exclude_defaults=True, exclude={"sql": {"file"}}))[:16]
 
     def extended(self, other: "State") -> "State":
         hidden = {*other.unknown, *other.binary}
-        return State(
+        both = State(
             notes=_paragraphs(self.notes, other.notes),
             files={path: text for path, text in self.files.items() if path not in hidden} | other.files,
             binary={path: size for path, size in self.binary.items() if path not in hidden} | other.binary,
             unknown=[*(path for path in self.unknown if path not in other.files), *other.unknown],
             records=self.records | other.records,
+            keys=self.keys | other.keys,
+            partial=list(dict.fromkeys([*self.partial, *other.partial])),
+            sql=other.sql or self.sql,
         )
+        vars(both)["_indexed"] = self._indexed
+        return both
 
 
 class Kinded(BaseModel):
@@ -209,6 +333,11 @@ class Task(Section):
     """For a generated task: the model that wrote it or its wording, or else `aw-bridge`."""
     solution: Solution | None = None
     """Calls that passed its checks when it was generated. No agent or model is shown them."""
+
+    @property
+    def has_own_start(self) -> bool:
+        """Whether its episodes may start otherwise than the world's."""
+        return bool(self.instructions or any(value for _, value in self.state))
 
 
 def _or_task_files(schema: JSON) -> None:
@@ -286,10 +415,7 @@ class World(Section):
     def with_task(self, task: Task) -> Self:
         """The world as the task sees it."""
         changed: JSON = {
-            "servers": {
-                name: server.model_copy(update={"screen": task.screens[name]}) if name in task.screens else server
-                for name, server in self.servers.items()
-            },
+            "servers": {name: _in_task(name, server, task) for name, server in self.servers.items()},
             "state": self.state.extended(task.state),
             "instructions": _paragraphs(self.instructions, task.instructions),
             "faults": self.faults + task.faults,
@@ -299,6 +425,13 @@ class World(Section):
     def with_keys(self, keys: JSON) -> Self:
         """An unchecked copy. `model_copy` would keep the cached hash."""
         return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | keys)
+
+
+def _in_task(name: str, server: Server, task: Task) -> Server:
+    if server.reads and task.has_own_start:
+        own = [read.model_copy(update={"task": None}) for read in server.reads if read.task == task.id]
+        server = server.with_keys({"reads": own})
+    return server.model_copy(update={"screen": task.screens[name]}) if name in task.screens else server
 
 
 def _paragraphs(*texts: str) -> str:

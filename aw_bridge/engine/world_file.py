@@ -9,7 +9,10 @@ from aw_bridge.engine.documents.base import Document, Location
 from aw_bridge.engine.documents.validation import Parsed, validated
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import Plugins
+from aw_bridge.engine.programs.problems import check_program, check_syntax
+from aw_bridge.engine.records.loading import check_records, with_written_tables
 from aw_bridge.engine.server_checks import problems_in
+from aw_bridge.engine.state.known import Knowledge
 from aw_bridge.engine.state.seeding import initial_tree
 from aw_bridge.engine.state.snapshot import Snapshot
 from aw_bridge.engine.values import JSON, as_mapping, shorten
@@ -112,6 +115,7 @@ class _Loader:
         for domain in world.templates:
             self._check_domain(domain, ("templates", domain))
         self._check_tree(world, ("state",))
+        world = self._with_programs_and_records(world)
         self._check_kinds(world, world.faults, "fault", ("faults",))
         for index in range(len(world.tasks)):
             self._check_task(world, index)
@@ -126,6 +130,33 @@ class _Loader:
         task = self._validate(Task, plain(self._document), ())
         self._check_task(world.with_keys({"tasks": [task]}), 0)
         return task
+
+    def _with_programs_and_records(self, world: World) -> World:
+        programs = [(server.program, server) for server in world.servers.values() if server.program]
+        for program, _ in programs:
+            check_syntax(program)
+        check_records(world := with_written_tables(world), self.parts)
+        for program, server in programs:
+            # Its top level may read a table that only the tasks have.
+            first = world if not world.tasks else world.with_task(world.tasks[0])
+            check_program(program, server, Knowledge(first).records_draft)
+        return world.with_keys({"servers": {name: self._with_true_reads(world, name) for name in world.servers}})
+
+    def _with_true_reads(self, world: World, name: str) -> Server:
+        """The server without the recorded reads that were learnt with another state."""
+        server = world.servers[name]
+        named = {read.task for read in server.reads}
+        states = {task.id: world.state.extended(task.state) for task in world.tasks if task.id in named}
+        digests = {task: state.digest for task, state in ({None: world.state} | states).items() if task in named}
+        true = [read for read in server.reads if read.task in digests and read.state in (None, digests[read.task])]
+        if len(true) == len(server.reads):
+            return server
+        logger.warning(
+            "The state has changed since %d of the recorded reads of %r were learnt, so they are not used. If the real "
+            "server still starts as the state says, delete its `reads` and run `clone --from-episodes` again.",
+            *(len(server.reads) - len(true), name),
+        )
+        return server.with_keys({"reads": true})
 
     def _equipped(self, world: World) -> World:
         """With the arguments that faults add to tools. A server lists the same tools for every task."""
@@ -239,7 +270,8 @@ class _Loader:
         if world.task(task.id) is not task:
             raise self._error((*location, "id"), f"another task already has the id {task.id!r}.")
         self._check_kinds(world, task.faults, "fault", (*location, "faults"))
-        self._check_kinds(world, task.checks, "check", (*location, "checks"))
+        has_records = task.state.records or task.state.keys or task.state.partial or task.state.sql
+        self._check_kinds(world.with_task(task) if has_records else world, task.checks, "check", (*location, "checks"))
         if task.state.files or task.state.binary or task.state.unknown:
             self._check_tree(world.with_task(task), (*location, "state"))
         for name in task.screens:

@@ -1,16 +1,20 @@
 """A world's document with the files that it names, and which of them a value came from."""
 
+import base64
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from aw_bridge.engine.documents.base import Document, Location, dotted
-from aw_bridge.engine.documents.json_document import JsonDocument
+from aw_bridge.engine.documents.csv_document import CSV_SUFFIXES, CsvDocument
+from aw_bridge.engine.documents.json_document import DataDocument, JsonDocument
 from aw_bridge.engine.documents.json_lines import JsonLinesDocument
 from aw_bridge.engine.documents.text import read_text, user_path
 from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.limits import MAX_JSON_BYTES, MAX_YAML_BYTES
-from aw_bridge.engine.values import JSON, as_mapping, clean, members
+from aw_bridge.engine.records.sql_seed import image_of_file, is_sqlite_file
+from aw_bridge.engine.values import JSON, as_mapping, clean, is_clean, members
 
 LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
 """A server's lists: their key in a world, and in an MCP result."""
@@ -37,6 +41,14 @@ def read_document(path: Path) -> Document:
     return (JsonDocument if is_json else YamlDocument)(path, read_text(path))
 
 
+def _read_records(path: Path) -> Document:
+    suffix = path.suffix.lower()
+    if suffix not in (*CSV_SUFFIXES, *JSON_SUFFIXES):
+        return read_document(path)
+    _check_size(path, MAX_JSON_BYTES)
+    return (CsvDocument if suffix in CSV_SUFFIXES else DataDocument)(path, read_text(path))
+
+
 def _check_size(path: Path, most: int, remedy: str = "") -> None:
     if (found := stamp(path)) and found[1] > most:
         raise InputError(f"{path}: the file has {found[1]:,} bytes, and the limit is {most >> 20} MiB.{remedy}")
@@ -51,6 +63,9 @@ def stamp(path: Path) -> tuple[int, int] | None:
 
 
 def plain(document: Document) -> Any:
+    """The document's values as clean JSON."""
+    if isinstance(document, DataDocument | JsonLinesDocument | CsvDocument) and is_clean(document.data):
+        return document.data
     try:
         return clean(document.data)
     except ValueError as error:
@@ -63,6 +78,7 @@ class Parts:
         self.stamps: dict[Path, tuple[int, int] | None] = {}
         self.files: list[Path] = []
         self.named: list[NamedPath] = []
+        self._read: dict[Path, tuple[Document, Any]] = {}
         self._included: dict[Location, tuple[Document, Location]] = {}
 
     def error(self, location: Location, message: str) -> InputError:
@@ -74,6 +90,8 @@ class Parts:
         for name, server in as_mapping(data.get("servers")).items():
             for key in LISTS.keys() & as_mapping(server).keys():
                 server[key] = self._list(server[key], ("servers", name, key))
+            self._include_answers(as_mapping(server), ("servers", name))
+        self._include_state(as_mapping(data.get("state")), ("state",))
         templates = as_mapping(data.get("templates"))
         for domain, path in templates.items():
             _check_size(file := self.file(str(path), ("templates", domain)), MAX_YAML_BYTES)
@@ -85,6 +103,42 @@ class Parts:
                     data[role]["name"] = f"local:{self.path(source, (role, 'name')).absolute()}"
         if isinstance(data.get("tasks"), list) or _is_task_file(data.get("tasks")):
             data["tasks"] = self._tasks(data["tasks"])
+            for index, task in enumerate(data["tasks"]):
+                self._include_state(as_mapping(as_mapping(task).get("state")), ("tasks", index, "state"))
+
+    def is_included(self, location: Location) -> bool:
+        """Whether the value at this place comes from a file of its own."""
+        return location in self._included
+
+    def _include_answers(self, server: JSON, location: Location) -> None:
+        if isinstance(name := server.get("program"), str):
+            _check_size(file := self.file(name, (*location, "program")), MAX_YAML_BYTES)
+            server["program"] = {"source": read_text(file).replace("\r\n", "\n"), "file": name}
+        if isinstance(server.get("reads"), str):
+            server["reads"] = self._records(server["reads"], (*location, "reads"))
+
+    def _include_state(self, state: JSON, location: Location) -> None:
+        if isinstance(name := state.get("records"), str):
+            state["records"] = self._records(name, (*location, "records"))
+            if not isinstance(state["records"], dict):
+                problem = f"{name} holds one table, so give it a name: `records: {{NAME: {name}}}`."
+                raise self.document.error(location, f"{dotted(location)}.records: {problem}")
+        else:
+            for table, name in (records := as_mapping(state.get("records"))).items():
+                if is_table_file(name) and os.path.isfile(self._beside(name.replace("\\", "/"))):  # noqa: PTH113
+                    records[table] = self._records(name, (*location, "records", table))
+        if isinstance(name := state.get("sql"), str):
+            if is_sqlite_file(file := self.file(name, (*location, "sql"))):
+                state["sql"] = {"image": base64.b64encode(image_of_file(file)).decode(), "file": name}
+            else:
+                _check_size(file, MAX_JSON_BYTES)
+                state["sql"] = {"script": read_text(file).replace("\r\n", "\n"), "file": name}
+
+    def _records(self, name: str, location: Location) -> Any:
+        if (file := self.file(name, location)) not in self._read:  # many tasks may name one file
+            self._read[file] = (document := _read_records(file)), plain(document)
+        self._included[location] = self._read[file][0], ()
+        return self._read[file][1]
 
     def path(self, name: str, location: Location) -> Path:
         document, place = self._place(location)
@@ -103,7 +157,7 @@ class Parts:
         return self.document.path.parent / user_path(name)
 
     def _place(self, location: Location) -> tuple[Document, Location]:
-        for depth in (3, 2):
+        for depth in range(len(location), 1, -1):
             if included := self._included.get(location[:depth]):
                 return included[0], (*included[1], *location[depth:])
         return self.document, location
@@ -131,6 +185,10 @@ class Parts:
                 raise document.error((), "a file of tasks holds a list of them, or as .jsonl one on each line.")
         self._included |= {("tasks", index): (document, start) for index, (_, document, start) in enumerate(found)}
         return [task for task, _, _ in found]
+
+
+def is_table_file(value: Any) -> bool:
+    return isinstance(value, str) and value.lower().endswith((*_TASK_FILES, *CSV_SUFFIXES))
 
 
 def _is_task_file(value: Any) -> bool:

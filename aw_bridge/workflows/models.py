@@ -19,6 +19,7 @@ from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError, install_command, is_installed, require_extra
 from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.model_settings import ModelSettings
+from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Server, World
@@ -150,7 +151,13 @@ class Backends:
     def models(self, store: Store) -> Models:
         model = Metered(self.world_model, self.labels[0], self.listeners)
         judge = model if self.judge is self.world_model else Metered(self.judge, self.labels[1], self.listeners)
-        return Models(Predictor(model, self.settings, store), Judge(judge, self.judge_settings, store))
+        predictor = Predictor(model, self.settings, store, is_stand_in=self.is_stand_in)
+        return Models(predictor, Judge(judge, self.judge_settings, store))
+
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether the world model is the one that answers when none is named."""
+        return self.pool is not None and self.settings.name is None
 
     @property
     def pool(self) -> Pool | None:
@@ -165,9 +172,16 @@ class Backends:
 
 
 def _is_all_exact(world: World) -> bool:
-    """Whether every server is a corpus that serves its own sentences."""
-    options = [server.options for server in world.servers.values()]
-    return world.exact and all(given.get("corpus") and given.get("pages") == "exact" for given in options)
+    """Whether code can answer every tool: a program, SQL, or a corpus that serves its own sentences."""
+
+    def is_exact(server: Server) -> bool:
+        if server.program and all(server.program.answers(tool.name) for tool in server.tools):
+            return True
+        if world.state.sql and installed_plugins().domain(server.domain).uses_sql(server):
+            return True
+        return bool(server.options.get("corpus")) and server.options.get("pages") == "exact"
+
+    return world.exact and all(map(is_exact, world.servers.values()))
 
 
 def _pool_of(model: Model) -> Pool | None:

@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 from aw_bridge.engine.documents.base import Document, Location
@@ -23,6 +25,10 @@ class Span(NamedTuple):
     end: int
 
 
+_SPACE = re.compile(r"[\s,:]*")
+_MOST_JSON5_CHARS = 1 << 20
+
+
 class _RepeatedKeyError(Exception):
     pass
 
@@ -35,13 +41,48 @@ def _unique(pairs: Any) -> dict[str, Any]:
 
 
 class JsonDocument(Document):
+    _is_plain = True
+    """Whether it is plain JSON, in which a value is found without splitting all the text."""
+
     def _parse(self) -> Any:
         try:
             return json.loads(self.text, object_pairs_hook=_unique)
-        except (ValueError, _RepeatedKeyError):
-            data = self._parse_json5()
+        except _RepeatedKeyError:
+            with suppress(ValueError):
+                self._refuse_repeated_key(self._skip(0))
+        except ValueError as error:
+            self._before_json5(error)
+        self._is_plain, data = False, self._parse_json5()
         _ = self.spans  # finds a repeated key, which would hide one of its values
         return data
+
+    def _before_json5(self, error: ValueError) -> None:
+        """Given why the text is not plain JSON. A subclass may refuse to go on."""
+
+    def _skip(self, offset: int) -> int:
+        found = _SPACE.match(self.text, offset)
+        return found.end() if found else offset
+
+    def _members(self, start: int) -> Iterator[tuple[str | int, int, int]]:
+        """Of the value at an offset of plain JSON: each key or index, its offset, and the offset of its value."""
+        decode, offset = json.JSONDecoder().raw_decode, self._skip(start + 1)
+        for index in count() if self.text[start] in "[{" else ():
+            if self.text[offset : offset + 1] in ("", "]", "}"):
+                return
+            key, end = decode(self.text, offset) if self.text[start] == "{" else (index, offset)
+            yield key, offset, (value := self._skip(end))
+            offset = self._skip(decode(self.text, value)[1])
+
+    def _refuse_repeated_key(self, start: int) -> None:
+        seen, decode = set(), json.JSONDecoder(object_pairs_hook=_unique).raw_decode
+        for key, offset, value in self._members(start):
+            if key in seen:
+                raise self.error_at_line(self.line_of_offset(offset), f"the key {key!r} appears twice.")
+            seen.add(key)
+            try:
+                decode(self.text, value)
+            except _RepeatedKeyError:
+                self._refuse_repeated_key(value)
 
     def _parse_json5(self) -> Any:
         import json5  # slow to import and to run, so plain JSON goes without it
@@ -93,9 +134,28 @@ class JsonDocument(Document):
         spans[location] = Span(key.start(), first.start(), last.end())
 
     def line(self, location: Location) -> int:
+        if self._is_plain:
+            offset = value = self._skip(0)
+            for part in location:
+                if (found := next((each for each in self._members(value) if each[0] == part), None)) is None:
+                    break
+                _, offset, value = found
+            return self.line_of_offset(offset)
         while location not in self.spans:
             location = location[:-1]
         return self.line_of_offset(self.spans[location].key_start)
+
+
+class DataDocument(JsonDocument):
+    """JSON that may be large. JSON5 is read a thousand times more slowly, so only a small file may have comments."""
+
+    def _before_json5(self, error: ValueError) -> None:
+        if len(self.text) > _MOST_JSON5_CHARS:
+            raise self.error_at_line(
+                getattr(error, "lineno", 1),
+                f"not valid JSON: {getattr(error, 'msg', error)}. "
+                "A file of over 1 MiB can't have comments or trailing commas.",
+            )
 
 
 def _key_text(token: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -38,11 +39,14 @@ class JsonLinesDocument(Document):
     """A list of the file's objects."""
 
     def _parse(self) -> list[JSON]:
-        self._lines = list(read_lines(self.path))
-        return [value for _, value in self._lines]
+        self._lines, rows = [], []
+        for number, value in read_lines(self.path):
+            self._lines.append(number)
+            rows.append(dict(zip(map(sys.intern, value), value.values(), strict=True)))  # the rows share their keys
+        return rows
 
     def line(self, location: Location) -> int:
-        return self._lines[location[0]][0] if location and isinstance(location[0], int) else 1
+        return self._lines[location[0]] if location and isinstance(location[0], int) else 1
 
 
 def as_line(value: JSON) -> str:

@@ -8,11 +8,14 @@ from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.faults.scene import Scene
 from aw_bridge.engine.faults.trigger import is_due, is_over
 from aw_bridge.engine.history import Circumstances, History
+from aw_bridge.engine.records.changes import least_exact
 from aw_bridge.engine.results import UnusableReplyError, with_structure
 from aw_bridge.engine.steps import Call, Strike, Usage
 from aw_bridge.engine.values import JSON, clean
 
 _TOLD = "told"
+_MODELS_PART = ("usage", "request", "row_requests", "exactness", "guessed")
+"""What a step keeps of an answer that a fault then refused."""
 _ENDED = "This was so earlier, and no longer is: "
 
 
@@ -58,20 +61,22 @@ class Strikes:
     async def after(self, happened: Call, outcome: JSON) -> JSON:
         for index, fault, scene in self._asked:
             if (result := self._legal(fault.instead(scene, outcome.get("changes", ())))) is not None:
-                return self._refused(index, result) | {key: outcome.get(key) for key in ("usage", "request")}
-        if outcome["source"] != "state":
+                return self._refused(index, result) | {key: outcome[key] for key in _MODELS_PART if key in outcome}
+        if outcome["source"] in ("model", "cache", "real"):
             self._struck |= dict.fromkeys(self._told)
         shown = truth = outcome["result"]
         for index, fault, scene in self._asked:
             if (result := self._legal(await fault.after(scene, clean(shown)), truth)) is not None:
                 self._struck.pop(index, None)
                 self._struck[index], shown = None, result
-        usages = [each["usage"] for each in (outcome, *(a for s in self._all for a in s.asked)) if "usage" in each]
+        answers = [outcome, *(asked for scene in self._all for asked in scene.asked)]
         return outcome | self._fields() | {
             "result": shown,
             "true_result": None if shown == truth else truth,
             "true_arguments": None if happened.arguments == self._call.arguments else happened.arguments,
-            "usage": Usage.total(usages),
+            "usage": Usage.total([each["usage"] for each in answers if "usage" in each]),
+            "exactness": least_exact(*(each.get("exactness", "exact") for each in answers)),
+            "guessed": any(each.get("guessed") for each in answers),
             "error_code": outcome.get("error_code") if shown == truth else None,
         }  # fmt: skip
 

@@ -1,22 +1,35 @@
 """What an episode knows at a step, and the draft of it that a plugin works on."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cached_property
 from typing import Any
 
+from aw_bridge.engine.records.changes import Moment
+from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.state import nodes
+from aw_bridge.engine.state.clock import time_at
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.state.paths import is_within
 from aw_bridge.engine.state.seeding import initial_tree, working_folder
-from aw_bridge.engine.steps import Step
-from aw_bridge.engine.values import JSON, clean
+from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Step
+from aw_bridge.engine.values import JSON, clean, derive_seed
 from aw_bridge.engine.world import Server, State, World
 
 
 class Known:
     """What is known at one call. Whatever a plugin changes here is kept only if the call's step commits."""
 
-    def __init__(self, world: World, server: str, files: Files, memory: JSON, doubtful: Sequence[Step]) -> None:
+    def __init__(
+        self,
+        world: World,
+        server: str,
+        files: Files,
+        memory: JSON,
+        doubtful: Sequence[Step],
+        records: Callable[[], Records],
+    ) -> None:
         self.files = files
         """The episode's one file tree, which all its servers share."""
         self.server: Server = world.servers[server]
@@ -29,6 +42,25 @@ class Known:
         self.doubtful = doubtful
         """The steps after which some path was no longer known."""
         self._memory = memory
+        self._new_records = records
+
+    @cached_property
+    def records(self) -> Records:
+        """The episode's tables and SQL database, which all its servers share."""
+        return self._new_records()
+
+    def record_fields(self) -> JSON:
+        """What the call did to the records, as fields of its step."""
+        if "records" not in vars(self):
+            return {}
+        (records := self.records).close()
+        fields: JSON = {"row_changes": records.changes, "sql": records.statements, "exactness": records.exactness}
+        wrote = records.statements or any(change.kind == "put" for change in records.changes)
+        return fields | {"moment": records.moment} if wrote else fields
+
+    def time_at(self, step: int) -> datetime:
+        """What the episode's clock shows at a step."""
+        return time_at(step, self.state.notes)
 
     def since(self, path: str) -> list[Step]:
         """The steps that may have changed or made a path after it was last known."""
@@ -43,6 +75,7 @@ class Known:
     def scratch(self, *, trusting: bool = False) -> "Known":
         """A copy whose changes are never kept. `trusting` takes all that was last known as true."""
         other = copy.copy(self)
+        vars(other).pop("records", None)
         other.files, other.remembered = self.files.scratch(trusting=trusting), dict(self.remembered)
         return other
 
@@ -61,8 +94,12 @@ class Known:
 class Knowledge:
     """The sum of a world and of an episode's steps."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, seed: int = 0) -> None:
+        self.records = Records(world.state.tables, world.state.partial, world.state.database)
+        self.is_untouched = True
+        """Whether no step so far may have written anything."""
         self._world = world
+        self._seed = seed
         self._cwd = working_folder(world)
         self._root = initial_tree(world)
         self.initial = Files(self._root, self._cwd, 0)
@@ -80,10 +117,28 @@ class Knowledge:
         if any(change.is_doubt for change in step.changes):
             self._doubtful.append(step)
         self._memory.setdefault(step.server, {}).update(step.memory)
+        self.records.add(step.number, step.row_changes, step.sql, step.moment)
+        self.is_untouched = self.is_untouched and not self._may_have_written(step)
+
+    def _may_have_written(self, step: Step) -> bool:
+        if step.wrote_records or any(
+            change.kind not in ("read", "list") and not change.is_doubt for change in step.changes
+        ):
+            return True
+        server = self._world.servers.get(step.server)
+        tool = server and server.tools_by_name.get(step.tool)
+        return step.succeeded and not (tool.seems_to_read if tool else step.tool in (READ_RESOURCE, GET_PROMPT))
+
+    def records_draft(self, moment: Moment | None = None) -> Records:
+        """For the next step, by default with that step's own clock and seed."""
+        step = self._steps + 1
+        moment = moment or Moment(time=time_at(step, self._world.state.notes), seed=derive_seed(self._seed, step))
+        return self.records.draft(step, moment)
 
     def files(self, cwd: str | None = None) -> Files:
         return Files(self._root, cwd or self._cwd, self._steps + 1, self._version)
 
-    def draft(self, server: str) -> Known:
+    def draft(self, server: str, records: Callable[[], Records] | None = None) -> Known:
         files = self.files(next(iter(self._world.servers[server].roots), None))
-        return Known(self._world, server, files, self._memory.get(server, {}), self._doubtful)
+        memory = self._memory.get(server, {})
+        return Known(self._world, server, files, memory, self._doubtful, records or self.records_draft)

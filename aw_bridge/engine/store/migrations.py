@@ -109,4 +109,16 @@ MIGRATIONS = [
                 SELECT episode, json_extract(value, '$.kind') FROM steps, json_each(body, '$.strikes')""",
         ),
     ),
+    Migration(
+        "how far an episode rests on the world model",
+        (
+            "ALTER TABLE episodes ADD COLUMN exact INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE episodes ADD COLUMN guessed TEXT NOT NULL DEFAULT '[]'",
+            """UPDATE episodes SET exact = finished IS NOT NULL AND status != 'simulator_error' AND NOT EXISTS (
+                SELECT 1 FROM steps WHERE episode = episodes.key AND (
+                    json_extract(body, '$.source') IN ('model', 'cache') OR json_extract(body, '$.usage') IS NOT NULL
+                )
+            ) AND NOT EXISTS (SELECT 1 FROM json_tree(checks) WHERE key = 'source' AND atom IN ('model', 'cache'))""",
+        ),
+    ),
 ]

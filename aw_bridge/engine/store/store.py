@@ -32,6 +32,7 @@ _EPISODES = f"SELECT *, {_STEP_COUNT} AS step_count FROM episodes"
 _DELETED = "The episode has been deleted."
 _REQUESTS = (
     "SELECT episode, request FROM steps UNION ALL "
+    "SELECT episode, atom FROM steps, json_each(body, '$.row_requests') UNION ALL "
     "SELECT episodes.key, atom FROM episodes, json_tree(checks) WHERE path LIKE '%.requests'"
 )
 
@@ -110,7 +111,7 @@ class Store:
         with self._db.transaction():
             if (episode_id and self.find(episode_id)) or (holder and self.held_by(holder, origin)):
                 return None
-            self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", world.hash, world.stored)
+            self._keep_world(world)
             [(key,)] = self._db.query(
                 "INSERT INTO episodes "
                 '(id, world, world_hash, task, seed, holder, started, run, kept, faults, real, "group") '
@@ -173,8 +174,13 @@ class Store:
     def set_world(self, key: int, world: World) -> None:
         """For a recorded episode, whose servers and tools are found out as it goes."""
         with self._db.transaction():
-            self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", world.hash, world.stored)
+            self._keep_world(world)
             self._db.query("UPDATE episodes SET world_hash = ? WHERE key = ?", world.hash, key)
+
+    def _keep_world(self, world: World) -> None:
+        # It looks first, since handing SQLite a large text takes time even if that is then ignored.
+        if not self._db.query("SELECT 1 FROM texts WHERE hash = ?", world.hash):
+            self._db.query("INSERT INTO texts VALUES (?, ?)", world.hash, world.stored)
 
     def set_reason(self, key: int, reason: str) -> None:
         self._db.query("UPDATE episodes SET reason = ? WHERE key = ?", reason, key)
@@ -230,6 +236,9 @@ class Store:
         checks: Sequence[Verdict],
         answer: str | None,
         reason: str | None,
+        *,
+        exact: bool = False,
+        guessed: Sequence[str] = (),
     ) -> None:
         verdicts = to_json([verdict.model_dump(exclude_none=True) for verdict in checks])
         with self._db.transaction():
@@ -239,8 +248,9 @@ class Store:
                 *(status, reward, status == "completed" and all(verdict.passed for verdict in checks), key),
             )
             self._db.query(
-                "UPDATE episodes SET checks = ?, answer = ?, reason = coalesce(?, reason), finished = ? WHERE key = ?",
-                *(verdicts, answer, reason, time.time(), key),
+                "UPDATE episodes SET checks = ?, answer = ?, reason = coalesce(?, reason), finished = ?, "
+                "exact = ? AND status != 'simulator_error', guessed = ? WHERE key = ?",
+                *(verdicts, answer, reason, time.time(), exact, to_json(guessed), key),
             )
         for listener in self.listeners:
             listener(self.entry(key).summary)
@@ -298,7 +308,8 @@ class Store:
 
 
 def _entry(row: sqlite3.Row) -> Entry:
-    summary = Summary.model_validate({**row, **{name: json.loads(row[name]) for name in ("checks", "kept", "faults")}})
+    parsed = {name: json.loads(row[name]) for name in ("checks", "kept", "faults", "guessed")}
+    summary = Summary.model_validate({**row, **parsed})
     return Entry(row["key"], row["world_hash"], summary)
 
 

@@ -27,6 +27,12 @@ class Told(NamedTuple):
     text: str
     shown: dict[str, str]
     """The version of each fact that the text holds."""
+    rows: str = ""
+    """The start of the text, which shows records. The transcript does not keep it, since they may change."""
+
+    @property
+    def lasting(self) -> str:
+        return self.text.removeprefix(self.rows).removeprefix("\n") if self.rows else self.text
 
 
 @dataclass(frozen=True)
@@ -37,11 +43,16 @@ class Briefing:
     """In characters, for the news and the facts."""
     facts: Sequence[Fact] = ()
     screen: str = ""
+    rows: Sequence[str] = ()
 
     def told(self, seen: Mapping[str, str], limit: int | None = None) -> Told:
         """The text, without the facts that the transcript already holds. `limit` is the room in the context."""
         screen = self.screen if limit is None else shorten(self.screen, max(limit, _LEAST_USEFUL_CHARS))
         room = self.budget if limit is None else min(self.budget, limit - len(screen))
+        rows = "\n".join(self.rows)
+        if len(rows) > (most := max(room // 2, _LEAST_USEFUL_CHARS)):
+            rows = f"{rows[:most]}..."  # the row that the call names comes first
+        room -= len(rows)
         parts = [summarise(self.news, _NEWS, room // 3, 3000)]
         room -= len(parts[0])
         shown = {}
@@ -52,7 +63,7 @@ class Briefing:
                 parts.append(text)
                 shown[fact.key] = fact.version if text == fact.text else f"part of {fact.version}"
             room -= len(text)
-        return Told("\n".join(part for part in (*parts, screen) if part), shown)
+        return Told("\n".join(part for part in (rows, *parts, screen) if part), shown, rows)
 
 
 def summarise(turns: Sequence[Turn], heading: str, chars: int, line_chars: int) -> str:

@@ -65,8 +65,10 @@ class Question:
 
 
 class Predictor:
-    def __init__(self, model: Model, settings: ModelSettings, store: Store) -> None:
+    def __init__(self, model: Model, settings: ModelSettings, store: Store, *, is_stand_in: bool = False) -> None:
         self.model = model
+        self.is_stand_in = is_stand_in
+        """Whether the model answers only because the user named none. Its guesses then decide no score."""
         self.style = style_for(model.name, settings)
         self._settings = settings
         self._store = store

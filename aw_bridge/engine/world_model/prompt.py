@@ -94,7 +94,8 @@ def as_sent(steps: Sequence[Step]) -> list[Message] | None:
         return None
     compaction = next((step.compaction for step in reversed(own) if step.compaction), None)
     turns = [step.turn for step in own[:-1] if step.turn]
-    return Prompt(opening, turns, last.turn.user, compaction=compaction).messages(last.reminder)
+    action = agentworld.with_state(last.turn.user, last.shown_rows)
+    return Prompt(opening, turns, action, compaction=compaction).messages(last.reminder)
 
 
 def _chars(turn: Turn) -> int:

@@ -1,31 +1,60 @@
 """The few facts that bear on a call. A small model can't find them in a history, but it can use them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from aw_bridge.engine.comparing import ID_KEY, shown
+from aw_bridge.engine.comparing import shown
+from aw_bridge.engine.records.doubt import shown_rows
+from aw_bridge.engine.records.records import Records
+from aw_bridge.engine.records.retrieval import Found, rows_in, values_in
+from aw_bridge.engine.records.table import Table
 from aw_bridge.engine.state.paths import is_within
 from aw_bridge.engine.steps import Call, Step
 from aw_bridge.engine.values import JSON, members, one_line, parse_container, shorten, to_json
 from aw_bridge.engine.world import World
+from aw_bridge.engine.world_model.shown_rows import as_data, rows_for
 
 DATA, BEFORE, SINCE = "Data: ", "Before: ", "Since: "
 RESULT = "result"
 """In a record under a tool's name, the key of what that tool returns at the start. The other keys are arguments."""
-_MOST_DATA, _MOST_CHANGES, _LINE_CHARS = 4, 4, 1200
+_MOST_DATA, _MOST_CHANGES, _LINE_CHARS, _NAMED_CHARS = 4, 4, 1200, 4000
 
 
-def recollect(call: Call, world: World, steps: Sequence[Step]) -> list[str]:
+def recollect(call: Call, world: World, steps: Sequence[Step], records: Records) -> list[str]:
     """For a read that was made before: its result, and the changes since. Otherwise the data that the call names."""
     done = [step for step in steps if step.succeeded and step.turn]
-    if call.tool.seems_to_read and (before := _before(call, world, done)):
+    tools = {tool.name for server in world.servers.values() for tool in server.tools}
+    found = [each for each in rows_for(call, records) if each.table not in tools]
+    before = _before(call, world, done) if call.tool.seems_to_read else None
+    if before and not any(each.is_named and _known_at(each, records) > before[0] for each in found):
         number, text = before
         changes = [step for step in done if step.number > number and may_have_changed(step, call, world)]
         values = _values(call.arguments)
         if parse_container(text) and values & _values(parse_container(text)):
             changes = [step for step in changes if values & _values(step.arguments)]
         return [BEFORE + shorten(one_line(text), _LINE_CHARS), *_since(changes, call)]
-    return _data(call, world, done)
+    return _data(call, world, done, found, records)
+
+
+def data_hints(call: Call, steps: Sequence[Step], records: Records) -> list[str]:
+    """For a tool that has no recorded examples: the rows that the call names, and what may have changed them since."""
+    if not (found := rows_for(call, records)[:_MOST_DATA]):
+        return []
+    values, known_at = _values(call.arguments), min(_known_at(each, records) for each in found)
+    later = [step for step in steps[known_at:] if step.source != "program" and step.tool != call.tool.name]
+    turns = [step.turn for step in later if step.turn and step.turn.may_write]
+    changes = [turn for turn in turns if any(to_json(value) in turn.brief for value in values)]
+    since = [f"Since then: {turn.brief.partition(': ')[2]}" for turn in changes[-2:]]
+    return [*(_line(as_data(each, records), is_named=each.is_named) for each in found), *since]
+
+
+def _known_at(found: Found, records: Records) -> int:
+    version = records.versions.get((found.table, found.key or ""))
+    return version.step if version else 0
+
+
+def _line(row: Any, *, is_named: bool) -> str:
+    return DATA + shorten(to_json(row), _NAMED_CHARS if is_named else _LINE_CHARS)
 
 
 def may_have_changed(step: Step, call: Call, world: World) -> bool:
@@ -48,20 +77,21 @@ def _before(call: Call, world: World, done: Sequence[Step]) -> tuple[int, str] |
     return None
 
 
-def _data(call: Call, world: World, done: Sequence[Step]) -> list[str]:
+def _data(call: Call, world: World, done: Sequence[Step], found: Sequence[Found], records: Records) -> list[str]:
     values = {value for value in _values(call.arguments) if not value.startswith("/")}
-    tools = {tool.name for server in world.servers.values() for tool in server.tools}
-    sources = [(0, rows) for name, rows in world.state.records.items() if name not in tools]
-    own = [step for step in done if step.server == call.server]
-    sources += [(step.number, parse_container(shown(step.true_result or step.result))) for step in own]
-    rows: dict[str, tuple[int, JSON]] = {}
-    for number, source in sources:
-        for row in rows_in(source):
-            if _mentions(row, values, loosely=call.tool.seems_to_read):
-                rows[identity(row)] = number, row
+    rows: dict[str, tuple[int, JSON, bool]] = {}
+    for each in found:
+        row = as_data(each, records)
+        rows.setdefault(identity(row), (_known_at(each, records), row, each.is_named))
+    for step in done:
+        if step.server == call.server and step.source != "program":
+            for row in _rows_in_result(call, step, records):
+                number, _, is_named = rows.get(identity(row), (0, row, False))
+                if number <= step.number:
+                    rows[identity(row)] = step.number, row, is_named
     chosen = list(rows.values())[:_MOST_DATA]
-    newest = {number for number, _ in chosen}
-    named = values | {str(next(iter(row.values()))) for _, row in chosen}
+    newest = {number for number, *_ in chosen}
+    named = values | {str(next(iter(row.values()), "")) for _, row, _ in chosen}
     is_overview = not values or (call.tool.seems_to_read and not chosen and values != _values(call.arguments))
     changes = [
         step
@@ -70,15 +100,17 @@ def _data(call: Call, world: World, done: Sequence[Step]) -> list[str]:
         if (may_have_changed(step, call, world) and (named & _values(step.arguments) or is_overview))
         or any(change.path.endswith(f"/{value}") for change in step.changes if not change.is_doubt for value in values)
     ]
-    return [*(DATA + shorten(to_json(row), _LINE_CHARS) for _, row in chosen), *_since(changes, call)]
+    return [*(_line(row, is_named=is_named) for _, row, is_named in chosen), *_since(changes, call)]
 
 
-def _mentions(row: JSON, values: set[str], *, loosely: bool) -> bool:
-    """A search also finds a value inside a longer text."""
-    held = _values(row)
-    return bool(held & values) or (
-        loosely and any(v.lower() in text.lower() for v in values if len(v) > 3 for text in held)
-    )
+def _rows_in_result(call: Call, step: Step, records: Records) -> list[JSON]:
+    """Those that bear on the call. A table's own rows are left out, since the records have their latest versions."""
+    result = step.true_result or step.result
+    if not (rows := list(rows_in(parse_container(shown(result))))):
+        return []
+    held = [row for table, key, row in shown_rows(records, step.arguments, result) if (table, key) in records.versions]
+    others = Records({step.tool: Table(step.tool, [row for row in rows if row not in held])}, (), None)
+    return [each.row for each in rows_for(call, others)]
 
 
 def _since(changes: Sequence[Step], call: Call) -> list[str]:
@@ -94,23 +126,11 @@ def _since(changes: Sequence[Step], call: Call) -> list[str]:
     return lines
 
 
-def rows_in(value: Any) -> Iterator[JSON]:
-    """The objects in a JSON value that hold data, and not only lists of other objects."""
-    if isinstance(value, dict) and any(isinstance(item, str | int | float) for item in value.values()):
-        yield value
-    else:
-        for _, item in members(value):
-            yield from rows_in(item)
-
-
 def identity(row: JSON) -> str:
     """The same for two versions of one thing."""
     key = next((key for key in ("id", "uuid", "key", "name") if key in row), None)
     return to_json([sorted(row), row[key]] if key else row)
 
 
-def _values(value: Any, key: str = "") -> set[str]:
-    """The texts in a value, and the numbers that are ids."""
-    if isinstance(value, dict | list):
-        return {found for at, item in members(value) for found in _values(item, at if isinstance(at, str) else key)}
-    return {str(value)} if (isinstance(value, str) and value) or (type(value) is int and ID_KEY.search(key)) else set()
+def _values(value: Any) -> set[str]:
+    return set(values_in(value))

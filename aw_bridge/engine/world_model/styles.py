@@ -5,16 +5,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from aw_bridge.engine.domain import Domain, Needs, Primer, Scope
+from aw_bridge.engine.domain import Domain, Primer, Scope
 from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.results import marked
 from aw_bridge.engine.state.files import Files
-from aw_bridge.engine.steps import Call, Turn
+from aw_bridge.engine.steps import Call
 from aw_bridge.engine.values import shorten, to_json
 from aw_bridge.engine.world import State, World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.briefing import Fact, file_fact, folder_fact
+from aw_bridge.engine.world_model.shown_rows import opening_parts, small_tables, whole_rows
 
 _SIZE = re.compile(r"(?<![a-z0-9.])(\d+(?:\.\d+)?)([mb])(?![a-z0-9])")
 
@@ -23,6 +24,8 @@ class Style(ABC):
     compact: ClassVar[bool]
     state_chars: ClassVar[int]
     """The most that one turn tells of files and of other domains' steps."""
+    table_chars: ClassVar[int]
+    """The most that the opening holds of the records."""
     listed_paths: ClassVar[int]
     """The most paths in a folder's list."""
     _sampling: ClassVar[dict[str, Any]]
@@ -41,10 +44,6 @@ class Style(ABC):
             if (room := room - len(facts[-1].text)) < 0:
                 return [folder_fact("/", initial, initial, self.listed_paths)]
         return facts
-
-    def hints(self, call: Call, needs: Needs, state: State, turns: Sequence[Turn]) -> Sequence[str]:
-        """What to repeat right after a call."""
-        return ()
 
     @abstractmethod
     def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
@@ -68,6 +67,7 @@ class Style(ABC):
 class Full(Style):
     compact = False
     state_chars = 32_000
+    table_chars = 16_000
     listed_paths = 100
     _sampling = agentworld.SAMPLING
 
@@ -101,7 +101,7 @@ class Full(Style):
 
     def _state(self, state: State, initial: Files) -> str:
         parts = [state.notes.strip()]
-        parts += ["\n".join([f"{name}:", *map(to_json, _rows(records))]) for name, records in state.records.items()]
+        parts += opening_parts(state, self.table_chars)
         parts += [fact.text for fact in self.initial_facts(initial)]
         return "\n\n".join(part for part in parts if part)
 
@@ -115,9 +115,9 @@ class Compact(Style):
 
     compact = True
     state_chars = 2_400
+    table_chars = 9_000
     listed_paths = 25
     _sampling = {"temperature": 0.3, "top_p": 0.95, "top_k": 20, "max_tokens": 512}
-    _MOST_FACTS = 5
 
     def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
         shown = domain.demonstration(scope)
@@ -134,19 +134,6 @@ class Compact(Style):
     def assistant_turn(self, observation: str) -> str:
         return observation
 
-    def hints(self, call: Call, needs: Needs, state: State, turns: Sequence[Turn]) -> Sequence[str]:
-        if needs.primer:
-            return () if needs.primer.question else needs.hints
-        named = [to_json(value) for value in call.arguments.values() if isinstance(value, str) and value]
-        facts = [shorten(line, 1000) for line in self._lines(state) if any(value in line for value in named)]
-        if needs.hints or not facts:
-            return needs.hints
-        lines = [f"Data: {fact}" for fact in facts[: self._MOST_FACTS]]
-        # The data is as it was at the start, so what may have changed it since must come after it.
-        others = [turn for turn in turns if turn.may_write and f" {call.tool.name} {{" not in turn.brief]
-        changes = [turn for turn in others if any(value in turn.brief for value in named)]
-        return lines + [f"Since then: {turn.brief.partition(': ')[2]}" for turn in changes[-2:]]
-
     def reminder(self, hints: Sequence[str], constrained: bool, problem: str | None) -> str:
         return "".join(f"\n# {agentworld.without_control_tokens(line)}" for line in hints)
 
@@ -162,8 +149,8 @@ class Compact(Style):
         return agentworld.without_control_tokens("\n".join(line.strip() for line in lines if line.strip()))
 
     def _lines(self, state: State) -> Iterator[str]:
-        for name, records in state.records.items():
-            yield from (to_json(row if isinstance(row, dict) else {name: row}) for row in _rows(records))
+        for name, table in small_tables(state.tables, self.table_chars).items():
+            yield from (to_json(row if isinstance(row, dict) else {name: row}) for row in whole_rows(table))
 
 
 def primed(primer: Primer, world: World) -> list[Message]:
@@ -190,10 +177,6 @@ def style_for(model: str, settings: ModelSettings) -> Style:
     billions = max(sizes, default=0)
     small = billions < 4 if billions > 0.01 else model.startswith("local:")  # a lone "1M" is a context length
     return Compact() if small else Full()
-
-
-def _rows(records: Any) -> list[Any]:
-    return records if isinstance(records, list) and records else [records]
 
 
 def _examples(scope: Scope, *, recorded: bool) -> Iterator[tuple[Call, str]]:

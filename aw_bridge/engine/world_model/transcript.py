@@ -13,6 +13,7 @@ from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.briefing import Briefing, Fact, Told, file_fact, folder_fact, original_fact
 from aw_bridge.engine.world_model.prompt import Prompt
+from aw_bridge.engine.world_model.shown_rows import current_rows
 from aw_bridge.engine.world_model.styles import Style, primed
 
 _MOST_DOUBTS = 5
@@ -54,7 +55,8 @@ class Transcript:
                 return Prompt(opening, [], agentworld.without_control_tokens(primer.question), is_primer=True)
             told = Briefing((), self._style.state_chars, list(self._facts(needs, known)), needs.screen)
             return Prompt(opening, [], self._action(call), told, is_primer=True)
-        briefing = Briefing(self._elsewhere, self._style.state_chars, list(self._facts(needs, known)), needs.screen)
+        facts, rows = list(self._facts(needs, known)), self._rows(call, needs, known)
+        briefing = Briefing(self._elsewhere, self._style.state_chars, facts, needs.screen, rows)
         # A small model does not look back, so it is told again at each call.
         seen = None if self._style.compact else {f.key: f.version for f in self._style.initial_facts(self._initial)}
         return Prompt(self.first_messages(), self._turns, self._action(call), briefing, seen, self.compaction)
@@ -74,7 +76,7 @@ class Transcript:
         failed = outcome.result.get("isError")
         return Turn(
             domain=self.domain.name,
-            user=agentworld.with_state(self._action(call), told.text),
+            user=agentworld.with_state(self._action(call), told.lasting),
             assistant=self._style.assistant_turn(observation),
             brief=f"- {call.server}: {call.tool.name} {arguments} -> {shorten(to_json(observation), 1000)}",
             may_write=not failed and not call.tool.is_read_only,
@@ -87,6 +89,12 @@ class Transcript:
             turn = self._style.user_turn(len(self._turns) + 1, self.domain, self._scope, call)
             self._latest = call, agentworld.without_control_tokens(turn)
         return self._latest[1]
+
+    def _rows(self, call: Call, needs: Needs, known: Known) -> list[str]:
+        """A small model gets them as hints."""
+        if self._style.compact or not (self._world.state.records or self._world.state.sql):
+            return []
+        return current_rows(call, known.records, self._style.table_chars, needs.screen)
 
     def _facts(self, needs: Needs, known: Known) -> Iterator[Fact]:
         room = self._style.state_chars

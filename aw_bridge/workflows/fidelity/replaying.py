@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Container, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from aw_bridge.engine.admission import InvalidCallError
-from aw_bridge.engine.comparing import ID_KEY, compare, ids_in, masked, shown
+from aw_bridge.engine.comparing import compare, ids_in, masked, shown
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.history import History
 from aw_bridge.engine.results import marked
 from aw_bridge.engine.steps import Step, error_result
-from aw_bridge.engine.values import JSON, to_json
+from aw_bridge.engine.values import ID_KEY, JSON, to_json
 from aw_bridge.workflows.real_episodes import RealEpisode
 
 OnFailure: TypeAlias = Callable[[], Awaitable[None]]
@@ -30,7 +30,7 @@ def model_steps(episode: RealEpisode, history: History) -> Iterator[int]:
     """The numbers of the steps that known state does not settle, on the true history."""
     for number, real in zip(episode.numbers, episode.steps, strict=True):
         try:
-            if history.exact_answer(history.admit(real.server, real.tool, real.arguments)) is None:
+            if history.needs_model(history.admit(real.server, real.tool, real.arguments)):
                 yield number
         except InvalidCallError:
             pass

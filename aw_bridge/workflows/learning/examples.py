@@ -69,7 +69,7 @@ def _example(call: Call, step: Step, history: History) -> Example:
         observation=text,
         error=step.is_error,
         structured=None if structured in results.plain_structures(call.tool, text) else structured,
-        given=recollect(call, history.world, history.steps),
+        given=recollect(call, history.world, history.steps, history.knowledge.records),
     )
 
 

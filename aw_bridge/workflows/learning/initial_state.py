@@ -8,11 +8,12 @@ from typing import Any
 from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.comparing import shown
 from aw_bridge.engine.history import History
+from aw_bridge.engine.records.retrieval import rows_in
 from aw_bridge.engine.state.paths import is_within
 from aw_bridge.engine.steps import Call, Change, Step
 from aw_bridge.engine.values import JSON, members, parse_container, to_json
 from aw_bridge.engine.world import State
-from aw_bridge.engine.world_model.recollection import RESULT, identity, may_have_changed, rows_in
+from aw_bridge.engine.world_model.recollection import RESULT, identity, may_have_changed
 from aw_bridge.workflows.real_episodes import RealEpisode
 
 _MOST_RECORD_CHARS = 8000

@@ -9,8 +9,8 @@ import anyio
 from aw_bridge.engine.admission import recordable
 from aw_bridge.engine.episode import EpisodeFinishedError
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.evidence import Recall
 from aw_bridge.engine.model_calls import ModelCall
-from aw_bridge.engine.scoring import Recall
 from aw_bridge.engine.steps import Finding, Record, Step, Summary
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.replaying.likeness import Likeness, comparable, diff

@@ -10,8 +10,8 @@ import anyio
 
 from aw_bridge.engine.episode import GAVE_UP, EpisodeFinishedError, simulator_error_text
 from aw_bridge.engine.errors import BridgeError, InputError, ModelError, StoreError, first_cause
+from aw_bridge.engine.evidence import Recall
 from aw_bridge.engine.model_calls import ModelCall, Output
-from aw_bridge.engine.scoring import Recall
 from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.token_rows import why_no_tokens
 from aw_bridge.engine.values import JSON, as_mapping, shorten

@@ -92,7 +92,7 @@ def _for_the_model(step: Step, history: History) -> Call | None:
         call = history.admit(step.server, step.tool, step.arguments)
     except InvalidCallError:
         return None
-    return call if history.exact_answer(call) is None else None
+    return call if history.needs_model(call) else None
 
 
 def _result_now(question: Question, observation: str) -> JSON:

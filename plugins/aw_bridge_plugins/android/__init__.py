@@ -128,7 +128,7 @@ class AndroidDomain(ScreenDomain):
             text = json.dumps(given.get("text", ""), ensure_ascii=False)
             typed = re.sub(r'text="[^"]*"', lambda _: f"text={text}", line, count=1) if "text" in given else line
             return Needs(primer=changing(prompts.CHANGING, self.compact_native(call), known, line, typed))
-        return Needs(primer=opening(prompts.OPENING, f'"{label}"', records.under(label, known.state)))
+        return Needs(primer=opening(prompts.OPENING, f'"{label}"', records.under(label, known)))
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         return _listing(known).read(call, observation, known)

@@ -26,8 +26,12 @@ def in_role(observation: str, call: Call, known: Known) -> str:
 
 def is_quoted(words: str, call: Call, known: Known) -> bool:
     """Whether words of a reply may come from the call or from the world, and so not from the model."""
-    given = json.dumps([*call.arguments.values(), known.state.records], ensure_ascii=False)
-    return words in given or any(words in (file.text or "") for file in known.files.last_known_below("/"))
+    if words in json.dumps(list(call.arguments.values()), ensure_ascii=False):
+        return True
+    for table in known.state.tables.values():
+        if any(words in json.dumps(table.rows[at], ensure_ascii=False) for at in table.containing(words.lower())):
+            return True
+    return any(words in (file.text or "") for file in known.files.last_known_below("/"))
 
 
 def unfenced(observation: str) -> str:

@@ -10,7 +10,7 @@ from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.domain import BuiltIn, FileOptions
 from aw_bridge_plugins.common.learning import UNCHANGED_NOTE
 from aw_bridge_plugins.common.tools import as_one_of
-from aw_bridge_plugins.mcp import prompts
+from aw_bridge_plugins.mcp import prompts, sqlite
 from aw_bridge_plugins.mcp.filesystem import learning
 from aw_bridge_plugins.mcp.filesystem.server import NO_MATCHES, Filesystem
 from aw_bridge_plugins.mcp.filesystem.tools import READERS, TOOLS, cloned_keys, is_filesystem
@@ -19,6 +19,8 @@ from aw_bridge_plugins.mcp.filesystem.tools import READERS, TOOLS, cloned_keys, 
 class McpOptions(FileOptions):
     filesystem: StrictBool | None = None
     """Whether this is the official filesystem server. By default, judged by its name and its tools."""
+    sqlite: StrictBool | None = None
+    """Whether this is mcp-server-sqlite, which works on `state.sql`. By default, judged by its name and tools."""
 
 
 class McpDomain(BuiltIn):
@@ -34,10 +36,25 @@ class McpDomain(BuiltIn):
     }
 
     def tools(self, server: Server) -> Sequence[Tool]:
+        if server.options.get("sqlite"):
+            return list(sqlite.TOOLS.values())
         return super().tools(server) if server.options.get("filesystem") else ()
 
     def recognise(self, server: Server, command: Sequence[str], cwd: Path) -> JSON | None:
+        if sqlite.is_sqlite(server):
+            return sqlite.cloned_keys(command, cwd)
         return cloned_keys(command, cwd) if is_filesystem(server) else None
+
+    def uses_sql(self, server: Server) -> bool:
+        return sqlite.is_sqlite(server)
+
+    def answer(self, call: Call, known: Known) -> JSON | Answer | None:
+        if known.state.sql and sqlite.is_sqlite(known.server):
+            return sqlite.answer(call, known)
+        return super().answer(call, known)
+
+    def layout(self, call: Call, text: str, server: Server) -> Layout | None:
+        return sqlite.layout(text) if sqlite.is_sqlite(server) else super().layout(call, text, server)
 
     def action_space(self, scope: Scope) -> str:
         has_files = any(map(is_filesystem, scope.servers.values()))

@@ -107,7 +107,7 @@ class OsDomain(ScreenDomain):
             return Needs(files, primer=changing(prompts.CHANGING, _code(call), known))
         texts = [file.text or "" for path in files if (file := known.files.last_known(path)) and file.name == name]
         data = [f"Data: {line[:200]}" for text in texts for line in text.splitlines()[:8] if line]
-        return Needs(files, primer=opening(prompts.OPENING, f'"{name}"', data or records.under(name, known.state)))
+        return Needs(files, primer=opening(prompts.OPENING, f'"{name}"', data or records.under(name, known)))
 
     def forget_native(self, call: Call, known: Known) -> None:
         """Any click or key may save a file."""

@@ -50,9 +50,7 @@ class SearchDomain(BuiltIn):
     def needs_native(self, call: Call, known: Known) -> Needs:
         if Retrieval.serves(call, known):
             return Retrieval(call, known).needs()
-        texts = asked(call.arguments)
-        is_search = call.tool.name == "web_search"
-        hints = records.about(" ".join(texts), known.state) if is_search else records.holding(texts, known.state)
+        hints = records.about(asked(call.arguments), known, loosely=call.tool.name == "web_search")
         return Needs(hints=hints, primer=prompts.PRIMERS.get(call.tool.name))
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:

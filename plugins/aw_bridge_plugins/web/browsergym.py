@@ -80,7 +80,7 @@ def needs(call: Call, known: Known) -> Needs:
     if call.tool.name == "go_back" or (link and link[1] == "Home"):
         return Needs(primer=leaving("go_home()" if link else "back()"))
     if place := call.arguments.get("url") or (link and link[1]):
-        return Needs(primer=opening(prompts.BROWSERGYM_OPENING, place, records.holding([place], known.state)))
+        return Needs(primer=opening(prompts.BROWSERGYM_OPENING, place, records.about([place], known)))
     action = as_python(call) + "".join(f"\n# On: {line}" for line in lines)
     field = lines[0] if lines and call.tool.name == "fill" else ""
     typed = f"{field.partition(' value=')[0]} value={call.arguments.get('value')!r}"

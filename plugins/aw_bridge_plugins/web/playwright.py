@@ -49,7 +49,7 @@ def needs(call: Call, known: Known) -> Needs:
     if tool == "browser_navigate_back" or url == _page(known.server.screen or "").url:
         return Needs(primer=leaving("go_home()" if url else "back()"))
     if url:
-        return Needs(primer=opening(prompts.PLAYWRIGHT_OPENING, url, records.holding([url], known.state)))
+        return Needs(primer=opening(prompts.PLAYWRIGHT_OPENING, url, records.about([url], known)))
     if tool in _GIVE_A_RESULT:
         return Needs()
     nodes = [node for ref in targets(given) if (node := page.nodes.get(ref))]

@@ -66,7 +66,7 @@ class Fairness:
 
     def _is_true(self, step: Step, value: str) -> bool:
         """A model's result counts if the state has the value, and in the very record that the call names, if any."""
-        if step.source == "state" or has_corpus(self._world.servers[step.server]):
+        if step.exactness == "exact" or has_corpus(self._world.servers[step.server]):
             return True
         state = self._world.state
         records = [row for rows in state.records.values() for row in (rows if isinstance(rows, list) else [rows])]

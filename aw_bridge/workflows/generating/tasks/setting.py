@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from aw_bridge.engine.listed import Tool
@@ -69,8 +70,7 @@ class Setting:
 
     def samples(self) -> JSON:
         """A few records of each collection, which show the author their form."""
-        records = self.world.state.records
-        return {name: rows[:_SAMPLES] if isinstance(rows, list) else rows for name, rows in list(records.items())[:8]}
+        return {name: _sample(rows) for name, rows in list(self.world.state.records.items())[:8]}
 
     def _facts(self) -> Iterator[str]:
         state, dice = self.world.state, self._dice
@@ -91,6 +91,12 @@ class Setting:
                 for number in dice.sample(range(1, corpus.size + 1), min(_PAGES, corpus.size)):
                     page = views.fetched(corpus, url := corpus.numbered(number).url)
                     yield f"The page {url} says:\n{views.as_pages([page])[:2000]}"
+
+
+def _sample(rows: object) -> object:
+    if isinstance(rows, dict) and all(isinstance(row, dict) for row in rows.values()):
+        return dict(islice(rows.items(), _SAMPLES))
+    return rows[:_SAMPLES] if isinstance(rows, list) else rows
 
 
 def has_corpus(server: Server) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError
+from aw_bridge.engine.evidence import Case
 from aw_bridge.engine.history import History
 from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.scoring import Case, Score, score
+from aw_bridge.engine.scoring import Score, score
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON, to_json
 from aw_bridge.engine.world import Task, World

@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
 from urllib.parse import quote
 
 from aw_bridge.plugin import JSON, Call, File, Known, UnknownError, is_within
@@ -214,7 +213,7 @@ class Filesystem:
         path = self.locate(given["path"])
         with _as_node("stat", path):
             file = self._files.stat(path)
-        time = f"{self._time(file.step):%a %b %d %Y %H:%M:%S} GMT+0000 (Coordinated Universal Time)"
+        time = f"{self._known.time_at(file.step):%a %b %d %Y %H:%M:%S} GMT+0000 (Coordinated Universal Time)"
         kinds = {"isDirectory": json.dumps(file.is_folder), "isFile": json.dumps(not file.is_folder)}
         info = {"size": _size(file), "created": time, "modified": time, "accessed": time, **kinds}
         info["permissions"] = 755 if file.is_folder else 644
@@ -226,13 +225,6 @@ class Filesystem:
     def _children(self, folder: str) -> list[File]:
         with _as_node("scandir", folder):
             return self._files.children(folder)
-
-    def _time(self, step: int) -> datetime:
-        """The tree has no clock. Each step takes a second, from nine o'clock on the first date in the notes."""
-        start = datetime(2026, 1, 1)
-        with suppress(ValueError, IndexError):
-            start = datetime.fromisoformat(re.findall(r"\d{4}-\d\d-\d\d", self._known.state.notes)[0])
-        return start + timedelta(hours=9, seconds=step)
 
 
 def _labelled(file: File) -> str:

@@ -1,0 +1,102 @@
+"""A table saved as CSV, with the line of each row."""
+
+import csv
+import io
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from aw_bridge.engine.documents.base import Document, Location
+from aw_bridge.engine.values import JSON
+
+CSV_SUFFIXES = (".csv", ".tsv")
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?")
+_NUMBER_WITH_COMMA = re.compile(r"-?\d[\d.]*,\d[\d,.]*")
+_BOOLEANS = {"true": True, "false": False}
+
+
+class CsvDocument(Document):
+    """A list of rows. The first line names the columns.
+
+    A column of plain numbers holds numbers, one of `true` and `false` holds those, and any other holds text. An empty
+    cell is null in the first two.
+    """
+
+    def __init__(self, path: Path, text: str) -> None:
+        self._lines: list[int] = []
+        super().__init__(path, text)
+
+    def line(self, location: Location) -> int:
+        return self._lines[location[0]] if location and isinstance(location[0], int) else 1
+
+    def _parse(self) -> list[JSON]:
+        header, rows = self._cells()
+        columns = [self._typed(name, [row[at] for row in rows]) for at, name in enumerate(header)]
+        rows.clear()
+        return [dict(zip(header, values, strict=True)) for values in zip(*columns, strict=True)]
+
+    def _cells(self) -> tuple[list[str], list[list[str]]]:
+        declared = re.match(r'"?sep=(.)"?[\r\n]', self.text)
+        start = self.text[:100_000].strip().splitlines()[:1] or [""]
+        delimiter = declared[1] if declared else max(",;\t|", key=re.sub(r'"[^"]*"', "", start[0]).count)
+        csv.field_size_limit(max(csv.field_size_limit(), len(self.text)))
+        lines = io.StringIO(self.text, newline="")
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        header: list[str] = []
+        rows, line = [], 1
+        try:
+            for cells in reader:
+                row = [cell.strip() for cell in cells]
+                if any(row) and not (declared and line == 1):
+                    if not header:
+                        header = self._header(row, line)
+                    elif row != header:
+                        rows.append(self._fitted(row, header, line))
+                        self._lines.append(line)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise self.error_at_line(
+                line, f"a quote is not closed, or one inside a value is not doubled ({error})."
+            ) from None
+        if not header:
+            raise self.error_at_line(1, "the file is empty. Its first line should name the columns.")
+        return header, rows
+
+    def _header(self, row: list[str], line: int) -> list[str]:
+        while not row[-1]:
+            row.pop()
+        for at, name in enumerate(row):
+            if not name or _NUMBER.fullmatch(name):
+                raise self.error_at_line(line, f"column {at + 1} has no name. The first line should name the columns.")
+            if name in row[:at]:
+                raise self.error_at_line(line, f"two columns are named {name!r}.")
+        return [sys.intern(name) for name in row]
+
+    def _fitted(self, row: list[str], header: list[str], line: int) -> list[str]:
+        if len(row) == len(header):
+            return row
+        if len(row) < len(header) or any(row[len(header) :]):
+            raise self.error_at_line(
+                line,
+                f"this row has {len(row)} values, and the first line names {len(header)} columns ({header[0]!r}, ...). "
+                "Remove any title or notes, and put quotes around a value that holds the separator.",
+            )
+        return row[: len(header)]
+
+    def _typed(self, name: str, cells: list[str]) -> list[Any]:
+        if not (filled := [cell for cell in cells if cell]):
+            return cells
+        if all(map(_NUMBER.fullmatch, filled)):
+            kind = float if any("." in cell for cell in filled) else int
+            return [kind(cell) if cell else None for cell in cells]
+        if all(cell.lower() in _BOOLEANS for cell in filled):
+            return [_BOOLEANS.get(cell.lower()) for cell in cells]
+        if all(_NUMBER.fullmatch(cell) or _NUMBER_WITH_COMMA.fullmatch(cell) for cell in filled):
+            at = next(at for at, cell in enumerate(cells) if "," in cell)
+            raise self.error(
+                (at,),
+                f"{cells[at]!r} in the column {name!r} could be a decimal, a number with separators or a list. "
+                "Write numbers as in 1234.5, or save the table as JSON.",
+            )
+        return cells

@@ -1,0 +1,186 @@
+"""A finished episode as one check sees it, with the means to look further: probes, the judge and the records."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeAlias
+
+from aw_bridge.engine.admission import InvalidCallError
+from aw_bridge.engine.checks import Check, Evidence, Read
+from aw_bridge.engine.end_state import EndState
+from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.history import History
+from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.plugins import Plugins
+from aw_bridge.engine.records.changes import Exactness, RowChange, least_exact
+from aw_bridge.engine.records.records import Records
+from aw_bridge.engine.state.disk import DiskFiles
+from aw_bridge.engine.state.files import Files
+from aw_bridge.engine.steps import Call, Finding, Step, Usage
+from aw_bridge.engine.values import JSON, digest, sorted_json
+from aw_bridge.engine.world import Server, World
+from aw_bridge.engine.world_model.predictor import Predictor
+
+_GUEST = "probe"
+_WHOLE = 10**7
+
+Recall: TypeAlias = Callable[[str, bool], Finding | None]
+"""Given a question's digest, and whether the agent's answer bears on it: what was found before, if that still holds."""
+
+
+class Reality(Protocol):
+    """The real servers of an episode that has them."""
+
+    async def call(self, server: str, tool: str, arguments: Any) -> JSON:
+        """The fields of the call's step."""
+
+    def masked(self, step: Step) -> Step:
+        """The step as it may be stored."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A completed episode, and the means to look into it."""
+
+    world: World
+    seed: int
+    steps: Sequence[Step]
+    prompt: str | None
+    answer: str | None
+    mask: Callable[[str], str]
+    plugins: Plugins
+    predictor: Predictor
+    judge: Judge
+    recall: Recall | None
+    reality: Reality | None = None
+
+
+class CaseEvidence(Evidence):
+    def __init__(self, case: Case, check: Check) -> None:
+        self.steps, self.answer, self.prompt = tuple(case.steps), case.answer, case.prompt
+        self.usage: list[Usage] = []
+        self.requests: list[str] = []
+        self.findings: list[Finding] = []
+        self._case = case
+        self._check = check
+        self._probes: list[Step] = []
+        self._drafts: list[Records] = []
+
+    @property
+    def files(self) -> Files:
+        files = self._ending.knowledge.files()
+        return DiskFiles(files.cwd) if self._case.reality else files
+
+    @property
+    def records(self) -> Records:
+        self._drafts.append(draft := self._ending.knowledge.records_draft())
+        return draft
+
+    async def read_records(self, look: Callable[[Records], Read]) -> Read:
+        return await self._end_state.read(look)
+
+    async def differences_from(self, calls: Sequence[tuple[str | None, str, JSON]]) -> list[RowChange]:
+        admitted = [self._admitted(self._ending, *call, what="reference call") for call in calls]
+        return await self._end_state.differences_from(admitted)
+
+    @property
+    def exactness(self) -> Exactness:
+        """Of all that the check has looked at, apart from the episode's own steps."""
+        return least_exact(self._exactness_of_rows, *(step.exactness for step in self._probes))
+
+    @property
+    def remark(self) -> str:
+        """What a reader of the verdict should know of where the rows came from."""
+        if self._exactness_of_rows == "predicted":
+            return "decided by the world model, since it answered a call that may have changed these rows"
+        if (state := vars(self).get("_end_state")) is None or not state.is_real:
+            return ""
+        if state.read_back and all(state.read_back.values()):
+            return "read back from the real server"
+        return "inferred from the real server's replies"
+
+    @property
+    def _exactness_of_rows(self) -> Exactness:
+        state = vars(self).get("_end_state")
+        return least_exact(state.exactness if state else "exact", *(draft.exactness for draft in self._drafts))
+
+    @cached_property
+    def _end_state(self) -> EndState:
+        return EndState(self._history(self._case.world), self)
+
+    @cached_property
+    def _ending(self) -> History:
+        return self._history(self._case.world)
+
+    def _history(self, world: World) -> History:
+        history = History(world, self._case.seed, self._case.plugins.domain, self._case.predictor)
+        for step in (*self.steps, *self._probes):
+            history.add(step)
+        return history
+
+    async def probe(self, server: str | Server | None, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
+        world, history, reality = self._case.world, self._ending, self._case.reality
+        if isinstance(server, Server):
+            if reality:
+                raise InputError(f"the probe of {tool} needs a server that the real ones don't include")
+            server, world = self._joined(server)
+            history = self._history(world)
+        call = self._admitted(history, server, tool, arguments, what="probe of")
+        earlier = sorted_json([[step.server, step.tool, step.arguments] for step in self._probes])
+        place: JSON = {
+            "number": len(history.steps) + 1,
+            "server": call.server,
+            "tool": tool,
+            "arguments": call.arguments,
+        }
+        step = await self.recalled(
+            digest(earlier, call.server, tool, sorted_json(call.arguments)),
+            place,
+            lambda: reality.call(call.server, tool, call.arguments) if reality else history.answer(call),
+        )
+        self._ending.add(step)
+        self._probes.append(step)
+        return step
+
+    async def recalled(self, question: str, place: JSON, ask: Callable[[], Awaitable[JSON]]) -> Step:
+        """The step that a replay file has for this question, or else a new one, which a replay file will get."""
+        found = self._case.recall and self._case.recall(question, False)
+        step = Step(**(dict(found.step) if found and found.step else await ask()) | place)
+        self._note(step.usage, *filter(None, [step.request]), *step.row_requests)
+        if step.source == "real" or step.exactness != "exact":
+            kept = self._case.reality.masked(step) if self._case.reality else step
+            self.findings.append(Finding(question=question, step=kept.without_costs()))
+        return step
+
+    def _admitted(self, history: History, server: str | None, tool: str, arguments: Any, *, what: str) -> Call:
+        try:
+            return history.admit(history.world.owner(tool, server), tool, dict(arguments or {}))
+        except InvalidCallError as error:
+            raise InputError(f"the {what} {tool} was refused: {error}") from None
+
+    def _joined(self, server: Server) -> tuple[str, World]:
+        world, name = self._case.world, _GUEST
+        while name in world.servers:
+            name += "_"
+        tools = server.tools or self._case.plugins.domain(server.domain).tools(server)
+        return name, world.with_keys({"servers": world.servers | {name: server.with_keys({"tools": list(tools)})}})
+
+    async def ask_judge(self, write: Callable[[int], str], schema: JSON, read: Callable[[str], Read]) -> Read:
+        # A built-in check's question follows from its keys, and a later version may word it differently.
+        asked = (
+            write(_WHOLE)
+            if self._check.runs_code
+            else self._check.model_dump(exclude_defaults=True, exclude={"weight"})
+        )
+        question = digest(self._check.kind, sorted_json(asked), self.prompt, len(self.findings))
+        found = self._case.recall and self._case.recall(question, True)
+        if found is None or (text := found.text) is None:
+            text, usage, request = await self._case.judge.ask(write, schema, read, self._case.seed)
+            self._note(usage, request)
+        self.findings.append(Finding(question=question, text=text))
+        return read(text)
+
+    def _note(self, usage: Usage | None, *requests: str) -> None:
+        if usage:
+            self.usage.append(usage)
+            self.requests += requests

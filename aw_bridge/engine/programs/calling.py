@@ -1,0 +1,61 @@
+"""Answering a call with its tool's function: the arguments that it gets, and the result that its value becomes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from aw_bridge.engine.manner import Manner
+from aw_bridge.engine.programs import sandbox
+from aw_bridge.engine.programs.source import Function, python_name
+from aw_bridge.engine.results import plain_structures
+from aw_bridge.engine.state.known import Known
+from aw_bridge.engine.steps import Call, error_result, text_result
+from aw_bridge.engine.values import JSON, as_mapping, clean, clean_text, to_json
+from aw_bridge.engine.world import Program, Server
+
+
+def answer(call: Call, program: Program, new_draft: Callable[[], Known]) -> tuple[JSON, Known]:
+    """The result, and the draft that has the call's changes. Raises UnknownError where the model is needed."""
+    name, known = python_name(call.tool.name), new_draft()
+    function, drafts = program.outline.functions[name], [known]
+    try:
+        value = sandbox.run(
+            program, name, _arguments(call, function), lambda: (drafts.pop() if drafts else new_draft()).records
+        )
+    except sandbox.CallFailedError as failure:
+        unchanged = new_draft()
+        unchanged.records.exactness, unchanged.records.looked_up = known.records.exactness, known.records.looked_up
+        return error_result(clean_text(str(failure))), unchanged
+    try:
+        return _result(call, known.server, clean(value)), known
+    except ValueError as error:
+        raise sandbox.ProgramError(
+            program, function.line, f"{name} returned a value that can't be sent: {error}"
+        ) from None
+
+
+def _arguments(call: Call, function: Function) -> JSON:
+    """Those that the function takes. An optional one that it needs is the schema's default, or None."""
+    declared = as_mapping(call.tool.input_schema.get("properties"))
+    defaults = {python_name(name): as_mapping(schema).get("default") for name, schema in declared.items()}
+    given = {name: defaults.get(name) for name in function.required}
+    for name, value in call.arguments.items():
+        if python_name(name) in function.parameters:
+            given[python_name(name)] = value
+        elif function.takes_any:
+            given[name] = value
+    return given
+
+
+def _result(call: Call, server: Server, value: Any) -> JSON:
+    tool, manner = call.tool, Manner(server.examples, call.tool.name)
+    text = value if isinstance(value, str) else manner.as_json(value)
+    if tool.output_schema is None:
+        return text_result(text)
+    wrapped = [{key: value} for key in as_mapping(tool.output_schema.get("properties")) if key in ("result", "content")]
+    own = [] if isinstance(value, str) or value is None else [value]
+    candidates = [*own, *wrapped, *plain_structures(tool, text)]
+    for structured in candidates:
+        if tool.output_validator.problem(structured) is None:
+            return text_result(text) | {"structuredContent": structured}
+    problem = tool.output_validator.problem(candidates[0]) if candidates else f"it is {to_json(value)[:100]}"
+    raise ValueError(f"it does not fit the tool's outputSchema ({problem})")

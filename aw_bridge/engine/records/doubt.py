@@ -1,0 +1,93 @@
+"""What a call that no program answered means for the records: what it may have changed, and what its result shows."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any
+
+from aw_bridge.engine.records.changes import Exactness, RowChange
+from aw_bridge.engine.records.records import Records
+from aw_bridge.engine.records.retrieval import named_rows, rows_holding, values_in
+from aw_bridge.engine.records.table import Table, as_key, comparable, field_of
+from aw_bridge.engine.steps import Call, result_text
+from aw_bridge.engine.values import JSON, members, parse_container
+
+_MOST_ROWS = 100
+"""With more rows of a table to doubt, the whole table is."""
+_DEEPEST = 3
+
+
+def doubt_write(records: Records, call: Call, tables: Collection[str | None]) -> None:
+    """Put in doubt what a write may have changed. `tables` are those that its server deals with.
+
+    If the call names rows, that is those, the rows that they refer to, and the rows that refer to them. Otherwise it is
+    all of `tables`. Either way, it may have added rows.
+    """
+    named = list(named_rows(records, values_in(call.arguments)))
+    linked = list(named_rows(records, (value for found in named for value in values_in(found.row))))
+    for name, table in records.tables.items():
+        if table.flaw:
+            continue
+        keys = dict.fromkeys(found.key for found in (*named, *linked) if found.table == name)
+        for value in dict.fromkeys(str(found.key) for found in named):
+            keys |= dict.fromkeys(each.key for each in islice(rows_holding(records, table, value), _MOST_ROWS + 1))
+        if len(keys) > _MOST_ROWS or (name in tables and not named):
+            records.record(RowChange(kind="doubt", table=name))
+            continue
+        for key in keys:
+            records.record(RowChange(kind="doubt", table=name, key=key))
+        if name in tables or keys:
+            records.record(RowChange(kind="doubt_new", table=name))
+    if None in tables:
+        records.record(RowChange(kind="doubt"))
+
+
+def learn_from_result(records: Records, call: Call, result: JSON, exactness: Exactness) -> None:
+    """Take in the rows that a result shows whole, if they were unknown or in doubt."""
+    for name, key, row in shown_rows(records, call.arguments, result):
+        before = records.last_known(name, key)
+        is_unseen = before is None and (name, key) not in records.versions
+        if records.doubted_by(name, key) or (before is None and records.extended_by(name)):
+            records.record(RowChange(kind="learn", table=name, key=key, row=row, before=before, exactness=exactness))
+        elif is_unseen and name in records.partial:
+            records.record(RowChange(kind="discover", table=name, key=key, row=row, exactness=exactness))
+
+
+def correct(records: Records, table: str, key: str, real: Any, *, is_at_start: bool) -> None:
+    """Take a real server's word for a row. Fields that the records lack are left out, since a world may omit some."""
+    before = records.last_known(table, key)
+    if isinstance(before, dict) and isinstance(real, dict) and not records.doubted_by(table, key):
+        real = {field: value for field, value in real.items() if field in before}
+    if records.doubted_by(table, key) or comparable(real) != comparable(before) or before is None:
+        kind: Any = "discover" if is_at_start else "learn"
+        records.record(RowChange(kind=kind, table=table, key=key, row=real, before=None if is_at_start else before))
+
+
+def shown_rows(records: Records, arguments: Any, result: JSON) -> list[tuple[str, str, JSON]]:
+    """Each object of a result that has all the fields of a table's row, with that table and the row's key."""
+    if result.get("isError") or not records.tables:
+        return []
+    value = parse_container(result_text(result)) or result.get("structuredContent")
+    named = list(named_rows(records, values_in(arguments))) if isinstance(value, dict) else []
+    shown: list[tuple[str, str, Any]] = []
+    for name, table in records.tables.items():
+        if table.key_field and not table.flaw:
+            shown += _rows_of(records, table, value, 0)
+        elif len(own := [found for found in named if found.table == name]) == 1 and _has_fields(value, own[0].row):
+            shown.append((name, str(own[0].key), value))  # such rows don't hold their keys, so the call has to say
+    # Where tables have the same fields, such as `id` and `name`, there is no telling whose row it is.
+    owners = [id(row) for _, _, row in shown]
+    return [each for each in shown if len(records.tables) == 1 or owners.count(id(each[2])) == 1]
+
+
+def _rows_of(records: Records, table: Table, value: Any, depth: int) -> Iterator[tuple[str, str, JSON]]:
+    if isinstance(value, dict) and (key := as_key(field_of(value, str(table.key_field)))):
+        like = records.last_known(table.name, key) or next(iter(table.rows), None)
+        if _has_fields(value, like):
+            yield table.name, key, value
+            return
+    for _, item in members(value) if depth < _DEEPEST else ():
+        yield from _rows_of(records, table, item, depth + 1)
+
+
+def _has_fields(value: Any, like: Any) -> bool:
+    return isinstance(value, dict) and isinstance(like, dict) and bool(like) and like.keys() <= value.keys()

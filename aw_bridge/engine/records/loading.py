@@ -1,0 +1,66 @@
+"""Checking a loaded world's records, with errors that name the file and the line."""
+
+import logging
+from collections.abc import Collection
+
+from aw_bridge.engine.documents.base import Location
+from aw_bridge.engine.errors import suggest
+from aw_bridge.engine.world import State, World
+from aw_bridge.engine.world_parts import Parts, is_table_file
+
+logger = logging.getLogger(__name__)
+
+
+def with_written_tables(world: World) -> World:
+    """With an empty table for each that a program writes to and the state lacks."""
+    programs = [server.program for server in world.servers.values() if server.program]
+    names = [name for program in programs for name in program.outline.written_tables if name not in world.state.records]
+    return (
+        world.with_keys({"state": world.state.extended(State(records={name: [] for name in names}))})
+        if names
+        else world
+    )
+
+
+def check_records(world: World, parts: Parts) -> None:
+    """Raises InputError for a collection that is used as a table and is none. Others may have any form."""
+    collections = {name for state in (world.state, *(task.state for task in world.tasks)) for name in state.records}
+    _check_state(world, world.state, world.state, ("state",), collections, parts)
+    for index, task in enumerate(world.tasks):
+        if task.state.records or task.state.keys or task.state.partial or task.state.sql:
+            whole = world.state.extended(task.state)
+            _check_state(world, task.state, whole, ("tasks", index, "state"), whole.records, parts)
+
+
+def _check_state(
+    world: World, own: State, whole: State, location: Location, collections: Collection[str], parts: Parts
+) -> None:
+    for section, names in (("keys", list(own.keys)), ("partial", own.partial)):
+        for at, name in enumerate(names):
+            if name not in collections:
+                where = (*location, section, name if section == "keys" else at)
+                raise parts.error(where, f"`records` has no table {name!r}. {suggest(name, collections)}")
+    programs = [server.program for server in world.servers.values() if server.program]
+    declared = {*whole.keys, *whole.partial}
+    for name, table in whole.tables.items():
+        is_own = name in own.records
+        if not table.flaw or not (is_own or name in own.keys or name in own.partial):
+            continue
+        where, (position, problem) = (*(location if is_own else ("state",)), "records", name), table.flaw
+        is_used = name in declared or any(name in program.outline.texts for program in programs)
+        if is_table_file(table.collection) and not parts.is_included(where[:-1]):
+            if is_used:
+                raise parts.error(where, f"there is no file {table.collection}. Paths are relative to the world file.")
+            logger.warning("%s", parts.error(where, f"there is no file {table.collection}, so it is taken as text."))
+            continue
+        has_keys = any(isinstance(row, dict) and table.key_field in row for row in table.rows)
+        if (
+            name in declared
+            or (table.is_list and is_used)
+            or parts.is_included(where)
+            or (has_keys and (programs or parts.is_included(where[:-1])))
+        ):
+            remedy = "" if name in whole.keys else f" If the key is another field, add `keys: {{{name}: FIELD}}`."
+            place = where if position is None else (*where, position)
+            raise parts.error(place, f"{problem}.{remedy if table.is_list else ''}")
+    _ = whole.database
