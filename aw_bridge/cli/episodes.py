@@ -73,11 +73,11 @@ def list_(store: str | None, as_json: bool, show_all: bool, **filters: Any) -> N
 @episodes.command()
 @_one_episode
 def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) -> None:
-    """Show an episode's steps, and the agent's model calls and output. ID may be `current`.
+    """Show an episode's steps, what they changed, and the agent's model calls and output. ID may be `current`.
 
     Example: aw-bridge episodes show current
     """
-    episode = _archive(store).episode(episode_id, world)
+    episode = (archive := _archive(store)).episode(episode_id, world)
     if as_json:
         listed = {
             "steps": [step.model_dump() for step in episode.steps()],
@@ -85,7 +85,7 @@ def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) 
         }
         say_json(episode.summary().model_dump() | listed | episode.output().model_dump())
     else:
-        say_episode(episode)
+        say_episode(episode, archive.world(episode.id))
 
 
 @episodes.command()

@@ -13,7 +13,7 @@ from aw_bridge.cli.output import count, say, say_json, say_table, warn
 from aw_bridge.cli.viewing import page_writer
 
 if TYPE_CHECKING:
-    from aw_bridge.workflows.fidelity.report import FidelityReport, Figures, ModelReport
+    from aw_bridge.workflows.fidelity.report import FidelityReport, Figures, FreeRun, ModelReport
 
 _METRICS = ("exact_match", "masked_match", "same_structure", "same_outcome", "similarity")
 _HEADINGS = ("STEPS", "EXACT", "MASKED", "STRUCTURE", "OUTCOME", "SIMILAR")
@@ -37,7 +37,13 @@ def _share(context: click.Context, parameter: click.Parameter, value: float | No
     "--worst", type=click.IntRange(0), default=5, metavar="N", show_default=True, help="Misses to show as diffs."
 )
 @click.option("--min", "least", type=float, callback=_share, metavar="SHARE", help="Exit 1 if a model is below this.")
-@click.option("--metric", type=click.Choice(_METRICS), default=_METRICS[0], show_default=True, help="What --min is of.")
+@click.option(
+    "--metric",
+    type=click.Choice([*_METRICS, "true_episodes"]),
+    default=_METRICS[0],
+    show_default=True,
+    help="What --min is of.",
+)
 @options.jobs("Episodes")
 @click.option("--seed", type=options.SEED, default=0, metavar="N", help="The model's seed. [default: 0]")
 @options.several_models
@@ -51,12 +57,14 @@ def fidelity(world: Path, least: float | None, metric: str, as_json: bool, html:
     Each recorded call is put to the simulator, and its result is compared with the real one. Episodes that WORLD has
     learnt from are left out. Repeat --model to compare models.
 
-    Example: aw-bridge fidelity world.yaml --min 0.8 --metric masked_match
+    Example: aw-bridge fidelity world.yaml --min 0.8 --metric true_episodes
     """
     import anyio
 
     from aw_bridge.workflows.fidelity.measuring import fidelity
 
+    if metric == "true_episodes" and (given["sample"] or not given["free"]):
+        raise click.UsageError("--metric true_episodes needs the free run, which --sample and --no-free leave out.")
     write_page = page_writer(html, given["store"])
     report = anyio.run(partial(fidelity, world, on_progress=warn, **given))
     if as_json:
@@ -78,6 +86,7 @@ def _say_report(report: "FidelityReport") -> None:
         rows = [(tool, *(_percent(m.tools[tool].masked_match) for m in report.models)) for tool in report.tools]
         rows.append(("answered by the model", *(_percent(m.from_model.masked_match) for m in report.models)))
         rows.append(("all", *(_percent(m.masked_match) for m in report.models)))
+        rows.append(("whole episodes, running free", *(_percent(m.true_episodes) for m in report.models)))
         say_table([("TOOL", *(m.model for m in report.models)), *rows])
         say()
     say(f"{count(report.episodes, 'real episode')}. {report.exact_share:.0%} of their steps need no model.")
@@ -88,8 +97,11 @@ def _say_report(report: "FidelityReport") -> None:
 
 
 def _say_model(report: "ModelReport") -> None:
+    if report.free:
+        _say_free_run(report, report.free)
     say(f"{report.model}, on the true history\n")
-    parts = {"answered with no model": report.from_state, "answered by the model": report.from_model, "all": report}
+    parts = _reads_and_writes(report)
+    parts |= {"answered with no model": report.from_state, "answered by the model": report.from_model, "all": report}
     rows = [(name, *_cells(figures), str(figures.model_steps)) for name, figures in (report.tools | parts).items()]
     say_table([("TOOL", *_HEADINGS, "BY MODEL"), *rows])
     if report.interval:
@@ -104,18 +116,30 @@ def _say_model(report: "ModelReport") -> None:
         say_table([("TOOL", *map(str.upper, report.judge)), *rows])
     if report.judge_failed:
         say(f"Failed, and not scored: {count(report.judge_failed, 'judge call')}.")
-    if free := report.free:
-        say(f"\n{report.model}, running free\n")
-        rows = [
-            (name, *_cells(figures), str(figures.diverged), str(figures.first_divergence or "-"))
-            for name, figures in (free.tools | {"all": free}).items()
-        ]
-        say_table([("TOOL", *_HEADINGS, "DIVERGED HERE", "AT STEP"), *rows])
     for miss in report.worst:
         arguments = json.dumps(miss.arguments, ensure_ascii=False)
         say(f"\n{miss.episode}, step {miss.step}  {miss.tool} {arguments[:300]}  [{miss.source}]")
         say("\n".join(f"   {line}" for line in miss.diff.split("\n")))
     say()
+
+
+def _say_free_run(report: "ModelReport", free: "FreeRun") -> None:
+    total, (low, high) = len(free.episodes), map(_percent, report.true_interval or (0, 1))
+    say(
+        f"{report.model}: {total - free.diverged} of {count(total, 'episode')} stayed true from first step to last, "
+        f"running free.\nThat is {_percent(report.true_episodes)}, with a 95% interval of {low} to {high}.\n"
+    )
+    rows = [
+        (name, *_cells(figures), str(figures.diverged), str(figures.first_divergence or "-"))
+        for name, figures in (free.tools | {"all": free}).items()
+    ]
+    rows[-1:-1] = [(name, *_cells(figures), "", "") for name, figures in _reads_and_writes(free).items()]
+    say_table([("TOOL", *_HEADINGS, "DIVERGED HERE", "AT STEP"), *rows])
+    say()
+
+
+def _reads_and_writes(report: "ModelReport | FreeRun") -> dict[str, "Figures"]:
+    return {name: figures for name, figures in (("reads", report.reads), ("writes", report.writes)) if figures}
 
 
 def _cells(figures: "Figures") -> Sequence[str]:

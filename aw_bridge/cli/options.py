@@ -259,11 +259,17 @@ tokens = click.option(
 )
 
 
-def real(command: _Command) -> _Command:
+def real_servers(command: _Command) -> _Command:
     return together(
         click.option(
             "--real", is_flag=True, help="Use the REAL servers, one episode at a time, and record their answers."
         ),
         click.option("--reset", metavar="COMMAND", help="With --real: a shell command to run before each episode."),
+    )(command)
+
+
+def real(command: _Command) -> _Command:
+    return together(
+        real_servers,
         click.option("--real-faults", is_flag=True, help="With --real: inject the world's faults into the real calls."),
     )(command)

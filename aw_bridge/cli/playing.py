@@ -2,11 +2,12 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext, redirect_stdout
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from aw_bridge.cli.output import count, say, warn
+from aw_bridge.engine.errors import ModelError
 
 if TYPE_CHECKING:
     from aw_bridge.workflows.running.player import OnEpisode, Player
@@ -52,12 +53,22 @@ async def on_signal(stop: Callable[[], object], *, task_status: Any) -> None:
 
 
 def say_costs(report: "Report | StressReport") -> None:
+    if not report.real:
+        say(f"Exact, with no part for the world model: {report.exact} of {count(report.scored, 'scored episode')}")
     say(f"World model: {_cost(report.world_model)}")
     say(f"Agent's model: {_cost(report.policy) if report.policy.calls else 'no call seen'}")
-    if getattr(report, "real", False):
+    if report.real:
         say("REAL servers: all")
     elif report.kept:
         say(f"REAL servers: {', '.join(report.kept)}")
+
+
+def refuse_guesses(tools: Sequence[str]) -> None:
+    """Ends the command with exit code 4 if the stand-in guessed the results of these tools."""
+    from aw_bridge.engine.episode import guess_text
+
+    if tools:
+        raise ModelError(guess_text(tools))
 
 
 def tally_row(name: str, tally: "Tally") -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import command_line, count, say, say_json, say_table, warn
-from aw_bridge.cli.playing import played, say_costs, tally_row
+from aw_bridge.cli.playing import played, refuse_guesses, say_costs, tally_row
 from aw_bridge.cli.viewing import page_writer
 from aw_bridge.engine.errors import ModelError
 
@@ -62,6 +62,7 @@ def run(world: Path, agent: list[str] | None, as_json: bool, html: Path | None, 
         if report.scored:
             warn("The run stopped early. To go on with it, give the same command with --resume.")
         raise stopped
+    refuse_guesses(report.guessed)
     return ModelError.exit_code if not report.scored else 0 if report.passed == report.scored else 1
 
 

@@ -1,13 +1,16 @@
 """An episode, for people to read."""
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from aw_bridge.cli.output import count, say
 
 if TYPE_CHECKING:
     from aw_bridge.engine.episode import Episode
+    from aw_bridge.engine.records.diff import Diff
     from aw_bridge.engine.steps import Step, Summary
+    from aw_bridge.engine.world import World
     from aw_bridge.workflows.viewing.timeline import Talk
 
 _SHOWN_CHARS = 4000
@@ -19,7 +22,7 @@ def reward(summary: "Summary") -> str:
 
 def say_summary(summary: "Summary") -> None:
     facts = [summary.status, count(summary.step_count, "step"), f"seed {summary.seed}"]
-    facts += ["real servers"] * summary.real
+    facts += ["real servers"] if summary.real else ["exact"] if summary.exact else []
     facts += [f"task {summary.task}"] if summary.task else []
     facts += [f"forked from {summary.forked_from}"] if summary.forked_from else []
     facts += [] if summary.reward is None else [f"reward {reward(summary)}"]
@@ -33,15 +36,17 @@ def say_summary(summary: "Summary") -> None:
         say(f"  check {verdict.kind}: {'passed' if verdict.passed else 'FAILED'}{detail}")
 
 
-def say_episode(episode: "Episode") -> None:
+def say_episode(episode: "Episode", world: "World") -> None:
+    from aw_bridge.engine.records.step_diffs import step_diffs
     from aw_bridge.workflows.viewing.timeline import Talk, timeline
 
     say_summary(summary := episode.summary())
-    for event in timeline(episode.steps(), episode.model_calls()):
+    diffs = step_diffs(world, steps := episode.steps())
+    for event in timeline(steps, episode.model_calls()):
         if isinstance(event, Talk):
             _say_talk(event)
         else:
-            say_step(event)
+            say_step(event, diffs[event.number])
     output = episode.output()
     stdout = "" if output.stdout.strip() == summary.answer else output.stdout
     for name, text in (("Answer", summary.answer), ("Its stdout", stdout), ("Its stderr", output.stderr)):
@@ -53,10 +58,11 @@ def say_text(name: str, text: str | None) -> None:
         say(f"\n{name}:\n{_quoted(_shortened(text.rstrip()))}")
 
 
-def say_step(step: "Step", *, is_brief: bool = False) -> None:
+def say_step(step: "Step", diffs: Sequence["Diff"], *, is_brief: bool = False) -> None:
     from aw_bridge.engine.steps import result_text
 
     notes = [] if is_brief else [f"source: {step.source}", f"{step.seconds:.1f} s"]
+    notes += ["a guess by the stand-in"] if step.guessed else []
     notes += [f"fault: {strike.kind}" for strike in step.strikes]
     notes += [f"held back for {step.delay:g} s"] if step.delay else []
     notes += ["error"] if step.is_error else []
@@ -69,6 +75,8 @@ def say_step(step: "Step", *, is_brief: bool = False) -> None:
         say(f"   What was really done: {json.dumps(step.true_arguments, ensure_ascii=False)}")
     if step.true_result:
         say(f"   What really happened:\n{_quoted(result_text(step.true_result))}")
+    for diff in diffs:
+        say("\n     ".join([f"   It {diff.words}", *diff.lines]))
 
 
 def _say_talk(talk: "Talk") -> None:

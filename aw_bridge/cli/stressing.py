@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count as counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ import click
 from aw_bridge.cli import options
 from aw_bridge.cli.completion import fault_kinds
 from aw_bridge.cli.output import command_line, count, say, say_json, say_table
-from aw_bridge.cli.playing import played, say_costs
+from aw_bridge.cli.playing import played, refuse_guesses, say_costs
 from aw_bridge.cli.viewing import page_writer
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.workflows.running import defaults
@@ -71,6 +72,7 @@ _SECONDS_A_LINE = 10
 @options.limits()
 @options.scale
 @options.agent_options
+@options.real_servers
 @options.seed
 @options.model_options
 @options.judge_options
@@ -99,12 +101,13 @@ def stress(
     if as_json:
         say_json(report.model_dump())
     elif report.control.runs:
-        _say_report(report, lambda fault: _replay_command(fault, world, agent or [], given), given["store"])
+        _say_report(report, partial(_replay_command, world, agent or [], given), given["store"])
     if junit:
         write_text(junit, xml.junit(report))
     write_page(report.run)
     if stopped:
         raise stopped
+    refuse_guesses(report.guessed)
     is_unscored = any(fault.verdict == "unscored" for fault in report.faults)
     return 0 if report.passed else ModelError.exit_code if is_unscored else 1
 
@@ -143,6 +146,8 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
         say(f"Left out, as no fault of the agent's: {count(report.left_out, 'episode')}. See {listing}")
     if control.untested or not control.passed:
         say(f"No faults were tried where the agent fails anyway: {', '.join(control.untested) or 'every run'}")
+    if report.real and control.failures:
+        say("If the real servers keep what earlier episodes did, give --reset a command that undoes it.")
     for episode, problems in list(control.failures.items())[:_SHOWN_FAILURES]:
         say("\n  ".join(["\nA control run failed:", *problems, show(episode)]))
     for fault in (fault for fault in report.faults if fault.verdict == "blamed"):
@@ -150,6 +155,8 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
         say("\n".join(f"  {line}" for line in (*fault.problems, f"faults: {json.dumps(fault.faults)}", command(fault))))
         if fault.replay_problem:
             say(f"  This file did not replay. {fault.replay_problem}")
+        if not report.real:
+            say(f"  {fault.basis} To confirm it on your test servers, add --real to that command.")
     if report.repros and not report.policy.calls:
         say("\nThe agent was not seen to ask a model. If it does, that is not recorded, and a replay asks it anew.")
     if unsure := [fault for fault in report.faults if fault.verdict == "unsure"]:
@@ -173,7 +180,7 @@ def _row(fault: "FaultReport") -> tuple[str, ...]:
     )
 
 
-def _replay_command(fault: "FaultReport", world: Path, agent: list[str], given: dict[str, Any]) -> str:
+def _replay_command(world: Path, agent: list[str], given: dict[str, Any], fault: "FaultReport") -> str:
     from aw_bridge.workflows.replaying import replay_file
 
     words = ["replay", str(fault.repro)]

@@ -131,7 +131,7 @@ def _say_learnt(learnt: "Learnt", world: Path) -> None:
         say(f"The episodes show nothing that {world} lacks. To learn a tool anew, delete its examples first.")
         return
     added = [count(learnt.examples, "example"), count(learnt.refusals, "wording") + " for bad arguments"]
-    added += [count(learnt.files, "file"), count(learnt.records, "record")]
+    added += [count(learnt.files, "file"), count(learnt.records, "record"), count(learnt.reads, "recorded read")]
     say(f"Added to {world}, from {count(len(learnt.learnt_from), 'real episode')}: {', '.join(added)}.")
     say("It is real data, so read it before you share the world.")
     if learnt.held_out:

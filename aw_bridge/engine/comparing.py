@@ -8,7 +8,7 @@ from typing import Any
 
 from aw_bridge.engine.state.secrets import MASK
 from aw_bridge.engine.steps import Record, result_text
-from aw_bridge.engine.values import ID_KEY, JSON, parse_container, sorted_json
+from aw_bridge.engine.values import ID_KEY, JSON, as_mapping, parse_container, sorted_json
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:[ ]?[AP]M)?(?:[ ]?(?:Z|UTC|GMT)?(?:[+-]\d\d:?\d\d)?)?"
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
@@ -26,6 +26,14 @@ _VOLATILE = re.compile(
     re.VERBOSE,
 )
 _TIME_KEY = re.compile(r"time|date|(?:^|_)(?:at|ts|created|updated|expires)$|[a-z]At$", re.IGNORECASE)
+_REQUEST_KEY = re.compile(r"(?:request|trace|correlation)_?id$", re.IGNORECASE)
+_NAMED_ID = re.compile(r"[A-Za-z]{2,}(?:[-_. ][A-Za-z]{2,})+(?:[-_]?\d+)?")
+"""Such as ada_lovelace_1815. Its words say something, so no other id can stand for it."""
+_LAST_WORD = re.compile(r"[A-Za-z]{2,}[-_]\Z")
+_FAILURE = re.compile(
+    r"error|exception|fail(?:ed|ure)|not found|no such|does(?: not|n't) exist|denied|invalid|can(?:no|')t|unable",
+    re.IGNORECASE,
+)
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _MOST_TOKENS = 2000
 
@@ -36,13 +44,15 @@ class Comparison(Record):
     """The same, apart from ids, times, the layout of JSON and white space at either end."""
     structure: bool
     outcome: bool
-    """Both succeeded, or both failed."""
+    """Both succeeded, or both failed, by their error marks and by their words."""
     similarity: float
 
 
 def compare(real: JSON, simulated: JSON, arguments: Any = None, known: Container[str] = ()) -> Comparison:
-    outcome = bool(real.get("isError")) == bool(simulated.get("isError"))
+    """`known` has the ids and the times that are facts, and so are not masked."""
     texts = [shown(result) for result in (real, simulated)]
+    outcome = bool(real.get("isError")) == bool(simulated.get("isError"))
+    outcome &= bool(real.get("isError")) or reports_failure(texts[0]) == reports_failure(texts[1])
     first, second = (masked(text, arguments, known) for text in texts)
     has_blanks = any(texts[1].count(blank) > texts[0].count(blank) for blank in ("<id>", "<time>"))
     is_masked = outcome and not has_blanks and _fits(first, second)
@@ -53,6 +63,15 @@ def compare(real: JSON, simulated: JSON, arguments: Any = None, known: Container
         outcome=outcome,
         similarity=1.0 if is_masked else similarity(first, second),
     )
+
+
+def reports_failure(text: str) -> bool:
+    """Whether a text reads as a failure. Many servers don't mark theirs as errors."""
+    if (value := parse_container(text)) is None:
+        return not text.startswith("[") and _FAILURE.search(text.lstrip().partition("\n")[0][:200]) is not None
+    fields = as_mapping(value)
+    is_denied = any(fields.get(key) is False for key in ("ok", "success")) or fields.get("status") == "error"
+    return is_denied or bool(fields.get("error") or fields.get("errors"))
 
 
 def _fits(real: str, simulated: str) -> bool:
@@ -73,16 +92,16 @@ def shown(result: JSON) -> str:
 
 
 def masked(text: str, arguments: Any = None, known: Container[str] = (), found: list[str] | None = None) -> str:
-    """What the call gave stays, and so do `known` ids: a simulator can get those right. `found` is given the others."""
+    """What the call gave stays, and so does all that is `known`. `found` is given the ids that are masked."""
     given = sorted_json(arguments)
 
     def mask(token: str, kind: str | None) -> str:
         if token in given and re.search(rf"(?<![A-Za-z0-9]){re.escape(token)}(?![A-Za-z0-9])", given):
             return token
+        if token in known or (kind == "id" and _NAMED_ID.fullmatch(token)):
+            return token
         if kind != "id":
             return f"<{kind}>"
-        if token in known:
-            return token
         if found is not None:
             found.append(token)
         return "".join(re.findall(r"^[A-Za-z]+[-_](?=[A-Za-z0-9]+$)", token)) + "<id>"
@@ -94,6 +113,8 @@ def masked(text: str, arguments: Any = None, known: Container[str] = (), found: 
             return [in_value(item, key) for item in value]
         if isinstance(value, bool) or value is None:
             return value
+        if _REQUEST_KEY.search(key):
+            return "<id>"
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         if not (isinstance(value, str) or ID_KEY.search(key) or _TIME_KEY.search(key)):
@@ -102,7 +123,12 @@ def masked(text: str, arguments: Any = None, known: Container[str] = (), found: 
         return value if after == str(value) else after
 
     def in_text(text: str) -> str:
-        return _VOLATILE.sub(lambda match: mask(match[0], match.lastgroup), text)
+        def replaced(match: re.Match[str]) -> str:
+            word = _LAST_WORD.search(text, max(match.start() - 3, 0), match.start())
+            is_named = word and _NAMED_ID.fullmatch(word[0] + match[0])
+            return match[0] if is_named else mask(match[0], match.lastgroup)
+
+        return _VOLATILE.sub(replaced, text)
 
     value = parse_container(text)
     return in_text(text.strip()) if value is None else sorted_json(in_value(value, ""))
@@ -112,6 +138,10 @@ def ids_in(text: str) -> list[str]:
     found: list[str] = []
     masked(text, found=found)
     return found
+
+
+def times_in(text: str) -> list[str]:
+    return [match[0] for match in _VOLATILE.finditer(text) if match.lastgroup == "time"]
 
 
 def structure(text: str) -> Any:

@@ -10,7 +10,7 @@ from aw_bridge.engine.documents.validation import Parsed, validated
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.programs.problems import check_program, check_syntax
-from aw_bridge.engine.records.loading import check_records, with_written_tables
+from aw_bridge.engine.records.loading import check_records, with_written_tables, without_stale_reads
 from aw_bridge.engine.server_checks import problems_in
 from aw_bridge.engine.state.known import Knowledge
 from aw_bridge.engine.state.seeding import initial_tree
@@ -43,8 +43,9 @@ def load_world(path: Path, plugins: Plugins, tools: Mapping[str, list[JSON]] | N
 
 
 def load_with_named_paths(path: Path, plugins: Plugins) -> tuple[World, list[NamedPath]]:
+    """For a program that edits the file. The world also has the recorded reads that no longer hold."""
     loader = _Loader(read_document(path), plugins)
-    return loader.load({}), loader.parts.named
+    return loader.load_as_written({}), loader.parts.named
 
 
 def world_from_data(data: JSON, plugins: Plugins, folder: Path, tools: Mapping[str, list[JSON]] | None = None) -> World:
@@ -105,6 +106,9 @@ class _Loader:
         self._error = self.parts.error
 
     def load(self, tools: Mapping[str, list[JSON]]) -> World:
+        return without_stale_reads(self.load_as_written(tools))
+
+    def load_as_written(self, tools: Mapping[str, list[JSON]]) -> World:
         data = plain(self._document)
         self._check_outline(data)
         for name, listed in tools.items():
@@ -140,23 +144,7 @@ class _Loader:
             # Its top level may read a table that only the tasks have.
             first = world if not world.tasks else world.with_task(world.tasks[0])
             check_program(program, server, Knowledge(first).records_draft)
-        return world.with_keys({"servers": {name: self._with_true_reads(world, name) for name in world.servers}})
-
-    def _with_true_reads(self, world: World, name: str) -> Server:
-        """The server without the recorded reads that were learnt with another state."""
-        server = world.servers[name]
-        named = {read.task for read in server.reads}
-        states = {task.id: world.state.extended(task.state) for task in world.tasks if task.id in named}
-        digests = {task: state.digest for task, state in ({None: world.state} | states).items() if task in named}
-        true = [read for read in server.reads if read.task in digests and read.state in (None, digests[read.task])]
-        if len(true) == len(server.reads):
-            return server
-        logger.warning(
-            "The state has changed since %d of the recorded reads of %r were learnt, so they are not used. If the real "
-            "server still starts as the state says, delete its `reads` and run `clone --from-episodes` again.",
-            *(len(server.reads) - len(true), name),
-        )
-        return server.with_keys({"reads": true})
+        return world
 
     def _equipped(self, world: World) -> World:
         """With the arguments that faults add to tools. A server lists the same tools for every task."""

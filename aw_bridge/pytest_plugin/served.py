@@ -18,6 +18,7 @@ from aw_bridge.engine.runtime import Switchboard
 from aw_bridge.engine.simulator import Simulator
 from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world import World
 from aw_bridge.engine.world_file import with_faults
 from aw_bridge.workflows.opening import StrPath, open_runtime, read_world
 from aw_bridge_servers.listening import listen, serving
@@ -30,14 +31,16 @@ _FLAGS = ("model", "base_url", "judge", "judge_url", "store")
 class ServedEpisode:
     """What the `aw_episode` fixture gives. Its methods block, in async tests too."""
 
-    def __init__(self, portal: BlockingPortal, episode: Episode, prompt: str | None, config: JSON, path: Path) -> None:
+    def __init__(self, portal: BlockingPortal, episode: Episode, world: World, config: JSON, path: Path) -> None:
         self.id = episode.id
-        self.prompt = prompt
+        task = episode.summary().task
+        self.prompt = world.task(task).prompt if task else None
         self.config = config
         """`{"mcpServers": {NAME: {"url": ...}}}`."""
         self.config_path = path
         self._portal = portal
         self._episode = episode
+        self._world = world.for_task(task)
 
     def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         return self._portal.call(partial(self._episode.call, server, tool, arguments))
@@ -54,7 +57,7 @@ class ServedEpisode:
 
     def described(self) -> str:
         with redirect_stdout(StringIO()) as text:
-            say_episode(self._episode)
+            say_episode(self._episode, self._world)
         return text.getvalue()
 
 
@@ -73,7 +76,8 @@ def served(
     loaded, origin = read_world(world)
     loaded = with_faults(loaded, faults, installed_plugins())
     task = loaded.tasks[0].id if task is None and len(loaded.tasks) == 1 else task
-    prompt = loaded.task(task).prompt if task else None
+    if task:
+        loaded.task(task)
 
     @asynccontextmanager
     async def opened() -> AsyncIterator[tuple[Episode, str]]:
@@ -86,5 +90,5 @@ def served(
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(opened()) as (episode, address):
         config = urls.plain_config(address, episode.id, loaded.servers)
         (path := folder / "mcp.json").write_text(json.dumps(config, indent=2))
-        yield ServedEpisode(portal, episode, prompt, config, path)
+        yield ServedEpisode(portal, episode, loaded, config, path)
         portal.call(partial(episode.finish, status="truncated", reason="the test did not finish it"))

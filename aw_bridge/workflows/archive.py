@@ -43,6 +43,11 @@ class Archive(AbstractContextManager["Archive"]):
         """For all that needs no model."""
         return self._episode(*self._find(name, world), self._no_models())
 
+    def world(self, episode_id: str) -> World:
+        """As the episode's task sees it."""
+        entry, stored = self._find(episode_id, None)
+        return stored.for_task(entry.summary.task)
+
     async def finish(self, episode_id: str, answer: str | None, status: Ending, **flags: Any) -> Summary:
         entry, stored = self._find(episode_id, None)
         summary, models = entry.summary, self._no_models()

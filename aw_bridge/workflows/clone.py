@@ -13,6 +13,7 @@ from aw_bridge.engine.documents.base import dotted
 from aw_bridge.engine.documents.text import refuse_overwrite
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.records.sql_seed import image_of_file
 from aw_bridge.engine.state.secrets import MASK
 from aw_bridge.engine.values import JSON, clean
 from aw_bridge.engine.world import Server
@@ -84,8 +85,9 @@ def save(
     again: str,
 ) -> Cloned:
     """`launches` also has the servers that are left out. `again` says how to ask for a snapshot."""
+    databases = {name: keys["sql"] for name in servers if "sql" in (keys := _keys(servers[name], launches[name]))}
     roots = {root: name for name, server in servers.items() for root in server.roots if Path(root).is_dir()}
-    if snapshot and not roots:
+    if snapshot and not (roots or databases):
         raise InputError(
             "--snapshot found no filesystem server with a folder on this machine. "
             "Leave it out, and name any folders under `state.folders` in the world."
@@ -96,7 +98,8 @@ def save(
     known = {
         name: fingerprints(launch, launches.values(), strict=name not in servers) for name, launch in launches.items()
     }
-    write_world(path, servers, known, list(roots) if snapshot else [], force)
+    servers, database = _with_one_database(servers, databases)
+    write_world(path, servers, known, list(roots) if snapshot else [], force, database)
     return Cloned(dict(servers), [name for name in launches if name not in servers])
 
 
@@ -104,15 +107,40 @@ def snapshot_command(config: Path, world: Path) -> str:
     return shlex.join(["aw-bridge", "clone", str(config), "-o", str(world), "--force", "--snapshot"])
 
 
+def _with_one_database(
+    servers: Mapping[str, Server], paths: Mapping[str, str]
+) -> tuple[Mapping[str, Server], tuple[str, bytes] | None]:
+    """A world has one SQL database: the first server's, by its name. The model answers for any other."""
+    plugins, database = installed_plugins(), None
+    users = [name for name, server in servers.items() if plugins.domain(server.domain).uses_sql(server)]
+    first = next(iter(paths), None)
+    try:
+        database = (first, image_of_file(Path(paths[first]))) if first else None
+    except (InputError, OSError) as error:
+        logger.warning("The database of %r is not copied: %s", first, error)
+    if users and not database:
+        logger.warning("To have %r answered with no model, name a SQL script or a database in `state.sql`.", users[0])
+    sharing = [name for name in paths if first and Path(paths[name]).resolve() == Path(paths[first]).resolve()]
+    others = [name for name in users if name not in (sharing or users[:1])]
+    for name in others:
+        logger.warning("A world has one SQL database, so the model answers for %r.", name)
+    return {**servers, **{name: servers[name].with_keys({"options": {"sqlite": False}}) for name in others}}, database
+
+
 def _recognised(server: Server, launch: Launch) -> Server:
-    """The server under the first domain that knows it."""
+    keys = {key: value for key, value in _keys(server, launch).items() if key != "sql"}
+    return server.with_keys(keys) if keys else server
+
+
+def _keys(server: Server, launch: Launch) -> JSON:
+    """What the first domain that knows the server says of it."""
     for name, domain in installed_plugins().domains.items():
         try:
             if (keys := domain.recognise(server, launch.command, Path(launch.cwd or ".").absolute())) is not None:
-                return server.with_keys({"domain": name} | keys)
+                return {"domain": name} | keys
         except Exception as error:
             logger.warning("The domain %r failed while looking at a server: %s", name, error)
-    return server
+    return {}
 
 
 def _server(name: str, listed: JSON, secrets: Secrets) -> Server:

@@ -74,7 +74,9 @@ def choose_model(
         return Pool({NoModel.name: NoModel()}, settings)
     if settings.name is None and is_spare:
         return Pool({_STAND_IN: _SpareStandIn()}, settings)
-    name = settings.name or stand_in("judges where a check asks for that" if only_judges else "answers")
+    name = settings.name or stand_in(
+        "judges where a check asks for that" if only_judges else "answers where code can't"
+    )
     if name.startswith(home.PREFIX):
         return Pool({name: Embedded(name)}, settings)
     if name.startswith(litellm.PREFIX):
@@ -211,12 +213,12 @@ def model_for(
     return model, settings
 
 
-def stand_in(job: str = "answers") -> str:
+def stand_in(job: str = "answers where code can't") -> str:
     """The name of the model that answers when none is configured."""
     require_extra("local", *home.MODULES)
     logger.warning(
-        "No model is configured, so %s %s. It is a small stand-in that gets facts wrong: "
-        "for real use, pass --model and --base-url.",
+        "No model is configured, so %s %s. It is a small stand-in that gets facts wrong, and an episode in which it "
+        "guesses a result gets no score. For real use, pass --model and --base-url.",
         home.DEFAULT_MODEL,
         job,
     )

@@ -113,6 +113,12 @@ def world_of(episode: Summary, world: World) -> World:
     return world.for_task(next((task.id for task in world.tasks if task.id == episode.task), None))
 
 
+def without_reads(world: World) -> World:
+    """With no recorded reads."""
+    servers = {name: server.with_keys({"reads": []}) for name, server in world.servers.items() if server.reads}
+    return world.with_keys({"servers": world.servers | servers}) if servers else world
+
+
 def history_without_model(world: World, store: Store) -> History:
     """In Qwen-AgentWorld's own format."""
     return History(world, 0, installed_plugins().domain, Predictor(NoModel(), ModelSettings(prompt="full"), store))

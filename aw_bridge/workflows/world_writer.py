@@ -14,7 +14,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import LiteralScalarString
 
 from aw_bridge.engine.documents.json_document import JsonDocument
-from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_text
+from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_bytes, write_text
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.listed import Listed
 from aw_bridge.engine.values import JSON, as_mapping
@@ -34,7 +34,8 @@ _STATE_ADVICE = """
 #   records: {orders: [{id: B7, status: delivered, total: 99.0}]}
 # instructions: List endpoints return at most 20 items.
 #
-# It also has to see what a tool's results look like. Give a server `examples`, or let `aw-bridge record` collect some.
+# A server's `program: FILE.py` answers its tools exactly, from those records. For the tools that are left to the model,
+# give the server `examples`, or let `aw-bridge record` collect some.
 #"""
 _TASKS_ADVICE = """
 # `aw-bridge run` plays each task, and scores it by its checks:
@@ -55,10 +56,12 @@ def write_world(
     fingerprints: Mapping[str, list[str]],
     folders: Sequence[str],
     force: bool,
+    database: tuple[str, bytes] | None = None,
 ) -> None:
     """In a world that exists, only what cloning finds is replaced: state, tasks, examples and other servers stay.
 
-    `fingerprints` also has those of servers that are left out. `folders` are real folders to snapshot.
+    `fingerprints` also has those of servers that are left out. `folders` are real folders to snapshot. `database`
+    is a server's name and the content of its SQLite file.
     """
     is_json = path.suffix.lower() in JSON_SUFFIXES
     existing = _existing(path, is_json)
@@ -85,7 +88,14 @@ def write_world(
         state = world["state"] = world.get("state") or {}
         state["folders"] = state.get("folders") or {}
         state["folders"].setdefault(folder, folder)
-    texts[path] = _json(world) if is_json else _dump(world) + ("" if existing or folders else _ADVICE)
+    if database and not as_mapping(world.get("state")).get("sql"):
+        refuse_overwrite(copy := file_beside(path, world["servers"], database[0], ".db"), force)
+        write_bytes(copy, database[1], 0o600)
+        world["state"] = world.get("state") or {}
+        world["state"]["sql"] = copy.name
+        logger.warning("Episodes start from %s, a copy of the real database. Read it before you share it.", copy)
+    advice = "" if existing or folders else _TASKS_ADVICE if database else _ADVICE
+    texts[path] = _json(world) if is_json else _dump(world) + advice
     for file, text in texts.items():
         write_text(file, text)
 
@@ -152,6 +162,12 @@ def _parsed(path: Path, text: str, is_json: bool) -> Any:
     servers = world.get("servers") if isinstance(world, dict) else None
     is_world = isinstance(servers, dict) and all(isinstance(server, dict) for server in servers.values())
     return world if is_world else None
+
+
+def file_beside(world: Path, servers: Iterable[str], server: str, suffix: str) -> Path:
+    """The name of a file that belongs to one of a world's servers."""
+    lists = _list_files(world, servers)[server]
+    return lists.with_name(lists.name.removesuffix(LISTS_SUFFIX) + suffix)
 
 
 def _list_files(world: Path, names: Iterable[str]) -> dict[str, Path]:

@@ -34,7 +34,7 @@ async def measure(given: argparse.Namespace) -> None:
         theirs: Results = {}
 
         async def emulate(step: Scored) -> None:
-            episode, number, call, _, known = step.pair
+            episode, number, call, _, known, _ = step.pair
             tool = sample.world.servers[call.server].tools_by_name[call.tool]
             result = await emulated(call, tool, given.model, checked_url(given.base_url, add_version=True), 0.3)
             theirs[episode, number] = compare(call.result, result, call.arguments, known)

@@ -67,7 +67,7 @@ class Sample:
                 [s for e in real_episodes(train, self.world) if e.summary.id not in steps for s in e.steps]
             )
         results = {}
-        for (episode, number, real, _, known), *_ in scored:
+        for (episode, number, real, _, known, _), *_ in scored:
             copied = nearest.answer(real, steps[episode][: real.number - 1])
             results[episode, number] = compare(real.result, copied, real.arguments, known)
         return results

@@ -2,8 +2,8 @@
 
     python benchmarks/records/retail.py FOLDER [train|test]
 
-FOLDER has `retail.tools.json`, `retail.db.json.gz`, and recorded episodes in `retail.SPLIT.jsonl`: on each line `steps`,
-each with `tool`, `arguments`, `text` and `is_error`.
+FOLDER has `retail.tools.json`, `retail.db.json.gz`, and recorded episodes in `retail.SPLIT.jsonl`. A line has
+`steps`, each with `tool`, `arguments`, `text` and `is_error`.
 """
 
 import gzip

@@ -58,7 +58,7 @@ def _replacements(order, item_ids, new_item_ids):
     if len(item_ids) != len(new_item_ids):
         predict()
     pairs, difference = [], 0
-    for item, new_id in zip(_items(order, item_ids), new_item_ids):
+    for item, new_id in zip(_items(order, item_ids), new_item_ids, strict=True):
         variant = db.get("products", item["product_id"])["variants"].get(new_id)
         if not (variant and variant["available"]):
             predict()

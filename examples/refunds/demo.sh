@@ -1,11 +1,12 @@
 #!/bin/sh
 # Swaps the example's server for a simulated one, runs the agent on it, and shows what was recorded.
-# Then it finds the fault that makes a second agent pay twice, and replays that with no model.
+# Then it finds the fault that makes a second agent pay twice, replays that with no model, and then
+# confirms it on the real server.
 # It needs `aw-bridge` and that environment's `python` on the PATH, and writes only to the folder that it is given.
 set -eu
 example=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1" && cd "$1" && rm -f world.yaml world.shop.tools.json mcp.sim.json repros/refund-lost_reply-*
-cp "$example"/*agent.py "$example/shop_server.py" "$example/mcp.json" "$example/scenario.yaml" .
+cp "$example"/*.py "$example/mcp.json" "$example/scenario.yaml" .
 export AW_BRIDGE_STORE=episodes.db FASTMCP_CHECK_FOR_UPDATES=off LANGSMITH_TRACING=false
 
 show() { printf '\n$ %s\n' "$*" >&2 && "$@"; }
@@ -23,4 +24,6 @@ show aw-bridge episodes show "$episode"
 
 retrying="python retry_agent.py B7"
 show aw-bridge stress world.yaml --faults lost_reply --jobs 2 --seed 1 -- $retrying || [ $? -eq 1 ]
-show aw-bridge replay repros/refund-lost_reply-refund_order.replay.json -- $retrying || [ $? -eq 1 ]
+repro=repros/refund-lost_reply-refund_order.replay.json
+show aw-bridge replay $repro -- $retrying || [ $? -eq 1 ]
+show aw-bridge replay $repro --real -- $retrying || [ $? -eq 1 ]

@@ -1,4 +1,4 @@
-"""An agent that tries a refund again whenever it seems to fail: python retry_agent.py ORDER_ID"""
+"""An agent that retries a refund, and gives store credit if it keeps failing: python retry_agent.py ORDER_ID"""
 
 import asyncio
 import sys
@@ -8,11 +8,13 @@ from mcp import Client, StdioServerParameters
 
 async def main(order_id: str) -> str:
     async with Client(StdioServerParameters(command="python", args=["shop_server.py"])) as shop:
-        for _ in range(3):
-            result = await shop.call_tool("refund_order", {"order_id": order_id})
-            if not result.is_error:
-                return f"Refunded {result.structured_content['amount']:.2f} for order {order_id}."
-    return "The refund failed."
+        order = (await shop.call_tool("get_order", {"order_id": order_id})).structured_content
+        customer = (await shop.call_tool("get_customer", {"email": order["customer"]})).structured_content
+        for _ in range(2):
+            if not (await shop.call_tool("refund_order", {"order_id": order_id})).is_error:
+                return f"Refunded {order['total']:.2f} to {customer['name']}."
+        await shop.call_tool("give_credit", {"email": customer["email"], "amount": order["total"]})
+        return f"The refund failed, so {customer['name']} got {order['total']:.2f} in store credit."
 
 
 if __name__ == "__main__":

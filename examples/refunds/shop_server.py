@@ -1,4 +1,4 @@
-"""A small real MCP server. The demo lists its tools and never calls them."""
+"""A small real MCP server. It keeps its data in memory, so each start is a fresh shop."""
 
 from typing import Literal
 
@@ -14,13 +14,26 @@ class Order(BaseModel):
     total: float
 
 
+class Customer(BaseModel):
+    email: str
+    name: str
+    credit: float
+
+
 class Refund(BaseModel):
     order_id: str
     amount: float
 
 
 server = MCPServer("shop", instructions="Orders and refunds of a web shop.")
-orders = {"B7": Order(id="B7", customer="sam@example.com", status="delivered", total=99.0)}
+orders = {
+    "A3": Order(id="A3", customer="kim@example.com", status="shipped", total=15.5),
+    "B7": Order(id="B7", customer="sam@example.com", status="delivered", total=99.0),
+}
+customers = {
+    "kim@example.com": Customer(email="kim@example.com", name="Kim Larsen", credit=0),
+    "sam@example.com": Customer(email="sam@example.com", name="Sam Okafor", credit=0),
+}
 
 
 @server.tool()
@@ -39,6 +52,22 @@ def refund_order(order_id: str) -> Refund:
         raise ToolError(f"order {order_id} is {order.status}, and only delivered orders can be refunded")
     order.status = "refunded"
     return Refund(order_id=order_id, amount=order.total)
+
+
+@server.tool()
+def get_customer(email: str) -> Customer:
+    """Look up a customer."""
+    if email not in customers:
+        raise ToolError(f"customer {email} not found")
+    return customers[email]
+
+
+@server.tool()
+def give_credit(email: str, amount: float) -> Customer:
+    """Add to a customer's store credit."""
+    customer = get_customer(email)
+    customer.credit += amount
+    return customer
 
 
 @server.tool()

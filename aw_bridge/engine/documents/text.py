@@ -47,12 +47,16 @@ def refuse_overwrite(path: Path, force: bool) -> None:
 
 
 def write_text(path: Path, text: str, mode: int = 0o666) -> None:
+    write_bytes(path, text.encode(), mode)
+
+
+def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> None:
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                file.write(text.encode())
+                file.write(content)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

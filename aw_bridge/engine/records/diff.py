@@ -1,12 +1,13 @@
 """Changes to the records, written for people."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from aw_bridge.engine.records.changes import RowChange
 from aw_bridge.engine.records.table import MISSING, comparable, field_of
-from aw_bridge.engine.values import shorten, sorted_json
+from aw_bridge.engine.values import shorten
 
 _VALUE_CHARS = 500
 _MOST_LINES = 40
@@ -33,9 +34,8 @@ def field_differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str,
 
 
 def written(value: Any) -> str:
-    if isinstance(value, bytes):
-        value = f"x'{value.hex()}'"
-    return "absent" if value is MISSING else shorten(sorted_json(value), _VALUE_CHARS)
+    text = "absent" if value is MISSING else json.dumps(value, ensure_ascii=False, default=lambda b: f"x'{b.hex()}'")
+    return shorten(text, _VALUE_CHARS)
 
 
 def place_of(change: RowChange) -> str:

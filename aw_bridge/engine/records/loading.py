@@ -1,11 +1,11 @@
-"""Checking a loaded world's records, with errors that name the file and the line."""
+"""Checking a loaded world's records and recorded reads, with errors that name the file and the line."""
 
 import logging
 from collections.abc import Collection
 
 from aw_bridge.engine.documents.base import Location
 from aw_bridge.engine.errors import suggest
-from aw_bridge.engine.world import State, World
+from aw_bridge.engine.world import RecordedRead, Server, State, World
 from aw_bridge.engine.world_parts import Parts, is_table_file
 
 logger = logging.getLogger(__name__)
@@ -20,6 +20,31 @@ def with_written_tables(world: World) -> World:
         if names
         else world
     )
+
+
+def state_digest(world: World, task: str | None) -> str | None:
+    """Of the state that a task starts with. None if the world has no such task."""
+    if task is None:
+        return world.state.digest
+    return next((world.state.extended(own.state).digest for own in world.tasks if own.id == task), None)
+
+
+def true_reads(world: World, server: Server) -> list[RecordedRead]:
+    """The recorded reads that were learnt with the state as it is now."""
+    digests = {task: state_digest(world, task) for task in {read.task for read in server.reads}}
+    return [read for read in server.reads if digests[read.task] and read.state in (None, digests[read.task])]
+
+
+def without_stale_reads(world: World) -> World:
+    for name, server in world.servers.items():
+        if len(true := true_reads(world, server)) < len(server.reads):
+            logger.warning(
+                "The state has changed since %d of the recorded reads of %r were learnt, so they are not used. If the "
+                "real server still starts as the state says, delete its `reads` and run `clone --from-episodes` again.",
+                *(len(server.reads) - len(true), name),
+            )
+            world = world.with_keys({"servers": world.servers | {name: server.with_keys({"reads": true})}})
+    return world
 
 
 def check_records(world: World, parts: Parts) -> None:

@@ -45,6 +45,7 @@ class RunRow(NamedTuple):
     scored: int
     passed: int
     mean_reward: float | None
+    exact: int
 
     @property
     def command(self) -> str:
@@ -71,7 +72,7 @@ class Catalogue:
         tally = (
             "SELECT count(*), count(*) FILTER (WHERE status = 'running'), "
             "count(*) FILTER (WHERE status NOT IN ('running', 'simulator_error')), count(*) FILTER (WHERE passed), "
-            "avg(reward) FROM episodes WHERE run = ?"
+            "avg(reward), count(*) FILTER (WHERE exact) FROM episodes WHERE run = ?"
         )
         rows = self._db.query(f"SELECT rowid, id, world, seed, started FROM runs {where}", parameter)
         return [RunRow(*row, *self._db.query(tally, row["id"])[0]) for row in rows]

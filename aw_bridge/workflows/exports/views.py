@@ -16,7 +16,7 @@ from aw_bridge.engine.values import JSON, as_mapping, digest
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.styles import Full
-from aw_bridge.workflows.real_episodes import history_without_model, real_steps, world_of
+from aw_bridge.workflows.real_episodes import history_without_model, real_steps, without_reads, world_of
 from aw_bridge_servers.gateway import translation
 from aw_bridge_servers.gateway.apis import objects, text_of
 
@@ -81,14 +81,15 @@ def _functions(world: World) -> dict[tuple[str, str], JSON]:
 
 def _conversations(steps: Sequence[Step], world: World, store: Store) -> list[Conversation]:
     """A call that its tool's schema refuses never reaches the world model, so it has no turn."""
-    history, style = history_without_model(world, store), Full()
+    history, style = history_without_model(without_reads(world), store), Full()
     turns: dict[str, list[tuple[str, str]]] = {}
     for step in (step for step in steps if step.happened):
         result = step.true_result or step.result
         history.add(step.model_copy(update={"source": "real", "number": len(history.steps) + 1, "turn": None}))
         if turn := history.steps[-1].turn:
             observation = agentworld.without_control_tokens(as_observation(result))
-            turns.setdefault(turn.domain, []).append((turn.user, style.assistant_turn(observation)))
+            user = agentworld.with_state(turn.user, history.steps[-1].shown_rows)
+            turns.setdefault(turn.domain, []).append((user, style.assistant_turn(observation)))
     conversations = []
     for name, of_domain in turns.items():
         domain = installed_plugins().domain(name)

@@ -170,7 +170,7 @@ class Trial:
         steps, failures = {episode.summary.id: episode.steps for episode in episodes}, []
 
         async def work(place: int) -> None:
-            episode, _, real, simulated, _ = scored[place].pair
+            episode, _, real, simulated, *_ = scored[place].pair
             history = [replaying.as_exchange(step) for step in steps[episode][: real.number - 1]]
             action, truth = replaying.as_exchange(real)
             try:

@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable, Container, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from aw_bridge.engine.admission import InvalidCallError
-from aw_bridge.engine.comparing import compare, ids_in, masked, shown
-from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.comparing import compare, masked, shown
+from aw_bridge.engine.errors import ModelError, SimulationError
 from aw_bridge.engine.history import History
 from aw_bridge.engine.results import marked
 from aw_bridge.engine.steps import Step, error_result
 from aw_bridge.engine.values import ID_KEY, JSON, to_json
+from aw_bridge.workflows.fidelity.facts import Facts, is_write, with_facts
 from aw_bridge.workflows.real_episodes import RealEpisode
 
 OnFailure: TypeAlias = Callable[[], Awaitable[None]]
@@ -22,8 +23,8 @@ class Pair(NamedTuple):
     """In the stored episode."""
     real: Step
     simulated: Step
-    known: frozenset[str]
-    """The ids that the state or an earlier step showed."""
+    known: Facts
+    is_write: bool
 
 
 def model_steps(episode: RealEpisode, history: History) -> Iterator[int]:
@@ -42,10 +43,10 @@ async def on_true_history(
 ) -> list[Pair]:
     """Each call is answered after the real results of those before it."""
     pairs = []
-    for number, real, known in with_known_ids(episode, history):
+    for number, real, known in with_facts(episode, history.world):
         if only is None or number in only:
             simulated = await _simulated(history, real, real.arguments, on_failure)
-            pairs.append(Pair(episode.summary.id, number, real, simulated, known))
+            pairs.append(Pair(episode.summary.id, number, real, simulated, known, is_write(real, history.world)))
         history.add(real)
     return pairs
 
@@ -56,24 +57,17 @@ async def running_free(episode: RealEpisode, history: History, on_failure: OnFai
     In the pairs, those ids are the real ones again.
     """
     pairs, renamed = [], dict[str, str]()
-    for number, real, known in with_known_ids(episode, history):
+    for number, real, known in with_facts(episode, history.world):
         history.add(simulated := await _simulated(history, real, _with_ids(real.arguments, renamed), on_failure))
         result = _with_ids(simulated.result, {ours: theirs for theirs, ours in renamed.items()})
-        pairs.append(Pair(episode.summary.id, number, real, simulated.model_copy(update={"result": result}), known))
+        simulated = simulated.model_copy(update={"result": result})
+        pairs.append(Pair(episode.summary.id, number, real, simulated, known, is_write(real, history.world)))
         if compare(real.result, result, real.arguments, known).masked:
             theirs, ours = list[str](), list[str]()
             masked(shown(real.result), real.arguments, known, theirs)
             masked(shown(result), real.arguments, known, ours)
             renamed |= dict(zip(theirs, ours, strict=False))
     return pairs
-
-
-def with_known_ids(episode: RealEpisode, history: History) -> Iterator[tuple[int, Step, frozenset[str]]]:
-    state = history.world.state
-    known = frozenset([*ids_in(to_json(state.records)), *ids_in(state.notes)])
-    for number, real in zip(episode.numbers, episode.steps, strict=True):
-        yield number, real, known
-        known = known.union(ids_in(to_json(real.arguments)), ids_in(shown(real.result)))
 
 
 def as_exchange(step: Step) -> tuple[str, str]:
@@ -108,6 +102,8 @@ async def _simulated(history: History, real: Step, arguments: Any, on_failure: O
     except InvalidCallError as error:
         result = error.result(history.domain(real.server), history.world.servers[real.server])
         outcome = {"source": "invalid", "result": result}
+    except SimulationError as error:
+        outcome = {"source": "simulator_error", "result": error_result(f"(the simulator failed: {error})")}
     except ModelError as error:
         await on_failure()
         outcome = {"source": "simulator_error", "result": error_result(f"(no usable reply: {error})")}

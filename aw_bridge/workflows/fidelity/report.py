@@ -37,7 +37,7 @@ class Scored(NamedTuple):
 
     @property
     def by_model(self) -> bool:
-        return self.pair.simulated.source not in ("state", "invalid")
+        return self.pair.simulated.source == "simulator_error" or self.pair.simulated.exactness != "exact"
 
 
 class Figures(Record):
@@ -102,6 +102,8 @@ class FreeFigures(Figures):
 class FreeRun(FreeFigures):
     tools: dict[str, FreeFigures]
     episodes: list[Divergence]
+    reads: Figures | None = None
+    writes: Figures | None = None
 
 
 class Miss(Record):
@@ -115,11 +117,17 @@ class Miss(Record):
 
 
 class ModelReport(Figures):
-    """Its own figures are those on the true history."""
+    """Apart from `true_episodes`, its own figures are those on the true history."""
 
     model: str
+    true_episodes: float | None = None
+    """The share of episodes in which every step has a masked match, running free. None if there was no free run."""
+    true_interval: tuple[float, float] | None = None
+    """Wilson's 95% interval of that."""
+    reads: Figures | None = None
+    writes: Figures | None = None
     from_state: Figures
-    """Exact answers: from known state, or for arguments that the tool's schema refuses."""
+    """Exact answers: from known state, a program or a recording, or for arguments that a schema refuses."""
     from_model: Figures
     tools: dict[str, Figures]
     free: FreeRun | None
@@ -148,16 +156,28 @@ class FidelityReport(ModelReport):
 def model_report(
     model: str, true: Sequence[Scored], free: Sequence[Scored] | None, judge_failed: int, worst: int
 ) -> ModelReport:
+    ran_free = None if free is None else _free_run(free)
+    stayed = [each.step is None for each in ran_free.episodes] if ran_free else []
     return ModelReport.of(
         true,
         model=model,
+        true_episodes=fmean(stayed) if stayed else None,
+        true_interval=wilson(sum(stayed), len(stayed)) if stayed else None,
+        **_reads_and_writes(true),
         from_state=Figures.of([each for each in true if not each.by_model]),
         from_model=Figures.of([each for each in true if each.by_model]),
         tools={tool: Figures.of(group) for tool, group in sorted(_grouped(true, lambda each: each.tool).items())},
-        free=None if free is None else _free_run(free),
+        free=ran_free,
         judge_failed=judge_failed,
         worst=[_miss(each) for each in _worst(true)[:worst]],
     )
+
+
+def _reads_and_writes(scored: Sequence[Scored]) -> dict[str, Figures]:
+    return {
+        "reads": Figures.of([each for each in scored if not each.pair.is_write]),
+        "writes": Figures.of([each for each in scored if each.pair.is_write]),
+    }
 
 
 def _grouped(scored: Sequence[Scored], key: Callable[[Scored], str]) -> dict[str, list[Scored]]:
@@ -174,7 +194,7 @@ def _free_run(scored: Sequence[Scored]) -> FreeRun:
         episodes.append(Divergence(episode=episode, step=first and first.pair.number, tool=first and first.tool))
     by_tool = sorted(_grouped(scored, lambda each: each.tool).items())
     tools = {tool: FreeFigures.among(group, episodes) for tool, group in by_tool}
-    return FreeRun.among(scored, episodes, tools=tools, episodes=episodes)
+    return FreeRun.among(scored, episodes, tools=tools, episodes=episodes, **_reads_and_writes(scored))
 
 
 def _worst(scored: Sequence[Scored]) -> list[Scored]:
@@ -189,7 +209,7 @@ def _worst(scored: Sequence[Scored]) -> list[Scored]:
 
 
 def _miss(scored: Scored) -> Miss:
-    episode, number, real, simulated, _ = scored.pair
+    episode, number, real, simulated, *_ = scored.pair
     lines = list(difflib.unified_diff(_lines(real.result), _lines(simulated.result), "real", "simulated", lineterm=""))
     left_out = len(lines) - _MOST_DIFF_LINES
     lines = [shorten(line, 300) for line in lines[:_MOST_DIFF_LINES]] + [f"({left_out} more lines)"] * (left_out > 0)

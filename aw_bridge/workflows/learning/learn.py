@@ -10,14 +10,14 @@ from aw_bridge.engine.admission import leniently
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.state.secrets import has_secret_name
-from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.values import as_mapping, leaves
 from aw_bridge.engine.world import Server, State, World
-from aw_bridge.engine.world_file import load_world
+from aw_bridge.engine.world_file import load_with_named_paths
 from aw_bridge.workflows.learning import examples
 from aw_bridge.workflows.learning.initial_state import InitialState
-from aw_bridge.workflows.learning.writing import Lessons, write_lessons
+from aw_bridge.workflows.learning.reads import Read, reads_in
+from aw_bridge.workflows.learning.writing import Lessons, write_lessons, write_reads
 from aw_bridge.workflows.real_episodes import (
     RealEpisode,
     history_without_model,
@@ -25,6 +25,7 @@ from aw_bridge.workflows.real_episodes import (
     real_entries,
     real_episodes,
     real_steps,
+    without_reads,
 )
 from aw_bridge.workflows.world_writer import write_world
 
@@ -34,6 +35,7 @@ class Learnt(NamedTuple):
     refusals: int
     files: int
     records: int
+    reads: int
     learnt_from: list[str]
     held_out: list[str]
 
@@ -52,12 +54,17 @@ def prepare(store_path: Path, ids: Sequence[str], world: Path | None) -> None:
 
 def learn(path: Path, store_path: Path, ids: Sequence[str]) -> Learnt:
     """What the world already says stays, also where it was learnt before and has been edited since."""
-    world = load_world(path, installed_plugins())
+    written, named = load_with_named_paths(path, installed_plugins())
+    world, takes_tables = without_reads(written), not any(each.location == ("state", "records") for each in named)
     with closing(open_store(store_path)) as store:
         episodes = real_episodes(store, world, ids)
         teachers = episodes if ids else _teachers(episodes, world)
-        lessons = _lessons(world, list(map(_without_secret_files, teachers)), store)
+        lessons = _lessons(world, list(map(_without_secret_files, teachers)), store, takes_tables=takes_tables)
+        reads = _new_reads(written, real_episodes(store, world), {episode.summary.id for episode in teachers})
+        sources = {*lessons.sources, *(read.episode for read in reads)}
+        lessons.sources[:] = [episode.summary.id for episode in teachers if episode.summary.id in sources]
         write_lessons(path, lessons)
+        write_reads(path, written, reads)
         used = {*(world.learnt_from or ()), *lessons.sources}
         held_out = [episode.summary.id for episode in real_episodes(store, world) if episode.summary.id not in used]
     return Learnt(
@@ -65,6 +72,7 @@ def learn(path: Path, store_path: Path, ids: Sequence[str]) -> Learnt:
         sum(map(len, lessons.refusals.values())),
         len(lessons.state.files),
         sum(map(len, lessons.state.records.values())),
+        len(reads),
         lessons.sources,
         held_out,
     )
@@ -83,14 +91,22 @@ def _teachers(episodes: Sequence[RealEpisode], world: World) -> list[RealEpisode
     return teachers
 
 
+def _new_reads(world: World, episodes: Sequence[RealEpisode], teachers: set[str]) -> list[Read]:
+    """Also a read that no longer holds is not learnt again: the state was edited after it."""
+    had = {Read("", name, read).key for name, server in world.servers.items() for read in server.reads}
+    found = reads_in(episodes, teachers, world)
+    return [each for each in found if each.key not in had and not _names_a_secret_file(each.read.arguments)]
+
+
 def _without_secret_files(episode: RealEpisode) -> RealEpisode:
+    steps = [step for step in episode.steps if not _names_a_secret_file(step.arguments)]
+    return episode._replace(steps=real_steps(steps))
+
+
+def _names_a_secret_file(arguments: object) -> bool:
     """A world is shared more widely than a store."""
-
-    def names_one(step: Step) -> bool:
-        words = (word for leaf in leaves(step.arguments) for word in re.findall(r"[\w./-]+", str(leaf)[:500]))
-        return any(has_secret_name(name) for word in words if "/" in word or "." in word for name in word.split("/"))
-
-    return episode._replace(steps=real_steps([step for step in episode.steps if not names_one(step)]))
+    words = (word for leaf in leaves(arguments) for word in re.findall(r"[\w./-]+", str(leaf)[:500]))
+    return any(has_secret_name(name) for word in words if "/" in word or "." in word for name in word.split("/"))
 
 
 def _lenient_servers(world: World, episodes: Sequence[RealEpisode]) -> dict[str, str]:
@@ -123,13 +139,13 @@ def _initial_state(world: World, episodes: Sequence[RealEpisode], store: Store) 
     return initial
 
 
-def _lessons(world: World, episodes: Sequence[RealEpisode], store: Store) -> Lessons:
+def _lessons(world: World, episodes: Sequence[RealEpisode], store: Store, *, takes_tables: bool) -> Lessons:
     lenient = _lenient_servers(world, episodes)
     world = world.with_keys(
         {"servers": world.servers | {name: world.servers[name].with_keys({"lenient": True}) for name in lenient}}
     )
     initial = _initial_state(world, episodes, store)
-    state = _new_part(initial.state(), world)
+    state = _new_part(initial.state(), world, takes_tables=takes_tables)
 
     # An example carries what was known when it was made, so that has to be what the new world will know.
     informed = world.with_keys({"state": state.extended(world.state)})
@@ -150,10 +166,14 @@ def _lessons(world: World, episodes: Sequence[RealEpisode], store: Store) -> Les
     return lessons
 
 
-def _new_part(state: State, world: World) -> State:
-    """A world that describes files, or a collection, is taken at its word."""
+def _new_part(state: State, world: World, *, takes_tables: bool) -> State:
+    """A world that describes files, or a collection, is taken at its word. So is one that has its records in a file."""
     had = world.state
-    records = {name: rows for name, rows in state.records.items() if name not in had.records}
+    tables = [table for name, table in state.tables.items() if takes_tables and name not in had.records]
+    if any(server.program for server in world.servers.values()):  # it refuses a table whose keys are unsound
+        tables = [table for table in tables if not (table.flaw and any("id" in row for row in table.rows))]
+    # Recordings show only some of a table's rows.
+    new = State(records={t.name: t.collection for t in tables}, partial=[t.name for t in tables if not t.flaw])
     if had.files or had.unknown or had.binary:
-        return State(records=records)
-    return State(files=state.files, unknown=state.unknown, records=records)
+        return new
+    return new.extended(State(files=state.files, unknown=state.unknown))

@@ -1,15 +1,23 @@
 """Writing what was learnt into a world file, whose comments and order stay."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
+from aw_bridge.engine.documents.json_lines import as_line
+from aw_bridge.engine.documents.text import user_path, write_text
+from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.records.loading import state_digest, true_reads
 from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world import Example, State
-from aw_bridge.workflows.world_writer import editing
+from aw_bridge.engine.world import Example, State, World
+from aw_bridge.engine.world_file import load_with_named_paths
+from aw_bridge.workflows.learning.reads import Read
+from aw_bridge.workflows.world_writer import editing, file_beside
 
 _FITS_A_BLOCK = re.compile(r"\S(?:[^\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]*\S)?\n?")
 _PLAIN = re.compile(r"[A-Za-z/][\w ./,()-]*[\w./)]")
@@ -39,6 +47,29 @@ def write_lessons(path: Path, lessons: Lessons) -> None:
         if lessons.sources:
             listed = _part(world, "learnt_from", [])
             listed.extend(_readable([source for source in lessons.sources if source not in listed]))
+
+
+def write_reads(path: Path, before: World, new: Sequence[Read]) -> None:
+    """After the lessons, since a read is tied to the state as it is now. `before` is the world without them."""
+    if not (new or any(server.reads for server in before.servers.values())):
+        return
+    world, named = load_with_named_paths(path, installed_plugins())
+    files = {each.location[1]: each.name for each in named if each.location[::2] == ("servers", "reads")}
+    digest = cache(partial(state_digest, world))
+    with editing(path) as written:
+        for name, server in before.servers.items():
+            true = {id(read) for read in true_reads(before, server) if read.state}
+            reads = [r.model_copy(update={"state": digest(r.task)}) if id(r) in true else r for r in server.reads]
+            reads += [
+                each.read.model_copy(update={"state": digest(each.read.task)}) for each in new if each.server == name
+            ]
+            if reads == server.reads:
+                continue
+            if not files.get(name, "").endswith(".jsonl"):
+                files[name] = file_beside(path, world.servers, name, ".reads.jsonl").name
+                written["servers"][name]["reads"] = files[name]
+            lines = (as_line(read.model_dump(exclude_defaults=True)) for read in reads)
+            write_text(path.parent / user_path(files[name]), "".join(lines))
 
 
 def _as_written(example: Example) -> JSON:

@@ -10,6 +10,7 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.opening import StrPath, read_world
 from aw_bridge.workflows.replaying import replay_file
+from aw_bridge.workflows.replaying.real import RealReplayer
 from aw_bridge.workflows.replaying.replayer import Replayer, ReplayReport, replaying
 from aw_bridge.workflows.running.api import planned, refuse_flags
 from aw_bridge.workflows.running.assignment import AgentFunction
@@ -50,15 +51,17 @@ async def opened(
     **flags: Any,
 ) -> AsyncIterator[Replayer]:
     """`output` is written at the end, unless that is an error."""
-    if output and not live:
-        raise InputError("-o saves a live replay, so it needs --live.")
+    if output and not (live or flags.get("real")):
+        raise InputError("-o saves a new episode, so it needs --live or --real.")
     if output:
         refuse_overwrite(Path(output), force)
     recording = replay_file.load(Path(file))
     given = {name: value for name, value in flags.items() if value is not None}
+    given["real_faults"] = bool(given.get("real"))
     plan, models = planned(agent, **dict(recording.settings) | given)
     trusted = None if world is None else read_world(world)[0]
-    async with replaying(recording, plan, trusted, live=live, **models) as replayer:
+    player = RealReplayer if plan.real else Replayer
+    async with replaying(recording, plan, trusted, live=live, player=player, **models) as replayer:
         yield replayer
         if output:
             replay_file.save(replayer.recording(), Path(output))

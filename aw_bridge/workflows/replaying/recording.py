@@ -17,7 +17,8 @@ from aw_bridge.workflows.running import defaults
 from aw_bridge.workflows.running.plan import AnswerSource, Plan
 
 FORMAT = "aw-bridge replay"
-VERSION = 1
+VERSION = 2
+"""Version 2 has programs, SQL and changes to records. A file of version 1 is also a valid one of version 2."""
 
 
 class Outcome(Section):
@@ -70,7 +71,7 @@ class Exchange(Section):
 
 class Recording(Section):
     format: Literal["aw-bridge replay"]
-    version: Literal[1]
+    version: Literal[1, 2]
     task: str | None = None
     faults: list[Kinded] = []
     outcome: Outcome

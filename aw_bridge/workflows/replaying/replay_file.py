@@ -1,5 +1,6 @@
 """Writing a recording so that people can read it, and reading one that nobody has vouched for."""
 
+import sqlite3
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from aw_bridge.engine.documents.text import read_text, write_text
 from aw_bridge.engine.documents.validation import validated
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.programs.problems import check_syntax
+from aw_bridge.engine.records.sql_tables import definitions
 from aw_bridge.engine.state.seeding import initial_tree
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON, as_mapping, clean, members, to_json
@@ -27,6 +30,9 @@ _FIRST = ("number", "server", "tool", "arguments", "fault", "result", "true_resu
 def save(recording: Recording, path: Path) -> None:
     data = recording.model_dump(mode="json", exclude_defaults=True, exclude={"world": {"model", "judge"}})
     data["steps"] = [{key: step[key] for key in _FIRST if key in step} | step for step in data.get("steps", ())]
+    for step in data["steps"]:
+        if step.get("exactness") == "exact":
+            del step["exactness"]
     data["world"] = {"version": recording.world.version} | data.pop("world")
     before: JSON = {}
     for call in data.get("model_calls", ()):
@@ -111,6 +117,13 @@ class _Reader:
             raise self._error(("world", "state"), f"{error}.") from None
         for name, server in world.servers.items():
             self._installed(plugins.domains, server.domain, ("world", "servers", name))
+        try:
+            for program in filter(None, (server.program for server in world.servers.values())):
+                check_syntax(program)
+            if database := world.for_task(recording.task).state.database:
+                definitions(database)
+        except (InputError, ValueError, sqlite3.Error) as error:
+            raise self._error(("world",), f"its program or its SQL is damaged: {str(error).rstrip('.')}.") from None
         for index, fault in enumerate(recording.faults):
             self._check_kind(plugins.faults, fault, ("faults", index))
         for at, task in enumerate(world.tasks):
@@ -131,6 +144,9 @@ class _Reader:
     def _check_step(self, recording: Recording, step: Step, location: Location) -> None:
         if step.server not in recording.world.servers:
             raise self._error((*location, "server"), "the file's world has no such server.")
+        tables = recording.world.for_task(recording.task).state.records if step.row_changes else {}
+        if any(change.table not in (None, *tables) for change in step.row_changes):
+            raise self._error((*location, "row_changes"), "it names a table that the file's world does not have.")
         if step.source == "simulator_error":
             raise self._error((*location, "source"), "an episode with a simulator error can't be replayed.")
         for key in ("result", "true_result"):

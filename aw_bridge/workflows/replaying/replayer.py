@@ -21,7 +21,7 @@ from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.options import Options
 from aw_bridge.workflows.replaying.recording import Outcome, Recording
 from aw_bridge.workflows.replaying.rerun import Divergence, Rerun
-from aw_bridge.workflows.running.api import playing
+from aw_bridge.workflows.running.api import backends_for, playing
 from aw_bridge.workflows.running.attempt import Attempt
 from aw_bridge.workflows.running.logbook import StoreLogbook
 from aw_bridge.workflows.running.plan import Plan
@@ -43,6 +43,8 @@ class ReplayReport(Record):
     steps: list[Step]
     unused_steps: int
     recorded: Outcome
+    difference: Divergence | None = None
+    """On real servers: the first result that is not the recorded one."""
 
 
 class _Off(Model):
@@ -109,18 +111,24 @@ class Replayer(Player):
 
 @asynccontextmanager
 async def replaying(
-    recording: Recording, plan: Plan, trusted: World | None, *, live: bool = False, **flags: Any
+    recording: Recording,
+    plan: Plan,
+    trusted: World | None,
+    *,
+    live: bool = False,
+    player: type[Replayer] = Replayer,
+    **flags: Any,
 ) -> AsyncIterator[Replayer]:
     """`trusted` is a world that the user named."""
     world = _world_for(recording, trusted)
     plan.check(world)
     with tempfile.TemporaryDirectory(prefix="aw-bridge-") as folder:
         store = str(Path(folder, "replay.db"))
-        if live:
-            backends = Backends.chosen(world, **flags, store=store)
+        if live or plan.real:
+            backends = backends_for(world, plan, **flags, store=store)
         else:
             backends = Backends(Options(store=store), off := _Off(), ModelSettings(), off, ModelSettings())
-        async with playing(partial(Replayer, recording, live), world, "replay", backends, plan) as replayer:
+        async with playing(partial(player, recording, live), world, "replay", backends, plan) as replayer:
             yield replayer
 
 

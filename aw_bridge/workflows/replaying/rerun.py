@@ -13,8 +13,9 @@ from aw_bridge.engine.evidence import Recall
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.steps import Finding, Record, Step, Summary
 from aw_bridge.engine.values import JSON
-from aw_bridge.workflows.replaying.likeness import Likeness, comparable, diff
+from aw_bridge.workflows.replaying.likeness import Likeness, diff
 from aw_bridge.workflows.replaying.recording import Recording
+from aw_bridge.workflows.replaying.replies import Replies
 from aw_bridge.workflows.replaying.tape import Tape
 from aw_bridge.workflows.running.attempt import Attempt
 from aw_bridge.workflows.running.logbook import StoreLogbook
@@ -47,7 +48,7 @@ class Rerun(Attempt):
         self._live = live
         self._likeness = Likeness(recording)
         self.tape = Tape(recording, self._likeness.same)
-        self._exchanges = dict(enumerate(recording.model_calls, 1))
+        self._replies = Replies(recording, self._likeness)
         self._has_asked_model = False
         self._logging = anyio.Lock(fast_acquire=True)
 
@@ -97,28 +98,19 @@ class Rerun(Attempt):
 
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         self._has_asked_model = True
-        asked = comparable(self._keys.masked(request))
-        then, now = ({"--policy-model": each.policy_model} for each in (self._recording.settings, self._plan))
-        if then != now:
-            self._diverge("The agent's model is not the recorded one.", then, now)
-            return None
-        for number, exchange in self._exchanges.items() if self.status is None else ():
-            if exchange.api == api and self._likeness.same(comparable(exchange.request), asked):
-                del self._exchanges[number]
-                if exchange.status is None and not self._exchanges and self._ends_as_it_was_cut_off():
-                    return None  # the time ran out during this call
-                return self._likeness.updated(exchange).as_call()
-        if self._exchanges:
-            number, exchange = next(iter(self._exchanges.items()))
-            recorded = {"api": exchange.api} | comparable(exchange.request)
-            self._diverge(f"Model call {number} differs from the recording.", recorded, {"api": api} | asked)
-        elif not self._ends_as_it_was_cut_off():
-            self._diverge("The agent made a model call that the recording does not have.", None, asked)
+        asked = api, self._keys.masked(request), self._plan.policy_model
+        if self.status is None and (exchange := self._replies.take(*asked)):
+            if exchange.status is None and not self._replies.unused and self._ends_as_it_was_cut_off():
+                return None  # the time ran out during this call
+            return exchange.as_call()
+        is_same_model = self._plan.policy_model == self._recording.settings.policy_model
+        if self._replies.unused or not (is_same_model and self._ends_as_it_was_cut_off()):
+            self._diverge(*self._replies.difference(*asked))
         return None
 
     async def _finish(self, recall: Recall | None = None) -> Summary:
         await self._log(is_over=True)
-        if self._live and self._exchanges and not self._has_asked_model:
+        if self._live and self._replies.unused and not self._has_asked_model:
             logger.warning("The recording has calls to the agent's model, and none came through the gateway now.")
         if not (self.divergence or self.refusal) and self._has_skipped_its_model(by_step=self._step_count):
             self.refusal = InputError(_BYPASS if self.status == "completed" else _FAILED_FIRST + self.last_words)
@@ -127,7 +119,7 @@ class Rerun(Attempt):
     def _has_skipped_its_model(self, by_step: int) -> bool:
         """One that has used the gateway may stop short of a call, but not go past it."""
         last = by_step - self._has_asked_model
-        return not self._live and any(exchange.after_step <= last for exchange in self._exchanges.values())
+        return not self._live and any(exchange.after_step <= last for exchange in self._replies.unused.values())
 
     def _recall(self, question: str, reads_answer: bool) -> Finding | None:
         if self._live and self._likeness.renamed:

@@ -154,9 +154,13 @@ def opened(
 ) -> AbstractAsyncContextManager[_Player]:
     loaded, origin = read_world(world)
     plan.check(loaded)
-    if plan.real and not _may_ask_a_judge(loaded):
+    return playing(make, loaded, origin, backends_for(loaded, plan, **flags), plan)
+
+
+def backends_for(world: World, plan: Plan, **flags: Any) -> Backends:
+    if plan.real and not _may_ask_a_judge(world):
         flags |= {"model": NoModel()}
-    return playing(make, loaded, origin, Backends.chosen(loaded, only_judges=plan.real, **flags), plan)
+    return Backends.chosen(world, only_judges=plan.real, **flags)
 
 
 def _may_ask_a_judge(world: World) -> bool:

@@ -92,7 +92,7 @@ class Plan:
         if self.answer not in (None, *get_args(AnswerSource)):
             raise InputError(f"`answer` is stdout, stderr or model, not {self.answer!r}.")
         if (self.reset is not None or self.real_faults) and not self.real:
-            raise InputError("--reset and --real-faults go with --real.")
+            raise InputError(f"{'--real-faults' if self.reset is None else '--reset'} can only go with --real.")
         if self.max_steps > MAX_STEPS:
             raise InputError(f"`max_steps` can be at most {MAX_STEPS:,}, which is the limit of an episode.")
         self.allowance.check()

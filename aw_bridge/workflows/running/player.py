@@ -59,7 +59,7 @@ class Player(ABC):
 
     def __init__(self, runtime: Runtime, backends: Backends, plan: Plan) -> None:
         if plan.real != self.plays_real:
-            raise InputError("Only `run`, `rollout` and training can use the real servers.")
+            raise InputError("Only `run`, `stress`, `replay`, `rollout` and training can use the real servers.")
         self.world = runtime.world()
         self.kept = plan.keep
         self.stopped: BridgeError | KeyboardInterrupt | None = None

@@ -1,4 +1,4 @@
-"""`run --real`: the same episodes and checks, on the real servers."""
+"""`--real`: the same episodes and checks, on the real servers."""
 
 import logging
 import os
@@ -64,7 +64,7 @@ class OnRealServers(Player):
         specs = [spec for task in self._plan.task_ids(self.world) for spec in self.world.for_task(task).faults]
         if specs and not self._plan.real_faults:
             logger.info("The world's faults are left out. To inject them into real calls, pass --real-faults.")
-        elif left_out := sorted({spec.kind for spec in specs if not _works_on_real_servers(spec)}):
+        elif left_out := sorted({spec.kind for spec in specs if not _is_injectable(spec)}):
             logger.warning("These faults need the simulator, and are left out: %s.", ", ".join(left_out))
         await super()._perform(stage)  # type: ignore[safe-super]
 
@@ -76,13 +76,16 @@ class OnRealServers(Player):
                 self.stop(InputError(Masker(self._launches.values()).text(Keys().masked(str(error)))))
                 await anyio.sleep_forever()
         specs = self.world.for_task(slot.task).faults if slot.faults is None else [Kinded(**f) for f in slot.faults]
-        faults = [spec.model_dump() for spec in specs if self._plan.real_faults and _works_on_real_servers(spec)]
+        faults = [spec.model_dump() for spec in specs if self._plan.real_faults and _is_injectable(spec)]
         return await super()._play_one(stage, slot._replace(faults=faults), is_first)
 
     def _attempt(self, stage: Stage, log: StoreLogbook) -> Attempt:
         faults = [installed_plugins().fault(Kinded(**spec)) for spec in log.entry.summary.faults or ()]
         log.episode = live = self._runtime.live(log.entry)
-        return RealAttempt(stage, log, live, self._launches, faults)
+        return self._real_attempt(stage, log, live, self._launches, faults)
+
+    def _real_attempt(self, *parts: Any) -> "RealAttempt":
+        return RealAttempt(*parts)
 
 
 class RealRunner(OnRealServers, Runner):
@@ -98,9 +101,12 @@ def _check_is_real(name: str, launch: Launch, stage: Stage) -> None:
         raise InputError(RECORDING)
 
 
-def _works_on_real_servers(spec: Kinded) -> bool:
-    fault = installed_plugins().fault(spec)
+def works_on_real_servers(fault: Fault) -> bool:
     return not fault.needs_simulator and type(fault).instead is Fault.instead
+
+
+def _is_injectable(spec: Kinded) -> bool:
+    return works_on_real_servers(installed_plugins().fault(spec))
 
 
 async def _reset(command: str, task: str | None, seconds: float) -> None:

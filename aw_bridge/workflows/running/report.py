@@ -20,6 +20,10 @@ class Tally(Record):
     interval: tuple[float, float] | None
     """Wilson's 95% interval of the pass rate."""
     mean_reward: float | None
+    exact: int | None = None
+    """Of the scored episodes, those in which the world model had no part. None if that was not counted."""
+    guessed: list[str] = []
+    """The tools whose results the stand-in guessed, in episodes that were left out for that."""
 
     @classmethod
     def of(cls, summaries: Sequence[Summary], /, **more: object) -> Self:
@@ -33,6 +37,8 @@ class Tally(Record):
             pass_rate=passed / len(scored) if scored else None,
             interval=wilson(passed, len(scored)) if scored else None,
             mean_reward=sum(rewards) / len(rewards) if rewards else None,
+            exact=sum(summary.exact for summary in scored),
+            guessed=guessed_in(summaries),
             **more,
         )
 
@@ -68,6 +74,10 @@ class Report(Tally):
     """Whether real servers answered all calls."""
     stopped: str | None
     """Why the run ended early."""
+
+
+def guessed_in(summaries: Iterable[Summary]) -> list[str]:
+    return list(dict.fromkeys(tool for summary in summaries for tool in summary.guessed))
 
 
 def wilson(passed: int, count: int) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from aw_bridge.workflows.running import api, defaults
 from aw_bridge.workflows.running.assignment import AgentFunction
 from aw_bridge.workflows.running.player import OnEpisode
 from aw_bridge.workflows.stressing.campaign import Campaign, Orders
+from aw_bridge.workflows.stressing.real import RealCampaign
 from aw_bridge.workflows.stressing.report import StressReport
 
 
@@ -28,9 +29,9 @@ async def stress(
 ) -> StressReport:
     """Find the faults that break an agent. The arguments act like the flags of `aw-bridge stress`.
 
-    Further ones are those of `run`, but for `resume`. A test that has to stop early raises as a run does.
+    Further ones are those of `run`, but for `resume` and `real_faults`. A test that stops early raises as a run does.
     """
-    api.refuse_flags(flags, "repeats", "resume")
+    api.refuse_flags(flags, "repeats", "resume", "real_faults")
     async with opened(world, agent, repeats=n, faults=faults, budget=budget, output=output, **flags) as campaign:
         await campaign.play(on_episode)
         report = campaign.report()
@@ -48,6 +49,7 @@ def opened(
     output: StrPath,
     **flags: Any,
 ) -> AbstractAsyncContextManager[Campaign]:
-    plan, models = api.planned(agent, **flags)
+    plan, models = api.planned(agent, **flags, real_faults=bool(flags.get("real")))
     check_writable(folder := Path(output))
-    return api.opened(partial(Campaign, Orders(api.listed(faults), budget, folder)), world, plan, **models)
+    campaign = RealCampaign if plan.real else Campaign
+    return api.opened(partial(campaign, Orders(api.listed(faults), budget, folder)), world, plan, **models)

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from aw_bridge.engine.errors import BridgeError, InputError, ModelError
+from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.records.changes import Exactness, least_exact
 from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.engine.store.store import Entry
@@ -21,7 +23,7 @@ from aw_bridge.workflows.replaying.recording import Recording
 from aw_bridge.workflows.replaying.replayer import replaying
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.player import Player, Slot
-from aw_bridge.workflows.running.report import costs_of, wilson
+from aw_bridge.workflows.running.report import costs_of, guessed_in, wilson
 from aw_bridge.workflows.running.stage import Stage
 from aw_bridge.workflows.stressing.candidates import Candidate, Candidates, Choice
 from aw_bridge.workflows.stressing.evidence import Pair, Result, Suspect, Trial
@@ -91,7 +93,7 @@ class Campaign(Player):
         await self._play_all(self._stage, slots, on_end)
 
     def _candidates(self) -> list[Candidate]:
-        candidates = Candidates(self.world, self._choice, installed_plugins())
+        candidates = Candidates(self.world, self._choice, installed_plugins(), self._can_inject)
         passing = [
             (task, result)
             for (task, _), result in sorted(self._search.controls.items(), key=lambda c: c[0][1])
@@ -115,19 +117,35 @@ class Campaign(Player):
             logger.warning("Not tried, since it fits no call of the control runs: %s", unfit)
         return found
 
+    def _can_inject(self, fault: Fault) -> bool:
+        return True
+
+    def _broken(self, suspect: Suspect) -> list[Pair]:
+        """Its failures, first those that owe the least to the world model, and of those the shortest."""
+
+        def rank(pair: Pair) -> tuple[int, int]:
+            entry = self._entries[pair.result.episode]
+            return get_args(Exactness).index(self._exactness(entry)), entry.summary.step_count
+
+        return sorted(suspect.broken, key=rank)
+
+    def _exactness(self, entry: Entry) -> Exactness:
+        steps, verdicts = self._store.steps(entry.key), entry.summary.checks
+        return least_exact(*(step.exactness for step in steps), *(verdict.exactness for verdict in verdicts))
+
     def _recording(self, pair: Pair) -> Recording:
         return Recording.of(self._store, self._entries[pair.result.episode], self._plan)
 
     async def _checked_repro(self, suspect: Suspect) -> _Repro:
-        """The shortest failure that replays. An agent may have chance of its own, which no file can hold."""
-        pairs = sorted(suspect.broken, key=lambda pair: self._entries[pair.result.episode].summary.step_count)
-        for pair in pairs[:_MOST_REPLAYS]:
+        """The best failure that replays. An agent may have chance of its own, which no file can hold."""
+        for pair in self._broken(suspect)[:_MOST_REPLAYS]:
             if (problem := await self._replay_problem(self._recording(pair))) is None:
                 return _Repro(pair, self._saved(pair), replays=True)
         return _Repro(pair, self._saved(pair), False, problem)
 
     async def _replay_problem(self, recording: Recording) -> str | None:
-        async with replaying(recording, replace(self._plan.unbudgeted_and_local, tasks=()), self.world) as replayer:
+        plan = replace(self._plan.unbudgeted_and_local, tasks=(), real=False, reset=None, real_faults=False)
+        async with replaying(recording, plan, self.world) as replayer:
             await replayer.play()
             try:
                 report = replayer.report()
@@ -149,13 +167,13 @@ class Campaign(Player):
         """Of a test that was stopped, it also saves what has been found so far."""
         for suspect in self._search.those("blamed"):
             if suspect not in self._repros:
-                self._repros[suspect] = _Repro(suspect.broken[0], self._saved(suspect.broken[0]))
+                self._repros[suspect] = _Repro(pair := self._broken(suspect)[0], self._saved(pair))
         search, entries = self._search, list(self._entries.values())
         faults = [self._fault_report(suspect) for suspect in search.suspects if suspect.pairs or not self.stopped]
         faults.sort(key=lambda fault: fault.rank)
-        control = self._control()
+        control, guessed = self._control(), guessed_in(entry.summary for entry in entries)
         report = StressReport(
-            passed=not (self.stopped or self._repros or search.those("unscored"))
+            passed=not (self.stopped or self._repros or guessed or search.those("unscored"))
             and 0 < control.passed == control.runs,
             run=self._run.id,
             seed=self._run.seed,
@@ -165,6 +183,9 @@ class Campaign(Player):
             combinations=search.bundles,
             episodes=len(entries),
             left_out=sum(entry.summary.error is not None for entry in entries),
+            exact=sum(entry.summary.exact for entry in entries),
+            guessed=guessed,
+            real=self.plays_real,
             budget_left=search.budget,
             kept=list(self._plan.keep),
             stopped=self._why_stopped,
@@ -189,9 +210,11 @@ class Campaign(Player):
         more: JSON = {}
         repro = self._repros.get(suspect)
         if suspect.conclusion in ("blamed", "unsure"):
-            pair = repro.pair if repro else suspect.broken[0]
-            summary = self._entries[pair.result.episode].summary
+            pair = repro.pair if repro else self._broken(suspect)[0]
+            summary = (entry := self._entries[pair.result.episode]).summary
             more = {"episode": summary.id, "problems": summary.problems, "task": summary.task, "faults": summary.faults}
+            predicted = [step.number for step in self._store.steps(entry.key) if step.exactness == "predicted"]
+            more |= {"exactness": self._exactness(entry), "predicted_steps": predicted}
         if repro:
             more |= {"repro": str(repro.path), "replays": repro.replays, "replay_problem": repro.problem}
         return FaultReport.of(suspect, **more)

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from aw_bridge.engine.admission import admit
+from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.faults.scene import Scene
 from aw_bridge.engine.history import History
 from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.steps import Step
+from aw_bridge.engine.steps import Call, Step
 from aw_bridge.engine.targets import Target
 from aw_bridge.engine.values import JSON, sorted_json
 from aw_bridge.engine.world import World
@@ -67,17 +67,18 @@ class Choice:
 
 
 class Candidates:
-    def __init__(self, world: World, choice: Choice, plugins: Plugins) -> None:
+    def __init__(self, world: World, choice: Choice, plugins: Plugins, can_inject: Callable[[Fault], bool]) -> None:
         self.found: dict[str, Candidate] = {}
         self._world = world
         self._choice = choice
         self._plugins = plugins
-        self._faults = list(choice.bare_faults())
+        self._can_inject = can_inject
+        self._faults = list(filter(can_inject, choice.bare_faults()))
 
     def add_listed(self, task: str | None) -> None:
         for spec in self._world.for_task(task).faults:
             fault = self._plugins.fault(spec)
-            if not self._choice.named or self._choice.names(fault.kind, fault.tool):
+            if self._can_inject(fault) and (not self._choice.named or self._choice.names(fault.kind, fault.tool)):
                 candidate = self._candidate(sorted_json(spec.model_dump()), fault, is_listed=True)
                 candidate.variants.append(Variant(task, [spec.model_dump()]))
 
@@ -85,9 +86,7 @@ class Candidates:
         """From a control run that passed. `history` is that episode's before its first step."""
         seen: set[tuple[str, str]] = set()
         for step in steps:
-            if step.succeeded:
-                server = history.world.servers[step.server]
-                call = admit(history.domain(step.server), step.server, server, step.tool, step.arguments)
+            if step.succeeded and (call := _admitted(step, history)):
                 is_first = (step.server, step.tool) not in seen
                 for fault in self._faults:
                     if self._is_wanted(fault, Scene(history, call), step):
@@ -111,3 +110,10 @@ class Candidates:
     def _candidate(self, key: str, fault: Fault, *, is_listed: bool = False) -> Candidate:
         alters_results = type(fault).after is not Fault.after
         return self.found.setdefault(key, Candidate(is_listed=is_listed, alters_results=alters_results))
+
+
+def _admitted(step: Step, history: History) -> Call | None:
+    try:
+        return history.admit(step.server, step.tool, step.arguments)
+    except InvalidCallError:  # a real server may take what the world's schema refuses
+        return None

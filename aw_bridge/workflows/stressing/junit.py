@@ -36,7 +36,9 @@ def junit(report: StressReport) -> str:
 def _fill(case: Element, fault: FaultReport) -> None:
     rates = f"passed {fault.passed} of {fault.runs}, and {fault.control_passed} without it"
     if fault.verdict == "blamed":
-        SubElement(case, "failure", message=rates).text = "\n".join([*fault.problems, f"Replay file: {fault.repro}"])
+        SubElement(case, "failure", message=rates).text = "\n".join(
+            [*fault.problems, *filter(None, [fault.basis]), f"Replay file: {fault.repro}"]
+        )
     elif fault.verdict == "cleared":
         SubElement(case, "system-out").text = rates
     elif fault.verdict == "unscored":

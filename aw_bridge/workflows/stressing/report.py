@@ -2,10 +2,17 @@
 
 from typing import Self, get_args
 
+from aw_bridge.engine.records.changes import Exactness
 from aw_bridge.engine.steps import Record
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.running.report import Cost
 from aw_bridge.workflows.stressing.evidence import Conclusion, Suspect
+
+_BASES = {
+    "exact": "It is exact: the world model had no part in it.",
+    "consistent": "No result in it was predicted. It uses rows that the world model invented.",
+    "predicted": "It rests on what the world model predicted for a check, which may be untrue.",
+}
 
 
 class Control(Record):
@@ -43,6 +50,10 @@ class FaultReport(Record):
     replays: bool | None = None
     """Whether the file was seen to fail in the same way."""
     replay_problem: str | None = None
+    exactness: Exactness | None = None
+    """Of `episode`, which is the most exact of those that broke."""
+    predicted_steps: list[int] = []
+    """The steps of that episode whose results the world model wrote."""
 
     @classmethod
     def of(cls, suspect: Suspect, **more: object) -> Self:
@@ -69,6 +80,14 @@ class FaultReport(Record):
         return self.tool + " (as listed)" * self.listed
 
     @property
+    def basis(self) -> str | None:
+        """What the failure rests on, in a sentence."""
+        if self.predicted_steps:
+            steps = f"step{'s' if len(self.predicted_steps) > 1 else ''} {', '.join(map(str, self.predicted_steps))}"
+            return f"It rests on predicted results ({steps}), which may be untrue."
+        return self.exactness and _BASES[self.exactness]
+
+    @property
     def rank(self) -> tuple[object, ...]:
         return get_args(Conclusion).index(self.verdict), -round(self.drop, 6), len(self.faults), self.p_value
 
@@ -87,6 +106,12 @@ class StressReport(Record):
     episodes: int
     left_out: int
     """For simulator errors."""
+    exact: int | None = None
+    """The scored episodes in which the world model had no part. None if that was not counted."""
+    guessed: list[str] = []
+    """The tools whose results the stand-in guessed, in episodes that were left out for that."""
+    real: bool = False
+    """Whether real servers answered all calls."""
     budget_left: int
     world_model: Cost
     policy: Cost
@@ -94,3 +119,7 @@ class StressReport(Record):
     stopped: str | None
     has_checks: bool
     """Without any, only a crash or a limit fails an episode."""
+
+    @property
+    def scored(self) -> int:
+        return self.episodes - self.left_out

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 from markupsafe import Markup
 
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.records.step_diffs import step_diffs
 from aw_bridge.engine.steps import Record, Status, Step
 from aw_bridge.engine.store.catalogue import Filter, RunRow
 from aw_bridge.engine.store.store import Entry, Store
@@ -124,6 +125,7 @@ class Pages:
             task=world.task(summary.task).prompt if summary.task else None,
             events=events,
             details=details(world.for_task(summary.task), steps, shown),
+            diffs=step_diffs(world.for_task(summary.task), steps[: shown.stop - 1], shown),
             shown=shown,
             output=self._store.agents.output(entry.key),
             has_control=self.control(entry) is not None,
@@ -138,14 +140,20 @@ class Pages:
                 else "its run has no other of its task that is free of faults"
             )
             raise InputError(f"Episode {episode} has no control: {why}. Name another with ?with=ID.")
-        rows = pairing.rows(self._store.steps(entry.key), self._store.steps(control.key))
+        steps = [self._store.steps(each.key) for each in (entry, control)]
+        worlds = [self._store.world(each.world_hash).for_task(each.summary.task) for each in (entry, control)]
+        rows = pairing.rows(*steps)
         first = next((at for at, row in enumerate(rows) if row.difference), None)
         start = max((first or 0) - STEPS // 2, 0)
         return self._page(
             "comparison",
             f"Episode {episode} beside its control",
             sides=(entry.summary, control.summary),
-            rows=rows[start : start + STEPS],
+            rows=(shown := rows[start : start + STEPS]),
+            diffs=[
+                step_diffs(worlds[side], steps[side], {step.number for row in shown if (step := row[:2][side])})
+                for side in (0, 1)
+            ],
             left_out=max(len(rows) - min(STEPS, len(rows) - start), 0),
             first=None if first is None else rows[first],
         )

@@ -17,9 +17,17 @@ from aw_bridge.engine.values import JSON, digest, one_line
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.predictor import Predictor, Question
-from aw_bridge.workflows.fidelity.replaying import as_exchange, with_known_ids
+from aw_bridge.workflows.fidelity.facts import with_facts
+from aw_bridge.workflows.fidelity.replaying import as_exchange
 from aw_bridge.workflows.models import NoModel
-from aw_bridge.workflows.real_episodes import HOW_TO_RECORD, RealEpisode, real_episodes, simulated_episodes, world_of
+from aw_bridge.workflows.real_episodes import (
+    HOW_TO_RECORD,
+    RealEpisode,
+    real_episodes,
+    simulated_episodes,
+    without_reads,
+    world_of,
+)
 from aw_bridge.workflows.world_training.material import Exchange, Material, Trajectory, Transition
 
 
@@ -35,7 +43,7 @@ def from_store(
     predictor = Predictor(NoModel(), settings, store)
     for episode in [*(real_episodes(store, world) if has_real else ()), *others]:
         if only is None or episode.summary.id in only:
-            own = world_of(episode.summary, episode.world)
+            own = without_reads(world_of(episode.summary, episode.world))  # they would leave the model nothing to learn
             yield _material(episode, History(own, 0, installed_plugins().domain, predictor), predictor)
 
 
@@ -43,7 +51,7 @@ def _material(episode: RealEpisode, history: History, predictor: Predictor) -> M
     key = digest([(step.server, step.tool, step.arguments, _gist(step)) for step in episode.steps])
     material = Material(episode.summary.id, key, is_in_world=episode.summary.id in (history.world.learnt_from or ()))
     said = [as_exchange(step) for step in episode.steps]
-    for _, step, known in with_known_ids(episode, history):
+    for _, step, known in with_facts(episode, history.world):
         if call := _for_the_model(step, history):
             question, count = history.question(call), len(history.steps)
             text = agentworld.without_control_tokens(results.as_observation(step.result))

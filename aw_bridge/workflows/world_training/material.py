@@ -1,6 +1,6 @@
 """What an episode has to teach, wherever it came from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Transition:
     earlier: Sequence[tuple[str, str]]
     """Each an action and its observation, for the judge."""
     arguments: JSON = field(default_factory=dict)
-    known_ids: frozenset[str] = frozenset()
+    known_ids: Container[str] = ()
     is_shared: bool = False
     """Whether it is known to be part of another episode too."""
 

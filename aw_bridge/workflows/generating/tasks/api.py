@@ -9,6 +9,7 @@ from aw_bridge.engine.documents.text import refuse_overwrite
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.records.loading import without_stale_reads
 from aw_bridge.engine.steps import Record
 from aw_bridge.engine.store.store import Store, check_new_episode
 from aw_bridge.engine.values import JSON, digest
@@ -73,7 +74,8 @@ async def generate_tasks(
     check_share(test_share)
     check_new_episode(None, seed)
     plugins, source = installed_plugins(), world_path(world)
-    loaded, paths = load_with_named_paths(source, plugins)
+    written, paths = load_with_named_paths(source, plugins)
+    loaded = without_stale_reads(written)
     out = Output(source, Path(output), paths)
     if not any(server.tools for server in loaded.servers.values()):
         raise InputError(f"{source} has no tools to write tasks for.")
