@@ -144,7 +144,8 @@ asyncio.run(main())
 def functions_are_stressed_and_trained_and_one_that_kills_its_worker_is_given_up(cluster, tiny_policy):
     root = {"PYTHONPATH": str(PROGRAMS.parents[1])}
     printed = run(sys.executable, "-c", PROGRAM, cluster.address, tiny_policy, env=os.environ | root).stdout
-    verdict, scored, status, error = json.loads(printed.splitlines()[-1])
+    [line] = [line for line in printed.splitlines() if line.startswith('["')]  # Ray may print that a worker died
+    verdict, scored, status, error = json.loads(line)
     assert (verdict, scored, status) == ("blamed", 4, "simulator_error")
     assert "Its node was lost 3 times" in error
 

@@ -187,6 +187,8 @@ def test_the_demo(monkeypatch):
     assert "aw_bridge" not in (example / "agent.py").read_text()
     done = run("sh", example / "demo.sh", "demo")
     assert "small stand-in" in done.stderr
-    assert '1. shop: get_order {"order_id": "B7"}\n   [source: model' in done.stdout
+    assert '1. shop: get_order {"order_id": "B7"}\n   [source: program' in done.stdout
     assert "lost_reply  refund_order" in done.stdout
+    assert "It had the model invent customers sam@example.com" in done.stdout
     assert "FAILED, as recorded" in done.stdout
+    assert done.stdout.splitlines()[-2] == "FAILED on the real servers, as recorded"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import date
 
 import anyio
 import pytest
@@ -81,6 +82,7 @@ def test_the_true_history_and_a_free_run_are_scored_by_tool():
     assert report.exact_share == pytest.approx(0.2)
     refunds = report.tools["shop: refund_order"]
     assert (refunds.steps, refunds.exact_match, refunds.masked_match) == (1, 0, 1)
+    assert (report.true_episodes, report.free.reads.masked_match, report.free.writes.masked_match) == (0.5, 0.25, 1)
     assert report.free.masked_match == 0.4  # its own wrong status stays
     assert [(each.episode, each.step) for each in report.free.episodes] == [("a", 2), ("b", None)]
     assert [(each.diverged, each.first_divergence) for each in report.free.tools.values()] == [(1, 2), (0, None)]
@@ -102,6 +104,31 @@ def test_a_free_run_renames_a_number_only_where_it_is_an_id():
     model = ScriptedModel(tagged('{"id": 42}'), tagged("no"), tagged('{"id": 42, "age": 42}'))
     assert measured(model).free.masked_match == 1
     assert '{"id": 42, "n": 17}' in model.requests[-1].messages[-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "real", "simulated", "matches"),
+    [
+        ("find_user", "amelia_gonzalez_4098", "amelia_gonzalez_1131", False),
+        ("make_user", '{"user_id": "amelia_gonzalez_4098"}', '{"user_id": "amelia_gonzalez_1131"}', False),
+        ("make_user", "Made amelia_gonzalez_4098.", "Made amelia_gonzalez_1131.", False),
+        ("find_user", "usr_4098", "usr_1131", False),
+        ("make_user", "usr_4098", "usr_1131", True),
+        ("find_user", '{"since": "2019-05-01"}', '{"since": "2020-01-01"}', False),
+        ("make_user", '{"born": "2019-05-01"}', '{"born": "2020-01-01"}', False),
+        ("find_user", f'{{"at": "{date.today()}", "request_id": 5}}', '{"at": "2020-01-01", "request_id": 6}', True),
+    ],
+)
+def test_an_id_or_a_time_is_masked_only_if_the_server_made_it_up(tool, real, simulated, matches):
+    write_json("world.yaml", {"servers": {"shop": {"tools": [{"name": tool}]}}})
+    recorded("a", (tool, {}, real))
+    report = measured(ScriptedModel(lambda _: tagged(simulated)))
+    assert (report.masked_match, report.true_episodes) == (matches, matches)
+
+
+@pytest.mark.parametrize("refusal", ["Database error: UNIQUE constraint failed", '{"ok": false}', "No such key"])
+def test_a_refusal_in_plain_text_is_not_the_outcome_of_a_success(refusal):
+    assert not compare(text_result(refusal), text_result("[{'affected_rows': 1}]")).outcome
 
 
 def test_a_call_that_masking_made_invalid_is_not_held_against_the_simulator():
