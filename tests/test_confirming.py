@@ -82,15 +82,12 @@ def test_the_recording_answers_the_agents_model_while_the_real_results_agree(cli
         return (await assignment.call("shop", "refund_order", {"order_id": "B7"})).text
 
     anyio.run(partial(aw_bridge.stress, "world.yaml", asking, faults=["lost_reply"], model=ScriptedModel()))
-    asked, replay = len(provider.requests), partial(aw_bridge.replay, REPRO, asking, real=True, config="mcp.json")
-    assert (anyio.run(replay).as_recorded, len(provider.requests)) == (True, asked)
+    asked, replay = len(provider.seen), partial(aw_bridge.replay, REPRO, asking, real=True, config="mcp.json")
+    assert (anyio.run(replay).as_recorded, len(provider.seen)) == (True, asked)
 
     server = Path("shop_server.py")
     server.write_text(server.read_text().replace("total=99.0", "total=98.0"))
     report = anyio.run(replay)
-    assert (report.diverged, len(provider.requests), "at step 1 differs" in report.difference.what) == (
-        True,
-        asked,
-        True,
-    )
-    assert (anyio.run(partial(replay, live=True)).diverged, len(provider.requests)) == (False, asked + 1)
+    assert (report.diverged, len(provider.seen)) == (True, asked)
+    assert "at step 1 differs" in report.difference.what
+    assert (anyio.run(partial(replay, live=True)).diverged, len(provider.seen)) == (False, asked + 1)

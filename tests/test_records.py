@@ -10,6 +10,7 @@ import pytest
 import aw_bridge
 from aw_bridge.engine.errors import InputError
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.workflows.viewing.one_file import write_report
 from tests.support.records import RECORDS, shop, started
 
 pytestmark = pytest.mark.anyio
@@ -137,7 +138,7 @@ def test_show_and_the_viewer_give_changes_as_diffs(cli):
     assert ("It deleted orders <b>" in printed, "\x1b" in printed) == (True, False)
     [change] = cli.json("episodes", "show", episode.id)["steps"][0]["row_changes"]
     assert (change["table"], change["key"], change["row"]["status"]) == ("orders", "B7", "refunded")
-    cli("view", episode.id, "-o", "page.html")
+    assert write_report(Path(".aw-bridge/episodes.db"), episode.run, Path("page.html"))
     page = Path("page.html").read_text()
     assert '<span class="added">+ status: &#34;refunded&#34;' in page
     assert "It deleted orders &lt;b&gt;" in page

@@ -86,7 +86,9 @@ class History:
         result = step.true_result or step.result
         outcome = observed(domain, call, result, exact and exact.outcome, partial(self._draft, under))
         if not exact or outcome.known is not exact.outcome.known:
-            update_records(self.world, self._domains, call, outcome, "exact")
+            # A program that is wrong about a write's result still shows which tables get new rows.
+            is_described = exact is not None and any(c.kind == "put" for c in exact.outcome.known.records.changes)
+            update_records(self.world, self._domains, call, outcome, "exact", may_add_rows=not is_described)
             correct_records(call, outcome, is_untouched=self.knowledge.is_untouched)
         if exact:
             turn, rows = transcript.exact_turn(call, outcome), ""

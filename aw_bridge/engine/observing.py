@@ -36,14 +36,20 @@ def observed(domain: Domain, call: Call, result: JSON, exact: Outcome | None, dr
 
 
 def update_records(
-    world: World, domains: Callable[[str], Domain], call: Call, outcome: Outcome, exactness: Exactness
+    world: World,
+    domains: Callable[[str], Domain],
+    call: Call,
+    outcome: Outcome,
+    exactness: Exactness,
+    *,
+    may_add_rows: bool = True,
 ) -> None:
     """Put in doubt what the call may have changed, and take in the rows that its result shows."""
     if not (world.state.records or world.state.sql):
         return
     records = outcome.known.records
     if not (call.tool.seems_to_read or outcome.result.get("isError")):
-        doubt_write(records, call, _tables_of(world, domains, world.servers[call.server]))
+        doubt_write(records, call, _tables_of(world, domains, world.servers[call.server]), may_add_rows=may_add_rows)
     learn_from_result(records, call, outcome.result, exactness)
 
 

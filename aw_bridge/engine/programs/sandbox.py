@@ -82,6 +82,8 @@ class _Host:
     def _guarded(self, method: Callable[..., Any], *arguments: Any) -> Any:
         if self.ending or self.limit:
             raise _Stop
+        if arguments[0] == "<deeply nested>":  # what Monty passes on once its stack is full
+            self._stop_at("RecursionError: maximum recursion depth exceeded")
         if time.thread_time() > self._deadline:
             self._stop_at(f"its calls to db took over {_DB_SECONDS:g} s, which is the limit")
         try:

@@ -1,9 +1,9 @@
 """What a step did to the records, in the form that the log keeps."""
 
 from datetime import datetime
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer
 
 Exactness: TypeAlias = Literal["exact", "consistent", "predicted"]
 """How much a model had to do with something: nothing, it invented a row that was used, or it guessed."""
@@ -51,5 +51,5 @@ class Statement(_Logged):
 class Moment(_Logged):
     """The clock and the random numbers that a step's code sees."""
 
-    time: datetime
+    time: Annotated[datetime, PlainSerializer(datetime.isoformat)]
     seed: int

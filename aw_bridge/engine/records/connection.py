@@ -100,6 +100,7 @@ class Connection:
     def finish(self) -> bytes:
         """Close the connection, and return the database as it was last committed."""
         self._sqlite.set_progress_handler(None, 0)
+        self._sqlite.set_authorizer(None)
         self._sqlite.rollback()
         [(pages,)] = self._sqlite.execute("PRAGMA page_count")
         image = self._sqlite.serialize() if pages else b""

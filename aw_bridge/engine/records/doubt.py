@@ -16,11 +16,11 @@ _MOST_ROWS = 100
 _DEEPEST = 3
 
 
-def doubt_write(records: Records, call: Call, tables: Collection[str | None]) -> None:
+def doubt_write(records: Records, call: Call, tables: Collection[str | None], *, may_add_rows: bool = True) -> None:
     """Put in doubt what a write may have changed. `tables` are those that its server deals with.
 
     If the call names rows, that is those, the rows that they refer to, and the rows that refer to them. Otherwise it is
-    all of `tables`. Either way, it may have added rows.
+    all of `tables`.
     """
     named = list(named_rows(records, values_in(call.arguments)))
     linked = list(named_rows(records, (value for found in named for value in values_in(found.row))))
@@ -35,7 +35,7 @@ def doubt_write(records: Records, call: Call, tables: Collection[str | None]) ->
             continue
         for key in keys:
             records.record(RowChange(kind="doubt", table=name, key=key))
-        if name in tables or keys:
+        if may_add_rows and (name in tables or keys):
             records.record(RowChange(kind="doubt_new", table=name))
     if None in tables:
         records.record(RowChange(kind="doubt"))
