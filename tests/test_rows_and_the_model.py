@@ -1,4 +1,4 @@
-"""The world model on the records: what it is shown, the rows that it invents, and those that its writes put in doubt."""
+"""The world model on the records: what it is shown, the rows that it invents, and those that it puts in doubt."""
 
 import json
 import sys

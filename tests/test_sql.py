@@ -147,7 +147,7 @@ def test_the_cloned_twin_equals_the_real_server_on_every_step(cli, seed):
 async def test_sql_has_no_way_to_a_file_or_an_extension(query):
     twin()
     async with started() as episode:
-        before = {path for path in Path().iterdir()}
+        before = set(Path().iterdir())
         step = await ask(episode, query)
     assert (step.source, step.is_error, "is not allowed" in step.text) == ("state", True, True), step.text
     assert set(Path().iterdir()) == before

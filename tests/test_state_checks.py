@@ -102,3 +102,16 @@ async def test_a_python_check_gets_the_records():
         idle = await episode.fork(0)
         await episode.call("shop", *REFUND)
         assert [(await each.finish()).reward for each in (episode, idle)] == [1, 0]
+
+
+async def test_the_model_decides_a_python_check_on_a_row_in_doubt():
+    Path("checks.py").write_text(
+        "async def cancelled(evidence):\n"
+        "    assert not (await evidence.probe('shop', 'refund_order', {'id': 'C1'})).is_error\n"
+        "    return [evidence.records.get('orders', key)['status'] for key in ('B7', 'C1')] == ['gone', 'delivered']\n"
+    )
+    shop(checks=[{"kind": "python", "function": "checks.py:cancelled"}])
+    async with started("Cancelled.", {"B7": {"status": "gone"}}, task="task") as episode:
+        await episode.call("shop", "cancel_order", {"id": "B7"})
+        [check] = (await episode.finish()).checks
+    assert (check.passed, check.exactness, "decided by the world model" in check.detail) == (True, "predicted", True)

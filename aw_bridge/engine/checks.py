@@ -34,14 +34,10 @@ class Evidence(ABC):
     @property
     @abstractmethod
     def records(self) -> Records:
-        """The records at the end, with `get`, `find` and `sql`. They raise UnknownError for what is not known."""
+        """The records at the end, with `get`, `find` and `sql`.
 
-    @abstractmethod
-    async def read_records(self, look: Callable[[Records], Read]) -> Read:
-        """What `look` makes of the records, once the rows that it needs have been found out.
-
-        The world model is asked for rows that are in doubt, and on real servers they are read back. `look` may be
-        called several times, in another thread.
+        Reading a row that is not known raises UnknownError. If the check lets that through, the row is found out and
+        the check runs again: the world model is asked, or a real server is read.
         """
 
     @abstractmethod

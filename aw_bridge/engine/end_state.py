@@ -25,7 +25,7 @@ from aw_bridge.engine.steps import Call, Step, result_text, text_result
 from aw_bridge.engine.values import JSON, as_mapping, digest, parse_container, sorted_json, to_json
 
 _Value = TypeVar("_Value")
-_MOST_QUESTIONS = 200
+MOST_QUESTIONS = 200
 _NOT_REAL = (
     "On real servers, a row can be checked only if a program follows the calls that change it, or a tool reads it"
 )
@@ -42,7 +42,7 @@ class Inquiry(Protocol):
 class EndState:
     def __init__(self, history: History, inquiry: Inquiry) -> None:
         self.exactness: Exactness = "exact"
-        """Of all that has been read."""
+        """Of all that `differences_from` has read."""
         self.read_back: dict[tuple[str, str], bool] = {}
         """On real servers, the rows that were looked at, each with whether the server itself showed it."""
         self.is_real = any(step.source == "real" for step in history.steps)
@@ -50,23 +50,26 @@ class EndState:
         self._steps = list(history.steps)
         self._inquiry = inquiry
 
-    async def read(self, look: Callable[[Records], _Value]) -> _Value:
-        """What `look` makes of the records. It is called again after each thing that had to be found out."""
-        value, records = await self._settled(self._history, look)
-        rows = [(table, key) for table, key in records.looked_up if key is not None]
-        rows += [(table, at) for table, key in records.looked_up if key is None for at, _ in records.changed(table)]
-        if self.is_real and any([await self._read_back(*row) for row in rows]):
-            value, _ = await self._settled(self._history, look)
-        return value
+    def records(self) -> Records:
+        return self._history.knowledge.records_draft()
+
+    async def find_out(self, needed: RowsNeededError, history: History | None = None) -> None:
+        await (self._ask_the_server if self.is_real else self._ask_the_model)(history or self._history, needed)
+
+    async def confirm(self, used: Records) -> bool:
+        """On real servers, read back the rows that a check used. Returns whether the server showed any anew."""
+        rows = [(table, key) for table, key in used.looked_up if key is not None]
+        rows += [(table, at) for table, key in used.looked_up if key is None for at, _ in used.changed(table)]
+        return self.is_real and any([await self._read_back(*row) for row in rows])
 
     async def differences_from(self, calls: Sequence[Call]) -> list[RowChange]:
         """How the records differ from what these calls would have made of them. `before` is the expected row."""
         expected = self._history.until(0)
-        await self._settled(self._history, _touched)
+        await self._touched(self._history)
         for place, (call, moment) in enumerate(zip(calls, self._moments(calls), strict=True)):
             self._share_discoveries(expected)
             await self._make(expected, place, Circumstances(call, moment=moment))
-        touched = [(await self._settled(history, _touched))[0] for history in (expected, self._history)]
+        touched = [await self._touched(history) for history in (expected, self._history)]
         rows = list(dict.fromkeys(row for each in touched for row in each))
         for row in rows if self.is_real else ():
             await self._read_back(*row)
@@ -118,23 +121,31 @@ class EndState:
         self.exactness = least_exact(self.exactness, step.exactness)
         expected.add(step)
 
-    async def _settled(self, history: History, look: Callable[[Records], _Value]) -> tuple[_Value, Records]:
-        def looked() -> tuple[_Value, Records]:
-            return look(records := history.knowledge.records_draft()), records
+    async def _touched(self, history: History) -> list[tuple[str, str]]:
+        """The rows that may differ from the start, once none is in doubt."""
 
-        value, records = await self._retrying(history, looked)
+        def settled() -> Records:
+            records = history.knowledge.records_draft()
+            for name, table in records.tables.items():
+                if not table.flaw:
+                    records.need_whole(name)
+            if records.database:
+                records.sql("SELECT 1")
+            return records
+
+        records = await self._retrying(history, settled)
         self.exactness = least_exact(self.exactness, records.exactness)
-        return value, records
+        return [row for row, version in records.versions.items() if version.step]
 
     async def _retrying(self, history: History, work: Callable[[], _Value]) -> _Value:
-        for _ in range(_MOST_QUESTIONS):
+        for _ in range(MOST_QUESTIONS):
             try:
                 return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
             except RowsNeededError as needed:
-                await (self._ask_the_server if self.is_real else self._ask_the_model)(history, needed)
+                await self.find_out(needed, history)
             except UnknownError as error:
                 raise InputError(str(error)) from None
-        raise InputError(f"the model was asked about rows {_MOST_QUESTIONS} times, and more are in doubt")
+        raise too_many_questions()
 
     async def _ask_the_model(self, history: History, needed: RowsNeededError) -> None:
         writes = [[step.server, step.tool, step.arguments] for step in history.steps if step.turn and step.row_changes]
@@ -212,14 +223,8 @@ class EndState:
         return None
 
 
-def _touched(records: Records) -> list[tuple[str, str]]:
-    """The rows that may differ from the start. Raises RowsNeededError while any is in doubt."""
-    for name, table in records.tables.items():
-        if not table.flaw:
-            records.need_whole(name)
-    if records.database:
-        records.sql("SELECT 1")
-    return [row for row, version in records.versions.items() if version.step]
+def too_many_questions() -> InputError:
+    return InputError(f"rows were asked for {MOST_QUESTIONS} times, and more are in doubt")
 
 
 def _as_result(row: Any) -> JSON:

@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 from aw_bridge.engine.admission import InvalidCallError
-from aw_bridge.engine.checks import Check, Evidence, Read
-from aw_bridge.engine.end_state import EndState
+from aw_bridge.engine.checks import Check, Evidence, Grade, Read
+from aw_bridge.engine.end_state import MOST_QUESTIONS, EndState, too_many_questions
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.history import History
 from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.records.changes import Exactness, RowChange, least_exact
-from aw_bridge.engine.records.records import Records
+from aw_bridge.engine.records.records import Records, RowsNeededError
 from aw_bridge.engine.state.disk import DiskFiles
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.steps import Call, Finding, Step, Usage
@@ -66,6 +66,22 @@ class CaseEvidence(Evidence):
         self._probes: list[Step] = []
         self._drafts: list[Records] = []
 
+    async def grade(self) -> Grade:
+        """Run the check, and again each time that rows which it read had to be found out."""
+        for _ in range(MOST_QUESTIONS):
+            try:
+                grade = await self._check.grade(self)
+            except Exception as error:
+                if not isinstance(needed := error.__cause__ or error, RowsNeededError):
+                    raise
+                await self._end_state.find_out(needed)
+            else:
+                if not any([await self._end_state.confirm(draft) for draft in self._drafts]):
+                    return grade
+            self._drafts, self._probes = [], []
+            vars(self).pop("_ending", None)
+        raise too_many_questions()
+
     @property
     def files(self) -> Files:
         files = self._ending.knowledge.files()
@@ -73,11 +89,8 @@ class CaseEvidence(Evidence):
 
     @property
     def records(self) -> Records:
-        self._drafts.append(draft := self._ending.knowledge.records_draft())
+        self._drafts.append(draft := self._end_state.records())
         return draft
-
-    async def read_records(self, look: Callable[[Records], Read]) -> Read:
-        return await self._end_state.read(look)
 
     async def differences_from(self, calls: Sequence[tuple[str | None, str, JSON]]) -> list[RowChange]:
         admitted = [self._admitted(self._ending, *call, what="reference call") for call in calls]
@@ -106,15 +119,15 @@ class CaseEvidence(Evidence):
 
     @cached_property
     def _end_state(self) -> EndState:
-        return EndState(self._history(self._case.world), self)
+        return EndState(self._history(self._case.world, probes=()), self)
 
     @cached_property
     def _ending(self) -> History:
-        return self._history(self._case.world)
+        return self._history(self._case.world, self._probes)
 
-    def _history(self, world: World) -> History:
+    def _history(self, world: World, probes: Sequence[Step]) -> History:
         history = History(world, self._case.seed, self._case.plugins.domain, self._case.predictor)
-        for step in (*self.steps, *self._probes):
+        for step in (*self.steps, *probes):
             history.add(step)
         return history
 
@@ -124,7 +137,7 @@ class CaseEvidence(Evidence):
             if reality:
                 raise InputError(f"the probe of {tool} needs a server that the real ones don't include")
             server, world = self._joined(server)
-            history = self._history(world)
+            history = self._history(world, self._probes)
         call = self._admitted(history, server, tool, arguments, what="probe of")
         earlier = sorted_json([[step.server, step.tool, step.arguments] for step in self._probes])
         place: JSON = {

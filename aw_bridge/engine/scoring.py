@@ -72,7 +72,7 @@ def _for_a_judge(case: Case) -> Case:
 
 async def _verdict(check: Check, case: Case) -> Verdict:
     evidence = CaseEvidence(case if check.is_rule else _for_a_judge(case), check)
-    grade = await check.grade(evidence)
+    grade = await evidence.grade()
     detail = shorten(clean_text(case.mask(grade.detail)), 2000)
     return Verdict(
         kind=check.kind,

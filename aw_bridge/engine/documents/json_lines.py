@@ -1,7 +1,6 @@
 """Files with one JSON object on each line."""
 
 import json
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +18,8 @@ def read_lines(
 
     `may_be_cut_off` passes over a last line that a killed writer left unfinished. `as_text` keeps 9.50 as written.
     """
-    lines = re.split(r"\r\n|\r|\n", read_text(path, encoding))  # splitlines also splits at U+2028, which JSON may hold
+    # splitlines would also split at U+2028, which JSON may hold.
+    lines = read_text(path, encoding).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     for number, line in enumerate(lines, 1):
         if not (line := line.lstrip("\ufeff").strip()):  # files that were joined have a mark each
             continue

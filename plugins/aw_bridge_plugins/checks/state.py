@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, Self
 
+import anyio
 from pydantic import Field, StrictInt, StrictStr, model_validator
 
 from aw_bridge.plugin import (
@@ -95,7 +96,7 @@ class StateCheck(Check):
             calls = [(call.server, call.tool, call.arguments) for call in self.same_as]
             problems = [line for change in await evidence.differences_from(calls) for line in self._unexpected(change)]
         else:
-            problems = await evidence.read_records(self._look)
+            problems = await anyio.to_thread.run_sync(self._look, evidence.records, abandon_on_cancel=True)
         more = [f"and {len(problems) - _MOST_SHOWN} more"] if len(problems) > _MOST_SHOWN else []
         return "; ".join([*problems[:_MOST_SHOWN], *more]) or None
 
