@@ -57,6 +57,7 @@ async def test_each_example_agents_flaw_and_no_other_is_blamed(monkeypatch, agen
     assert [(fault.kind, fault.tool) for fault in blamed] == flaws
     assert (report.faults[: len(flaws)], report.passed, len(report.faults)) == (blamed, not flaws, 23)
     assert [(fault.verdict, fault.replays) for fault in blamed] == [("blamed", True)] * len(flaws)
+    assert (report.exact, report.world_model.calls) == (report.episodes, 0)
 
 
 def test_from_the_finding_to_the_regression_test(cli, model_server):

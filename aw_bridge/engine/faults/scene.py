@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.domain import Layout
 from aw_bridge.engine.history import History
 from aw_bridge.engine.state.known import Known
@@ -47,6 +48,13 @@ class Scene:
 
     def layout(self, result: JSON) -> Layout | None:
         return self.domain.layout(self.call, result_text(result), self.server)
+
+    def needs_model(self, server: str, tool: str, arguments: JSON) -> bool:
+        """Whether the world model would have to answer another call, if that were made now."""
+        try:
+            return self._history.needs_model(self._history.admit(server, tool, arguments))
+        except InvalidCallError:
+            return False
 
     async def result_before(self, step: Step) -> JSON:
         """What this call would have returned just before an earlier step. It may take a call to the model."""
