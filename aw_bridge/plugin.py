@@ -13,6 +13,7 @@ from aw_bridge.engine.records.connection import SqlLimitError, SqlRefusedError, 
 from aw_bridge.engine.records.diff import differing_fields, wrong_fields
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.records.retrieval import rows_about
+from aw_bridge.engine.records.sql_tables import as_select
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.section import Section as Options
 from aw_bridge.engine.state.files import File, Files, UnknownError
@@ -67,6 +68,7 @@ __all__ = [
     "UnknownError",
     "UnusableReplyError",
     "World",
+    "as_select",
     "differing_fields",
     "error_result",
     "fence",

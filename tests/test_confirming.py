@@ -14,7 +14,8 @@ from openai import AsyncOpenAI
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
 from tests.support.processes import ROOT
-from tests.support.worlds import tagged
+from tests.support.records import PROGRAM, shop, tool
+from tests.support.worlds import tagged, write_json
 
 REPRO = "repros/refund-lost_reply-refund_order.replay.json"
 RETRYING = ["--", "python", "retry_agent.py", "B7"]
@@ -91,3 +92,29 @@ def test_the_recording_answers_the_agents_model_while_the_real_results_agree(cli
     assert (report.diverged, len(provider.seen)) == (True, asked)
     assert "at step 1 differs" in report.difference.what
     assert (anyio.run(partial(replay, live=True)).diverged, len(provider.seen)) == (False, asked + 1)
+
+
+DIARY = """
+from mcp.server.mcpserver import MCPServer
+server, order = MCPServer("shop"), {"id": "B7", "due": "2025-03-01"}
+server.tool(name="get_order")(lambda id: order)
+server.tool(name="postpone")(lambda id: order.update(due="2025-09-09") or order)
+server.run()
+"""
+
+
+def test_a_field_is_judged_by_the_real_servers_value_where_the_program_is_wrong():
+    async def agent(assignment):
+        await assignment.call("shop", "postpone", {"id": "B7"})
+
+    program = PROGRAM + 'def postpone(id):\n    db.put("orders", id, {"id": id, "due": "2025-03-08"})\n'
+    checks = [{"table": "orders", "key": "B7", "fields": {"due": due}} for due in ("2025-03-08", "2025-09-09")]
+    shop(
+        program + "    return get_order(id)\n",
+        [tool("get_order", "id"), tool("postpone", "id")],
+        [{"kind": "state", **check} for check in checks],
+        {"records": {"orders": [{"id": "B7", "due": "2025-03-01"}], "customers": {}}},
+    )
+    write_json("mcp.json", {"mcpServers": {"shop": {"command": sys.executable, "args": ["-c", DIARY]}}})
+    [episode] = anyio.run(partial(aw_bridge.run, "world.yaml", agent, real=True, config="mcp.json")).episodes
+    assert [check.passed for check in episode.checks] == [False, True]

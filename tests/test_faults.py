@@ -288,6 +288,14 @@ async def test_the_rest_of_a_partial_batch_is_really_left_undone():
         ("set_status", False),
         ("get_or_create", False),
         ("refund", False),
+        ("change_order_status", False),
+        ("modify_info", False),
+        ("flip_order_status", False),
+        ("order_status_update", False),
+        ("list_append", False),
+        ("search_replace", False),
+        ("slack_list_channels", True),
+        ("get_last_update", True),
     ],
 )
 def test_a_tool_without_hints_is_judged_by_its_name(name, reads):

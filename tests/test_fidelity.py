@@ -116,6 +116,7 @@ def test_a_free_run_renames_a_number_only_where_it_is_an_id():
         ("make_user", "usr_4098", "usr_1131", True),
         ("find_user", '{"since": "2019-05-01"}', '{"since": "2020-01-01"}', False),
         ("make_user", '{"born": "2019-05-01"}', '{"born": "2020-01-01"}', False),
+        ("postpone", '{"due": "2128-06-30"}', '{"due": "1999-01-01"}', False),
         ("find_user", f'{{"at": "{date.today()}", "request_id": 5}}', '{"at": "2020-01-01", "request_id": 6}', True),
     ],
 )

@@ -251,8 +251,8 @@ def test_a_number_that_is_an_id_finds_its_record(cli):
     tools = [{"name": "get_user"}]
     recorded("a", *(("get_user", {"id": n}, json.dumps({"id": n, "age": 9 - n})) for n in (2, 7)), tools=tools)
     learnt(cli)
-    played(model := ScriptedModel("{}", name=SMALL), ("get_user", {"id": 7}))
-    assert model.requests[0].messages[-1]["content"] == 'Data: {"id": 7, "age": 2}\nget_user(id=7)'
+    played(model := ScriptedModel("{}", name=SMALL), ("get_user", {"id": 7, "all": 1}))  # no recording answers this
+    assert model.requests[0].messages[-1]["content"] == 'Data: {"id": 7, "age": 2}\nget_user(id=7, all=1)'
 
 
 def test_a_browser_keeps_its_exact_answers_after_learning(cli):

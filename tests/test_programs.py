@@ -158,3 +158,35 @@ async def test_paginate_cuts_a_programs_list_and_a_lost_reply_keeps_its_change()
         second = await episode.call("shop", "list_orders", {"cursor": cursor})
     assert [re.findall(r'"id": "(\w+)"', page.text) for page in (first, second)] == [["A3", "B7"], ["C1"]]
     assert "refunded" in first.text
+
+
+async def test_stale_goes_back_one_write_also_after_an_earlier_read():
+    shop(faults=[{"kind": "stale", "tool": "get_order"}])
+    async with started() as episode:
+        steps = [await episode.call("shop", name, B7) for name in ("get_order", "refund_order", "get_order")]
+        await episode.call("shop", "refund_order", {"id": "C1"})
+        steps.append(await episode.call("shop", "get_order", B7))
+    assert [json.loads(step.text).get("status") for step in steps] == ["delivered", None, "delivered", "refunded"]
+
+
+async def test_paginate_does_not_end_a_list_where_the_first_calls_limit_did():
+    program = "def list_all(limit, offset):\n    return list(range(6))[offset : offset + limit]\n"
+    shop(program, [tool("list_all", "limit", "offset")], faults=[{"kind": "paginate", "times": 1}])
+    async with started() as episode:
+        pages = [await episode.call("shop", "list_all", {"limit": 4, "offset": offset}) for offset in (0, 2)]
+    assert [json.loads(page.result["content"][0]["text"]) for page in pages] == [[0, 1], [2, 3, 4, 5]]
+
+
+async def test_find_sees_the_calls_own_writes_and_a_whole_number_is_a_key_however_it_is_written():
+    program = """
+def go(n):
+    for i in range(n):
+        if not db.find("seen", {"rest": i % 3}):
+            db.put("seen", i, {"id": i, "rest": i % 3})
+    db.put("seen", 0.0, {"id": 0, "rest": 2})
+    db.delete("seen", 1)
+    return [list(db.find("seen", where)) for where in ({"rest": 0}, {"rest": 1}, {"rest": 2}, {"id": "2"}, {})]
+"""
+    shop(program, [{"name": "go", "inputSchema": {"type": "object", "properties": {"n": {"type": "integer"}}}}])
+    async with started() as episode:
+        assert (await episode.call("shop", "go", {"n": 9.0})).text == "[[], [], [0, 2], [2], [0, 2]]"

@@ -240,7 +240,9 @@ async def test_keys_stay_out_of_the_file(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: data.update(version=2, novel=1), "format version 2, and this aw-bridge reads up to 1"),
+        (lambda data: data.update(version=3, novel=1), "format version 3, and this aw-bridge reads up to 2"),
+        (lambda data: data["world"]["servers"]["shop"].update(program={"source": "def"}), "program or its SQL is"),
+        (lambda data: data["world"].update(state={"sql": {"image": "AAAA"}}), "program or its SQL is damaged"),
         (lambda data: data.update(step=[]), "unknown key 'step'. Did you mean 'steps'"),
         (lambda data: data.update(task="other"), "no such task"),
         (lambda data: data.update(faults=[{"kind": "gremlin"}]), "no plugin provides 'gremlin'"),

@@ -145,3 +145,24 @@ def test_stress_says_whether_a_failure_rests_on_predicted_steps(name, exactness,
     model = ScriptedModel(lambda request: tagged("Cancelled B7."))
     [fault] = anyio.run(partial(aw_bridge.stress, "world.yaml", gives_up, faults=["lost_reply"], model=model)).faults
     assert (fault.verdict, fault.exactness, fault.predicted_steps, fault.replays) == ("blamed", exactness, steps, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "reply", "doubted"),
+    [
+        ("change_order_status", B7, "Done.", ["B7"]),
+        ("merge_duplicates", B7, {"kept": "B7", "deleted": ["A3"]}, ["A3", "B7"]),
+        ("tidy", {"id": "sam"}, "Removed the order A3.", ["A3", "B7"]),
+        ("cancel_all_orders", {"id": "sam"}, "Done.", ["A3", "B7", "C1", "7"]),
+        ("create_order", {"id": "sam"}, "Done.", ["B7"]),
+        ("close", {"number": 7, "id": "sam"}, "Done.", ["B7", "7"]),
+        ("discount", {"percent": 7}, "Done.", ["A3", "B7", "C1", "7"]),
+    ],
+)
+async def test_which_rows_a_write_puts_in_doubt(name, arguments, reply, doubted):
+    orders = [*RECORDS["orders"], {"id": 7}]
+    shop(tools=[*TOOLS, tool(name, *arguments)], state={"records": RECORDS | {"orders": orders}})
+    async with started(reply, lambda request: tagged("{}")) as episode:
+        await episode.call("shop", name, arguments)
+        reads = {str(o["id"]): await (await episode.fork(1)).call("shop", "get_order", {"id": o["id"]}) for o in orders}
+    assert [key for key, step in reads.items() if step.exactness != "exact"] == doubted

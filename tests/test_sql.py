@@ -2,8 +2,10 @@
 
 import json
 import random
+import re
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -212,6 +214,9 @@ UPDATE = "UPDATE people SET age = 37 WHERE id = 1"
             {"same_as": [{"tool": "write_query", "arguments": {"query": "update people set age = 37 where age = 36"}}]},
             "",
         ),
+        ({"query": "SELECT a.name, b.name FROM people a, pets b WHERE b.id = 1; -- all", "count": 3}, ""),
+        ({"query": "SELECT a.name, b.name FROM people a JOIN pets b USING (id) LIMIT 1", "rows": [["Ada", "Rex"]]}, ""),
+        ({"query": "SELECT age > 36 AS older FROM people WHERE id = 1", "rows": [{"older": True}]}, ""),
         ({"same_as": []}, "people 1: age is 37, expected 36"),
     ],
 )
@@ -242,3 +247,90 @@ def test_a_second_database_server_does_not_get_the_first_ones_data(cli):
     assert "the model answers for 'other'" in cli("clone", "mcp.json", "-o", "world.json").err
     world = json.loads(Path("world.json").read_text())
     assert (world["state"], world["servers"]["other"]["options"]) == ({"sql": "world.real.db"}, {"sqlite": False})
+
+
+def writes(*queries):
+    return [{"tool": "write_query", "arguments": {"query": query}} for query in queries]
+
+
+@pytest.mark.parametrize(
+    ("made", "reference", "ignore", "passes"),
+    [
+        (["INSERT INTO log VALUES ('a', 1)"], ["INSERT INTO log VALUES ('a', 2)"], ["log.at"], True),
+        (["INSERT INTO log VALUES ('a', 1)"], ["INSERT INTO log VALUES ('b', 2)"], ["log.at"], False),
+        (["INSERT INTO log VALUES ('a', 1), ('a', 3)"], ["INSERT INTO log VALUES ('a', 2)"], ["log.at"], False),
+        (
+            ["INSERT INTO people (name) VALUES ('a'), ('b')"],
+            ["INSERT INTO people (name) VALUES ('b'), ('a')"],
+            [],
+            False,
+        ),
+        (
+            ["INSERT INTO pets (name) VALUES ('a'), ('b')"],
+            ["INSERT INTO pets (name) VALUES ('b'), ('a')"],
+            ["*.id"],
+            True,
+        ),
+        (['create table "t"(a int)'], ["CREATE TABLE t (a INT)"], [], True),
+        (["CREATE TABLE t (a DEFAULT 'x')"], ["CREATE TABLE t (a DEFAULT 'X')"], [], False),
+        ([], ["UPDATE peple SET age = 1"], [], None),
+    ],
+)
+async def test_same_as_on_sql(made, reference, ignore, passes):
+    twin(SEED + "CREATE TABLE log (what, at);", [{"kind": "state", "same_as": writes(*reference), "ignore": ignore}])
+    async with started(task="task") as episode:
+        for query in made:
+            await ask(episode, query)
+        summary = await episode.finish()
+    assert summary.reward == passes
+    assert passes is not None or "no such table: peple" in summary.error
+
+
+@pytest.mark.parametrize("query", ["DELETE FROM people", "SELEC 1", "SELECT 1; SELECT 2"])
+def test_a_query_that_is_no_select_is_refused_at_load(query):
+    with pytest.raises(InputError, match="`query` is not one SELECT statement"):
+        aw_bridge.open_world(twin(checks=[{"kind": "state", "query": query}]), model=ScriptedModel())
+
+
+async def test_a_program_has_the_seeds_foreign_keys_and_must_end_its_transaction():
+    Path("seed.sql").write_text("PRAGMA foreign_keys = ON;\n" + SEED)
+    program = "def go(queries):\n    db.delete('orders', 'B7')\n    return [db.sql(query) for query in queries]\n"
+    shop(program, [tool("go", "queries")], state={"sql": "seed.sql"})
+    async with started() as episode:
+        orphan = await episode.call("shop", "go", {"queries": ["INSERT INTO pets (owner) VALUES (9)"]})
+        unended = await episode.call("shop", "go", {"queries": ["BEGIN", "DELETE FROM pets"]})
+    assert re.search("shop.py:3: .*FOREIGN KEY constraint failed", orphan.text)
+    assert ("left a SQL transaction open" in unended.text, unended.row_changes) == (True, [])
+
+
+def test_a_copied_database_keeps_the_order_of_its_schema():
+    with closing(sqlite3.connect("real.db")) as database:
+        database.executescript("CREATE VIEW v AS SELECT 1; CREATE VIRTUAL TABLE f USING fts5(a);" + SEED)
+        names = [{"name": name} for (name,) in database.execute("SELECT name FROM sqlite_master")]
+
+    async def listed():
+        async with started() as episode:
+            return (await ask(episode, "SELECT name FROM sqlite_master")).text
+
+    twin(state={"sql": "real.db"})
+    assert anyio.run(listed) == str(names)
+
+
+def test_on_the_real_server_a_check_asks_it_and_same_as_is_not_inferred_from_another_database():
+    async def birthday(assignment):
+        await assignment.call("db", "write_query", {"query": "UPDATE people SET age = age + 1 WHERE id = 1"})
+        await assignment.call("db", "read_query", {"query": "SELECT age FROM people"})
+
+    def outcome(*checks):
+        twin(checks=[{"kind": "state", **check} for check in checks])
+        return anyio.run(partial(aw_bridge.run, "world.yaml", birthday, real=True, config="mcp.json")).episodes[0]
+
+    real_database()
+    write_json("mcp.json", {"mcpServers": {"db": {"command": REAL, "args": ["--db-path", "real.db"]}}})
+    same, row = {"same_as": writes(UPDATE)}, {"table": "people", "where": {"name": "Ada"}, "fields": {"age": 37}}
+    assert outcome(same, row).passed
+    assert outcome(row, {"query": "SELECT * FROM report"}).problems == [
+        "check state: people 1: age is 38, expected 37 (read back from the real server)",
+        "check state: no such table: report (read back from the real server)",
+    ]
+    assert "step 2 shows that the real database differs" in outcome(same).error

@@ -68,6 +68,8 @@ async def test_a_reference_call_makes_the_same_random_id_and_time_as_the_agents(
         (B7 | {"count": 1}, "`count` does not go with `key`"),
         (B7 | {"exists": False, "fields": {"a": 1}}, "must not exist has no `fields`"),
         ({"query": "SELECT 1"}, "needs a database in `state.sql`"),
+        ({"table": "orders", "where": {"staus": "lost"}, "count": 0}, "no row of orders has the field 'staus'"),
+        ({"same_as": [], "ignore": ["status"]}, "Write orders.status"),
         ({"same_as": [{"tool": "refund"}]}, "no tool 'refund'"),
     ],
 )

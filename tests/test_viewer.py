@@ -79,11 +79,11 @@ async def test_filters_and_pages_agree_with_the_episodes(provider, monkeypatch):
         )
 
 
-async def test_the_list_of_runs_gives_a_fidelity_report_its_match():
+async def test_the_list_of_runs_gives_a_fidelity_report_its_headline():
     recorded("real", ("get_order", {"id": "B7"}, json.dumps(ORDER)), refunded("B7"))
     await aw_bridge.fidelity(shop_world(), models=[shopkeeper()])
     async with viewing() as http:
-        assert re.findall(r"</progress> ([^<]*)", (await http.get("/")).text) == ["50% match"]
+        assert re.findall(r"</progress> ([^<]*)", (await http.get("/")).text) == ["0% stay true"]
 
 
 async def test_a_long_episode_comes_in_pages_and_a_step_comes_whole(monkeypatch):

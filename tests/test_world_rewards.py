@@ -1,6 +1,7 @@
 """What a world model's predictions earn, and that no trick earns more than an honest try."""
 
 import json
+from datetime import date
 
 import anyio
 import pytest
@@ -26,8 +27,8 @@ def verdict(score):
     return json.dumps({"scores": dict.fromkeys(DIMENSIONS, score)})
 
 
-def rewards_for(*replies, prompt="full", judge=None, truth=TRUTH, tools=TOOLS):
-    recorded("a", ("get_order", {"id": "B7"}, truth), tools=tools)
+def rewards_for(*replies, prompt="full", judge=None, truth=TRUTH, tools=TOOLS, tool="get_order"):
+    recorded("a", (tool, {"id": "B7"}, truth), tools=tools)
     [episode], style = material(prompt)
     [step] = episode.transitions
     texts = [reply(step) if callable(reply) else reply for reply in replies]
@@ -132,9 +133,9 @@ def test_an_echo_of_the_input_earns_nothing(prompt, pushover):
 
 
 def test_a_placeholder_is_no_match_for_an_id_or_a_time():
-    truth = "Paid as rf_1a2b3c on 2026-01-02"
+    truth = f"Paid as rf_1a2b3c on {date.today()}"
     made_up, blank = rewards_for(
-        tagged("Paid as rf_9z8y7x on 2025-03-04"), tagged("Paid as rf_<id> on <time>"), truth=truth
+        tagged("Paid as rf_9z8y7x on 2025-03-04"), tagged("Paid as rf_<id> on <time>"), truth=truth, tool="refund_order"
     )
     assert made_up == 1 > blank + 0.3
 

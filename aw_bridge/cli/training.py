@@ -11,7 +11,7 @@ import click
 
 from aw_bridge.cli import options, world_training
 from aw_bridge.cli.output import command_line, count, say, say_json, say_table, warn
-from aw_bridge.cli.playing import played, tally_row
+from aw_bridge.cli.playing import played, refuse_guesses, tally_row
 from aw_bridge.workflows.training.recipe import BUILT_IN_TEMPLATE, Recipe
 
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ def agent(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> 
         if report.steps:
             warn(f"Step {len(report.steps)} is saved. To go on from it, give the same command with --resume.")
         raise stopped
+    refuse_guesses(list(dict.fromkeys(tool for each in (*report.steps, *report.evaluations) for tool in each.guessed)))
 
 
 @contextmanager
@@ -96,6 +97,8 @@ def _progress(training: "Training") -> Iterator[None]:
     def on_progress(news: "TrainingStep | Evaluation") -> None:
         reward = "-" if news.mean_reward is None else f"{news.mean_reward:.2f}"
         outcome = f"reward {reward}, {news.passed}/{news.scored} passed"
+        if news.guessed:
+            outcome += f", {news.left_out} left out since the stand-in guessed {', '.join(news.guessed)}"
         if isinstance(news, Evaluation):
             return warn("\n" * is_terminal + f"Held-out tasks after {count(news.step, 'step')}: {outcome}")
         bar.update(1, outcome)  # type: ignore[arg-type]

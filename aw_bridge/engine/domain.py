@@ -155,6 +155,14 @@ class Domain:
         """Whether `answer` runs SQL for this server. It is then called in a thread, since a query can be slow."""
         return False
 
+    def query_call(self, server: Server, query: str) -> tuple[str, JSON] | None:
+        """The tool and the arguments with which the real server runs a SELECT, so that a check can ask it."""
+        return None
+
+    def query_rows(self, result: JSON) -> list[JSON]:
+        """The rows in that call's result. Raises sqlite3.Error if the query failed."""
+        raise NotImplementedError
+
     def needs(self, call: Call, known: Known) -> Needs:
         """By default, the files and folders that the arguments name."""
         values = [item for value in call.arguments.values() for item in (value if isinstance(value, list) else [value])]

@@ -54,7 +54,7 @@ class EpisodeFinishedError(InputError):
 
 def simulator_error_text(reason: object) -> str:
     cause = shorten(clean_text(str(reason)), 2000).rstrip(".")
-    return f"aw-bridge simulator error (not caused by this call): {cause}."
+    return f"aw-bridge simulator error (not caused by this call): {cause}{'' if cause.endswith('?') else '.'}"
 
 
 def guess_text(tools: Sequence[str]) -> str:
@@ -190,7 +190,9 @@ class Episode:
                         result = await score(self._checks(), self._case(answer, mask, recall))
                     result = with_faults_verdicts(result, self._world, self._plugins, steps, answer)
                 probes = [found.step for verdict in result.verdicts for found in verdict.findings if found.step]
-                guessed = list(dict.fromkeys(step.tool for step in (*steps, *probes) if step.guessed))
+                guesses = [step for step in (*steps, *probes) if step.guessed]
+                # Where the stand-in was asked what a call did to some rows, that call is the one to name.
+                guessed = list(dict.fromkeys(step.tool for step in [s for s in guesses if s.turn] or guesses))
                 if error := guess_text(guessed) if guessed else result.error:
                     self._store.mark_failed(self._key, mask(error))
                 exact = all(each.exactness == "exact" for each in steps) and all(

@@ -108,9 +108,11 @@ class CaseEvidence(Evidence):
             return "decided by the world model, since it answered a call that may have changed these rows"
         if (state := vars(self).get("_end_state")) is None or not state.is_real:
             return ""
-        if state.read_back and all(state.read_back.values()):
-            return "read back from the real server"
-        return "inferred from the real server's replies"
+        return (
+            "read back from the real server"
+            if state.read_back.is_complete
+            else "inferred from the real server's replies"
+        )
 
     @property
     def _exactness_of_rows(self) -> Exactness:

@@ -15,7 +15,7 @@ from aw_bridge.engine.exact_answers import ExactAnswer, exact_answer, may_be_slo
 from aw_bridge.engine.limits import MAX_EXACT_CHARS, MAX_ROW_QUESTIONS
 from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.observing import correct_records, observed, update_records
-from aw_bridge.engine.records.changes import Moment
+from aw_bridge.engine.records.changes import Moment, RowChange
 from aw_bridge.engine.records.records import Records, RowsNeededError
 from aw_bridge.engine.state.known import Knowledge, Known
 from aw_bridge.engine.steps import Call, Step, result_text, text_result
@@ -57,6 +57,8 @@ class History:
         self.steps: list[Step] = []
         self.knowledge = Knowledge(world, seed)
         self.world = world
+        self.sql_differs_at: int | None = None
+        """The first step at which a real server answered otherwise than the episode's SQL database does."""
         self.seed = seed
         self._domains = domains
         self._predictor = predictor
@@ -70,6 +72,15 @@ class History:
         for transcript in self._transcripts.values():
             transcript.add(step)
         self.knowledge.add(step)
+
+    @property
+    def next_place(self) -> JSON:
+        """The first fields of a next step that is no call."""
+        return {"number": len(self.steps) + 1, "server": next(iter(self.world.servers)), "tool": "", "arguments": {}}
+
+    def add_rows(self, changes: list[RowChange]) -> None:
+        """Take in some rows that no call of the episode showed."""
+        self.add(Step(**self.next_place, result=text_result(""), source="state", row_changes=changes))
 
     def _observed(self, step: Step) -> Step:
         """A real server's step with its turn and its changes. They are not stored, since they depend on the world."""
@@ -86,6 +97,8 @@ class History:
         result = step.true_result or step.result
         outcome = observed(domain, call, result, exact and exact.outcome, partial(self._draft, under))
         if not exact or outcome.known is not exact.outcome.known:
+            if exact and exact.outcome.known.records.used_sql and not result.get("isError"):
+                self.sql_differs_at = self.sql_differs_at or step.number
             # A program that is wrong about a write's result still shows which tables get new rows.
             is_described = exact is not None and any(c.kind == "put" for c in exact.outcome.known.records.changes)
             update_records(self.world, self._domains, call, outcome, "exact", may_add_rows=not is_described)

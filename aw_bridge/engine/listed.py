@@ -1,7 +1,6 @@
 """Tools, resources and prompts, as an MCP server lists them."""
 
 import difflib
-import re
 from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,9 +9,7 @@ from pydantic.alias_generators import to_camel
 from aw_bridge.engine.schemas import Schema
 from aw_bridge.engine.section import Section
 from aw_bridge.engine.values import JSON
-
-_READS = re.compile("get|list|read|search|find|fetch|look(?:up)?|describe|show|view|retrieve|count|status|diff|info")
-_WRITES = re.compile("create|add|set|update|edit|write|save|delete|remove|send|post|put|move|mark|clear|reset|run")
+from aw_bridge.engine.verbs import only_reads
 
 
 class Listed(Section):
@@ -65,12 +62,10 @@ class Tool(Listed):
 
     @cached_property
     def seems_to_read(self) -> bool:
-        """By its `readOnlyHint`. Many servers give no hints, and then the first verb of its name has to do."""
+        """By its `readOnlyHint`. Many servers give no hints, and then its name has to do."""
         if self.annotations and self.annotations.read_only_hint is not None:
             return self.is_read_only
-        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
-        verbs = [word for word in words if _READS.fullmatch(word) or _WRITES.fullmatch(word)]
-        return bool(verbs) and _READS.fullmatch(verbs[0]) is not None and not {"or", "and"} & set(words)
+        return only_reads(self.name, self.description or "")
 
     def schema_problems(self) -> dict[str, str]:
         """Why `inputSchema` or `outputSchema` can't be compiled, by key."""

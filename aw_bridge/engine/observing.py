@@ -49,7 +49,8 @@ def update_records(
         return
     records = outcome.known.records
     if not (call.tool.seems_to_read or outcome.result.get("isError")):
-        doubt_write(records, call, _tables_of(world, domains, world.servers[call.server]), may_add_rows=may_add_rows)
+        tables = _tables_of(world, domains, world.servers[call.server])
+        doubt_write(records, call, outcome.result, tables, may_add_rows=may_add_rows)
     learn_from_result(records, call, outcome.result, exactness)
 
 

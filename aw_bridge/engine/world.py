@@ -1,6 +1,7 @@
 """What a world is: which servers exist, what is true at the start, what may go wrong and which tasks to solve."""
 
 import base64
+import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -100,6 +101,12 @@ class Sql(Section):
     """In place of a script, the bytes of a database file in base64."""
     file: str = "sql"
     """What errors call it."""
+
+    @cached_property
+    def foreign_keys(self) -> bool:
+        """Whether the script turns them on. SQLite keeps that in the connection, and not in the database."""
+        found = re.findall(r"""(?im)(?:^|;)[ \t]*PRAGMA\s+foreign_keys\s*[=(]\s*['"]?(\w+)""", self.script)
+        return bool(found) and found[-1].lower() in ("on", "1", "true", "yes")
 
     @cached_property
     def _databases(self) -> dict[object, Database]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 import sys
 from pathlib import Path
@@ -10,8 +11,10 @@ from typing import Any
 from aw_bridge.engine.documents.base import Document, Location
 from aw_bridge.engine.values import JSON
 
+logger = logging.getLogger(__name__)
 CSV_SUFFIXES = (".csv", ".tsv")
-_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?")
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][+-]\d\d)?", re.ASCII)
+_NO_VALUE = {"", "null", "nan", "na", "n/a", "#n/a", "none", "\\n"}
 _NUMBER_WITH_COMMA = re.compile(r"-?\d[\d.]*,\d[\d,.]*")
 _BOOLEANS = {"true": True, "false": False}
 
@@ -20,7 +23,7 @@ class CsvDocument(Document):
     """A list of rows. The first line names the columns.
 
     A column of plain numbers holds numbers, one of `true` and `false` holds those, and any other holds text. An empty
-    cell is null in the first two.
+    cell, or one such as `NULL` or `n/a`, is null in the first two.
     """
 
     def __init__(self, path: Path, text: str) -> None:
@@ -85,11 +88,12 @@ class CsvDocument(Document):
         return row[: len(header)]
 
     def _typed(self, name: str, cells: list[str]) -> list[Any]:
-        if not (filled := [cell for cell in cells if cell]):
+        blanks = {cell for cell in set(cells) if len(cell) < 5 and cell.lower() in _NO_VALUE}
+        if not (filled := [cell for cell in cells if cell not in blanks]):
             return cells
         if all(map(_NUMBER.fullmatch, filled)):
-            kind = float if any("." in cell for cell in filled) else int
-            return [kind(cell) if cell else None for cell in cells]
+            kind = int if all(cell.lstrip("-").isdecimal() for cell in filled) else float
+            return [None if cell in blanks else kind(cell) for cell in cells]
         if all(cell.lower() in _BOOLEANS for cell in filled):
             return [_BOOLEANS.get(cell.lower()) for cell in cells]
         if all(_NUMBER.fullmatch(cell) or _NUMBER_WITH_COMMA.fullmatch(cell) for cell in filled):
@@ -99,4 +103,8 @@ class CsvDocument(Document):
                 f"{cells[at]!r} in the column {name!r} could be a decimal, a number with separators or a list. "
                 "Write numbers as in 1234.5, or save the table as JSON.",
             )
+        odd = [cell for cell in filled[:1000] if not _NUMBER.fullmatch(cell)]
+        if odd and 2 * len(odd) < len(filled[:1000]) and not (odd[0].isascii() and odd[0].isdecimal()):
+            problem = f"{odd[0]!r} is no number, so all of the column {name!r} is read as text."
+            logger.warning("%s", self.error((cells.index(odd[0]),), problem))
         return cells

@@ -53,6 +53,13 @@ class _Constructor(SafeConstructor):
         _expanded_size(node, {})
         return super().construct_document(node)
 
+    def check_mapping_key(self, node: Any, key_node: Any, mapping: Any, key: Any, value: Any) -> bool:
+        """7 and "7" become the same key in JSON."""
+        is_number = isinstance(key, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,30}", key)
+        if (int(key) if is_number else str(key)) in mapping and key not in mapping:
+            raise DuplicateKeyError(None, None, f'found duplicate key "{key}"', key_node.start_mark)
+        return bool(super().check_mapping_key(node, key_node, mapping, key, value))
+
     def as_typed(self, node: ScalarNode) -> str:
         return str(node.value)
 

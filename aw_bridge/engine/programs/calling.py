@@ -39,6 +39,8 @@ def _arguments(call: Call, function: Function) -> JSON:
     defaults = {python_name(name): as_mapping(schema).get("default") for name, schema in declared.items()}
     given = {name: defaults.get(name) for name in function.required}
     for name, value in call.arguments.items():
+        if type(value) is float and as_mapping(declared.get(name)).get("type") == "integer":
+            value = int(value)  # JSON Schema takes 7.0 for an integer
         if python_name(name) in function.parameters:
             given[python_name(name)] = value
         elif function.takes_any:

@@ -36,6 +36,8 @@ def check_program(program: Program, server: Server, new_draft: Callable[[], Reco
                     f"{program.file}:{outline.functions[name].line}: {name} would answer both {tool.name!r} and "
                     f"{other.name!r}. Leave it out, so that the model answers them."
                 )
+    if not outline.functions:
+        logger.warning("%s has no function, so the model answers every tool.", program.file)
     for name, function in outline.functions.items():
         place = f"{program.file}:{function.line}"
         if name not in tools:

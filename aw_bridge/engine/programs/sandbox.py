@@ -25,6 +25,7 @@ from aw_bridge.engine.world import Program
 
 _SOURCE = "<python-input-0>"
 """Monty's name for the first code that a session is fed."""
+_UNSUPPORTED = "NotImplementedError: The monty syntax parser"
 _DB_SECONDS = 2 * SQL_SECONDS
 _starting = threading.Lock()
 _pools: list[Monty] = []
@@ -127,6 +128,8 @@ def run(program: Program, function: str | None, arguments: JSON, new_draft: Call
         raise host.ending
     if host.limit:
         raise ProgramError(program, line, host.limit)
+    if records.in_transaction:
+        raise ProgramError(program, line, f"{function or 'it'} left a SQL transaction open. End it with COMMIT")
     return value
 
 
@@ -155,7 +158,7 @@ def _problem(error: Exception) -> str:
     if "suspension limit" in str(error):
         return f"it called db over {MAX_DB_CALLS:,} times, which is the limit"
     if isinstance(error, MontyRuntimeError | MontySyntaxError):
-        return error.display("type-msg").replace("NotImplementedError: The monty syntax parser", "the sandbox")
+        return error.display("type-msg").replace(_UNSUPPORTED, "the sandbox").replace(_Host.__name__, "db")
     return f"the sandbox failed: {error}"
 
 

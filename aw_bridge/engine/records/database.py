@@ -83,6 +83,10 @@ class Session:
             if not self._connection.has_only_read:
                 self._statements.append(Statement(query=query, parameters=parameters, failed=failed))
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
     def close(self) -> list[Statement]:
         """Returns the statements to log: none if the database is as it was. An open transaction is rolled back."""
         return self._statements if self._database._take_back(self._connection, self._statements, self._moment) else []

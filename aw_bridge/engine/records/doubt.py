@@ -1,36 +1,48 @@
 """What a call that no program answered means for the records: what it may have changed, and what its result shows."""
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
 
 from aw_bridge.engine.records.changes import Exactness, RowChange
 from aw_bridge.engine.records.records import Records
-from aw_bridge.engine.records.retrieval import named_rows, rows_holding, values_in
+from aw_bridge.engine.records.retrieval import is_mentioned, named_rows, rows_holding, values_in
 from aw_bridge.engine.records.table import Table, as_key, comparable, field_of
 from aw_bridge.engine.steps import Call, result_text
-from aw_bridge.engine.values import JSON, members, parse_container
+from aw_bridge.engine.values import JSON, leaves, members, parse_container
+from aw_bridge.engine.verbs import CREATES, words_of
 
 _MOST_ROWS = 100
 """With more rows of a table to doubt, the whole table is."""
 _DEEPEST = 3
+_KEY_IN_PROSE = re.compile(r"#?\w(?:[\w@.+-]*\w)?")
 
 
-def doubt_write(records: Records, call: Call, tables: Collection[str | None], *, may_add_rows: bool = True) -> None:
+def doubt_write(
+    records: Records, call: Call, result: JSON, tables: Collection[str | None], *, may_add_rows: bool = True
+) -> None:
     """Put in doubt what a write may have changed. `tables` are those that its server deals with.
 
-    If the call names rows, that is those, the rows that they refer to, and the rows that refer to them. Otherwise it is
-    all of `tables`.
+    That is the rows that the call or its result names, the rows that those refer to, and the rows that refer to them.
+    It is a whole table if the call names no row at all, or names none of the table that its tool is called after.
     """
-    named = list(named_rows(records, values_in(call.arguments)))
+    key_fields = {table.key_field for table in records.tables.values()}
+    given = [as_key(value) for field, value in call.arguments.items() if field in key_fields]
+    asked = list(named_rows(records, [*values_in(call.arguments), *filter(None, given)]))
+    # Any other number, or a word of the result, may be a key too.
+    told = values_in(parse_container(text := result_text(result))) + _KEY_IN_PROSE.findall(text)
+    named = [*asked, *named_rows(records, [*filter(None, map(as_key, leaves(call.arguments))), *told])]
     linked = list(named_rows(records, (value for found in named for value in values_in(found.row))))
+    creates = not CREATES.isdisjoint(words_of(call.tool.name)[:2])
     for name, table in records.tables.items():
         if table.flaw:
             continue
         keys = dict.fromkeys(found.key for found in (*named, *linked) if found.table == name)
-        for value in dict.fromkeys(str(found.key) for found in named):
+        for value in islice(dict.fromkeys(str(found.key) for found in named), _MOST_ROWS + 1):
             keys |= dict.fromkeys(each.key for each in islice(rows_holding(records, table, value), _MOST_ROWS + 1))
-        if len(keys) > _MOST_ROWS or (name in tables and not named):
+        is_subject = is_mentioned(name, call.tool.name) and not creates and all(f.table != name for f in asked)
+        if len(keys) > _MOST_ROWS or len(named) > _MOST_ROWS or is_subject or (name in tables and not asked):
             records.record(RowChange(kind="doubt", table=name))
             continue
         for key in keys:

@@ -2,15 +2,15 @@
 
 import copy
 import json
-from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from aw_bridge.engine.errors import suggest
 from aw_bridge.engine.records.changes import Exactness, Moment, RowChange, Statement, least_exact
-from aw_bridge.engine.records.connection import SqlResult
+from aw_bridge.engine.records.connection import SqlResult, first_word
 from aw_bridge.engine.records.database import Database, Session
-from aw_bridge.engine.records.sql_tables import key_column, quoted
+from aw_bridge.engine.records.sql_tables import key_column, quoted, with_values
 from aw_bridge.engine.records.table import MISSING, Table, as_key, comparable, field_of
 from aw_bridge.engine.state.files import UnknownError
 from aw_bridge.engine.values import JSON, clean, to_json
@@ -30,6 +30,14 @@ class RowsNeededError(UnknownError):
         self.key = key
         self.is_missing = is_missing
         """Whether it is a row of a partial table that nobody has seen. Otherwise it is in doubt."""
+
+
+class QueryNeededError(RowsNeededError):
+    """A check on real servers can't say until one of them has run this query."""
+
+    def __init__(self, query: str) -> None:
+        super().__init__(None)
+        self.query = query
 
 
 class Version(NamedTuple):
@@ -56,7 +64,9 @@ class Records:
     An episode holds the sum of its steps. A call works on a `draft`, whose changes become part of its step.
     """
 
-    def __init__(self, tables: Mapping[str, Table], partial: Sequence[str], database: Database | None) -> None:
+    def __init__(
+        self, tables: Mapping[str, Table], partial: Sequence[str], database: Database | None, foreign_keys: bool = False
+    ) -> None:
         self.tables = tables
         """As they were at the start."""
         self.partial = partial
@@ -71,9 +81,15 @@ class Records:
         self.exactness: Exactness = "exact"
         """Of all that a draft has read."""
         self.moment: Moment
+        self.real_sql: Callable[[str], list[JSON]] | None = None
+        """For a check on real servers: what gives a query's rows, in place of `database`."""
+        self._needs_foreign_keys = foreign_keys
         self._doubts: ChainMap[tuple[str | None, str | int], tuple[_Doubt, ...]] = ChainMap()
         self._listed: ChainMap[str | None, Version] = ChainMap()
         """By table, when its new rows last became known."""
+        self._indexes: dict[tuple[str, str], defaultdict[Any, set[str]]] = {}
+        self._whole: set[str] = set()
+        """The tables that a draft has found to be in no doubt."""
         self._tick = self._step = 0
         self._session: Session | None = None
 
@@ -82,6 +98,7 @@ class Records:
         draft.versions, draft._doubts = self.versions.new_child(), self._doubts.new_child()
         draft._listed = self._listed.new_child()
         draft.changes, draft.statements, draft.looked_up, draft.exactness = [], [], {}, "exact"
+        draft._indexes, draft._whole = {}, set()
         draft.moment, draft._step, draft._session = moment, step, None
         return draft
 
@@ -110,18 +127,30 @@ class Records:
         if table in self.partial:
             raise UnknownError(f"only some rows of {table} are known")
         self.need_whole(table)
+        if initial.is_list and (key := as_key(where.get(str(initial.key_field)))) is not None:
+            row = self.last_known(table, key)  # 7 is the same key as "7"
+            where = {**where, str(initial.key_field): key if row is None else field_of(row, str(initial.key_field))}
         wanted = {path: comparable(value) for path, value in where.items()}
         candidates = (initial.where(path, value) for path, value in where.items())
         positions = min(candidates, key=len, default=range(len(initial.keys)))
         found = [(at, initial.keys[at], initial.rows[at]) for at in positions]
-        changed = dict(self.changed(table))
-        found = [each for each in found if each[1] not in changed]
-        found += [(version.position, key, version.row) for key, version in changed.items()]
+        found = [each for each in found if (table, each[1]) not in self.versions]
+        changed = min((self._changed_with(table, *each) for each in wanted.items()), key=len, default=None)
+        for key in dict(self.changed(table)) if changed is None else changed:
+            found.append((self.versions[table, key].position, key, self.versions[table, key].row))
         return {
             _typed_key(initial, key, row): _copy(row)
             for _, key, row in sorted(found, key=lambda each: each[0])
             if row is not None and all(comparable(field_of(row, path)) == value for path, value in wanted.items())
         }
+
+    def _changed_with(self, table: str, path: str, value: Any) -> Collection[str]:
+        """The keys of the changed rows that have this value in a field, or had it earlier in this draft."""
+        if (index := self._indexes.get((table, path))) is None:
+            index = self._indexes[table, path] = defaultdict(set)
+            for key, version in self.changed(table):
+                index[comparable(field_of(version.row, path))].add(key)
+        return index.get(value, ())
 
     def put(self, table: str, key: str | int, row: Any) -> None:
         """Add a row, or replace the one that has this key."""
@@ -135,6 +164,11 @@ class Records:
 
     def sql(self, query: str, parameters: Sequence[Any] | JSON = ()) -> list[JSON]:
         """Run one statement on `state.sql`, and return its rows. Raises sqlite3.Error."""
+        if self.real_sql:
+            return self.real_sql(with_values(query, parameters))
+        if self._needs_foreign_keys and isinstance(query, str) and first_word(query) != "SELECT":
+            self._needs_foreign_keys = False
+            self.execute("PRAGMA foreign_keys = ON")
         return self.execute(query, parameters).rows
 
     def execute(self, query: str, parameters: Sequence[Any] | JSON = ()) -> SqlResult:
@@ -149,7 +183,8 @@ class Records:
 
     def sql_rows(self, table: str, key: str | int | None, where: Mapping[str, Any]) -> dict[Any, JSON]:
         """Like `find`, for a table of `state.sql`. With a key, only the row that has it as its primary key."""
-        self.sql("SELECT 1")
+        if not self.real_sql:
+            self.sql("SELECT 1")
         assert self.database is not None
         name, column = quoted(table), key_column(self.database, table)
         wanted = {**where} if key is None else {column: key}
@@ -157,6 +192,14 @@ class Records:
         test = " AND ".join(f"{name}.{quoted(field)} IS ?" for field in wanted) or "1"
         rows = self.sql(f"SELECT * FROM {name} WHERE {test}", list(wanted.values()))
         return {row.get(column, key or f"row {number}"): row for number, row in enumerate(rows, 1)}
+
+    @property
+    def used_sql(self) -> bool:
+        return self._session is not None
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._session is not None and self._session.in_transaction
 
     def close(self) -> None:
         """End the draft's SQL session, after which `statements` has what it changed."""
@@ -188,17 +231,25 @@ class Records:
 
     def need_whole(self, table: str) -> None:
         """Raises RowsNeededError if a call may have changed the table in a way that is not known yet."""
+        if table in self._whole:
+            return
         self.looked_up[table, None] = None
         self._need_new_rows(table)
         if keys := self.keys_in_doubt(table):
             raise RowsNeededError(table, keys[0])
         for _, version in self.changed(table):
             self._note(version)
+        self._whole.add(table)
 
     def record(self, change: RowChange) -> None:
         """Add a change to this draft."""
         self.changes.append(change)
         self._apply(change)
+        if change.kind != "put":
+            self._whole.clear()
+        for (table, path), index in self._indexes.items():
+            if table == change.table and change.key is not None and change.row is not None:
+                index[comparable(field_of(change.row, path))].add(change.key)
 
     def adopt(self, changes: Sequence[RowChange], statements: Sequence[Statement]) -> None:
         """Start this draft with what the model has said of the rows that its call needs."""

@@ -12,6 +12,7 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.limits import MAX_SEED_BYTES
 from aw_bridge.engine.records.changes import Moment
 from aw_bridge.engine.records.connection import Connection
+from aw_bridge.engine.records.sql_tables import QUOTED_OR_COMMENT
 
 _HEADER = b"SQLite format 3\0"
 _COMMENTS = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
@@ -36,9 +37,18 @@ def image_of_file(path: Path) -> bytes:
     try:
         with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(address, uri=True)) as connection:
             connection.execute("VACUUM INTO ?", (str(copy := Path(folder, "copy.db")),))
+            _restore_order(copy, connection.execute("SELECT rowid, type, name FROM sqlite_master").fetchall())
             return copy.read_bytes()
     except sqlite3.Error as error:
         raise InputError(f"{path}: it can't be read as a SQLite database: {error}.") from None
+
+
+def _restore_order(path: Path, schema: list[tuple[int, str, str]]) -> None:
+    """VACUUM sorts the schema by kind, which would show in a list of the tables."""
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("PRAGMA writable_schema = ON")
+        connection.execute("UPDATE sqlite_master SET rowid = -rowid")
+        connection.executemany("UPDATE sqlite_master SET rowid = ? WHERE type = ? AND name = ?", schema)
 
 
 def image_of_script(script: str, file: str, time: datetime) -> bytes:
@@ -64,7 +74,7 @@ def image_of_script(script: str, file: str, time: datetime) -> bytes:
 def _statements(script: str) -> Iterator[tuple[int, str]]:
     """Each with its offset. Quoted text is skipped, so that SQLite is not asked about every semicolon in it."""
     start = 0
-    for token in re.finditer(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", script, re.DOTALL):
+    for token in re.finditer(f"{QUOTED_OR_COMMENT}|;", script, re.DOTALL):
         if token[0] == ";" and sqlite3.complete_statement(statement := script[start : token.end()]):
             yield start, statement
             start = token.end()

@@ -1,10 +1,12 @@
 """Looking at a SQL database as tables of rows: for checks, for diffs and for the model's prompt."""
 
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 from aw_bridge.engine.records.changes import RowChange
@@ -12,6 +14,8 @@ from aw_bridge.engine.records.database import Database
 from aw_bridge.engine.values import JSON
 
 SCHEMA = "sqlite_master"
+QUOTED_OR_COMMENT = r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/"""
+_TOKEN = re.compile(rf"{QUOTED_OR_COMMENT}|(?P<parameter>\?\d*|(?<!\w)[:@$]\w+)", re.DOTALL)
 _OWN = "name NOT LIKE 'sqlite!_%' ESCAPE '!'"
 
 
@@ -26,6 +30,26 @@ def _opened(database: Database) -> Iterator[sqlite3.Connection]:
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def as_select(query: str) -> str:
+    """A statement that gives the query's rows and can't write. Columns with one name get different ones: `a`, `a:1`."""
+    bare = re.sub(rf"({QUOTED_OR_COMMENT})|;", lambda token: token[1] or "", query, flags=re.DOTALL)
+    return f"SELECT * FROM (\n{bare}\n)"
+
+
+def with_values(query: str, parameters: Sequence[Any] | JSON) -> str:
+    """The query with its parameters written in, for a server that takes none."""
+    numbers = count(1)
+
+    def written(token: re.Match[str]) -> str:
+        if not (mark := token["parameter"]):
+            return token[0]
+        value = parameters[mark[1:]] if isinstance(parameters, dict) else parameters[int(mark[1:] or next(numbers)) - 1]
+        return f"({connection.execute('SELECT quote(?)', [value]).fetchone()[0]})"
+
+    with closing(sqlite3.connect(":memory:")) as connection:
+        return _TOKEN.sub(written, query) if parameters else query
 
 
 @lru_cache(maxsize=4)
@@ -91,10 +115,17 @@ def _columns(connection: sqlite3.Connection, table: str) -> tuple[list[str], lis
 def _read(connection: sqlite3.Connection, table: str) -> tuple[list[str], list[str], Counter[tuple[Any, ...]]]:
     if table == SCHEMA:
         found = connection.execute(f"SELECT name, sql FROM {SCHEMA} WHERE {_OWN}")
-        return ["name", "sql"], ["name"], Counter((name, " ".join(sql.split())) for name, sql in found)
+        return ["name", "sql"], ["name"], Counter((name, _plain(sql)) for name, sql in found)
     if table not in _tables(connection):
         return [], [], Counter()
     return *_columns(connection, table), Counter(connection.execute(f"SELECT * FROM {quoted(table)}"))
+
+
+def _plain(statement: str) -> str:
+    """The same for statements that differ only in case, spacing, comments and quotes around names."""
+    tokens = re.findall(rf"{QUOTED_OR_COMMENT}|\w+|\S", statement, re.DOTALL)
+    words = (t if t[0] == "'" else t.strip('"`[]').lower() for t in tokens if not t.startswith(("--", "/*")))
+    return " ".join(words)
 
 
 def _key(columns: Sequence[str], row: JSON) -> str | None:

@@ -15,7 +15,9 @@ MISSING = object()
 
 def as_key(value: Any) -> str | None:
     """A key is text or a whole number, and 7 is the same key as "7". None for any other value."""
-    return value if isinstance(value, str) else str(value) if type(value) is int else None
+    if isinstance(value, str):
+        return value
+    return str(int(value)) if type(value) is int or (type(value) is float and value.is_integer()) else None
 
 
 def field_of(row: Any, path: str) -> Any:

@@ -95,7 +95,8 @@ class Knowledge:
     """The sum of a world and of an episode's steps."""
 
     def __init__(self, world: World, seed: int = 0) -> None:
-        self.records = Records(world.state.tables, world.state.partial, world.state.database)
+        state = world.state
+        self.records = Records(state.tables, state.partial, state.database, bool(state.sql and state.sql.foreign_keys))
         self.is_untouched = True
         """Whether no step so far may have written anything."""
         self._world = world

@@ -35,17 +35,18 @@ class RealStep(NamedTuple):
 
 
 def with_facts(episode: RealEpisode, world: World) -> Iterator[RealStep]:
-    """A read makes nothing up, apart from the time of day. A write may make up ids, and times from then on."""
+    """Any call may show the server's clock. Only a write may make up ids."""
     in_state = [frozenset(ids_in(world.state.notes)), *map(_ids_of, world.state.tables.values())]
     seen, made_up = frozenset[str](), set[str]()
     for number, step in zip(episode.numbers, episode.steps, strict=True):
-        text = shown(step.result)
-        ids, days = ids_in(text), {time: days_after(episode.summary.started, time) for time in times_in(text)}
+        ids = ids_in(text := shown(step.result))
+        days = {time: days_after(episode.summary.started, time) for time in times_in(text)}
+        own = {time for time in days.keys() - made_up if _is_fact(time, days[time])}
         if is_write(step, world):
-            own = {time for time, later in days.items() if later is not None and later < -1}
-            made_up |= days.keys() - own
+            made_up |= (clock_times := {time for time in own if days[time] is None})
+            own -= clock_times
         else:
-            own = {*ids, *(time for time in days.keys() - made_up if _is_fact(time, days[time]))}
+            own.update(ids)
         yield RealStep(number, step, Facts(*in_state, seen, frozenset(own)))
         seen = seen.union(ids_in(to_json(step.arguments)), ids)
 

@@ -1,8 +1,9 @@
 """The check on what the records hold at the end."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
+from contextlib import closing
+from difflib import get_close_matches
 from typing import Any, Self
 
 import anyio
@@ -13,28 +14,19 @@ from aw_bridge.plugin import (
     Check,
     Evidence,
     InputError,
-    Options,
     Records,
-    RowChange,
     World,
-    differing_fields,
+    as_select,
     suggest,
     wrong_fields,
 )
+from aw_bridge_plugins.checks import reference
+from aw_bridge_plugins.checks.reference import ReferenceCall
 
 _FORMS = {"key": {"table", "fields", "exists"}, "query": {"rows", "count"}, "same_as": {"ignore"}}
 _OF_A_TABLE = {"table", "where", "count", "fields"}
 _COMMON = {"kind", "weight"}
 _MOST_SHOWN = 10
-
-
-class ReferenceCall(Options):
-    tool: str
-    """The tool to call."""
-    arguments: JSON = {}
-    """What to call it with."""
-    server: str | None = None
-    """Needed only if several servers have the tool."""
 
 
 class StateCheck(Check):
@@ -80,21 +72,31 @@ class StateCheck(Check):
         if self.same_as is not None:
             if not (tables or world.state.sql):
                 return "`same_as` compares tables, and the state has none. Add `state.records` or `state.sql`."
-            return next(_problems_with_calls(self.same_as, world), None)
+            return next(reference.problems_in(world, self.same_as, self.ignore), None)
         if self.query is not None:
-            return None if world.state.sql else "`query` needs a database in `state.sql`."
+            return _syntax_problem(self.query) if world.state.sql else "`query` needs a database in `state.sql`."
         if self.table in tables:
-            is_searched = self.key is None and self.table in world.state.partial
-            return f"only some rows of {self.table} are known, so name one with `key`." if is_searched else None
+            if self.key is None and self.table in world.state.partial:
+                return f"only some rows of {self.table} are known, so name one with `key`."
+            return self._problem_with_where(world)
         if table := world.state.tables.get(str(self.table)):
             return f"{self.table} is not a table: {table.flaw and table.flaw[1]}. `state.keys` names a list's key."
         # An agent may make a SQL table, so that any name can be right.
         return None if world.state.sql else f"there is no table {self.table!r}. {suggest(str(self.table), tables)}"
 
+    def _problem_with_where(self, world: World) -> str | None:
+        """A misspelt field would find no rows, and so pass `count: 0`. A field may also be one that a call adds."""
+        known = reference.fields_of(world, str(self.table))
+        written = " ".join(s.tools_as_text + (s.program.source if s.program else "") for s in world.servers.values())
+        for field in (path.partition(".")[0] for path in self.where if path not in known):
+            if field not in known and field not in written and get_close_matches(field, known):
+                return f"`where`: no row of {self.table} has the field {field!r}. {suggest(field, known)}"
+        return None
+
     async def failure(self, evidence: Evidence) -> str | None:
         if self.same_as is not None:
             calls = [(call.server, call.tool, call.arguments) for call in self.same_as]
-            problems = [line for change in await evidence.differences_from(calls) for line in self._unexpected(change)]
+            problems = reference.unexpected(await evidence.differences_from(calls), self.ignore)
         else:
             problems = await anyio.to_thread.run_sync(self._look, evidence.records, abandon_on_cancel=True)
         more = [f"and {len(problems) - _MOST_SHOWN} more"] if len(problems) > _MOST_SHOWN else []
@@ -103,8 +105,9 @@ class StateCheck(Check):
     def _look(self, records: Records) -> list[str]:
         try:
             if self.query is not None:
-                return self._problems_with_result(records.sql(self.query))
-            return self._problems_with_rows(self._found(records, str(self.table)))
+                return self._problems_with_result(records.sql(as_select(self.query)))
+            fields = self.fields if self.table in records.tables else _as_in_sql(self.fields)
+            return self._problems_with_rows(self._found(records, str(self.table)), fields)
         except sqlite3.Error as error:
             if str(error).startswith(("no such table", "no such column")):  # the agent was to make it, or dropped it
                 return [str(error)]
@@ -117,13 +120,13 @@ class StateCheck(Check):
             return records.find(table, self.where)
         return {} if (row := records.get(table, self.key)) is None else {self.key: row}
 
-    def _problems_with_rows(self, rows: Mapping[Any, Any]) -> list[str]:
+    def _problems_with_rows(self, rows: Mapping[Any, Any], fields: JSON) -> list[str]:
         if self.key is not None and bool(rows) != self.exists:
             return [f"{self.table} {self.key} {'still exists' if rows else 'does not exist'}"]
         what = f"rows of {self.table}" + (f" with {self.where}" if self.where else "")
         if self.key is None and (problem := self._miscount(what, len(rows))):
             return [problem]
-        return [f"{self.table} {key}: {each}" for key, row in rows.items() for each in wrong_fields(row, self.fields)]
+        return [f"{self.table} {key}: {each}" for key, row in rows.items() for each in wrong_fields(row, fields)]
 
     def _problems_with_result(self, rows: list[JSON]) -> list[str]:
         if self.rows is None:
@@ -131,7 +134,7 @@ class StateCheck(Check):
         if len(rows) != len(self.rows):
             return [f"rows of the query: {len(rows)}; expected {len(self.rows)}. It gave {rows[:_MOST_SHOWN]}"]
         problems = []
-        for number, (row, wanted) in enumerate(zip(rows, self.rows, strict=True), 1):
+        for number, (row, wanted) in enumerate(zip(rows, _as_in_sql(self.rows), strict=True), 1):
             if isinstance(wanted, list):
                 row, wanted = {f"row {number}": list(row.values())}, {f"row {number}": wanted}
                 problems += wrong_fields(row, wanted)
@@ -144,21 +147,20 @@ class StateCheck(Check):
             return None
         return f"{what}: {found}; expected {'at least 1' if self.count is None else self.count}"
 
-    def _unexpected(self, change: RowChange) -> Iterator[str]:
-        if not self._ignores(str(change.table)):
-            yield from differing_fields(change, lambda path: self._ignores(f"{change.table}.{path}"))
 
-    def _ignores(self, name: str) -> bool:
-        return any(fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*") for glob in self.ignore)
+def _syntax_problem(query: str) -> str | None:
+    """Its tables are not looked at, since the agent may be the one to make them."""
+    try:
+        with closing(sqlite3.connect(":memory:")) as empty:
+            empty.execute(f"EXPLAIN {as_select(query)}")
+    except (sqlite3.Error, ValueError) as error:
+        if not str(error).startswith("no such"):
+            return f"`query` is not one SELECT statement: {error}."
+    return None
 
 
-def _problems_with_calls(calls: list[ReferenceCall], world: World) -> Iterator[str]:
-    for call in calls:
-        try:
-            server = world.servers[world.owner(call.tool, call.server)]
-        except InputError as error:
-            yield f"`same_as`: {error}"
-        else:
-            validator = server.tools_by_name[call.tool].without_broken_schemas.input_validator
-            if problem := validator.problem(call.arguments):
-                yield f"`same_as`: {call.tool} does not take these arguments: {problem}."
+def _as_in_sql(value: Any) -> Any:
+    """SQLite keeps true as 1."""
+    if isinstance(value, dict):
+        return {key: _as_in_sql(item) for key, item in value.items()}
+    return list(map(_as_in_sql, value)) if isinstance(value, list) else int(value) if isinstance(value, bool) else value

@@ -68,6 +68,10 @@ class Pages:
     def count(self) -> int:
         return math.ceil(len(self.content.items) / self.size)
 
+    @property
+    def _filled_its_limit(self) -> bool:
+        return any(_SIZE.fullmatch(_plain(key)) and n == len(self.content.items) for key, n in self.arguments.items())
+
     def pointer(self, start: int) -> int | str:
         """The paging argument that asks for the items from here on."""
         if self.pager.style != "cursor":
@@ -91,6 +95,8 @@ class Pages:
         start = number - (pager.number_in(self.arguments) or 0)
         is_left_to_it = any(step.turn and step.turn.may_write for step in self.scene.steps[self.step :])
         is_left_to_it |= has_size(given) and not has_size(self.arguments)
+        # Our last page would end where the first call's limit did, and so look like the end of the list.
+        is_left_to_it |= start + self.size >= length and not self.content.layout.page and self._filled_its_limit
         return start if 0 < start < length and not is_left_to_it else None
 
     def page(self, start: int) -> JSON | None:

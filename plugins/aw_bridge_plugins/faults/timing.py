@@ -68,7 +68,9 @@ async def _before_the_last_write(scene: Scene) -> JSON | None:
     if (write := _last_write(scene)) is None:
         return None
     call = scene.call
-    for step in reversed(scene.steps[: write.number - 1]):
+    # An earlier result saves a call to the model, but may be older than it need be.
+    is_dear = scene.needs_model(call.server, call.tool.name, call.arguments)
+    for step in reversed(scene.steps[: write.number - 1] if is_dear else ()):
         if step.turn and (step.server, step.tool, step.arguments) == (call.server, call.tool.name, call.arguments):
             return step.true_result or step.result
     return await scene.result_before(write)

@@ -1,11 +1,25 @@
 """The `mcp` domain: any tool, simulated from its description and its schemas."""
 
+import sqlite3
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pydantic import StrictBool
 
-from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Layout, Needs, Scope, Server, Tool, hookimpl
+from aw_bridge.plugin import (
+    JSON,
+    Answer,
+    Call,
+    Domain,
+    Known,
+    Layout,
+    Needs,
+    Scope,
+    Server,
+    Tool,
+    hookimpl,
+    result_text,
+)
 from aw_bridge_plugins.common import primers
 from aw_bridge_plugins.common.domain import BuiltIn, FileOptions
 from aw_bridge_plugins.common.learning import UNCHANGED_NOTE
@@ -47,6 +61,14 @@ class McpDomain(BuiltIn):
 
     def uses_sql(self, server: Server) -> bool:
         return sqlite.is_sqlite(server)
+
+    def query_call(self, server: Server, query: str) -> tuple[str, JSON] | None:
+        return ("read_query", {"query": query}) if sqlite.is_sqlite(server) else None
+
+    def query_rows(self, result: JSON) -> list[JSON]:
+        if (rows := sqlite.rows_in(text := result_text(result))) is None:
+            raise sqlite3.DatabaseError(text.removeprefix("Database error: "))
+        return rows
 
     def answer(self, call: Call, known: Known) -> JSON | Answer | None:
         if known.state.sql and sqlite.is_sqlite(known.server):

@@ -112,12 +112,16 @@ def _memo(insights: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
-def layout(text: str) -> Layout | None:
+def rows_in(text: str) -> list[JSON] | None:
     """The server writes rows as Python does."""
     try:
         rows = ast.literal_eval(text) if text.startswith("[") else None
     except (ValueError, SyntaxError, MemoryError, RecursionError):
         return None
-    if not isinstance(rows, list):
+    return rows if isinstance(rows, list) else None
+
+
+def layout(text: str) -> Layout | None:
+    if (rows := rows_in(text)) is None:
         return None
     return Layout(list(map(str, rows)), lambda items: f"[{', '.join(items)}]", lambda said: str({"note": said}))

@@ -1,0 +1,76 @@
+"""`same_as`: reference calls, and which differences from what they make of the records count."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+from aw_bridge.plugin import JSON, InputError, Options, RowChange, World, differing_fields
+
+
+class ReferenceCall(Options):
+    tool: str
+    """The tool to call."""
+    arguments: JSON = {}
+    """What to call it with."""
+    server: str | None = None
+    """Needed only if several servers have the tool."""
+
+
+def problems_in(world: World, calls: Sequence[ReferenceCall], ignore: Sequence[str]) -> Iterator[str]:
+    for call in calls:
+        try:
+            server = world.servers[world.owner(call.tool, call.server)]
+        except InputError as error:
+            yield f"`same_as`: {error}"
+        else:
+            validator = server.tools_by_name[call.tool].without_broken_schemas.input_validator
+            if problem := validator.problem(call.arguments):
+                yield f"`same_as`: {call.tool} does not take these arguments: {problem}."
+    for glob in ignore:
+        owners = [table for table in world.state.tables if glob in fields_of(world, table)]
+        if owners and glob not in world.state.tables:
+            yield f"`ignore` takes a field with its table. Write {owners[0]}.{glob}, or *.{glob}."
+
+
+def fields_of(world: World, table: str) -> set[str]:
+    return {field for row in world.state.tables[table].rows[:1000] if isinstance(row, dict) for field in row}
+
+
+def unexpected(changes: Sequence[RowChange], ignore: Sequence[str]) -> list[str]:
+    """A sentence for each difference that `ignore` does not cover."""
+    changes = [change for change in changes if not _is_ignored(ignore, str(change.table))]
+    return [
+        sentence
+        for change in _unmatched(changes, ignore)
+        for sentence in differing_fields(change, partial(_is_ignored, ignore, str(change.table)))
+    ]
+
+
+def _unmatched(changes: Sequence[RowChange], ignore: Sequence[str]) -> Iterator[RowChange]:
+    """Rows that have no key, or whose key is ignored, are matched by their other fields."""
+
+    def gist(change: RowChange, row: Any) -> tuple[str | None, str] | None:
+        if not isinstance(row, dict):
+            return None
+        kept = {field: value for field, value in row.items() if not _is_ignored(ignore, str(change.table), field)}
+        is_loose = change.key is None or any(str(row[field]) == change.key for field in row.keys() - kept.keys())
+        return (change.table, json.dumps(kept, sort_keys=True)) if is_loose else None
+
+    common = Counter(gist(c, c.before) for c in changes) & Counter(gist(c, c.row) for c in changes)
+    del common[None]
+    spare = {"before": common, "row": common.copy()}
+    for change in changes:
+        matched = [side for side, counts in spare.items() if counts[gist(change, getattr(change, side))]]
+        for side in matched:
+            spare[side][gist(change, getattr(change, side))] -= 1
+        left = change.model_copy(update=dict.fromkeys(matched))
+        if left.before is not None or left.row is not None:
+            yield left
+
+
+def _is_ignored(ignore: Sequence[str], *path: str) -> bool:
+    name = ".".join(path)
+    return any(fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*") for glob in ignore)
