@@ -134,7 +134,11 @@ async def main():
     recipe |= {"policy": sys.argv[2], "output": "out"}
     training = await aw_bridge.train_agent(policy.world(), policy.agent, **recipe | how)
     [lost] = (await aw_bridge.run(policy.world(), fatal, **how)).episodes
-    print(json.dumps([stress.faults[0].verdict, training.steps[0].scored, lost.status, lost.error]))
+    program = {"source": "def refund_order(id):\\n    db.put('refunds', id, {'id': id})"}
+    live = {"servers": {"shop": {"tools": policy.TOOLS, "program": program}}}
+    live["tasks"] = [{"id": "t", "checks": [{"kind": "state", "table": "refunds", "key": "B7"}]}]
+    [kept] = (await aw_bridge.run(live, twice, **how)).episodes
+    print(json.dumps([stress.faults[0].verdict, training.steps[0].scored, lost.status, lost.error, kept.reward]))
 
 ray.init(sys.argv[1], runtime_env={"env_vars": {"PYTHONPATH": os.environ["PYTHONPATH"]}}, log_to_driver=False)
 asyncio.run(main())
@@ -145,8 +149,8 @@ def functions_are_stressed_and_trained_and_one_that_kills_its_worker_is_given_up
     root = {"PYTHONPATH": str(PROGRAMS.parents[1])}
     printed = run(sys.executable, "-c", PROGRAM, cluster.address, tiny_policy, env=os.environ | root).stdout
     [line] = [line for line in printed.splitlines() if line.startswith('["')]  # Ray may print that a worker died
-    verdict, scored, status, error = json.loads(line)
-    assert (verdict, scored, status) == ("blamed", 4, "simulator_error")
+    verdict, scored, status, error, reward = json.loads(line)
+    assert (verdict, scored, status, reward) == ("blamed", 4, "simulator_error", 1)
     assert "Its node was lost 3 times" in error
 
 
