@@ -321,9 +321,13 @@ def test_on_the_real_server_a_check_asks_it_and_same_as_is_not_inferred_from_ano
         await assignment.call("db", "write_query", {"query": "UPDATE people SET age = age + 1 WHERE id = 1"})
         await assignment.call("db", "read_query", {"query": "SELECT age FROM people"})
 
-    def outcome(*checks):
+    async def idle(assignment):
+        async with Client(assignment.config["mcpServers"]["db"]["url"]) as client:
+            await client.list_tools()
+
+    def outcome(*checks, agent=birthday):
         twin(checks=[{"kind": "state", **check} for check in checks])
-        return anyio.run(partial(aw_bridge.run, "world.yaml", birthday, real=True, config="mcp.json")).episodes[0]
+        return anyio.run(partial(aw_bridge.run, "world.yaml", agent, real=True, config="mcp.json")).episodes[0]
 
     real_database()
     write_json("mcp.json", {"mcpServers": {"db": {"command": REAL, "args": ["--db-path", "real.db"]}}})
@@ -334,3 +338,4 @@ def test_on_the_real_server_a_check_asks_it_and_same_as_is_not_inferred_from_ano
         "check state: no such table: report (read back from the real server)",
     ]
     assert "step 2 shows that the real database differs" in outcome(same).error
+    assert "age is 39" in outcome(row, agent=idle).problems[0]

@@ -38,19 +38,25 @@ class Inquiry(Protocol):
 
 
 class EndState:
-    def __init__(self, history: History, inquiry: Inquiry) -> None:
+    def __init__(self, history: History, inquiry: Inquiry, *, has_real_servers: bool) -> None:
         self.exactness: Exactness = "exact"
         """Of all that `differences_from` has read."""
-        self.is_real = any(step.source == "real" for step in history.steps)
+        self.is_real = has_real_servers or any(step.source == "real" for step in history.steps)
         self._history = history
         self._steps = list(history.steps)
         self._inquiry = inquiry
-        self.read_back = ReadBack(history, inquiry.probe)
+        self._read_back = ReadBack(history, inquiry.probe)
+        self._inferred_sql = False
+
+    @property
+    def is_read_back(self) -> bool:
+        """Whether real servers showed all that was looked at."""
+        return self._read_back.is_complete and not self._inferred_sql
 
     def records(self) -> Records:
         draft = self._history.knowledge.records_draft()
-        if self.is_real and self.read_back.can_query:
-            draft.real_sql = self.read_back.rows_of
+        if self.is_real and self._read_back.can_query:
+            draft.real_sql = self._read_back.rows_of
         return draft
 
     async def find_out(self, needed: RowsNeededError, history: History | None = None) -> None:
@@ -62,7 +68,7 @@ class EndState:
             self._trust_sql()
         rows = [(table, key) for table, key in used.looked_up if key is not None]
         rows += [(table, at) for table, key in used.looked_up if key is None for at, _ in used.changed(table)]
-        return self.is_real and any([await self.read_back.row(*row) for row in rows])
+        return self.is_real and any([await self._read_back.row(*row) for row in rows])
 
     async def differences_from(self, calls: Sequence[Call]) -> list[RowChange]:
         """How the records differ from what these calls would have made of them. `before` is the expected row."""
@@ -74,7 +80,7 @@ class EndState:
         touched = [await self._touched(history) for history in (expected, self._history)]
         rows = list(dict.fromkeys(row for each in touched for row in each))
         for row in rows if self.is_real else ():
-            await self.read_back.row(*row, is_lenient=True)
+            await self._read_back.row(*row, is_lenient=True)
         self._share_discoveries(expected)
         wanted, found = expected.knowledge.records, self._history.knowledge.records
         changes = [
@@ -88,6 +94,7 @@ class EndState:
         return changes
 
     def _trust_sql(self) -> None:
+        self._inferred_sql = True
         if step := self._history.sql_differs_at:
             raise InputError(
                 f"step {step} shows that the real database differs from `state.sql`, so its rows can't be inferred. "
@@ -169,10 +176,10 @@ class EndState:
 
     async def _ask_the_server(self, history: History, needed: RowsNeededError) -> None:
         if isinstance(needed, QueryNeededError):
-            return await self.read_back.run(needed.query)
+            return await self._read_back.run(needed.query)
         table, key = needed.table, needed.key
         is_for_us = history is self._history or needed.is_missing
-        if is_for_us and table and key and await self.read_back.row(table, key):
+        if is_for_us and table and key and await self._read_back.row(table, key):
             return None if history is self._history else self._share_discoveries(history)
         raise InputError(f"{needed}. {_NOT_REAL}")
 

@@ -110,7 +110,7 @@ class CaseEvidence(Evidence):
             return ""
         return (
             "read back from the real server"
-            if state.read_back.is_complete
+            if state.is_read_back
             else "inferred from the real server's replies"
         )
 
@@ -121,7 +121,8 @@ class CaseEvidence(Evidence):
 
     @cached_property
     def _end_state(self) -> EndState:
-        return EndState(self._history(self._case.world, probes=()), self)
+        history = self._history(self._case.world, probes=())
+        return EndState(history, self, has_real_servers=self._case.reality is not None)
 
     @cached_property
     def _ending(self) -> History:
