@@ -1,6 +1,7 @@
 """The world model on the records: what it is shown, the rows that it invents, and those that it puts in doubt."""
 
 import json
+import re
 import sys
 from functools import partial
 
@@ -166,3 +167,14 @@ async def test_which_rows_a_write_puts_in_doubt(name, arguments, reply, doubted)
         await episode.call("shop", name, arguments)
         reads = {str(o["id"]): await (await episode.fork(1)).call("shop", "get_order", {"id": o["id"]}) for o in orders}
     assert [key for key, step in reads.items() if step.exactness != "exact"] == doubted
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("get_host", ["Ferry Node"]), ("search_hosts", ["Ferry Node", "Canal Node"])]
+)
+async def test_only_a_search_is_shown_rows_that_share_a_word_with_it(name, shown):
+    hosts = [{"name": "Canal Node"}, {"name": "Ferry Node"}]
+    shop(None, [tool(name, "text")], state={"records": {"hosts": hosts}}, model={"prompt": "compact"})
+    async with started("Found.") as episode:
+        await episode.call("shop", name, {"text": "ferry node"})
+    assert re.findall(r"\w+ Node", episode.model.requests[0].messages[-1]["content"]) == shown

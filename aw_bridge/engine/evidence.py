@@ -108,11 +108,7 @@ class CaseEvidence(Evidence):
             return "decided by the world model, since it answered a call that may have changed these rows"
         if (state := vars(self).get("_end_state")) is None or not state.is_real:
             return ""
-        return (
-            "read back from the real server"
-            if state.is_read_back
-            else "inferred from the real server's replies"
-        )
+        return "read back from the real server" if state.is_read_back else "inferred from the real server's replies"
 
     @property
     def _exactness_of_rows(self) -> Exactness:

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.records.table import Table, searchable
 from aw_bridge.engine.values import ID_KEY, JSON, members
+from aw_bridge.engine.verbs import words_of
 
 _MOST_TERMS = 30
 _MOST_CANDIDATES = 100
 """For one term in one table."""
 _SMALL_MAPPING_CHARS = 1000
+_SEARCHES = {"search", "find", "query"}
 _WORD = re.compile(r"\w{4,}")
 
 
@@ -31,13 +33,15 @@ def rows_about(records: Records, values: Sequence[str], *, loosely: bool = False
     """The rows that bear on these values, the closest first.
 
     First come the rows whose keys they are. Then come those that hold the most of them, or that a named row refers to.
-    Where no row is named, `loosely` also takes rows that have their words. If several tables have a key, the one that
-    `tool` is named after goes first.
+    If several tables have a key, the one that `tool` is named after goes first.
+
+    Where no row is named, `loosely` also takes rows that have a value inside a longer text. For a search, or with no
+    `tool`, one word of a value is enough.
     """
     values = list(dict.fromkeys(values))[:_MOST_TERMS]
     named = sorted(named_rows(records, values), key=lambda found: not is_mentioned(found.table, tool))
     linked = list(named_rows(records, [value for found in named for value in values_in(found.row)]))
-    words = list(dict.fromkeys(_WORD.findall(" ".join(values).lower())))[:_MOST_TERMS] if loosely and not named else []
+    words = _terms(values, tool) if loosely and not named else []
     candidates: list[Found] = []
     for table in records.tables.values():
         for value in values:
@@ -53,6 +57,12 @@ def rows_about(records: Records, values: Sequence[str], *, loosely: bool = False
     others = sorted(_distinct(chain(linked, candidates)), key=closeness, reverse=True)
     found = _distinct(chain(named, (each._replace(is_named=False) for each in others)))
     return list(_distinct(part for each in found for part in _as_shown(records, each, wanted, words)))
+
+
+def _terms(values: Sequence[str], tool: str) -> list[str]:
+    if tool and _SEARCHES.isdisjoint(words_of(tool)):
+        return [searchable(value)[1:-1] for value in values if len(value) > 3]
+    return list(dict.fromkeys(_WORD.findall(" ".join(values).lower())))[:_MOST_TERMS]
 
 
 def named_rows(records: Records, values: Iterable[str]) -> Iterator[Found]:
