@@ -30,6 +30,9 @@ async def measure(given: argparse.Namespace) -> None:
     scored = await sample.scored(given.model, given.base_url, given.jobs)
     sample.say("aw-bridge", ours := results_of(scored))
     sample.say("nearest reply", sample.nearest(scored), ours)
+    if given.free:
+        misses, total = await sample.first_misses(given.model, given.base_url, given.jobs), len(sample.episodes)
+        print(f"Running free, {total - len(misses)} of {total} episodes stay true. The first misses: {misses}")
     if given.emulator:
         theirs: Results = {}
 
@@ -52,6 +55,7 @@ def main() -> None:
     parser.add_argument("--split", choices=["test", "train"], default="test")
     parser.add_argument("--world", default="world.yaml", help="In FOLDER. It is learnt if it is missing.")
     parser.add_argument("--jobs", type=int, default=32)
+    parser.add_argument("--free", action="store_true", help="Also count the episodes that stay true, running free.")
     parser.add_argument("--no-emulator", dest="emulator", action="store_false")
     os.environ["LANGSMITH_TRACING"] = "false"
     anyio.run(measure, parser.parse_args())

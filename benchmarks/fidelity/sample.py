@@ -4,8 +4,8 @@ import json
 import random
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from statistics import fmean
 
@@ -51,11 +51,26 @@ class Sample:
 
     async def scored(self, model: str, base_url: str | None, jobs: int, places: Sequence[Place] = ()) -> list[Scored]:
         """Replies are kept in the store, so a second go asks only what is new."""
+        async with self._trial(model, base_url, jobs) as trial:
+            return await trial.on_true_history(self.episodes, places or self.places)
+
+    async def first_misses(self, model: str, base_url: str | None, jobs: int) -> list[int]:
+        """Running free, the step at which each episode that does not stay true goes wrong. None is played past it."""
+        misses, left = [], self.episodes
+        async with self._trial(model, base_url, jobs) as trial:
+            for count in range(1, max(len(episode.steps) for episode in left) + 1):
+                starts = [each._replace(steps=each.steps[:count], numbers=each.numbers[:count]) for each in left]
+                wrong = {s.pair.episode for s in await trial.running_free(starts) if not s.comparison.masked}
+                misses += [count] * len(wrong)
+                left = [episode for episode in left if episode.summary.id not in wrong]
+        return misses
+
+    @asynccontextmanager
+    async def _trial(self, model: str, base_url: str | None, jobs: int) -> AsyncIterator[Trial]:
         backends = Backends.chosen(self.world, model, base_url=base_url, model_timeout="3600")
         with closing(Store(self._store)) as store:
-            trial = Trial(self.world, backends.models(store), backends, 0, jobs, lambda _: None)
             try:
-                return await trial.on_true_history(self.episodes, places or self.places)
+                yield Trial(self.world, backends.models(store), backends, 0, jobs, lambda _: None)
             finally:
                 await backends.aclose()
 
