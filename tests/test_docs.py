@@ -20,6 +20,7 @@ from tests.support import policy
 from tests.support.agents import AGENTS
 from tests.support.processes import ROOT, run
 from tests.support.real import SHOP
+from tests.support.records import started
 from tests.support.worlds import shop, write_json
 
 DOCS = ROOT / "docs"
@@ -61,6 +62,15 @@ def test_the_python_examples_run(model_server, monkeypatch):
         "",
         "",
     ]
+
+
+@pytest.mark.anyio
+async def test_the_example_program_earns_its_check():
+    Path("world.yaml").write_text(blocks("programs.md", "yaml")[0])
+    Path("shop.py").write_text(blocks("programs.md", "python")[0])
+    async with started(task="refund") as episode:
+        steps = [await episode.call("shop", "refund_order", {"order_id": "B7"}) for _ in range(2)]
+        assert ([step.is_error for step in steps], (await episode.finish()).reward) == ([False, True], 1)
 
 
 def test_the_rollout_example_runs(model_server, tiny_server):
