@@ -65,7 +65,7 @@ class EndState:
     async def confirm(self, used: Records) -> bool:
         """On real servers, read back the rows that a check used. Returns whether the server showed any anew."""
         if used.used_sql:
-            self._trust_sql()
+            self._check_sql_can_be_inferred()
         rows = [(table, key) for table, key in used.looked_up if key is not None]
         rows += [(table, at) for table, key in used.looked_up if key is None for at, _ in used.changed(table)]
         return self.is_real and any([await self._read_back.row(*row) for row in rows])
@@ -89,11 +89,11 @@ class EndState:
             if comparable(before := wanted.last_known(table, key)) != comparable(row := found.last_known(table, key))
         ]
         if wanted.database and found.database:
-            self._trust_sql()
+            self._check_sql_can_be_inferred()
             changes += await anyio.to_thread.run_sync(sql_differences, wanted.database, found.database)
         return changes
 
-    def _trust_sql(self) -> None:
+    def _check_sql_can_be_inferred(self) -> None:
         self._inferred_sql = True
         if step := self._history.sql_differs_at:
             raise InputError(

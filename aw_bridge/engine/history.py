@@ -75,7 +75,7 @@ class History:
 
     @property
     def next_place(self) -> JSON:
-        """The first fields of a next step that is no call."""
+        """The number, server, tool and arguments for a step that only carries rows, and is no call of the agent's."""
         return {"number": len(self.steps) + 1, "server": next(iter(self.world.servers)), "tool": "", "arguments": {}}
 
     def add_rows(self, changes: list[RowChange]) -> None:

@@ -23,6 +23,7 @@ def words_of(name: str) -> list[str]:
 
 
 def only_reads(name: str, description: str) -> bool:
+    """Decided by the first known verb in the name. The description helps only with names such as `order_status`."""
     words = words_of(name)
     verb = next((word for word in words if word in _READS or word in _READS_OR_NOUNS or word in _WRITES), None)
     if verb is None or verb in _WRITES or {"or", "and"} & set(words):

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 CSV_SUFFIXES = (".csv", ".tsv")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][+-]\d\d)?", re.ASCII)
 _NO_VALUE = {"", "null", "nan", "na", "n/a", "#n/a", "none", "\\n"}
+"""What exports write for a missing value, in lower case. The last is Postgres's and MySQL's backslash and N."""
 _NUMBER_WITH_COMMA = re.compile(r"-?\d[\d.]*,\d[\d,.]*")
 _BOOLEANS = {"true": True, "false": False}
 

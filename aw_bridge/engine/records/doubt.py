@@ -24,15 +24,15 @@ def doubt_write(
 ) -> None:
     """Put in doubt what a write may have changed. `tables` are those that its server deals with.
 
-    That is the rows that the call or its result names, the rows that those refer to, and the rows that refer to them.
-    It is a whole table if the call names no row at all, or names none of the table that its tool is called after.
+    The rows that the call or its result names are doubted, with the rows linked to them. A whole table is doubted if
+    the call names no row at all, or if the tool is named after that table and the call names none of its rows.
     """
     key_fields = {table.key_field for table in records.tables.values()}
-    given = [as_key(value) for field, value in call.arguments.items() if field in key_fields]
-    asked = list(named_rows(records, [*values_in(call.arguments), *filter(None, given)]))
+    key_arguments = [as_key(value) for field, value in call.arguments.items() if field in key_fields]
+    asked = list(named_rows(records, [*values_in(call.arguments), *filter(None, key_arguments)]))
     # Any other number, or a word of the result, may be a key too.
-    told = values_in(parse_container(text := result_text(result))) + _KEY_IN_PROSE.findall(text)
-    named = [*asked, *named_rows(records, [*filter(None, map(as_key, leaves(call.arguments))), *told])]
+    in_result = values_in(parse_container(text := result_text(result))) + _KEY_IN_PROSE.findall(text)
+    named = [*asked, *named_rows(records, [*filter(None, map(as_key, leaves(call.arguments))), *in_result])]
     linked = list(named_rows(records, (value for found in named for value in values_in(found.row))))
     creates = not CREATES.isdisjoint(words_of(call.tool.name)[:2])
     for name, table in records.tables.items():

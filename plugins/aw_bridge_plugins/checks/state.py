@@ -78,7 +78,7 @@ class StateCheck(Check):
         if self.table in tables:
             if self.key is None and self.table in world.state.partial:
                 return f"only some rows of {self.table} are known, so name one with `key`."
-            return self._problem_with_where(world)
+            return self._problem_with_where(world) if self.where else None
         if table := world.state.tables.get(str(self.table)):
             return f"{self.table} is not a table: {table.flaw and table.flaw[1]}. `state.keys` names a list's key."
         # An agent may make a SQL table, so that any name can be right.

@@ -69,8 +69,8 @@ async def _before_the_last_write(scene: Scene) -> JSON | None:
         return None
     call = scene.call
     # An earlier result saves a call to the model, but may be older than it need be.
-    is_dear = scene.needs_model(call.server, call.tool.name, call.arguments)
-    for step in reversed(scene.steps[: write.number - 1] if is_dear else ()):
+    needs_model = scene.needs_model(call.server, call.tool.name, call.arguments)
+    for step in reversed(scene.steps[: write.number - 1] if needs_model else ()):
         if step.turn and (step.server, step.tool, step.arguments) == (call.server, call.tool.name, call.arguments):
             return step.true_result or step.result
     return await scene.result_before(write)
