@@ -85,7 +85,7 @@ class Locks:
 
     def _open(self) -> int:
         try:
-            return os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+            return os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         except OSError as error:
             raise StoreError(f"Can't open the lock file {self._path}: {error.strerror}.") from None
 

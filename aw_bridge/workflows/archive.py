@@ -24,7 +24,8 @@ from aw_bridge.workflows.options import Options
 class Archive(AbstractContextManager["Archive"]):
     def __init__(self, store: str | None) -> None:
         self.path = Options.in_force(store=store).store_path
-        self._opened = Store(self.path) if self.path.exists() else None  # looking creates nothing
+        # Looking creates nothing.
+        self._opened = Store(self.path, may_be_read_only=True) if self.path.exists() else None
 
     def __exit__(self, *failure: object) -> None:
         if self._opened:

@@ -38,7 +38,7 @@ def open_store(path: Path) -> Store:
     """Looking creates nothing."""
     if not path.exists():
         raise InputError(f"There are no real episodes: there is no store at {path} (see --store). {HOW_TO_RECORD}")
-    return Store(path)
+    return Store(path, may_be_read_only=True)
 
 
 def real_entries(store: Store, ids: Sequence[str] = ()) -> list[Entry]:

@@ -1,11 +1,13 @@
 """Opening the store's file safely, and turning SQLite's failures into clear errors."""
 
 import os
+import shutil
 import sqlite3
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from aw_bridge.engine.errors import StoreError
@@ -25,30 +27,37 @@ _CAUSES = {
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    """A connection to the store, whose files only their owner may read.
+
+    A store that can't be written is refused. With `may_be_read_only` it opens, and each write fails instead.
+    """
+
+    def __init__(self, path: Path, *, may_be_read_only: bool = False) -> None:
         self.path = path
         self._lock = threading.RLock()
         self._has_failed = False
-        _make_folder(path)
-        if os.path.isfile(path) and path.stat().st_size == 1:  # noqa: PTH113 (Path.is_file raises if access is denied)
-            # SQLite would take it for an empty database, and write over it.
+        self._cleanup = ExitStack()
+        real = Path(os.path.realpath(path))
+        _create(path, real)
+        size = real.stat().st_size if os.path.isfile(real) else None  # noqa: PTH113 (is_file raises if denied access)
+        if size == 1:  # SQLite would take it for an empty database, and write over it
             raise StoreError(f"The store {path} {_CAUSES[sqlite3.SQLITE_NOTADB]}")
         try:
-            self._connection = sqlite3.connect(
-                path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-        except sqlite3.Error as error:
-            raise self._explained(error) from error
-        self._connection.row_factory = sqlite3.Row
-        try:
-            self._prepare()
+            if size is None or (os.access(real, os.W_OK) and os.access(real.parent, os.W_OK)):
+                self._connect(real)
+                self._prepare()
+                _keep_private(real)
+            elif may_be_read_only:
+                self._open_read_only(real)
+            else:
+                raise StoreError(f"The store {path} {_CAUSES[sqlite3.SQLITE_READONLY]}")
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
         with self._lock:
-            self._connection.close()
+            self._cleanup.close()
 
     def query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         try:
@@ -85,6 +94,32 @@ class Database:
     def _explained(self, error: sqlite3.Error) -> StoreError:
         self._has_failed = True
         return StoreError(f"The store {self.path} {_CAUSES.get(_code(error), f'failed: {error}.')}")
+
+    def _connect(self, file: Path, options: str = "") -> None:
+        try:
+            self._connection = sqlite3.connect(
+                file.as_uri() + options, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            )
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+        self._cleanup.enter_context(closing(self._connection))
+        self._connection.row_factory = sqlite3.Row
+
+    def _open_read_only(self, file: Path) -> None:
+        """Write nothing beside the store. One that needs a migration, or has a write-ahead log, is read from a copy."""
+        self._connect(file, "?immutable=1")
+        logs = [log] if (log := Path(f"{file}-wal")).exists() else []
+        if logs or self._version() < len(MIGRATIONS):
+            self._cleanup.close()
+            try:
+                folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="aw-bridge-")))
+                for part in (file, *logs):
+                    shutil.copyfile(part, folder / part.name)
+            except OSError as error:
+                raise StoreError(f"The store {self.path} is read-only, and can't be copied: {error}.") from None
+            self._connect(folder / file.name)
+            self._prepare()
+        self.query("PRAGMA query_only = ON")
 
     def _prepare(self) -> None:
         # Nothing is written before the file is known to be ours, and no newer than we are.
@@ -132,11 +167,22 @@ def _code(error: sqlite3.Error) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
-def _make_folder(path: Path) -> None:
+def _create(path: Path, real: Path) -> None:
+    """Make a missing store and its folder, for their owner alone. SQLite gives its other files the store's mode."""
     try:
         if not path.parent.is_dir():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
             if path.parent.name == ".aw-bridge":
                 (path.parent / ".gitignore").write_text("*\n")
     except OSError as error:
         raise StoreError(f"The store's folder {path.parent} can't be made: {error.strerror}.") from None
+    with suppress(OSError):  # it exists, or connecting will report the cause
+        real.touch(0o600, exist_ok=False)
+
+
+def _keep_private(store: Path) -> None:
+    """Take away any access that other users have to the store's files."""
+    for suffix in ("", "-wal", "-shm", "-locks", "-calls"):
+        with suppress(OSError):  # it is missing, or belongs to a user who chose to share it
+            if (mode := (file := Path(f"{store}{suffix}")).stat().st_mode) & 0o077:
+                file.chmod(mode & 0o700)

@@ -25,10 +25,10 @@ class PendingCall:
     def note(self) -> None:
         try:
             try:
-                os.close(os.open(self._name, os.O_CREAT | os.O_WRONLY, 0o666))
+                os.close(os.open(self._name, os.O_CREAT | os.O_WRONLY, 0o600))
             except FileNotFoundError:
-                self._path.parent.mkdir(exist_ok=True)
-                self._path.touch()
+                self._path.parent.mkdir(0o700, exist_ok=True)
+                self._path.touch(0o600)
         except OSError as error:
             raise StoreError(f"The store's folder {self._path.parent} can't be written: {error.strerror}.") from None
 

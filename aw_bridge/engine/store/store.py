@@ -75,9 +75,9 @@ class Progress(NamedTuple):
 
 
 class Store:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, may_be_read_only: bool = False) -> None:
         self.path = path
-        self._db = Database(path)
+        self._db = Database(path, may_be_read_only=may_be_read_only)
         self._real_path = path.resolve()
         self.locks = Locks(Path(f"{self._real_path}-locks"))
         self.agents = AgentLog(self._db)

@@ -41,7 +41,7 @@ class _NoStoreError(InputError):
 class Viewer(AbstractContextManager["Viewer"]):
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._opened = Store(path) if path.exists() else None
+        self._opened = Store(path, may_be_read_only=True) if path.exists() else None
         self._opening = threading.Lock()
         self._life = secrets.token_hex(4)
         views: dict[str, Callable[[Request], Page]] = {
@@ -70,7 +70,7 @@ class Viewer(AbstractContextManager["Viewer"]):
         with self._opening:
             if self._opened is None and not self._path.exists():
                 raise _NoStoreError(f"There is no store at {self._path} yet. Episodes appear here as they are played.")
-            self._opened = self._opened or Store(self._path)
+            self._opened = self._opened or Store(self._path, may_be_read_only=True)
             return self._opened
 
     @property
