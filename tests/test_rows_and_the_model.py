@@ -10,6 +10,7 @@ import pytest
 
 import aw_bridge
 from aw_bridge.engine.world_model.backend import Reply
+from aw_bridge.engine.world_model.prompt import as_sent
 from aw_bridge.testing import ScriptedModel
 from aw_bridge_servers.embedded import home
 from aw_bridge_servers.embedded.client import Embedded
@@ -38,6 +39,23 @@ async def test_a_large_table_leaves_the_prompt_and_the_named_row_comes_first_as_
     assert '"id": "O19007", "customer": "user7", "status": "refunded"' in receipt
     assert '"id": "O19007", "customer": "user7", "status": "delivered"' not in receipt
     assert max(len(text_of(request)) for request in episode.model.requests) < 12_000
+
+
+async def test_look_ups_leave_later_prompts_and_their_rows_come_back_where_they_matter():
+    variants = {p: {f"{p}-{n}": {"price": n, "about": "x" * 80} for n in range(40)} for p in "PQRSTU"}
+    products = {p: {"id": p, "variants": variants[p]} for p in variants}
+    tools = [tool("get_product", "id"), tool("exchange_item", "old", "new")]
+    shop("", tools=tools, state={"records": {"products": products}}, model={"prompt": "full"})
+    async with started(*products.values(), "Exchanged.") as episode:
+        steps = [await episode.call("shop", "get_product", {"id": p}) for p in products]
+        steps.append(await episode.call("shop", "exchange_item", {"old": "Q-1", "new": "Q-7"}))
+    _, second, *_, last_read, write = (request.messages for request in episode.model.requests)
+    assert len(str(last_read)) == len(str(second))
+    assert "this tool returned the row of products" in second[-1]["content"]
+    assert '"Q-7": {"price": 7' in write[-1]["content"]
+    assert '"Q-8"' not in str(write)
+    assert as_sent(steps) == write
+    assert json.loads(steps[1].turn.assistant.partition("\n")[2]) == products["Q"]  # exports have the true text
 
 
 async def test_a_missing_row_is_invented_once_for_a_seed_whatever_the_history():

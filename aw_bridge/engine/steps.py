@@ -61,6 +61,8 @@ class Turn(Record):
     may_write: bool
     shown: dict[str, str] = {}
     """The files and folders that `user` shows, each with its version."""
+    looked_up: tuple[str, str] | None = None
+    """A table and a key, if the turn shows only that row. Prompts leave it out, and show the row where it matters."""
 
 
 class Change(Record):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.records.table import Table, searchable
-from aw_bridge.engine.values import ID_KEY, JSON, members
+from aw_bridge.engine.values import ID_KEY, JSON, as_mapping, members
 from aw_bridge.engine.verbs import words_of
 
 _MOST_TERMS = 30
@@ -52,7 +52,7 @@ def rows_about(records: Records, values: Sequence[str], *, loosely: bool = False
 
     def closeness(found: Found) -> tuple[int, int]:
         text = searchable(found.row) if words else ""
-        return len(wanted.intersection(values_in(found.row))) + (found[:2] in referred), sum(w in text for w in words)
+        return len(wanted & held_by(found.row)) + (found[:2] in referred), sum(w in text for w in words)
 
     others = sorted(_distinct(chain(linked, candidates)), key=closeness, reverse=True)
     found = _distinct(chain(named, (each._replace(is_named=False) for each in others)))
@@ -77,7 +77,7 @@ def rows_holding(records: Records, table: Table, value: str) -> Iterator[Found]:
     """The rows that have this as one of their values."""
     forms = [searchable(value), *([f": {value},", f": {value}}}"] if value.isdecimal() else ())]
     found = _distinct(chain.from_iterable(_containing(records, table, form) for form in forms))
-    return (each for each in found if value in values_in(each.row))
+    return (each for each in found if value in held_by(each.row))
 
 
 def first_rows(records: Records, table: Table) -> Iterator[Found]:
@@ -121,6 +121,12 @@ def values_in(value: Any, key: str = "") -> list[str]:
     if isinstance(value, dict | list):
         return [found for at, item in members(value) for found in values_in(item, at if isinstance(at, str) else key)]
     return [str(value)] if (isinstance(value, str) and value) or (type(value) is int and ID_KEY.search(key)) else []
+
+
+def held_by(row: Any) -> set[str]:
+    """A row's values, and the keys of any table inside it, such as a product's variants by their ids."""
+    inner = (as_mapping(field) for field in as_mapping(row).values())
+    return {*values_in(row), *(key for table in inner for key, entry in table.items() if isinstance(entry, dict))}
 
 
 def rows_in(value: Any) -> Iterator[JSON]:

@@ -63,7 +63,8 @@ class Prompt:
     def messages(self, reminder: str, told: Told | None = None) -> list[Message]:
         messages, told = list(self.opening), told or self.told
         for turn in self.turns[self.dropped :]:
-            messages += [Message(role="user", content=turn.user), Message(role="assistant", content=turn.assistant)]
+            if not turn.looked_up:
+                messages += [Message(role="user", content=turn.user), Message(role="assistant", content=turn.assistant)]
         messages.append(Message(role="user", content=agentworld.with_state(self.action, told.text) + reminder))
         first = messages[len(self.opening)]
         first["content"] = agentworld.with_state(first["content"], self.summary)
@@ -99,4 +100,4 @@ def as_sent(steps: Sequence[Step]) -> list[Message] | None:
 
 
 def _chars(turn: Turn) -> int:
-    return len(turn.user) + len(turn.assistant)
+    return 0 if turn.looked_up else len(turn.user) + len(turn.assistant)

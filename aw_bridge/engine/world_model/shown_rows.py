@@ -1,21 +1,30 @@
 """What the world model is shown of the records: small tables at the start, and the rows that bear on each call."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from aw_bridge.engine.records import sql_tables
 from aw_bridge.engine.records.records import Records
-from aw_bridge.engine.records.retrieval import Found, first_rows, is_mentioned, rows_about, values_in
-from aw_bridge.engine.records.table import Table, field_of
-from aw_bridge.engine.steps import Call
-from aw_bridge.engine.values import shorten, to_json
+from aw_bridge.engine.records.retrieval import (
+    Found,
+    first_rows,
+    held_by,
+    is_mentioned,
+    named_rows,
+    rows_about,
+    values_in,
+)
+from aw_bridge.engine.records.table import Table, comparable, field_of
+from aw_bridge.engine.steps import Call, result_text
+from aw_bridge.engine.values import JSON, as_mapping, parse_container, shorten, to_json
 from aw_bridge.engine.world import State
 
 _MOST_ROWS, _MOST_LISTED = 6, 40
 _OTHER_ROWS_CHARS = 4000
 """For all the rows that a call does not name."""
 _SAMPLE_CHARS = 600
+_LONG_FIELD_CHARS = 1000
 _HEADING = "The rows that bear on this call, as they are now:"
 
 
@@ -56,8 +65,24 @@ def opening_parts(state: State, chars: int) -> Iterator[str]:
         yield f"The SQL database, of which each turn's Current State shows some rows:\n{definitions or '(no tables)'}"
 
 
-def current_rows(call: Call, records: Records, opening_chars: int, screen: str) -> list[str]:
-    """Lines for a turn's Current State. There are none while the opening has all the records as they are."""
+def looked_up_row(call: Call, result: JSON, records: Records, opening_chars: int) -> tuple[str, str] | None:
+    """The table and the key of a large table's row, if the call is a read that names it and returns just that row."""
+    if not call.tool.seems_to_read or result.get("isError") or (value := parse_container(result_text(result))) is None:
+        return None
+    small = small_tables(records.tables, opening_chars)
+    for found in named_rows(records, values_in(call.arguments)):
+        if found.table not in small and comparable(found.row) == comparable(value):
+            return found.table, str(found.key)
+    return None
+
+
+def current_rows(
+    call: Call, records: Records, opening_chars: int, screen: str, looked_up: Container[tuple[str, str | None]]
+) -> list[str]:
+    """Lines for a turn's Current State. There are none while the opening has all the records as they are.
+
+    `looked_up` has the rows whose turns the prompt leaves out. One that holds a value of the call is always shown.
+    """
     small = small_tables(records.tables, opening_chars)
     if len(small) == len(records.tables) and not records.versions and not records.database:
         return []
@@ -72,9 +97,11 @@ def current_rows(call: Call, records: Records, opening_chars: int, screen: str) 
         if version.row is None and key in values
     ]
     named = [each for each in (*found, *deleted) if each.is_named]
-    others = [each for each in found if not each.is_named][:_MOST_ROWS]
+    unnamed = [each for each in found if not each.is_named]
+    seen = [each for each in unnamed if each[:2] in looked_up and held_by(each.row).intersection(values)]
+    others = chain(seen, [each for each in unnamed if each not in seen][:_MOST_ROWS], reversed(stale), listed)
     lines = [_line(each, records) for each in named]
-    lines += _fitting((_line(each, records) for each in (*others, *reversed(stale), *listed)), _OTHER_ROWS_CHARS)
+    lines += _fitting((_line(each, records, values) for each in others), _OTHER_ROWS_CHARS, len(seen))
     if records.database:
         rows = sql_tables.rows_with(records.database, values[:30], _MOST_ROWS)
         lines += _fitting((f"{name}: {to_json(row)}" for name, row in rows), _OTHER_ROWS_CHARS)
@@ -103,17 +130,26 @@ def _overview(call: Call, records: Records, small: Mapping[str, Table]) -> Itera
     return islice(chain.from_iterable(first_rows(records, table) for table in tables), _MOST_LISTED)
 
 
-def _line(found: Found, records: Records) -> str:
+def _line(found: Found, records: Records, values: Sequence[str] = ()) -> str:
+    """With `values`, a long mapping in the row that has some of them as keys is cut down to those entries."""
     if found.key is None:
         return f"{found.table}: {to_json(found.row)}"
-    doubt = " (as last known: a later call may have changed it)" if records.doubted_by(found.table, found.key) else ""
-    return f"{found.table} {to_json(found.key)}{doubt}: {'deleted' if found.row is None else to_json(found.row)}"
+    row, notes = found.row, []
+    if records.doubted_by(found.table, found.key):
+        notes.append("as last known: a later call may have changed it")
+    for field, entries in as_mapping(row).items():
+        wanted = {key: entries[key] for key in values if key in as_mapping(entries)}
+        if wanted and len(wanted) < len(entries) and len(to_json(entries)) > _LONG_FIELD_CHARS:
+            row = row | {field: wanted}
+            notes.append(f"{field} has {len(entries)} entries, and only those that the call names are shown")
+    note = f" ({'; '.join(notes)})" if notes else ""
+    return f"{found.table} {to_json(found.key)}{note}: {'deleted' if row is None else to_json(row)}"
 
 
-def _fitting(lines: Iterable[str], chars: int) -> Sequence[str]:
-    """The first, however long, and then those that fit."""
+def _fitting(lines: Iterable[str], chars: int, at_least: int = 0) -> Sequence[str]:
+    """The first line or the first `at_least` lines, however long, and then those that fit."""
     kept: dict[str, None] = {}
     for line in lines:
-        if line not in kept and (not kept or len(line) <= chars):
+        if line not in kept and (len(kept) < max(at_least, 1) or len(line) <= chars):
             kept[line], chars = None, chars - len(line)
     return list(kept)

@@ -13,7 +13,7 @@ from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.briefing import Briefing, Fact, Told, file_fact, folder_fact, original_fact
 from aw_bridge.engine.world_model.prompt import Prompt
-from aw_bridge.engine.world_model.shown_rows import current_rows
+from aw_bridge.engine.world_model.shown_rows import current_rows, looked_up_row
 from aw_bridge.engine.world_model.styles import Style, primed
 
 _MOST_DOUBTS = 5
@@ -33,6 +33,10 @@ class Transcript:
         self._style = style
         self._turns: list[Turn] = []
         self._elsewhere: list[Turn] = []
+        self._looked_up: set[tuple[str, str]] = set()
+        """The rows whose turns prompts leave out."""
+        self._returns_rows_of: dict[tuple[str, str], str] = {}
+        """The table that each of those turns' tools read, by server and tool."""
         self._latest: tuple[Call, str] | None = None
 
     def add(self, step: Step) -> None:
@@ -43,6 +47,9 @@ class Transcript:
             return
         self._elsewhere, self._latest = [], None
         self._turns.append(step.turn)
+        if step.turn.looked_up:
+            self._looked_up.add(step.turn.looked_up)
+            self._returns_rows_of[step.server, step.tool] = step.turn.looked_up[0]
         self.compaction = step.compaction or self.compaction
         self.usage = step.usage or self.usage
         if step.usage and step.usage.compact == self._style.compact:
@@ -81,7 +88,13 @@ class Transcript:
             brief=f"- {call.server}: {call.tool.name} {arguments} -> {shorten(to_json(observation), 1000)}",
             may_write=not failed and not call.tool.is_read_only,
             shown=told.shown,
+            looked_up=None if told.lasting else self._looked_up_row(call, outcome),
         )
+
+    def _looked_up_row(self, call: Call, outcome: Outcome) -> tuple[str, str] | None:
+        if self._style.compact or not self._world.state.records:
+            return None
+        return looked_up_row(call, outcome.result, outcome.known.records, self._style.table_chars)
 
     def _action(self, call: Call) -> str:
         """A step needs it twice: for its prompt and for its turn."""
@@ -94,7 +107,10 @@ class Transcript:
         """A small model gets them as hints."""
         if self._style.compact or not (self._world.state.records or self._world.state.sql):
             return []
-        return current_rows(call, known.records, self._style.table_chars, needs.screen)
+        lines = current_rows(call, known.records, self._style.table_chars, needs.screen, self._looked_up)
+        if table := self._returns_rows_of.get((call.server, call.tool.name)):
+            lines.append(f"In earlier turns, this tool returned the row of {table} that it was asked for, as it is.")
+        return lines
 
     def _facts(self, needs: Needs, known: Known) -> Iterator[Fact]:
         room = self._style.state_chars
