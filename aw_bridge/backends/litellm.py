@@ -72,10 +72,14 @@ def listed_prices() -> dict[str, tuple[float, float]]:
 
 
 def _import_litellm() -> ModuleType:
-    # Without these, importing litellm fetches a price list and loads whatever .env file is near.
+    """Import litellm, set to use the lists and tokenizers that it ships in place of downloading newer ones."""
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # or it loads whatever .env file is near
     import litellm
 
+    litellm.disable_hf_tokenizer_download = True
+    # This asks the Hugging Face hub for a `huggingface/` model's context length, and has no setting.
+    vars(litellm.utils)["_get_max_position_embeddings"] = lambda model_name: None
     litellm.suppress_debug_info = True  # or it prints to stdout on errors
     return litellm

@@ -19,8 +19,9 @@ from anyio import to_thread
 from ray import cloudpickle
 
 from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.values import shorten
+from aw_bridge.engine.values import JSON, shorten
 from aw_bridge.engine.world import World
+from aw_bridge.workflows.cluster import local
 from aw_bridge.workflows.cluster.outpost import Orders
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.plan import Plan
@@ -75,14 +76,16 @@ def _connect(address: str | None, own_files: Sequence[Path]) -> None:
     here = Path.cwd()
     own = [f"/{name}{tail}" for path in own_files if (name := _inside(path, here)) for tail in ("", "-*")]
     environments = [f"/{marker.parent.name}" for marker in here.glob("*/pyvenv.cfg")]
+    options: JSON = {
+        "runtime_env": {"working_dir": str(here), "excludes": [*_NOT_SENT, *environments, *own]},
+        "logging_level": logging.ERROR,
+        "log_to_driver": False,
+    }
     try:
-        ray.init(
-            address,
-            runtime_env={"working_dir": str(here), "excludes": [*_NOT_SENT, *environments, *own]},
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-        )
+        if local.is_needed(address):
+            local.start(options)
+        else:
+            ray.init(address, **options)
     except Exception as error:  # Ray has no base class for these
         cause = shorten(" ".join(str(error).split()), 600)
         raise InputError(f"Can't use Ray{f' at {address}' * bool(address)}: {cause}") from None
