@@ -3,6 +3,7 @@
 import base64
 import re
 from functools import cached_property
+from itertools import filterfalse
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -21,6 +22,8 @@ from aw_bridge.engine.state.paths import resolve
 from aw_bridge.engine.values import JSON, as_mapping, digest, sorted_json, to_json
 
 WORLD_VERSION = 1
+IGNORED_KEYS = r"^(x-|\$schema$)"
+"""The top-level keys of a world file that are there for YAML anchors and for editors."""
 _TEXT = {"type": "string"}
 
 
@@ -262,12 +265,13 @@ class State(Section):
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        tables = {}
-        for name, collection in self.records.items():
-            if (place := (name, id(collection), self.keys.get(name))) not in self._indexed:
-                self._indexed[place] = Table(name, collection, self.keys.get(name))
-            tables[name] = self._indexed[place]
-        return tables
+        return {name: self.table(name) for name in self.records}
+
+    def table(self, name: str) -> Table:
+        collection, key = self.records[name], self.keys.get(name)
+        if (place := (name, id(collection), key)) not in self._indexed:
+            self._indexed[place] = Table(name, collection, key)
+        return self._indexed[place]
 
     @property
     def database(self) -> Database | None:
@@ -279,12 +283,16 @@ class State(Section):
         return digest(self.model_dump_json(exclude_defaults=True, exclude={"sql": {"file"}}))[:16]
 
     def extended(self, other: "State") -> "State":
-        hidden = {*other.unknown, *other.binary}
-        both = State(
+        files, binary = dict(self.files), dict(self.binary)
+        for path in (*other.unknown, *other.binary):
+            files.pop(path, None)
+            binary.pop(path, None)
+        # Both are valid already. Checking a large state again for each task would make loading quadratic.
+        both = State.model_construct(
             notes=_paragraphs(self.notes, other.notes),
-            files={path: text for path, text in self.files.items() if path not in hidden} | other.files,
-            binary={path: size for path, size in self.binary.items() if path not in hidden} | other.binary,
-            unknown=[*(path for path in self.unknown if path not in other.files), *other.unknown],
+            files=files | other.files,
+            binary=binary | other.binary,
+            unknown=[*filterfalse(other.files.__contains__, self.unknown), *other.unknown],
             records=self.records | other.records,
             keys=self.keys | other.keys,
             partial=list(dict.fromkeys([*self.partial, *other.partial])),
@@ -352,6 +360,8 @@ def _or_task_files(schema: JSON) -> None:
 
 
 class World(Section):
+    model_config = ConfigDict(json_schema_extra={"patternProperties": {IGNORED_KEYS: {}}})
+
     version: Literal[1] = 1
     """Of this format."""
     model: ModelSettings = ModelSettings()

@@ -1,6 +1,7 @@
 """Loading a world file: every error names the file, the line and the cause."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,12 +12,13 @@ from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.programs.problems import check_program, check_syntax
 from aw_bridge.engine.records.loading import check_records, with_written_tables, without_stale_reads
+from aw_bridge.engine.records.spelling import keep_as_typed
 from aw_bridge.engine.server_checks import problems_in
 from aw_bridge.engine.state.known import Knowledge
-from aw_bridge.engine.state.seeding import initial_tree
+from aw_bridge.engine.state.seeding import TreeCheck
 from aw_bridge.engine.state.snapshot import Snapshot
 from aw_bridge.engine.values import JSON, as_mapping, shorten
-from aw_bridge.engine.world import WORLD_VERSION, Kinded, Server, State, Task, World
+from aw_bridge.engine.world import IGNORED_KEYS, WORLD_VERSION, Kinded, Server, State, Task, World
 from aw_bridge.engine.world_parts import LISTS, NamedPath, Parts, plain, read_document, stamp
 
 logger = logging.getLogger(__name__)
@@ -111,18 +113,20 @@ class _Loader:
     def load_as_written(self, tools: Mapping[str, list[JSON]]) -> World:
         data = plain(self._document)
         self._check_outline(data)
+        data = {key: value for key, value in data.items() if not re.match(IGNORED_KEYS, key)}
         for name, listed in tools.items():
             servers = data["servers"] = as_mapping(data.get("servers"))
             servers[name] = as_mapping(servers.get(name)) | {"tools": listed}
         self.parts.include(data)
+        keep_as_typed(data, self.parts)
         world = self._resolve(self._validate(World, data, ()))
         for domain in world.templates:
             self._check_domain(domain, ("templates", domain))
-        self._check_tree(world, ("state",))
+        self._check_tree(trees := TreeCheck(world), State(), ("state",))
         world = self._with_programs_and_records(world)
         self._check_kinds(world, world.faults, "fault", ("faults",))
         for index in range(len(world.tasks)):
-            self._check_task(world, index)
+            self._check_task(world, index, trees)
         return self._equipped(world)
 
     def added_to(self, world: World) -> World:
@@ -132,7 +136,7 @@ class _Loader:
 
     def task_for(self, world: World) -> Task:
         task = self._validate(Task, plain(self._document), ())
-        self._check_task(world.with_keys({"tasks": [task]}), 0)
+        self._check_task(world.with_keys({"tasks": [task]}), 0, TreeCheck(world))
         return task
 
     def _with_programs_and_records(self, world: World) -> World:
@@ -247,13 +251,13 @@ class _Loader:
             copied = copied.extended(snapshot.state)
         return copied.extended(state) if state.folders else state
 
-    def _check_tree(self, world: World, location: Location) -> None:
+    def _check_tree(self, trees: TreeCheck, added: State, location: Location) -> None:
         try:
-            initial_tree(world)
+            trees.check(added)
         except ValueError as error:
             raise self._error((*location, "files"), f"{error}.") from None
 
-    def _check_task(self, world: World, index: int) -> None:
+    def _check_task(self, world: World, index: int, trees: TreeCheck) -> None:
         task, location = world.tasks[index], ("tasks", index)
         if world.task(task.id) is not task:
             raise self._error((*location, "id"), f"another task already has the id {task.id!r}.")
@@ -261,7 +265,7 @@ class _Loader:
         has_records = task.state.records or task.state.keys or task.state.partial or task.state.sql
         self._check_kinds(world.with_task(task) if has_records else world, task.checks, "check", (*location, "checks"))
         if task.state.files or task.state.binary or task.state.unknown:
-            self._check_tree(world.with_task(task), (*location, "state"))
+            self._check_tree(trees, task.state, (*location, "state"))
         for name in task.screens:
             self._check_name(name, world.servers, "server", (*location, "screens", name))
             server = world.with_task(task).servers[name]
@@ -273,5 +277,5 @@ class _Loader:
         for index, item in enumerate(items):
             where = (*location, index)
             self._check_name(item.kind, kinds, f"{what} kind", (*where, "kind"))
-            if problem := self._validate(kinds[item.kind], item.model_dump(), where).problem_in(world):
+            if problem := self._validate(kinds[item.kind], item.model_dump(mode="json"), where).problem_in(world):
                 raise self._error(where, problem)

@@ -9,18 +9,22 @@ from aw_bridge.engine.documents.base import Document, Location, dotted
 from aw_bridge.engine.documents.csv_document import CSV_SUFFIXES, CsvDocument
 from aw_bridge.engine.documents.json_document import DataDocument, JsonDocument
 from aw_bridge.engine.documents.json_lines import JsonLinesDocument
+from aw_bridge.engine.documents.spelling import as_numbers
 from aw_bridge.engine.documents.text import read_text, user_path
 from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.limits import MAX_JSON_BYTES, MAX_YAML_BYTES
 from aw_bridge.engine.records.sql_seed import image_of_file, is_sqlite_file
-from aw_bridge.engine.values import JSON, as_mapping, clean, is_clean, members
+from aw_bridge.engine.values import JSON, as_mapping, clean, is_clean, members, shorten
 
 LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
 """A server's lists: their key in a world, and in an MCP result."""
 
 JSON_SUFFIXES = (".json", ".jsonc", ".json5")
-_TASK_FILES = (".jsonl", ".yaml", ".yml", *JSON_SUFFIXES)
+_JSON_LINES = (".jsonl", ".ndjson")
+_TASK_FILES = (".yaml", ".yml", *_JSON_LINES, *JSON_SUFFIXES)
+_OTHER_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".db", ".sqlite", ".sqlite3")
+"""Files of tables that are not read. Without an error, the file's name would pass for the table's data."""
 
 
 class NamedPath(NamedTuple):
@@ -32,17 +36,18 @@ class NamedPath(NamedTuple):
 
 
 def read_document(path: Path) -> Document:
-    is_json = path.suffix.lower() in (".jsonl", *JSON_SUFFIXES)
+    is_json = path.suffix.lower() in (*_JSON_LINES, *JSON_SUFFIXES)
     _check_size(
         path, MAX_JSON_BYTES if is_json else MAX_YAML_BYTES, " Save it as JSON, which may be larger." * (not is_json)
     )
-    if path.suffix.lower() == ".jsonl":
+    if path.suffix.lower() in _JSON_LINES:
         return JsonLinesDocument(path, "")
     return (JsonDocument if is_json else YamlDocument)(path, read_text(path))
 
 
 def _read_records(path: Path) -> Document:
-    suffix = path.suffix.lower()
+    if (suffix := path.suffix.lower()) in _OTHER_TABLES:
+        raise InputError(f"{path}: records are read from CSV, JSON or YAML. A SQLite file belongs in `state.sql`.")
     if suffix not in (*CSV_SUFFIXES, *JSON_SUFFIXES):
         return read_document(path)
     _check_size(path, MAX_JSON_BYTES)
@@ -101,7 +106,7 @@ class Parts:
                 source = name.removeprefix("local:")
                 if source.startswith(".") or self._beside(source).is_dir():
                     data[role]["name"] = f"local:{self.path(source, (role, 'name')).absolute()}"
-        if isinstance(data.get("tasks"), list) or _is_task_file(data.get("tasks")):
+        if isinstance(data.get("tasks"), list | str):
             data["tasks"] = self._tasks(data["tasks"])
             for index, task in enumerate(data["tasks"]):
                 self._include_state(as_mapping(as_mapping(task).get("state")), ("tasks", index, "state"))
@@ -109,6 +114,10 @@ class Parts:
     def is_included(self, location: Location) -> bool:
         """Whether the value at this place comes from a file of its own."""
         return location in self._included
+
+    def is_yaml(self, location: Location) -> bool:
+        """Whether the value at this place comes from a YAML file."""
+        return isinstance(self._place(location)[0], YamlDocument)
 
     def _include_answers(self, server: JSON, location: Location) -> None:
         if isinstance(name := server.get("program"), str):
@@ -171,14 +180,22 @@ class Parts:
             if isinstance(value, dict) and wrapper in value:
                 value, start = value[wrapper], (*start, wrapper)
         self._included[location] = document, start
+        if isinstance(document, YamlDocument):
+            as_numbers(value)
         return value
 
     def _tasks(self, given: Any) -> list[Any]:
         found: list[tuple[Any, Document, Location]] = []
         for index, item in enumerate(given if isinstance(given, list) else [given]):
             location: Location = ("tasks", index) if isinstance(given, list) else ("tasks",)
-            if not _is_task_file(item):
+            if not isinstance(item, str):
                 found.append((item, self.document, location))
+            elif not item.lower().endswith(_TASK_FILES):
+                raise self.error(
+                    location,
+                    f"{shorten(item, 100)!r} is no .yaml, .json or .jsonl file, and tasks are read only from those. "
+                    'A line of a .jsonl file looks like {"id": "a", "prompt": "Refund B7.", "checks": [...]}.',
+                )
             elif isinstance(tasks := plain(document := read_document(self.file(item, location))), list):
                 found += [(task, document, (at,)) for at, task in enumerate(tasks)]
             else:
@@ -188,11 +205,7 @@ class Parts:
 
 
 def is_table_file(value: Any) -> bool:
-    return isinstance(value, str) and value.lower().endswith((*_TASK_FILES, *CSV_SUFFIXES))
-
-
-def _is_task_file(value: Any) -> bool:
-    return isinstance(value, str) and value.lower().endswith(_TASK_FILES)
+    return isinstance(value, str) and value.lower().endswith((*_TASK_FILES, *CSV_SUFFIXES, *_OTHER_TABLES))
 
 
 def _first_unclean(value: Any, location: Location = ()) -> Location:

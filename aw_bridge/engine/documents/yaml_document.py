@@ -1,6 +1,8 @@
 """YAML 1.2, read as JSON values."""
 
+import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -9,20 +11,15 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from aw_bridge.engine.documents.base import Document, Location
+from aw_bridge.engine.documents.spelling import spelled
 from aw_bridge.engine.limits import MAX_YAML_CHARS, MAX_YAML_VALUES
 from aw_bridge.engine.values import members
 
 _ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _USE_PLAIN_SPACES = "the line is indented with a special space. Use plain spaces."
-
-
-class _Decimal(float):
-    """Where text is expected, 99.50 is "99.50" and not "99.5"."""
-
-    typed: str
-
-    def __str__(self) -> str:
-        return self.typed
+_NO_NUMBER = re.compile(r"-?0[\d_][\d_.eE+-]*|\+\d[\d_]*|[-+]?\.?_.*")
+_PLAIN_NUMBER = re.compile(r"-?\d+(?:\.0)?|-?\d*\.\d*[1-9]|-?[\d.]+[eE][-+]\d+")
+"""Nothing is lost if these are printed as numbers."""
 
 
 def _expanded_size(node: Node, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
@@ -47,29 +44,36 @@ class _TooLargeError(Exception):
 
 
 class _Constructor(SafeConstructor):
-    """Dates and numbers with leading zeros stay as they were typed: they are dates and ids, meant for a prompt."""
+    """Keys, dates and numbers with a leading zero or plus are text, as they were typed."""
 
-    def construct_document(self, node: Node) -> Any:
-        _expanded_size(node, {})
-        return super().construct_document(node)
-
-    def check_mapping_key(self, node: Any, key_node: Any, mapping: Any, key: Any, value: Any) -> bool:
-        """7 and "7" become the same key in JSON."""
-        is_number = isinstance(key, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,30}", key)
-        if (int(key) if is_number else str(key)) in mapping and key not in mapping:
-            raise DuplicateKeyError(None, None, f'found duplicate key "{key}"', key_node.start_mark)
-        return bool(super().check_mapping_key(node, key_node, mapping, key, value))
+    def flatten_mapping(self, node: Any) -> None:
+        if getattr(node, "merge", None) is None:  # or else it already has the keys of others, which it may repeat
+            seen = set()
+            for key, _ in node.value:
+                if isinstance(key, ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
+                    if key.value in seen:
+                        raise DuplicateKeyError(None, None, f'found duplicate key "{key.value}"', key.start_mark)
+                    seen.add(key.value)
+                    key.tag = "tag:yaml.org,2002:str"
+        super().flatten_mapping(node)
 
     def as_typed(self, node: ScalarNode) -> str:
         return str(node.value)
 
     def integer(self, node: ScalarNode) -> Any:
-        return node.value if re.fullmatch(r"0\d+|\+\d+", node.value) else self.construct_yaml_int(node)
+        return self._number(node, self.construct_yaml_int)
 
-    def decimal(self, node: ScalarNode) -> float:
-        number = _Decimal(self.construct_yaml_float(node))
-        number.typed = node.value
-        return number
+    def decimal(self, node: ScalarNode) -> Any:
+        return self._number(node, self.construct_yaml_float)
+
+    def _number(self, node: ScalarNode, construct: Callable[[ScalarNode], float]) -> Any:
+        if _NO_NUMBER.fullmatch(node.value):
+            return node.value
+        number = construct(node)
+        if _PLAIN_NUMBER.fullmatch(node.value):
+            return number
+        is_too_large = math.isinf(number) and node.value[-1].isdigit()  # a hash such as 12e34567
+        return node.value if is_too_large else spelled(number, node.value)
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.as_typed)
@@ -79,11 +83,16 @@ _Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.decimal)
 
 
 class YamlDocument(Document):
+    """One YAML document. Empty ones around it, as a last line of `---` makes, don't count."""
+
     def _parse(self) -> Any:
         yaml = YAML(typ="safe", pure=True)
         yaml.Constructor = _Constructor
         try:
-            data = yaml.load(self.text)
+            if (node := self._root(yaml)) is None:
+                return None
+            _expanded_size(node, {})
+            data = yaml.constructor.construct_document(node)
         except _TooLargeError as error:
             raise self.error_at_line(*error.args) from None
         except (YAMLError, ValueError, TypeError) as error:
@@ -91,14 +100,23 @@ class YamlDocument(Document):
         self._check_keys(data)
         return data
 
+    def _root(self, yaml: YAML) -> Any:
+        nodes = [node for node in yaml.compose_all(self.text) if node.value != ""]
+        if len(nodes) > 1:
+            problem = "a second YAML document starts here. Remove the `---` above it, and join the two."
+            raise self.error_at_line(nodes[1].start_mark.line + 1, problem)
+        return nodes[0] if nodes else None
+
     def _explain(self, error: Exception) -> tuple[int, str]:
         if odd := _ODD_INDENT.search(self.text):
             return self.line_of_offset(odd.end()), _USE_PLAIN_SPACES
         if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
             return self.line_of_offset(getattr(error, "position", 0)), f"not valid YAML: {str(error).splitlines()[0]}"
         line = error.problem_mark.line + 1
+        if "'`'" in str(error.problem):
+            return line, "not valid YAML: a line or a value starts with `. Remove the code fence, or quote the value."
         if isinstance(error, DuplicateKeyError):
-            return line, f"{str(error.problem).partition(' with value')[0]}."
+            return line, f"{error.problem}."
         if "'\\t'" in str(error.problem):
             return line, "not valid YAML: the line is indented with a tab. Use spaces."
         if "mapping values are not allowed" in str(error.problem):
@@ -118,7 +136,7 @@ class YamlDocument(Document):
             pending.extend(item for _, item in members(value))
 
     def line(self, location: Location) -> int:
-        node = YAML(typ="safe", pure=True).compose(self.text)
+        node = self._root(YAML(typ="safe", pure=True))
         line = node.start_mark.line if node else 0
         for part in location:
             if isinstance(node, MappingNode) and (pair := [p for p in node.value if p[0].value == str(part)]):

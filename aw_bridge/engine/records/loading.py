@@ -67,10 +67,10 @@ def _check_state(
                 raise parts.error(where, f"`records` has no table {name!r}. {suggest(name, collections)}")
     programs = [server.program for server in world.servers.values() if server.program]
     declared = {*whole.keys, *whole.partial}
-    for name, table in whole.tables.items():
-        is_own = name in own.records
-        if not table.flaw or not (is_own or name in own.keys or name in own.partial):
+    for name in dict.fromkeys([*own.records, *own.keys, *own.partial]):
+        if name not in whole.records or not (table := whole.table(name)).flaw:
             continue
+        is_own = name in own.records
         where, (position, problem) = (*(location if is_own else ("state",)), "records", name), table.flaw
         is_used = name in declared or any(name in program.outline.texts for program in programs)
         if is_table_file(table.collection) and not parts.is_included(where[:-1]):

@@ -1,11 +1,12 @@
 """The file tree at the start of an episode."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from aw_bridge.engine.state import paths
 from aw_bridge.engine.state.nodes import Node
-from aw_bridge.engine.world import World
+from aw_bridge.engine.world import State, World
 
 DEFAULT_CWD = "/app"
 # Listing /etc/hosts in a world does not say that there is no /etc/passwd.
@@ -15,41 +16,84 @@ _SYSTEM = {"/", *_SYSTEM_TOPS, "/usr/bin", "/usr/lib", "/usr/local", "/usr/local
 
 def working_folder(world: World) -> str:
     """Where relative paths start: a server's first root, or else the folder that holds the first project's files."""
+    return _working_folder(world, _projects(world.state.files))
+
+
+def _projects(files: Iterable[str]) -> dict[str, str]:
+    """By top-level folder, the deepest folder that holds all the files there."""
+    projects: dict[str, str] = {}
+    for folder in (paths.resolve("/", posixpath.dirname(path)) for path in files if path.startswith("/")):
+        top = "/" + folder.split("/")[1]
+        projects[top] = posixpath.commonpath([projects.get(top, folder), folder])
+    return projects
+
+
+def _working_folder(world: World, projects: dict[str, str]) -> str:
     for server in world.servers.values():
         if server.roots:
             return server.roots[0]
-    folders = [paths.resolve("/", posixpath.dirname(path)) for path in world.state.files if path.startswith("/")]
-    tops = ["/" + folder.split("/")[1] for folder in folders]
-    top = next((top for top in tops if top not in ("/", *_SYSTEM_TOPS)), next(iter(tops), None))
-    return DEFAULT_CWD if top is None else posixpath.commonpath([f for f in folders if paths.is_within(f, top)])
+    own = (folder for top, folder in projects.items() if top not in ("/", *_SYSTEM_TOPS))
+    return next(own, next(iter(projects.values()), DEFAULT_CWD))
 
 
 def initial_tree(world: World) -> Node:
     """A folder in which the state lists something holds nothing else. Raises ValueError for an impossible tree."""
     cwd = working_folder(world)
-    given: dict[str, Node] = {}
-    closed: set[str] = set()
-    for path, node in _listed(world):
-        path = paths.resolve(cwd, path)
-        _add(given, path, node)
-        closed.update(set(_leading_to(path)) - _SYSTEM)
-    for server in world.servers.values():
-        for root in server.roots:
-            if root not in given or given[root].kind == "file":
-                _add(given, root, Node("folder"))
-            if server.empty:
-                closed.add(root)
+    given = _given(world.state, cwd)
+    closed = {posixpath.dirname(path) for path in given} - _SYSTEM
+    _add_roots(given, world)
+    closed.update(root for server in world.servers.values() if server.empty for root in server.roots)
     closed.update(paths.resolve(cwd, path) for path in world.state.files if path.endswith("/"))
     closed.difference_update(paths.resolve(cwd, path) for path in world.state.unknown)
     return _assemble(given, closed)
 
 
-def _listed(world: World) -> Iterator[tuple[str, Node]]:
-    for path in world.state.unknown:
+class TreeCheck:
+    """Checks the trees of a world's tasks, at a cost that grows with what a task adds, not with the world's size."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._projects = [f"{folder}/" for folder in _projects(world.state.files).values()]
+        self._shared: dict[str, dict[str, Node]] = {}
+
+    def check(self, added: State) -> None:
+        """Raises ValueError if the tree is impossible once `added` extends the world's state."""
+        with suppress(ValueError):
+            if self._fits(added):
+                return
+        # A path that seems to clash may replace the world's. The whole tree settles that, and words the error.
+        initial_tree(self._world.with_keys({"state": self._world.state.extended(added)}))
+
+    def _fits(self, added: State) -> bool:
+        cwd = _working_folder(self._world, _projects([*self._projects, *added.files]))
+        if cwd not in self._shared:
+            _add_roots(given := _given(self._world.state, cwd), self._world)
+            self._shared[cwd] = given
+        shared = self._shared[cwd]
+        return all(shared.get(path, node).kind == node.kind for path, node in _given(added, cwd).items())
+
+
+def _given(state: State, cwd: str) -> dict[str, Node]:
+    """By absolute path, all that the state lists, and the folders that lead there."""
+    given: dict[str, Node] = {}
+    for path, node in _listed(state):
+        _add(given, paths.resolve(cwd, path), node)
+    return given
+
+
+def _add_roots(given: dict[str, Node], world: World) -> None:
+    for server in world.servers.values():
+        for root in server.roots:
+            if root not in given or given[root].kind == "file":
+                _add(given, root, Node("folder"))
+
+
+def _listed(state: State) -> Iterator[tuple[str, Node]]:
+    for path in state.unknown:
         yield path, Node("folder" if path.endswith("/") else "file")
-    for path, size in world.state.binary.items():
+    for path, size in state.binary.items():
         yield path, Node("file", whole=True, binary_size=size)
-    for path, text in world.state.files.items():
+    for path, text in state.files.items():
         if path.endswith("/") and text:
             raise ValueError(f"{path} ends with a slash, so it is a folder and can't have content")
         yield path, Node("folder") if path.endswith("/") else Node("file", whole=True, text=text)

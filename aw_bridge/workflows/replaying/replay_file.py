@@ -14,10 +14,10 @@ from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.programs.problems import check_syntax
 from aw_bridge.engine.records.sql_tables import definitions
-from aw_bridge.engine.state.seeding import initial_tree
+from aw_bridge.engine.state.seeding import TreeCheck
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON, as_mapping, clean, members, to_json
-from aw_bridge.engine.world import Kinded
+from aw_bridge.engine.world import Kinded, State
 from aw_bridge.workflows.replaying.conventions import SUFFIX
 from aw_bridge.workflows.replaying.recording import FORMAT, VERSION, Recording, runs_code
 from aw_bridge.workflows.running.keys import Keys
@@ -111,8 +111,9 @@ class _Reader:
         if recording.task is not None and recording.task not in [task.id for task in world.tasks]:
             raise self._error(("task",), "the file's world has no such task.")
         try:
-            for each in (world, *map(world.with_task, world.tasks)):
-                initial_tree(each)
+            trees = TreeCheck(world)
+            for added in (State(), *(task.state for task in world.tasks)):
+                trees.check(added)
         except ValueError as error:
             raise self._error(("world", "state"), f"{error}.") from None
         for name, server in world.servers.items():
