@@ -1,25 +1,26 @@
 """Writing cloned servers into a world file, with a file of lists beside it for each."""
 
-import io
-import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import LiteralScalarString
 
+from aw_bridge.engine.documents.base import Document
 from aw_bridge.engine.documents.json_document import JsonDocument
+from aw_bridge.engine.documents.json_editing import json_text, with_values
+from aw_bridge.engine.documents.spelling import spelled_in
 from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_bytes, write_text
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.documents.yaml_document import YamlDocument
+from aw_bridge.engine.documents.yaml_editing import YamlEditor, yaml_text
 from aw_bridge.engine.listed import Listed
 from aw_bridge.engine.values import JSON, as_mapping
-from aw_bridge.engine.world import WORLD_VERSION, Server
-from aw_bridge.engine.world_parts import JSON_SUFFIXES, LISTS, plain, read_document
+from aw_bridge.engine.world import WORLD_VERSION, Server, World
+from aw_bridge.engine.world_parts import JSON_SUFFIXES, LISTS, plain
 
 logger = logging.getLogger(__name__)
 LISTS_SUFFIX = ".tools.json"
@@ -63,9 +64,8 @@ def write_world(
     `fingerprints` also has those of servers that are left out. `folders` are real folders to snapshot. `database`
     is a server's name and the content of its SQLite file.
     """
-    is_json = path.suffix.lower() in JSON_SUFFIXES
-    existing = _existing(path, is_json)
-    world = existing or {"version": WORLD_VERSION, "servers": {}}
+    existing = _existing(path)
+    world = existing.values if existing else {"version": WORLD_VERSION, "servers": {}}
     texts: dict[Path, str] = {}
     for name, file in _list_files(path, [*world["servers"], *servers]).items():
         if (server := servers.get(name)) is None:
@@ -76,7 +76,7 @@ def write_world(
         if not (file.is_file() and file.read_bytes() == texts[file].encode()):
             refuse_overwrite(file, force)
         found = dict.fromkeys(lists, file.name) | server.model_dump(include=set(_ABOUT), exclude_defaults=True)
-        entry = world["servers"].setdefault(name, {"domain": server.domain})
+        entry = _own_entry(world["servers"], name, server.domain)
         for key in {*LISTS, *_ABOUT} - found.keys():
             entry.pop(key, None)
         entry.update(found)
@@ -94,8 +94,8 @@ def write_world(
         world["state"] = world.get("state") or {}
         world["state"]["sql"] = copy.name
         logger.warning("Episodes start from %s, a copy of the real database. Read it before you share it.", copy)
-    advice = "" if existing or folders else _TASKS_ADVICE if database else _ADVICE
-    texts[path] = _json(world) if is_json else _dump(world) + advice
+    advice = "" if folders else _TASKS_ADVICE if database else _ADVICE
+    texts[path] = existing.text() if existing else _json(world) if _is_json(path) else yaml_text(world) + advice
     for file, text in texts.items():
         write_text(file, text)
 
@@ -103,26 +103,26 @@ def write_world(
 @contextmanager
 def editing(path: Path, to: Path | None = None) -> Iterator[JSON]:
     """A valid world file's values, which are written back, or `to` another file, with its comments."""
-    is_json, to_json = (file.suffix.lower() in JSON_SUFFIXES for file in (path, to or path))
-    # Comments cling to the value before them, and this one would end up among whatever is added.
-    has_advice = (text := read_text(path).replace("\r\n", "\n")).endswith(_ADVICE)
-    if (world := _parsed(path, text.removesuffix(_ADVICE), is_json)) is None:
-        raise InputError(f"{path} can't be updated: each of its servers needs at least one key, such as `domain`.")
-    if to_json and not is_json:
-        world = plain(read_document(path))  # as a world reads them: 01234 and dates stay text
+    file, to = _WorldText(path), to or path
+    if _is_json(to) == _is_json(path):
+        yield file.values
+        write_text(to, file.text())
+        return
+    world = plain(file.document)
+    for location, _, number in spelled_in(world):
+        raise file.document.error(location, f"{number} can't be kept as it is typed in {to}. Write a .yaml file.")
     yield world
-    advice = (_STATE_ADVICE * ("state" not in world) + _TASKS_ADVICE * ("tasks" not in world)) * has_advice
-    write_text(to or path, _json(world) if to_json else _dump(world) + advice)
+    write_text(to, _json(world) if _is_json(to) else yaml_text(world))
 
 
 def stored_fingerprints(path: Path) -> dict[str, list[str]]:
     """By server, also for those that are left out, in a world that need not be valid."""
-    return _fingerprints(_existing(path, path.suffix.lower() in JSON_SUFFIXES) or {"servers": {}})
+    return _fingerprints(existing.values) if (existing := _existing(path)) else {}
 
 
 def _fingerprints(world: JSON) -> dict[str, list[str]]:
     given = as_mapping(world.get("left_out")) | {
-        name: entry.get("fingerprints") for name, entry in world["servers"].items()
+        name: as_mapping(entry).get("fingerprints") for name, entry in world["servers"].items()
     }
     return {name: list(map(str, known)) if isinstance(known, list) else [] for name, known in given.items()}
 
@@ -140,28 +140,63 @@ def _add_fingerprints(world: JSON, found: Mapping[str, list[str]]) -> None:
         if name not in world["servers"]:
             left_out[name] = known
         elif known != old:
-            world["servers"][name]["fingerprints"] = known
+            _own_entry(world["servers"], name)["fingerprints"] = known
             left_out.pop(name, None)
-    world.pop("left_out", None)
     if left_out:
         world["left_out"] = left_out
+    else:
+        world.pop("left_out", None)
 
 
-def _existing(path: Path, is_json: bool) -> Any:
-    """The world at `path`, or None if the file is missing or is something else."""
-    return _parsed(path, read_text(path), is_json) if path.exists() else None
+class _WorldText:
+    """A world file that need not be valid. Change `values`, and `text()` gives the file with just those changes."""
+
+    def __init__(self, path: Path) -> None:
+        text = read_text(path)
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        text = text.replace("\r\n", "\n")
+        # Comments cling to the value before them, and this one would end up among whatever is added.
+        self._has_advice = text.endswith(_ADVICE)
+        text = text.removesuffix(_ADVICE)
+        self.document: Document
+        self.values: Any
+        self._changed: Callable[[], str]
+        if _is_json(path):
+            self.document = document = JsonDocument(path, text)
+            self.values = deepcopy(document.data)
+            self._changed = lambda: with_values(document, self.values)
+        else:
+            self.document = YamlDocument(path, text)
+            editor = YamlEditor(self.document)
+            self.values, self._changed = editor.values, editor.text
+
+    def text(self) -> str:
+        advice = {"state": _STATE_ADVICE, "tasks": _TASKS_ADVICE} if self._has_advice else {}
+        text = self._changed() + "".join(words for key, words in advice.items() if key not in self.values)
+        return text.replace("\n", self._newline)
 
 
-def _parsed(path: Path, text: str, is_json: bool) -> Any:
-    if not text.strip():
+def _existing(path: Path) -> _WorldText | None:
+    """The world at `path`, with a mapping of servers. None if the file is missing or is something else."""
+    if not (path.exists() and read_text(path).strip()):
         return None
-    try:
-        world = JsonDocument(path, text).data if is_json else _yaml().load(text.replace("\r\n", "\n"))
-    except (YAMLError, ValueError):
-        raise InputError(f"{path} is not valid YAML, so it can't be updated. Fix it or delete it.") from None
-    servers = world.get("servers") if isinstance(world, dict) else None
-    is_world = isinstance(servers, dict) and all(isinstance(server, dict) for server in servers.values())
-    return world if is_world else None
+    file = _WorldText(path)
+    if not as_mapping(file.values).keys() & (World.model_fields.keys() - {"version"}):
+        return None
+    file.values["servers"] = file.values.get("servers") or {}
+    if not isinstance(file.values["servers"], dict):
+        raise file.document.error(("servers",), "`servers` should be a mapping, so the world can't be updated.")
+    return file
+
+
+def _own_entry(servers: JSON, name: str, domain: str = "mcp") -> JSON:
+    """A server's entry, ready to be changed. One that is a YAML alias of another server's gets a copy."""
+    entry = servers.get(name)
+    if not isinstance(entry, dict):
+        servers[name] = {"domain": domain}
+    elif sum(other is entry for other in servers.values()) > 1:
+        servers[name] = dict(entry)
+    return as_mapping(servers[name])
 
 
 def file_beside(world: Path, servers: Iterable[str], server: str, suffix: str) -> Path:
@@ -180,19 +215,9 @@ def _list_files(world: Path, names: Iterable[str]) -> dict[str, Path]:
     return files
 
 
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() in JSON_SUFFIXES
+
+
 def _json(value: JSON) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
-
-
-def _yaml() -> YAML:
-    yaml = YAML()
-    yaml.preserve_quotes = True
-    yaml.indent(sequence=4, offset=2)
-    yaml.width = 2**30  # a folded line is harder to edit and to compare
-    return yaml
-
-
-def _dump(value: JSON) -> str:
-    text = io.StringIO()
-    _yaml().dump(value, text)
-    return text.getvalue()
+    return json_text(value) + "\n"
