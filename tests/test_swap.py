@@ -73,7 +73,7 @@ def ours(server="a", *more):
         lambda entry: {"a": entry, "$schema": "x"},
         lambda entry: {"mcp": [{"name": "a", **entry}]},
         lambda entry: {"llm": {"baseUrl": "x"}, "agents": [{"servers": {"a": entry}, "mcp_servers": ["a"]}]},
-        lambda entry: {"mcpServers": {"_comment": "hi", "a": entry}, "useMcpServers": True},
+        lambda entry: {"mcpServers": {"a": entry}, "useMcpServers": True},
         lambda entry: {"projects": {"/p": {"mcpServers": {"a": entry}}, "/q": {"mcpServers": {"a": entry}}}},
         lambda entry: {"projects": {"/p": {"mcpServers": {"a": entry}, "disabledMcpServers": ["x"]}}, "mcpServers": {}},
     ],
@@ -199,19 +199,71 @@ def test_codex(swap, text, newline):
     lifted = {"startup_timeout_sec": 3600, "tool_timeout_sec": 3600}
     twin = swap(text.replace("\n", newline), name="config.toml")
     assert twin == {"model": "x", "mcp_servers": {"a": ours() | lifted}, "other": {"n": 1}}
-    for comment in ("# Mine.", "# Next."):
-        assert (comment + newline in swap.text) == (comment in text)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_all_around_the_entries_stays_to_the_letter(swap, encoding):
+def test_the_values_around_the_entries_stay(swap, encoding):
     head = '// Café, with a "quote" and a { brace.\r\n{\r\n'
-    head += "\tllm: {temperature: .5, url: 'http://x//y',},\r\n\t/* ' */ servers: {\r\n\t\t'a': "
-    tail = ", // the clock\r\n\t},\r\n}\r\n"
-    twin = swap((head + "{command: 'x', /* old: SECRET */ args: ['}',],}" + tail).encode(encoding))
-    assert twin["servers"] == {"a": ours()}
-    assert swap.text.startswith(head + '{\r\n\t\t\t"command"')
-    assert swap.text.endswith("\r\n\t\t}" + tail)
+    head += "\tllm: {temperature: .5, url: 'http://x//y', name: 'é /* \\ud83d */',},\r\n\t/* ' */ servers: {'a': "
+    twin = swap((head + "{command: 'x', args: ['}',],}, // the clock\r\n\t},\r\n}\r\n").encode(encoding))
+    llm = {"temperature": 0.5, "url": "http://x//y", "name": "é /* \ud83d */"}
+    assert twin == json.loads(swap.text) == {"llm": llm, "servers": {"a": ours()}}
+
+
+OLD = '{"url": "https://h.invalid/SECRET", "headers": {"X": "SECRET"}}'
+A = '"a": {"command": "x"}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'{{"mcpServers": {{\n// "old": {OLD},\n{A}}}}}',
+        f'{{"mcpServers": {{{A} /*, "old": {OLD} */}}}}',
+        f'// my password is SECRET\n{{"mcpServers": /* SECRET */ {{{A}}}}} // SECRET',
+        f'{{"mcpServers": {{{A}, "// old": {OLD}, "_old": "SECRET", "#old": ["SECRET"]}}}}',
+        f'{{"//": "SECRET", "_comment": ["SECRET"], "comment": "SECRET", "# SECRET": "", "mcpServers": {{{A}}}}}',
+        '{"mcpServers": {"a": {"command": "x", "//env": {"K": "SECRET"}, "_note": "was SECRET"}}}',
+        *(
+            f'{{"mcpServers": {{{A}}}, "{key}": {{"old": {OLD}}}}}'
+            for key in ("// mcpServers", "mcpServers_old", "mcpServers.bak", "disabledServers", "_servers", "inactive")
+        ),
+        f'{{"mcpServers": {{{A}}}, "_github": {OLD}, "disabled": [{OLD}]}}',
+    ],
+)
+def test_what_is_commented_out_in_json_is_not_in_the_twin(swap, text):
+    assert swap(text) == {"mcpServers": {"a": ours()}}
+    assert "REAL" not in swap.printed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '# [mcp_servers.old]\n# env = {K = "SECRET"}\n[mcp_servers.a]\ncommand = "x"\n',
+        '[mcp_servers.a]\ncommand = "x"\n\n# [mcp_servers.old]\n# bearer_token = "SECRET"\n',
+        '[mcp_servers] # SECRET\n# old = {url = "SECRET"}\na = {command = "x"} # SECRET\n',
+        '[mcp_servers.a]\ncommand = "x"\n[mcp_servers_disabled.old]\nurl = "x"\nbearer_token = "SECRET"\n',
+    ],
+)
+def test_what_is_commented_out_in_toml_is_not_in_the_twin(swap, text):
+    lifted = {"startup_timeout_sec": 3600, "tool_timeout_sec": 3600}
+    assert swap(text, name="config.toml") == {"mcp_servers": {"a": ours() | lifted}}
+
+
+def test_a_kept_server_loses_only_its_comments(swap):
+    text = f'{{"mcpServers": {{{A}, "backup": {{"command": "y", /* SECRET */ "env": {{"KEY": "k"}}}}}}}}'
+    assert swap(text, "--keep", "backup")["mcpServers"]["backup"] == {"command": "y", "env": {"KEY": "k"}}
+
+
+def test_settings_that_only_look_commented_out_stay(swap):
+    settings = {"channels": {"#general": "C1"}, "_version": 2, "backup": {"days": 3}, "threshold": {"url": "x"}}
+    assert swap({"mcpServers": {"a": REAL}, **settings}) == {"mcpServers": {"a": ours()}, **settings}
+
+
+def test_a_password_input_keeps_its_default_only_if_a_kept_server_uses_it(swap):
+    inputs = [{"id": "one", "password": True}, {"id": "two", "password": True, "default": "needed"}]
+    servers = {name: {"command": "x", "args": [f"${{input:{id_}}}"]} for name, id_ in [("a", "one"), ("b", "two")]}
+    config = {"inputs": [inputs[0] | {"default": "SECRET"}, inputs[1]], "servers": servers}
+    assert swap(config, "--keep", "b")["inputs"] == inputs
 
 
 VALUES = st.recursive(

@@ -11,6 +11,7 @@ from aw_bridge.engine.documents.base import Document, Location, dotted
 from aw_bridge.engine.documents.text import write_text
 from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.values import JSON, as_mapping, members
+from aw_bridge.workflows.configs.comments import drop_comments, drop_unused_servers
 from aw_bridge.workflows.configs.dialects import detect_dialect
 from aw_bridge.workflows.configs.entries import Entry, is_launchable, is_surely_a_server
 from aw_bridge.workflows.configs.secrets import is_secret_name
@@ -19,7 +20,7 @@ from aw_bridge.workflows.configs.syntax import read_config_file, with_entries
 logger = logging.getLogger(__name__)
 _CONTAINER = re.compile(r"(?:mcp[_.-]?servers|context_servers)$", re.IGNORECASE)
 _PARKED = re.compile(r"^_|disabled", re.IGNORECASE)
-_NOTE = ("$", "_", "#", "//")
+_NOTE = ("$", "_", "#")
 
 
 @dataclass(frozen=True)
@@ -45,22 +46,29 @@ class Config:
 
     def inputs(self, given: Mapping[str, str]) -> dict[str, str]:
         """The values of VS Code's `${input:ID}`."""
-        defaults = {name: str(item["default"]) for name, item in self._declared_inputs().items() if "default" in item}
-        return defaults | dict(given)
+        declared = self._declared_inputs().values()
+        return {str(item.get("id")): str(item["default"]) for item in declared if "default" in item} | dict(given)
 
     def passwords(self, given: Mapping[str, str]) -> list[str]:
-        declared = self._declared_inputs()
-        inputs = self.inputs(given).items()
-        return [value for name, value in inputs if declared.get(name, {}).get("password") or is_secret_name(name)]
+        return [value for name, value in self.inputs(given).items() if self._is_password(name)]
 
     def write_twin(self, target: Path, twins: Mapping[Location, JSON]) -> None:
         """Settings beside the servers may be secret, so the twin is no more readable than its source."""
-        write_text(target, with_entries(self.document, twins), mode=self.document.path.stat().st_mode & 0o666 | 0o600)
+        text, changed = with_entries(self.document, twins), dict(twins)
+        for location, item in self._declared_inputs().items():
+            if self._is_password(name := str(item.get("id"))) and f"${{input:{name}}}" not in text:
+                changed[location] = {key: value for key, value in item.items() if key != "default"}
+        write_text(target, with_entries(self.document, changed), mode=self.document.path.stat().st_mode & 0o666 | 0o600)
 
-    def _declared_inputs(self) -> dict[str, JSON]:
+    def _is_password(self, name: str) -> bool:
+        declared = self._declared_inputs().values()
+        return is_secret_name(name) or any(item.get("password") for item in declared if str(item.get("id")) == name)
+
+    def _declared_inputs(self) -> dict[Location, JSON]:
         data = self.document.data
+        place = ("inputs",) if data.get("inputs") else ("mcp", "inputs")
         declared = data.get("inputs") or as_mapping(data.get("mcp")).get("inputs")
-        return {str(item.get("id")): item for _, item in members(declared) if isinstance(item, dict)}
+        return {(*place, at): item for at, item in members(declared) if isinstance(item, dict)}
 
 
 def read_config(path: Path) -> Config:
@@ -68,6 +76,7 @@ def read_config(path: Path) -> Config:
     data = document.data
     if not isinstance(data, dict):
         raise document.error((), "an MCP config is an object that holds servers, for example under `mcpServers`.")
+    drop_comments(data)
     if as_mapping(data.get("mcp")).get("serverCommand"):
         raise document.error(("mcp", "serverCommand"), "this starts a real server. Move it under `mcpServers`.")
     containers = list(_containers(data, ()))
@@ -76,7 +85,9 @@ def read_config(path: Path) -> Config:
     entries = [entry for container in containers for entry in _entries(document, *container)]
     if not entries:
         raise document.error((), "no MCP servers found under `mcpServers`, `servers`, `mcp_servers` or `mcp`.")
-    for location in _strays(data, (), {entry.location for entry in entries}):
+    locations = {entry.location for entry in entries}
+    drop_unused_servers(data, locations)
+    for location in _strays(data, (), locations):
         message = f"`{dotted(location)}` looks like a server, but is not in a list of servers. It stays REAL."
         logger.warning("%s", document.error(location, message))
     return Config(document, entries)
@@ -109,9 +120,10 @@ def _strays(data: Any, location: Location, entries: Collection[Location]) -> Ite
 
 
 def _entries(document: Document, location: Location, container: Any, beside: JSON) -> Iterator[Entry]:
-    listed = [
-        (key, data) for key, data in members(container) if isinstance(data, dict) or not str(key).startswith(_NOTE)
-    ]
+    notes = [key for key, data in members(container) if str(key).startswith(_NOTE) and not isinstance(data, dict)]
+    listed = [(key, data) for key, data in members(container) if key not in notes]
+    for key in set(notes) - {"$schema"}:
+        del container[key]
     dialect = detect_dialect(document, location, [data for _, data in listed if isinstance(data, dict)])
     parked = bool(location) and _PARKED.search(str(location[-1])) is not None
     for key, data in listed:
