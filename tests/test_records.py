@@ -1,7 +1,6 @@
 """Tables: how they are loaded, and how an episode changes its own copy."""
 
 import json
-import re
 from functools import partial
 from pathlib import Path
 
@@ -88,13 +87,12 @@ async def test_a_csv_value_stays_text_where_a_number_would_lose_something():
     assert [(row["id"], row["zip"], row["total"]) for row in rows] == [("007", "01234", 1.5), ("8", "90210", 2)]
 
 
-async def test_a_column_of_numbers_may_have_gaps_and_one_stray_text_is_named(caplog):
-    Path("orders.csv").write_text("id,total,weight\nA,1.55E+01,1\nB,n/a,2\nC,NULL,about 3\n")
+async def test_a_column_of_numbers_may_have_gaps_and_one_with_a_code_is_text():
+    Path("orders.csv").write_text("id,total,shelf\nA,1.55E+01,1\nB,n/a,2\nC,NULL,12b\n")
     shop(state={"records": {"orders": "orders.csv"}})
     async with started() as episode:
         rows = json.loads((await episode.call("shop", "list_orders")).text)
-    assert [(row["total"], row["weight"]) for row in rows] == [(15.5, "1"), (None, "2"), (None, "about 3")]
-    assert re.search("orders.csv:4: .*'about 3' is no number", caplog.text)
+    assert [(row["total"], row["shelf"]) for row in rows] == [(15.5, "1"), (None, "2"), (None, "12b")]
 
 
 @pytest.mark.parametrize(

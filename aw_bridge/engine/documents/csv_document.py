@@ -2,21 +2,23 @@
 
 import csv
 import io
-import logging
 import re
 import sys
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from aw_bridge.engine.documents.base import Document, Location
+from aw_bridge.engine.documents.odd_rows import odd_rows
 from aw_bridge.engine.values import JSON
 
-logger = logging.getLogger(__name__)
 CSV_SUFFIXES = (".csv", ".tsv")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][+-]\d\d)?", re.ASCII)
 _NO_VALUE = {"", "null", "nan", "na", "n/a", "#n/a", "none", "\\n"}
 """What exports write for a missing value, in lower case. The last is Postgres's and MySQL's backslash and N."""
 _NUMBER_WITH_COMMA = re.compile(r"-?\d[\d.]*,\d[\d,.]*")
+_CODE = re.compile(r"(?=.*\d)[\w+][\w./+-]*", re.ASCII)
+"""Such as 01234, A17 or 12b, which shows that the numbers beside it are codes too."""
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -36,6 +38,8 @@ class CsvDocument(Document):
 
     def _parse(self) -> list[JSON]:
         header, rows = self._cells()
+        for at, problem in odd_rows(header, rows, _NO_VALUE):
+            raise self.error((at,), problem)
         columns = [self._typed(name, [row[at] for row in rows]) for at, name in enumerate(header)]
         rows.clear()
         return [dict(zip(header, values, strict=True)) for values in zip(*columns, strict=True)]
@@ -94,6 +98,8 @@ class CsvDocument(Document):
             return cells
         if all(map(_NUMBER.fullmatch, filled)):
             kind = int if all(cell.lstrip("-").isdecimal() for cell in filled) else float
+            if kind is float:
+                self._refuse_versions(name, cells)
             return [None if cell in blanks else kind(cell) for cell in cells]
         if all(cell.lower() in _BOOLEANS for cell in filled):
             return [_BOOLEANS.get(cell.lower()) for cell in cells]
@@ -104,8 +110,24 @@ class CsvDocument(Document):
                 f"{cells[at]!r} in the column {name!r} could be a decimal, a number with separators or a list. "
                 "Write numbers as in 1234.5, or save the table as JSON.",
             )
-        odd = [cell for cell in filled[:1000] if not _NUMBER.fullmatch(cell)]
-        if odd and 2 * len(odd) < len(filled[:1000]) and not (odd[0].isascii() and odd[0].isdecimal()):
-            problem = f"{odd[0]!r} is no number, so all of the column {name!r} is read as text."
-            logger.warning("%s", self.error((cells.index(odd[0]),), problem))
+        sample = filled[:1000]
+        if 2 * sum(1 for cell in sample if _NUMBER.fullmatch(cell)) > len(sample):
+            odd = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
+            if not all(map(_CODE.fullmatch, odd)):
+                cell = next(filterfalse(_CODE.fullmatch, odd))
+                raise self.error(
+                    (cells.index(cell),),
+                    f"{cell!r} is no number, though most of the column {name!r} is. Write a number as in 1234.5, "
+                    "or leave the cell empty. If the column is text, save the table as JSON.",
+                )
         return cells
+
+    def _refuse_versions(self, name: str, cells: list[str]) -> None:
+        """No program writes the numbers 3.9 and 3.10 into one column, and as a number 3.10 would become 3.1."""
+        sample = "\n".join(cells[:1000])
+        if (short := re.search(r"(?m)^\d+\.[1-9]$", sample)) and (long := re.search(r"(?m)^\d+\.[1-9]0$", sample)):
+            raise self.error(
+                (cells.index(long[0]),),
+                f"{long[0]} and {short[0]} in the column {name!r} could be numbers or versions. "
+                f"Write {long[0][:-1]} for a number, or save the table as JSON.",
+            )

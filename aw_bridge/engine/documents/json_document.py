@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
@@ -41,12 +41,14 @@ def _unique(pairs: Any) -> dict[str, Any]:
 
 
 class JsonDocument(Document):
+    decimal: Callable[[str], Any] = float
+    """What makes a value of a number that is not whole."""
     _is_plain = True
     """Whether it is plain JSON, in which a value is found without splitting all the text."""
 
     def _parse(self) -> Any:
         try:
-            return json.loads(self.text, object_pairs_hook=_unique)
+            return json.loads(self.text, object_pairs_hook=_unique, parse_float=self.decimal)
         except _RepeatedKeyError:
             with suppress(ValueError):
                 self._refuse_repeated_key(self._skip(0))
@@ -94,12 +96,14 @@ class JsonDocument(Document):
             if match[0].startswith('"') and _BAD_ESCAPE.search(match[0].replace("\\\\", "")):
                 line = self.line_of_offset(match.start())
                 raise self.error_at_line(line, "not valid JSON: a backslash starts no escape. Double each backslash.")
-        data, problem, offset = json5.parse(self.text)
+        data, problem, offset = json5.parse(self.text, parse_float=self.decimal)
         if problem is None:
             return data
         found = self.text[offset : offset + 1]
         if not found:
             cause = "the file ends too early. Is a bracket or a quote left open?"
+        elif found == "`":
+            cause = "unexpected '`'. Remove the code fence."
         else:
             cause = f"unexpected {found!r}. Is a comma or a plain quote missing?"
         raise self.error_at_line(self.line_of_offset(offset), f"not valid JSON: {cause}")

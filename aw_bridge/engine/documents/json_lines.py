@@ -29,7 +29,8 @@ def read_lines(
             if may_be_cut_off and number == len(lines) and line.startswith('{"'):
                 return
             cause = f"{error.msg}, at column {error.colno}" if isinstance(error, json.JSONDecodeError) else "too deep"
-            raise InputError(f"{path}:{number}: this line is not valid JSON ({cause}).") from None
+            advice = "Each line holds one whole object, with no comma after it, no comments and no code fence."
+            raise InputError(f"{path}:{number}: this line is not valid JSON ({cause}). {advice}") from None
         if not isinstance(value, dict):
             raise InputError(f"{path}:{number}: each line should be one JSON object.")
         yield number, value

@@ -16,6 +16,7 @@ from aw_bridge.engine.limits import MAX_YAML_CHARS, MAX_YAML_VALUES
 from aw_bridge.engine.values import members
 
 _ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+_ODD_GAP = re.compile(r"^[ -]*[\w-]+:[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _USE_PLAIN_SPACES = "the line is indented with a special space. Use plain spaces."
 _NO_NUMBER = re.compile(r"-?0[\d_][\d_.eE+-]*|\+\d[\d_]*|[-+]?\.?_.*")
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:\.0)?|-?\d*\.\d*[1-9]|-?[\d.]+[eE][-+]\d+")
@@ -110,6 +111,8 @@ class YamlDocument(Document):
     def _explain(self, error: Exception) -> tuple[int, str]:
         if odd := _ODD_INDENT.search(self.text):
             return self.line_of_offset(odd.end()), _USE_PLAIN_SPACES
+        if odd := _ODD_GAP.search(self.text):
+            return self.line_of_offset(odd.end()), "a special space follows the colon. Use a plain space."
         if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
             return self.line_of_offset(getattr(error, "position", 0)), f"not valid YAML: {str(error).splitlines()[0]}"
         line = error.problem_mark.line + 1

@@ -10,13 +10,14 @@ from aw_bridge.engine.documents.text import read_text
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import shorten
 from aw_bridge.workflows.generating.search import sheets
+from aw_bridge.workflows.generating.search.csv_sheet import delimited
 from aw_bridge.workflows.generating.search.database import Article, Database
 from aw_bridge.workflows.generating.search.linking import linked
 from aw_bridge.workflows.generating.search.sheets import Sheet
 
 logger = logging.getLogger(__name__)
 _TABLES: dict[str, Callable[[Path, str | None], list[Sheet]]] = {
-    **dict.fromkeys((".csv", ".tsv"), sheets.delimited),
+    **dict.fromkeys((".csv", ".tsv"), delimited),
     **dict.fromkeys((".jsonl", ".ndjson"), sheets.json_lines),
     ".json": sheets.json_file,
     **dict.fromkeys((".db", ".sqlite", ".sqlite3"), sheets.sqlite),

@@ -1,12 +1,9 @@
-"""Tables as people save them: CSV, JSON lines, JSON and SQLite. Every value stays the text that it was."""
+"""Tables as people save them: JSON lines, JSON and SQLite. Every value stays the text that it was."""
 
-import csv
-import io
 import logging
 import re
 import sqlite3
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -20,11 +17,7 @@ from aw_bridge.engine.values import JSON, clean_text, members, to_json
 from aw_bridge_plugins.search.corpus import APPLICATION_ID
 
 logger = logging.getLogger(__name__)
-_DELIMITERS = ",;\t|"
 _NOTHING = {"NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan"}
-_NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
-_SUMMARY = re.compile(r"(?i)(?:grand |sub)?totals?:?$|(?:source|note)s?: ")
-_Lines = list[tuple[int, list[str]]]
 
 
 class Sheet(NamedTuple):
@@ -37,93 +30,8 @@ class Sheet(NamedTuple):
     """The foreign keys that it declares: by a column, another sheet and that one's column."""
 
 
-def delimited(path: Path, encoding: str | None) -> list[Sheet]:
-    text = read_text(path, encoding)
-    declared = re.match(r'"?sep=(.)"?(?=[\r\n])', text)
-    text = text[declared.end() :] if declared else text
-    delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda each: _regularity(text[:200_000], each))
-    lines = [line for line in _lines(text, delimiter, path) if not "".join(line[1]).startswith("```")]
-    rows = [row for _, row in lines]
-    if (start := _header_place(rows)) is None:
-        raise InputError(f"{path} has no table with two columns or more, separated by commas, semicolons, tabs or |.")
-    end = _notes_place(rows, start)
-    kept = [at for at in range(start, end) if at == start or not (rows[at] and _SUMMARY.match(rows[at][0]))]
-    if others := [str(lines[at][0]) for at in sorted(set(range(len(rows))) - set(kept)) if any(rows[at])]:
-        logger.info("%s: left out as a title, a total or notes: line %s.", path, ", ".join(others[:20]))
-    return [_under_header(path, [lines[at] for at in kept])]
-
-
-def _header_place(rows: Sequence[Sequence[str]]) -> int | None:
-    """A title may have a separator too. Then the row after it is wider, or follows a gap and has words over numbers."""
-    width = _usual_width(rows)
-    wide = [at for at, row in enumerate(rows[:200]) if _filled(row) > max(width / 2, 1)]
-    for at, following, third in zip(wide, wide[1:], [*wide[2:], None], strict=False):
-        is_words = not any(map(_NUMBER.fullmatch, rows[following]))
-        is_wider = _filled(rows[following]) == width > len(rows[at]) - _empty_end(rows[at])
-        is_apart = following > at + 1 and third is not None and any(map(_NUMBER.fullmatch, rows[third]))
-        if not (is_words and (is_wider or (is_apart and _filled(rows[following]) == width))):
-            return at
-    return wide[-1] if wide else None
-
-
-def _notes_place(rows: Sequence[Sequence[str]], start: int) -> int:
-    """Notes follow a gap, and fill half a row at most."""
-    end = len(rows)
-    while end > start + 2 and _filled(rows[end - 1]) <= _filled(rows[start]) / 2:
-        end -= 1
-    return next((at for at in range(end, len(rows)) if not any(rows[at])), len(rows))
-
-
-def _empty_end(row: Sequence[str]) -> int:
-    return next((at for at, value in enumerate(reversed(row)) if value), len(row))
-
-
-def _lines(text: str, delimiter: str, path: Path | None = None) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    text = re.sub(r'"[ \t]+(?=[\r\n]|\Z)', '"', text) if delimiter != "\t" else text
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=bool(path))
-    line = 1
-    try:
-        for row in reader:
-            yield line, [cell(value) for value in row]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f'{path}:{line}: a quote is not closed, or one inside a value is not doubled as "" ({error}).'
-        ) from None
-
-
-def _regularity(text: str, delimiter: str) -> tuple[int, int]:
-    """How many rows agree on a number of columns, with the header among them where decimal commas come close."""
-    widths = Counter(len(row) for _, row in _lines(text, delimiter) if len(row) > 1 and any(row))
-    return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
-
-
-def _filled(row: Sequence[str]) -> int:
-    return sum(map(bool, row))
-
-
-def _usual_width(rows: Sequence[Sequence[str]]) -> int:
-    counts = sorted(filter(None, map(_filled, rows)))
-    return counts[len(counts) * 9 // 10] if counts else 0
-
-
-def _under_header(path: Path, lines: _Lines) -> Sheet:
-    (first, header), *rest = lines
-    body = [(number, row) for number, row in rest if any(row) and row != header]
-    named = [at for at, name in enumerate(header) if name]
-    is_index = not header[0] and all(row[0].isdigit() for _, row in body)  # as pandas and R write it
-    for number, row in body:
-        for at, value in enumerate(row):
-            if value and at not in named and not (at == 0 and is_index):
-                raise InputError(
-                    f"{path}:{number}: {value[:40]!r} is in column {at + 1}, which has no name in the header on line "
-                    f"{first}. Name it, or put quotes around a value that holds the separator."
-                )
-    if number_cell := next((h for h in header if _NUMBER.fullmatch(h) and not re.match(r"(19|20)\d\d\b", h)), None):
-        raise InputError(f"{path}:{first}: {number_cell!r} is no column's name. The table needs a header with names.")
-    rows = [[row[at] if at < len(row) else "" for at in named] for _, row in body]
-    return Sheet(path.stem, str(path), [header[at] for at in named], rows)
+class _AsText(JsonDocument):
+    decimal = str
 
 
 def json_lines(path: Path, encoding: str | None) -> list[Sheet]:
@@ -132,7 +40,7 @@ def json_lines(path: Path, encoding: str | None) -> list[Sheet]:
 
 def json_file(path: Path, encoding: str | None) -> list[Sheet]:
     """A list of objects or an object of them by their ids, or an object with such tables."""
-    data = JsonDocument(path, read_text(path, encoding)).data
+    data = _AsText(path, read_text(path, encoding)).data
     is_one = not isinstance(data, dict) or (_objects_in(data) and not any(map(_objects_in, data.values())))
     parts = {path.stem: data} if is_one else data
     if not (tables := {name: objects for name, part in parts.items() if (objects := _objects_in(part))}):
