@@ -16,7 +16,7 @@ from aw_bridge.engine.documents.json_editing import json_text, with_values
 from aw_bridge.engine.documents.spelling import spelled_in
 from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_bytes, write_text
 from aw_bridge.engine.documents.yaml_document import YamlDocument
-from aw_bridge.engine.documents.yaml_editing import YamlEditor, yaml_text
+from aw_bridge.engine.documents.yaml_editing import YamlEditor, is_shared, yaml_text
 from aw_bridge.engine.listed import Listed
 from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge.engine.world import WORLD_VERSION, Server, World
@@ -65,7 +65,7 @@ def write_world(
     is a server's name and the content of its SQLite file.
     """
     existing = _existing(path)
-    world = existing.values if existing else {"version": WORLD_VERSION, "servers": {}}
+    world: JSON = existing.values if existing else {"version": WORLD_VERSION, "servers": {}}
     texts: dict[Path, str] = {}
     for name, file in _list_files(path, [*world["servers"], *servers]).items():
         if (server := servers.get(name)) is None:
@@ -77,8 +77,11 @@ def write_world(
             refuse_overwrite(file, force)
         found = dict.fromkeys(lists, file.name) | server.model_dump(include=set(_ABOUT), exclude_defaults=True)
         entry = _own_entry(world["servers"], name, server.domain)
-        for key in {*LISTS, *_ABOUT} - found.keys():
-            entry.pop(key, None)
+        stale = ({*LISTS, *_ABOUT} - found.keys()) & set(entry)
+        if stale and is_shared(entry):
+            entry = world["servers"][name] = dict(entry)
+        for key in stale:
+            del entry[key]
         entry.update(found)
         if entry.get("domain", "mcp") == server.domain:
             for key, value in server.model_dump(include=set(_RECOGNISED), exclude_defaults=True).items():

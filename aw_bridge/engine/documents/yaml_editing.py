@@ -28,7 +28,7 @@ class _AsTyped(ScalarString):
 
 class _Constructor(RoundTripConstructor):
     def as_typed(self, node: ScalarNode) -> _AsTyped:
-        value = _AsTyped(node.value, anchor=node.anchor)
+        value: _AsTyped = _AsTyped(node.value, anchor=node.anchor)
         value.tag = str(node.tag)
         return value
 
@@ -60,6 +60,11 @@ class YamlEditor:
 
     def text(self) -> str:
         return self._head + yaml_text(self.values, self._indents) + self._tail
+
+
+def is_shared(mapping: Any) -> bool:
+    """Whether a mapping has an anchor, or takes keys from another with `<<`. Ruamel can't delete a key from either."""
+    return isinstance(mapping, CommentedMap) and bool(mapping.anchor.value or mapping.merge)
 
 
 def yaml_text(values: Any, indents: Mapping[str, int] = _USUAL_INDENTS) -> str:
