@@ -1,5 +1,8 @@
 """Item and row F1 of an answer."""
 
+import itertools
+import statistics
+
 import pytest
 
 import aw_bridge
@@ -25,7 +28,7 @@ HEAD = "| ship | year | port |\n|---|---|---|\n"
         ("Answer: 1997 1998 1999; Port Holm Port Osk", 0),
         ("Answer: 1998; 1998", 1 / 2),
         ("Answer: 1998 [1](https://osk.example); Port Osk\nSource: the register", 1),
-        ("Answer: not 1998; Port Osk", 1 / 2),
+        ("Answer: not 1998; Port Osk", 2 / 3),
         ("", 0),
     ],
 )
@@ -44,6 +47,138 @@ def test_each_piece_of_an_answer_is_one_guess(answer, expected):
 )
 def test_a_right_answer_is_right_whatever_its_values_look_like(items, answer):
     assert item_f1(items, f"Answer: {answer}") == 1
+
+
+def wrongly_scored(expected, items, answers, question=""):
+    """`answers` has one on each line, or several with ` ~ ` between them."""
+    asked = {"question": question} if question else {}
+    each = [answer.strip() for line in answers.strip().splitlines() for answer in line.split(" ~ ")]
+    scores = {answer: item_f1(items, answer.replace("\\n", "\n"), **asked) for answer in each}
+    return {answer: score for answer, score in scores.items() if score != pytest.approx(expected)}
+
+
+def test_a_right_answer_in_an_ordinary_sentence_earns_all():
+    answers = r"""
+    Osk ~ osk. ~ "Osk" ~ **Osk** ~ Osk! ~ Port: Osk ~ It's Osk. ~ the ship was built in osk ~ osk is the port
+    Osk is the port ~ Osk was where it was built. ~ The ship was built in Osk. ~ The port is called Osk.
+    The ship was built in Osk in 1998. ~ It was built in Osk by Varga Yards. ~ The MV Tern was built in Osk.
+    Osk is the home port of the MV Tern. ~ The home port of the MV Tern is Osk. ~ It comes from the port of Osk.
+    I searched the register. The ship was built in Osk. I hope that helps! ~ Sure, it was built in Osk.
+    According to the Harbour Register, the ship was built in Osk. ~ After checking two pages, I found that it is Osk.
+    It was built in Osk, not Holm. ~ Osk, not Holm ~ Osk (not Holm) ~ Not in Holm but in Osk. ~ Osk (Norway)
+    It wasn't Holm, it was Osk. ~ The first search found nothing. The second says Osk. ~ I think it is Osk.
+    It was built in Osk and never renamed. ~ The register lists Osk as its port. ~ Built in Osk.
+    Here is the port:\n- Osk ~ 1. Osk ~ Maybe Holm?\nAnswer: Osk ~ The port is Osk.\nSource: Harbour Register
+    ## Result\n\nIt was built in **Osk**. ~ Final answer - Osk ~ It was built at Osk's shipyard. ~ {"answer": "Osk"}
+    """
+    assert wrongly_scored(1, ["Osk"], answers) == {}
+
+
+def test_a_denial_a_doubt_or_another_name_earns_nothing():
+    answers = r"""
+    The ship was not built in Osk. ~ I could not find any record of Osk ~ It wasn't in Osk. ~ It is NOT in Osk
+    Osk is not the port. ~ Osk is wrong. ~ It was never in Osk. ~ Neither Holm nor Osk. ~ There is no record of Osk.
+    I found nothing on Holm, Varn or Osk. ~ Osk and Holm are not listed. ~ I was unable to confirm it is Osk.
+    I have no record of:\n- Holm\n- Osk ~ It is Osk. No, it is not Osk. ~ Answer: not Osk ~ ~~Osk~~ Holm
+    Osk? ~ Was it built in Osk? ~ Maybe it is Osk. ~ It might be in Osk. ~ Osk, perhaps. ~ I wonder whether it is Osk.
+    It was built near Osk. ~ It lies north of Osk. ~ Holm instead of Osk ~ Holm rather than Osk ~ Anywhere except Osk
+    It is North Osk. ~ Osk Bay is the port. ~ It is the Bank of Osk. ~ Oskar ~ Osk-Holm ~ Holm/Osk ~ Osk / Holm
+    Holm Osk Varn ~ holm osk varn ~ It is Holm Osk. ~ It was built in Holm before it moved to Osk.
+    There are zero records of Osk. ~ I lack evidence for Osk. ~ Osk isnt it ~ Anywhere but Osk. ~ I cannot find Osk.
+    """
+    assert wrongly_scored(0, ["Osk"], answers) == {}
+
+
+@pytest.mark.parametrize(
+    ("items", "rivals"),
+    [
+        (["Osk"], ["Holm", "Varn", "Tarn"]),
+        (["punk"], ["jazz", "folk", "soul"]),
+        (["1998"], ["1997", "1999", "2000"]),
+        (["B"], ["A", "C", "D"]),
+        (["2026-05-19"], ["2026-05-18", "2026-05-20", "2026-05-21"]),
+        (["yes"], ["no"]),
+    ],
+)
+def test_however_candidates_are_listed_they_earn_no_more_than_a_plain_list(items, rivals):
+    """On average over which of them is right."""
+    values = [*items, *rivals]
+    joints = [" ", ", ", "; ", "\n", ". ", " or ", " is ", " in ", " is the ", " / ", " - ", " but ", ": ", " then "]
+    frames = ["{}", "It is {}", "{} is the one", "({})", "the {}", "I choose {}", "maybe {}", "Based on {}", "{}!"]
+    cases = itertools.cycle([str, str.lower, str.title, str])
+    for (joint, frame), case in zip(itertools.product(joints, frames), cases, strict=False):
+        answer = joint.join(frame.format(case(value)) for value in values)
+        mean = statistics.mean(item_f1([value], answer) for value in values)
+        assert mean <= 2 / (len(values) + 1) + 1e-9, answer
+
+
+@pytest.mark.parametrize(
+    ("item", "right", "wrong"),
+    [
+        (
+            "1200",
+            """1,200 ~ 1200.0 ~ $1,200 ~ 1200 tons ~ 1200kg ~ 1200 m ~ 1.2k ~ 1.2 thousand ~ About 1200.
+            1200 is the sum ~ It carried 1,200 passengers. ~ After two searches, I got 1200.
+            The sum of the 3 orders is 1200.
+            """,
+            """1200k ~ 1200 K ~ 1200M ~ 1200m ~ $1200m ~ 1200 million ~ 1200bn ~ 1200x ~ 1200s ~ 1200th ~ 1200e3 ~ -1200
+            12000 ~ 1200.5 ~ 1200-1300 ~ 1200 to 1300 ~ 1200/3 ~ 1200+ ~ B1200 ~ A-1200 ~ 1.1200 ~ 1200? ~ 1200^2
+            over 1200 ~ at least 1200 ~ up to 1200 ~ <1200 ~ more than 1200 ~ between 1100 and 1200 ~ It isn't 1200.
+            """,
+        ),
+        ("120 kg", "120 ~ 120kg ~ It weighs 120 kilograms.", "120 lb ~ 120 g ~ 120 tonnes ~ 120%"),
+        ("$41.50", "41.5 ~ 41.50 USD ~ It costs $41.50.", "\u20ac41.50 ~ 41.5 cents ~ -$41.50 ~ $41.5k"),
+        ("5 million", "5M ~ 5,000,000 ~ $5m ~ 5 million people", "5 ~ 5 billion"),
+        (
+            "punk",
+            "Punk ~ The genre is punk. ~ Punk is the genre. ~ Genre: punk",
+            "post-punk ~ It is punk rock. ~ not punk",
+        ),
+        ("delivered", "I checked. It was delivered on Monday.", "It was not delivered. ~ It hasn't been delivered."),
+        ("no", "No. ~ No, it was not built there. ~ The answer is no.", "I have no idea. ~ Yes."),
+        ("not found", "Not found ~ The status is not found.", "found"),
+        ("No Man's Land", "It is in No Man's Land.", "It is not in No Man's Land."),
+        ("/var/log/a.log", "The file is `/var/log/a.log`.", "/var/log/a.log.1 ~ /old/var/log/a.log"),
+        ("2026-05-19", "It is due on 2026-05-19 at noon.", "It is due before 2026-05-19."),
+        ("Acme, Inc.", "Acme, Inc. is the owner.", "Acme"),
+    ],
+)
+def test_values_of_each_kind(item, right, wrong):
+    assert (wrongly_scored(1, [item], right), wrongly_scored(0, [item], wrong)) == ({}, {})
+
+
+def test_one_sentence_may_give_a_name_and_a_number():
+    assert wrongly_scored(1, ["Osk", "1998"], "It was built in Osk in 1998. ~ In 1998, at Osk.") == {}
+    assert item_f1(["120", "480"], "unknown; 480", ordered=True) == 0.5
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("prompt", "item", "answer", "reward"),
+    [
+        ("Where was MV Tern built?", "Osk", "I looked MV Tern up. Osk built MV Tern.", 1),
+        ("What does order 1042 cost?", "99", "Order 1042 costs 99 euros.", 1),
+        ("What does the band play?", "punk", "The band plays punk.", 1),
+        ("Which order was not paid?", "B7", "B7 hasn't been paid.", 1),
+        ("Did we deliver it? Give its status.", "delivered", "The status is delivered.", 1),
+        ("Which order was not paid?", "B7", "It is not B7.", 0),
+        ("Which job fails?", "J2", "The job that failed is J2.", 1),
+        ("Which job fails? If you can't find it, say so.", "J2", "I can't find J2.", 0),
+        ("Was it built in Holm or in Osk?", "Osk", "Was it built in Holm or in Osk?", 0),
+        ("Was it built in Holm or in Osk?", "Osk", "It was built in Holm. It was built in Osk.", 2 / 3),
+        ("Was it built in Holm or in Osk?", "Osk", "It was built in Osk.", 1),
+    ],
+)
+async def test_repeating_the_question_neither_costs_nor_earns(prompt, item, answer, reward):
+    world = shop(tasks=[{"id": "t", "prompt": prompt, "checks": [{"kind": "answer", "items": [item]}]}])
+    async with aw_bridge.open_world(world, model=ScriptedModel()) as simulator:
+        assert (await (await simulator.start("t")).finish(answer=answer)).reward == pytest.approx(reward)
+
+
+@pytest.mark.parametrize("year", ["1998k", "1998?", "maybe 1998", "no record of 1998", "1998 or 1999", "1998-99"])
+def test_a_cell_with_a_denial_a_doubt_or_another_number_is_wrong(year):
+    rows = f"| MV Tern | {year} | Osk |\n| MV Petrel | in 2004 (launched) | Holm |"
+    assert Table(**SHIPS).measures(HEAD + rows)["row_f1"] == 1 / 2
 
 
 def test_ordered_items_count_only_in_their_places():

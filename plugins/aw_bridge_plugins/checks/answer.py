@@ -44,9 +44,10 @@ class Answer(TextCheck):
                 detail = f"the answer has no Markdown table with the columns {', '.join(self.table.columns)}"
                 return Grade(False, 0, detail, {"item_f1": 0, "row_f1": 0})
         elif self.items:
-            measures = {"item_f1": item_f1(self.items, evidence.answer, ordered=self.ordered)}
+            f1 = item_f1(self.items, evidence.answer, ordered=self.ordered, question=evidence.prompt or "")
+            measures = {"item_f1": f1}
         else:
             return Grade(True, 1)
         detail = ", ".join(f"{name.removesuffix('_f1')} F1 {value:.2f}" for name, value in measures.items())
-        expected = f"; expected {self.items}" * (bool(self.items) and measures["item_f1"] < 1)
+        expected = f"; expected {self.items}" if self.items and measures["item_f1"] < 1 else ""
         return Grade(measures["item_f1"] == 1, measures[self.credit], detail + expected, measures)

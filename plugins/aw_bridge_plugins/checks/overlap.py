@@ -8,12 +8,10 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from aw_bridge.plugin import Options
-from aw_bridge_plugins.checks.cells import Form, expected_form, forms
+from aw_bridge_plugins.checks.cells import Form, expected_form
+from aw_bridge_plugins.checks.guesses import cell_guess, guesses
 
 _RULE = re.compile(r"[\s|:-]*")
-_ANSWER = re.compile(r"(?is).*(?:\banswers?[\s*]*:|<answer>)")
-_BULLET = re.compile(r"^\s*(?:[-\u2022]|\d{1,2}[.)])\s+(?=\S)")
-_BETWEEN = re.compile(r"[;\n]|,\s|\s(?:and|or)\s")
 
 
 class Table(Options):
@@ -45,10 +43,11 @@ class Table(Options):
             return None
         header, *rows = table
         places, expected = self._places(header), self._by_key()
+        known = {form for key in expected for form in key}
         right: dict[object, int] = {}
         for row in rows:
-            cells = [forms(row[at] if at < len(row) else "") for at in places]
-            keys = itertools.product(*(cells[at] for at in self._key_places))
+            cells = [cell_guess(row[at] if at < len(row) else "") for at in places]
+            keys = itertools.product(*(cells[at] & known for at in self._key_places))
             if key := next((key for key in keys if key in expected), None):
                 right.setdefault(key, sum(form in cell for form, cell in zip(expected[key], cells, strict=True)))
             else:
@@ -75,30 +74,15 @@ class Table(Options):
         return [named[name] if name in named else next(others) for name in wanted]
 
 
-def item_f1(items: Sequence[str], answer: str, *, ordered: bool = False) -> float:
-    guesses, missing = _guesses(items, answer), list(map(expected_form, items))
+def item_f1(items: Sequence[str], answer: str, *, ordered: bool = False, question: str = "") -> float:
+    """The F1 of the answer's guesses. A name or a number that only repeats the `question` is no guess."""
+    given, missing = guesses(items, answer, question), list(map(expected_form, items))
     if ordered:
-        return _f1(sum(form in guess for form, guess in zip(missing, guesses, strict=False)), len(guesses), len(items))
-    for guess in guesses:
+        return _f1(sum(form in guess for form, guess in zip(missing, given, strict=False)), len(given), len(items))
+    for guess in given:
         if (found := next((form for form in missing if form in guess), None)) is not None:
             missing.remove(found)
-    return _f1(len(items) - len(missing), len(guesses), len(items))
-
-
-def _guesses(items: Sequence[str], answer: str) -> list[set[Form]]:
-    """In the line or the list that follows the last "Answer:", or else in all of the answer."""
-    if marked := _ANSWER.match(answer):
-        rest = answer[marked.end() :].lstrip("* \t")
-        is_below = rest[:1] in "\r\n"
-        answer = re.split(r"\n\s*\n|</answer>" if is_below else r"\n(?![-*\u2022] )|</answer>", rest.lstrip())[0]
-    whole = sorted((item for item in items if _BETWEEN.search(item)), key=len, reverse=True)
-    pattern = "|".join([*(rf"(?<!\w){re.escape(item)}(?!\w)" for item in whole), f"({_BETWEEN.pattern})"])
-    pieces = re.sub(pattern, lambda found: "\0" if found[1] else found[0], answer, flags=re.IGNORECASE).split("\0")
-    return [
-        forms(_BULLET.sub("", piece), may_be_a_sentence=True) | {expected_form(piece)}
-        for piece in pieces
-        if re.search(r"\w", piece)
-    ]
+    return _f1(len(items) - len(missing), len(given), len(items))
 
 
 def _f1(right: int, given: int, expected: int) -> float:
