@@ -1,6 +1,7 @@
 """Model servers that misbehave, reached directly and through litellm."""
 
 import time
+from contextlib import closing
 from email.utils import formatdate
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 import aw_bridge
 from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.workflows.options import Options
-from tests.support.model_server import MODEL, Raw, completion
+from tests.support.model_server import MODEL, ModelServer, Raw, completion
 from tests.support.processes import closed_port
 from tests.support.worlds import ORDER, shop, tagged
 
@@ -137,10 +138,14 @@ async def test_a_refused_schema_is_loosened(model_server, name):
     assert model_server.requests[2]["response_format"]["json_schema"]["schema"] == {"type": "object"}
 
 
-async def test_a_shared_reply_needs_no_server(model_server):
-    for url, source in [(model_server.url, "model"), ("http://127.0.0.1:1/v1", "cache")]:
+async def test_a_shared_reply_needs_no_server():
+    async def first_source(url):
         async with aw_bridge.open_world(shop(), model=MODEL, base_url=url) as world:
-            assert (await (await world.start(seed=1)).call("mail", "send")).source == source
+            return (await (await world.start(seed=1)).call("mail", "send")).source
+
+    with closing(ModelServer()) as server:
+        assert await first_source(server.url) == "model"
+    assert await first_source(server.url) == "cache"
 
 
 def test_flag_beats_environment_beats_world(monkeypatch):

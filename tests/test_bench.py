@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import Raw
+from tests.support.model_server import MODEL, Raw
 from tests.support.real import looked_up, recorded, refunded, shop_world
 from tests.support.worlds import tagged
 
@@ -81,7 +81,7 @@ def test_infer_resumes_after_a_failure_an_outage_and_a_kill(cli, model_server):
     model_server.script = [Raw(401)] * 2
     cli(*command, "--force", code=4)
     assert len(read("out.jsonl")) == 4
-    assert "is also the input" in cli.error(*command, "-o", data, "--force")
+    assert "is an input" in cli.error(*command, "-o", data, "--force")
     assert "not one of the input's" in cli.error(*command, "-o", write("mine.jsonl", {"a": 1}))
     assert read("mine.jsonl") == [{"a": 1}]
 
@@ -133,7 +133,7 @@ def test_judge_takes_upstreams_prompts_from_a_folder(cli, model_server):
         "j.jsonl",
         "--prompts",
         "up",
-        *model_server.flags,
+        *("--judge", MODEL, "--judge-url", model_server.url),
     ]
     assert "There is no up/terminal/judge_system_prompt.txt" in cli.error(*command)
     Path("up/prompts/terminal").mkdir(parents=True)

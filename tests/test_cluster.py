@@ -38,6 +38,7 @@ if "OPENAI_BASE_URL" in os.environ:
     chat = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
     post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", chat)
 print("99", os.getcwd(), os.path.exists("own.db"), os.environ.get("KEPT_BACK"))
+print(os.path.exists(".env") or os.path.exists("id.pem"), os.environ.get("REGION"))
 """
 
 
@@ -72,6 +73,8 @@ def a_node_is_killed_and_every_episode_lands_once(cli, cluster, model_server, pr
     Path("project").mkdir()
     monkeypatch.chdir("project")
     Path("agent.py").write_text(AGENT)
+    Path(".env").write_text("REGION=north\n")
+    Path("id.pem").write_text("a key")
     refund_world()
     monkeypatch.setenv("NOTES", str(tmp_path))
     monkeypatch.setenv("KEPT_BACK", "secret")
@@ -110,7 +113,7 @@ def a_node_is_killed_and_every_episode_lands_once(cli, cluster, model_server, pr
     assert [episode["step_count"] for episode in stored] == [1] * 12
     assert len({episode["seed"] for episode in stored}) == len(model_server.requests) == 12  # none was asked twice
     _, folder, *rest = stored[0]["answer"].split()
-    assert (Path(folder) != Path.cwd(), rest) == (True, ["False", "None"])
+    assert (Path(folder) != Path.cwd(), rest) == (True, ["False", "None", "False", "north"])
 
 
 PROGRAM = """\

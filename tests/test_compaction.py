@@ -79,7 +79,7 @@ async def test_between_compactions_the_prompt_only_grows_at_the_end():
 
 @pytest.mark.parametrize("context", [CONTEXT, None])
 @pytest.mark.parametrize("clamps", [False, True])
-async def test_an_agent_cannot_earn_a_simulator_error_with_a_large_call(context, clamps):
+async def test_a_call_that_does_not_fit_is_our_failure_and_later_calls_are_answered(context, clamps):
     model = ScriptedModel(server(clamps=clamps), context=context)
     async with aw_bridge.open_world(shop(), model=model) as simulator:
         episode = await simulator.start()
@@ -87,18 +87,18 @@ async def test_an_agent_cannot_earn_a_simulator_error_with_a_large_call(context,
         sources = [
             (await episode.call("mail", "send", {"text": "x" * size})).source for size in range(4000, 20000, 250)
         ]
-        assert set(sources) == {"model", "invalid"}
+        assert set(sources) == {"model", "simulator_error"}
         assert (await episode.call("mail", "send")).source == "model"
-        assert episode.summary().status == "running"
 
 
-async def test_blame_goes_by_what_the_server_counts_and_not_by_characters():
+async def test_fitting_goes_by_what_the_server_counts_and_not_by_characters():
     def dense(request):
         tokens = len(text_of(request)) // 4 + 9 * text_of(request).count("😀")
         return ContextOverflowError("too long") if tokens > CONTEXT else Reply("ok", prompt_tokens=tokens)
 
     async with aw_bridge.open_world(shop(), model=ScriptedModel(dense, context=CONTEXT)) as simulator:
-        assert (await (await simulator.start()).call("mail", "send", {"text": "😀" * 450})).source == "invalid"
+        step = await (await simulator.start()).call("mail", "send", {"text": "😀" * 450})
+    assert (step.source, "does not fit the model's context" in step.text) == ("simulator_error", True)
 
 
 async def test_a_large_world_still_leaves_room_for_history():

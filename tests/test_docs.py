@@ -42,7 +42,7 @@ def test_the_published_schema_takes_the_example_world_and_refuses_a_slip():
     world = YAML(typ="safe").load(blocks("worlds.md", "yaml")[0])
     jsonschema.validate(world, schema)
     jsonschema.validate({"servers": {"s": {"tools": "s.tools.json"}}}, schema)
-    with pytest.raises(jsonschema.ValidationError, match="'stat' was unexpected"):
+    with pytest.raises(jsonschema.ValidationError, match="'stat' does not match"):
         jsonschema.validate(world | {"stat": {}}, schema)
 
 

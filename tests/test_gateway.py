@@ -55,7 +55,7 @@ for stream in (False, True):
     direct.request("POST", "{path}", json.dumps(body))
     assert through == direct.getresponse().read().decode()
 print(99)"""
-    report = run("--policy-url", provider.url, *plain(code, provider.origin))
+    report = run("--policy-url", provider.url, "--keep", "[ab]", *plain(code, provider.origin))
     whole, streamed = cli.json("episodes", "show", report["episodes"][0]["id"])["model_calls"]
     assert streamed["response"] == whole["response"]
     assert (whole["url"], whole["text"]) == (provider.url + path.removeprefix("/v1"), "" if tools else "Refunded 99 €.")

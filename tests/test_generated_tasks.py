@@ -178,6 +178,16 @@ async def test_jobs_and_interruptions_change_no_task_and_no_split():
     assert not set(schedule.held_out) & set(schedule.tasks)
 
 
+async def test_resuming_keeps_the_users_edits():
+    await generate(author(varied), n=3)
+    first, _, third = tasks_of("w", "generated")
+    edited = [first | {"prompt": "My own words."}, third]
+    Path("w.generated.jsonl").write_text("".join(json.dumps(task) + "\n" for task in edited))
+    await generate(author(varied), n=4, resume=True)
+    *kept, new = tasks_of("w", "generated")
+    assert (kept, new["id"] in (first["id"], third["id"])) == (edited, False)
+
+
 async def test_a_world_keeps_its_tasks_comments_and_paths_in_place_and_elsewhere():
     write_json("a/tools.json", shop()["servers"]["shop"]["tools"])
     Path("a/mine.py").write_text("def fine(evidence):\n    return True\n")

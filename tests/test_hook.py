@@ -62,8 +62,8 @@ def test_a_kept_server_is_real_and_every_report_says_so(cli, model_server, run):
     assert episode["answer"] == "seen B7\nREAL, hooked: False"
     assert tripped() == ["started mail", "called mail", "called remote"]
     assert report["kept"] == episode["kept"] == ["mail", "real"]
-    assert "REAL servers: mail" in cli("episodes", "show", episode["id"]).out
-    assert "REAL servers: mail" in cli("run", "world.yaml", *model_server.flags, "--keep", "mail", *sdk(SHOP)).out
+    assert "REAL: mail" in cli("episodes", "show", episode["id"]).out
+    assert "REAL: mail" in cli("run", "world.yaml", *model_server.flags, "--keep", "mail", *sdk(SHOP)).out
 
 
 def test_the_error_gives_the_fingerprint_and_a_label_keeps_only_one_server(run):

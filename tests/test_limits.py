@@ -52,7 +52,7 @@ async def test_steps(monkeypatch, cli, world_file):
 async def test_a_result_from_known_state():
     async with playing(project({"a": "x" * 16_000_001}, "mcp")) as player:
         step = await player.any("read_text_file", path="/app/a")
-    assert (step.source, "the limit is 16,000,000" in step.text) == ("invalid", True)
+    assert (step.source, "the limit is 16,000,000" in step.text) == ("simulator_error", True)
 
 
 def doubling(line, times=40):

@@ -109,14 +109,13 @@ async def test_an_unchecked_tool_keeps_the_schema_that_works():
         (one_key("result", {"type": "array"}), [1], {"result": [1]}, "[1]"),
         (one_key("result", {"type": "integer"}), {"result": 4}, {"result": 4}, "4"),
         (one_key("error", {"type": "string"}), {"error": "E42"}, {"error": "E42"}, '{"error": "E42"}'),
-        (None, "Error rate: 2%", None, "Error rate: 2%"),
         (None, {"error": None}, None, '{"error": null}'),
         (None, {"job": 1, "error": "oom"}, None, '{"job": 1, "error": "oom"}'),
         (None, {"content": [{"type": "text", "text": "Error: logged"}], "isError": False}, None, "Error: logged"),
     ],
 )
 async def test_a_success_needs_no_retry(schema, observation, structured, text):
-    step = await call(ScriptedModel(tagged(observation)), outputSchema=schema)
+    step = await call(ScriptedModel(tagged(observation)), outputSchema=schema, annotations={"readOnlyHint": True})
     assert (step.is_error, step.result.get("structuredContent"), step.text) == (False, structured, text)
 
 

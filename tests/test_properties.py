@@ -71,7 +71,7 @@ def test_any_reply_is_a_valid_result_or_unusable(before, middle, after, prompt, 
     tool, style = Tool(**listed), style_for("m", ModelSettings(prompt=prompt))
     for text in (before + middle + after, tagged(middle)):
         with suppress(UnusableReplyError):
-            result = results.read(Call("shop", tool, {"id": "B7"}), read_reply(aw_bridge.Reply(text), style)[1])
+            result, _ = results.read(Call("shop", tool, {"id": "B7"}), read_reply(aw_bridge.Reply(text), style)[1])
             assert all(isinstance(block["text"], str) for block in result["content"])
             if tool.output_schema and not result["isError"]:
                 assert tool.output_validator.problem(result["structuredContent"]) is None

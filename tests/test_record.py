@@ -18,7 +18,7 @@ from mcp.shared._httpx_utils import create_mcp_http_client
 
 from aw_bridge.workflows.configs.config import read_config
 from aw_bridge.workflows.configs.entries import Launch
-from aw_bridge.workflows.recording.masking import Masker
+from aw_bridge.workflows.configs.secrets import recording_masker
 from tests.support.agents import remote_server, stored_bytes
 from tests.support.processes import MCP1, entry_parameters, eventually, run
 from tests.support.real import STORE, episodes, shop_config
@@ -199,8 +199,9 @@ def test_what_is_masked(text, stored):
     env = {"DB_PASSWORD": "p@ss w", "STAGE": "staging", "PWD": "/home/kit", "EXTRA": '{"X": "Token inner-value"}'}
     launch = Launch("stdio", False, ["x"], "", env, {}, None, None)
     listed = {"name": "staging", "description": "On staging."}
-    assert Masker([launch]).listed(listed) == listed | {"description": "On [redacted]."}
-    assert Masker([launch]).value({"a": [text], "token": "abcdefgh12345678"}) == {"a": [stored], "token": "[redacted]"}
+    assert recording_masker([launch]).listed(listed) == listed | {"description": "On [redacted]."}
+    masked = recording_masker([launch]).likely({"a": [text], "token": "abcdefgh12345678"})
+    assert masked == {"a": [stored], "token": "[redacted]"}
 
 
 @pytest.mark.parametrize(("transport", "mode"), [("http", "legacy"), ("http", "auto"), ("sse", "legacy")])

@@ -46,7 +46,7 @@ def making(*calls, answer="99"):
 
 async def record(agent, checks=TASK["checks"], faults=(), **settings):
     world = write_json("world.yaml", shop(tasks=[TASK | {"checks": checks}], faults=list(faults)))
-    [episode] = (await aw_bridge.run(world, agent, model=model(), **settings)).episodes
+    [episode] = (await aw_bridge.run(world, agent, model=model(), judge=model(), **settings)).episodes
     return saved(episode.id, **settings)
 
 
@@ -188,7 +188,7 @@ async def test_a_file_cannot_make_us_run_code_or_choose_a_model(model_server):
             await aw_bridge.replay(FILE, agent, live=live, model=model())
     assert (await aw_bridge.replay(FILE, agent, world="world.yaml")).passed
     edit(lambda data: data["world"]["tasks"][0].update(checks=[JUDGE]))
-    assert (await aw_bridge.replay(FILE, agent, live=True, model=model())).passed
+    assert (await aw_bridge.replay(FILE, agent, live=True, model=model(), judge=model())).passed
     assert (Path("ran").exists(), model_server.requests) == (False, [])
 
 

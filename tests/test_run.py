@@ -114,13 +114,6 @@ def test_an_agent_that_gives_up_on_a_slow_model_is_not_blamed(run, model_server)
     assert (episode["status"], episode["reward"]) == ("simulator_error", None)
 
 
-@pytest.mark.parametrize(("error", "status"), [("ValueError", "agent_error"), ("TimeoutError", "simulator_error")])
-def test_a_crash_during_a_call_is_the_agents_unless_it_is_about_time(run, model_server, error, status):
-    model_server.script = [lambda body: time.sleep(2) or tagged("Done.")]
-    code = f"import threading; threading.Thread(target=call, daemon=True).start(); time.sleep(0.5); raise {error}"
-    assert run(*plain(code), code=1 if status == "agent_error" else 4)["episodes"][0]["status"] == status
-
-
 def test_an_agent_that_crashes_on_one_of_two_parallel_replies_is(run, model_server):
     model_server.script = [
         lambda body: time.sleep(1) or tagged("Error: no."),
@@ -198,7 +191,8 @@ def test_one_failed_step_is_left_out_and_the_run_goes_on(run, model_server):
 
 def test_an_agent_that_never_contacts_the_simulator_gets_no_score(cli, model_server):
     refund_world()
-    error = cli.error("run", "world.yaml", *model_server.flags, "-n", 5, *plain("sys.exit('no key')  # NO CONTACT"))
+    agent = plain("print('no key', file=sys.stderr)  # NO CONTACT")
+    error = cli.error("run", "world.yaml", *model_server.flags, "-n", 5, *agent)
     assert "never contacted the simulator" in error
     assert "| no key" in error
     assert [(episode["reward"], episode["passed"]) for episode in cli.json("episodes", "list")] == [(None, False)]

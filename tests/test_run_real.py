@@ -64,7 +64,7 @@ def test_a_real_run_never_says_that_a_model_answers(cli):
     Path("checks.py").write_text("def check(evidence):\n    return 1")
     shop_config(), shop_world(tasks=[{"id": "a", "checks": [{"kind": "python", "function": "checks.py:check"}]}])
     printed = cli("run", "world.yaml", "--real", "--config", "mcp.json", *plain(OVER_STDIO + "call()")).err
-    assert "Instruct judges where a check asks for that." in printed
+    assert "model" not in printed
 
 
 def test_a_rule_sees_a_value_that_the_store_masks():

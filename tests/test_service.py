@@ -42,6 +42,22 @@ def test_off_loopback_a_token_is_needed(cli, model_server, monkeypatch):
     assert "go with --http" in cli.error("serve", "world.yaml", "--idle", 5)
 
 
+def test_a_deleted_episodes_url_stays_dead_also_if_its_id_is_used_again(cli, model_server):
+    Path("token").write_text(TOKEN)
+
+    def new_url():
+        made = httpx2.post(f"{server.url}/api/episodes", json={"id": "mine"}, headers=BEARER).json()
+        return made["config"]["mcpServers"]["shop"]["url"]
+
+    with serving(model_server, "--token-file", "token") as server:
+        assert refund(old := new_url(), "A") == "seen A"
+        cli("episodes", "delete", "mine")
+        assert httpx2.post(old, json=call_of(id="B"), headers=ACCEPT).status_code == 401
+        assert (cli.json("episodes", "list"), len(model_server.requests)) == ([], 1)
+        assert refund(new_url(), "C") == "seen C"
+        assert httpx2.post(old, json=call_of(id="D"), headers=ACCEPT).status_code == 401
+
+
 def test_an_episodes_url_opens_that_episode_and_nothing_else(cli, model_server, provider, monkeypatch):
     Path("token").write_text(f"\ufeff{TOKEN}\r\n", encoding="utf-8")
     with serving(model_server, "--token-file", "token", "--policy-url", provider.url) as server:

@@ -20,10 +20,11 @@ from starlette.responses import JSONResponse
 from trl.chat_template_utils import add_response_schema
 
 import aw_bridge
+from aw_bridge.engine.masking.masker import Masker
+from aw_bridge.engine.masking.records import masked_call
 from aw_bridge.engine.model_calls import Tokens
 from aw_bridge.engine.token_rows import Splits, token_rows
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.running.keys import Keys, masked_call
 from aw_bridge_servers.embedded.generator import Generator, Job, load_model, load_tokenizer
 from aw_bridge_servers.embedded.protocol import ChatRequest
 from aw_bridge_servers.embedded.template import Template
@@ -265,7 +266,7 @@ def test_ids_that_the_agent_asked_for_go_with_the_key_too(monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "sk-very-secret-1")
     response = {"prompt_token_ids": [1], "choices": [{"token_ids": [2], "logprobs": {}, "index": 0}]}
     call = turn([1], [2], response=response).model_copy(update={"request": {"messages": ["sk-very-secret-1"]}})
-    stored = masked_call(call, Keys().masked)
+    stored = masked_call(call, Masker.of_environment().known)
     assert (stored.tokens, stored.response) == (None, {"choices": [{"index": 0}]})
 
 

@@ -12,7 +12,7 @@ Listener: TypeAlias = Callable[[str, Request, Reply | None], object]
 
 class Metered(Model):
     def __init__(self, model: Model, label: str, listeners: Sequence[Listener]) -> None:
-        self.name = model.name
+        self.name, self.address = model.name, model.address
         self._model = model
         self._label = label
         self._listeners = listeners

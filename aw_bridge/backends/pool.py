@@ -51,6 +51,7 @@ class Pool(Model):
     def __init__(self, models: dict[str, Model], settings: ModelSettings) -> None:
         """`models` are by their address."""
         self.name = next(iter(models.values())).name
+        self.address = ",".join(sorted(address for address in models if "://" in address))
         self.members = [
             Member(address, model, anyio.Semaphore(settings.max_requests, fast_acquire=True))
             for address, model in models.items()

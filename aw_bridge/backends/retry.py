@@ -22,7 +22,7 @@ class TransientError(ModelError):
 
 class Retrying(Model):
     def __init__(self, model: Model, retries: int) -> None:
-        self.name = model.name
+        self.name, self.address = model.name, model.address
         self.model = model
         self._retries = retries
 

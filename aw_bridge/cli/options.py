@@ -124,7 +124,7 @@ def judge_options(command: _Command) -> _Command:
         click.option(
             "--judge",
             metavar="NAME",
-            help="The judge model, written like --model. [env: AW_BRIDGE_JUDGE; default: the world model]",
+            help="The judge model, written like --model. [env: AW_BRIDGE_JUDGE]",
         ),
         click.option("--judge-url", metavar="URL", help="The judge's server. [env: AW_BRIDGE_JUDGE_URL]"),
     )(command)
@@ -238,7 +238,9 @@ def agent_servers(command: _Command) -> _Command:
     return together(
         stdin,
         click.option("--config", type=PATH, metavar="FILE", help="The real MCP config, which {config} then mirrors."),
-        click.option("--keep", multiple=True, metavar="NAME", help="Leave this server real."),
+        click.option(
+            "--keep", multiple=True, metavar="NAME", help="Leave this server real, or the tools with this name or glob."
+        ),
     )(command)
 
 

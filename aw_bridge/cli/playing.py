@@ -31,7 +31,7 @@ def played(
             if player.plays_real:
                 warn("aw-bridge: every server is REAL, so whatever the agent does really happens.")
             elif player.kept:
-                warn(f"aw-bridge: these servers stay REAL: {', '.join(player.kept)}.")
+                warn(f"aw-bridge: these stay REAL: {', '.join(player.kept)}.")
             async with anyio.create_task_group() as tasks:
                 await tasks.start(on_signal, lambda: player.stop(KeyboardInterrupt()))
                 with progress(player) as on_episode:
@@ -60,7 +60,7 @@ def say_costs(report: "Report | StressReport") -> None:
     if report.real:
         say("REAL servers: all")
     elif report.kept:
-        say(f"REAL servers: {', '.join(report.kept)}")
+        say(f"REAL: {', '.join(report.kept)}")
 
 
 def refuse_guesses(tools: Sequence[str]) -> None:

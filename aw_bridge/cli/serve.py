@@ -93,6 +93,7 @@ def serve(
     from aw_bridge.engine.world_file import WorldFile
     from aw_bridge.workflows.models import Backends
     from aw_bridge.workflows.opening import origin_of, runtime_with, world_path
+    from aw_bridge_servers.mcp.agent_process import agent_variables
     from aw_bridge_servers.mcp.stdio import serve_stdio
 
     world = world_path(world)
@@ -105,6 +106,7 @@ def serve(
         backends = Backends.chosen(file.current(), **flags)
         async with aclosing(runtime_with(file.current, origin_of(world), backends)) as runtime:
             if wire and server and episode:
+                runtime.store.masker.add_variables(agent_variables().items())
                 await serve_stdio(Switchboard(runtime, task, seed), server, episode, wire)
             else:
                 await _serve_http(runtime, backends, host, port, {"task": task, "seed": seed}, policy, **service)
@@ -161,7 +163,8 @@ async def _serve_http(
     from aw_bridge_servers.listening import listen
     from aw_bridge_servers.mcp import urls
 
-    access, switchboard = Access.on(host, token_file), CountingSwitchboard(runtime, **defaults)
+    access = Access.on(host, token_file)._replace(deletions=runtime.store.deletions)
+    switchboard = CountingSwitchboard(runtime, **defaults)
     async with aclosing(EpisodeApi(Setting(runtime, backends.pool, access, defaults), **policy)) as api:
         service = Service(runtime, switchboard, api.app, access, Metrics(runtime, backends), idle, grace)
         with listen(host, port) as listener:

@@ -27,9 +27,7 @@ def say_summary(summary: "Summary") -> None:
     facts += [f"forked from {summary.forked_from}"] if summary.forked_from else []
     facts += [] if summary.reward is None else [f"reward {reward(summary)}"]
     say(f"Episode {summary.id}: {', '.join(facts)}")
-    for note in filter(
-        None, (summary.error or summary.reason, summary.kept and f"REAL servers: {', '.join(summary.kept)}")
-    ):
+    for note in filter(None, (summary.error or summary.reason, summary.kept and f"REAL: {', '.join(summary.kept)}")):
         say(f"  {note}")
     for verdict in summary.checks:
         detail = f": {verdict.detail}" if verdict.detail else ""

@@ -89,13 +89,16 @@ def stress(
 
     Example: aw-bridge stress world.yaml -- python agent.py {task}
     """
-    from aw_bridge.engine.documents.text import check_writable, write_text
+    from aw_bridge.engine.documents.text import write_text
+    from aw_bridge.workflows.options import Options
+    from aw_bridge.workflows.outputs import check_report, refuse_input
     from aw_bridge.workflows.stressing import junit as xml
     from aw_bridge.workflows.stressing.api import opened
     from aw_bridge.workflows.stressing.campaign import Campaign
 
     if junit:
-        check_writable(junit.parent)
+        check_report(junit, xml.MARK, Options.in_force(store=given["store"]).store_path)
+        refuse_input(junit, [html] if html else [], "also the --html report")
     write_page = page_writer(html, given["store"])
     report, stopped = played(opened(world, agent or [], **given), Campaign.report, lambda _: _progress())
     if as_json:

@@ -32,16 +32,15 @@ def view(port: int, store: str | None) -> None:
 
 def page_writer(path: Path | None, store: str | None) -> Callable[[str], None]:
     """What writes a run's page, if there is to be one. A path that won't do is refused now, before the work."""
-    from aw_bridge.engine.documents.text import check_writable
+    if path is None:
+        return lambda run: None
+    from aw_bridge.workflows.options import Options
+    from aw_bridge.workflows.outputs import check_report
+    from aw_bridge.workflows.viewing.one_file import MARK, write_report
 
     def write(run: str) -> None:
-        if path:
-            from aw_bridge.workflows.options import Options
-            from aw_bridge.workflows.viewing.one_file import write_report
+        if write_report(store_path, run, path):
+            warn(f"Wrote {path}.")
 
-            if write_report(Options.in_force(store=store).store_path, run, path):
-                warn(f"Wrote {path}.")
-
-    if path:
-        check_writable(path.parent)
+    check_report(path, MARK, store_path := Options.in_force(store=store).store_path)
     return write

@@ -88,6 +88,8 @@ class Check(Section):
     """False for a matter of opinion, which earns nothing unless every rule holds."""
     may_ask_model: ClassVar[bool] = False
     """Whether it probes or asks the judge."""
+    needs_judge: ClassVar[bool] = False
+    """Whether it is refused unless the user has named a judge."""
     runs_code: ClassVar[bool] = False
     """Whether its keys name code to run. A replay file is then not trusted with it."""
 

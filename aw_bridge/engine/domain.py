@@ -189,7 +189,8 @@ class Domain:
 
     def read(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         """The MCP result for what the model predicted. Raises UnusableReplyError to have it asked again."""
-        return results.read(call, observation, known.server.examples)
+        result, known.failed = results.read(call, observation, known.server.examples, known.failed)
+        return result
 
     def forget(self, call: Call, known: Known) -> None:
         """Before `read`: drop from `known` whatever a call that goes to the model may change."""

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -19,9 +19,10 @@ from aw_bridge.engine.faults.strikes import Strikes
 from aw_bridge.engine.history import History
 from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.limits import MAX_STEPS
+from aw_bridge.engine.masking.records import masked_call, masked_record
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.plugins import Plugins
-from aw_bridge.engine.scoring import Score, score, with_faults_verdicts
+from aw_bridge.engine.scoring import Score, require_judge, score, with_faults_verdicts
 from aw_bridge.engine.steps import Step, Summary, error_result
 from aw_bridge.engine.store.store import Entry, Progress, Store, check_new_episode
 from aw_bridge.engine.values import JSON, clean_text, shorten
@@ -31,6 +32,7 @@ from aw_bridge.engine.world_model.predictor import Predictor
 logger = logging.getLogger(__name__)
 GAVE_UP = "the client gave up while the world model was working. Raise the client's tool timeout"
 _OWN_FIELDS = ("number", "server", "tool", "arguments", "started", "seconds")
+_STORED_ANSWER_CHARS = 256_000
 _LOST = "a call was lost, because its server was killed or the store could not be written"
 
 
@@ -44,8 +46,7 @@ class Models(NamedTuple):
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
             await self.predictor.model.aclose()
-            if self.judge.model is not self.predictor.model:
-                await self.judge.model.aclose()
+            await self.judge.model.aclose()
 
 
 class EpisodeFinishedError(InputError):
@@ -81,8 +82,15 @@ class Episode:
         self._store = store
         self._plugins = plugins
         self._models = models
-        self._history = History(self._world, self.seed, plugins.domain, models.predictor, entry.key)
+        self.masker = store.masker.copy()
+        """Keeps secrets out of what is stored of the episode, and of what its models are sent."""
+        # Steps have to go on matching the world, whose records or checks may hold a test token.
+        self._step_masker = self.masker.except_in(world.stored)
+        self._own_models = Models(models.predictor.masked_by(self._step_masker), models.judge.masked_by(self.masker))
+        self._history = History(self._world, self.seed, plugins.domain, self._own_models.predictor, entry.key)
         self._pending = store.pending_call(entry)
+        self._has_lost_a_call = False
+        """Known only here, if the store could not even take the note of that call."""
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         """Call a tool. Bad arguments, faults and simulator errors come back as steps, as they would to an agent."""
@@ -136,7 +144,7 @@ class Episode:
         return [self._plugins.fault(spec) for spec in self._world.faults]
 
     def _failure(self, reason: object) -> JSON:
-        text = simulator_error_text(reason)
+        text = self.masker.known(simulator_error_text(reason))
         logger.warning("Episode %s: %s", self.id, text)
         return {"source": "simulator_error", "result": error_result(text)}
 
@@ -156,7 +164,23 @@ class Episode:
         return step
 
     def _stored(self, step: Step) -> Step:
-        return step
+        return masked_record(step, self._step_masker)
+
+    def _stored_call(self, call: ModelCall) -> ModelCall:
+        return masked_call(call, self.masker.known)
+
+    def add_model_call(self, call: ModelCall) -> ModelCall:
+        """Store one of the agent's calls to its own model. Returns it as it was stored."""
+        self._store.agents.add_call(self._key, stored := self._stored_call(call))
+        return stored
+
+    def keep_output(self, output: Output) -> None:
+        """Store what the agent printed."""
+        self._store.agents.keep_output(self._key, Output(**self.masker.likely(output.model_dump())))
+
+    def void(self, reason: str) -> None:
+        """Make the episode a simulator error, since it says nothing about the agent."""
+        self._store.mark_failed(self._key, self.masker.known(clean_text(reason)))
 
     async def finish(
         self, answer: str | None = None, *, status: Ending = "completed", reason: str | None = None
@@ -172,13 +196,9 @@ class Episode:
         answer: str | None,
         status: Ending = "completed",
         reason: str | None = None,
-        mask: Callable[[str], str] = str,
         recall: Recall | None = None,
     ) -> Summary:
-        """`mask` takes secrets out of what is stored of the answer, and out of what a judge is shown.
-
-        Rules see the answer as it is. `recall` is asked before any model.
-        """
+        """Rules see the answer as it is, with any secrets. `recall` is asked before any model."""
         if status not in get_args(Ending):
             raise InputError(f"An episode ends as completed, truncated or agent_error, not as {status!r}.")
         answer, reason = (text and clean_text(text) for text in (answer, reason))
@@ -187,28 +207,40 @@ class Episode:
                 steps, result = self._history.steps, Score(0.0)
                 if summary.status != "simulator_error" and not any(step.guessed for step in steps):
                     if status == "completed":
-                        result = await score(self._checks(), self._case(answer, mask, recall))
+                        if recall is None:  # a replay may have the judge's reply
+                            require_judge(self._checks(), self._models.judge)
+                        result = await score(self._checks(), self._case(answer, recall))
                     result = with_faults_verdicts(result, self._world, self._plugins, steps, answer)
                 probes = [found.step for verdict in result.verdicts for found in verdict.findings if found.step]
                 guesses = [step for step in (*steps, *probes) if step.guessed]
                 # Where the stand-in was asked what a call did to some rows, that call is the one to name.
                 guessed = list(dict.fromkeys(step.tool for step in [s for s in guesses if s.turn] or guesses))
                 if error := guess_text(guessed) if guessed else result.error:
-                    self._store.mark_failed(self._key, mask(error))
+                    self.void(error)
                 exact = all(each.exactness == "exact" for each in steps) and all(
                     v.exactness == "exact" for v in result.verdicts
                 )
-                ending = status, result.reward, result.verdicts, answer and mask(answer), reason
-                self._store.finish(self._key, *ending, exact=exact, guessed=guessed)
+                verdicts = [masked_record(verdict, self.masker) for verdict in result.verdicts]
+                texts = self.stored_answer(answer), self.masker.likely(reason)
+                self._store.finish(self._key, status, result.reward, verdicts, *texts, exact=exact, guessed=guessed)
             return self.summary()
+
+    def stored_answer(self, answer: str | None) -> str | None:
+        """An answer without secrets, and without its middle if it is long."""
+        if answer is None:
+            return None
+        # Cut first, since the search for secrets is slow, and again afterwards, in case that split one.
+        return shorten(self.masker.likely(shorten(answer, 2 * _STORED_ANSWER_CHARS)), _STORED_ANSWER_CHARS)
 
     def _checks(self) -> list[Check]:
         return [self._plugins.check(spec) for spec in self._task.checks] if self._task else []
 
-    def _case(self, answer: str | None, mask: Callable[[str], str], recall: Recall | None) -> Case:
+    def _case(self, answer: str | None, recall: Recall | None) -> Case:
         prompt = self._task.prompt if self._task else None
         steps = [step.detached() for step in self._history.steps]  # a user's check may change them
-        return Case(self._world, self.seed, steps, prompt, answer, mask, self._plugins, *self._models, recall)
+        return Case(
+            self._world, self.seed, steps, prompt, answer, self.masker, self._plugins, *self._own_models, recall
+        )
 
     async def fork(self, at: int, *, episode_id: str | None = None, seed: int | None = None) -> "Episode":
         """A new, open episode that begins with this one's first `at` steps. It keeps the seed unless given one."""
@@ -238,9 +270,10 @@ class Episode:
     async def _locked(self) -> AsyncIterator[Progress]:
         """Hold the episode's lock, having caught up with what other processes added to the log."""
         async with self._store.locks.hold(f"episode {self._key}"):
-            if self._pending.exists():
+            if self._has_lost_a_call or self._pending.exists():
                 self._store.mark_failed(self._key, simulator_error_text(_LOST))
                 self._pending.clear()
+                self._has_lost_a_call = False
             progress = self._store.progress(self._key)
             if progress.step_count > len(self._history.steps):
                 for step in self._store.steps(self._key, after=len(self._history.steps)):
@@ -256,6 +289,12 @@ class Episode:
                 if progress.step_count >= MAX_STEPS:
                     raise InputError(f"Episode {self.id} has {MAX_STEPS:,} steps, which is the limit. Finish it.")
                 yield
+        except StoreError:
+            self._has_lost_a_call = True
+            with suppress(StoreError):
+                self._store.check()
+                self._store.mark_failed(self._key, simulator_error_text(_LOST))
+            raise
         except anyio.get_cancelled_exc_class():
             # Also for a call that was still in the queue: it leaves no step, but it too was lost to our slowness.
             self._store.mark_failed(self._key, simulator_error_text(GAVE_UP))

@@ -11,6 +11,8 @@ from aw_bridge.engine.end_state import MOST_QUESTIONS, EndState, too_many_questi
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.history import History
 from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.masking.masker import Masker
+from aw_bridge.engine.masking.records import masked_real_step
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.records.changes import Exactness, RowChange, least_exact
 from aw_bridge.engine.records.records import Records, RowsNeededError
@@ -34,9 +36,6 @@ class Reality(Protocol):
     async def call(self, server: str, tool: str, arguments: Any) -> JSON:
         """The fields of the call's step."""
 
-    def masked(self, step: Step) -> Step:
-        """The step as it may be stored."""
-
 
 @dataclass(frozen=True)
 class Case:
@@ -47,7 +46,7 @@ class Case:
     steps: Sequence[Step]
     prompt: str | None
     answer: str | None
-    mask: Callable[[str], str]
+    masker: Masker
     plugins: Plugins
     predictor: Predictor
     judge: Judge
@@ -160,7 +159,7 @@ class CaseEvidence(Evidence):
         step = Step(**(dict(found.step) if found and found.step else await ask()) | place)
         self._note(step.usage, *filter(None, [step.request]), *step.row_requests)
         if step.source == "real" or step.exactness != "exact":
-            kept = self._case.reality.masked(step) if self._case.reality else step
+            kept = masked_real_step(step, self._case.masker) if self._case.reality else step
             self.findings.append(Finding(question=question, step=kept.without_costs()))
         return step
 

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from aw_bridge.engine.domain import Domain
+from aw_bridge.engine.failures import is_plain_refusal
 from aw_bridge.engine.outcome import Outcome, from_state
 from aw_bridge.engine.records.doubt import learn_from_result
 from aw_bridge.engine.records.records import RowsNeededError
 from aw_bridge.engine.results import as_observation
 from aw_bridge.engine.state.files import UnknownError
 from aw_bridge.engine.state.known import Known
-from aw_bridge.engine.steps import Call, Source
+from aw_bridge.engine.steps import Call, Source, result_text
 from aw_bridge.engine.values import clean
 from aw_bridge.engine.world import Server
 
@@ -56,4 +57,7 @@ def _from_program(call: Call, known: Known, new_draft: Callable[[], Known]) -> O
         raise
     except UnknownError:
         return None
+    # To be true to a server that flags no errors, a program returns them.
+    if is_plain_refusal(result_text(result), call):
+        known.failed = not (known.records.statements or any(change.kind == "put" for change in known.records.changes))
     return Outcome(result, as_observation(result), known)

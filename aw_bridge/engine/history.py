@@ -148,7 +148,7 @@ class History:
         if (exact := self._exact(under)) is None:
             return None
         if (size := len(result_text(exact.outcome.result))) > MAX_EXACT_CHARS:
-            raise InvalidCallError(f"The result is too large ({size:,} characters; the limit is {MAX_EXACT_CHARS:,})")
+            raise SimulationError(f"the result is too large ({size:,} characters; the limit is {MAX_EXACT_CHARS:,})")
         turn = self._transcript(self.domain(under.call.server)).exact_turn(under.call, exact.outcome)
         return exact.outcome.step_fields | {"source": exact.source, "turn": turn}
 

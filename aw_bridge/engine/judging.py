@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.errors import InputError, ModelError
+from aw_bridge.engine.masking.masker import Masker
+from aw_bridge.engine.masking.records import MaskedModel
 from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.results import UnusableReplyError
 from aw_bridge.engine.steps import Usage
@@ -25,12 +27,22 @@ from aw_bridge.engine.world_model.deadline import model_deadline
 _ASSUMED_CONTEXT = 32_768
 _CHARS_PER_TOKEN = 2
 _LEAST_CHARS = 1000
+_NAME_ONE = "no judge is named. Name a strong model with --judge, AW_BRIDGE_JUDGE or `judge:` in the world"
 
 
 class Ruling(NamedTuple):
     text: str
     usage: Usage
     request: str
+
+
+class NoJudge(Model):
+    """Stands where no judge is named. The world model never fills in, since it is easily talked into a top score."""
+
+    name = "no judge"
+
+    async def complete(self, request: Request) -> Reply:
+        raise ModelError(_NAME_ONE)
 
 
 class Judge:
@@ -40,6 +52,15 @@ class Judge:
         self.timeout = settings.timeout
         self._settings = settings
         self._store = store
+
+    def require(self, asker: str) -> None:
+        """Raise InputError if no judge is named. `asker` is what needs one."""
+        if isinstance(self.model, NoJudge):
+            raise InputError(f"{asker} needs a judge, and {_NAME_ONE}.")
+
+    def masked_by(self, masker: Masker) -> "Judge":
+        """A judge for one episode, which is never sent that episode's secrets."""
+        return Judge(MaskedModel(self.model, masker), self._settings, self._store)
 
     async def ask(
         self, write: Callable[[int], str], schema: JSON | None, read: Callable[[str], object], seed: int, role: str = ""
@@ -70,7 +91,7 @@ class Judge:
         )
 
     async def _shared(self, request: Request, read: Callable[[str], object]) -> Ruling:
-        key = digest("judge", self.model.name, vars(request))
+        key = digest("judge", self.model.identity, vars(request))
         replies: list[Reply] = []
         if self._store is None:
             return Ruling(await self._usable(request, read, replies), Usage.of(self.model.name, replies), key)

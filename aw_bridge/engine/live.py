@@ -1,7 +1,7 @@
 """An episode whose calls real servers answer. It is logged, struck by faults and scored like any other."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,8 @@ from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.episode import Episode, EpisodeFinishedError
 from aw_bridge.engine.evidence import Case, Reality, Recall
 from aw_bridge.engine.faults.strikes import Strikes
+from aw_bridge.engine.masking.records import masked_call, masked_real_step
+from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.values import JSON
 
@@ -49,7 +51,10 @@ class LiveEpisode(Episode):
         return await faults.after(happening, await self.reality.call(server, tool, happening.arguments))
 
     def _stored(self, step: Step) -> Step:
-        return self.reality.masked(step)
+        return masked_real_step(step, self.masker)
 
-    def _case(self, answer: str | None, mask: Callable[[str], str], recall: Recall | None) -> Case:
-        return replace(super()._case(answer, mask, recall), reality=self.reality)
+    def _stored_call(self, call: ModelCall) -> ModelCall:
+        return masked_call(call, self.masker.likely)  # it quotes the real results
+
+    def _case(self, answer: str | None, recall: Recall | None) -> Case:
+        return replace(super()._case(answer, recall), reality=self.reality)

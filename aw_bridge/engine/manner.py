@@ -1,11 +1,11 @@
 """How a real server writes its results, as far as its examples show."""
 
 import json
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from aw_bridge.engine.failures import is_marked
 from aw_bridge.engine.values import parse_container
 from aw_bridge.engine.world import Example
 
@@ -32,9 +32,22 @@ class Manner:
             text = text.removeprefix(FAILED)
         return _ended(text, failures)
 
-    def succeeds_with(self, pattern: re.Pattern[str]) -> bool:
-        """Whether the tool words its errors like this, and does not mark them as errors."""
-        return any(pattern.match(e.text) for e in self._real) and not any(e.error for e in self._real)
+    def example_with(self, text: str) -> Example | None:
+        """An example of this tool with that very result."""
+        return next((example for example in self._own if example.text.strip() == text.strip()), None)
+
+    @property
+    def flags_errors(self) -> bool:
+        return any(example.error for example in self._own)
+
+    @property
+    def succeeds_like_a_failure(self) -> bool:
+        return any(not example.error and is_marked(example.text) for example in self._own)
+
+    @property
+    def has_unflagged_errors(self) -> bool:
+        """Whether the real tool words its errors as such, and does not set `isError`."""
+        return any(is_marked(example.text) for example in self._real) and not any(e.error for e in self._real)
 
     def text(self, text: str) -> str:
         successes = [example for example in self._real if not example.error]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from aw_bridge.engine.steps import Record
-from aw_bridge.engine.values import JSON
+from aw_bridge.engine.values import JSON, members
 
 
 class Tokens(Record):
@@ -47,3 +47,11 @@ class Output(Record):
 
     stdout: str = ""
     stderr: str = ""
+
+
+def without_tokens(reply: JSON, *, ids: bool = True, logprobs: bool = True) -> JSON:
+    """A chat completion without the token ids and logprobs that vLLM adds."""
+    names = ("prompt_token_ids", "token_ids") * ids + ("logprobs", "prompt_logprobs") * logprobs
+    items = (reply, *(choice for _, choice in members(reply.get("choices")) if isinstance(choice, dict)))
+    whole, *choices = ({key: value for key, value in item.items() if key not in names} for item in items)
+    return whole | {"choices": choices} if choices else whole

@@ -1,17 +1,19 @@
 """What a result that no code gave teaches the simulator: the model's, or a real server's."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from aw_bridge.engine import results
 from aw_bridge.engine.comparing import compare
 from aw_bridge.engine.domain import Domain
+from aw_bridge.engine.failures import is_plain_refusal
 from aw_bridge.engine.outcome import Outcome
 from aw_bridge.engine.records import sql_tables
 from aw_bridge.engine.records.changes import Exactness, RowChange
 from aw_bridge.engine.records.doubt import correct, doubt_write, learn_from_result, shown_rows
 from aw_bridge.engine.records.retrieval import is_mentioned
 from aw_bridge.engine.state.known import Known
-from aw_bridge.engine.steps import Call
+from aw_bridge.engine.steps import Call, result_text
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Server, World
 
@@ -27,11 +29,11 @@ def observed(domain: Domain, call: Call, result: JSON, exact: Outcome | None, dr
             known.files.forget(path)
         _doubt_what_was_used(exact, known, is_error=bool(result.get("isError")))
     domain.forget(call, known)
-    try:
+    known.failed = failed = bool(result.get("isError")) or is_plain_refusal(result_text(result), call)
+    with suppress(Exception):  # a real result is true, whatever the domain makes of it
         domain.read(call, observation, known.scratch())
-    except Exception:  # a real result is true, whatever the domain makes of it
-        return Outcome(result, observation, known)
-    domain.read(call, observation, known)
+        domain.read(call, observation, known)
+    known.failed = failed
     return Outcome(result, observation, known)
 
 

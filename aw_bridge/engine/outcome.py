@@ -26,6 +26,7 @@ class Outcome:
         known = self.known
         return {
             "result": self.result,
+            "unflagged_error": bool(known.failed) and not self.result.get("isError"),
             "changes": known.files.changes,
             "memory": known.remembered,
         } | known.record_fields()

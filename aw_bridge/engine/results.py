@@ -6,26 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from aw_bridge.engine.comparing import shown
+from aw_bridge.engine.failures import is_marked, may_be_a_failure
 from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.manner import FAILED, Manner
 from aw_bridge.engine.schemas import moved
 from aw_bridge.engine.steps import Call, error_result, result_text, text_result
-from aw_bridge.engine.values import JSON, to_json
+from aw_bridge.engine.values import JSON, as_mapping, parse_container, to_json
 from aw_bridge.engine.world import Example
 
 _NOT_JSON = object()
 _FENCED = re.compile(r"\A\s*```(?:json)?[ \t]*\r?\n(.*)\n\s*```\s*\Z", re.DOTALL | re.IGNORECASE)
-# The ways in which real servers start an error, but not "Error rate: 2%" or "Error handling guide".
-_ERROR = re.compile(
-    r"""\s*(?: (?:\w*Error|ERROR|error|fatal) (?:[ ]\(?-?\d+\)?)? (?::|[ ]-[ ])
-            | MCP[ ]error[ ]-?\d+:
-            | Error[ ](?:while[ ])?\w+ing\b[^\n]*:
-            | E(?:NOENT|ACCES|PERM|EXIST|ISDIR|NOTDIR|NOTEMPTY|NOSPC):
-            | (?:Access|Permission)[ ]denied\b )""",
-    re.VERBOSE,
-)
-_FAILURE = re.compile(r'\s*\{[^{]*"(?:error":\s*["{]|(?:success|ok)":\s*false)')
-_ABOUT_AN_ERROR = {"error", "message", "code", "status", "detail", "details", "reason", "success", "ok"}
 _FAILURE_SCHEMA = {
     "type": "object",
     "properties": {"isError": {"const": True}, "message": {"type": "string"}},
@@ -38,18 +28,72 @@ class UnusableReplyError(Exception):
     """The model's reply can't be an answer to this call. The model is told the message and asked again."""
 
 
-def read(call: Call, observation: str, examples: Sequence[Example] = ()) -> JSON:
-    tool, value, manner = call.tool, _parse(observation), Manner(examples, call.tool.name)
-    if _is_mcp_result(tool, value):
-        return _from_mcp_result(tool, value)
-    if _ERROR.match(observation) and not manner.succeeds_with(_ERROR):
-        return error_result(manner.error(observation.strip()))
-    if _reports_failure(call, value) and not manner.succeeds_with(_FAILURE):
-        message = value["message"] if value.keys() == {"isError", "message"} else observation.strip()
-        return error_result(manner.error(message))
-    if manner.is_known and (result := _like_examples(tool, manner, observation)):
-        return result
-    return _success(tool, observation, value)
+class UnclearOutcomeError(UnusableReplyError):
+    """The reply may or may not mean that the call failed."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(
+            f'it is unclear whether the call failed. Start a failure with "{FAILED}", and write a success that looks '
+            'like one as {"content": [{"type": "text", "text": "..."}], "isError": false}'
+        )
+        self.text = text
+
+
+def read(
+    call: Call, observation: str, examples: Sequence[Example] = (), failed: bool | None = None
+) -> tuple[JSON, bool]:
+    """The result, and whether the call failed, which not every server flags. `failed` is that, where it is known."""
+    tool, manner = call.tool, Manner(examples, call.tool.name)
+    text, value, flag = _unwrapped(tool, observation)
+    if flag is not None:
+        return (error_result(text) if flag else _success(tool, text, value)), flag
+    message = value[key] if (key := _wrapper(tool)) and isinstance(as_mapping(value).get(key), str) else text
+    recorded = manner.example_with(message)
+    if failed is None:
+        failed = _has_failed(call, message, value, recorded, manner)
+    is_own_output = any(_is_valid_output(tool, value, key) for key in ("success", "ok", "error", "isError"))
+    is_flagged = recorded.error if recorded else not (is_own_output or manner.has_unflagged_errors)
+    if failed and is_flagged:
+        is_ours = as_mapping(value).keys() == {"isError", "message"}
+        return error_result(manner.error(str(value["message"]) if is_ours else message.strip())), True
+    return (manner.is_known and _like_examples(tool, manner, text)) or _success(tool, text, value), failed
+
+
+def _has_failed(call: Call, text: str, value: Any, recorded: Example | None, manner: Manner) -> bool:
+    """By a recording of the same text, or by the model's mark. Raises UnclearOutcomeError if neither settles it."""
+    reads = call.tool.seems_to_read
+    if recorded and (recorded.error or reads or manner.flags_errors):
+        return recorded.error
+    text = to_json(value) if isinstance(value, dict) and _FENCED.match(text) else text
+    if is_marked(text, call):
+        is_output = any(_is_valid_output(call.tool, value, key) for key in as_mapping(value))
+        if reads and is_output:
+            return False  # such as a log, or the answer of a health check
+        may_be_a_log = reads and (manner.succeeds_like_a_failure or (value is _NOT_JSON and _has_lines(text)))
+        if not (may_be_a_log or is_output):
+            return True
+    elif not may_be_a_failure(text, call):
+        return False
+    raise UnclearOutcomeError(text)
+
+
+def _has_lines(text: str) -> bool:
+    return "\n" in text.strip() and not text.lstrip().lower().startswith("status:")
+
+
+def _unwrapped(tool: Tool, observation: str) -> tuple[str, Any, bool | None]:
+    """The text and the value in a reply that may be an MCP result or a text block, and its `isError` if it has one."""
+    value = _parse(observation)
+    blocks = value if isinstance(value, list) else [value]
+    are_blocks = blocks and all(as_mapping(block).keys() == {"type", "text"} for block in blocks)
+    if are_blocks and not _is_valid_output(tool, value, "text") and _is_mcp_result(tool, {"content": blocks}):
+        value = {"content": blocks}
+    if not _is_mcp_result(tool, value):
+        return observation, value, None
+    text, flag = "\n".join(block["text"] for block in value.get("content", [])), value.get("isError")
+    if (structured := value.get("structuredContent")) is not None and not flag:
+        return text or json.dumps(structured, ensure_ascii=False), structured, False
+    return text, _parse(text), None if flag is None else bool(flag)
 
 
 def _like_examples(tool: Tool, manner: Manner, observation: str) -> JSON | None:
@@ -71,15 +115,14 @@ def plain_structures(tool: Tool, text: str) -> list[Any]:
 
 
 def marked(text: str, is_error: bool) -> str:
-    """A result's text as the world model would write it."""
-    return FAILED + text if is_error and not _ERROR.match(text) else text
+    """A result's text as the world model would write it, so that its outcome is plain."""
+    if is_error:
+        return text if is_marked(text) else FAILED + text
+    return to_json(text_result(text)) if is_marked(text) and parse_container(text) is None else text
 
 
 def as_observation(result: JSON) -> str:
-    text = shown(result)
-    if not result.get("isError") and _ERROR.match(text):
-        return to_json(text_result(text))
-    return marked(text, bool(result.get("isError")))
+    return marked(shown(result), bool(result.get("isError")))
 
 
 def with_structure(tool: Tool, result: JSON) -> JSON:
@@ -137,27 +180,6 @@ def _is_mcp_result(tool: Tool, value: Any) -> bool:
         and (bool(blocks) or len(value) > 1 or "structuredContent" in value)
         and not _is_valid_output(tool, value, "content")
     )
-
-
-def _from_mcp_result(tool: Tool, value: JSON) -> JSON:
-    text = "\n".join(block["text"] for block in value.get("content", []))
-    if value.get("isError"):
-        return error_result(text)
-    if (structured := value.get("structuredContent")) is not None:
-        return _success(tool, text or json.dumps(structured, ensure_ascii=False), structured)
-    return _success(tool, text, _parse(text))
-
-
-def _reports_failure(call: Call, value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    if value.get("isError") is True:
-        return not _is_valid_output(call.tool, value, "isError")
-    # A record that merely has an `error` field, such as a failed job's, is a successful read of that record.
-    if any(key not in _ABOUT_AN_ERROR and item not in call.arguments.values() for key, item in value.items()):
-        return False
-    signs = [key for key in ("success", "ok") if value.get(key) is False] + (["error"] if value.get("error") else [])
-    return bool(signs) and not any(_is_valid_output(call.tool, value, key) for key in signs)
 
 
 def _success(tool: Tool, text: str, value: Any) -> JSON:

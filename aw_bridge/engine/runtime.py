@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.history import History
 from aw_bridge.engine.live import LiveEpisode
 from aw_bridge.engine.plugins import Plugins
+from aw_bridge.engine.scoring import require_judge
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import CURRENT, Entry, Store, check_episode_id, check_new_episode
 from aw_bridge.engine.world import World
@@ -54,6 +55,11 @@ class Runtime:
         if task is not None:
             world.task(task)
         return self.store.create(world, self.origin, task=task, seed=seed, **naming)
+
+    def require_judge(self, tasks: Iterable[str | None]) -> None:
+        """Raise InputError if a check of these tasks needs a judge, and none is named."""
+        specs = [spec for task in tasks if task for spec in self.world().task(task).checks]
+        require_judge(list(map(self._plugins.check, specs)), self._models.judge)
 
     def load(self, entry: Entry) -> tuple[Episode, World]:
         """The episode, and its world as it was at the start."""

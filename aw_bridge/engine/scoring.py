@@ -9,6 +9,8 @@ from aw_bridge.engine.checks import Check
 from aw_bridge.engine.errors import BridgeError, StoreError
 from aw_bridge.engine.evidence import Case, CaseEvidence
 from aw_bridge.engine.faults.fault import Fault
+from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.masking.records import masked_real_step
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.steps import Step, Verdict
 from aw_bridge.engine.values import clean_text, shorten
@@ -22,6 +24,13 @@ class Score(NamedTuple):
     verdicts: Sequence[Verdict] = ()
     error: str | None = None
     """Why a check could not be decided."""
+
+
+def require_judge(checks: Sequence[Check], judge: Judge) -> None:
+    """Raise InputError if one of these checks needs a judge, and none is named."""
+    for check in checks:
+        if check.needs_judge:
+            judge.require(f"A `{check.kind}` check")
 
 
 async def score(checks: Sequence[Check], case: Case) -> Score:
@@ -66,14 +75,14 @@ def _in_order(verdicts: dict[int, Verdict]) -> list[Verdict]:
 
 
 def _for_a_judge(case: Case) -> Case:
-    steps = list(map(case.reality.masked, case.steps)) if case.reality else case.steps
-    return replace(case, steps=steps, answer=case.answer and case.mask(case.answer))
+    steps = [masked_real_step(step, case.masker) for step in case.steps] if case.reality else case.steps
+    return replace(case, steps=steps, answer=case.masker.likely(case.answer))
 
 
 async def _verdict(check: Check, case: Case) -> Verdict:
     evidence = CaseEvidence(case if check.is_rule else _for_a_judge(case), check)
     grade = await evidence.grade()
-    detail = shorten(clean_text(case.mask(grade.detail)), 2000)
+    detail = shorten(clean_text(case.masker.likely(grade.detail)), 2000)
     return Verdict(
         kind=check.kind,
         passed=grade.passed,

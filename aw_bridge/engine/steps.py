@@ -153,6 +153,8 @@ class Step(Record):
     """Whether the stand-in predicted it, which is the model that answers when none is named."""
     error_code: int | None = None
     """Of the JSON-RPC error that a real server sent in place of a result. `result` then has its message."""
+    unflagged_error: bool = False
+    """Whether the call failed although its true result has no `isError`, as on servers that send errors as text."""
     fault: str | None = None
     """The kind of the last of `strikes`."""
     strikes: list[Strike] = []
@@ -202,7 +204,7 @@ class Step(Record):
     @property
     def succeeded(self) -> bool:
         """Whether the call really happened and succeeded, whatever the agent saw."""
-        return self.happened and not (self.true_result or self.result).get("isError")
+        return self.happened and not (self.unflagged_error or (self.true_result or self.result).get("isError"))
 
     @property
     def happened(self) -> bool:

@@ -22,6 +22,11 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+def is_named_as_a_write(name: str) -> bool:
+    """Whether the name starts with a verb that is known to change something."""
+    return next(iter(words_of(name)), "") in {*_WRITES, "charge", "pay", "refund", "transfer"} - {"record"}
+
+
 def only_reads(name: str, description: str) -> bool:
     """Decided by the first known verb in the name. The description helps only with names such as `order_status`."""
     words = words_of(name)

@@ -367,7 +367,7 @@ class World(Section):
     model: ModelSettings = ModelSettings()
     """The world model. Flags and the environment override it."""
     judge: ModelSettings = ModelSettings()
-    """The model that scores `judge` checks. By default, the world model."""
+    """The model that scores `judge` checks. Such a check needs one to be named."""
     servers: dict[str, Server] = Field(min_length=1)
     """By the name that the agent knows each by."""
     left_out: dict[str, list[str]] = {}

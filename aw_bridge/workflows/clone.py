@@ -10,8 +10,8 @@ import anyio
 from pydantic import ValidationError
 
 from aw_bridge.engine.documents.base import dotted
-from aw_bridge.engine.documents.text import refuse_overwrite
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.records.sql_seed import image_of_file
 from aw_bridge.engine.state.secrets import MASK
@@ -19,11 +19,11 @@ from aw_bridge.engine.values import JSON, clean
 from aw_bridge.engine.world import Server
 from aw_bridge.workflows.configs.config import Config
 from aw_bridge.workflows.configs.entries import Launch
-from aw_bridge.workflows.configs.secrets import Secrets
+from aw_bridge.workflows.configs.secrets import config_masker
 from aw_bridge.workflows.configs.variables import launches_of, resolve
 from aw_bridge.workflows.fingerprints import fingerprints
 from aw_bridge.workflows.listing import ListingError, list_server
-from aw_bridge.workflows.world_writer import write_world
+from aw_bridge.workflows.world_writer import check_can_write_world, write_world
 
 logger = logging.getLogger(__name__)
 NOTHING_WRITTEN = "Nothing was written. Fix the server, or leave it out with --keep NAME."
@@ -48,16 +48,16 @@ async def clone(
     entries = {entry.name: entry for entry in config.without(keep) if not entry.disabled}
     if path.resolve() == config.document.path.resolve():
         raise InputError(f"{path} is the config itself. Choose another name for the world.")
-    refuse_overwrite(path, force)
+    check_can_write_world(path, force)
     launches = {name: resolve(entry, config.inputs(inputs)) for name, entry in entries.items()}
-    secrets = Secrets(launches.values(), config.document.data, config.passwords(inputs))
+    masker = config_masker(launches.values(), config.document.data, config.passwords(inputs))
     outcomes: dict[str, Server | InputError] = {}
 
     async def list_one(name: str) -> None:
         try:
-            outcomes[name] = await cloned_server(name, launches[name], secrets, timeout)
+            outcomes[name] = await cloned_server(name, launches[name], masker, timeout)
         except ListingError as error:
-            outcomes[name] = entries[name].error(f"can't list it: {secrets.mask_message(str(error))}")
+            outcomes[name] = entries[name].error(f"can't list it: {masker.message(str(error))}")
 
     async with anyio.create_task_group() as tasks:
         for name in entries:
@@ -70,9 +70,9 @@ async def clone(
     return save(path, servers, launches | kept, force=force, snapshot=snapshot, again=again)
 
 
-async def cloned_server(name: str, launch: Launch, secrets: Secrets, timeout: float) -> Server:
+async def cloned_server(name: str, launch: Launch, masker: Masker, timeout: float) -> Server:
     logger.info("Listing %s (%s)", name, launch.transport)
-    return _recognised(_server(name, await list_server(launch, timeout), secrets), launch)
+    return _recognised(_server(name, await list_server(launch, timeout), masker), launch)
 
 
 def save(
@@ -143,10 +143,10 @@ def _keys(server: Server, launch: Launch) -> JSON:
     return {}
 
 
-def _server(name: str, listed: JSON, secrets: Secrets) -> Server:
+def _server(name: str, listed: JSON, masker: Masker) -> Server:
     try:
         listed = clean(listed)
-        masked = secrets.mask(listed)
+        masked = masker.known(listed)
         # A client that meets a name twice keeps one of them too.
         unique = list({tool["name"]: tool for tool in masked["tools"]}.values())
         server = Server.model_validate(masked | {"tools": unique})

@@ -13,8 +13,9 @@ from typing import Any
 
 import anyio
 
-from aw_bridge.engine.documents.text import refuse_overwrite
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.masking.finding import dotenv_near
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import new_episode_id
@@ -22,16 +23,16 @@ from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Server, World
 from aw_bridge.workflows.clone import NOTHING_WRITTEN, Cloned, cloned_server, save
 from aw_bridge.workflows.configs.entries import Launch
-from aw_bridge.workflows.configs.secrets import Secrets
+from aw_bridge.workflows.configs.secrets import config_masker
 from aw_bridge.workflows.fingerprints import described, fingerprints, label, likeness, slug
 from aw_bridge.workflows.listing import ListingError
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.visit import Visit
-from aw_bridge.workflows.world_writer import stored_fingerprints
+from aw_bridge.workflows.world_writer import check_can_write_world, stored_fingerprints
 from aw_bridge_servers.agent.host import Host, open_host
 from aw_bridge_servers.gateway.apis import hosted_servers
 from aw_bridge_servers.gateway.app import Gateway
-from aw_bridge_servers.gateway.routes import Routes, dotenv_near
+from aw_bridge_servers.gateway.routes import Routes
 
 logger = logging.getLogger(__name__)
 _TASK = "Hello."
@@ -60,8 +61,8 @@ class _StandIn:
 
 
 class _Cloning(Visit):
-    def __init__(self, host: Host, seconds: float) -> None:
-        super().__init__(host, new_episode_id(), seconds)
+    def __init__(self, host: Host, seconds: float, masker: Masker) -> None:
+        super().__init__(host, new_episode_id(), seconds, masker)
         self.opened: dict[str, _StandIn] = {}
 
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
@@ -94,13 +95,13 @@ class _Cloning(Visit):
 
     async def _list(self, key: str, opened: _StandIn) -> None:
         launch = opened.launch
-        secrets = Secrets([launch], {})
+        masker = config_masker([launch])
         try:
-            opened.server = await cloned_server(label(launch), launch, secrets, self._seconds)
+            opened.server = await cloned_server(label(launch), launch, masker, self._seconds)
             opened.world = World(servers={key: opened.server})
         except ListingError as error:
             # The agent gets a server with no tools, so that it goes on to its others.
-            opened.failure = secrets.mask_message(f"Can't list `{described(launch)}`: {error}")
+            opened.failure = masker.message(f"Can't list `{described(launch)}`: {error}")
 
     def refuses(self, request: JSON) -> str | None:
         if hosted := hosted_servers(request):
@@ -127,10 +128,10 @@ async def clone_agent(
             f"{{config}} and {{server:NAME}} stand for simulated servers, and there are none yet. {_REMEDY}"
         )
     command.check(_REMEDY)
-    refuse_overwrite(path, force)
+    check_can_write_world(path, force)
     stored = stored_fingerprints(path)
     async with open_host(Gateway(Routes(os.environ, dotenv_near(command.words[1:]), needs_no_key=True))) as host:
-        visit = _Cloning(host, timeout)
+        visit = _Cloning(host, timeout, Masker.of_environment(command.words[1:]))
         await visit.attend(partial(visit.run_command, command.filled(lambda name: _TASK), {"AW_BRIDGE_TASK": _TASK}))
     if visit.refusal:
         raise visit.refusal

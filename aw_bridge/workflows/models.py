@@ -17,7 +17,7 @@ from aw_bridge.backends.pool import Pool
 from aw_bridge.backends.retry import Retrying
 from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError, install_command, is_installed, require_extra
-from aw_bridge.engine.judging import Judge
+from aw_bridge.engine.judging import Judge, NoJudge
 from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.store.store import Store
@@ -63,20 +63,16 @@ def choose_model(
     api_key: str | None,
     url_flag: str = "--base-url",
     *,
-    only_judges: bool = False,
     is_spare: bool = False,
 ) -> Pool:
     """The back end, without retries. Nothing is contacted or started before its first request."""
     if settings.name is None and not is_installed(*home.MODULES):
         if not is_spare:
-            what = "A check that asks a judge" if only_judges else "Calls"
-            logger.warning("%s will fail: %s", what, NoModel.problem)
+            logger.warning("Calls will fail: %s", NoModel.problem)
         return Pool({NoModel.name: NoModel()}, settings)
     if settings.name is None and is_spare:
         return Pool({_STAND_IN: _SpareStandIn()}, settings)
-    name = settings.name or stand_in(
-        "judges where a check asks for that" if only_judges else "answers where code can't"
-    )
+    name = settings.name or stand_in()
     if name.startswith(home.PREFIX):
         return Pool({name: Embedded(name)}, settings)
     if name.startswith(litellm.PREFIX):
@@ -113,14 +109,12 @@ class Backends:
         model: str | Model | None = None,
         judge: str | Model | None = None,
         judge_url: str | None = None,
-        only_judges: bool = False,
         **flags: object,
     ) -> Self:
-        """With `only_judges`, real servers answer the calls."""
         options = Options.in_force(model=model if isinstance(model, str) else None, **flags)
         settings = options.model_settings(world.model)
         if not isinstance(model, Model):
-            pool = choose_model(settings, options.api_key(), only_judges=only_judges, is_spare=_is_all_exact(world))
+            pool = choose_model(settings, options.api_key(), is_spare=_is_all_exact(world))
             model = Retrying(pool, settings.retries)
         named = judge if isinstance(judge, str) else variable(JUDGE)
         url = judge_url or variable(JUDGE_URL)
@@ -130,8 +124,7 @@ class Backends:
         if isinstance(judge, Model):
             return cls(options, model, settings, judge, own)
         if own.name is None:
-            inherited = settings.model_dump(include={"context_length", "timeout"} - world.judge.model_fields_set)
-            return cls(options, model, settings, model, own.model_copy(update=inherited))
+            return cls(options, model, settings, NoJudge(), own)
         if own.base_url is None and kind_of(own.name) == kind_of(settings.name) == "server":
             own = own.model_copy(update={"base_url": settings.base_url})
         # The world model's key goes only to the world model's server.
@@ -147,12 +140,11 @@ class Backends:
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
             await self.world_model.aclose()
-            if self.judge is not self.world_model:
-                await self.judge.aclose()
+            await self.judge.aclose()
 
     def models(self, store: Store) -> Models:
         model = Metered(self.world_model, self.labels[0], self.listeners)
-        judge = model if self.judge is self.world_model else Metered(self.judge, self.labels[1], self.listeners)
+        judge = self.judge if isinstance(self.judge, NoJudge) else Metered(self.judge, self.labels[1], self.listeners)
         predictor = Predictor(model, self.settings, store, is_stand_in=self.is_stand_in)
         return Models(predictor, Judge(judge, self.judge_settings, store))
 
@@ -213,13 +205,12 @@ def model_for(
     return model, settings
 
 
-def stand_in(job: str = "answers where code can't") -> str:
+def stand_in() -> str:
     """The name of the model that answers when none is configured."""
     require_extra("local", *home.MODULES)
     logger.warning(
-        "No model is configured, so %s %s. It is a small stand-in that gets facts wrong, and an episode in which it "
-        "guesses a result gets no score. For real use, pass --model and --base-url.",
+        "No model is configured, so %s answers where code can't. It is a small stand-in that gets facts wrong, and an "
+        "episode in which it guesses a result gets no score. For real use, pass --model and --base-url.",
         home.DEFAULT_MODEL,
-        job,
     )
     return _STAND_IN

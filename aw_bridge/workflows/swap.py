@@ -5,7 +5,9 @@ import os
 import shlex
 import sys
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from aw_bridge.engine.documents.text import refuse_overwrite, user_path
@@ -19,10 +21,11 @@ from aw_bridge.workflows.clone import clone, snapshot_command
 from aw_bridge.workflows.configs.config import read_config
 from aw_bridge.workflows.configs.entries import Entry
 from aw_bridge.workflows.configs.rewriting import Command, rewritten
-from aw_bridge.workflows.configs.secrets import Secrets
+from aw_bridge.workflows.configs.secrets import config_masker
 from aw_bridge.workflows.models import choose_model
 from aw_bridge.workflows.opening import world_path
 from aw_bridge.workflows.options import API_KEY, Options
+from aw_bridge.workflows.outputs import refuse_store, refuse_world
 from aw_bridge.workflows.service.access import Access
 from aw_bridge.workflows.world_writer import LISTS_SUFFIX
 from aw_bridge_servers.embedded.home import PREFIX, LocalModel
@@ -90,7 +93,7 @@ async def swap(
     if str(serving.world) in installed_plugins().domains:
         serving = replace(serving, world=world_path(serving.world))
     entries = config.without(keep)
-    check_target(source, target, serving.world, force)
+    check_target(source, target, serving.world, serving.options.store_path, force)
     if serving.episode is not None:
         check_episode_id(serving.episode)
     if serving.options.store_path.exists():
@@ -114,9 +117,9 @@ async def swap(
     needs_http = any(entry.launch().transport != "stdio" for entry in enabled)
     # A URL can't tell which process calls it, so stdio servers beside one must name the episode too.
     serving = replace(serving, episode=serving.episode or (CURRENT if needs_http else None))
-    secrets = Secrets([entry.launch() for entry in entries], config.document.data, config.passwords(inputs))
+    masker = config_masker([entry.launch() for entry in entries], config.document.data, config.passwords(inputs))
     targets = [_target(entry, serving, settings) for entry in entries]
-    twins = {entry.location: rewritten(entry, to, secrets) for entry, to in zip(entries, targets, strict=True)}
+    twins = {entry.location: rewritten(entry, to, masker) for entry, to in zip(entries, targets, strict=True)}
     if any(isinstance(to, Command) and to.passed_on for to in targets):
         logger.warning(
             "The twin refers to %s, and does not hold it. If your client expands no variables in its config, "
@@ -138,14 +141,24 @@ async def swap(
     )
 
 
-def check_target(source: Path, target: Path, world: Path | None, force: bool) -> None:
+def _deletions(store_path: Path, episode: str) -> int:
+    if not store_path.exists():
+        return 0
+    with closing(Store(store_path)) as store:
+        return store.deletions(episode)
+
+
+def check_target(source: Path, target: Path, world: Path | None, store: Path, force: bool) -> None:
     if target.exists() and target.samefile(source):
         raise InputError(
             f"{target} is the config itself, and replacing it would lose its real commands and keys. "
             "For an agent that reads a fixed path, rename the config first and swap it to its old name."
         )
-    if (world and target.resolve() == world.resolve()) or (target.exists() and target.name.endswith(LISTS_SUFFIX)):
-        raise InputError(f"{target} is the world, or part of one. Choose another name for the new config.")
+    if target.exists() and target.name.endswith(LISTS_SUFFIX):
+        raise InputError(f"{target} is a part of a world. Choose another name for the new config.")
+    if world:
+        refuse_world(target, world)
+    refuse_store(target, store)
     if str(target) == "-":
         raise InputError("-o needs the name of a file.")
     if {source.suffix.lower(), target.suffix.lower()} == {".toml", ".json"}:
@@ -170,7 +183,8 @@ def _target(entry: Entry, serving: Serving, settings: ModelSettings) -> Command 
     transport = entry.launch().transport
     if transport != "stdio":
         episode = serving.episode or CURRENT
-        base = Access.on(serving.host).base(urls.origin(serving.host, serving.port), episode)
+        access = Access.on(serving.host)._replace(deletions=partial(_deletions, serving.options.store_path))
+        base = access.base(urls.origin(serving.host, serving.port), episode)
         return urls.server_url(base, episode, entry.name, sse=transport == "sse")
     # -P keeps whatever folder the client starts us in off the import path.
     words = [sys.executable, "-P", "-m", "aw_bridge", "serve", str(serving.world.absolute()), "--server", entry.name]

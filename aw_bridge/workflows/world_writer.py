@@ -17,8 +17,9 @@ from aw_bridge.engine.documents.spelling import spelled_in
 from aw_bridge.engine.documents.text import read_text, refuse_overwrite, write_bytes, write_text
 from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.documents.yaml_editing import YamlEditor, is_shared, yaml_text
+from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.listed import Listed
-from aw_bridge.engine.values import JSON, as_mapping
+from aw_bridge.engine.values import JSON, as_mapping, members
 from aw_bridge.engine.world import WORLD_VERSION, Server, World
 from aw_bridge.engine.world_parts import JSON_SUFFIXES, LISTS, plain
 
@@ -166,10 +167,12 @@ class _WorldText:
         self._changed: Callable[[], str]
         if _is_json(path):
             self.document = document = JsonDocument(path, text)
+            _refuse_unless_a_world(document)
             self.values = deepcopy(document.data)
             self._changed = lambda: with_values(document, self.values)
         else:
             self.document = YamlDocument(path, text)
+            _refuse_unless_a_world(self.document)
             editor = YamlEditor(self.document)
             self.values, self._changed = editor.values, editor.text
 
@@ -179,13 +182,26 @@ class _WorldText:
         return text.replace("\n", self._newline)
 
 
+def _refuse_unless_a_world(document: Document) -> None:
+    """An MCP config may have `servers` too, and many other files have a `version`."""
+    values = as_mapping(document.data)
+    is_config = any(as_mapping(entry).keys() & {"command", "url"} for _, entry in members(values.get("servers")))
+    has_our_keys = values.keys() & (World.model_fields.keys() - {"version"}) or values.keys() == {"version"}
+    if is_config or not has_our_keys:
+        raise InputError(f"{document.path} is no world, so it is not replaced. Choose another name, or delete it.")
+
+
+def check_can_write_world(path: Path, force: bool) -> None:
+    """Raise InputError unless the path is free, or holds a world that `force` allows us to update."""
+    refuse_overwrite(path, force)
+    _existing(path)
+
+
 def _existing(path: Path) -> _WorldText | None:
-    """The world at `path`, with a mapping of servers. None if the file is missing or is something else."""
+    """The world at `path`, with a mapping of servers. None if the file is missing or empty."""
     if not (path.exists() and read_text(path).strip()):
         return None
     file = _WorldText(path)
-    if not as_mapping(file.values).keys() & (World.model_fields.keys() - {"version"}):
-        return None
     file.values["servers"] = file.values.get("servers") or {}
     if not isinstance(file.values["servers"], dict):
         raise file.document.error(("servers",), "`servers` should be a mapping, so the world can't be updated.")

@@ -48,6 +48,17 @@ const ways = {
     };
     return use(new StreamableHTTPClientTransport(new URL(argument), options));
   },
+  curl: () => stdio("shop").then(() => exec("touch ran $HTTP_SERVER")),
+  impatient: async () => {
+    const client = new Client({ name: "agent", version: "1" });
+    await client.connect(new StdioClientTransport({ command: "python3", args: ["tripwire.py", "shop"] }));
+    for (const id of ["slow", "late"]) {
+      const calling = client.callTool({ name: "refund_order", arguments: { id } }, undefined, { timeout: 400 });
+      console.log(await calling.then(({ content }) => content[0].text).catch((error) => error.code));
+    }
+    await client.close();
+  },
+  bug: () => (stdio("shop"), setInterval(() => require("node:fs").existsSync("asked") && null.field, 300)),
   "http-request": async () => {
     await stdio("shop");
     const request = http.request(`${argument}/chat/completions`, { method: "POST" }, (reply) => reply.resume());

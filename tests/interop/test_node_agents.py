@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from tests.interop.conftest import HERE
 from tests.support.agents import add_task, clones_and_runs, tripped
 from tests.support.processes import run
-from tests.support.worlds import tagged
+from tests.support.worlds import tagged, write_json
 
 pytestmark = [pytest.mark.interop, pytest.mark.usefixtures("real_world")]
 
@@ -27,8 +28,8 @@ def odd(cli, model_server, node):
     cli("clone", "-o", "world.yaml", "--", node, HERE / "odd_agent.cjs", "stdio", "shop")
     tripped()
 
-    def run_it(*words, code=0, flags=(), script=HERE / "odd_agent.cjs", program=node):
-        model_server.script = [tagged("Simulated.")]
+    def run_it(*words, code=0, flags=(), script=HERE / "odd_agent.cjs", program=node, replies=None):
+        model_server.script = replies or [tagged("Simulated.")]
         command = ["run", "world.yaml", *model_server.flags, *flags, "--", program, script, *words]
         return cli.error(*command) if code == 2 else cli.json(*command, code=code)
 
@@ -66,6 +67,24 @@ def test_the_users_own_preload_and_own_tools_stay(odd, monkeypatch):
     monkeypatch.setenv("NODE_OPTIONS", '--require "./my preload.cjs"')
     assert odd("preloaded")["episodes"][0]["answer"] == "Simulated.\nmine"
     assert odd("own-tool")["episodes"][0]["answer"] == "Simulated.\na real cat"
+
+
+def test_a_native_program_is_not_handed_a_simulated_servers_address(cli, odd):
+    write_json("mcp.json", {"mcpServers": {"shop": {"url": os.environ["HTTP_SERVER"]}}})
+    assert "the real server 'shop'" in odd("curl", flags=["--config", "mcp.json"], code=2)
+    assert not Path("ran").exists()
+
+
+def test_latency_trips_the_clients_timeout_and_a_slow_world_model_does_not(odd):
+    with Path("world.yaml").open("a") as world:
+        world.write("faults: [{kind: latency, on_call: 2, seconds: 30}]\n")
+    replies = [lambda body: time.sleep(1) or tagged("Slow."), tagged("Late.")]
+    assert odd("impatient", replies=replies)["episodes"][0]["answer"] == "Slow.\n-32001"
+
+
+def test_a_bug_during_a_call_is_the_agents(odd):
+    replies = [lambda body: time.sleep(0.2) or Path("asked").touch() or time.sleep(2) or tagged("Done.")]
+    assert odd("bug", replies=replies, code=1)["episodes"][0]["status"] == "agent_error"
 
 
 def test_what_cannot_be_redirected_is_stopped_before_any_call(odd):

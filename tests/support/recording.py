@@ -14,5 +14,6 @@ FILE = "case.replay.json"
 
 def saved(episode_id, **settings):
     with closing(Store(Path(DEFAULT_STORE))) as store:
-        replay_file.save(Recording.of(store, store.find(episode_id), Plan(None, **settings)), Path(FILE))
+        plan = Plan(None, **settings)
+        replay_file.save(Recording.of(store, store.find(episode_id), plan), Path(FILE), plan.masker())
     return FILE

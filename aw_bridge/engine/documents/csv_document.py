@@ -125,6 +125,9 @@ class CsvDocument(Document):
     def _refuse_versions(self, name: str, cells: list[str]) -> None:
         """No program writes the numbers 3.9 and 3.10 into one column, and as a number 3.10 would become 3.1."""
         sample = "\n".join(cells[:1000])
+        if re.search("version|release", name, re.IGNORECASE) and (long := re.search(r"(?m)^\d+\.\d+0$", sample)):
+            problem = f"{long[0]} in the column {name!r} may be a version. Save the table as JSON, where it has a type."
+            raise self.error((cells.index(long[0]),), problem)
         if (short := re.search(r"(?m)^\d+\.[1-9]$", sample)) and (long := re.search(r"(?m)^\d+\.[1-9]0$", sample)):
             raise self.error(
                 (cells.index(long[0]),),

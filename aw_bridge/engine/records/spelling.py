@@ -1,19 +1,26 @@
 """Deciding whether an unquoted YAML value such as `3.10` in a world's records is text or a number."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from aw_bridge.engine.documents.base import Location
 from aw_bridge.engine.documents.spelling import spelled_in
 from aw_bridge.engine.values import JSON, as_mapping, members
+from aw_bridge.engine.verbs import words_of
 from aw_bridge.engine.world_parts import Parts
+
+_AMOUNTS = {
+    *"""amount balance budget cost credit debit discount eur fare fee gbp height lat latitude length limit lon longitude
+    paid percent price qty quantity rate rating refund salary score subtotal sum tax total usd weight width""".split()
+}
 
 
 def keep_as_typed(world: JSON, parts: Parts) -> None:
     """Turn such values into the text that was typed. `world` has the values of all its files, and is changed.
 
-    Text would break a sum or a comparison without any error. So this raises InputError for a value whose field holds
-    a number elsewhere, or is named by a program.
+    An amount such as `price: 9.50` stays a number. Elsewhere, text would break a sum or a comparison without any
+    error. So this raises InputError for a value whose field holds a number in another place, or is named by a program.
     """
     owners: dict[Location, JSON] = {(): world}
     owners |= {("tasks", index): as_mapping(task) for index, task in members(world.get("tasks"))}
@@ -24,6 +31,7 @@ def keep_as_typed(world: JSON, parts: Parts) -> None:
         for start, records, name in tables
         if parts.is_yaml((*start, name))
         for each in spelled_in({name: records[name]})
+        if not _is_an_amount(each[0], str(each[2]))
     ]
     if found:
         servers = [as_mapping(server) for server in as_mapping(world.get("servers")).values()]
@@ -49,6 +57,13 @@ def _tables(owners: dict[Location, JSON]) -> Iterator[tuple[Location, JSON, str]
             if (name, id(table)) not in seen:
                 seen.add((name, id(table)))
                 yield (*start, "state", "records"), records, name
+
+
+def _is_an_amount(location: Location, typed: str) -> bool:
+    """Whether it is a decimal with a zero at its end, such as 9.50, in a field that is named as an amount."""
+    names = [key for key in location[2:] if isinstance(key, str)] or [str(location[0])]
+    words = {word.removesuffix("s") for name in names for word in words_of(name)}
+    return re.fullmatch(r"-?\d+\.\d+", typed) is not None and not words.isdisjoint(_AMOUNTS)
 
 
 def _why_a_number(location: Location, numbers: set[str], code: str) -> str | None:

@@ -39,6 +39,8 @@ class Known:
         """False if the world wants the model's answer even where state settles it."""
         self.remembered: JSON = {}
         """What `remember` has changed at this call."""
+        self.failed: bool | None = None
+        """Whether this call failed, once that is settled. Set it for a failure whose result has no `isError`."""
         self.doubtful = doubtful
         """The steps after which some path was no longer known."""
         self._memory = memory

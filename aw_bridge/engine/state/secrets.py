@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 
 MASK = "[redacted]"
-_NAMES = (
+SECRET_FILES = (
     *(".env", ".env.*", "*.env", ".envrc", ".dev.vars", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf"),
     *(".htpasswd", ".git-credentials", ".dockercfg", ".s3cfg", ".boto", ".vault-token", "kubeconfig", ".*_history"),
     *(".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".password-store", ".secrets", "secrets", "gcloud"),
@@ -49,7 +49,7 @@ def has_secret_name(name: str) -> bool:
     name = name.lower()
     if name.endswith(_TEMPLATES):
         return False
-    return any(fnmatchcase(name, pattern) for pattern in _NAMES) or _DATA_FILE.fullmatch(name) is not None
+    return any(fnmatchcase(name, pattern) for pattern in SECRET_FILES) or _DATA_FILE.fullmatch(name) is not None
 
 
 def holds_secret(text: str) -> bool:

@@ -121,4 +121,8 @@ MIGRATIONS = [
             ) AND NOT EXISTS (SELECT 1 FROM json_tree(checks) WHERE key = 'source' AND atom IN ('model', 'cache'))""",
         ),
     ),
+    Migration(
+        "deleted episodes, whose keyed URLs must stay dead",
+        ("CREATE TABLE deletions (id TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID",),
+    ),
 ]

@@ -7,11 +7,13 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.errors import InputError, StoreError
 from aw_bridge.engine.locks import Locks
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.steps import Status, Step, Summary, Verdict
 from aw_bridge.engine.store.agent_log import AgentLog
 from aw_bridge.engine.store.catalogue import Catalogue
@@ -86,6 +88,11 @@ class Store:
         self.listeners: list[Callable[[Step | Summary], object]] = []
         """They are given each step that this object adds, and each episode that it finishes."""
 
+    @cached_property
+    def masker(self) -> Masker:
+        """With the secrets that every episode of this process keeps out of the store."""
+        return Masker.of_environment()
+
     def pending_call(self, entry: Entry) -> PendingCall:
         return PendingCall(self._real_path, entry.key, entry.summary.started)
 
@@ -108,6 +115,7 @@ class Store:
         group: str | None = None,
     ) -> Entry | None:
         """Add an episode. None if the id is taken, or if the holder already has an open episode of this world."""
+        self._check_is_there()
         with self._db.transaction():
             if (episode_id and self.find(episode_id)) or (holder and self.held_by(holder, origin)):
                 return None
@@ -166,6 +174,11 @@ class Store:
     def check(self) -> None:
         """Raises StoreError while it can't be written."""
         self._db.check()
+
+    def _check_is_there(self) -> None:
+        """SQLite goes on writing to a file that was deleted, and all of that is lost."""
+        if not self._real_path.exists():
+            raise StoreError(f"The store {self.path} was deleted or moved while it was in use.")
 
     def transaction(self) -> AbstractContextManager[None]:
         """Makes several methods one transaction."""
@@ -240,6 +253,7 @@ class Store:
         exact: bool = False,
         guessed: Sequence[str] = (),
     ) -> None:
+        self._check_is_there()
         verdicts = to_json([verdict.model_dump(exclude_none=True) for verdict in checks])
         with self._db.transaction():
             # A call that gave up in the queue marks the episode without its lock, so the status is looked at again.
@@ -284,6 +298,11 @@ class Store:
                 "EXCEPT SELECT request FROM used WHERE episode NOT IN (SELECT value FROM json_each(?)))",
                 *(chosen, chosen),
             )
+            self._db.query(
+                "INSERT INTO deletions SELECT id, 1 FROM episodes WHERE key IN (SELECT value FROM json_each(?)) "
+                "ON CONFLICT (id) DO UPDATE SET count = count + 1",
+                chosen,
+            )
             self._db.query("DELETE FROM episodes WHERE key IN (SELECT value FROM json_each(?))", chosen)
             self.runs.forget([entry.summary for entry in entries])
             self._db.query(
@@ -292,6 +311,10 @@ class Store:
             )
         for entry in entries:
             self.pending_call(entry).clear()
+
+    def deletions(self, episode_id: str) -> int:
+        """How often an episode with this id has been deleted."""
+        return next((count for (count,) in self._db.query("SELECT count FROM deletions WHERE id = ?", episode_id)), 0)
 
     def discard(self, entry: Entry) -> None:
         """Delete an episode that is to be played again, and keep its replies for that."""

@@ -55,7 +55,14 @@ class Model(ABC):
     """A world model: one method. It raises ModelError when it has no reply."""
 
     name: str
-    """Requests are shared only between models of one name, so it must change when the weights do."""
+    """Replies are shared only between models of one name, so it must change when the weights do."""
+    address: str = ""
+    """Where it is served, if that tells it from other models of the same name."""
+
+    @property
+    def identity(self) -> str:
+        """What its replies are shared under."""
+        return f"{self.name} at {self.address}" if self.address else self.name
 
     @abstractmethod
     async def complete(self, request: Request) -> Reply: ...

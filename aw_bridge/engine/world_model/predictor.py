@@ -1,5 +1,6 @@
 """Getting a usable observation from the world model, and never asking it the same thing twice."""
 
+import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,13 +9,16 @@ import anyio
 
 from aw_bridge.engine.domain import Domain, Primer
 from aw_bridge.engine.errors import ModelError
+from aw_bridge.engine.masking.masker import Masker
+from aw_bridge.engine.masking.records import MaskedModel, masked_record
 from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.outcome import Outcome, from_observation
-from aw_bridge.engine.results import UnusableReplyError
+from aw_bridge.engine.results import UnclearOutcomeError, UnusableReplyError
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import Call, Compaction, Record, Usage
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.values import JSON, clean_text, derive_seed, digest, shorten
+from aw_bridge.engine.world_model import outcome_question
 from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
 from aw_bridge.engine.world_model.briefing import Told
 from aw_bridge.engine.world_model.deadline import model_deadline
@@ -33,6 +37,8 @@ class _Accepted(Record):
     """Only one that this request made, since a summary is long."""
     chars_per_token: float | None
     reminder: str = ""
+    failed: bool | None = None
+    """What the model said of the outcome, if it had to be asked."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +66,11 @@ class Question:
     chars_per_token: float | None
     episode: int | None
 
-    def outcome(self, observation: str) -> Outcome:
-        return from_observation(self.domain, self.call, observation, self.known())
+    def outcome(self, observation: str, failed: bool | None = None) -> Outcome:
+        """Raises UnclearOutcomeError if it needs to be told whether the call `failed`."""
+        known = self.known()
+        known.failed = failed
+        return from_observation(self.domain, self.call, observation, known)
 
 
 class Predictor:
@@ -73,12 +82,19 @@ class Predictor:
         self._settings = settings
         self._store = store
         self._learnt = Limits()
+        self._masker = Masker()
+
+    def masked_by(self, masker: Masker) -> "Predictor":
+        """A predictor for one episode, which neither sends nor stores that episode's secrets."""
+        own = copy.copy(self)
+        own.model, own._masker = MaskedModel(self.model, masker), masker
+        return own
 
     async def predict(self, question: Question) -> Prediction:
         # The reply is shared under the first attempt's request, so that failed attempts are not repeated either.
         prompt = question.prompt
         fingerprint = digest(self.messages(question))
-        request = digest(self.model.name, fingerprint, self.sampling(question), question.seed)
+        request = digest(self.model.identity, fingerprint, self.sampling(question), question.seed)
         began = anyio.current_time()
         async with self._store.locks.hold(f"request {request}"):
             if shared := self._shared(request, question):
@@ -89,7 +105,7 @@ class Predictor:
                 context = context or (prompt.compaction.context_length if prompt.compaction else None)
                 window = Window(self.model, prompt, context, self._learnt, question.chars_per_token)
                 accepted, outcome = await self._ask(window, question, fingerprint)
-                self._store.keep_reply(request, accepted.model_dump_json())
+                self._store.keep_reply(request, masked_record(accepted, self._masker).model_dump_json())
                 return self._prediction(request, accepted, outcome, window.replies)
         raise ModelError(f"{self.model.name} gave no answer in {self._settings.timeout:g} s (see --model-timeout)")
 
@@ -105,7 +121,7 @@ class Predictor:
             return None
         accepted = _Accepted.model_validate_json(body)
         try:
-            return self._prediction(request, accepted, question.outcome(accepted.observation), [])
+            return self._prediction(request, accepted, question.outcome(accepted.observation, accepted.failed), [])
         except UnusableReplyError:
             return None  # the checks have become stricter since
 
@@ -117,7 +133,11 @@ class Predictor:
             reply = await self._send(window, request, question, problem)
             try:
                 reasoning, observation = read_reply(reply, self.style)
-                outcome = question.outcome(observation)
+                try:
+                    outcome, failed = question.outcome(observation), None
+                except UnclearOutcomeError as unclear:
+                    failed = await self._ask_if_it_failed(window, request, question.call, unclear, is_retry=attempt > 0)
+                    outcome = question.outcome(observation, failed)
             except UnusableReplyError as error:
                 problem = shorten(clean_text(str(error)), 600) or "no reason given"
                 continue
@@ -128,9 +148,25 @@ class Predictor:
                 compaction=None if window.prompt.compaction == question.prompt.compaction else window.prompt.compaction,
                 chars_per_token=window.chars_per_token,
                 reminder=window.reminder,
+                failed=failed,
             )
             return accepted, outcome
         raise ModelError(f"{self.model.name} gave no usable reply in {self._settings.attempts} attempts: {problem}")
+
+    async def _ask_if_it_failed(
+        self, window: Window, request: Request, call: Call, unclear: UnclearOutcomeError, *, is_retry: bool
+    ) -> bool:
+        """Raises `unclear` if the model does not say. The reply counts among the window's."""
+        aside = replace(window, prompt=outcome_question.outcome_prompt(call, unclear))
+        request = replace(request, episode=None, temperature=0 if self.style.compact else request.temperature)
+        reply = None
+        if is_retry:
+            with suppress(SchemaRefusedError):
+                reply = await aside.ask(replace(request, schema=outcome_question.SCHEMA), "")
+        said = read_reply(reply or await aside.ask(request, ""), self.style)[1]
+        if (failed := outcome_question.says_it_failed(said)) is None:
+            raise unclear
+        return failed
 
     async def _send(self, window: Window, request: Request, question: Question, problem: str | None) -> Reply:
         # Only retries are constrained: under a schema, a model seldom predicts the failure that it would otherwise.

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Reply, Request
 from aw_bridge.engine.world_model.prompt import Prompt
@@ -92,8 +91,8 @@ class Window:
         if self._context is None:
             return
         room = int((self._free_tokens - max_tokens) * self._ratio) - reminder_chars
-        if len(self.prompt.action) > max(room // 2, _ORDINARY_CALL_CHARS):
-            raise self._too_large()  # or one call could push out all that the model knows of the episode
+        if len(self.prompt.action) > max(room, _ORDINARY_CALL_CHARS):
+            raise self._too_large()
         room = max(room - len(self.prompt.action), 0)
         if self.prompt.most_state_chars > room // 2:
             self.prompt = replace(self.prompt, state_limit=room // 2)
@@ -127,7 +126,9 @@ class Window:
             "Serve the model with a longer context, shorten the state, or set `model.prompt: compact`"
         )
 
-    def _too_large(self) -> InvalidCallError:
-        size = len(self.prompt.action)
-        room = f"; the simulator's context has {self._context:,} tokens" if self._context else ""
-        return InvalidCallError(f"Input validation error: the call is too large ({size:,} characters{room})")
+    def _too_large(self) -> ModelError:
+        context = f" of {self._context:,} tokens" if self._context else ""
+        return ModelError(
+            f"a call of {len(self.prompt.action):,} characters does not fit the model's context{context}. "
+            "Serve the model with a longer context, or write a program for that tool"
+        )

@@ -13,8 +13,9 @@ from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Request
 from aw_bridge.engine.world_model.deadline import model_deadline
 from aw_bridge.workflows.bench.rows import Row, data_files, rows_in
-from aw_bridge.workflows.bench.stage import Stage, Tally, check_is_not_an_input
+from aw_bridge.workflows.bench.stage import Stage, Tally
 from aw_bridge.workflows.models import Backends
+from aw_bridge.workflows.outputs import refuse_input
 from aw_bridge.workflows.working import check_is_up
 
 _LEAST_TOKENS = 256
@@ -35,7 +36,7 @@ async def infer(
     **flags: Any,
 ) -> Tally:
     rows = rows_in(files := data_files(data))
-    check_is_not_an_input(output, files)
+    refuse_input(output, files)
     for row in rows:
         _ = row.messages, row.values.get("response") and row.truth  # a bad row is named before any request is paid for
     chosen, backends = _chosen(rows, domains, limit), Backends.without_world(**flags)

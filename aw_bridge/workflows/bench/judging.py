@@ -12,9 +12,9 @@ from aw_bridge.engine.values import JSON, digest
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.workflows.bench.rows import Row, rows_in
 from aw_bridge.workflows.bench.rubric import Case, evaluate
-from aw_bridge.workflows.bench.stage import Stage, Tally, check_is_not_an_input
+from aw_bridge.workflows.bench.stage import Stage, Tally
 from aw_bridge.workflows.models import Backends, NoModel
-from aw_bridge.workflows.options import JUDGE, Options, variable
+from aw_bridge.workflows.outputs import refuse_input
 
 _PROMPT_FILE = "judge_system_prompt.txt"
 _UPSTREAMS = {"temperature": 0.6, "max_tokens": 32_768}
@@ -31,16 +31,14 @@ async def judge(
     **flags: Any,
 ) -> Tally:
     rows = rows_in([predictions])
-    check_is_not_an_input(output, [predictions])
+    refuse_input(output, [predictions])
     for row in rows:
         _case(row)  # a bad row is named before any request is paid for
     texts = {domain: _prompt(prompts, domain) for domain in sorted({row.domain for row in rows})} if prompts else {}
-    is_named = flags.get("judge") or variable(JUDGE)
-    in_force = Options.in_force(model=flags.get("model"), base_url=flags.get("base_url"))
-    has_other = in_force.model or in_force.base_url
-    backends = Backends.without_world(**flags | ({"model": NoModel()} if is_named and not has_other else {}))
+    backends = Backends.without_world(**flags | {"model": NoModel()})
     settings = backends.judge_settings.model_copy(update=_UPSTREAMS if prompts else {})
     asked = Judge(backends.judge, settings, None)
+    asked.require("`bench judge`")
 
     async def score(row: Row) -> JSON:
         values, case = row.unjudged, _case(row)

@@ -82,8 +82,3 @@ class Stage:
 
     def _save(self, rows: Sequence[Row], results: dict[object, JSON]) -> None:
         write_text(self.output, "".join(as_line(results[key]) for row in rows if (key := self.key(row)) in results))
-
-
-def check_is_not_an_input(output: Path, inputs: Sequence[Path]) -> None:
-    if output.exists() and any(file.exists() and output.samefile(file) for file in inputs):
-        raise InputError(f"{output} is also the input. Choose another name for the output.")

@@ -19,6 +19,7 @@ from anyio import to_thread
 from ray import cloudpickle
 
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.state.secrets import SECRET_FILES
 from aw_bridge.engine.values import JSON, shorten
 from aw_bridge.engine.world import World
 from aw_bridge.workflows.cluster import local
@@ -28,7 +29,8 @@ from aw_bridge.workflows.running.plan import Plan
 
 _WAIT_SECONDS = 20
 _SENT = ("OPENAI_", "ANTHROPIC_")
-_NOT_SENT = (".aw-bridge", ".git", ".venv*", "venv", "__pycache__")
+_NOT_SENT = (".aw-bridge", ".git", ".venv*", "venv", "__pycache__", *SECRET_FILES, "credentials.json", "secrets.[jty]*")
+"""Ray keeps the folder's copy in its shared store and on each node's disk, so no file of keys may be in it."""
 
 
 @asynccontextmanager
@@ -101,7 +103,8 @@ def orders_for(world: World, plan: Plan) -> Orders:
     except Exception as error:
         raise InputError(f"The agent can't be sent to other nodes, since it can't be pickled: {error}") from None
     variables = {name: value for name, value in os.environ.items() if name.startswith(_SENT) or name in plan.ray_env}
-    return Orders(world.stored, plan, variables, sys.executable, version("aw-bridge"))
+    from_dotenv = {name: os.environ.get(name, value) for name, value in plan.routes().dotenv.items()}
+    return Orders(world.stored, plan, from_dotenv | variables, sys.executable, version("aw-bridge"))
 
 
 def _portable(word: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import anyio
 
 from aw_bridge.engine.errors import BridgeError, InputError, first_cause
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.world import World
@@ -91,6 +92,9 @@ class _RemoteLogbook(Logbook):
 
     def void(self, reason: str) -> None:
         self._line.tell("log", self.ticket.episode, "void", reason)
+
+    def learn_secrets(self, masker: Masker) -> None:
+        self._line.tell("log", self.ticket.episode, "learn_secrets", masker)
 
     def add_call(self, call: ModelCall) -> None:
         self._line.tell("log", self.ticket.episode, "add_call", call)

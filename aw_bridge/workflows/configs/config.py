@@ -10,11 +10,11 @@ from typing import Any
 from aw_bridge.engine.documents.base import Document, Location, dotted
 from aw_bridge.engine.documents.text import write_text
 from aw_bridge.engine.errors import InputError, suggest
+from aw_bridge.engine.masking.finding import is_secret_name
 from aw_bridge.engine.values import JSON, as_mapping, members
 from aw_bridge.workflows.configs.comments import drop_comments, drop_unused_servers
 from aw_bridge.workflows.configs.dialects import detect_dialect
 from aw_bridge.workflows.configs.entries import Entry, is_launchable, is_surely_a_server
-from aw_bridge.workflows.configs.secrets import is_secret_name
 from aw_bridge.workflows.configs.syntax import read_config_file, with_entries
 
 logger = logging.getLogger(__name__)

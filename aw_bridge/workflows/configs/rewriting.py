@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from aw_bridge.engine.masking.finding import is_secret_name
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.configs.dialects import HOUR
 from aw_bridge.workflows.configs.entries import ENV_KEYS, HEADER_KEYS, URL_KEYS, Entry
-from aw_bridge.workflows.configs.secrets import Secrets, is_secret_name
 
 logger = logging.getLogger(__name__)
 _TIMEOUT = re.compile(r"timeout_?(?P<unit>ms|millis|milliseconds|s|sec|secs|seconds)?$", re.IGNORECASE)
@@ -29,17 +30,17 @@ class Command:
     """Variables that the client should pass on from its own environment. Their values are never written."""
 
 
-def rewritten(entry: Entry, target: Command | str, secrets: Secrets) -> JSON:
+def rewritten(entry: Entry, target: Command | str, masker: Masker) -> JSON:
     """The entry, launched by a command or reached at a URL, in the shape that it has now."""
-    twin = _rewritten(entry, entry.data, target, secrets)
+    twin = _rewritten(entry, entry.data, target, masker)
     return twin | {key: value for key, value in entry.dialect.timeouts.items() if key not in twin}
 
 
-def _rewritten(entry: Entry, data: JSON, target: Command | str, secrets: Secrets) -> JSON:
+def _rewritten(entry: Entry, data: JSON, target: Command | str, masker: Masker) -> JSON:
     twin: JSON = {}
     for key, value in data.items():
         if key == "transport" and isinstance(value, dict):
-            twin[key] = _rewritten(entry, value, target, secrets)
+            twin[key] = _rewritten(entry, value, target, masker)
         elif key == "command" and value and isinstance(target, Command):
             twin |= _launch(entry, value, target)
         elif key in URL_KEYS and value and isinstance(target, str):
@@ -49,7 +50,7 @@ def _rewritten(entry: Entry, data: JSON, target: Command | str, secrets: Secrets
         elif key in ("name", "id"):
             twin[key] = value
         else:
-            twin[key] = _setting(entry, key, value, secrets)
+            twin[key] = _setting(entry, key, value, masker)
     return twin
 
 
@@ -76,19 +77,19 @@ def _is_login(entry: Entry, key: str, value: Any) -> bool:
     return True
 
 
-def _setting(entry: Entry, key: str, value: Any, secrets: Secrets) -> Any:
+def _setting(entry: Entry, key: str, value: Any, masker: Masker) -> Any:
     if isinstance(value, dict):
         return {
-            name: _setting(entry, name, item, secrets)
+            name: _setting(entry, name, item, masker)
             for name, item in value.items()
             # A table of tools has keys like get_api_key, which name no secret.
             if name not in (*ENV_KEYS, *HEADER_KEYS) and (key == "tools" or not _is_login(entry, name, item))
         }
     if isinstance(value, list):
-        return [_setting(entry, "", item, secrets) for item in value]
+        return [_setting(entry, "", item, masker) for item in value]
     named, given = _TIMEOUT.search(key), _DURATION.fullmatch(str(value))
     if not (named and given and float(given["number"])):
-        return secrets.mask(value)
+        return masker.known(value)
     number = float(given["number"])
     hour = entry.dialect.timeouts.get(key) or _hour(entry, key, named["unit"] or given["unit"], number)
     return value if number >= hour else f"{hour}{given['unit'] or ''}" if isinstance(value, str) else hour

@@ -20,6 +20,7 @@ from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import World
 from aw_bridge.workflows.exports.views import exported
 from aw_bridge.workflows.opening import read_world
+from aw_bridge.workflows.outputs import refuse_store, refuse_world
 from aw_bridge.workflows.real_episodes import open_store, real_entries
 
 _SIMULATOR_ERROR = "the simulator failed in it"
@@ -60,7 +61,7 @@ def export(
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".aw-bridge-", dir=path.parent) as folder:
                 notes = exporter.write(episodes, draft := Path(folder) / (path.name or "export"))
-                files = _put_in_place(draft, path, force, store_path)
+                files = _put_in_place(draft, path, force, store_path, {*filter(None, [world]), *sieve.worlds})
         except OSError as error:
             raise InputError(f"{path}: can't write it: {error.strerror or error}.") from None
     return sieve.written(files, notes)
@@ -95,12 +96,15 @@ class _Sieve:
         self._exporter, self._store, self._given, self._max_length = exporter, store, given, max_length
         self._passed = self._long = self._longest = 0
         self._reasons: Counter[str] = Counter()
+        self.worlds: set[Path] = set()
+        """The files that the episodes came from: worlds, or for recordings their configs."""
 
     def passing(self, entries: Iterable[Entry]) -> Iterator[Exported]:
         exporter, given, stored = self._exporter, self._given, lru_cache(8)(self._store.world)
         for number, entry in enumerate(entries, 1):
             if number % _EPISODES_A_LINE == 0:
                 logger.info("Exporting: %s episodes so far", f"{number:,}")
+            self.worlds.add(Path(entry.summary.world))
             episode = exported(entry, self._store, given or stored(entry.world_hash), only_real=exporter.only_real)
             if given and entry.summary.id in (given.learnt_from or ()):
                 self._reasons[_LEARNT] += 1
@@ -138,7 +142,7 @@ class _Sieve:
         )
 
 
-def _put_in_place(draft: Path, path: Path, force: bool, store: Path) -> list[Path]:
+def _put_in_place(draft: Path, path: Path, force: bool, store: Path, worlds: Iterable[Path]) -> list[Path]:
     """Other files in a folder that exists stay."""
     drafts = [draft] if draft.is_file() else sorted(file for file in draft.rglob("*") if file.is_file())
     if not drafts:
@@ -147,8 +151,9 @@ def _put_in_place(draft: Path, path: Path, force: bool, store: Path) -> list[Pat
         raise InputError(f"{path} is a file, and this format is a folder.")
     moves = {file: path / file.relative_to(draft) for file in drafts}
     for target in moves.values():
-        if target.exists() and target.samefile(store):
-            raise InputError(f"{target} is the store itself. Choose another name.")
+        refuse_store(target, store)
+        for world in worlds:
+            refuse_world(target, world)
         refuse_overwrite(target, force)
     for file, target in moves.items():
         target.parent.mkdir(parents=True, exist_ok=True)

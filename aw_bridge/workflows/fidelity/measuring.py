@@ -78,6 +78,8 @@ async def fidelity(
         reports = []
         for backends in chosen:
             async with aclosing(backends.models(opened)) as both:
+                if judged:
+                    both.judge.require("--judged")
                 trial = Trial(loaded, both, backends, seed, jobs, on_progress or (lambda _: None))
                 true = await trial.on_true_history(scorable, only)
                 failed = await trial.judge(scorable, true) if judged or judge or judge_url else 0

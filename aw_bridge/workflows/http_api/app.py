@@ -76,7 +76,7 @@ class EpisodeApi:
         entry = self._operations(Request(scope)).entry(scope["path_params"]["episode"])
         if self._gateway.routes.url is None:
             raise NotFoundError("There is no policy here. Start `serve` with --policy-url.")
-        caller = PolicyCaller(self._setting.runtime.store, entry)
+        caller = PolicyCaller(self._setting.runtime.load(entry)[0], entry)
         await self._gateway.handle(caller, "openai_base_url", path, scope, receive, send)
 
 

@@ -7,22 +7,21 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from aw_bridge.backends.pool import Pool
-from aw_bridge.engine.episode import EpisodeFinishedError
+from aw_bridge.engine.episode import Episode, EpisodeFinishedError
 from aw_bridge.engine.errors import BridgeError, InputError
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.steps import Summary
-from aw_bridge.engine.store.store import Entry, Store, check_new_episode
+from aw_bridge.engine.store.store import Entry, check_new_episode
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world_file import with_faults
 from aw_bridge.workflows.http_api import bodies
 from aw_bridge.workflows.rollouts.collector import Rollout
-from aw_bridge.workflows.running.keys import Keys, masked_call
 from aw_bridge.workflows.running.policy_calls import PolicyCalls
 from aw_bridge.workflows.service.access import Access
 from aw_bridge_servers.gateway.apis import hosted_servers
-from aw_bridge_servers.gateway.app import met_outage
+from aw_bridge_servers.gateway.app import Caller, met_outage
 from aw_bridge_servers.mcp import urls
 
 EPISODE = "/api/episodes/{episode}"
@@ -147,14 +146,14 @@ OPERATIONS = (
 )
 
 
-class PolicyCaller:
+class PolicyCaller(Caller):
     """For the gateway: one request of an episode that a trainer drives."""
 
-    def __init__(self, store: Store, entry: Entry) -> None:
-        self._store, self._entry, self._keys = store, entry, Keys()
+    def __init__(self, episode: Episode, entry: Entry) -> None:
+        self._episode, self._entry = episode, entry
 
     def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
-        self._keys.note(named)
+        self._episode.masker.add_variables(named)
 
     def refuses(self, request: JSON) -> str | None:
         if hosted_servers(request):
@@ -175,4 +174,4 @@ class PolicyCaller:
         yield self._entry.summary.step_count
 
     def record(self, call: ModelCall, *, is_outage: bool) -> None:
-        self._store.agents.add_call(self._entry.key, masked_call(call, self._keys.masked))
+        self._episode.add_model_call(call)

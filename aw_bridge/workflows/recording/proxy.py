@@ -11,11 +11,13 @@ from pathlib import Path
 import psutil
 
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.workflows.configs.entries import Launch, Transport
+from aw_bridge.workflows.configs.secrets import recording_masker
 from aw_bridge.workflows.recording import process_proxy
-from aw_bridge.workflows.recording.masking import Masker
 from aw_bridge.workflows.recording.recorder import Recorder
 from aw_bridge.workflows.recording.tap import Tap
+from aw_bridge_servers.mcp.agent_process import agent_variables
 
 PROXY = ["-E", "-P", "-m", "aw_bridge", "proxy"]
 """Python's arguments. -E and -P keep the real server's PYTHONPATH and folder from becoming ours."""
@@ -45,7 +47,9 @@ def proxy(
     # Python adds to its own environment as it starts, and the server is to get the client's.
     environment = psutil.Process().environ() if sys.platform == "linux" else dict(os.environ)
     launch = _launch(command, transport, headers, environment, masked)
-    masker = Masker([launch])
+    masker = recording_masker([launch])
+    masker.add_all_of(Masker.of_environment(launch.command[1:]))
+    masker.add_variables(agent_variables().items())
     tap = Tap(Recorder(store, origin, episode, server, masker))
     if command:
         return process_proxy.relay(process_proxy.start(launch.command, environment), tap, wire)

@@ -12,12 +12,13 @@ from pydantic import ValidationError
 
 from aw_bridge.engine.errors import BridgeError, InputError
 from aw_bridge.engine.listed import Tool
+from aw_bridge.engine.masking.masker import Masker
+from aw_bridge.engine.masking.records import masked_real_step
 from aw_bridge.engine.runtime import is_holder
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.values import JSON, shorten, to_json
 from aw_bridge.engine.world import Server, World
-from aw_bridge.workflows.recording.masking import Masker
 
 logger = logging.getLogger(__name__)
 _PATIENCE_SECONDS = 1.0
@@ -42,7 +43,8 @@ class Recorder:
 
         def write(store: Store, entry: Entry) -> None:
             place: JSON = {"number": entry.summary.step_count + 1, "server": self._server, "tool": shorten(tool, 500)}
-            store.append(entry.key, self._masker.step(Step(arguments=arguments, **place | fields | times)))
+            step = Step(arguments=arguments, **place | fields | times)
+            store.append(entry.key, masked_real_step(step, self._masker))
             if self._described != (entry.key, about):
                 store.set_world(entry.key, self._with_server(store.world(entry.world_hash), about))
                 self._described = entry.key, about
@@ -50,8 +52,8 @@ class Recorder:
         self._submit(tool, write)
 
     def unanswered(self, tool: str, arguments: Any, how: str) -> None:
-        call = shorten(f"{tool} {to_json(self._masker.value(arguments))}", 500)
-        reason = f"The call {call} got no answer: the server {self._server!r} {self._masker.text(how)}."
+        call = shorten(f"{tool} {to_json(self._masker.likely(arguments))}", 500)
+        reason = f"The call {call} got no answer: the server {self._server!r} {self._masker.likely(how)}."
         self._submit(tool, lambda store, entry: store.set_reason(entry.key, reason))
 
     def close(self) -> None:

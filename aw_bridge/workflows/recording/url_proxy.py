@@ -12,10 +12,10 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import PROTOCOL_VERSION_META_KEY, jsonrpc_message_adapter
 
 from aw_bridge.engine.errors import InputError, first_cause
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.listing import explain, transport
-from aw_bridge.workflows.recording.masking import Masker
 from aw_bridge.workflows.recording.process_proxy import lines, send
 from aw_bridge.workflows.recording.tap import Tap
 
@@ -41,7 +41,7 @@ class UrlProxy:
                     how = how or f"failed: {explain(first_cause(error), launch, 0)}"
                     if self._unanswered is None:
                         break
-            raise InputError(f"The real server {name!r} {masker.text(how)}.")
+            raise InputError(f"The real server {name!r} {masker.message(how)}.")
         finally:
             self._tap.close(how or "was no longer connected")
 

@@ -9,8 +9,10 @@ from aw_bridge.engine.documents.text import refuse_overwrite
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.workflows.opening import StrPath, read_world
+from aw_bridge.workflows.outputs import starts_with_mark
 from aw_bridge.workflows.replaying import replay_file
 from aw_bridge.workflows.replaying.real import RealReplayer
+from aw_bridge.workflows.replaying.recording import FORMAT
 from aw_bridge.workflows.replaying.replayer import Replayer, ReplayReport, replaying
 from aw_bridge.workflows.running.api import planned, refuse_flags
 from aw_bridge.workflows.running.assignment import AgentFunction
@@ -55,6 +57,8 @@ async def opened(
         raise InputError("-o saves a new episode, so it needs --live or --real.")
     if output:
         refuse_overwrite(Path(output), force)
+        if Path(output).exists() and not starts_with_mark(Path(output), f'"{FORMAT}"'):
+            raise InputError(f"{output} is no replay file, so it is not replaced. Choose another name.")
     recording = replay_file.load(Path(file))
     given = {name: value for name, value in flags.items() if value is not None}
     given["real_faults"] = bool(given.get("real"))
@@ -64,4 +68,4 @@ async def opened(
     async with replaying(recording, plan, trusted, live=live, player=player, **models) as replayer:
         yield replayer
         if output:
-            replay_file.save(replayer.recording(), Path(output))
+            replay_file.save(replayer.recording(), Path(output), plan.masker())

@@ -29,7 +29,7 @@ class RealRerun(RealAttempt):
         self._layouts = [(value, step.text) for step in recording.steps if (value := parse_container(step.text))]
 
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
-        asked = api, self._as_recorded(self._keys.masked(request)), self._plan.policy_model
+        asked = api, self._as_recorded(self._masker.known(request)), self._plan.policy_model
         if self.status is not None:
             return None
         if exchange := self._replies.take(*asked):
@@ -51,6 +51,7 @@ class RealRerun(RealAttempt):
 
 
 class RealReplayer(OnRealServers, Replayer):
+    has_judges_replies = False
     _real_rerun: RealRerun
 
     async def _perform(self, stage: Stage) -> None:

@@ -11,6 +11,7 @@ from aw_bridge.engine.documents.json_document import JsonDocument
 from aw_bridge.engine.documents.text import read_text, write_text
 from aw_bridge.engine.documents.validation import validated
 from aw_bridge.engine.errors import InputError, suggest
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.programs.problems import check_syntax
 from aw_bridge.engine.records.sql_tables import definitions
@@ -20,14 +21,14 @@ from aw_bridge.engine.values import JSON, as_mapping, clean, members, to_json
 from aw_bridge.engine.world import Kinded, State
 from aw_bridge.workflows.replaying.conventions import SUFFIX
 from aw_bridge.workflows.replaying.recording import FORMAT, VERSION, Recording, runs_code
-from aw_bridge.workflows.running.keys import Keys
 
 _WIDTH = 120
 _REPEATED = {"as_before", "then"}
 _FIRST = ("number", "server", "tool", "arguments", "fault", "result", "true_result", "source")
 
 
-def save(recording: Recording, path: Path) -> None:
+def save(recording: Recording, path: Path, masker: Masker) -> None:
+    """Write a replay file. Steps come masked from the store, but the world may hold one of `masker`'s secrets too."""
     data = recording.model_dump(mode="json", exclude_defaults=True, exclude={"world": {"model", "judge"}})
     data["steps"] = [{key: step[key] for key in _FIRST if key in step} | step for step in data.get("steps", ())]
     for step in data["steps"]:
@@ -38,7 +39,7 @@ def save(recording: Recording, path: Path) -> None:
     for call in data.get("model_calls", ()):
         request = call["request"]
         call["request"], before = {key: _packed(value, before.get(key)) for key, value in request.items()}, request
-    write_text(path, _written(Keys().masked(data), "") + "\n")
+    write_text(path, _written(masker.known(data), "") + "\n")
 
 
 def _packed(value: Any, before: Any) -> Any:

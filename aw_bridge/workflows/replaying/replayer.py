@@ -57,6 +57,8 @@ class _Off(Model):
 
 
 class Replayer(Player):
+    has_judges_replies = True
+
     def __init__(self, recording: Recording, live: bool, runtime: Runtime, backends: Backends, plan: Plan) -> None:
         super().__init__(runtime, backends, plan)
         self._recording = recording

@@ -53,7 +53,7 @@ class Rerun(Attempt):
         self._logging = anyio.Lock(fast_acquire=True)
 
     async def _step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        given = self._keys.masked(recordable({} if arguments is None else dict(arguments)))
+        given = self._masker.known(recordable({} if arguments is None else dict(arguments)))
         # A first model call that came after some steps may be parallel to them, so only a miss or the end shows it.
         if self._has_skipped_its_model(by_step=0):
             self.refuse(InputError(_BYPASS))
@@ -98,7 +98,7 @@ class Rerun(Attempt):
 
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         self._has_asked_model = True
-        asked = api, self._keys.masked(request), self._plan.policy_model
+        asked = api, self._masker.known(request), self._plan.policy_model
         if self.status is None and (exchange := self._replies.take(*asked)):
             if exchange.status is None and not self._replies.unused and self._ends_as_it_was_cut_off():
                 return None  # the time ran out during this call
@@ -124,7 +124,7 @@ class Rerun(Attempt):
     def _recall(self, question: str, reads_answer: bool) -> Finding | None:
         if self._live and self._likeness.renamed:
             return None
-        recorded, answer = self._recording.outcome.answer, self._keys.masked(self._answer())
+        recorded, answer = self._recording.outcome.answer, self._episode.stored_answer(self._answer())
         if self.tape.is_left or not self.tape.has_every_write or (reads_answer and self.tape.unused):
             missing = [step.model_dump(include={"server", "tool", "arguments"}) for step in self.tape.unused]
             what, changes = "the agent made fewer calls", diff(missing, [])

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from aw_bridge.engine.errors import InputError, first_cause, suggest
-from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.steps import Summary
 from aw_bridge.engine.world import World
@@ -158,14 +157,10 @@ def opened(
 
 
 def backends_for(world: World, plan: Plan, **flags: Any) -> Backends:
-    if plan.real and not _may_ask_a_judge(world):
-        flags |= {"model": NoModel()}
-    return Backends.chosen(world, only_judges=plan.real, **flags)
-
-
-def _may_ask_a_judge(world: World) -> bool:
-    checks = (installed_plugins().check(spec) for task in world.tasks for spec in task.checks)
-    return any(check.runs_code or not check.is_rule for check in checks)
+    """On real servers, only a judge may be asked."""
+    if plan.real:
+        flags["model"] = NoModel()
+    return Backends.chosen(world, **flags)
 
 
 @asynccontextmanager

@@ -2,7 +2,8 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,27 +12,33 @@ import anyio
 from aw_bridge.engine.episode import GAVE_UP, EpisodeFinishedError, simulator_error_text
 from aw_bridge.engine.errors import BridgeError, InputError, ModelError, StoreError, first_cause
 from aw_bridge.engine.evidence import Recall
-from aw_bridge.engine.model_calls import ModelCall, Output
+from aw_bridge.engine.listed import Tool
+from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.steps import Step, Summary
-from aw_bridge.engine.token_rows import why_no_tokens
 from aw_bridge.engine.values import JSON, as_mapping, shorten
 from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.fingerprints import described, fingerprints
 from aw_bridge.workflows.running.assignment import AgentFunction, Assignment
 from aw_bridge.workflows.running.clock import Busy
 from aw_bridge.workflows.running.command import AgentCommand
-from aw_bridge.workflows.running.keys import masked_call
+from aw_bridge.workflows.running.hookability import urls_for_native_programs
 from aw_bridge.workflows.running.logbook import Logbook, abandon
 from aw_bridge.workflows.running.policy_calls import PolicyCalls
+from aw_bridge.workflows.running.printed import plain
+from aw_bridge.workflows.running.real_tools import is_simulated, keeping, only_steers, real_tools_error
 from aw_bridge.workflows.running.stage import Stage
 from aw_bridge.workflows.running.tool_calls import ToolCalls
 from aw_bridge.workflows.running.visit import Visit
+from aw_bridge_servers.agent.process import WHOLE_BYTES
 from aw_bridge_servers.gateway.apis import hosted_servers
+from aw_bridge_servers.gateway.offered import AgentTool
+from aw_bridge_servers.hook.python.crashes import is_bug
 from aw_bridge_servers.hook.python.install import install
 from aw_bridge_servers.hook.python.link import Link, of_task
 from aw_bridge_servers.mcp.server import Desk
 
 _NO_CONTACT = "The agent never contacted the simulator, so there is no score."
+_FAILED_FIRST = "The agent failed before it contacted the simulator."
 _SLOW_POLICY = "Its time ran out, mostly while it waited for the policy. Raise --timeout, or lower --jobs."
 _LEAST_REQUESTS_IN_A_ROW = 20
 _IF_REAL = " If it used MCP servers, they were the real ones: give it {config} or {server:NAME}."
@@ -46,13 +53,14 @@ class Turnout(NamedTuple):
 
 class Attempt(Visit):
     def __init__(self, stage: Stage, log: Logbook) -> None:
-        super().__init__(stage.host, log.ticket.episode, stage.plan.timeout)
+        super().__init__(stage.host, log.ticket.episode, stage.plan.timeout, stage.masker)
         _, self._task, self._seed, self._draw, self._is_first = log.ticket
-        self._lasting_outage: ModelError | None = None
+        self._obstacle: BridgeError | None = None
         self._is_told_its_servers = isinstance(stage.plan.agent, AgentCommand) and stage.plan.agent.is_told_its_servers
         self._stage = stage
         self._plan = stage.plan
         self._logbook = log
+        log.learn_secrets(self._masker)
         self._prompt = stage.desk.world.task(self._task).prompt if self._task else None
         self._tasks = anyio.create_task_group()
         self._calls = ToolCalls(self._tasks, self._clock, partial(log.void, simulator_error_text(GAVE_UP)))
@@ -71,7 +79,7 @@ class Attempt(Visit):
                     async with self._tasks:
                         await self._attend()
             finally:
-                self._logbook.keep_output(Output(**self._masked(self.printed.model_dump())))
+                self._logbook.keep_output(self.printed)
             if self._store_error:
                 raise self._store_error
             return await self._finish()
@@ -82,19 +90,23 @@ class Attempt(Visit):
 
     @property
     def turnout(self) -> Turnout:
-        return Turnout(self.contacted, self.refusal or self._lasting_outage)
+        return Turnout(self.contacted, self.refusal or self._obstacle)
 
     async def _finish(self, recall: Recall | None = None) -> Summary:
         self._void_if_not_the_agents()
-        how = {"status": self.status or "truncated", "reason": self.reason, "mask": self._masked, "recall": recall}
-        return await self._logbook.finish(self._answer(), how)
+        answer = self._answer()
+        how = {"status": self.status or "truncated", "reason": self.reason, "recall": recall}
+        return await self._logbook.finish(answer, how)
 
     def _void_if_not_the_agents(self) -> None:
-        outage = self._masked(self._policy_calls.outage(completed=self.status == "completed"))
+        outage = self._masker.known(self._policy_calls.outage(completed=self.status == "completed"))
         if outage and self._policy_calls.outage_will_last:
-            self._lasting_outage = ModelError(outage)
+            self._obstacle = ModelError(outage)
         if self._is_first and not (self.contacted or self.refusal or outage):
-            self.refusal = InputError(_NO_CONTACT + _IF_REAL * (self.status != "agent_error") + self.last_words)
+            if self.status == "agent_error":  # it is the agent's failure, but the next episode would fare no better
+                self._obstacle = InputError(_FAILED_FIRST + self.last_words)
+            else:
+                self.refusal = InputError(_NO_CONTACT + _IF_REAL + self.last_words)
         if self._draw and self._timed_out and self._policy_calls.seconds > self._plan.timeout / 2:
             outage = outage or _SLOW_POLICY
         if problem := self.refusal or outage:
@@ -133,28 +145,33 @@ class Attempt(Visit):
             self.end("completed")
         except (Exception, SystemExit) as error:
             self._program.process.stderr.add("".join(traceback.format_exception(error)).encode(errors="replace"))
-            cause = first_cause(error)
-            self.end("agent_error", self._masked(f"it raised {type(cause).__name__}: {shorten(str(cause), 500)}"))
+            cause, self._met_a_bug = first_cause(error), is_bug(error)
+            self.end(
+                "agent_error", f"it raised {type(cause).__name__}: {shorten(self._masker.likely(str(cause)), 500)}"
+            )
         finally:
             self.end("agent_error", "it was cancelled")
-            self._calls.agent_left(self.reason or "")
+            self._calls.agent_left(crashed=self._met_a_bug)
 
     async def _run_command(self, command: AgentCommand, variables: Mapping[str, str]) -> None:
         await self.run_command(command, variables)
-        has_failed = self.status == "agent_error"
-        self._calls.agent_left(f"{self.reason} {self.printed.stderr[-2000:]}" if has_failed else "")
+        self._calls.agent_left(crashed=self.status == "agent_error" and (self._met_a_bug or self._program.has_crashed))
 
     def may_be_unhooked(self) -> bool:
         return self._is_first and super().may_be_unhooked()
 
     def _answer(self) -> str | None:
-        printed, said = self.printed, self._policy_calls.last_text
-        sources = {"stdout": printed.stdout.strip(), "stderr": printed.stderr.strip(), "model": said}
-        if self._plan.answer:
-            return sources[self._plan.answer]
-        if isinstance(self._plan.agent, AgentCommand):
-            return said or sources["stdout"]
-        return said if self._returned is None else self._returned
+        """All of it, since a check may look for what it must not have."""
+        said, process = self._policy_calls.last_text, self._program.process
+        is_command = isinstance(self._plan.agent, AgentCommand)
+        if self._plan.answer == "model" or (self._plan.answer is None and is_command and said):
+            return said
+        if self._plan.answer is None and not is_command:
+            return said if self._returned is None else self._returned
+        stream = process.stderr if self._plan.answer == "stderr" else process.stdout
+        if (whole := stream.whole) is None and self.status == "completed":
+            self.status, self.reason = "truncated", f"its answer is longer than {WHOLE_BYTES >> 20} MiB"
+        return plain(stream.text if whole is None else whole).strip()
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         self.contacted = True
@@ -164,19 +181,24 @@ class Attempt(Visit):
             await anyio.lowlevel.checkpoint()  # or a function that ignores errors could never be stopped
             raise EpisodeFinishedError("The episode has ended.")
         self._call_count, self._requests_in_a_row = self._call_count + 1, 0
-        step = await self._answered(server, tool, arguments)
+        try:
+            step = self._client_timeouts.applied_to(await self._answered(server, tool, arguments))
+        except StoreError as error:
+            self._stop_for(error)
+            raise
         if step.delay:  # a fault's, so an agent that gives up now has itself to blame
-            with self._kept_waiting.one_more(), anyio.move_on_after(step.delay):
+            with self._kept_waiting.one_more(), self._client_timeouts.holding(step), anyio.move_on_after(step.delay):
                 await self._over.wait()
         return step
 
     async def _answered(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
         return await self._calls.make(partial(self._step, server, tool, arguments))
 
-    @property
-    def _masked(self) -> Callable[[Any], Any]:
-        """It has to be picklable, for a driver on another machine."""
-        return self._keys.masked
+    def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
+        before = len(self._masker.secrets)
+        super().note_credentials(named)
+        if len(self._masker.secrets) > before:
+            self._logbook.learn_secrets(self._masker)
 
     def is_serving(self) -> bool:
         return bool(self._kept_waiting.count) or super().is_serving()
@@ -204,7 +226,13 @@ class Attempt(Visit):
                 f"The agent opened `{described(launch)}` again with other settings, and --keep {name} leaves only one "
                 "server real. Clone the agent again, so that each gets a name."
             )
+        self._stage.kept_tools.launches[name] = self._without_the_hook(launch)
         return {"keep": True}
+
+    def _without_the_hook(self, launch: Launch) -> Launch:
+        """The launch as the agent would have made it outside a run."""
+        env = launch.env | self._program.undone(launch.env)
+        return replace(launch, env={name: value for name, value in env.items() if value is not None})
 
     def tolerates(self, launch: Launch) -> bool:
         return "keep" in self.server_for(launch, is_sure=True)
@@ -215,9 +243,43 @@ class Attempt(Visit):
             for word in launch.command
         )
 
+    @property
+    def _served_tools(self) -> dict[str, Sequence[Tool]]:
+        """By server, the tools that are simulated, and those of kept servers as far as they are known."""
+        servers = self._stage.desk.world.servers
+        return {**{name: server.tools for name, server in servers.items()}, **self._stage.kept_tools.listed}
+
+    def may_be_real(self, tool: AgentTool) -> bool:
+        self._stage.recogniser.tool_words.update(words := keeping(tool, self._plan.keep))
+        return not (words or only_steers(tool) or is_simulated(tool, self._served_tools))
+
+    async def refuses_calls(self, tools: Sequence[AgentTool]) -> str | None:
+        with self._clock.paused():
+            await self._stage.kept_tools.find_out()
+        if not (real := list(filter(self.may_be_real, tools))):
+            return None
+        self.refuse(real_tools_error(real))
+        return str(self.refusal)
+
+    def check_own_tool(self, tool: AgentTool) -> None:
+        kept = self._stage.kept_tools
+        may_be_a_kept_servers = not tool.is_function and kept.launches.keys() - kept.listed.keys()
+        if self.may_be_real(tool) and not may_be_a_kept_servers:
+            raise real_tools_error([tool])
+
+    def check_child(self, command: Sequence[str]) -> None:
+        for url in urls_for_native_programs(command):
+            name = self._stage.recogniser.at_real_address(url)
+            if name in self._stage.desk.world.servers and name not in self._plan.keep:
+                raise InputError(
+                    f"The agent was stopped before it used the real server {name!r}: it hands that server's address "
+                    f"to a program which the hook can't redirect. Give it {{config}}, or pass --keep {name}."
+                )
+
     def refuses(self, request: JSON) -> str | None:
         for server in hosted_servers(request):
-            self._keys.note((name, str(value)) for name, value in (server | as_mapping(server.get("headers"))).items())
+            settings = server | as_mapping(server.get("headers"))
+            self.note_credentials((name, str(value)) for name, value in settings.items())
             url = server.get("server_url") or server.get("url") or f"https://{server.get('connector_id')}"
             self.answer({"ask": "escape", "how": "it has its model's provider call a server", "url": str(url)})
         # A policy that keeps naming tools which its agent lacks makes no step. A timeout would spare it the 0.
@@ -235,11 +297,11 @@ class Attempt(Visit):
             call = call.model_copy(update={"error": f"it gave no answer in {call.seconds:.0f} s (see --timeout)"})
             is_outage = True
         self._policy_calls.note(call, is_outage=is_outage)
-        had_tokens, call = call.tokens is not None, masked_call(call, self._masked)
-        if self._draw and had_tokens and call.tokens is None:
-            self._logbook.void(f"It can't be trained on: {why_no_tokens([call])}.")
         try:
             self._logbook.add_call(call)
         except StoreError as error:
-            self._store_error = error
-            self.end("truncated", "the store failed")
+            self._stop_for(error)
+
+    def _stop_for(self, error: StoreError) -> None:
+        self._store_error = self._store_error or error
+        self.end("truncated", "the store failed")

@@ -15,7 +15,7 @@ from aw_bridge.engine.world import World
 from aw_bridge.workflows.configs.config import Config
 from aw_bridge.workflows.configs.entries import Entry
 from aw_bridge.workflows.configs.rewriting import Command, rewritten
-from aw_bridge.workflows.configs.secrets import Secrets
+from aw_bridge.workflows.configs.secrets import config_masker
 from aw_bridge.workflows.configs.syntax import with_entries
 from aw_bridge_servers.mcp import urls
 
@@ -82,8 +82,8 @@ class Handouts:
                     f"the world has no such server. {suggest(entry.name, self._servers)} "
                     "Add it with `aw-bridge clone --force`, or leave it real with --keep."
                 )
-        secrets = Secrets([entry.launch() for entry in entries], config.document.data, config.passwords({}))
-        twins = {entry.location: rewritten(entry, self._target(entry), secrets) for entry in entries}
+        masker = config_masker([entry.launch() for entry in entries], config.document.data, config.passwords({}))
+        twins = {entry.location: rewritten(entry, self._target(entry), masker) for entry in entries}
         return with_entries(config.document, twins)
 
     def _server(self, entry: Entry) -> str:

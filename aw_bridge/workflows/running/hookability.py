@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import dropwhile, groupby, pairwise
 from pathlib import Path, PurePath
 
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*[a-z]?", re.IGNORECASE)
@@ -27,6 +27,7 @@ _CODE_FLAGS = {
 _TAKES_A_VALUE = re.compile(r"[-+][a-z]*[oOXWr]|--require|--import|--rcfile|exec")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
 _HOOK_VARIABLES = ("PYTHONPATH", "NODE_OPTIONS")
+_URL = re.compile(r"(?:http|ws)s?://[^\s\"'<>]+")
 _MOST_DEPTH = 8
 
 
@@ -51,6 +52,23 @@ def why_unhookable(words: Sequence[str], depth: int = 0) -> str | None:
         return why_unhookable([*first[2:].split(), program, *rest], depth + 1)
     real = os.path.realpath(program)
     return why_unhookable([real, *rest], depth + 1) if _is_known(real) else f"{name} is a native program"
+
+
+def urls_for_native_programs(words: Sequence[str]) -> list[str]:
+    """The URLs that a command hands to programs which don't load the hook."""
+    script = _inline_code("sh", words[1:]) if words and _name(words[0]) in _SHELLS else None
+    commands = [list(words)] if script is None else _commands(re.sub(r"[()`]", ";", script))
+    programs = [list(dropwhile(_precedes_a_program, command)) for command in commands]
+    return [
+        url
+        for program in programs
+        if program and _name(program[0]) not in ("echo", "printf") and why_unhookable(program)
+        for url in _URL.findall(" ".join(program))
+    ]
+
+
+def _precedes_a_program(word: str) -> bool:
+    return word in ("export", "if", "then", "do", "else") or _ASSIGNMENT.fullmatch(word) is not None
 
 
 def code_in(words: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -126,7 +144,7 @@ def _shell_problem(words: Sequence[str], depth: int) -> str | None:
     inline = _inline_code("sh", words)
     commands = _commands(_text(next((word for word in words if word[:1] != "-"), "")) if inline is None else inline)
     for command in commands:
-        while command and (command[0] in ("export", "then", "do", "else") or _ASSIGNMENT.fullmatch(command[0])):
+        while command and _precedes_a_program(command[0]):
             if problem := _replaced_variable(command.pop(0)):
                 return problem
         # Among several commands, a container or a native program may well be something other than the agent.

@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from aw_bridge.engine.episode import Episode
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.steps import Step, Summary
-from aw_bridge.engine.store.store import Entry, Store
-from aw_bridge.engine.values import clean_text
+from aw_bridge.engine.store.store import Entry
+from aw_bridge.engine.token_rows import why_no_tokens
 from aw_bridge.workflows.running.draw import Draw
 
 INTERRUPTED = "The run stopped before this episode ended."
@@ -34,6 +35,9 @@ class Logbook(Protocol):
     def void(self, reason: str) -> None:
         """The episode says nothing about the agent."""
 
+    def learn_secrets(self, masker: Masker) -> None:
+        """Keep these out of all that is stored from now on."""
+
     def add_call(self, call: ModelCall) -> None: ...
 
     def keep_output(self, output: Output) -> None: ...
@@ -45,12 +49,11 @@ class StoreLogbook(Logbook):
         ticket: Ticket,
         entry: Entry,
         episode: Episode,
-        store: Store,
         after_simulator_error: Callable[[], Awaitable[None]],
         on_call: Callable[[ModelCall], object],
     ) -> None:
         self.ticket, self.entry, self.episode = ticket, entry, episode
-        self._store, self._after_simulator_error, self._on_call = store, after_simulator_error, on_call
+        self._after_simulator_error, self._on_call = after_simulator_error, on_call
 
     async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
         step = await self.episode._call(server, tool, arguments)
@@ -62,14 +65,19 @@ class StoreLogbook(Logbook):
         return await self.episode._finish(answer, **how)
 
     def void(self, reason: str) -> None:
-        self._store.mark_failed(self.entry.key, clean_text(reason))
+        self.episode.void(reason)
+
+    def learn_secrets(self, masker: Masker) -> None:
+        self.episode.masker.add_all_of(masker)
 
     def add_call(self, call: ModelCall) -> None:
-        self._store.agents.add_call(self.entry.key, call)
-        self._on_call(call)
+        stored = self.episode.add_model_call(call)
+        if self.ticket.draw and call.tokens and not stored.tokens:
+            self.void(f"It can't be trained on: {why_no_tokens([stored])}.")
+        self._on_call(stored)
 
     def keep_output(self, output: Output) -> None:
-        self._store.agents.keep_output(self.entry.key, output)
+        self.episode.keep_output(output)
 
 
 async def abandon(log: Logbook, reason: str = INTERRUPTED) -> Summary:

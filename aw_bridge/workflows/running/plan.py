@@ -3,19 +3,23 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal, Self, TypeAlias, get_args
 
 from aw_bridge.engine.errors import InputError, require_extra
 from aw_bridge.engine.limits import MAX_STEPS
+from aw_bridge.engine.masking.finding import dotenv_near
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.store.store import check_new_episode
 from aw_bridge.engine.values import digest
 from aw_bridge.engine.world import World
 from aw_bridge.workflows.configs.config import Config
+from aw_bridge.workflows.configs.variables import launches_of
 from aw_bridge.workflows.running import defaults
 from aw_bridge.workflows.running.assignment import AgentFunction
 from aw_bridge.workflows.running.budget import Allowance, Prices
 from aw_bridge.workflows.running.command import AgentCommand
-from aw_bridge_servers.gateway.routes import Routes, dotenv_near
+from aw_bridge_servers.gateway.routes import Routes
 
 AnswerSource: TypeAlias = Literal["stdout", "stderr", "model"]
 _REMEDY = (
@@ -60,8 +64,20 @@ class Plan:
         return replace(self, token_budget=None, cost_budget=None, prices=None, ray=None, ray_env=())
 
     def routes(self) -> Routes:
-        words = self.agent.words[1:] if isinstance(self.agent, AgentCommand) else []
-        return Routes(os.environ, dotenv_near(words), self.policy_url, self.policy_model, tokens=self.tokens)
+        return Routes(os.environ, dotenv_near(self._arguments), self.policy_url, self.policy_model, tokens=self.tokens)
+
+    def masker(self) -> Masker:
+        """With the secrets that the agent can be known to have before it starts."""
+        masker = Masker.of_environment(self._arguments)
+        flags = [*pairwise(self._arguments), *(word.partition("=")[::2] for word in self._arguments)]
+        masker.add_variables((flag, value) for flag, value in flags if flag.startswith("--") and "{" not in value)
+        for launch in launches_of(self.config).values() if self.config else ():
+            masker.add_variables([*launch.env.items(), *launch.headers.items()])
+        return masker
+
+    @property
+    def _arguments(self) -> Sequence[str]:
+        return self.agent.words[1:] if isinstance(self.agent, AgentCommand) else []
 
     def task_ids(self, world: World) -> list[str | None]:
         chosen: list[str | None] = [world.task(task).id for task in dict.fromkeys(self.tasks)]
@@ -111,7 +127,8 @@ class Plan:
             world.server(name)
             if name in self.keep:
                 raise InputError(f"{{server:{name}}} is always simulated. For the real server, write its own command.")
-        if self.keep and "config" in agent.placeholders and self.config is None:
+        keeps_a_server = not {*world.servers, *world.left_out}.isdisjoint(self.keep)
+        if keeps_a_server and "config" in agent.placeholders and self.config is None:
             raise InputError("For {config} to hold a real server, pass the config that launches it with --config.")
 
     def leaves_out_prompts(self, world: World) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 import anyio
 
 from aw_bridge.engine.errors import BridgeError, InputError, ModelError
+from aw_bridge.engine.judging import NoJudge
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.runtime import Runtime
 from aw_bridge.engine.steps import Summary
@@ -56,11 +57,14 @@ class Player(ABC):
     """A subclass decides which episodes to play."""
 
     plays_real: ClassVar[bool] = False
+    has_judges_replies: ClassVar[bool] = False
 
     def __init__(self, runtime: Runtime, backends: Backends, plan: Plan) -> None:
         if plan.real != self.plays_real:
             raise InputError("Only `run`, `stress`, `replay`, `rollout` and training can use the real servers.")
         self.world = runtime.world()
+        if not self.has_judges_replies:
+            runtime.require_judge(plan.task_ids(self.world))
         self.kept = plan.keep
         self.stopped: BridgeError | KeyboardInterrupt | None = None
         self._runtime = runtime
@@ -72,7 +76,7 @@ class Player(ABC):
         self._active: dict[str, StoreLogbook] = {}
         self._cluster: Cluster | None = None
         self._budget = Budget(plan.allowance, self.stop)
-        self._budget.expect(*backends.labels)
+        self._budget.expect(*(label for label in backends.labels if label != NoJudge.name))
         backends.listeners.append(self._budget.note_reply)
         self._scope = anyio.CancelScope()
         self._pinging = anyio.Lock()
@@ -210,7 +214,7 @@ class Player(ABC):
         assert entry is not None
         ticket = Ticket(entry.summary.id, slot.task, slot.seed, slot.draw, is_first)
         episode = self._runtime.load(entry)[0]
-        log = StoreLogbook(ticket, entry, episode, self._store, self._stop_if_the_model_is_down, self._note_call)
+        log = StoreLogbook(ticket, entry, episode, self._stop_if_the_model_is_down, self._note_call)
         self._active[ticket.episode] = log
         try:
             yield log

@@ -41,6 +41,8 @@ class Program:
         self._overseer = overseer
         self._added: dict[str, str] = {}
         self._types = False
+        self.has_crashed = False
+        """Whether it died of a signal that only a fault in its own code sends."""
 
     async def run(self, command: AgentCommand, link: JSON, routes: Routes, variables: Mapping[str, str]) -> None:
         from aw_bridge_servers.agent.typist import Typist  # it has no Windows form
@@ -61,6 +63,7 @@ class Program:
                 environment = {"PYTHONUNBUFFERED": "1", **inherited, **self._added, **variables}
                 try:
                     code = await self.process.run(command.words, environment, stdin)
+                    self.has_crashed = -code in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
                     self._overseer.end("agent_error" if code else "completed", _exit_text(code))
                 except InputError as error:
                     self._overseer.refuse(error)

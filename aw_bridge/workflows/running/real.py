@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from aw_bridge.engine.episode import EpisodeFinishedError
 from aw_bridge.engine.errors import InputError, first_cause
 from aw_bridge.engine.faults.fault import Fault
+from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.live import LiveEpisode
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.steps import Step, Summary
@@ -24,11 +25,10 @@ from aw_bridge.engine.store.store import Entry
 from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import Kinded, World
 from aw_bridge.workflows.configs.entries import Launch
+from aw_bridge.workflows.configs.secrets import recording_masker
 from aw_bridge.workflows.configs.variables import resolve
-from aw_bridge.workflows.recording.masking import Masker
 from aw_bridge.workflows.recording.proxy import is_proxy
 from aw_bridge.workflows.running.attempt import Attempt, Turnout
-from aw_bridge.workflows.running.keys import Keys
 from aw_bridge.workflows.running.logbook import StoreLogbook
 from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge.workflows.running.printed import excerpt, plain
@@ -73,7 +73,9 @@ class OnRealServers(Player):
             try:
                 await _reset(self._plan.reset, slot.task, self._plan.timeout)
             except InputError as error:
-                self.stop(InputError(Masker(self._launches.values()).text(Keys().masked(str(error)))))
+                masker = recording_masker(self._launches.values())
+                masker.add_all_of(stage.masker)
+                self.stop(InputError(masker.message(str(error))))
                 await anyio.sleep_forever()
         specs = self.world.for_task(slot.task).faults if slot.faults is None else [Kinded(**f) for f in slot.faults]
         faults = [spec.model_dump() for spec in specs if self._plan.real_faults and _is_injectable(spec)]
@@ -158,8 +160,9 @@ class RealAttempt(Attempt):
         self._launches = launches
         self._faults = faults
         self._sessions = anyio.create_task_group()
-        self._servers = episode.reality = RealServers(launches, self._sessions)
+        self._servers = episode.reality = RealServers(launches, self._sessions, self._masker)
         self._desks: dict[str, Desk] = {}
+        self._learn_servers_secrets()
 
     async def play(self) -> Summary:
         try:
@@ -172,15 +175,15 @@ class RealAttempt(Attempt):
             raise first_cause(group) from None
         return summary
 
-    @property
-    def _masked(self) -> Callable[[Any], Any]:
-        return lambda value: self._servers.masker.value(self._keys.masked(value))
+    def _learn_servers_secrets(self) -> None:
+        self._masker.add_all_of(recording_masker(self._launches.values()))
+        self._logbook.learn_secrets(self._masker)
 
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
         if name := (found := super().server_for(launch, is_sure=is_sure)).get("server"):
             _check_is_real(name, launch, self._stage)
-            passed_on = launch.env | self._program.undone(launch.env)
-            self._launches[name] = replace(launch, env={k: v for k, v in passed_on.items() if v is not None})
+            self._launches[name] = self._without_the_hook(launch)
+            self._learn_servers_secrets()
         return found
 
     async def desk(self, server: str) -> Desk:
@@ -193,6 +196,10 @@ class RealAttempt(Attempt):
         if server not in self._desks:
             self._desks[server] = _RealDesk(self._as_listed(desk.world, server, lists), desk)
         return self._desks[server]
+
+    @property
+    def _served_tools(self) -> dict[str, Sequence[Tool]]:
+        return super()._served_tools | {name: desk.world.servers[name].tools for name, desk in self._desks.items()}
 
     def _as_listed(self, world: World, name: str, lists: JSON) -> World:
         server = world.servers[name]

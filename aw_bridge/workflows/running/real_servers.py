@@ -11,12 +11,12 @@ from mcp import Client, MCPError
 from pydantic import ValidationError
 
 from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Step
+from aw_bridge.engine.masking.masker import Masker
+from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE
 from aw_bridge.engine.values import JSON, clean
 from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.listing import connected, explained, lists_of
 from aw_bridge.workflows.recording import replies
-from aw_bridge.workflows.recording.masking import Masker
 from aw_bridge_servers.hook.python.link import of_task
 
 _START_SECONDS = 120
@@ -32,21 +32,12 @@ class _Session:
 class RealServers:
     """Each is started when it is first needed, and again if the agent comes back after it died."""
 
-    def __init__(self, launches: Mapping[str, Launch], tasks: TaskGroup) -> None:
+    def __init__(self, launches: Mapping[str, Launch], tasks: TaskGroup, masker: Masker) -> None:
         self._launches = launches
         self._tasks = tasks
         self._sessions: dict[str, _Session] = {}
         self._starting = anyio.Lock(fast_acquire=True)
-        self._masker: tuple[list[Launch], Masker] | None = None
-
-    @property
-    def masker(self) -> Masker:
-        if self._masker is None or self._masker[0] != list(self._launches.values()):
-            self._masker = list(self._launches.values()), Masker(self._launches.values())
-        return self._masker[1]
-
-    def masked(self, step: Step) -> Step:
-        return self.masker.step(step)
+        self._masker = masker
 
     async def lists(self, server: str) -> JSON:
         """Raises InputError if the server can't be started."""
@@ -95,7 +86,7 @@ class RealServers:
                         await session.ended.wait()
             except Exception as error:
                 if session is None:
-                    cause = self.masker.text(
+                    cause = self._masker.message(
                         explained(error, launch, _START_SECONDS, stderr).replace(" (see --timeout)", "")
                     )
                     raise InputError(f"The real server {server!r} can't be used: {cause}") from None

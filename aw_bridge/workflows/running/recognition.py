@@ -25,6 +25,8 @@ class Recogniser:
     def __init__(self, world: World, keep: Collection[str], config: Config | None) -> None:
         self._world = world
         self._keep = keep
+        self.tool_words: set[str] = set()
+        """The words of --keep that have been seen to name a tool of the agent's."""
         self._known = {name: list(stored) for name, stored in world.left_out.items()}
         self._known |= {name: list(server.fingerprints) for name, server in world.servers.items()}
         launches = launches_of(config) if config else {}
@@ -50,6 +52,13 @@ class Recogniser:
             )
         return best[0] if best else self.simulated(launch)
 
+    def at_real_address(self, url: str) -> str | None:
+        """The name of the server that is really at this URL, whatever headers or query it is asked with."""
+        launch = Launch("http", False, [], url, env={}, headers={}, cwd=None, env_file=None)
+        addresses = {name: [each.partition("&")[0] for each in stored] for name, stored in self._known.items()}
+        found = [name for name, stored in addresses.items() if likeness(launch, stored)]
+        return min(found, key=lambda name: name in self._keep, default=None)
+
     def named(self, launch: Launch) -> str:
         """A server of the world, or one to leave real. Any other raises."""
         if (name := self.known(launch)) is None and is_proxy(launch):
@@ -71,8 +80,8 @@ class Recogniser:
         raise InputError("\n  ".join([opened, *ways]))
 
     def warn_of_unused(self) -> None:
-        for name in sorted(set(self._keep) - self._known.keys()):
-            logger.warning("--keep %s had no effect: no server has that name, and the agent opened none.", name)
+        for name in sorted(set(self._keep) - self._known.keys() - self.tool_words):
+            logger.warning("--keep %s had no effect: the agent used no server or tool of that name.", name)
 
     def simulated(self, launch: Launch) -> str | None:
         """An agent may have a swapped config, whose servers are ours already."""

@@ -22,7 +22,22 @@ class Runner(Player):
             raise InputError(f"The world has changed since {run.id} began, so that can't be resumed. Start a new run.")
         if self._plan.seed not in (None, run.seed):
             raise InputError(f"{run.id} has the seed {run.seed}. Leave the seed out to resume it.")
+        self._check_models(run)
         return run._replace(repeats=self._plan.repeats or run.repeats)
+
+    def _check_models(self, run: Run) -> None:
+        """One pass rate must not mix the episodes of two world models, or of two judges."""
+        model, judge = self._backends.world_model.name, self._backends.judge.name
+        for entry in self._store.of_run(run.id):
+            if entry.summary.status in ("running", "simulator_error"):
+                continue  # it is played again
+            of_steps = {step.usage.model for step in self._store.steps(entry.key) if step.usage}
+            of_checks = {usage.model for verdict in entry.summary.checks for usage in verdict.usage}
+            if others := (of_steps - {model}) | (of_checks - {model, judge}):
+                raise InputError(
+                    f"{run.id} was played with the model {min(others)}, so it can't be resumed with another. "
+                    "Name the same --model and --judge, or start a new run."
+                )
 
     @property
     def _slots(self) -> list[Slot]:

@@ -1,7 +1,6 @@
 """An episode's tool calls in a run, and whose fault it is when the agent does not wait for one."""
 
 import math
-import re
 from collections.abc import Awaitable, Callable
 
 import anyio
@@ -15,8 +14,6 @@ from aw_bridge_servers.hook.python.link import of_task
 _REACTION_SECONDS = 2.0
 _NO_WAIT_SECONDS = 0.1
 _DYING_SECONDS = 5.0
-_CRASH = re.compile(r"error|exception|panic|SIG(?:SEGV|ABRT|BUS|FPE|ILL)", re.IGNORECASE)
-_IMPATIENCE = re.compile(r"time[d_ -]*out|deadline|cancel|abort|too (?:long|slow)", re.IGNORECASE)
 
 
 class _Flight:
@@ -32,7 +29,7 @@ class ToolCalls:
 
     An agent that gets tired of waiting makes its episode a simulator error, which it must not be able to earn in any
     other way. So the call is just completed if the agent left at once, or right after the reply to a parallel call, or
-    in a crash that has nothing to do with time.
+    in a crash that is known to be its own: a fatal signal, or an uncaught programming error.
     """
 
     def __init__(self, tasks: TaskGroup, clock: Clock, on_giving_up: Callable[[], None]) -> None:
@@ -59,9 +56,8 @@ class ToolCalls:
             raise flight.outcome
         return flight.outcome
 
-    def agent_left(self, failure: str) -> None:
-        """`failure` is what is known of why it failed, if it did."""
-        self._crashed = bool(_CRASH.search(failure)) and not _IMPATIENCE.search(failure)
+    def agent_left(self, *, crashed: bool) -> None:
+        self._crashed = crashed
         self._left.set()
         for flight in list(self._awaited):
             self._abandon(flight)

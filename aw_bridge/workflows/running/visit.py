@@ -3,23 +3,25 @@
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import anyio
 
 from aw_bridge.engine.episode import Ending
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.model_calls import ModelCall, Output
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.configs.entries import Launch
 from aw_bridge.workflows.running.clock import Busy, Clock
 from aw_bridge.workflows.running.command import AgentCommand
 from aw_bridge.workflows.running.hookability import why_unhookable
-from aw_bridge.workflows.running.keys import Keys
 from aw_bridge.workflows.running.printed import excerpt, plain
 from aw_bridge.workflows.running.program import Program
+from aw_bridge.workflows.running.timeouts import ClientTimeouts
 from aw_bridge_servers.agent.host import Host
+from aw_bridge_servers.gateway.offered import AgentTool
 from aw_bridge_servers.mcp import urls
 from aw_bridge_servers.mcp.server import Desk
 
@@ -36,7 +38,7 @@ _BLOCKING = (
 
 
 class Visit(ABC):
-    def __init__(self, host: Host, episode_id: str, seconds: float) -> None:
+    def __init__(self, host: Host, episode_id: str, seconds: float, masker: Masker) -> None:
         self.episode_id = episode_id
         self.token = secrets.token_urlsafe(16)
         self.status: Ending | None = None
@@ -46,14 +48,15 @@ class Visit(ABC):
         self.contacted = False
         self._is_told_its_servers = False
         self._timed_out = False
+        self._met_a_bug = False
+        self._client_timeouts = ClientTimeouts()
         self._step_count = 0
         self._host = host
         self._seconds = seconds
         self._clock = Clock(seconds)
         self._over = anyio.Event()
         self._asking_model = Busy()
-        self._keys = Keys()
-        self._keys.note(host.gateway.routes.dotenv.items())
+        self._masker = masker.copy()
         self._program = Program(self)
 
     @abstractmethod
@@ -72,6 +75,20 @@ class Visit(ABC):
 
     @abstractmethod
     def record(self, call: ModelCall, *, is_outage: bool) -> None: ...
+
+    def may_be_real(self, tool: AgentTool) -> bool:
+        return False
+
+    async def refuses_calls(self, tools: Sequence[AgentTool]) -> str | None:
+        return None
+
+    def check_own_tool(self, tool: AgentTool) -> None:
+        """The agent is about to run a LangChain tool. Raises InputError to stop it."""
+        return
+
+    def check_child(self, command: Sequence[str]) -> None:
+        """The agent is about to start a command that has a URL in it. Raises InputError to stop it."""
+        return
 
     def sampling(self, request: JSON) -> JSON:
         return request
@@ -94,7 +111,7 @@ class Visit(ABC):
             self._over.set()
 
     def refuse(self, error: InputError) -> None:
-        self.refusal = self.refusal or InputError(self._keys.masked(str(error)))
+        self.refusal = self.refusal or InputError(self._masker.known(str(error)))
         self.end("truncated", "it was stopped")
 
     async def attend(self, agent: Callable[[], Coroutine[None, None, None]]) -> None:
@@ -130,32 +147,51 @@ class Visit(ABC):
     @property
     def last_words(self) -> str:
         """How the agent ended, for the end of a message."""
-        printed = excerpt(self._keys.masked(self.printed.stderr))
+        printed = excerpt(self._masker.likely(self.printed.stderr))
         return (f" I{self.reason[1:]}." if self.reason else "") + (f" Its stderr:\n{printed}" if printed else "")
 
     def answer(self, question: JSON) -> JSON:
+        """Answer the hook."""
         try:
-            if question["ask"] == "waiting":
-                self._program.note_waiting(
-                    for_the_end=bool(question.get("for_the_end")), is_sure=question.get("is_sure", True)
-                )
-                return {}
-            if question["ask"] == "block":
-                raise InputError(_BLOCKING)
-            if (launch := _launch(question)) is None:
-                return {"server": question["server"]}
-            self._keys.note([*launch.env.items(), *launch.headers.items()])
-            if question["ask"] in ("connect", "open"):
-                return self._directions(launch, question)
-            if question["ask"] == "escape":
-                if not self.tolerates(launch):
-                    raise InputError(_ESCAPED.format(how=question["how"]))
-            elif not self._is_told_its_servers and why_unhookable(launch.command):  # as the Claude Agent SDK does
-                raise InputError(_ESCAPED.format(how="it hands its servers to a native program with --mcp-config"))
+            return self._answer_hook(question) or {}
         except InputError as error:
             self.refuse(error)
             return {"error": str(self.refusal)}
-        return {}
+
+    def _answer_hook(self, question: JSON) -> JSON | None:
+        match question["ask"]:
+            case "waiting":
+                for_the_end, is_sure = bool(question.get("for_the_end")), question.get("is_sure", True)
+                self._program.note_waiting(for_the_end=for_the_end, is_sure=is_sure)
+            case "block":
+                raise InputError(_BLOCKING)
+            case "crash":
+                self._met_a_bug = True
+            case "timeout":
+                self._client_timeouts.note(question)
+            case "delay":
+                return {"seconds": max(self._client_timeouts.delays, default=0)}
+            case "child":
+                self.check_child(question["command"])
+            case "tool":
+                tool = AgentTool(question["name"], question["description"], frozenset(question["parameters"]))
+                self.check_own_tool(tool._replace(is_function=question["is_function"]))
+            case _:
+                return self._about_a_server(question)
+        return None
+
+    def _about_a_server(self, question: JSON) -> JSON | None:
+        if (launch := _launch(question)) is None:
+            return {"server": question["server"]}
+        self.note_credentials([*launch.env.items(), *launch.headers.items()])
+        if question["ask"] in ("connect", "open"):
+            return self._directions(launch, question)
+        if question["ask"] == "escape":
+            if not self.tolerates(launch):
+                raise InputError(_ESCAPED.format(how=question["how"]))
+        elif not self._is_told_its_servers and why_unhookable(launch.command):  # as the Claude Agent SDK does
+            raise InputError(_ESCAPED.format(how="it hands its servers to a native program with --mcp-config"))
+        return None
 
     def _directions(self, launch: Launch, question: JSON) -> JSON:
         found = self.server_for(launch, is_sure=question.get("is_sure", True))
@@ -165,7 +201,7 @@ class Visit(ABC):
         return found and found | {"restore": self._program.undone(launch.env)}
 
     def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
-        self._keys.note(named)
+        self._masker.add_variables(named)
 
     @contextmanager
     def asking_model(self) -> Iterator[int]:

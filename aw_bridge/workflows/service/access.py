@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -22,6 +23,8 @@ def _bare(text: str) -> str:
 
 class Access(NamedTuple):
     token: str | None
+    deletions: Callable[[str], int] = lambda episode: 0
+    """How often an episode with a given id has been deleted. Each time, its key changes."""
 
     @classmethod
     def on(cls, host: str, token_file: Path | None = None) -> Self:
@@ -56,6 +59,5 @@ class Access(NamedTuple):
 
     def _key(self, episode: str) -> str:
         """It is derived, so a URL outlives the server and nothing secret is stored."""
-        return hmac.new(str(self.token).encode(), f"episode {episode}".encode(errors="replace"), "sha256").hexdigest()[
-            :32
-        ]
+        name = f"episode {episode}" + (f" after {count} deletions" if (count := self.deletions(episode)) else "")
+        return hmac.new(str(self.token).encode(), name.encode(errors="replace"), "sha256").hexdigest()[:32]

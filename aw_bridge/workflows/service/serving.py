@@ -85,8 +85,11 @@ class Service:
         if scope["path"] == "/health":
             status = self._health()
             return JSONResponse({"status": status}, 200 if status == "ok" else 503)
-        if not self._admit(scope):
-            return JSONResponse({"error": _NO_ENTRY}, 401, {"www-authenticate": "Bearer"})
+        try:
+            if not self._admit(scope):
+                return JSONResponse({"error": _NO_ENTRY}, 401, {"www-authenticate": "Bearer"})
+        except StoreError:
+            return JSONResponse({"error": "The store can't be read."}, 503)
         if scope["path"] == "/metrics":
             return Response(self.metrics.as_text(), media_type=CONTENT_TYPE_LATEST)
         if self.is_stopping:

@@ -1,6 +1,7 @@
 """A stress test: the search's trials as episodes, and a replay file for each fault that it blames."""
 
 import logging
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -26,7 +27,7 @@ from aw_bridge.workflows.running.player import Player, Slot
 from aw_bridge.workflows.running.report import costs_of, guessed_in, wilson
 from aw_bridge.workflows.running.stage import Stage
 from aw_bridge.workflows.stressing.candidates import Candidate, Candidates, Choice
-from aw_bridge.workflows.stressing.evidence import Pair, Result, Suspect, Trial
+from aw_bridge.workflows.stressing.evidence import Pair, Result, Suspect, Trial, course_of
 from aw_bridge.workflows.stressing.report import Control, FaultReport, StressReport
 from aw_bridge.workflows.stressing.search import Search
 
@@ -86,8 +87,9 @@ class Campaign(Player):
         def on_end(index: int, entry: Entry) -> None:
             summary = entry.summary
             self._entries[summary.id] = entry
-            struck = frozenset(strike.index for step in self._store.steps(entry.key) for strike in step.strikes)
-            note(index, Result(summary.id, None if summary.error else summary.passed, struck))
+            steps = self._store.steps(entry.key)
+            struck = frozenset(strike.index for step in steps for strike in step.strikes)
+            note(index, Result(summary.id, None if summary.error else summary.passed, struck, course_of(steps)))
 
         slots = [Slot(trial.variant.task, self._seed(trial.number), trial.variant.faults) for trial in trials]
         await self._play_all(self._stage, slots, on_end)
@@ -160,7 +162,8 @@ class Campaign(Player):
         name = re.sub(r"[^A-Za-z0-9_]+", "-", " ".join(words))[:120].strip("-")
         # An earlier file of that name may be somebody's regression test by now.
         paths = (self._orders.folder / f"{name}{f'-{number}' * (number > 1)}{SUFFIX}" for number in count(1))
-        replay_file.save(self._recording(pair), path := next(path for path in paths if not path.exists()))
+        path = next(path for path in paths if not os.path.lexists(path))
+        replay_file.save(self._recording(pair), path, self._plan.masker())
         return path
 
     def report(self) -> StressReport:

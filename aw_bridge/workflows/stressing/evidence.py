@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
+from aw_bridge.engine.comparing import masked, shown
+from aw_bridge.engine.steps import Step
+from aw_bridge.engine.values import digest, to_json
 from aw_bridge.workflows.stressing.candidates import Candidate, Variant
 from aw_bridge.workflows.stressing.statistics import Table
 
@@ -27,6 +30,8 @@ class Result(NamedTuple):
     passed: bool | None
     """None after a simulator error."""
     struck: frozenset[int] = frozenset()
+    course: str | None = None
+    """A digest of its calls, of what came of them and of what the agent saw."""
 
 
 class Pair(NamedTuple):
@@ -35,8 +40,13 @@ class Pair(NamedTuple):
     control: Result
 
     @property
+    def has_shown(self) -> bool:
+        """Whether a fault made a difference. The world model may have been told of one, and ignored it."""
+        return bool(self.result.struck) and (self.result.course is None or self.result.course != self.control.course)
+
+    @property
     def is_broken(self) -> bool:
-        return bool(self.control.passed and not self.result.passed and self.result.struck)
+        return bool(self.control.passed and not self.result.passed and self.has_shown)
 
 
 @dataclass(eq=False)
@@ -63,7 +73,7 @@ class Suspect:
     def conclusion(self) -> Conclusion:
         if not self.pairs:
             return "unscored"
-        if not any(pair.result.struck for pair in self.pairs):
+        if not any(pair.has_shown for pair in self.pairs):
             return "never_struck"
         tests = self._tests() if self.broken else []
         if any(self._is_enough(table, level) for table, level in tests):
@@ -109,6 +119,16 @@ class Suspect:
             elif pair.is_broken:
                 since[index] = []
         return since
+
+
+def course_of(steps: Sequence[Step]) -> str:
+    """The same for two episodes whose calls went alike, apart from their order, and from made-up ids and times."""
+
+    def facts(step: Step) -> str:
+        told = masked(shown(step.result), step.arguments), step.is_error, step.delay, bool(step.true_result)
+        return digest(step.server, step.tool, masked(to_json(step.true_arguments or step.arguments)), *told)
+
+    return digest(sorted(map(facts, steps)))
 
 
 def _table(pairs: Sequence[Pair]) -> Table:

@@ -6,13 +6,16 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from aw_bridge.workflows.stressing.report import FaultReport, StressReport
 
+_SUITE = "aw-bridge stress"
+MARK = f'<testsuite name="{_SUITE}"'
+"""Every report has this near its start."""
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
 def junit(report: StressReport) -> str:
     root = Element("testsuites")
-    suite = SubElement(root, "testsuite", name="aw-bridge stress")
+    suite = SubElement(root, "testsuite", name=_SUITE)
     control = SubElement(suite, "testcase", classname="stress", name="control")
     if report.stopped:
         SubElement(control, "error", message=report.stopped)
@@ -44,4 +47,4 @@ def _fill(case: Element, fault: FaultReport) -> None:
     elif fault.verdict == "unscored":
         SubElement(case, "error", message="each of its runs had a simulator error")
     else:
-        SubElement(case, "skipped", message=f"unsure: {rates}" if fault.verdict == "unsure" else "it never struck")
+        SubElement(case, "skipped", message=f"unsure: {rates}" if fault.verdict == "unsure" else "it never showed")

@@ -12,6 +12,8 @@ from aw_bridge.workflows.stressing.report import StressReport
 from aw_bridge.workflows.viewing.pages import Links, Pages
 from aw_bridge.workflows.viewing.rendering import FILE_POLICY, STYLE, render
 
+MARK = " · aw-bridge</title>"
+"""Every report has this near its start."""
 _MOST_EPISODES = 50
 
 

@@ -8,6 +8,7 @@ from aw_bridge.engine import results
 from aw_bridge.engine.admission import InvalidCallError
 from aw_bridge.engine.comparing import masked, shown
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.failures import is_marked
 from aw_bridge.engine.history import History
 from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
@@ -104,7 +105,11 @@ def _for_the_model(step: Step, history: History) -> Call | None:
 
 
 def _result_now(question: Question, observation: str) -> JSON:
-    return question.outcome(observation).result
+    """A model in training is asked no second question, so what it has not marked as a failure is a success."""
+    try:
+        return question.outcome(observation).result
+    except results.UnclearOutcomeError as unclear:
+        return question.outcome(observation, is_marked(unclear.text)).result
 
 
 def _result_later(history: History, count: int, observation: str) -> JSON:

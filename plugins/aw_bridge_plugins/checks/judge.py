@@ -46,6 +46,7 @@ class Judge(Check):
     min_score: int = Field(default=4, gt=_WORST, le=_BEST)
     """The score, out of 5, from which the check holds."""
     is_rule = False
+    needs_judge = True
     may_ask_model = True
 
     async def grade(self, evidence: Evidence) -> Grade:

@@ -60,10 +60,9 @@ def answer(call: Call, known: Known) -> JSON | None:
     except (SqlRefusedError, SqlLimitError) as error:
         return error_result(f"Database error: {error}")
     # The real server reports its errors as ordinary results.
-    except sqlite3.Error as error:
-        return text_result(f"Database error: {error}")
-    except (ValueError, OverflowError) as error:
-        return text_result(f"Error: {error}")
+    except (sqlite3.Error, ValueError, OverflowError) as error:
+        known.failed = True
+        return text_result(f"{'Database error' if isinstance(error, sqlite3.Error) else 'Error'}: {error}")
 
 
 def _text(name: str, arguments: JSON, known: Known) -> str:

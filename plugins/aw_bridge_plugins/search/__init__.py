@@ -57,9 +57,13 @@ class SearchDomain(BuiltIn):
         text = in_role(unfenced(observation), call, known)
         if not text.strip():
             raise UnusableReplyError("it is empty")
-        result = self.read_as_mcp(call, text, known)
         # With a corpus, only a fault's condition or `exact: false` lets the model have a call fail.
-        if Retrieval.serves(call, known) and (known.exact or not result["isError"]):
+        if Retrieval.serves(call, known) and known.exact:
+            return Retrieval(call, known).read(text)
+        if call.tool.name == "web_search" and hits.are_none(text) and not text.startswith("Error"):
+            known.failed = False
+        result = self.read_as_mcp(call, text, known)
+        if Retrieval.serves(call, known) and not result["isError"]:
             return Retrieval(call, known).read(text)
         if result["isError"]:
             return result

@@ -22,9 +22,13 @@ _NOTHING = re.compile(r"\bno (?:\w+ )?(?:results|matches|hits)\b|did not match a
 def checked(observation: str) -> str:
     if isinstance(hits := json_object(observation).get("hits"), list) and all(map(_is_hit, hits)):
         return written(hits)
-    if not _HIT.search(observation) and not (_NOTHING.search(observation) and len(observation) < 500):
+    if not _HIT.search(observation) and not are_none(observation):
         raise UnusableReplyError("each hit is a line '[n] URL', and then the lines 'Title:', 'Snippet:' and 'Date:'")
     return observation.strip()
+
+
+def are_none(observation: str) -> bool:
+    return len(observation) < 500 and _NOTHING.search(observation) is not None
 
 
 def written(hits: Sequence[JSON]) -> str:

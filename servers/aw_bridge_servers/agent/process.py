@@ -18,13 +18,14 @@ from aw_bridge.engine.errors import InputError
 from aw_bridge_servers.hook.environment import lost_variable
 
 FLOOD_BYTES = 1 << 30
+WHOLE_BYTES = 64 << 20
 _WARDEN = [sys.executable, "-P", str(Path(__file__).with_name("warden.py"))]
 _LAST_SECONDS = 10
 _Seen = TypeVar("_Seen")
 
 
 class Capture:
-    """The start and the end of a stream."""
+    """A stream: all of it up to `WHOLE_BYTES`, and beyond that its start and its end."""
 
     def __init__(self, head: int, tail: int) -> None:
         self.size = 0
@@ -34,11 +35,16 @@ class Capture:
     def add(self, data: bytes) -> None:
         self.size += len(data)
         self._kept += data
-        if len(self._kept) > 4 * (self._head + self._tail):
+        if len(self._kept) > WHOLE_BYTES:
             del self._kept[self._head : -self._tail]
 
     @property
+    def whole(self) -> str | None:
+        return self._kept.decode(errors="replace") if self.size <= WHOLE_BYTES else None
+
+    @property
     def text(self) -> str:
+        """The start and the end, to be stored."""
         kept, left_out = self._kept, self.size - self._head - self._tail
         if left_out > 0:
             kept = kept[: self._head] + f"\n[{left_out:,} bytes left out]\n".encode() + kept[-self._tail :]

@@ -1,8 +1,11 @@
-"""One request through the gateway. The reply's bytes reach the agent as they come, unless its tokens are wanted."""
+"""One request through the gateway.
+
+The reply's bytes reach the agent as they come, unless its tokens are wanted or it may call a real tool.
+"""
 
 import json
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -16,6 +19,7 @@ from aw_bridge.backends.chat import error_message
 from aw_bridge.engine.model_calls import ModelCall, Tokens
 from aw_bridge.engine.values import JSON, as_mapping, clean, shorten
 from aw_bridge_servers.gateway import apis, capture, streams, translation
+from aw_bridge_servers.gateway.offered import AgentTool, called_names, offered_tools
 from aw_bridge_servers.gateway.routes import NOWHERE, POLICY_API_KEY, Destination, Routes
 from aw_bridge_servers.gateway.upstream import BrokenError, Upstream
 
@@ -36,6 +40,14 @@ class Caller(Protocol):
 
     def refuses(self, request: JSON) -> str | None:
         """Why this model call is not to be made, or None."""
+
+    def may_be_real(self, tool: AgentTool) -> bool:
+        """Whether a reply that calls this tool has to pass `refuses_calls` before the agent gets it."""
+        return False
+
+    async def refuses_calls(self, tools: Sequence[AgentTool]) -> str | None:
+        """Why the agent must not get a reply that calls these tools, or None."""
+        return None
 
     def sampling(self, request: JSON) -> JSON:
         """The request with the settings that a trainer wants in place of the agent's."""
@@ -63,6 +75,20 @@ class _Exchange:
     is_whole: bool = False
     broken: str | None = None
     tokens: Tokens | None = None
+
+
+class _Held:
+    """Stands in for `send`, and keeps a response back."""
+
+    def __init__(self) -> None:
+        self._messages: list[Message] = []
+
+    async def __call__(self, message: Message) -> None:
+        self._messages.append(message)
+
+    async def release(self, send: Send) -> None:
+        for message in self._messages:
+            await send(message)
 
 
 class Gateway:
@@ -93,23 +119,28 @@ class Gateway:
                 await self._pass_on(request, to, body, _Exchange(), send)
             return None
         asked = as_mapping(_parsed(body))
+        doubtful = [tool for tool in offered_tools(asked) if caller.may_be_real(tool)]
         if earlier := caller.recorded(api.name, asked):
             with caller.asking_model() as steps:
                 caller.record(earlier.model_copy(update={"after_step": steps, "request": asked}), is_outage=False)
-            return await _again(api, earlier, asked)(scope, receive, send)
+            response = await _refusal(caller, doubtful, earlier.response) or _again(api, earlier, asked)
+            return await response(scope, receive, send)
         if refusal := caller.refuses(asked):
             return await _error(400, refusal)(scope, receive, send)
         sent = asked | ({"model": self.routes.model} if self.routes.model else {})
         body = json.dumps(sent).encode() if asked and self.routes.model else body
-        exchange, started = _Exchange(), time.time()
+        exchange, started, held = _Exchange(), time.time(), _Held()
+        out = held if doubtful else send
         with caller.asking_model() as steps:
             try:
                 async with _until_it_leaves(request):
                     is_wanted = asked and await self._sources.wants_tokens(api, to)
-                    if not (is_wanted and await self._capture(caller, request, api, to, sent, exchange, send)):
+                    if not (is_wanted and await self._capture(caller, request, api, to, sent, exchange, out)):
                         exchange = _Exchange()
-                        await self._pass_on(request, to, body, exchange, send)
-                return None
+                        await self._pass_on(request, to, body, exchange, out)
+                if doubtful and (refused := await _refusal(caller, doubtful, _outcome(api, to, exchange)["response"])):
+                    return await refused(scope, receive, send)
+                return await held.release(send)
             finally:
                 fields = _outcome(api, to, exchange)
                 timing: JSON = {"started": round(started, 3), "seconds": round(time.time() - started, 3)}
@@ -124,11 +155,7 @@ class Gateway:
 
         False if the server will not be asked for ids, and the call is still to be made.
         """
-        held: list[Message] = []
-
-        async def hold(message: Message) -> None:
-            held.append(message)
-
+        held = _Held()
         try:
             chat = translation.chat_request(api.name, sent, strict=True)
         except translation.UntranslatableError as error:
@@ -137,13 +164,12 @@ class Gateway:
             await refusal(request.scope, request.receive, send)
             return True
         body = json.dumps(capture.asking_for_tokens(caller.sampling(chat))).encode()
-        await self._pass_on(request, capture.at_chat(to, api), body, got, hold)
+        await self._pass_on(request, capture.at_chat(to, api), body, got, held)
         if self._sources.objects_to_it(to, api, got.status, got.body.decode(errors="replace")):
             return False
         reply = as_mapping(_parsed(bytes(got.body))) if got.is_whole and got.status == 200 else {}
         if not apis.objects(reply.get("choices")):
-            for message in held:
-                await send(message)
+            await held.release(send)
             return True
         got.tokens, reply = capture.taken_out(reply, sent)
         if chat.get("n") in (None, 1):
@@ -186,6 +212,14 @@ async def _until_it_leaves(request: Request) -> AsyncIterator[None]:
         tasks.start_soon(stop_when_the_agent_leaves)
         yield
         tasks.cancel_scope.cancel()
+
+
+async def _refusal(caller: Caller, doubtful: Sequence[AgentTool], reply: Any) -> Response | None:
+    """The error that the agent gets in place of a reply which calls a real tool."""
+    names = called_names(reply)
+    called = [tool for tool in doubtful if tool.name in names]
+    refusal = await caller.refuses_calls(called) if called else None
+    return _error(400, refusal) if refusal else None
 
 
 def _again(api: apis.Api, call: ModelCall, asked: JSON) -> Response:

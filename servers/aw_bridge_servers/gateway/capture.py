@@ -7,7 +7,7 @@ import anyio
 from pydantic import ValidationError
 from yarl import URL
 
-from aw_bridge.engine.model_calls import Tokens
+from aw_bridge.engine.model_calls import Tokens, without_tokens
 from aw_bridge.engine.values import JSON, as_mapping
 from aw_bridge_servers.gateway.apis import Api, objects
 from aw_bridge_servers.gateway.routes import Destination, Routes
@@ -89,10 +89,3 @@ def taken_out(reply: JSON, asked: JSON) -> tuple[Tokens | None, JSON]:
         # Of several choices, nothing says which one the agent goes on with.
         tokens = found if len(choices) == 1 and found.prompt and len(found.sampled) == len(logprobs) else None
     return tokens, without_tokens(reply, ids=not asked.get("return_token_ids"), logprobs=not asked.get("logprobs"))
-
-
-def without_tokens(reply: JSON, *, ids: bool = True, logprobs: bool = True) -> JSON:
-    names = ("prompt_token_ids", "token_ids") * ids + ("logprobs", "prompt_logprobs") * logprobs
-    items = (reply, *objects(reply.get("choices")))
-    whole, *choices = ({key: value for key, value in item.items() if key not in names} for item in items)
-    return whole | {"choices": choices} if choices else whole

@@ -1,14 +1,10 @@
 """Where a model call goes, and whether its key goes with it."""
 
-import os
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
-from dotenv import dotenv_values
 from yarl import URL
 
 from aw_bridge_servers.gateway.apis import api_at
@@ -20,7 +16,6 @@ NOWHERE = "http://replay.invalid/v1"
 _FIXED_URL = "x-aw-bridge-url"
 _BASES = {"OPENAI_BASE_URL": "/v1", "OPENAI_API_BASE": "/v1", "ANTHROPIC_BASE_URL": ""}
 """What clients expect each variable to end in."""
-_MOST_FILES = 10
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _NO_KEY = "aw-bridge-no-key"
 _HARMLESS = ("content-type", "content-encoding", "accept", "user-agent", "anthropic-version", "anthropic-beta")
@@ -111,13 +106,3 @@ def _joined(base: URL, path: str, query: str) -> URL:
 
 def _place(url: URL) -> tuple[str, str | None, int | None]:
     return url.scheme, "127.0.0.1" if url.host == "localhost" else url.host, url.port
-
-
-def dotenv_near(words: Iterable[str]) -> dict[str, str]:
-    """What the agent may load from a .env file: the nearest to its script, or to the current folder."""
-    values: dict[str, str] = {}
-    for start in [Path.cwd(), *(Path(word).absolute().parent for word in words if os.path.isfile(word))][:_MOST_FILES]:  # noqa: PTH113
-        with suppress(OSError, ValueError):
-            if file := next((f / ".env" for f in (start, *start.parents) if (f / ".env").is_file()), None):
-                values |= {name: value for name, value in dotenv_values(file, encoding="utf-8-sig").items() if value}
-    return values

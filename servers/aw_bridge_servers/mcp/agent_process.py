@@ -16,12 +16,24 @@ _LAUNCHERS = {
 
 
 def agent_identity() -> str:
-    """The pid and start time of the nearest ancestor that is more than a launcher."""
-    me = agent = psutil.Process()
-    for agent in me.parents():
-        if not _is_launcher(agent, me):
-            break
+    """The agent's pid and start time."""
+    agent = _agent()
     return f"{agent.pid}@{_start_time(agent)}"
+
+
+def agent_variables() -> dict[str, str]:
+    """The agent's environment, of which MCP clients pass on little. Its keys have to be known in order to be masked."""
+    try:
+        return _agent().environ()
+    except psutil.Error:
+        return {}
+
+
+def _agent() -> psutil.Process:
+    """The nearest ancestor that is more than a launcher."""
+    me = psutil.Process()
+    parents = me.parents()
+    return next((parent for parent in parents if not _is_launcher(parent, me)), parents[-1] if parents else me)
 
 
 def _is_launcher(process: psutil.Process, me: psutil.Process) -> bool:

@@ -10,6 +10,7 @@ from aw_bridge.engine.documents.text import read_text, refuse_overwrite, user_pa
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.values import JSON, members
 from aw_bridge.engine.world_parts import NamedPath
+from aw_bridge.workflows.outputs import refuse_input
 from aw_bridge.workflows.world_writer import editing
 
 
@@ -23,6 +24,7 @@ class Output:
         refuse_overwrite(path, force=True)
         self.path, self._source = path, source
         self.tasks, self.journal = task_files_of(path)
+        refuse_input(path, [source.parent / user_path(each.name) for each in named], "a part of the world")
         self.is_in_place = path.exists() and path.samefile(source)
         self._is_named = any((source.parent / each.name).resolve() == self.tasks.resolve() for each in named)
         is_moved = source.parent.resolve() != path.parent.resolve()
@@ -38,6 +40,8 @@ class Output:
         return {str(task.get("id")) for _, task in read_lines(self.tasks)} if self._is_named else set()
 
     def write(self, tasks: Sequence[JSON], *, is_resumed: bool) -> None:
+        if is_resumed and self.tasks.exists():
+            tasks = _with_edits(tasks, [task for _, task in read_lines(self.tasks)])
         write_text(self.tasks, "".join(map(as_line, tasks)))
         if is_resumed and self.path.exists() and self.tasks.name in read_text(self.path):
             return  # it may have been edited since
@@ -52,6 +56,13 @@ class Output:
                 if not isinstance(earlier := world.get("tasks"), list):
                     world["tasks"] = [earlier] if earlier else []
                 world["tasks"].insert(len(world["tasks"]), self.tasks.name)
+
+
+def _with_edits(tasks: Sequence[JSON], in_the_file: Sequence[JSON]) -> list[JSON]:
+    """The file's tasks as the user left them, and then those that were generated after the last of them."""
+    ids = {str(task.get("id")) for task in in_the_file}
+    last = max((index for index, task in enumerate(tasks) if task["id"] in ids), default=-1)
+    return [*in_the_file, *tasks[last + 1 :]]
 
 
 def _renamed(value: Any, old: str, new: Path) -> Any:

@@ -7,6 +7,7 @@ from aw_bridge.engine.episode import Models
 from aw_bridge.engine.errors import InputError, ModelError
 from aw_bridge.engine.evidence import Case
 from aw_bridge.engine.history import History
+from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.plugins import Plugins
 from aw_bridge.engine.scoring import Score, score
 from aw_bridge.engine.steps import Step
@@ -94,7 +95,8 @@ class Trial:
 
     async def _score(self, checks: Sequence[JSON], steps: Sequence[Step], answer: str) -> Score:
         task = self._checked({"checks": checks})
-        case = Case(self._world, self._seed, steps, self._plan.prompt, answer, str, self._plugins, *self._models, None)
+        prompt = self._plan.prompt
+        case = Case(self._world, self._seed, steps, prompt, answer, Masker(), self._plugins, *self._models, None)
         found = await score([self._plugins.check(spec) for spec in task.checks], case)
         if found.error:
             raise ModelError(found.error)

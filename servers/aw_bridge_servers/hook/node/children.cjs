@@ -22,8 +22,13 @@ function keepingOurs(script) {
   );
 }
 
-function refuseDelegation(launch) {
+// A native program has no hook, so it must not be handed a config or a simulated server's real address.
+function askAbout(launch, env, inShell) {
   if (launch.command.some((word) => word.startsWith("--mcp-config"))) ask("delegate", { launch });
+  const words = launch.command.map((word) => word.replace(/\$\{?(\w+)\}?/g, (all, name) => env[name] ?? all));
+  if (words.some((word) => word.includes("://"))) {
+    ask("child", { command: inShell ? ["sh", "-c", words.join(" ")] : words });
+  }
 }
 
 // `spawn`, `exec`, `execFile` and `fork` all end here.
@@ -32,7 +37,7 @@ around(childProcess.ChildProcess.prototype, "spawn", function (spawn, options) {
   if ("AW_BRIDGE_LAUNCH" in env) return spawn(options);
   const args = [...options.args];
   const launch = launchOf(args, options.cwd);
-  refuseDelegation(launch);
+  askAbout(launch, env, false);
   const script = env.npm_lifecycle_script;
   if (script && args[1] === "-c" && args[2].startsWith(script))
     args[2] = keepingOurs(script) + args[2].slice(script.length);
@@ -45,8 +50,9 @@ for (const name of ["spawnSync", "execFileSync", "execSync"]) {
   around(childProcess, name, (run, command, ...rest) => {
     const args = rest.filter(Array.isArray);
     const options = rest.find((item) => isOptions(item) && !Array.isArray(item));
-    refuseDelegation(launchOf([command, ...args.flat()], options?.cwd));
-    return run(command, ...args, { ...options, env: withHook(options?.env ?? process.env) });
+    const env = options?.env ?? process.env;
+    askAbout(launchOf([command, ...args.flat()], options?.cwd), env, name === "execSync" || options?.shell);
+    return run(command, ...args, { ...options, env: withHook(env) });
   });
 }
 

@@ -7,5 +7,6 @@ if (process.env.AW_BRIDGE_HOOK) {
   require("./children.cjs");
   require("./http.cjs");
   require("./stdin.cjs");
+  require("./crashes.cjs");
   require("node:module").syncBuiltinESMExports();
 }

@@ -50,16 +50,26 @@ function isOptions(item) {
   return typeof item === "object" && item !== null && !(item instanceof URL);
 }
 
-const LONGEST_TIMER = 2 ** 31 - 1;
 let lifted = false;
 
-// The SDK starts each request's timer in one of two methods, whose names a minifier keeps.
+// The SDK starts each request's timer in one of two methods, whose names a minifier keeps. Such a timer runs out only
+// while a fault holds a reply back for at least that long. Otherwise the wait is the world model's, and it starts again.
 function liftTimeouts() {
   if (lifted) return;
   lifted = true;
-  around(globalThis, "setTimeout", (setTimeout, callback, delay, ...rest) =>
-    setTimeout(callback, delay > 0 && /\._(setup|reset)Timeout /.test(stack(5)) ? LONGEST_TIMER : delay, ...rest),
-  );
+  around(globalThis, "setTimeout", (setTimeout, callback, delay, ...rest) => {
+    if (!(delay > 0 && /\._(setup|reset)Timeout /.test(stack(5)))) return setTimeout(callback, delay, ...rest);
+    const timer = setTimeout(() => (isHeldFor(delay) ? callback(...rest) : timer.refresh()), delay);
+    return timer;
+  });
+}
+
+function isHeldFor(milliseconds) {
+  try {
+    return ask("delay", {}).seconds * 1000 >= milliseconds;
+  } catch {
+    return true; // the run has ended
+  }
 }
 
 module.exports = { link, address, ask, escaped, around, stack, launchOf, isOptions, liftTimeouts };

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 from .imports import around
 from .link import LAUNCH, Link, current, of_process, of_task, with_hook
@@ -12,6 +12,7 @@ from .link import LAUNCH, Link, current, of_process, of_task, with_hook
 _MCP_OPENING = re.compile(
     rb'\s*\{.*("protocolVersion"\s*:\s*"\d{4}-|"method"\s*:\s*"(server/discover|tools/(list|call))")'
 )
+_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 
 
 def patch_subprocess(module: Any) -> None:
@@ -29,11 +30,35 @@ def patch_subprocess(module: Any) -> None:
         }
         if any(word.startswith("--mcp-config") for word in words):
             link.ask("delegate", launch=launch)
+        _ask_if_handed_a_url(link, ["sh", "-c", *words] if keywords.get("shell") else words, env)
         if added := with_hook(env, link.settings):
             keywords["env"] = {**env, **added}
         original(process, args if isinstance(args, (str, bytes, os.PathLike)) else words, *arguments, **keywords)
         if process.stdin:
             _watch_first_write(link, process.stdin, launch)
+
+    @around(module.Popen, "communicate")
+    def communicate(original: Callable[..., Any], process: Any, *arguments: Any, **named: Any) -> Any:
+        """It may write to the pipe's descriptor."""
+        data = arguments[0] if arguments else named.get("input")
+        if data and (look := getattr(process.stdin, "look_at_first_write", None)):
+            look(data)
+        return original(process, *arguments, **named)
+
+
+def patch_os(module: Any) -> None:
+    @around(module, "system")
+    def system(original: Callable[..., Any], command: Any) -> Any:
+        if link := current():
+            _ask_if_handed_a_url(link, ["sh", "-c", os.fsdecode(command)], os.environ)
+        return original(command)
+
+
+def _ask_if_handed_a_url(link: Link, words: list[str], env: Mapping[Any, Any]) -> None:
+    """A native program such as curl has no hook, so it would reach the real server."""
+    expanded = [_VARIABLE.sub(lambda match: str(env.get(match[1], match[0])), word) for word in words]
+    if any("://" in word for word in expanded):
+        link.ask("child", command=expanded)
 
 
 def _watch_first_write(link: Link, pipe: Any, launch: dict[str, Any]) -> None:

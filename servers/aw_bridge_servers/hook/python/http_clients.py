@@ -16,6 +16,11 @@ def _as_bytes(body: Any) -> bytes:
     return body if isinstance(body, bytes) else body.encode(errors="replace") if isinstance(body, str) else b""
 
 
+def _note_timeout(method: str, seconds: Any) -> None:
+    if (link := current()) and method.upper() == "POST":
+        link.note_timeout("http", seconds if isinstance(seconds, (int, float)) else None)
+
+
 def patch_httpx(module: Any) -> None:
     """Also httpx2. Both SDKs' transports end here, and so do their subclasses and the providers' clients."""
 
@@ -25,6 +30,8 @@ def patch_httpx(module: Any) -> None:
         )
         if found is None:
             return request
+        if found.is_mcp:
+            _note_timeout(request.method, request.extensions.get("timeout", {}).get("read"))
         extensions = {**request.extensions, "timeout": _NO_TIMEOUTS} if found.is_mcp else request.extensions
         return module.Request(
             request.method,
@@ -60,7 +67,10 @@ def patch_requests(module: Any) -> None:
         if found := route(request.method, request.url, request.headers, _as_bytes(request.body), blocks=True):
             request = request.copy()
             request.url, request.headers = found.url, type(request.headers)(found.headers)
-            keywords.update({"proxies": {}, "timeout": None} if found.is_mcp else {"proxies": {}})
+            keywords["proxies"] = {}
+            if found.is_mcp:
+                timeout, keywords["timeout"] = keywords.get("timeout"), None
+                _note_timeout(request.method, timeout[1] if isinstance(timeout, tuple) else timeout)
         return original(session, request, **keywords)
 
 
@@ -76,7 +86,9 @@ def patch_urllib(module: Any) -> None:
         method = request.get_method()
         if found := route(method, request.full_url, dict(request.header_items()), _as_bytes(request.data), blocks=True):
             request, opener = module.Request(found.url, request.data, found.headers, method=method), direct
-            more, named = ((), {"timeout": None}) if found.is_mcp else (more, named)
+            if found.is_mcp:
+                _note_timeout(method, more[0] if more else named.get("timeout"))
+                more, named = (), {"timeout": None}
         return original(opener, request, None, *more, **named)
 
     direct = module.OpenerDirector()
@@ -98,5 +110,7 @@ def patch_aiohttp(module: Any) -> None:
             str_or_url = found.url
             keywords.update(headers=found.headers, params=None, proxy=None)
             if found.is_mcp:
+                timeout = keywords.get("timeout") or session.timeout
+                _note_timeout(method, getattr(timeout, "total", timeout))
                 keywords["timeout"] = module.ClientTimeout()
         return original(session, method, str_or_url, **keywords)

@@ -6,7 +6,8 @@ import functools
 import json
 import os
 
-from . import children, http_clients, sdk
+from . import children, http_clients, own_tools, sdk
+from .crashes import watch_crashes
 from .imports import when_imported
 from .link import VARIABLE, Link, of_process
 from .stdin import watch_stdin
@@ -21,6 +22,8 @@ def install() -> None:
             "mcp.shared.session": sdk.patch_session,
             "mcp.shared.jsonrpc_dispatcher": sdk.patch_dispatcher,
             "fastmcp.client.client": sdk.patch_fastmcp,
+            "langchain_core.tools.base": own_tools.patch_langchain,
+            "os": children.patch_os,
             "subprocess": children.patch_subprocess,
             "asyncio.unix_events": children.patch_asyncio,
             "threading": children.patch_threading,
@@ -38,3 +41,4 @@ def for_this_process() -> None:
     of_process.append(Link(json.loads(os.environ[VARIABLE])))
     install()
     watch_stdin(of_process[0])
+    watch_crashes(of_process[0])

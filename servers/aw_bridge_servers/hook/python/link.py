@@ -41,6 +41,8 @@ class Link:
         """Where each MCP URL leads. None is a server that stays real."""
         self.real_streams: set[str] = set()
         """The origins of SSE servers that stay real, to which messages go under URLs of their own."""
+        self.allowed_tools: set[tuple[str, bool]] = set()
+        self._timeouts: dict[str, float | None] = {}
         self._answer = answer or self._over_socket
 
     def ask(self, what: str, **details: Any) -> dict[str, Any]:
@@ -48,6 +50,12 @@ class Link:
         if "error" in answer:
             raise ConnectionRefusedError(f"aw-bridge: {answer['error']}")
         return answer
+
+    def note_timeout(self, layer: str, seconds: float | None, code: int = -32001, message: str = "") -> None:
+        """Tell the run of a timeout that the hook lifts, so that a `latency` fault can still trip it."""
+        if self._timeouts.get(layer) != seconds:
+            self._timeouts[layer] = seconds
+            self.ask("timeout", layer=layer, seconds=seconds, code=code, message=message)
 
     def _over_socket(self, question: dict[str, Any]) -> dict[str, Any]:
         import socket

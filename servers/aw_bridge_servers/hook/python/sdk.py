@@ -9,6 +9,8 @@ from typing import Any, Callable
 from .imports import around
 from .link import LAUNCH, current
 
+_TIMED_OUT = "Request 'tools/call' timed out"
+
 
 def patch_stdio(module: Any) -> None:
     @around(module, "stdio_client")
@@ -37,10 +39,14 @@ def patch_session(module: Any) -> None:
     def send_request(
         original: Callable[..., Any], session: Any, request: Any, result_type: Any, *more: Any, **keywords: Any
     ) -> Any:
-        if current():
+        if link := current():
+            usual = vars(session).setdefault("_lifted_timeout", session._session_read_timeout_seconds)
+            timeout = keywords.pop("request_read_timeout_seconds", None) or (more and more[0]) or usual
             session._session_read_timeout_seconds = None
-            keywords.pop("request_read_timeout_seconds", None)
             more = more and (None, *more[1:])
+            seconds = timeout.total_seconds() if timeout else None
+            message = f"Timed out while waiting for response to ClientRequest. Waited {seconds} seconds."
+            link.note_timeout("client", seconds, 408, message)
         return original(session, request, result_type, *more, **keywords)
 
     if hasattr(getattr(module, "BaseSession", None), "send_request"):
@@ -51,11 +57,20 @@ def patch_dispatcher(module: Any) -> None:
     """2.x."""
 
     @around(module.JSONRPCDispatcher, "send_raw_request")
-    def send(original: Callable[..., Any], owner: Any, method: str, params: Any, opts: Any = None, **more: Any) -> Any:
+    async def send(
+        original: Callable[..., Any], owner: Any, method: str, params: Any, opts: Any = None, **more: Any
+    ) -> Any:
         # A server that stays real may ignore the probe for the newest revision, which then has to time out.
-        if opts and current() and method != "server/discover":
-            opts = {name: value for name, value in opts.items() if name != "timeout"}
-        return original(owner, method, params, opts, **more)
+        if (link := current()) is None or method == "server/discover":
+            return await original(owner, method, params, opts, **more)
+        link.note_timeout("client", (opts or {}).get("timeout"), module.REQUEST_TIMEOUT, _TIMED_OUT)
+        opts = opts and {name: value for name, value in opts.items() if name != "timeout"}
+        try:
+            return await original(owner, method, params, opts, **more)
+        except module.MCPError as error:
+            if error.message == _TIMED_OUT and hasattr(module, "RequestTimeoutError"):
+                raise module.RequestTimeoutError(code=error.code, message=error.message) from None
+            raise
 
 
 def patch_fastmcp(module: Any) -> None:

@@ -1,0 +1,69 @@
+"""What is stored of an episode, and what its models are sent, without secrets."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from aw_bridge.engine.masking.masker import Masker
+from aw_bridge.engine.model_calls import ModelCall, without_tokens
+from aw_bridge.engine.steps import Step
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world_model.backend import Model, Reply, Request
+
+_Record = TypeVar("_Record", bound=BaseModel)
+_PROTOCOLS_OWN = ("type", "mimeType")
+
+
+def masked_record(record: _Record, masker: Masker) -> _Record:
+    """A simulated step, a verdict or a reply without the known secrets."""
+    if not (masker.secrets or masker.ordinary_secrets) or not masker.may_be_in(record.model_dump_json()):
+        return record
+    return record.model_validate(masker.known(record.model_dump()))
+
+
+def masked_real_step(step: Step, masker: Masker) -> Step:
+    """A real server's step without all that is likely to be secret, and without what is worked out from it again."""
+    changed: JSON = {
+        "arguments": masker.likely(step.arguments),
+        "true_arguments": masker.likely(step.true_arguments),
+        "result": _result(step.result, masker),
+        "true_result": step.true_result and _result(step.true_result, masker),
+        "strikes": [strike.model_copy(update={"note": masker.likely(strike.note)}) for strike in step.strikes],
+    }
+    return step.model_copy(update=changed | {"turn": None, "changes": [], "memory": {}})
+
+
+def masked_call(call: ModelCall, mask: Callable[[Any], Any]) -> ModelCall:
+    """Token ids can't be masked, so a call whose text held a secret loses them."""
+    fields = call.model_dump(exclude={"tokens"})
+    clear = {name: mask(value) for name, value in fields.items()}
+    if all(clear[name] == fields[name] for name in ("request", "response")):
+        return ModelCall(**clear, tokens=call.tokens)
+    if isinstance(clear["response"], dict):
+        clear["response"] = without_tokens(clear["response"])
+    return ModelCall(**clear)
+
+
+class MaskedModel(Model):
+    """A model that is never sent a known secret."""
+
+    def __init__(self, model: Model, masker: Masker) -> None:
+        self.name, self.address = model.name, model.address
+        self._model, self._masker = model, masker
+
+    async def complete(self, request: Request) -> Reply:
+        messages = [message | {"content": self._masker.known(message["content"])} for message in request.messages]
+        return await self._model.complete(replace(request, messages=messages))
+
+    async def context_length(self) -> int | None:
+        return await self._model.context_length()
+
+
+def _result(result: JSON, masker: Masker) -> JSON:
+    blocks = [
+        {key: item if key in _PROTOCOLS_OWN else masker.likely(item) for key, item in block.items()}
+        for block in result["content"]
+    ]
+    return {key: blocks if key == "content" else masker.likely(item) for key, item in result.items()}
