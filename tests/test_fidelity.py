@@ -101,7 +101,7 @@ def test_a_free_run_renames_a_number_only_where_it_is_an_id():
     tools = [{"name": "make"}, {"name": "get"}]
     write_json("world.yaml", {"servers": {"shop": {"tools": tools}}})
     recorded("a", ("make", {}, '{"id": 17}'), ("get", {"id": 17, "n": 17}, '{"id": 17, "age": 42}'))
-    model = ScriptedModel(tagged('{"id": 42}'), tagged("wrong"), tagged('{"id": 42, "age": 42}'))
+    model = ScriptedModel(tagged('{"id": 42}'), tagged("junk"), tagged('{"id": 42, "age": 42}'))
     assert measured(model).free.masked_match == 1
     assert '{"id": 42, "n": 17}' in model.requests[-1].messages[-1]["content"]
 
@@ -145,7 +145,7 @@ def test_models_are_compared_on_the_same_sample_and_asked_only_once():
     shop_world()
     for name in "abcd":
         recorded(name, looked_up(f"{name}1"), looked_up(f"{name}2"))
-    good, bad = ScriptedModel(forgetful, name="good"), ScriptedModel(lambda _: tagged("wrong"), name="bad")
+    good, bad = ScriptedModel(forgetful, name="good"), ScriptedModel(lambda _: tagged("junk"), name="bad")
     report = measured(good, bad, sample=3)
     assert [(each.model, each.steps, each.exact_match, each.free) for each in report.models] == [
         ("good", 3, 1, None),

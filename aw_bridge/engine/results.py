@@ -166,7 +166,7 @@ def _wrapper(tool: Tool) -> str | None:
 
 def _is_valid_output(tool: Tool, value: Any, key: str) -> bool:
     """Whether `key` is part of the tool's own output, and so means nothing special."""
-    mentioned = f'"{key}":' in json.dumps(tool.output_schema)
+    mentioned = value is not _NOT_JSON and f'"{key}":' in json.dumps(tool.output_schema)
     return mentioned and tool.output_validator.problem(value) is None
 
 

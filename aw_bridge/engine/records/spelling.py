@@ -45,7 +45,8 @@ def keep_as_typed(world: JSON, parts: Parts) -> None:
             if reason := _why_a_number(location, numbers[location[0]] | compared, code):
                 problem = f'{value} may be a number, since {reason}. Write {value!r} if so, or "{value}" for the text.'
                 raise parts.error((*start, *location), problem)
-            (holder if location[1:] else records)[location[-1]] = str(value)
+            owner: Any = holder if location[1:] else records
+            owner[location[-1]] = str(value)
     _match_texts(rules, (field for _, records, name in tables for field in _table_fields(name, records[name])))
 
 

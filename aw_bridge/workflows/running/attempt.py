@@ -12,7 +12,6 @@ import anyio
 from aw_bridge.engine.episode import GAVE_UP, EpisodeFinishedError, simulator_error_text
 from aw_bridge.engine.errors import BridgeError, InputError, ModelError, StoreError, first_cause
 from aw_bridge.engine.evidence import Recall
-from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.steps import Step, Summary
 from aw_bridge.engine.values import JSON, as_mapping, shorten
@@ -21,11 +20,9 @@ from aw_bridge.workflows.fingerprints import described, fingerprints
 from aw_bridge.workflows.running.assignment import AgentFunction, Assignment
 from aw_bridge.workflows.running.clock import Busy
 from aw_bridge.workflows.running.command import AgentCommand
-from aw_bridge.workflows.running.hookability import urls_for_native_programs
 from aw_bridge.workflows.running.logbook import Logbook, abandon
 from aw_bridge.workflows.running.policy_calls import PolicyCalls
 from aw_bridge.workflows.running.printed import plain
-from aw_bridge.workflows.running.real_tools import is_simulated, keeping, only_steers, real_tools_error
 from aw_bridge.workflows.running.stage import Stage
 from aw_bridge.workflows.running.tool_calls import ToolCalls
 from aw_bridge.workflows.running.visit import Visit
@@ -146,9 +143,8 @@ class Attempt(Visit):
         except (Exception, SystemExit) as error:
             self._program.process.stderr.add("".join(traceback.format_exception(error)).encode(errors="replace"))
             cause, self._met_a_bug = first_cause(error), is_bug(error)
-            self.end(
-                "agent_error", f"it raised {type(cause).__name__}: {shorten(self._masker.likely(str(cause)), 500)}"
-            )
+            message = shorten(self._masker.likely(str(cause)), 500)
+            self.end("agent_error", f"it raised {type(cause).__name__}: {message}")
         finally:
             self.end("agent_error", "it was cancelled")
             self._calls.agent_left(crashed=self._met_a_bug)
@@ -226,7 +222,7 @@ class Attempt(Visit):
                 f"The agent opened `{described(launch)}` again with other settings, and --keep {name} leaves only one "
                 "server real. Clone the agent again, so that each gets a name."
             )
-        self._stage.kept_tools.launches[name] = self._without_the_hook(launch)
+        self._stage.guard.kept_servers[name] = self._without_the_hook(launch)
         return {"keep": True}
 
     def _without_the_hook(self, launch: Launch) -> Launch:
@@ -243,38 +239,23 @@ class Attempt(Visit):
             for word in launch.command
         )
 
-    @property
-    def _served_tools(self) -> dict[str, Sequence[Tool]]:
-        """By server, the tools that are simulated, and those of kept servers as far as they are known."""
-        servers = self._stage.desk.world.servers
-        return {**{name: server.tools for name, server in servers.items()}, **self._stage.kept_tools.listed}
-
     def may_be_real(self, tool: AgentTool) -> bool:
-        self._stage.recogniser.tool_words.update(words := keeping(tool, self._plan.keep))
-        return not (words or only_steers(tool) or is_simulated(tool, self._served_tools))
+        return self._stage.guard.may_be_real(tool)
 
     async def refuses_calls(self, tools: Sequence[AgentTool]) -> str | None:
-        with self._clock.paused():
-            await self._stage.kept_tools.find_out()
-        if not (real := list(filter(self.may_be_real, tools))):
-            return None
-        self.refuse(real_tools_error(real))
-        return str(self.refusal)
+        try:
+            with self._clock.paused():
+                await self._stage.guard.check_model_calls(tools)
+        except InputError as error:
+            self.refuse(error)
+            return str(self.refusal)
+        return None
 
     def check_own_tool(self, tool: AgentTool) -> None:
-        kept = self._stage.kept_tools
-        may_be_a_kept_servers = not tool.is_function and kept.launches.keys() - kept.listed.keys()
-        if self.may_be_real(tool) and not may_be_a_kept_servers:
-            raise real_tools_error([tool])
+        self._stage.guard.check_tool_run(tool)
 
     def check_child(self, command: Sequence[str]) -> None:
-        for url in urls_for_native_programs(command):
-            name = self._stage.recogniser.at_real_address(url)
-            if name in self._stage.desk.world.servers and name not in self._plan.keep:
-                raise InputError(
-                    f"The agent was stopped before it used the real server {name!r}: it hands that server's address "
-                    f"to a program which the hook can't redirect. Give it {{config}}, or pass --keep {name}."
-                )
+        self._stage.guard.check_child(command)
 
     def refuses(self, request: JSON) -> str | None:
         for server in hosted_servers(request):

@@ -17,7 +17,6 @@ from pydantic import ValidationError
 from aw_bridge.engine.episode import EpisodeFinishedError
 from aw_bridge.engine.errors import InputError, first_cause
 from aw_bridge.engine.faults.fault import Fault
-from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.live import LiveEpisode
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.steps import Step, Summary
@@ -195,11 +194,8 @@ class RealAttempt(Attempt):
             raise
         if server not in self._desks:
             self._desks[server] = _RealDesk(self._as_listed(desk.world, server, lists), desk)
+            self._stage.guard.served[server] = self._desks[server].world.servers[server].tools
         return self._desks[server]
-
-    @property
-    def _served_tools(self) -> dict[str, Sequence[Tool]]:
-        return super()._served_tools | {name: desk.world.servers[name].tools for name, desk in self._desks.items()}
 
     def _as_listed(self, world: World, name: str, lists: JSON) -> World:
         server = world.servers[name]

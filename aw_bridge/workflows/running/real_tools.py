@@ -1,11 +1,9 @@
-"""Telling which of an agent's tools would really run: those that are neither simulated, nor kept, nor harmless."""
+"""Telling an agent's own tools from those of its MCP servers, and from those that only steer it."""
 
 import re
-import shlex
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
-from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.verbs import is_named_as_a_write
 from aw_bridge_servers.gateway.offered import AgentTool
@@ -26,7 +24,7 @@ _CLASS_NAME = re.compile(r"[A-Z][A-Za-z0-9]*")
 _LEAST_TELLING_CHARS = 20
 
 
-def is_simulated(tool: AgentTool, servers: Mapping[str, Sequence[Tool]]) -> bool:
+def is_served(tool: AgentTool, servers: Mapping[str, Sequence[Tool]]) -> bool:
     """Whether it is one of these servers' tools, under its own name or under one that a framework made of that."""
     return not tool.is_function and any(_is(tool, server, own) for server, tools in servers.items() for own in tools)
 
@@ -44,6 +42,7 @@ def _is(tool: AgentTool, server: str, own: Tool) -> bool:
     return own_name in name or (len(own_said) >= _LEAST_TELLING_CHARS and tool.parameters == parameters)
 
 
+@lru_cache(maxsize=4096)
 def _letters(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.lower())
 
@@ -57,19 +56,3 @@ def only_steers(tool: AgentTool) -> bool:
     if _CLASS_NAME.fullmatch(tool.name):
         return tool.must_call_one
     return tool.is_only_choice and not is_named_as_a_write(tool.name)
-
-
-def keeping(tool: AgentTool, keep: Collection[str]) -> list[str]:
-    """The words of --keep that name this tool."""
-    return [word for word in keep if fnmatchcase(tool.name, word)]
-
-
-def real_tools_error(tools: Iterable[AgentTool]) -> InputError:
-    names = sorted({tool.name for tool in tools})
-    flags = " ".join(f"--keep {shlex.quote(name)}" for name in names)
-    return InputError(
-        f"The agent was stopped before it ran a tool of its own: {', '.join(names)}. No simulated server answers "
-        "that, so it would really run, and no check would see it.\n"
-        f"  To let it run: {flags}\n"
-        "  To simulate it, serve it over MCP and clone the agent again."
-    )

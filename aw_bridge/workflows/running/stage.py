@@ -11,9 +11,8 @@ from aw_bridge.engine.episode import EpisodeFinishedError
 from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.world import World
-from aw_bridge.workflows.configs.variables import launches_of
+from aw_bridge.workflows.running.guard import Guard
 from aw_bridge.workflows.running.handouts import Handouts
-from aw_bridge.workflows.running.kept_tools import KeptTools
 from aw_bridge.workflows.running.plan import Plan
 from aw_bridge.workflows.running.recognition import Recogniser
 from aw_bridge_servers.agent.host import Host, open_host
@@ -53,7 +52,7 @@ class Stage:
     desk: Reception
     recogniser: Recogniser
     handouts: Handouts
-    kept_tools: KeptTools
+    guard: Guard
     masker: Masker
 
 
@@ -63,14 +62,5 @@ async def open_stage(world: World, plan: Plan, gateway: Gateway) -> AsyncIterato
     async with open_host(gateway) as host:
         with tempfile.TemporaryDirectory(prefix="aw-bridge-") as folder:
             handouts = Handouts(Path(folder), host.origin, world, plan.keep, plan.config, recogniser.aliases)
-            kept = _kept_in_config(plan, recogniser)
-            yield Stage(plan, host, Reception(world), recogniser, handouts, kept, plan.masker())
-
-
-def _kept_in_config(plan: Plan, recogniser: Recogniser) -> KeptTools:
-    """An agent that is handed its config may open these with no word to the hook."""
-    kept = KeptTools()
-    for name, launch in (launches_of(plan.config) if plan.config else {}).items():
-        if (known := recogniser.aliases.get(name, name)) in plan.keep:
-            kept.launches[known] = launch
-    return kept
+            guard = Guard(world, plan, recogniser)
+            yield Stage(plan, host, Reception(world), recogniser, handouts, guard, plan.masker())
