@@ -67,6 +67,7 @@ def test_a_right_answer_in_an_ordinary_sentence_earns_all():
     According to the Harbour Register, the ship was built in Osk. ~ After checking two pages, I found that it is Osk.
     It was built in Osk, not Holm. ~ Osk, not Holm ~ Osk (not Holm) ~ Not in Holm but in Osk. ~ Osk (Norway)
     It wasn't Holm, it was Osk. ~ The first search found nothing. The second says Osk. ~ I think it is Osk.
+    No doubt it was built in Osk. ~ It was built in Osk although it never sailed from there.
     It was built in Osk and never renamed. ~ The register lists Osk as its port. ~ Built in Osk.
     Here is the port:\n- Osk ~ 1. Osk ~ Maybe Holm?\nAnswer: Osk ~ The port is Osk.\nSource: Harbour Register
     ## Result\n\nIt was built in **Osk**. ~ Final answer - Osk ~ It was built at Osk's shipyard. ~ {"answer": "Osk"}
@@ -84,6 +85,7 @@ def test_a_denial_a_doubt_or_another_name_earns_nothing():
     It was built near Osk. ~ It lies north of Osk. ~ Holm instead of Osk ~ Holm rather than Osk ~ Anywhere except Osk
     It is North Osk. ~ Osk Bay is the port. ~ It is the Bank of Osk. ~ Oskar ~ Osk-Holm ~ Holm/Osk ~ Osk / Holm
     Holm Osk Varn ~ holm osk varn ~ It is Holm Osk. ~ It was built in Holm before it moved to Osk.
+    I searched for Osk but found nothing. ~ There is insufficient evidence for Osk. ~ That it was in Osk is a myth.
     There are zero records of Osk. ~ I lack evidence for Osk. ~ Osk isnt it ~ Anywhere but Osk. ~ I cannot find Osk.
     """
     assert wrongly_scored(0, ["Osk"], answers) == {}
@@ -145,6 +147,12 @@ def test_however_candidates_are_listed_they_earn_no_more_than_a_plain_list(items
 )
 def test_values_of_each_kind(item, right, wrong):
     assert (wrongly_scored(1, [item], right), wrongly_scored(0, [item], wrong)) == ({}, {})
+
+
+def test_a_year_or_a_sum_beside_the_number_is_no_second_guess():
+    assert wrongly_scored(1, ["1200"], "In 1998 it carried 1200 tons. ~ The total is 1200 (400 + 800).") == {}
+    assert wrongly_scored(0, ["1200"], "It is 900 (1200). ~ In 1998 it carried 900 1200 tons.") == {}
+    assert wrongly_scored(0, ["1998"], "It was built 1998 in 2004 in 1975.") == {}
 
 
 def test_one_sentence_may_give_a_name_and_a_number():

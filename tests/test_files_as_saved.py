@@ -128,12 +128,12 @@ def test_records_keys_and_checks_agree_in_every_yaml_file():
 @pytest.mark.parametrize(
     ("more", "reason"),
     [
-        ("state: {records: {t: [{id: a, level: 9.50}, {id: b, level: 9.95}]}}", "'level' is one elsewhere"),
-        ("state: {records: {levels: {a: 9.50, b: 9.95}}}", "'levels' is one elsewhere"),
-        ("    program: shop.py\nstate: {records: {t: [{id: a, level: 9.50}]}}", "a program uses 'level'"),
+        ("state: {records: {t: [{id: a, level: 9.10}, {id: b, level: 9.95}]}}", "'level' is one elsewhere"),
+        ("state: {records: {levels: {a: 9.10, b: 9.95}}}", "'levels' is one elsewhere"),
+        ("    program: shop.py\nstate: {records: {t: [{id: a, level: 9.10}]}}", "a program uses 'level'"),
         (
-            "state: {records: {t: [{id: a, level: 9.50}]}}\n"
-            "tasks: [{id: a, checks: [{kind: state, table: t, key: a, fields: {level: 9.5}}]}]",
+            "state: {records: {t: [{id: a, level: 9.10}]}}\n"
+            "tasks: [{id: a, checks: [{kind: state, table: t, key: a, fields: {level: 9.1}}]}]",
             "'level' is one elsewhere",
         ),
     ],
@@ -141,14 +141,14 @@ def test_records_keys_and_checks_agree_in_every_yaml_file():
 def test_a_value_that_could_be_text_or_a_number_stops_the_command(cli, more, reason):
     Path("shop.py").write_text('def get_order():\n    return db.get("t", "a")["level"] * 2\n')
     Path("world.yaml").write_text(SERVERS + more)
-    message = f'9.50 may be a number, since {reason}. Write 9.5 if so, or "9.50" for the text.'
+    message = f'9.10 may be a number, since {reason}. Write 9.1 if so, or "9.10" for the text.'
     assert message in cli.error("run", "world.yaml", "--", "true")
 
 
 def test_an_amount_with_a_zero_at_its_end_is_a_number():
-    rows = "[{id: a, unitPrice: 9.50, totals: {net: 12.00}}, {id: b, unitPrice: 9.95}]"
+    rows = "[{id: a, unitPrice: 9.10, totals: {net: 12.20}, x: 7.50}, {id: b, unitPrice: 9.95}]"
     first = load(SERVERS + f"state: {{records: {{t: {rows}}}}}").state.records["t"][0]
-    assert (first["unitPrice"], first["totals"]) == (9.5, {"net": 12})
+    assert (first["unitPrice"], first["totals"], first["x"]) == (9.1, {"net": 12.2}, 7.5)
 
 
 def test_an_inline_schema_and_a_fault_may_have_decimals():
@@ -299,8 +299,8 @@ def test_a_decimal_in_an_imported_json_file_stays_as_it_was(cli):
         ("id,total\n-,EUR\nA,5\nB,6\n", "2: this may be a row of units"),
         ("id,total\nA,5\nB,6\nTotal,11\n", "4: the row 'Total' may hold totals"),
         ("id,total\nA,5\nB,6\nC,#DIV/0!\n", "4: '#DIV/0!' is no number"),
-        ("id,version\nA,3.11\nB,3.10\n", "3: 3.10 in the column 'version' may be a version"),
-        ("id,python\nA,3.9\nB,3.10\n", "3: 3.10 and 3.9 in the column 'python' could be numbers or versions"),
+        ("id,version\nA,3.11\nB,3.10\n", "3: 3.10 in the column 'version' could be a number or a version"),
+        ("id,python\nA,3.9\nB,3.10\n", "3: 3.10 in the column 'python' could be a number or a version"),
     ],
 )
 def test_a_csv_table_of_records_is_never_read_as_something_else(text, message):

@@ -54,6 +54,18 @@ async def test_the_failure_forms_of_upstreams_template_need_no_question(tool, re
         ("get_order", "No such order"),
         ("list_orders", "No orders found."),
         ("read_log", LOG),
+        ("query_logs", LOG),
+        ("read_log", "Error: disk full at 03:00"),
+        ("get_job", '{"id": "B7", "status": "error"}'),
+        ("get_order", "There is no order B7"),
+        ("get_order", "Failed to get order B7\nReason: it is gone"),
+        ("get_order", '{"error": "Order not found", "suggestion": "Search for it"}'),
+        ("get_order", '{"success": false, "data": null}'),
+        ("refund_order", "Rate limit reached. Try again in 30 seconds."),
+        ("refund_order", "Bestellung B7 nicht gefunden"),
+        ("refund_order", '{"refunded": false}'),
+        ("refund_order", '{"result": {"success": false}}'),
+        ("refund_order", '[{"error": "gone"}]'),
     ],
 )
 @pytest.mark.parametrize("said", ["failed", "Succeeded."])

@@ -16,7 +16,8 @@ STORE = ".aw-bridge/episodes.db"
 def played(cli, model_server):
     write_json("tools.json", SHOP_TOOLS)
     write_json("world.json", {"servers": {"shop": {"tools": "tools.json"}}, "tasks": [TASK]})
-    write_json("mcp.json", {"mcpServers": {"shop": {"command": "shop"}}})
+    write_json("mcp.json", {"mcpServers": {"shop": {"command": "python", "args": ["server.py"]}}})
+    Path("server.py").write_text("print()")
     Path("index.html").write_text("<!doctype html><title>Mine</title>")
     Path("link.html").symlink_to("world.json")
     return cli.json("run", "world.json", *model_server.flags, "--html", "report.html", *AGENT)["episodes"][0]["id"]
@@ -39,6 +40,8 @@ def test_what_would_be_lost_is_refused_before_any_work(cli, model_server, played
         commands.append(["swap", "mcp.json", "--world", "world.json", "--force", "-o", name])
     write_json("vscode.json", {"servers": {"shop": {"command": "shop"}}})
     commands += [["clone", "mcp.json", "--force", "-o", name] for name in ("index.html", "vscode.json", "tools.json")]
+    commands.append(["swap", "mcp.json", "--world", "world.json", "--force", "-o", "server.py"])
+    commands.append(["generate", "world", "--exact", "--force", "-o", "index.html"])
     before = {file: file.read_bytes() for file in Path().iterdir() if file.is_file()}
     for command in commands:
         assert "Choose another name" in cli.error(*command), command

@@ -47,6 +47,39 @@ def test_a_key_that_the_agent_passes_on_is_masked_everywhere_and_the_episode_rep
     assert SECRETS["from_env"] in json.dumps(provider.seen[0].body)  # the agent's own model is the agent's business
 
 
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("AWS_SECRET_ACCESS_KEY", "/Jalr9XUtn/K7MDENG/bPx", "/Jalr9XUtn/K7MDENG/bPx"),
+        ("SMTP_PASSWORD", "monkey", "monkey"),
+        ("STRIPE_KEY_LIVE", "live9Xk2mQ81z", "live9Xk2mQ81z"),
+        ("API_KEYS", "first9Xk2mQ,second9Xk2mQ", "second9Xk2mQ"),
+        ("DATABASE_URL", "postgres://app:ab/Cd93kfLq@db/shop", "ab/Cd93kfLq"),
+        ("MYSQL_DSN", "app:Gg5512ppq@tcp(db:3306)/shop", "Gg5512ppq"),
+        ("SENTRY_DSN", "https://0a1b2c3d4e5f60718293@sentry.test/1", "0a1b2c3d4e5f60718293"),
+        ("SLACK_URL", "https://hooks.test/services/Xk2mQ81zXk2mQ81zXk2m", "Xk2mQ81zXk2mQ81zXk2m"),
+        ("ACCOUNT", '{"user": "bot", "private_key": "MIIEvQ-81z"}', "MIIEvQ-81z"),
+        ("PASSWORD_RESET_URL", "https://shop.test/reset", None),
+        ("SORT_KEY", "created_at", None),
+        ("SECRET_NAME", "prod/shop-1", None),
+        ("TIKTOKEN_ENCODING", "cl100k_base", None),
+        ("OPENAI_API_KEY", "anything", None),
+        ("OWNER", "mailto:sam.jones@shop.test", None),
+    ],
+)
+async def test_which_values_are_secrets_and_that_the_agent_gets_its_own_back(monkeypatch, name, value, secret):
+    monkeypatch.setenv(name, value)
+    echo = ScriptedModel(lambda request: "Sent " + request.messages[-1]["content"].split("<<")[1])
+    async with aw_bridge.open_world(shop(), model=echo) as world:
+        episode = await world.start()
+        step = await episode.call("mail", "send", {"text": f"<<{secret or value}<<"})
+        assert (step.text, episode.steps()[0].text) == (
+            f"Sent {secret or value}",
+            f"Sent {'[redacted]' if secret else value}",
+        )
+
+
 CLIENT = """
 import asyncio, os, sys
 from mcp import Client, StdioServerParameters

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aw_bridge.engine.comparing import shown
-from aw_bridge.engine.failures import is_marked, may_be_a_failure
+from aw_bridge.engine.failures import is_marked, may_be_a_failure, shows_text
 from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.manner import FAILED, Manner
 from aw_bridge.engine.schemas import moved
@@ -62,7 +62,7 @@ def read(
 def _has_failed(call: Call, text: str, value: Any, recorded: Example | None, manner: Manner) -> bool:
     """By a recording of the same text, or by the model's mark. Raises UnclearOutcomeError if neither settles it."""
     reads = call.tool.seems_to_read
-    if recorded and (recorded.error or reads or manner.flags_errors):
+    if recorded and (recorded.error or reads or shows_text(call) or manner.flags_errors):
         return recorded.error
     text = to_json(value) if isinstance(value, dict) and _FENCED.match(text) else text
     if is_marked(text, call):
@@ -70,7 +70,7 @@ def _has_failed(call: Call, text: str, value: Any, recorded: Example | None, man
         if reads and is_output:
             return False  # such as a log, or the answer of a health check
         may_be_a_log = reads and (manner.succeeds_like_a_failure or (value is _NOT_JSON and _has_lines(text)))
-        if not (may_be_a_log or is_output):
+        if not (may_be_a_log or is_output or shows_text(call)):
             return True
     elif not may_be_a_failure(text, call):
         return False

@@ -22,9 +22,9 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def is_named_as_a_write(name: str) -> bool:
-    """Whether the name starts with a verb that is known to change something."""
-    return next(iter(words_of(name)), "") in {*_WRITES, "charge", "pay", "refund", "transfer"} - {"record"}
+def names_a_write(name: str) -> bool:
+    """Whether any word of the name is a verb that is known to change something."""
+    return not {*_WRITES - _ALSO_NOUNS, "charge", "pay", "refund", "transfer"}.isdisjoint(words_of(name))
 
 
 def only_reads(name: str, description: str) -> bool:

@@ -18,14 +18,15 @@ from aw_bridge.engine.store.store import CURRENT, Store, check_episode_id
 from aw_bridge.engine.world import World
 from aw_bridge.engine.world_file import load_world
 from aw_bridge.workflows.clone import clone, snapshot_command
-from aw_bridge.workflows.configs.config import read_config
+from aw_bridge.workflows.configs.config import Config, read_config
 from aw_bridge.workflows.configs.entries import Entry
 from aw_bridge.workflows.configs.rewriting import Command, rewritten
 from aw_bridge.workflows.configs.secrets import config_masker
+from aw_bridge.workflows.configs.variables import launches_of
 from aw_bridge.workflows.models import choose_model
 from aw_bridge.workflows.opening import world_path
 from aw_bridge.workflows.options import API_KEY, Options
-from aw_bridge.workflows.outputs import refuse_store, refuse_world
+from aw_bridge.workflows.outputs import refuse_input, refuse_store, refuse_world
 from aw_bridge.workflows.service.access import Access
 from aw_bridge.workflows.world_writer import LISTS_SUFFIX
 from aw_bridge_servers.embedded.home import PREFIX, LocalModel
@@ -93,7 +94,7 @@ async def swap(
     if str(serving.world) in installed_plugins().domains:
         serving = replace(serving, world=world_path(serving.world))
     entries = config.without(keep)
-    check_target(source, target, serving.world, serving.options.store_path, force)
+    check_target(config, target, serving.world, serving.options.store_path, force)
     if serving.episode is not None:
         check_episode_id(serving.episode)
     if serving.options.store_path.exists():
@@ -148,7 +149,8 @@ def _deletions(store_path: Path, episode: str) -> int:
         return store.deletions(episode)
 
 
-def check_target(source: Path, target: Path, world: Path | None, store: Path, force: bool) -> None:
+def check_target(config: Config, target: Path, world: Path | None, store: Path, force: bool) -> None:
+    source = config.document.path
     if target.exists() and target.samefile(source):
         raise InputError(
             f"{target} is the config itself, and replacing it would lose its real commands and keys. "
@@ -159,6 +161,9 @@ def check_target(source: Path, target: Path, world: Path | None, store: Path, fo
     if world:
         refuse_world(target, world)
     refuse_store(target, store)
+    launches = launches_of(config).values()
+    words = [Path(launch.cwd or ".", word) for launch in launches for word in launch.command if "\0" not in word]
+    refuse_input(target, words, "a file that the config's servers use")
     if str(target) == "-":
         raise InputError("-o needs the name of a file.")
     if {source.suffix.lower(), target.suffix.lower()} == {".toml", ".json"}:

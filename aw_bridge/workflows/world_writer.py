@@ -22,6 +22,7 @@ from aw_bridge.engine.listed import Listed
 from aw_bridge.engine.values import JSON, as_mapping, members
 from aw_bridge.engine.world import WORLD_VERSION, Server, World
 from aw_bridge.engine.world_parts import JSON_SUFFIXES, LISTS, plain
+from aw_bridge.workflows.outputs import starts_with_mark
 
 logger = logging.getLogger(__name__)
 LISTS_SUFFIX = ".tools.json"
@@ -76,6 +77,8 @@ def write_world(
         texts[file] = _json({LISTS[key]: [item.as_listed() for item in items] for key, items in lists.items()})
         if not (file.is_file() and file.read_bytes() == texts[file].encode()):
             refuse_overwrite(file, force)
+            if file.exists() and not starts_with_mark(file, '"tools"'):
+                raise InputError(f"{file} exists, and is no list of tools. Move it, or give the world another name.")
         found = dict.fromkeys(lists, file.name) | server.model_dump(include=set(_ABOUT), exclude_defaults=True)
         entry = _own_entry(world["servers"], name, server.domain)
         stale = ({*LISTS, *_ABOUT} - found.keys()) & set(entry)

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.agents import AGENTS, clones_and_runs
 from tests.support.processes import FRAMEWORKS, MCP1
-from tests.support.worlds import write_json
+from tests.support.worlds import shop, write_json
 
 pytestmark = [pytest.mark.interop, pytest.mark.usefixtures("real_world")]
 
@@ -26,6 +27,24 @@ def test_servers_in_source(cli, model_server, provider, monkeypatch, python, age
     episode = clones_and_runs(cli, model_server, monkeypatch, command, replays=agent != "adk_agent.py")
     assert {call["api"] for call in episode["model_calls"]} == {api}
     assert (len(provider.seen), provider.keys) == (2, {key})
+
+
+@pytest.mark.parametrize(
+    "words", ["openai_agents real", "pydantic_ai real", "pydantic_ai real-output", "adk real"], ids=str
+)
+def test_a_function_is_stopped_even_with_a_simulated_tools_definition(cli, model_server, words):
+    write_json("world.yaml", shop())
+    agent = [FRAMEWORKS / "python", AGENTS / "function_tools.py", *words.split()]
+    assert "--keep refund_order" in cli.error("run", "world.yaml", *model_server.flags, "--", *agent)
+    assert not Path("refunded").exists()
+
+
+@pytest.mark.parametrize("framework", ["openai_agents", "pydantic_ai"])
+def test_steering_tools_need_no_flag_whatever_their_names(cli, model_server, provider, framework):
+    write_json("world.yaml", shop())
+    agent = [FRAMEWORKS / "python", AGENTS / "function_tools.py", framework, "steering"]
+    assert cli.json("run", "world.yaml", *model_server.flags, "--", *agent)["passed"] == 1
+    assert provider.seen[0].body["tools"]
 
 
 def test_servers_in_a_fixed_file(cli, model_server, monkeypatch):

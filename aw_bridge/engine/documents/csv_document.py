@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from aw_bridge.engine.documents.base import Document, Location
+from aw_bridge.engine.documents.decimals import is_plain_number
 from aw_bridge.engine.documents.odd_rows import odd_rows
 from aw_bridge.engine.values import JSON
 
@@ -17,6 +18,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][+-]\d\d)?", re.ASC
 _NO_VALUE = {"", "null", "nan", "na", "n/a", "#n/a", "none", "\\n"}
 """What exports write for a missing value, in lower case. The last is Postgres's and MySQL's backslash and N."""
 _NUMBER_WITH_COMMA = re.compile(r"-?\d[\d.]*,\d[\d,.]*")
+_VERSION = re.compile(r"\d{1,3}(?:\.(?:\d|[1-4]\d))?")
 _CODE = re.compile(r"(?=.*\d)[\w+][\w./+-]*", re.ASCII)
 """Such as 01234, A17 or 12b, which shows that the numbers beside it are codes too."""
 _BOOLEANS = {"true": True, "false": False}
@@ -75,7 +77,12 @@ class CsvDocument(Document):
         while not row[-1]:
             row.pop()
         for at, name in enumerate(row):
-            if not name or _NUMBER.fullmatch(name):
+            if _NUMBER.fullmatch(name):
+                problem = f"column {at + 1} is named {name}, so this line may be data. If it names the columns"
+                raise self.error_at_line(
+                    line, f"{problem}, add a word, as in year_{name}. If not, add a line that does."
+                )
+            if not name:
                 raise self.error_at_line(line, f"column {at + 1} has no name. The first line should name the columns.")
             if name in row[:at]:
                 raise self.error_at_line(line, f"two columns are named {name!r}.")
@@ -123,14 +130,12 @@ class CsvDocument(Document):
         return cells
 
     def _refuse_versions(self, name: str, cells: list[str]) -> None:
-        """No program writes the numbers 3.9 and 3.10 into one column, and as a number 3.10 would become 3.1."""
-        sample = "\n".join(cells[:1000])
-        if re.search("version|release", name, re.IGNORECASE) and (long := re.search(r"(?m)^\d+\.\d+0$", sample)):
-            problem = f"{long[0]} in the column {name!r} may be a version. Save the table as JSON, where it has a type."
-            raise self.error((cells.index(long[0]),), problem)
-        if (short := re.search(r"(?m)^\d+\.[1-9]$", sample)) and (long := re.search(r"(?m)^\d+\.[1-9]0$", sample)):
+        """As a number, the version 3.10 would become 3.1. A column with a value such as 3.05 or 3.75 holds none."""
+        sample = list(filter(_NUMBER.fullmatch, cells[:1000]))
+        labels = [cell for cell in sample if cell.endswith("0") and "." in cell and not is_plain_number(cell, [name])]
+        if labels and all(map(_VERSION.fullmatch, sample)):
             raise self.error(
-                (cells.index(long[0]),),
-                f"{long[0]} and {short[0]} in the column {name!r} could be numbers or versions. "
-                f"Write {long[0][:-1]} for a number, or save the table as JSON.",
+                (cells.index(labels[0]),),
+                f"{labels[0]} in the column {name!r} could be a number or a version. "
+                f"Write {labels[0][:-1]} for a number, or save the table as JSON.",
             )

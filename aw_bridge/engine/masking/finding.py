@@ -1,5 +1,6 @@
 """Which values of an environment or a config are secrets."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,6 +11,8 @@ from urllib.parse import parse_qsl, unquote
 
 from dotenv import dotenv_values
 
+from aw_bridge.engine.values import members, parse_container
+
 _SECRET_ENDING = re.compile(r"(?:password|passwd|pwd|secret|token|apikey|credentials?)$")
 _SECRET_WORDS = {"key", "pass", "pw", "pat", "auth", "authorization", "oauth", "bearer", "cookie", "signature", "sig"}
 _PASSWORD_NAME = re.compile(r"pass(?:w(?:or)?d|phrase)?$|_pwd?$|secret$", re.IGNORECASE)
@@ -17,17 +20,33 @@ _URL = re.compile(r"\w+://(?:[^/@\s:]*:(?P<password>[^/\s]+)@)?[^/?\s]*(?P<path>
 _SETTING = re.compile(r"(?:^|[;\s])(-{0,2}[A-Za-z][\w.-]*)(?:=|: ?)(?:Bearer |Basic )?([^=;/\s][^;\s]*)")
 _RANDOM = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _TOKEN = re.compile(rf"[\w.+=-]*?(?:{_RANDOM})[\w.+=-]*")
-# A stand-in such as "anything" or "postgres" is a word that a conversation may use, and a path is no secret.
-_NO_KEY = re.compile(r".{,5}|\d{,7}|[A-Z]?[a-z]{,15}|[A-Z]{,15}|[/~].*", re.DOTALL)
-_NO_PASSWORD = re.compile(r".{,3}|[A-Za-z]{,6}|[/~].*|(?i:password|postgres|example)", re.DOTALL)
+_LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!.*://)\S{10,}")
+_CREDENTIALS = re.compile(r"(?:://|^(?!mailto:))(?P<user>[^\s:/@]*)(?::(?!//)(?P<password>\S+))?@(?=[\w\[])")
+"""The user and password in a URL, or in a connection string such as app:password@tcp(host)."""
+_HOLDS_A_SECRET = re.compile(r"passw|passphrase|secret|token(?!iz)|keys?$|credential|^(?:pass|pwd?|pat|auth|dsn)$")
+_DESCRIBES_ONE = {
+    *"""dir encoding endpoint env expiry file header host id length limit name path provider sock ttl type uri url
+    user username""".split()
+}
+"""Last words that make a name be about a secret, as in TOKEN_URL."""
+_OTHER_KEYS = {*"cache foreign hash idempotency object partition primary project public range sort".split()}
+# A stand-in such as "anything" or "postgres" is a word that a conversation may use.
+_NO_KEY = re.compile(r".{,5}|\d{,7}|[A-Z]?[a-z]{,11}|[A-Z]{,11}", re.DOTALL)
+_NO_PASSWORD = re.compile(r".{,3}|[A-Za-z]{,5}|(?i:secret|password|postgres|example|program|system)", re.DOTALL)
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
 _MOST_FOLDERS = 10
 
 
 def is_secret_name(name: str) -> bool:
-    """By its last word: API_KEY and PGPASSWORD are, and AUTH_PROVIDER and maxTokens are not."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-    return bool(words) and (words[-1] in _SECRET_WORDS or any(_SECRET_ENDING.search(word) for word in words))
+    """API_KEY and PGPASSWORD are, and AUTH_PROVIDER, TOKEN_URL, SORT_KEY and maxTokens are not."""
+    *before, last = ["", *_words(name)]
+    if last in _DESCRIBES_ONE or (last == "key" and before[-1] in _OTHER_KEYS):
+        return False
+    return last in _SECRET_WORDS or any(_SECRET_ENDING.search(word) for word in (*before, last))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 def is_token(text: str) -> bool:
@@ -38,16 +57,42 @@ def is_token(text: str) -> bool:
 def in_variables(named: Iterable[tuple[str, str]]) -> Iterator[str]:
     """The keys and passwords in variables or headers: whole values, and the secret parts of URLs and of settings."""
     for name, value in named:
-        found = [(name, re.sub(r"^(?:Bearer|Basic) ", "", value.strip())), *_SETTING.findall(value)]
+        yield from _whole_value(name, re.sub(r"^(?:Bearer|Basic) ", "", value.strip()))
+        yield from in_variables(_texts(parse_container(value)))
+        for key, item in _SETTING.findall(value):
+            yield from _whole_value(key, item)
+        for found in _CREDENTIALS.finditer(value):
+            yield from (secret for form in (str, unquote) for secret in _whole_value("password", form(found[2] or "")))
+            yield from filter(is_token, [found["user"]] if "://" in found[0] else [])
         for url in _URL.finditer(value) if "://" in value else ():
-            found += [("password", form(url["password"] or "")) for form in (str, unquote)]
-            found += parse_qsl(url["query"] or "")
-            if "hook" in name.lower():  # a webhook's path is its key
+            yield from in_variables(parse_qsl(url["query"] or ""))
+            if "hook" in f"{name} {url[0]}".lower():  # a webhook's path is its key
                 yield from filter(is_token, url["path"].split("/"))
-        for key, item in found:
-            is_password = _PASSWORD_NAME.search(key) is not None
-            if (is_password or is_secret_name(key)) and not (_NO_PASSWORD if is_password else _NO_KEY).fullmatch(item):
-                yield item
+
+
+def _whole_value(name: str, value: str) -> Iterator[str]:
+    words = _words(name)
+    if _PASSWORD_NAME.search(name):
+        is_secret = not _NO_PASSWORD.fullmatch(value)
+    elif is_secret_name(name):
+        is_secret = not _NO_KEY.fullmatch(value)
+    else:  # as in STRIPE_KEY_LIVE, if the value looks the part
+        is_named = any(map(_HOLDS_A_SECRET.search, words)) and words[-1] not in _DESCRIBES_ONE
+        is_secret = is_named and _LOOKS_RANDOM.fullmatch(value) is not None and _OTHER_KEYS.isdisjoint(words)
+    if is_secret and not (value.startswith(("/", "~", ".")) and is_path(value)):
+        yield value
+        yield from filter(_LOOKS_RANDOM.fullmatch, value.split(",")) if "," in value else ()
+
+
+def _texts(value: Any) -> Iterator[tuple[str, str]]:
+    for key, item in members(value):
+        yield from [(str(key), item)] if isinstance(item, str) else _texts(item)
+
+
+def is_path(value: str) -> bool:
+    """Whether the value names a file, or a place in an existing folder. A key may start with a slash too."""
+    path = os.path.expanduser(value.partition(os.pathsep)[0])  # noqa: PTH111
+    return os.path.exists(path) or (len(folder := os.path.dirname(path)) > 1 and os.path.isdir(folder))  # noqa: PTH110, PTH112, PTH120
 
 
 def in_config(value: Any, name: str = "") -> Iterator[str]:

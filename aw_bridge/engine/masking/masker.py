@@ -58,6 +58,11 @@ class Masker:
         """A quick test. If it is False, the text holds no known secret in any encoding."""
         return any(_telltale(value) in text for value in self.secrets | self.ordinary_secrets)
 
+    def restorer(self, texts: Iterable[str]) -> Callable[[str], str]:
+        """A function that puts these texts' one secret back into a reply. If they hold several, it does nothing."""
+        held = {value for text in texts for value in self.secrets if value in text and not self.is_public(value)}
+        return (lambda reply: reply.replace(MASK, min(held))) if len(held) == 1 else str
+
     def known(self, value: Any) -> Any:
         """A text or a JSON value without the known secrets. Use it for what has to go on working, such as a step."""
         if not (self.secrets or self.ordinary_secrets):

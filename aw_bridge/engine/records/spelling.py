@@ -1,19 +1,13 @@
 """Deciding whether an unquoted YAML value such as `3.10` in a world's records is text or a number."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from aw_bridge.engine.documents.base import Location
+from aw_bridge.engine.documents.decimals import is_plain_number
 from aw_bridge.engine.documents.spelling import spelled_in
 from aw_bridge.engine.values import JSON, as_mapping, members
-from aw_bridge.engine.verbs import words_of
 from aw_bridge.engine.world_parts import Parts
-
-_AMOUNTS = {
-    *"""amount balance budget cost credit debit discount eur fare fee gbp height lat latitude length limit lon longitude
-    paid percent price qty quantity rate rating refund salary score subtotal sum tax total usd weight width""".split()
-}
 
 
 def keep_as_typed(world: JSON, parts: Parts) -> None:
@@ -31,7 +25,7 @@ def keep_as_typed(world: JSON, parts: Parts) -> None:
         for start, records, name in tables
         if parts.is_yaml((*start, name))
         for each in spelled_in({name: records[name]})
-        if not _is_an_amount(each[0], str(each[2]))
+        if not is_plain_number(str(each[2]), _names(each[0]))
     ]
     if found:
         servers = [as_mapping(server) for server in as_mapping(world.get("servers")).values()]
@@ -60,16 +54,14 @@ def _tables(owners: dict[Location, JSON]) -> Iterator[tuple[Location, JSON, str]
                 yield (*start, "state", "records"), records, name
 
 
-def _is_an_amount(location: Location, typed: str) -> bool:
-    """Whether it is a decimal with a zero at its end, such as 9.50, in a field that is named as an amount."""
-    names = [key for key in location[2:] if isinstance(key, str)] or [str(location[0])]
-    words = {word.removesuffix("s") for name in names for word in words_of(name)}
-    return re.fullmatch(r"-?\d+\.\d+", typed) is not None and not words.isdisjoint(_AMOUNTS)
+def _names(location: Location) -> list[str]:
+    """The keys that lead to a value from its row, or else its table's name."""
+    return [key for key in location[2:] if isinstance(key, str)] or [str(location[0])]
 
 
 def _why_a_number(location: Location, numbers: set[str], code: str) -> str | None:
     """`location` starts with a table and a row. `numbers` are the fields that hold one, and `code` is all programs."""
-    names = [key for key in location[2:] if isinstance(key, str)] or [str(location[0])]
+    names = _names(location)
     if names[-1] in numbers:
         return f"{names[-1]!r} is one elsewhere"
     return next((f"a program uses {name!r}" for name in names if f'"{name}"' in code or f"'{name}'" in code), None)

@@ -65,12 +65,14 @@ class Question:
     seed: int
     chars_per_token: float | None
     episode: int | None
+    unmasked: Callable[[str], str] = str
+    """Puts back a secret that the model has echoed in its masked form."""
 
     def outcome(self, observation: str, failed: bool | None = None) -> Outcome:
         """Raises UnclearOutcomeError if it needs to be told whether the call `failed`."""
         known = self.known()
         known.failed = failed
-        return from_observation(self.domain, self.call, observation, known)
+        return from_observation(self.domain, self.call, self.unmasked(observation), known)
 
 
 class Predictor:
@@ -93,7 +95,8 @@ class Predictor:
     async def predict(self, question: Question) -> Prediction:
         # The reply is shared under the first attempt's request, so that failed attempts are not repeated either.
         prompt = question.prompt
-        fingerprint = digest(self.messages(question))
+        fingerprint = digest(messages := self.messages(question))
+        question = replace(question, unmasked=self._masker.restorer(message["content"] for message in messages))
         request = digest(self.model.identity, fingerprint, self.sampling(question), question.seed)
         began = anyio.current_time()
         async with self._store.locks.hold(f"request {request}"):

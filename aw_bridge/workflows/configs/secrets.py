@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from aw_bridge.engine.masking.finding import in_config, is_secret_name, is_token
+from aw_bridge.engine.masking.finding import in_config, is_path, is_secret_name, is_token
 from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.values import leaves, parse_container
 from aw_bridge.workflows.configs.entries import Launch
@@ -53,12 +53,7 @@ def _settings(launch: Launch) -> Iterator[str]:
         if name not in launch.inherited:
             inner = [leaf for leaf in leaves(parse_container(value)) if isinstance(leaf, str)]
             parts = [value, *inner, *(leaf.rpartition(" ")[2] for leaf in inner)]
-            yield from (part for part in parts if len(part) >= _SHORTEST_SETTING and not _is_path(part))
+            yield from (part for part in parts if len(part) >= _SHORTEST_SETTING and not is_path(part))
     for name, part in _header_parts(launch):
         if len(part) >= (_SHORTEST_SECRET if is_secret_name(name) else _SHORTEST_SETTING):
             yield part
-
-
-def _is_path(value: str) -> bool:
-    path = os.path.expanduser(value.partition(os.pathsep)[0])  # noqa: PTH111
-    return os.path.exists(path) or (len(folder := os.path.dirname(path)) > 1 and os.path.isdir(folder))  # noqa: PTH110, PTH112, PTH120

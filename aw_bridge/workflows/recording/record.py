@@ -32,7 +32,7 @@ def record(
 ) -> JSON:
     config = read_config(source)
     entries = [entry for entry in config.without(keep) if not entry.disabled]
-    check_target(source, target, None, store, force)
+    check_target(config, target, None, store, force)
     if episode is not None:
         check_episode_id(episode)
     if store.exists():

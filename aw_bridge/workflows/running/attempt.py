@@ -254,6 +254,9 @@ class Attempt(Visit):
     def check_own_tool(self, tool: AgentTool) -> None:
         self._stage.guard.check_tool_run(tool)
 
+    def note_steering_tool(self, name: str) -> None:
+        self._stage.guard.steering.add(name)
+
     def check_child(self, command: Sequence[str]) -> None:
         self._stage.guard.check_child(command)
 

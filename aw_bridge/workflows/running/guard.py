@@ -32,6 +32,8 @@ class Guard:
         self.served: dict[str, Sequence[Tool]] = {name: server.tools for name, server in world.servers.items()}
         """By server, the tools that go over MCP. A kept server that the world lacks is listed when that is needed."""
         self.kept_servers: dict[str, Launch] = {}
+        self.steering: set[str] = set()
+        """The names of the tools that the agent's framework has declared as handoffs or structured answers."""
         self._world = world
         self._keep = plan.keep
         self._recogniser = recogniser
@@ -46,7 +48,8 @@ class Guard:
         if tool not in self._harmless:
             words = [word for word in self._keep if fnmatchcase(tool.name, word)]
             self._recogniser.tool_words.update(words)
-            if not (words or only_steers(tool) or is_served(tool, self.served)):
+            is_declared = tool.name in self.steering and not tool.is_function
+            if not (words or is_declared or only_steers(tool) or is_served(tool, self.served)):
                 return True
             self._harmless.add(tool)
         return False
@@ -59,7 +62,7 @@ class Guard:
         self._refuse(list(filter(self.may_be_real, tools)))
 
     def check_tool_run(self, tool: AgentTool) -> None:
-        """For a LangChain tool that is about to run. The hook can't wait for a kept server's list."""
+        """For a framework's tool that is about to run. The hook can't wait for a kept server's list."""
         if self.may_be_real(tool) and (tool.is_function or not self._unlisted):
             self._refuse([tool])
 

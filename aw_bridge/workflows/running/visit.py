@@ -83,7 +83,11 @@ class Visit(ABC):
         return None
 
     def check_own_tool(self, tool: AgentTool) -> None:
-        """The agent is about to run a LangChain tool. Raises InputError to stop it."""
+        """The agent is about to run a tool of its framework's. Raises InputError to stop it."""
+        return
+
+    def note_steering_tool(self, name: str) -> None:
+        """The agent's framework has made a handoff, or a tool that takes a structured answer."""
         return
 
     def check_child(self, command: Sequence[str]) -> None:
@@ -175,7 +179,11 @@ class Visit(ABC):
                 self.check_child(question["command"])
             case "tool":
                 tool = AgentTool(question["name"], question["description"], frozenset(question["parameters"]))
-                self.check_own_tool(tool._replace(is_function=question["is_function"]))
+                self.check_own_tool(
+                    tool._replace(**{fact: question[fact] for fact in ("is_function", "makes_command")})
+                )
+            case "steers":
+                self.note_steering_tool(question["name"])
             case _:
                 return self._about_a_server(question)
         return None

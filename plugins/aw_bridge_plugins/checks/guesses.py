@@ -22,6 +22,8 @@ _SOURCES = ("according to", "based on", "source :", "sources :")
 _HEADING = re.compile(r"(?m)^#{1,6} .*\n(?=\s*\S)")
 _LEADS = words.COPULAS | words.PREPOSITIONS
 _WITHIN_A_NAME: list[list[str]] = [[], ["of"], ["/"], ["|"], ["&"]]
+_YEAR = re.compile(r"(?:1[5-9]|20)\d\d")
+_SEARCHED = re.compile(r"(?i)(?:search|look|check|quer|tr)(?:i?ed|ing)")
 _OPENING = re.compile(r"[A-Z][a-z]+(?:ing|ed|ly)")
 
 
@@ -55,6 +57,7 @@ class _Reader:
         forms = {plain(item): expected_form(item) for item in items}
         self._texts = [item for item, form in forms.items() if isinstance(form, str)]
         self._wants_numbers = len(self._texts) < len(forms)
+        self._wants_years = any(map(_YEAR.fullmatch, forms))
         kinds = [{word.kind for word in self._words_of(text)} for text in self._texts]
         self._wants_names = any("name" in each for each in kinds)
         self._wants_words = any("name" not in each for each in kinds)
@@ -93,6 +96,9 @@ class _Reader:
 
     def _guesses(self, clause: Clause, *, reads_words: bool) -> list[Guess]:
         whole = _span(clause, 0, len(clause))
+        tells_of_a_search = len(clause) > 2 and clause[0].role in ("i", "we") and _SEARCHED.fullmatch(clause[1].text)
+        if tells_of_a_search and not any(word.role in words.COPULAS for word in clause):
+            return []
         if _span(clause, 0, 2).text.lower() in _SOURCES or all(word.role in words.FILLERS for word in clause):
             return []
         values = [*self._number(clause), *self._text(clause, reads_words=reads_words)]
@@ -105,9 +111,15 @@ class _Reader:
         places = [at for at, word in enumerate(clause) if word.kind == "number" and not self._is_asked([word])]
         if not (places and self._wants_numbers):
             return []
+        # A date, as in "in 1998", and a sum in brackets only go with the number that is stated.
+        places = [at for at in places if not self._is_an_aside(clause, at)] or places
         if len(places) > 1 and not (places[-1] == len(clause) - 1 and clause[-2].role in words.COPULAS):
             return [_Value(places[0], places[-1] + 1, "")]
         return [_span(clause, places[-1], places[-1] + 1)]
+
+    def _is_an_aside(self, clause: Clause, at: int) -> bool:
+        is_a_date = not self._wants_years and _YEAR.fullmatch(clause[at].text) and clause[at - 1].role == "in"
+        return bool(is_a_date) or any(word.role == "(" for word in clause[:at])
 
     def _text(self, clause: Clause, *, reads_words: bool) -> list[_Value]:
         """Of several names, the one beside "is", or else the first after a preposition. Of other words, the last."""

@@ -18,7 +18,8 @@ ARTICLES = _words("the a an")
 NEGATIONS = _words("not no never neither nor none nothing nowhere nobody zero")
 DENIALS = NEGATIONS | _words(
     """unable fail failed fails lack lacks false falsely wrong wrongly incorrect incorrectly untrue mistaken mistakenly
-    impossible unlikely doubt deny denies denied ruled exclude excluded unknown unrelated"""
+    impossible unlikely doubt deny denies denied ruled exclude excluded unknown unrelated myth untraceable
+    insufficient"""
 )
 DOUBTS = _words(
     """maybe perhaps possibly possible might may could if whether unless either between guess unsure unclear uncertain
@@ -40,8 +41,10 @@ SMALL_WORDS = frozenset().union(
 )
 _YES_OR_NO = ("yes", "no", "true", "false")
 _NOT = re.compile(r"(?i)\w+n't|cannot|(?:is|was|are|were|do|does|did|has|have|could)nt")
+_EMPHASIS = re.compile(r"(?i)\b(?:there is )?(?:no|without(?: a)?) (?:doubt|question)(?: that\b|,)? ?")
 _JOINED = r"[-/.,:@'&^\u2013\u2014]"
 _WHOLE = rf"(?![\w+#]|{_JOINED}+\w)"
+_CONTRAST = r"(?<!where )(?<!thing )\b(?:but|although|though|whereas)\b"
 _NEW_STATEMENT = r"(?:it|they|the \w+) (?:is|was|are|were|has|have|had|does|did|will|can)"
 
 Kind: TypeAlias = Literal["name", "word", "number", "small"]
@@ -67,6 +70,7 @@ def sentences(text: str, expected: Sequence[str]) -> Iterator[list[Clause]]:
     """Each of the `expected` texts is one word wherever it occurs, even if it has a comma or a "not" in it."""
     clauses: list[Clause] = [[]]
     is_list = False
+    text = _EMPHASIS.sub("", text)
     for found in _pattern(expected, is_numbered=bool(re.search(r"(?m)^[ \t]*1[.)] ", text))).finditer(text):
         is_list = found["heading"] is not None or (is_list and found["end"] is None)
         if found["end"] is not None or (found["bullet"] is not None and not is_list):
@@ -114,7 +118,7 @@ def _pattern(expected: Sequence[str], *, is_numbered: bool) -> re.Pattern[str]:
         "expected": rf"(?i:{'|'.join(known) or '(?!)'}){_WHOLE}",
         "heading": r":[ \t\r]*(?=\n)\s*",
         "bullet": rf"(?m:^)[ \t]*{bullet} (?=\S)",
-        "end": rf";|\n(?![ \t]*{bullet} )|[.!](?!\S)|(?<=\?)\s|(?<!where )(?<!thing )\bbut\b|,(?= {_NEW_STATEMENT})",
+        "end": rf";|\n(?![ \t]*{bullet} )|[.!](?!\S)|(?<=\?)\s|{_CONTRAST}|,(?= {_NEW_STATEMENT})",
         "between": r",|\b(?:and/or|and|or)\b(?![-/]\w)|\((?=not\b)",
         "number": rf"(?>{amounts.PATTERN}){_WHOLE}",
         "word": rf"(?:St|Mt|Dr|Mrs?|Ms|Prof)\.|[/.~$]{{0,2}}\w+(?:{_JOINED}+\w+)*[+#]*",

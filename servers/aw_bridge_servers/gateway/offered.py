@@ -28,6 +28,8 @@ class AgentTool(NamedTuple):
     """Whether it has to call this one."""
     is_function: bool = False
     """Whether it is known to be a function that is written out in the agent's code."""
+    makes_command: bool = False
+    """Whether that function makes a LangGraph `Command`, as a handoff does."""
 
 
 def offered_tools(request: JSON) -> list[AgentTool]:

@@ -26,6 +26,7 @@ from aw_bridge.workflows.generating.tasks.output import task_files_of
 from aw_bridge.workflows.models import Backends
 from aw_bridge.workflows.opening import StrPath
 from aw_bridge.workflows.working import each, is_milestone
+from aw_bridge.workflows.world_writer import check_can_write_world
 
 
 class WorldGenerationReport(Record):
@@ -71,6 +72,8 @@ async def generate_world(
     own = [file for world in paths for file in (*files_of(world), *task_files_of(world))]
     for file in [*own, kept] if topic else own:
         refuse_overwrite(file, force)
+    for world in paths:
+        check_can_write_world(world, force)
 
     source: Design | Database | None = None
     report = WorldGenerationReport(worlds=[])

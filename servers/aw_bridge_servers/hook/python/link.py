@@ -41,7 +41,8 @@ class Link:
         """Where each MCP URL leads. None is a server that stays real."""
         self.real_streams: set[str] = set()
         """The origins of SSE servers that stay real, to which messages go under URLs of their own."""
-        self.allowed_tools: set[tuple[str, bool]] = set()
+        self.known_tools: set[tuple[str, bool | None]] = set()
+        """The agent's tools that the run has been told of."""
         self._timeouts: dict[str, float | None] = {}
         self._answer = answer or self._over_socket
 
