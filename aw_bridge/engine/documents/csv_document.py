@@ -13,6 +13,7 @@ from aw_bridge.engine.documents.decimals import is_plain_number
 from aw_bridge.engine.documents.odd_rows import odd_rows
 from aw_bridge.engine.values import JSON
 
+_Row = tuple[str, ...]
 CSV_SUFFIXES = (".csv", ".tsv")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][+-]\d\d)?", re.ASCII)
 _NO_VALUE = {"", "null", "nan", "na", "n/a", "#n/a", "none", "\\n"}
@@ -46,23 +47,23 @@ class CsvDocument(Document):
         rows.clear()
         return [dict(zip(header, values, strict=True)) for values in zip(*columns, strict=True)]
 
-    def _cells(self) -> tuple[list[str], list[list[str]]]:
+    def _cells(self) -> tuple[_Row, list[_Row]]:
         declared = re.match(r'"?sep=(.)"?[\r\n]', self.text)
         start = self.text[:100_000].strip().splitlines()[:1] or [""]
         delimiter = declared[1] if declared else max(",;\t|", key=re.sub(r'"[^"]*"', "", start[0]).count)
         csv.field_size_limit(max(csv.field_size_limit(), len(self.text)))
         lines = io.StringIO(self.text, newline="")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        header: list[str] = []
+        header: _Row = ()
         rows, line = [], 1
         try:
             for cells in reader:
-                row = [cell.strip() for cell in cells]
+                row = tuple(map(str.strip, cells))  # the garbage collector soon stops looking at a tuple of texts
                 if any(row) and not (declared and line == 1):
                     if not header:
-                        header = self._header(row, line)
+                        header = self._header(list(row), line)
                     elif row != header:
-                        rows.append(self._fitted(row, header, line))
+                        rows.append(row if len(row) == len(header) else self._fitted(row, header, line))
                         self._lines.append(line)
                 line = reader.line_num + 1
         except csv.Error as error:
@@ -73,7 +74,7 @@ class CsvDocument(Document):
             raise self.error_at_line(1, "the file is empty. Its first line should name the columns.")
         return header, rows
 
-    def _header(self, row: list[str], line: int) -> list[str]:
+    def _header(self, row: list[str], line: int) -> _Row:
         while not row[-1]:
             row.pop()
         for at, name in enumerate(row):
@@ -86,11 +87,9 @@ class CsvDocument(Document):
                 raise self.error_at_line(line, f"column {at + 1} has no name. The first line should name the columns.")
             if name in row[:at]:
                 raise self.error_at_line(line, f"two columns are named {name!r}.")
-        return [sys.intern(name) for name in row]
+        return tuple(map(sys.intern, row))
 
-    def _fitted(self, row: list[str], header: list[str], line: int) -> list[str]:
-        if len(row) == len(header):
-            return row
+    def _fitted(self, row: _Row, header: _Row, line: int) -> _Row:
         if len(row) < len(header) or any(row[len(header) :]):
             raise self.error_at_line(
                 line,
@@ -100,8 +99,8 @@ class CsvDocument(Document):
         return row[: len(header)]
 
     def _typed(self, name: str, cells: list[str]) -> list[Any]:
-        blanks = {cell for cell in set(cells) if len(cell) < 5 and cell.lower() in _NO_VALUE}
-        if not (filled := [cell for cell in cells if cell not in blanks]):
+        blanks = {cell for cell in cells if len(cell) < 5 and cell.lower() in _NO_VALUE}
+        if not (filled := [cell for cell in cells if cell not in blanks] if blanks else cells):
             return cells
         if all(map(_NUMBER.fullmatch, filled)):
             kind = int if all(cell.lstrip("-").isdecimal() for cell in filled) else float

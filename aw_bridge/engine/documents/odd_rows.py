@@ -21,7 +21,8 @@ def odd_rows(header: Sequence[str], rows: Rows, blanks: Container[str] = ()) -> 
     if len(rows) > 1 and (at := _units(sample)) is not None:
         problem = f"this may be a row of units, since it has {rows[0][at]!r} over the numbers of {header[at]!r}."
         yield 0, f"{problem} If so, remove it. If it is data, leave that cell empty or move the row down."
-    labelled = [at for at, row in enumerate(rows) if _says_total(row)]
+    may_say_total = (at for at, row in enumerate(rows) if row[0][:1] in "GgSsTt")  # or its first cell is empty
+    labelled = [at for at in may_say_total if _says_total(rows[at])]
     if len(labelled) == 1 and _is_named_total(rows, labelled[0]):
         labelled.clear()
     if _ends_with_sums(rows):

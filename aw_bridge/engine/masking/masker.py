@@ -54,9 +54,10 @@ class Masker:
         self.ordinary_secrets |= other.ordinary_secrets
         self.settings |= other.settings
 
-    def may_be_in(self, text: str) -> bool:
-        """A quick test. If it is False, the text holds no known secret in any encoding."""
-        return any(_telltale(value) in text for value in self.secrets | self.ordinary_secrets)
+    def may_be_in(self, *texts: str) -> bool:
+        """A quick test. If it is False, the texts hold no known secret in any encoding."""
+        parts = map(_telltale, self.secrets | self.ordinary_secrets)
+        return any(part in text for part in parts for text in texts)
 
     def restorer(self, texts: Iterable[str]) -> Callable[[str], str]:
         """A function that puts these texts' one secret back into a reply. If they hold several, it does nothing."""

@@ -54,8 +54,10 @@ class MaskedModel(Model):
         self._model, self._masker = model, masker
 
     async def complete(self, request: Request) -> Reply:
-        messages = [message | {"content": self._masker.known(message["content"])} for message in request.messages]
-        return await self._model.complete(replace(request, messages=messages))
+        if self._masker.may_be_in(*(message["content"] for message in request.messages)):
+            messages = [message | {"content": self._masker.known(message["content"])} for message in request.messages]
+            request = replace(request, messages=messages)
+        return await self._model.complete(request)
 
     async def context_length(self) -> int | None:
         return await self._model.context_length()
