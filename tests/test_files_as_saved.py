@@ -176,6 +176,7 @@ def test_document_markers_and_blocks_of_anchors_change_nothing(text):
     [
         ("tasks: tasks.csv\n", "5: tasks: 'tasks.csv' is no .yaml, .json or .jsonl file"),
         ("tasks: [{id: a}, Refund B7.]\n", r"5: tasks\[1\]: 'Refund B7.' is no .yaml"),
+        ("tasks: none.jsonl\n", "5: tasks: 'none.jsonl' holds no task"),
         ("---\ntasks: []\n", "6: a second YAML document starts here"),
         ("state: {records: {orders: orders.xlsx}}\n", "records are read from CSV, JSON or YAML"),
         ("x-a: &a {notes: a}\nstate: {<<: *a, notes: b, notes: c}\n", '6: found duplicate key "notes"'),
@@ -186,6 +187,7 @@ def test_document_markers_and_blocks_of_anchors_change_nothing(text):
 def test_what_cant_be_read_says_why(more, message):
     Path("tasks.csv").write_text("id,prompt\na,Refund B7.\n")
     Path("orders.xlsx").write_text("PK")
+    Path("none.jsonl").write_text("\n")
     with pytest.raises(aw_bridge.InputError, match=message):
         load(SERVERS + more)
 

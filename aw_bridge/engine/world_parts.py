@@ -196,7 +196,9 @@ class Parts:
                     f"{shorten(item, 100)!r} is no .yaml, .json or .jsonl file, and tasks are read only from those. "
                     'A line of a .jsonl file looks like {"id": "a", "prompt": "Refund B7.", "checks": [...]}.',
                 )
-            elif isinstance(tasks := plain(document := read_document(self.file(item, location))), list):
+            elif not (tasks := plain(document := read_document(self.file(item, location)))):
+                raise self.error(location, f"{shorten(item, 100)!r} holds no task.")
+            elif isinstance(tasks, list):
                 found += [(task, document, (at,)) for at, task in enumerate(tasks)]
             else:
                 raise document.error((), "a file of tasks holds a list of them, or as .jsonl one on each line.")
