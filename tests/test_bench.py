@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from aw_bridge.engine.world_model import agentworld
 from tests.support.model_server import MODEL, Raw
 from tests.support.real import looked_up, recorded, refunded, shop_world
 from tests.support.worlds import tagged
@@ -41,9 +42,10 @@ def test_infer_sends_the_true_turns_and_adds_gen(cli, model_server):
     cli("bench", "infer", "--data", "data", "-o", "out.jsonl", "--jobs", "1", *model_server.flags)
     assert [[message["content"] for message in request["messages"]] for request in model_server.requests] == [
         ["sys", "p1", "r1", "p2 1"],
-        ["sys", "now"],
+        ["sys", "only"],
     ]
     assert (model_server.requests[0]["temperature"], model_server.requests[0]["max_tokens"]) == (0.6, 32768)
+    assert not model_server.requests[0].keys() & {"top_p", "top_k"}
     assert read("out.jsonl")[0].items() >= (row() | {"gen": "first", "gen_model": "test-model"}).items()
 
 
@@ -89,7 +91,7 @@ def test_infer_resumes_after_a_failure_an_outage_and_a_kill(cli, model_server):
 def test_judge_writes_upstreams_fields_and_counts_what_failed(cli, model_server):
     gen = f"<think>secret</think>{tagged(OBSERVATION + 'guess')}"
     write("p.jsonl", row("1", gen=gen), row("2", gen=""), row("3", gen="x"), row("4", gen="y", task="mcp"))
-    model_server.script = [verdict(), "no", verdict(format=9), verdict(quality=None), verdict(quality=5, realism="4")]
+    model_server.script = [verdict(), "no", verdict(format=0), verdict(quality=None), verdict(quality=5, realism="4")]
     command = [
         "bench",
         "judge",
@@ -143,6 +145,64 @@ def test_judge_takes_upstreams_prompts_from_a_folder(cli, model_server):
     [request] = model_server.requests
     assert request["messages"][0] == {"role": "system", "content": "Be {fair}.\n"}
     assert "response_format" not in request
+    assert all(word in request["messages"][1]["content"] for word in ("<final_evaluation>", "`scores`", *SCORES))
+
+
+def upstreams_copy():
+    """Its files, with words of our own."""
+    files = {
+        "prompts/terminal/judge_system_prompt.txt": "Be fair.",
+        "eval/lwm_eval_utils/task_configs.py": "raise SystemExit\nJUDGE_USER_PROMPT = "
+        '"{context}|{world_model_input}|{predicted_observation}|{ground_truth}| Give {{scores}}."',
+        "eval/eval.py": 'context = f"BEFORE {context}"\nJUDGE_USER_PROMPT.format(context=context, '
+        'world_model_input=f"NOW {a}", predicted_observation=f"<{b}>", ground_truth=f"[{c}]")',
+    }
+    for name, text in files.items():
+        Path("up", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("up", name).write_text(text)
+
+
+def judged(cli, model_server, rows, *flags):
+    judge = "--judge", MODEL, "--judge-url", model_server.url, "--jobs", "1"
+    cli("bench", "judge", write("p.jsonl", *rows), "-o", "j.jsonl", *judge, *flags)
+    return read("j.jsonl")
+
+
+@pytest.mark.parametrize("folder", ["up", "up/prompts"])
+def test_the_judge_gets_upstreams_own_message(cli, model_server, folder):
+    upstreams_copy()
+    model_server.script = [verdict()]
+    judged(cli, model_server, [row(gen=tagged(" guess {x} "), current_prompt="bare")], "--prompts", folder)
+    [request] = model_server.requests
+    assert request["messages"][1]["content"] == "BEFORE p1\nr1\n\n|NOW bare|<guess {x}>|[truth]| Give {scores}."
+    assert (request["temperature"], request["max_tokens"], "top_p" in request) == (0.6, 32_768, False)
+
+
+@pytest.mark.parametrize("flags", [(), ("--prompts", "up")])
+def test_a_judge_that_states_no_context_sees_every_turn(cli, model_server, flags):
+    upstreams_copy()
+    model_server.models, model_server.script = Raw(404), [verdict()]
+    turns = [f"turn-{number} " + "x" * 5000 for number in range(30)]
+    judged(cli, model_server, [row(gen="x", prompt=turns, response=["r"] * 30, turn_idx=30)], *flags)
+    assert model_server.requests[0]["messages"][1]["content"].count("turn-") == 30
+
+
+@pytest.mark.parametrize(
+    ("scores", "total"),
+    [
+        ('"format": 2, "factuality": 2, "consistency": 2, "realism": 2, "quality": 2,', 2),
+        ('"format": "2/5", "factuality": " 2", "consistency": 2.4, "realism": 1.6, "quality": "2 / 5"', 2),
+        ("format: 2, 'factuality': 2, consistency: 2, realism: 2, quality: 2", 2),
+        ('"format": 9, "factuality": 5, "consistency": 5, "realism": 5, "quality": 5', 5),
+        ('"format": 4, "factuality": 2, "consistency": null', 3),
+    ],
+)
+@pytest.mark.parametrize("remarks", ['"strengths": []', '"strengths": ["a "quote"", ...]'])
+def test_a_verdict_is_read_as_upstream_reads_it(cli, model_server, scores, total, remarks):
+    upstreams_copy()
+    model_server.script = [f'<FINAL_EVALUATION>\n```json\n{{{remarks}, "scores": {{{scores}}}}}\n```']
+    [values] = judged(cli, model_server, [row(gen="x")], "--prompts", "up")
+    assert (values["failed"], values["total_score"]) == (0, total)
 
 
 def test_score_is_over_rows_and_reads_a_file_as_people_save_it(cli):
@@ -193,8 +253,8 @@ def test_recordings_become_a_benchmark_that_the_stages_take(cli, model_server):
         ("b", 1, 1),
     ]
     assert second["response"] == [OBSERVATION + looked_up("B7")[2], f"{OBSERVATION}Error: No order X"]
-    assert second["current_prompt"] == second["prompt"][1]
-    assert '"name": "refund_order"' in first["system_str"]
+    assert second["current_prompt"] + "\n\n" + agentworld.REMINDER == second["prompt"][1]
+    assert "### 2. refund_order" in first["system_str"]
 
     cli("bench", "infer", "--data", "mine", "-o", "p.jsonl", *model_server.flags)
     assert not any("No order X" in json.dumps(request) for request in model_server.requests)

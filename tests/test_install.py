@@ -48,6 +48,14 @@ def test_an_install_from_git_has_every_file():
     assert Path("site/bin/aw-bridge").exists()
 
 
+def test_all_extras_can_be_installed_together():
+    """So each set of them can, too. It resolves versions and installs nothing."""
+    settings = {"UV_CACHE_DIR": "cache", "UV_PYTHON_DOWNLOADS": "never"}
+    resolving = "pip", "compile", ROOT / "pyproject.toml", "--all-extras", "--python", sys.executable
+    pins = run(sys.executable, "-m", "uv", *resolving, env=settings).stdout
+    assert {"vllm", "trl", "llguidance", "litellm", "ray"} <= {line.partition("==")[0] for line in pins.splitlines()}
+
+
 def test_swap_and_serve_from_a_wheel(model_server):
     run(sys.executable, "-m", "venv", "--without-pip", "an env")
     python, command = (Path("an env/bin", name).absolute() for name in ("python", "aw-bridge"))

@@ -4,21 +4,39 @@ import json
 import logging
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Self
 
 from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.values import JSON, parse_seconds, shorten
-from aw_bridge.engine.world_model.backend import ContextOverflowError, Reply, Request, SchemaRefusedError
+from aw_bridge.engine.values import JSON, as_mapping, parse_seconds, shorten
+from aw_bridge.engine.world_model.backend import ContextOverflowError, Message, Reply, Request, SchemaRefusedError
 
 logger = logging.getLogger(__name__)
-_OPTIONAL = ("top_k", "top_p", "seed", "temperature", "max_tokens")
+_OPTIONAL = ("cache_control", "chat_template_kwargs", "top_k", "top_p", "seed", "temperature", "max_tokens")
+"""If a refusal names several, they go one at a time, in this order."""
+_NEWER_NAME = "max_completion_tokens"
 _OVERFLOW = re.compile(
-    r"context (?:length|window|size)|context_length_exceeded|maximum model length|prompt is too long", re.IGNORECASE
+    r"context (?:length|window|size|limit)|context_length_exceeded|maximum model length|(?:prompt|input) is too long"
+    r"|input tokens? (?:count.{0,20} )?exceed|`max_new_tokens` must be <=",
+    re.IGNORECASE,
 )
-_LIMIT = re.compile(r"(?:context (?:length|size)|model length|n_ctx)(?: is(?: only)?| of|\":)? ?\(?(\d{3,})")
+_LIMITS = [
+    re.compile(pattern.replace("N", r"(\d{1,3}(?:,\d{3})+|\d{3,})"))
+    for pattern in (
+        r"(?:context (?:length|size|window)|model length|n_ctx)(?: is| of|\\?\"?:)?(?: only)? ?\(?N",  # vLLM, LM Studio
+        r"configured limit of N",  # OpenAI
+        r"tokens (?:>|\\u003e) N maximum",  # Anthropic
+        r"context limit: \d+ \+ \d+ (?:>|\\u003e) N",  # Anthropic, with the room for the reply
+        r"number of tokens allowed \(?N",  # Gemini
+        r"N maximum context length",  # Mistral
+        r"`max_new_tokens` must be <= N",  # Text Generation Inference
+    )
+]
+_MOST_OUTPUT = re.compile(r"at most (\d+) completion tokens|> (\d+), which is the maximum allowed number of output")
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
 
 
 class WrongServerError(ModelError):
@@ -33,47 +51,87 @@ class RefusedError(ModelError):
     """The server does not like something in the request."""
 
 
+@dataclass(frozen=True)
+class _Quirks:
+    """How requests have to be changed for one server."""
+
+    refused: frozenset[str] = frozenset()
+    wants_newer_name: bool = False
+    most_output: int | None = None
+
+    def after(self, refusal: str, body: JSON) -> Self | None:
+        """With the smallest change that may answer a refusal of this body, or None."""
+        name = _NEWER_NAME if self.wants_newer_name else "max_tokens"
+        if (
+            name in body
+            and (found := _MOST_OUTPUT.search(refusal))
+            and body[name] > (most := int(found[1] or found[2]))
+        ):
+            return replace(self, most_output=most)
+        if (
+            "max_tokens" in body
+            and _NEWER_NAME in refusal
+            and re.search(r"(?i)unsupported|not supported|instead", refusal)
+        ):
+            return replace(self, wants_newer_name=True)
+        sent = {*body, *(["cache_control"] if any(isinstance(m["content"], list) for m in body["messages"]) else [])}
+        named = (field for field in (*_OPTIONAL, _NEWER_NAME) if field in sent and re.search(rf"\b{field}\b", refusal))
+        return replace(self, refused=self.refused | {field}) if (field := next(named, None)) else None
+
+
 class Dialogue:
-    """Sends requests to one server, without the optional fields that it turns out to refuse."""
+    """Sends requests to one server, and changes or leaves out the optional fields that it turns out to refuse."""
 
     def __init__(self, model: str, send: Callable[[JSON], Awaitable[Reply]]) -> None:
         self._model = model
         self._send = send
-        self._refused: set[str] = set()
+        self._quirks = _Quirks()
 
     async def complete(self, request: Request) -> Reply:
-        left_out = set(self._refused)
+        quirks = known = self._quirks
         while True:
-            body = {field: value for field, value in _body(self._model, request).items() if field not in left_out}
             try:
-                reply = await self._send(body)
+                reply = await self._send(body := _body(self._model, request, quirks))
             except RefusedError as error:
-                named = {field for field in _OPTIONAL if field in body and re.search(rf"\b{field}\b", str(error))}
-                if not named:
+                if (changed := quirks.after(str(error), body)) is None:
                     raise (error if request.schema is None else SchemaRefusedError(str(error))) from None
-                left_out |= named
+                quirks = changed
                 continue
             # Only now is it known that the field was the trouble, and not, say, a schema's property of that name.
-            for field in sorted(left_out - self._refused):
-                logger.warning("The model server refuses `%s`, so requests go without it.", field)
-            self._refused |= left_out
+            if quirks is not known:
+                for field in sorted(quirks.refused - self._quirks.refused):
+                    logger.warning("The model server refuses `%s`, so requests go without it.", field)
+                self._quirks = quirks
             return reply
 
 
-def _body(model: str, request: Request) -> JSON:
+def _body(model: str, request: Request, quirks: _Quirks) -> JSON:
+    is_marked = "claude" in model.lower() and "cache_control" not in quirks.refused
     body: JSON = {
         "model": model,
-        "messages": request.messages,
+        "messages": _with_cache_marks(request.messages) if is_marked else request.messages,
         "temperature": request.temperature,
         "top_p": request.top_p,
         "top_k": request.top_k,
-        "max_tokens": request.max_tokens,
+        _NEWER_NAME if quirks.wants_newer_name else "max_tokens": min(request.max_tokens, quirks.most_output or 2**31),
         "seed": request.seed,
     }
+    if not request.may_think:
+        body["chat_template_kwargs"] = {"enable_thinking": False}
     if request.schema is not None:
         schema = {"name": "observation", "schema": request.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    return body
+    return {field: value for field, value in body.items() if field not in quirks.refused and value is not None}
+
+
+def _with_cache_marks(messages: Sequence[Message]) -> list[Any]:
+    """Claude caches only up to a mark. Episodes share the system message, and the next step all but the last turn."""
+    marked: list[Any] = list(messages)
+    lasting = [at for at, message in enumerate(messages[:-1]) if message["content"].strip()]
+    for at in {*lasting[:1], *lasting[-1:]}:
+        part = {"type": "text", "text": messages[at]["content"], "cache_control": {"type": "ephemeral"}}
+        marked[at] = {"role": messages[at]["role"], "content": [part]}
+    return marked
 
 
 def read_reply(data: Any, where: str) -> Reply:
@@ -86,16 +144,26 @@ def read_reply(data: Any, where: str) -> Reply:
         reasoning = message.get("reasoning") or message.get("reasoning_content")
         if not isinstance(text, str | None) or not isinstance(reasoning, str | None):
             raise TypeError
+        cached, written = cache_counts(usage)
         return Reply(
             text=text,
             reasoning=reasoning,
             finish_reason=str(choice.get("finish_reason") or "stop"),
             prompt_tokens=_count(usage.get("prompt_tokens")),
-            cached_tokens=_count((usage.get("prompt_tokens_details") or {}).get("cached_tokens")),
+            cached_tokens=cached,
+            cache_write_tokens=written,
             completion_tokens=_count(usage.get("completion_tokens")),
         )
     except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError):
         raise TransientError(f"{where} did not answer with a chat completion: {shorten(str(data), 200)}") from None
+
+
+def cache_counts(usage: JSON) -> tuple[int, int]:
+    """The prompt's tokens that were read from the provider's cache, and those written to it, in any API's `usage`."""
+    details = as_mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    read = details.get("cached_tokens") or usage.get("cache_read_input_tokens") or usage.get("prompt_cache_hit_tokens")
+    written = usage.get("cache_creation_input_tokens") or details.get("cache_write_tokens")
+    return (_count(read) if type(read) is int else 0), (_count(written) if type(written) is int else 0)
 
 
 def _count(tokens: Any) -> int:
@@ -119,8 +187,10 @@ def failure(status: int, body: str, retry_after: str | None, where: str) -> Mode
     """The error for an HTTP status. Its class says what is worth trying next."""
     message = f"{where} answered {status}: {error_message(body)}".rstrip(".: ")
     if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body)):
-        limit = _LIMIT.search(body)
-        return ContextOverflowError(message, int(limit[1]) if limit else None)
+        limit = next(filter(None, (pattern.search(body) for pattern in _LIMITS)), None)
+        return ContextOverflowError(message, int(limit[1].replace(",", "")) if limit else None)
+    if _NO_CREDIT.search(body):  # OpenAI sends it as a 429, but no pause helps
+        return WrongServerError(f"{message}. The account is out of credit")
     if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
         return TransientError(message, _seconds(retry_after))
     if status in (401, 403):

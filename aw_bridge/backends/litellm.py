@@ -11,6 +11,14 @@ from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Reply, Request
 
 PREFIX = "litellm:"
+_OF_VLLM = ("top_k", "chat_template_kwargs")
+"""Most other providers refuse these."""
+_PRICES = (
+    "input_cost_per_token",
+    "output_cost_per_token",
+    "cache_read_input_token_cost",
+    "cache_creation_input_token_cost",
+)
 
 
 class LiteLLM(Model):
@@ -34,9 +42,9 @@ class LiteLLM(Model):
         if self._litellm is None:
             self._litellm = litellm
             LiteLLM._in_use += 1
-        fields = {field: value for field, value in body.items() if field != "top_k"}  # most providers refuse it
-        if "top_k" in body and body["model"].startswith("hosted_vllm/"):
-            fields["extra_body"] = {"top_k": body["top_k"]}
+        fields = {field: value for field, value in body.items() if field not in _OF_VLLM}
+        if body["model"].startswith("hosted_vllm/"):
+            fields["extra_body"] = {field: body[field] for field in _OF_VLLM if field in body}
         try:
             response = await litellm.acompletion(**fields, **self._options, drop_params=True, max_retries=0)
         except Exception as error:
@@ -45,6 +53,8 @@ class LiteLLM(Model):
 
     def _failure(self, litellm: ModuleType, error: Exception) -> ModelError:
         text = str(error).replace(self._api_key, "[key]") if self._api_key else str(error)
+        cause = getattr(error.__context__, "body", None) or getattr(error.__context__, "response", None)
+        text += " (insufficient_quota)" if "insufficient_quota" in str(getattr(cause, "text", cause)) else ""
         response_headers = getattr(getattr(error, "response", None), "headers", {})
         headers = getattr(error, "litellm_response_headers", None) or response_headers
         failure = chat.failure(getattr(error, "status_code", None) or 400, text, headers.get("retry-after"), self.name)
@@ -61,13 +71,13 @@ class LiteLLM(Model):
                 litellm.in_memory_llm_clients_cache.flush_cache()  # or it hands out the closed ones again
 
 
-def listed_prices() -> dict[str, tuple[float, float]]:
-    """Dollars for a million tokens, in and out, from the list that litellm ships. Empty without litellm."""
+def listed_prices() -> dict[str, tuple[float, ...]]:
+    """Dollars for a million tokens, by the list that litellm ships: in, out, read from the cache, written to it."""
     listed = _import_litellm().model_cost if is_installed("litellm") else {}
     return {
-        name: (entry["input_cost_per_token"] * 1e6, entry["output_cost_per_token"] * 1e6)
+        name: tuple((entry[_PRICES[0]] if entry.get(key) is None else entry[key]) * 1e6 for key in _PRICES)
         for name, entry in listed.items()
-        if None not in (entry.get("input_cost_per_token"), entry.get("output_cost_per_token"))
+        if None not in (entry.get(_PRICES[0]), entry.get(_PRICES[1]))
     }
 
 

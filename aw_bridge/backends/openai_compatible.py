@@ -1,9 +1,12 @@
 """vLLM, SGLang, llama.cpp, Ollama and other OpenAI-compatible servers, called directly."""
 
 import json
+import urllib.error
+import urllib.request
+from contextlib import suppress
+from http.client import HTTPException
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import anyio
 import pydantic_core
@@ -13,13 +16,17 @@ from aw_bridge.backends.descriptors import allow_many_connections
 from aw_bridge.backends.retry import TransientError
 from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.limits import MAX_MODEL_BYTES
-from aw_bridge.engine.values import JSON, shorten
+from aw_bridge.engine.values import JSON, as_mapping, members, shorten
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
 
 if TYPE_CHECKING:
     import aiohttp
 
 _CONNECT_SECONDS = 10
+_NAME_SECONDS = 3
+_LENGTH_KEYS = ("max_model_len", "context_length", "context_window", "max_context_length")
+_OF_OLLAMA = "library"
+"""The owner that Ollama gives for its models."""
 
 
 class Endpoint(NamedTuple):
@@ -47,7 +54,7 @@ class OpenAICompatible(Model):
         self.endpoint = endpoint
         self._dialogue = chat.Dialogue(name, self._chat)
         self._session: aiohttp.ClientSession | None = None
-        self._context_lengths: dict[str, int | None] | None = None
+        self._listed: JSON | None = None
 
     async def complete(self, request: Request) -> Reply:
         return await self._dialogue.complete(request)
@@ -58,26 +65,35 @@ class OpenAICompatible(Model):
             raise self.failure(response)
         return chat.read_reply(response.data, self.endpoint.base_url)
 
-    async def served_models(self) -> dict[str, int | None]:
-        """The server's models, each with its context length if the server says."""
+    async def served_models(self) -> dict[str, JSON]:
+        """What the server says of each of its models, by name."""
         response = await self.send("models")
         if response.status != 200:
             raise self.failure(response)
         try:
-            return {str(model["id"]): _context_length(model) for model in response.data["data"]}
+            return {str(model["id"]): model for model in response.data["data"]}
         except (KeyError, TypeError, AttributeError):
             where = self.endpoint.base_url
             raise ModelError(f"{where}/models is not a list of models: {shorten(response.text, 120)!r}") from None
 
     async def context_length(self) -> int | None:
-        if self._context_lengths is None:
-            # If this fails, the request itself says why, and an overflow still tells us the length.
+        # If this fails, the request itself says why, and an overflow still tells us the length.
+        if self._listed is None:
             with anyio.move_on_after(_CONNECT_SECONDS):
                 try:
-                    self._context_lengths = await self.served_models()
+                    self._listed = _own_entry(await self.served_models(), self.served_name)
                 except ModelError as error:
-                    self._context_lengths = None if isinstance(error, TransientError) else {}
-        return (self._context_lengths or {}).get(self.served_name)
+                    self._listed = None if isinstance(error, TransientError) else {}
+        if self._listed and self._listed.get("owned_by") == _OF_OLLAMA:
+            with suppress(ModelError):
+                self._listed = await self._loaded_in_ollama(self._listed["id"])
+        return _context_length(self._listed or {})
+
+    async def _loaded_in_ollama(self, name: str) -> JSON:
+        """Ollama settles a model's context when it loads it, and tells that only in its own API."""
+        await self.send("../api/generate", {"model": name})  # with no prompt, this only loads it
+        loaded = members(as_mapping((await self.send("../api/ps")).data).get("models"))
+        return next((model for _, model in loaded if as_mapping(model).get("name") == name), {})
 
     def failure(self, response: Response) -> ModelError:
         return chat.failure(response.status, response.text, response.retry_after, self.endpoint.base_url)
@@ -116,9 +132,32 @@ def _encoded(body: JSON) -> bytes:
         return json.dumps(body).encode()
 
 
+def _own_entry(served: dict[str, JSON], name: str) -> JSON:
+    """llama.cpp answers to any name, so a server's only model is the one."""
+    only = next(iter(served.values())) if len(served) == 1 else {}
+    return served.get(name) or served.get(f"{name}:latest") or only
+
+
 def _context_length(model: JSON) -> int | None:
-    length = model.get("max_model_len") or model.get("context_length")
-    return length if isinstance(length, int) else None
+    lengths = (*map(model.get, _LENGTH_KEYS), as_mapping(model.get("meta")).get("n_ctx"))
+    return next((length for length in lengths if type(length) is int and length > 0), None)
+
+
+def only_model(endpoint: Endpoint) -> str | None:
+    """The name of the server's model, if it answers at once and has just one."""
+    request, proxy = urllib.request.Request(f"{endpoint.base_url}/models"), proxy_for(endpoint.base_url)
+    if endpoint.api_key:
+        request.add_unredirected_header("Authorization", f"Bearer {endpoint.api_key}")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({request.type: proxy} if proxy else {}))
+    try:
+        with opener.open(request, timeout=_NAME_SECONDS) as response:
+            [model] = json.loads(response.read(MAX_MODEL_BYTES))["data"]
+        return str(model["id"])
+    except urllib.error.HTTPError as error:
+        error.close()
+    except (OSError, HTTPException, ValueError, LookupError, TypeError):
+        pass  # the first call says what is wrong
+    return None
 
 
 def new_session(proxy: str | None = None) -> "aiohttp.ClientSession":
@@ -140,6 +179,6 @@ def unreachable_cause(error: Exception) -> str:
 def proxy_for(url: str) -> str | None:
     parts = urlsplit(url)
     host = parts.hostname or "localhost"
-    if host in ("localhost", "::1") or host.startswith("127.") or proxy_bypass(host):
+    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
         return None
-    return getproxies().get(parts.scheme)
+    return urllib.request.getproxies().get(parts.scheme)

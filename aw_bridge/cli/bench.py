@@ -60,7 +60,9 @@ def infer(data: str, output: Path, as_json: bool, **given: Any) -> int:
 
 @bench.command()
 @click.argument("file", type=options.PATH)
-@click.option("--prompts", type=options.PATH, metavar="DIR", help="Upstream's judge prompts, for comparable scores.")
+@click.option(
+    "--prompts", type=options.PATH, metavar="DIR", help="A copy of upstream's repository, for comparable scores."
+)
 @_stage
 @options.judge_options
 @options.as_json

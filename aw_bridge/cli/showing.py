@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from aw_bridge.cli.output import count, say
 
@@ -57,8 +57,6 @@ def say_text(name: str, text: str | None) -> None:
 
 
 def say_step(step: "Step", diffs: Sequence["Diff"], *, is_brief: bool = False) -> None:
-    from aw_bridge.engine.steps import result_text
-
     notes = [] if is_brief else [f"source: {step.source}", f"{step.seconds:.1f} s"]
     notes += ["a guess by the stand-in"] if step.guessed else []
     notes += [f"fault: {strike.kind}" for strike in step.strikes]
@@ -68,13 +66,23 @@ def say_step(step: "Step", diffs: Sequence["Diff"], *, is_brief: bool = False) -
     say(f"\n{step.number}. {step.server}: {step.tool} {json.dumps(step.arguments, ensure_ascii=False)}")
     if notes:
         say(f"   [{', '.join(notes)}]")
-    say(_quoted(_shortened(step.text) if is_brief else step.text))
+    say(_blocks(step.result, is_brief=is_brief))
     if step.true_arguments:
         say(f"   What was really done: {json.dumps(step.true_arguments, ensure_ascii=False)}")
     if step.true_result:
-        say(f"   What really happened:\n{_quoted(result_text(step.true_result))}")
+        say(f"   What really happened:\n{_blocks(step.true_result, is_brief=False)}")
     for diff in diffs:
         say("\n     ".join([f"   It {diff.words}", *diff.lines]))
+
+
+def _blocks(result: dict[str, Any], *, is_brief: bool) -> str:
+    from aw_bridge.engine.blocks import block_label, block_text
+
+    lines = []
+    for block in result["content"]:
+        lines += [] if block["type"] == "text" else [block_label(block)]
+        lines += [] if (text := block_text(block)) is None else [text]
+    return _quoted(_shortened("\n".join(lines)) if is_brief else "\n".join(lines))
 
 
 def _say_talk(talk: "Talk") -> None:

@@ -29,9 +29,7 @@ class InvalidCallError(Exception):
 
 def admit(domain: Domain, server_name: str, server: Server, name: str, arguments: Any) -> Call:
     arguments = _plain(arguments)
-    tool = server.tools_by_name.get(name) or _reader(server, name, arguments)
-    if name in server.unchecked:
-        tool = tool.without_broken_schemas
+    tool = server.checked(server.tools_by_name.get(name) or _reader(server, name, arguments))
     arguments = domain.accept(tool, arguments)
     if server.lenient:
         arguments = leniently(tool, arguments)

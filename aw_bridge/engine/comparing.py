@@ -1,14 +1,14 @@
 """How near a simulated result is to the real one."""
 
 import difflib
-import json
 import re
 from collections.abc import Container
 from typing import Any
 
+from aw_bridge.engine.blocks import block_label, block_text, items_in
 from aw_bridge.engine.state.secrets import MASK
 from aw_bridge.engine.steps import Record, result_text
-from aw_bridge.engine.values import ID_KEY, JSON, as_mapping, parse_container, sorted_json
+from aw_bridge.engine.values import ID_KEY, JSON, as_mapping, parse_container, sorted_json, to_json
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:[ ]?[AP]M)?(?:[ ]?(?:Z|UTC|GMT)?(?:[+-]\d\d:?\d\d)?)?"
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
@@ -56,8 +56,9 @@ def compare(real: JSON, simulated: JSON, arguments: Any = None, known: Container
     first, second = (masked(text, arguments, known) for text in texts)
     has_blanks = any(texts[1].count(blank) > texts[0].count(blank) for blank in ("<id>", "<time>"))
     is_masked = outcome and not has_blanks and _fits(first, second)
+    is_same = texts[0] == texts[1] and result_text(real) == result_text(simulated) and _form(real) == _form(simulated)
     return Comparison(
-        exact=outcome and texts[0] == texts[1] and real.get("structuredContent") == simulated.get("structuredContent"),
+        exact=outcome and is_same and real.get("structuredContent") == simulated.get("structuredContent"),
         masked=is_masked,
         structure=is_masked or (outcome and structure(texts[0]) == structure(texts[1])),
         outcome=outcome,
@@ -84,11 +85,17 @@ def _fits(real: str, simulated: str) -> bool:
 
 
 def shown(result: JSON) -> str:
-    """A result's text. A block that is no text is named, and structured content stands in where there is no block."""
-    others = [f"[{block['type']}]" for block in result["content"] if block["type"] != "text"]
+    """A result as one text. Blocks that are the items of a list are a JSON array, and a block with no text is named."""
+    if (items := items_in(result)) is not None:
+        return to_json(items)
     if not result["content"] and "structuredContent" in result:
-        return json.dumps(result["structuredContent"], ensure_ascii=False)
-    return "\n".join([*filter(None, [result_text(result)]), *others])
+        return to_json(result["structuredContent"])
+    texts = ((block, block_text(block)) for block in result["content"])
+    return "\n".join(block_label(block) if text is None else text for block, text in texts)
+
+
+def _form(result: JSON) -> list[str]:
+    return [block["type"] for block in result["content"]]
 
 
 def masked(text: str, arguments: Any = None, known: Container[str] = (), found: list[str] | None = None) -> str:

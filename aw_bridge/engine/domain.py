@@ -2,45 +2,20 @@
 
 import re
 import textwrap
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from aw_bridge.engine import results
 from aw_bridge.engine.listed import Tool
+from aw_bridge.engine.scope import Scope
 from aw_bridge.engine.section import Section
 from aw_bridge.engine.state.known import Known
-from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Call, error_result
-from aw_bridge.engine.values import JSON, as_code, to_json
-from aw_bridge.engine.world import Server, State, World
+from aw_bridge.engine.steps import Call, error_result
+from aw_bridge.engine.values import JSON, as_code
+from aw_bridge.engine.world import Server, State
 from aw_bridge.engine.world_model import agentworld
-
-_TOOL_KEYS = ("name", "description", "inputSchema", "outputSchema", "annotations")
-_RESOURCES = "The action {name} takes a `uri` and returns that resource's text. The resources are:"
-_PROMPTS = "The action {name} takes a `name` and `arguments`, and returns that prompt, filled in. The prompts are:"
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The servers of a world that one domain simulates."""
-
-    servers: Mapping[str, Server]
-
-    @classmethod
-    def of(cls, world: World, domain: str) -> Self:
-        return cls({name: server for name, server in world.servers.items() if server.domain == domain})
-
-    @cached_property
-    def _owners(self) -> Counter[str]:
-        return Counter(tool.name for server in self.servers.values() for tool in server.tools)
-
-    def label(self, server: str, tool: str) -> str:
-        """A tool's name for the model: its own, unless that could mean more than one server's."""
-        every_server_could = tool in (READ_RESOURCE, GET_PROMPT) and len(self.servers) > 1
-        return f"{server}__{tool}" if every_server_could or self._owners[tool] > 1 else tool
 
 
 @dataclass(frozen=True)
@@ -120,6 +95,10 @@ class Domain:
     """The world file that the domain's name stands for."""
     options: ClassVar[type[Section]] = Section
     """What a server may give as its `options`."""
+    has_screen: ClassVar[bool] = True
+    """Whether `Needs.screen` is shown as the turn's Current State. Otherwise it follows the action."""
+    has_task: ClassVar[bool] = False
+    """Whether a turn has a Task Instruction section."""
 
     def tools(self, server: Server) -> Sequence[Tool]:
         """The tools of a server that gives none of its own."""
@@ -171,7 +150,11 @@ class Domain:
 
     def action_space(self, scope: Scope) -> str:
         """The tool definitions, for the system message."""
-        return "\n\n".join(_definitions(scope, name, server) for name, server in scope.servers.items())
+        return scope.definitions()
+
+    def definition(self, scope: Scope, call: Call) -> str:
+        """The called tool's definition, for its first turn, where the system message does not list the tools."""
+        return scope.definition(call.server, call.tool)
 
     def demonstration(self, scope: Scope) -> Demonstration:
         """What a small model is shown in place of the role and the tool definitions."""
@@ -199,7 +182,7 @@ class Domain:
 
     def reply_schema(self, call: Call, known: Known) -> JSON | None:
         """The JSON Schema to hold the model to when it is asked again, after an unusable reply."""
-        return results.reply_schema(call.tool)
+        return results.reply_schema(call.tool, known.server.examples)
 
     def error(self, message: str, server: Server) -> JSON:
         """A failure that did not come from the model, as this kind of environment would report it."""
@@ -212,22 +195,3 @@ class Domain:
     def layout(self, call: Call, text: str, server: Server) -> Layout | None:
         """How a successful result is built. By default, as JSON or else as lines."""
         return None
-
-
-def _definitions(scope: Scope, name: str, server: Server) -> str:
-    lines = [f"## Server {name}"]
-    if server.instructions:
-        lines.append(f"It tells its clients: {server.instructions.strip()}")
-    if server.roots:
-        lines.append(f"It works in: {', '.join(server.roots)}")
-    for tool in server.tools:
-        shown = {key: value for key, value in tool.as_listed().items() if key in _TOOL_KEYS}
-        lines.append(to_json(shown | {"name": scope.label(name, tool.name)}))
-    for method, items, note in (
-        (READ_RESOURCE, [*server.resources, *server.resource_templates], _RESOURCES),
-        (GET_PROMPT, server.prompts, _PROMPTS),
-    ):
-        if items:
-            lines.append(note.format(name=scope.label(name, method)))
-            lines += [item.model_dump_json(exclude_none=True, exclude={"icons", "_meta"}) for item in items]
-    return "\n".join(lines)

@@ -211,9 +211,7 @@ class History:
                 hints = needs.hints or data_hints(call, self.steps, known.records)
             elif not needs.primer.question:
                 hints = needs.hints
-        elif under.conditions:  # a small model gets them as hints
-            needs = replace(needs, screen="\n".join(filter(None, [*under.conditions, needs.screen])))
-        prompt = transcript.prompt(call, needs, known)
+        prompt = transcript.prompt(call, needs, known, under.conditions)
         chars_per_token = transcript.usage.chars_per_token if transcript.usage else None
         hints = [*hints, *under.conditions]
         return Question(

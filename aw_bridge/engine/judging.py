@@ -25,8 +25,10 @@ from aw_bridge.engine.world_model.backend import (
 from aw_bridge.engine.world_model.deadline import model_deadline
 
 _ASSUMED_CONTEXT = 32_768
+"""After an overflow that names no limit."""
 _CHARS_PER_TOKEN = 2
-_LEAST_CHARS = 1000
+_LEAST_CHARS, _MOST_CHARS = 1000, 2_000_000
+_LEAST_REPLY_TOKENS = 1024
 _NAME_ONE = "no judge is named. Name a strong model with --judge, AW_BRIDGE_JUDGE or `judge:` in the world"
 
 
@@ -65,19 +67,41 @@ class Judge:
     async def ask(
         self, write: Callable[[int], str], schema: JSON | None, read: Callable[[str], object], seed: int, role: str = ""
     ) -> Ruling:
+        """`write` is given the room for its question, in characters. An unknown context is taken to be large enough."""
         with model_deadline(self._settings.timeout):
-            context = self._settings.context_length or await self.model.context_length() or _ASSUMED_CONTEXT
-            chars = max(context * 3 // 4 * _CHARS_PER_TOKEN - len(role), _LEAST_CHARS)
+            context = self._settings.context_length or await self.model.context_length()
+            chars = _room(context, role) if context else _MOST_CHARS
+            while True:
+                request = self._request(role, write(chars), schema, seed)
+                try:
+                    room = min(request.max_tokens, context // 4) if context else request.max_tokens
+                    return await self._shared(replace(request, max_tokens=room), read)
+                except ContextOverflowError as overflow:
+                    if context is None:
+                        context = overflow.limit or _ASSUMED_CONTEXT
+                        chars = _room(context, role)
+                    # Text can take far more tokens than usual, and an agent must not get out of its grade that way.
+                    elif (chars := chars // 2) < _LEAST_CHARS:
+                        raise
+        raise self._too_slow()
+
+    async def ask_whole(self, question: str, read: Callable[[str], object], role: str) -> Ruling:
+        """With nothing cut and nothing added. Only the room for the reply gives way to a short context."""
+        request = replace(self._request(role, question, None, 0), top_p=None, top_k=None)
+        with model_deadline(self._settings.timeout):
             while True:
                 try:
-                    return await self._shared(self._request(role, write(chars), schema, context, seed), read)
+                    return await self._shared(request, read)
                 except ContextOverflowError:
-                    # Text can take far more tokens than usual, and an agent must not get out of its grade that way.
-                    if (chars := chars // 2) < _LEAST_CHARS:
+                    if (room := request.max_tokens // 2) < _LEAST_REPLY_TOKENS:
                         raise
-        raise ModelError(f"the judge {self.model.name} gave no answer in {self._settings.timeout:g} s")
+                    request = replace(request, max_tokens=room)
+        raise self._too_slow()
 
-    def _request(self, role: str, question: str, schema: JSON | None, context: int, seed: int) -> Request:
+    def _too_slow(self) -> ModelError:
+        return ModelError(f"the judge {self.model.name} gave no answer in {self._settings.timeout:g} s")
+
+    def _request(self, role: str, question: str, schema: JSON | None, seed: int) -> Request:
         settings = self._settings
         system = [Message(role="system", content=role)] if role else []
         return Request(
@@ -85,7 +109,7 @@ class Judge:
             temperature=settings.temperature or 0,
             top_p=settings.top_p or 1,
             top_k=settings.top_k or 20,
-            max_tokens=min(settings.max_tokens or 8192, context // 4),
+            max_tokens=settings.max_tokens or 8192,
             seed=derive_seed(seed),
             schema=schema,
         )
@@ -122,3 +146,7 @@ class Judge:
         with suppress(SchemaRefusedError):
             return await self.model.complete(request)
         return await self.model.complete(replace(request, schema=None))
+
+
+def _room(context: int, role: str) -> int:
+    return max(context * 3 // 4 * _CHARS_PER_TOKEN - len(role), _LEAST_CHARS)

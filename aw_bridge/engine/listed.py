@@ -6,9 +6,10 @@ from functools import cached_property
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from aw_bridge.engine.schemas import Schema
+from aw_bridge.engine.nulls import nullable_at
+from aw_bridge.engine.schemas import Schema, without_unused_definitions
 from aw_bridge.engine.section import Section
-from aw_bridge.engine.values import JSON
+from aw_bridge.engine.values import JSON, to_json
 from aw_bridge.engine.verbs import only_reads
 
 
@@ -56,6 +57,17 @@ class Tool(Listed):
         # The TypeScript client checks formats such as date-time, so a result has to meet them.
         return Schema(self.output_schema or {}, formats=True)
 
+    @cached_property
+    def shown_schemas(self) -> tuple[JSON, JSON | None]:
+        """The input and the output schema, as the world model is shown them."""
+        output = self.output_schema and without_unused_definitions(self.output_schema)
+        return without_unused_definitions(self.input_schema), output
+
+    @cached_property
+    def described_chars(self) -> int:
+        """About what it takes to describe the tool in a prompt."""
+        return len(to_json([self.name, self.description, self.shown_schemas]))
+
     @property
     def is_read_only(self) -> bool:
         return bool(self.annotations and self.annotations.read_only_hint)
@@ -81,6 +93,18 @@ class Tool(Listed):
     def without_broken_schemas(self) -> "Tool":
         """The tool with a schema that takes any object in place of each that can't be compiled."""
         return Tool.model_validate(self.as_listed() | {key: {"type": "object"} for key in self.schema_problems()})
+
+    def with_nulls(self, arguments: tuple[str, ...], results: tuple[str, ...]) -> "Tool":
+        """The tool with schemas that take null at these places of its arguments and of its result."""
+        if (arguments, results) not in self._with_nulls:
+            output = self.output_schema and nullable_at(self.output_schema, results)
+            schemas = {"inputSchema": nullable_at(self.input_schema, arguments), "outputSchema": output}
+            self._with_nulls[arguments, results] = Tool.model_validate(self.as_listed() | schemas)
+        return self._with_nulls[arguments, results]
+
+    @cached_property
+    def _with_nulls(self) -> dict[object, "Tool"]:
+        return {}
 
 
 class Resource(Listed):

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from aw_bridge.engine.blocks import item_blocks
 from aw_bridge.engine.failures import is_marked
-from aw_bridge.engine.values import parse_container
+from aw_bridge.engine.values import JSON, members, parse_container
 from aw_bridge.engine.world import Example
 
 FAILED = "Error: "
 """How the world model says that a call fails."""
+_SAY_NOTHING = (("type", "text"), ("success", True), ("ok", True), ("status", "ok"), ("status", "success"))
+"""Fields that are the same in every successful result."""
 _LAYOUTS: tuple[dict[str, Any], ...] = (
     {},
     {"separators": (",", ":")},
@@ -67,12 +70,29 @@ class Manner:
         return json.dumps(value, **layout)
 
     def structured(self, text: str) -> list[Any]:
-        """What the structured content may be, if the examples show that it is not just the text as JSON."""
-        return [_with(e.structured, e.text, text) for e in self._own if e.structured is not None and not e.error]
+        """What the structured content of a result with this text may be, by how the examples make theirs."""
+        made = (restated(e.structured, e.text, text) for e in self._own if e.structured is not None and not e.error)
+        return [structured for structured in made if structured is not None]
+
+    @property
+    def sends_structured(self) -> bool:
+        successes = [example for example in self._own if not example.error]
+        return bool(successes) and all(example.structured is not None for example in successes)
+
+    @property
+    def splits_lists(self) -> bool:
+        return any(example.split for example in self._own)
+
+    def split(self, items: Sequence[Any]) -> list[JSON]:
+        """A text block for each item, laid out as the examples' are."""
+        layouts = (_layout(example.text) for example in self._own if example.split)
+        layout: JSON = next(filter(None, layouts), {"ensure_ascii": False})
+        return item_blocks(items, **layout)
 
     @property
     def is_known(self) -> bool:
-        return any(not example.error for example in self._real)
+        """Whether a real success was recorded, or an example says how results are built."""
+        return any(not e.error and (e.given is not None or e.split or e.structured is not None) for e in self._own)
 
 
 @lru_cache(maxsize=1024)
@@ -88,8 +108,28 @@ def _ended(text: str, examples: Sequence[Example]) -> str:
     return text + "\n" if lacks_its_end else text
 
 
-def _with(structured: Any, old: str, new: str) -> Any:
-    """`structured` with the new text wherever it has the old one."""
-    if isinstance(structured, dict):
-        return {key: _with(item, old, new) for key, item in structured.items()}
-    return new if structured == old else structured
+def laid_out_like(value: Any, text: str) -> str:
+    """A value as JSON, in the layout that another text has."""
+    return json.dumps(value, **_layout(text) or {"ensure_ascii": False})
+
+
+def restated(structured: Any, old: str, new: str) -> Any:
+    """Structured content that only restates the text `old`, made for `new`. None if it says anything of its own."""
+    was, now = parse_container(old), parse_container(new)
+
+    def changed(value: Any, key: object) -> Any:
+        if value == old:
+            return new
+        if was is not None and value == was and isinstance(now, type(was)):
+            return now
+        if isinstance(value, dict | list) and value:
+            items = {name: changed(item, name) for name, item in members(value)}
+            return items if isinstance(value, dict) else list(items.values())
+        if (key, value) not in _SAY_NOTHING:
+            raise LookupError
+        return value
+
+    try:
+        return changed(structured, None)
+    except LookupError:
+        return None

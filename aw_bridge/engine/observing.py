@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from aw_bridge.engine import results
-from aw_bridge.engine.comparing import compare
+from aw_bridge.engine.comparing import compare, shown
 from aw_bridge.engine.domain import Domain
 from aw_bridge.engine.failures import is_plain_refusal
 from aw_bridge.engine.outcome import Outcome
@@ -31,8 +31,9 @@ def observed(domain: Domain, call: Call, result: JSON, exact: Outcome | None, dr
     domain.forget(call, known)
     known.failed = failed = bool(result.get("isError")) or is_plain_refusal(result_text(result), call)
     with suppress(Exception):  # a real result is true, whatever the domain makes of it
-        domain.read(call, observation, known.scratch())
-        domain.read(call, observation, known)
+        text = results.marked(shown(result), bool(result.get("isError")))
+        domain.read(call, text, known.scratch())
+        domain.read(call, text, known)
     known.failed = failed
     return Outcome(result, observation, known)
 

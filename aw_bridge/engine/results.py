@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from aw_bridge.engine.blocks import block_data, is_block, items_in, text_blocks
 from aw_bridge.engine.comparing import shown
 from aw_bridge.engine.failures import is_marked, may_be_a_failure, shows_text
 from aw_bridge.engine.listed import Tool
-from aw_bridge.engine.manner import FAILED, Manner
+from aw_bridge.engine.manner import FAILED, Manner, restated
+from aw_bridge.engine.nulls import with_null_types
 from aw_bridge.engine.schemas import moved
 from aw_bridge.engine.steps import Call, error_result, result_text, text_result
 from aw_bridge.engine.values import JSON, as_mapping, parse_container, to_json
@@ -44,9 +46,24 @@ def read(
 ) -> tuple[JSON, bool]:
     """The result, and whether the call failed, which not every server flags. `failed` is that, where it is known."""
     tool, manner = call.tool, Manner(examples, call.tool.name)
-    text, value, flag = _unwrapped(tool, observation)
-    if flag is not None:
-        return (error_result(text) if flag else _success(tool, text, value)), flag
+    if (whole := _as_mcp_result(tool, _parse(observation))) is None:
+        return _from_text(call, observation, manner, failed)
+    text, flag, structured = shown(whole | {"isError": False}), whole.get("isError"), whole.get("structuredContent")
+    if flag:
+        result, failed = error_result(result_text(whole)), True
+    elif structured is not None:
+        result, failed = _success(tool, text, structured), False
+        result.setdefault("structuredContent", structured)
+    elif flag is None:
+        result, failed = _from_text(call, text, manner, failed)
+    else:
+        result, failed = _like_examples(tool, manner, text) or _success(tool, text, _parse(text)), False
+    is_plain = [block["type"] for block in whole["content"]] == ["text"] and structured is None
+    return (result | {"content": whole["content"]} if whole["content"] and not is_plain else result), failed
+
+
+def _from_text(call: Call, text: str, manner: Manner, failed: bool | None) -> tuple[JSON, bool]:
+    tool, value = call.tool, _parse(text)
     message = value[key] if (key := _wrapper(tool)) and isinstance(as_mapping(value).get(key), str) else text
     recorded = manner.example_with(message)
     if failed is None:
@@ -56,7 +73,7 @@ def read(
     if failed and is_flagged:
         is_ours = as_mapping(value).keys() == {"isError", "message"}
         return error_result(manner.error(str(value["message"]) if is_ours else message.strip())), True
-    return (manner.is_known and _like_examples(tool, manner, text)) or _success(tool, text, value), failed
+    return _like_examples(tool, manner, text, failed=failed) or _success(tool, text, value), failed
 
 
 def _has_failed(call: Call, text: str, value: Any, recorded: Example | None, manner: Manner) -> bool:
@@ -81,30 +98,41 @@ def _has_lines(text: str) -> bool:
     return "\n" in text.strip() and not text.lstrip().lower().startswith("status:")
 
 
-def _unwrapped(tool: Tool, observation: str) -> tuple[str, Any, bool | None]:
-    """The text and the value in a reply that may be an MCP result or a text block, and its `isError` if it has one."""
-    value = _parse(observation)
+def _as_mcp_result(tool: Tool, value: Any) -> JSON | None:
+    """The result that a reply spells out, whole or as its blocks. A model can't make up an image or a sound."""
     blocks = value if isinstance(value, list) else [value]
-    are_blocks = blocks and all(as_mapping(block).keys() == {"type", "text"} for block in blocks)
-    if are_blocks and not _is_valid_output(tool, value, "text") and _is_mcp_result(tool, {"content": blocks}):
+    if blocks and all(map(is_block, blocks)) and not _is_valid_output(tool, value, "type"):
         value = {"content": blocks}
-    if not _is_mcp_result(tool, value):
-        return observation, value, None
-    text, flag = "\n".join(block["text"] for block in value.get("content", [])), value.get("isError")
-    if (structured := value.get("structuredContent")) is not None and not flag:
-        return text or json.dumps(structured, ensure_ascii=False), structured, False
-    return text, _parse(text), None if flag is None else bool(flag)
+    if not is_mcp_result(tool, value) or any(block_data(block) is not None for block in value.get("content", ())):
+        return None
+    return {"content": [], **value}
 
 
-def _like_examples(tool: Tool, manner: Manner, observation: str) -> JSON | None:
+def _like_examples(tool: Tool, manner: Manner, observation: str, *, failed: bool = False) -> JSON | None:
     """A real server's text need not be its structured content, as when the text is a list and that wraps it."""
-    text = manner.text(observation)
-    if tool.output_schema is None:
-        return text_result(text)
+    if not manner.is_known:
+        return None
+    items = _items(tool, observation) if manner.splits_lists and not failed else None
+    text = manner.text(observation) if items is None else to_json(items)
+    result = text_result(text) if items is None else {"content": manner.split(items), "isError": False}
+    if tool.output_schema is None and (failed or not manner.sends_structured):
+        return result
     for structured in (*manner.structured(text), *plain_structures(tool, text)):
         if tool.output_validator.problem(structured) is None:
-            return text_result(text) | {"structuredContent": structured}
+            return result | {"structuredContent": structured}
+    if tool.output_schema is None:
+        raise UnusableReplyError("this tool also returns structuredContent. Write the result as its examples have it")
     return None
+
+
+def _items(tool: Tool, text: str) -> list[Any] | None:
+    """The items of a list that a model wrote as a JSON array, in its wrapper, or one after another."""
+    value = _parse(text)
+    if (key := _wrapper(tool)) and as_mapping(value).keys() == {key}:
+        value = value[key]
+    if value is _NOT_JSON:
+        value = parse_container("[" + re.sub(r"(?m)\}\s*^\{", "},{", text) + "]")
+    return value if isinstance(value, list) else [value] if isinstance(value, dict) else None
 
 
 def plain_structures(tool: Tool, text: str) -> list[Any]:
@@ -122,7 +150,27 @@ def marked(text: str, is_error: bool) -> str:
 
 
 def as_observation(result: JSON) -> str:
-    return marked(shown(result), bool(result.get("isError")))
+    """A result as the world model would write it."""
+    blocks, text, structured = result["content"], shown(result), result.get("structuredContent")
+    if result.get("isError") or any(block_data(block) is not None for block in blocks):
+        return marked(text, bool(result.get("isError")))
+    if blocks and structured is not None and restated(structured, text, text) is None:
+        return to_json({"content": blocks, "structuredContent": structured})
+    return to_json(blocks) if has_distinct_blocks(result) else marked(text, is_error=False)
+
+
+def has_distinct_blocks(result: JSON) -> bool:
+    """Whether one text can't stand for its blocks."""
+    return [block["type"] for block in result["content"]] not in ([], ["text"]) and items_in(result) is None
+
+
+def example_observation(example: Example) -> str:
+    """An example's result as the world model would write it."""
+    if example.error or example.structured is None:
+        return marked(example.text, example.error)
+    blocks = example.observation if isinstance(example.observation, list) else []
+    blocks = blocks if blocks and all(map(is_block, blocks)) else text_blocks([example.text])
+    return as_observation({"content": blocks, "structuredContent": example.structured})
 
 
 def with_structure(tool: Tool, result: JSON) -> JSON:
@@ -135,14 +183,14 @@ def with_structure(tool: Tool, result: JSON) -> JSON:
     return _success(tool, text, _parse(text))
 
 
-def reply_schema(tool: Tool) -> JSON | None:
+def reply_schema(tool: Tool, examples: Sequence[Example] = ()) -> JSON | None:
     """The output schema, or a failure: a constraint must not force a call that should fail to succeed."""
     if tool.output_schema is None:
-        return None
+        return {"type": "object"} if Manner(examples, tool.name).sends_structured else None
     output = {key: value for key, value in tool.output_schema.items() if key not in ("$schema", "$id")}
     return {
         "anyOf": [{"$ref": "#/$defs/output"}, _FAILURE_SCHEMA],
-        "$defs": {"output": moved(output, "#/$defs/output")},
+        "$defs": {"output": moved(with_null_types(output), "#/$defs/output")},
     }
 
 
@@ -170,13 +218,14 @@ def _is_valid_output(tool: Tool, value: Any, key: str) -> bool:
     return mentioned and tool.output_validator.problem(value) is None
 
 
-def _is_mcp_result(tool: Tool, value: Any) -> bool:
+def is_mcp_result(tool: Tool, value: Any) -> bool:
+    """Whether a value spells out a whole result, and is not the tool's own data."""
     if not isinstance(value, dict) or not value.keys() <= {"content", "structuredContent", "isError"}:
         return False
     blocks = value.get("content", [] if "structuredContent" in value else None)
     return (
         isinstance(blocks, list)
-        and all(isinstance(b, dict) and b.get("type") == "text" and isinstance(b.get("text"), str) for b in blocks)
+        and all(map(is_block, blocks))
         and (bool(blocks) or len(value) > 1 or "structuredContent" in value)
         and not _is_valid_output(tool, value, "content")
     )

@@ -1,11 +1,14 @@
 """JSON Schema validation for tool arguments and results. It never fetches a remote `$ref`."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 import jsonschema_rs
 
 from aw_bridge.engine.documents.base import dotted
+from aw_bridge.engine.nulls import with_null_types
 from aw_bridge.engine.values import JSON, members, shorten, to_json
 
 _DEEPEST_EXPLAINED = 6
@@ -20,8 +23,8 @@ class Schema:
     """A compiled schema. Raises ValueError if it is valid in no draft."""
 
     def __init__(self, schema: JSON, *, formats: bool = False) -> None:
-        self._validator = _compile(schema, formats)
         text = to_json(schema)
+        self._validator = _compile(with_null_types(schema) if '"nullable"' in text else schema, formats)
         self._branches_recursively = '"$ref"' in text and ('"anyOf"' in text or '"oneOf"' in text)
 
     def problem(self, value: Any) -> str | None:
@@ -65,6 +68,32 @@ def _compile(schema: JSON, formats: bool) -> jsonschema_rs.Validator:
         where = dotted(tuple(getattr(error, "instance_path", ())))
         cause = str(error).splitlines()[0]
         raise ValueError(shorten(f"{where}: {cause}" if where else cause, 300)) from None
+
+
+def without_unused_definitions(schema: JSON) -> JSON:
+    """Servers that are made from an OpenAPI file put all of its definitions into every tool."""
+    sections = {key: schema[key] for key in ("$defs", "definitions") if isinstance(schema.get(key), dict)}
+    rest = {key: value for key, value in schema.items() if key not in sections}
+    used: set[tuple[str, str]] = set()
+    targets = list(_references(rest)) if sections else []
+    while targets:
+        start, key, name, *_ = [*unquote(targets.pop()).split("/"), "", ""]
+        if start != "#":
+            return schema  # by an anchor or an id, which could be anywhere
+        name = name.replace("~1", "/").replace("~0", "~")
+        if name in sections.get(key, ()) and (key, name) not in used:
+            used.add((key, name))
+            targets += _references(sections[key][name])
+    kept = {key: {name: each for name, each in own.items() if (key, name) in used} for key, own in sections.items()}
+    return rest | {key: own for key, own in kept.items() if own}
+
+
+def _references(schema: Any) -> Iterator[str]:
+    for key, value in members(schema):
+        if key in ("$ref", "$dynamicRef") and isinstance(value, str):
+            yield value
+        else:
+            yield from _references(value)
 
 
 def moved(schema: Any, place: str) -> Any:

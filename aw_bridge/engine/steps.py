@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from aw_bridge.engine.blocks import block_text
 from aw_bridge.engine.listed import Tool
 from aw_bridge.engine.records.changes import Exactness, Moment, RowChange, Statement, least_exact
 from aw_bridge.engine.values import JSON
@@ -43,7 +44,8 @@ def error_result(text: str) -> JSON:
 
 
 def result_text(result: JSON) -> str:
-    return "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
+    """The text of a result's text blocks and embedded resources, with a line break between two."""
+    return "\n".join(text for block in result["content"] if (text := block_text(block)) is not None)
 
 
 class Record(BaseModel):

@@ -35,11 +35,13 @@ class Example(Section):
     arguments: JSON = {}
     """What it was called with."""
     observation: Any
-    """Text, or a value to be shown as JSON."""
+    """Text, or a value to be shown as JSON. A list of MCP content blocks stands for a result with those blocks."""
+    split: bool | None = None
+    """Whether the server sends each item of this list as a text block of its own."""
     error: bool = False
     """Whether the call failed."""
     structured: Any = None
-    """The result's structured content, where that is not just the observation as JSON."""
+    """The result's structured content, unless the tool has an outputSchema and that is the observation as JSON."""
     given: list[str] | None = None
     """For a real server's answer: what was known that bore on the call. `clone --from-episodes` writes it."""
 
@@ -166,7 +168,9 @@ class Server(Section):
     instructions: str | None = None
     """What the server tells its clients about itself."""
     info: JSON = {}
-    """The server's own name, title and version, as it reports them."""
+    """The server's own name, title, version, description, website and icons, as it reports them."""
+    capabilities: list[Literal["logging", "completions"]] = _optional([])
+    """What the real server offers beside its lists. The twin accepts a log level, and suggests no completions."""
     roots: list[AbsolutePath] = []
     """The folders of the simulated tree that the server works in. Relative paths start at the first."""
     empty: bool = False
@@ -185,6 +189,10 @@ class Server(Section):
     """The real server's wording for bad arguments."""
     lenient: bool | None = None
     """Whether it takes an argument's JSON as text, such as "2" for 2, as servers on the Python SDK do."""
+    null_arguments: dict[str, list[str]] = _optional({})
+    """By tool, the arguments that may be null although its schema says otherwise, such as `limit` or `tags.*.name`."""
+    null_results: dict[str, list[str]] = _optional({})
+    """The same for the fields of its structured content."""
     unchecked: list[str] = []
     """Tools whose schemas are not valid JSON Schema. They are listed as they are, and not validated against."""
     fingerprints: list[str] = []
@@ -193,6 +201,13 @@ class Server(Section):
     @cached_property
     def tools_by_name(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self.tools}
+
+    def checked(self, tool: Tool) -> Tool:
+        """A tool with the schemas that the real server goes by, which may take more than those that it lists."""
+        if tool.name in self.unchecked:
+            tool = tool.without_broken_schemas
+        arguments, results = self.null_arguments.get(tool.name, ()), self.null_results.get(tool.name, ())
+        return tool.with_nulls(tuple(arguments), tuple(results)) if arguments or results else tool
 
     @cached_property
     def tools_as_text(self) -> str:

@@ -36,7 +36,7 @@ class ServedEpisode:
         task = episode.summary().task
         self.prompt = world.task(task).prompt if task else None
         self.config = config
-        """`{"mcpServers": {NAME: {"url": ...}}}`."""
+        """`{"mcpServers": {NAME: {"type": "http", "url": ...}}}`."""
         self.config_path = path
         self._portal = portal
         self._episode = episode

@@ -72,7 +72,10 @@ async def clone(
 
 async def cloned_server(name: str, launch: Launch, masker: Masker, timeout: float) -> Server:
     logger.info("Listing %s (%s)", name, launch.transport)
-    return _recognised(_server(name, await list_server(launch, timeout), masker), launch)
+    listed = await list_server(
+        launch, timeout, lambda text: logger.warning("Server %r: %s.", name, masker.message(text))
+    )
+    return _recognised(_server(name, listed, masker), launch)
 
 
 def save(

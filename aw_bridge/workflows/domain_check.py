@@ -123,7 +123,7 @@ class _Trial:
             transcript = Transcript(self._world, self._knowledge.initial, self._domain, style)
             prompt = transcript.prompt(call, needs, self._knowledge.draft(call.server))
             prompt.messages("")
-            if not style.compact and not _FENCED.fullmatch(prompt.action.split("\n", 2)[2]):
+            if not style.compact and not _FENCED.fullmatch(prompt.action.partition("**Action:**\n")[2]):
                 yield "`action` must be one fenced block that no argument can close. Use `fence`."
         if (schema := self._domain.reply_schema(call, self._knowledge.draft(call.server))) is not None:
             Schema(schema)

@@ -14,27 +14,35 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CONNECTION_CLOSED, METHOD_NOT_FOUND
+from pydantic import ValidationError
 
 from aw_bridge.engine.errors import first_cause
-from aw_bridge.engine.values import JSON
+from aw_bridge.engine.values import JSON, as_mapping, shorten, to_json
 from aw_bridge.workflows.configs.entries import Launch
+from aw_bridge.workflows.server_lists import about_server, with_object_schema
 
 _STDERR_CHARS = 4000
 _MOST_PAGES = 10_000
+_LISTS = {
+    "tools/list": "tools",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+    "prompts/list": "prompts",
+}
 
 
 class ListingError(Exception):
     """The message may hold the server's secrets."""
 
 
-async def list_server(launch: Launch, timeout: float) -> JSON:
+async def list_server(launch: Launch, timeout: float, warn: Callable[[str], object]) -> JSON:
     """The server's part of a world: its identity, its instructions and its lists."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("AW_BRIDGE_")}
     with tempfile.TemporaryFile() as stderr:
         try:
             with anyio.fail_after(timeout):
                 async with connected(replace(launch, env=inherited | launch.env), stderr) as client:
-                    return await lists_of(client)
+                    return await lists_of(client, warn)
         except Exception as error:
             raise ListingError(explained(error, launch, timeout, stderr)) from None
 
@@ -53,7 +61,7 @@ async def connected(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Client]:
     for way, mode in ways:
         is_open = False
         try:
-            async with Client(transport(way, stderr), mode=mode, cache=None) as client:
+            async with Client(transport(way, stderr), mode=mode, cache=None, middleware=[_mend_lists]) as client:
                 is_open = True
                 yield client
                 return
@@ -68,17 +76,36 @@ async def connected(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Client]:
     raise failures[0]
 
 
-async def lists_of(client: Client) -> JSON:
+async def lists_of(client: Client, warn: Callable[[str], object]) -> JSON:
+    """Only the list of tools has to work. `warn` is told what was left out, in words that may hold secrets."""
     offers, about = client.server_capabilities, client.server_info
-    info = about.model_dump(include={"name", "title", "version"}, exclude_none=True) if about else {}
-    listed: JSON = {"info": info, "instructions": client.instructions}
-    listed["tools"] = await _pages(client.list_tools, "tools")
+    info = about.model_dump(by_alias=True, mode="json", exclude_none=True) if about else {}
+    listed = about_server(info, offers.model_dump(exclude_none=True), client.instructions)
+    listed["tools"] = await _pages(client.list_tools, "tools", warn)
+    optional: dict[str, Callable[..., Awaitable[Any]]] = {"prompts": client.list_prompts} if offers.prompts else {}
     if offers.resources:
-        listed["resources"] = await _pages(client.list_resources, "resources")
-        listed["resource_templates"] = await _pages(client.list_resource_templates, "resource_templates")
-    if offers.prompts:
-        listed["prompts"] = await _pages(client.list_prompts, "prompts")
+        optional = {"resources": client.list_resources, "resource_templates": client.list_resource_templates} | optional
+    for field, fetch in optional.items():
+        try:
+            with anyio.fail_after((anyio.current_effective_deadline() - anyio.current_time()) / 2):
+                listed[field] = await _pages(fetch, field, warn)
+        except (MCPError, ValidationError, TimeoutError) as error:
+            cause = "it gave no answer" if isinstance(error, TimeoutError) else str(error).partition("\n")[0]
+            warn(f"its list of {field.replace('_', ' ')} failed, and is left out: {shorten(cause, 300).rstrip('.')}")
     return listed
+
+
+async def _mend_lists(message: Any, call_next: Callable[[Any], Awaitable[JSON]]) -> JSON:
+    """For one odd part of a list, the SDK would refuse all of it."""
+    result = await call_next(message)
+    if (key := _LISTS.get(message.method)) is None or not isinstance(items := result.get(key) or [], list):
+        return result
+    if key == "tools":
+        items = list(map(with_object_schema, items))
+        for tool in map(as_mapping, items):
+            if as_mapping(tool.get("outputSchema")).get("type") != "object" and "resultType" not in result:
+                tool.pop("outputSchema", None)  # revisions before 2026 know only objects
+    return result | {key: items}
 
 
 @asynccontextmanager
@@ -111,23 +138,27 @@ async def _raise_if_refused(response: httpx2.Response) -> None:
         response.raise_for_status()
 
 
-async def _pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[JSON]:
-    items: list[JSON] = []
-    cursors: list[str | None] = [None]
-    while len(cursors) < _MOST_PAGES:
+async def _pages(fetch: Callable[..., Awaitable[Any]], field: str, warn: Callable[[str], object]) -> list[JSON]:
+    items: dict[str, JSON] = {}
+    cursor, seen = None, set[str]()
+    while True:
         try:
-            page = await fetch(cursor=cursors[-1])
+            page = await fetch(cursor=cursor)
         except MCPError as error:
             if error.code == METHOD_NOT_FOUND and not items:
                 return []
             raise
-        items += [item.model_dump(by_alias=True, mode="json", exclude_none=True) for item in getattr(page, field)]
-        if not page.next_cursor:
-            return items
-        if page.next_cursor in cursors:
-            break
-        cursors.append(page.next_cursor)
-    raise ListingError(f"its list of {field} never ends: the pages go round in a circle")
+        listed = (item.model_dump(by_alias=True, mode="json", exclude_none=True) for item in getattr(page, field))
+        count = len(items)
+        items |= {to_json(item): item for item in listed}
+        if not (cursor := page.next_cursor):
+            return list(items.values())
+        if cursor in seen or len(seen) >= _MOST_PAGES or (getattr(page, field) and len(items) == count):
+            warn(
+                f"its list of {field} never ends, since a page or its cursor repeats. The first {len(items)} are taken"
+            )
+            return list(items.values())
+        seen.add(cursor)
 
 
 def explain(error: BaseException, launch: Launch, timeout: float) -> str:

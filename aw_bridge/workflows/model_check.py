@@ -11,10 +11,10 @@ import anyio
 from aw_bridge.backends.chat import NotFoundError
 from aw_bridge.backends.openai_compatible import OpenAICompatible
 from aw_bridge.backends.pool import Pool
-from aw_bridge.engine.domain import Scope
 from aw_bridge.engine.errors import ModelError, suggest
 from aw_bridge.engine.model_settings import ModelSettings
 from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.scope import Scope
 from aw_bridge.engine.state.known import Knowledge
 from aw_bridge.engine.values import shorten
 from aw_bridge.engine.world import World

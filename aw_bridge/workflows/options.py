@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
+from aw_bridge.backends.openai_compatible import Endpoint, only_model
 from aw_bridge.engine.documents.text import read_text, user_path
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.model_settings import ModelSettings, as_one_text
@@ -61,7 +62,7 @@ class Options:
         if base_url:
             urls = ModelSettings(base_url=base_url).base_urls or [base_url]
             base_url = ",".join(checked_url(url, add_version=kind_of(name) == "server") for url in urls)
-            name = name or agentworld.MODEL_NAME
+            name = name or only_model(Endpoint(base_url.partition(",")[0], self.api_key())) or agentworld.MODEL_NAME
         chosen = {"name": name, "base_url": base_url, "timeout": self._timeout or world.timeout}
         return as_trained(world.model_copy(update=chosen))
 

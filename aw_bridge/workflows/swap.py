@@ -20,8 +20,9 @@ from aw_bridge.engine.world_file import load_world
 from aw_bridge.workflows.clone import clone, snapshot_command
 from aw_bridge.workflows.configs.config import Config, read_config
 from aw_bridge.workflows.configs.entries import Entry
-from aw_bridge.workflows.configs.rewriting import Command, rewritten
+from aw_bridge.workflows.configs.rewriting import Command, rewritten, switched_off
 from aw_bridge.workflows.configs.secrets import config_masker
+from aw_bridge.workflows.configs.syntax import SYNTAXES
 from aw_bridge.workflows.configs.variables import launches_of
 from aw_bridge.workflows.models import choose_model
 from aw_bridge.workflows.opening import world_path
@@ -127,7 +128,7 @@ async def swap(
             "as the MCP SDKs don't, swap again with --api-key-file.",
             API_KEY,
         )
-    config.write_twin(target, twins)
+    config.write_twin(target, twins | switched_off(config, masker))
 
     address = ["--host", serving.host, "--port", str(serving.port)]
     return Swapped(
@@ -166,7 +167,7 @@ def check_target(config: Config, target: Path, world: Path | None, store: Path, 
     refuse_input(target, words, "a file that the config's servers use")
     if str(target) == "-":
         raise InputError("-o needs the name of a file.")
-    if {source.suffix.lower(), target.suffix.lower()} == {".toml", ".json"}:
+    if len({SYNTAXES[suffix] for path in (source, target) if (suffix := path.suffix.lower()) in SYNTAXES}) > 1:
         raise InputError(f"The twin has the syntax of {source}, so its name should end in {source.suffix}.")
     refuse_overwrite(target, force)
 

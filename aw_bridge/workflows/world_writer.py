@@ -26,7 +26,7 @@ from aw_bridge.workflows.outputs import starts_with_mark
 
 logger = logging.getLogger(__name__)
 LISTS_SUFFIX = ".tools.json"
-_ABOUT = ("info", "instructions", "unchecked")
+_ABOUT = ("info", "capabilities", "instructions", "unchecked")
 _RECOGNISED = ("roots", "empty", "screen", "options")  # users edit these, so a second clone leaves them
 _STATE_ADVICE = """
 # The more the world model is told about the start, the less it has to invent. For example:

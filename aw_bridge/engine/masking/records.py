@@ -13,7 +13,8 @@ from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world_model.backend import Model, Reply, Request
 
 _Record = TypeVar("_Record", bound=BaseModel)
-_PROTOCOLS_OWN = ("type", "mimeType")
+_NOT_TEXT = ("type", "mimeType", "data", "blob")
+"""Base64 can look like a key by chance, and masking that would break an image."""
 
 
 def masked_record(record: _Record, masker: Masker) -> _Record:
@@ -64,8 +65,13 @@ class MaskedModel(Model):
 
 
 def _result(result: JSON, masker: Masker) -> JSON:
-    blocks = [
-        {key: item if key in _PROTOCOLS_OWN else masker.likely(item) for key, item in block.items()}
-        for block in result["content"]
-    ]
+    blocks = [_block(block, masker) for block in result["content"]]
     return {key: blocks if key == "content" else masker.likely(item) for key, item in result.items()}
+
+
+def _block(block: JSON, masker: Masker) -> JSON:
+    masked = {key: item if key in (*_NOT_TEXT, "resource") else masker.likely(item) for key, item in block.items()}
+    if "resource" in block:
+        resource = block["resource"]
+        masked["resource"] = _block(resource, masker) if isinstance(resource, dict) else masker.likely(resource)
+    return masked

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from aw_bridge.engine.blocks import is_block
+from aw_bridge.engine.comparing import shown
 from aw_bridge.engine.manner import Manner
 from aw_bridge.engine.programs import sandbox
 from aw_bridge.engine.programs.source import Function, python_name
-from aw_bridge.engine.results import plain_structures
+from aw_bridge.engine.results import is_mcp_result, plain_structures
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import Call, error_result, text_result
-from aw_bridge.engine.values import JSON, as_mapping, clean, clean_text, to_json
+from aw_bridge.engine.values import JSON, as_mapping, clean, clean_text, members, to_json
 from aw_bridge.engine.world import Program, Server
 
 
@@ -50,14 +52,37 @@ def _arguments(call: Call, function: Function) -> JSON:
 
 def _result(call: Call, server: Server, value: Any) -> JSON:
     tool, manner = call.tool, Manner(server.examples, call.tool.name)
-    text = value if isinstance(value, str) else manner.as_json(value)
+    if is_mcp_result(tool, value):
+        if value.get("isError"):
+            raise ValueError("it has isError. Call fail(text) instead, which also undoes the call's changes")
+        result: JSON = {"content": [], **value, "isError": False}
+        value, text = value.get("structuredContent"), shown(result)
+    elif isinstance(value, list) and manner.splits_lists:
+        result, text = {"content": manner.split(value), "isError": False}, to_json(value)
+    else:
+        _refuse_broken_blocks(value)
+        result = text_result(text := value if isinstance(value, str) else manner.as_json(value))
     if tool.output_schema is None:
-        return text_result(text)
+        made = [] if "structuredContent" in result or not manner.sends_structured else manner.structured(text)
+        made += [value] if isinstance(value, dict) and manner.sends_structured else []
+        return result | {"structuredContent": made[0]} if made else result
     wrapped = [{key: value} for key in as_mapping(tool.output_schema.get("properties")) if key in ("result", "content")]
     own = [] if isinstance(value, str) or value is None else [value]
-    candidates = [*own, *wrapped, *plain_structures(tool, text)]
+    candidates = (
+        own
+        if "structuredContent" in result
+        else [*own, *manner.structured(text), *wrapped, *plain_structures(tool, text)]
+    )
     for structured in candidates:
         if tool.output_validator.problem(structured) is None:
-            return text_result(text) | {"structuredContent": structured}
+            return result | {"structuredContent": structured}
     problem = tool.output_validator.problem(candidates[0]) if candidates else f"it is {to_json(value)[:100]}"
     raise ValueError(f"it does not fit the tool's outputSchema ({problem})")
+
+
+def _refuse_broken_blocks(value: Any) -> None:
+    """Or an image that lacks its `mimeType` would be sent as JSON."""
+    blocks = value["content"] if as_mapping(value).keys() == {"content"} else None
+    for at, block in members(blocks if isinstance(blocks, list) else None):
+        if as_mapping(block).get("type") in ("image", "audio", "resource", "resource_link") and not is_block(block):
+            raise ValueError(f"content[{at}] is not a valid MCP block of the type {block['type']}")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
 
+from aw_bridge.engine.blocks import items_in
 from aw_bridge.engine.records.changes import Exactness, RowChange
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.records.retrieval import is_mentioned, named_rows, rows_holding, values_in
@@ -78,7 +79,7 @@ def shown_rows(records: Records, arguments: Any, result: JSON) -> list[tuple[str
     """Each object of a result that has all the fields of a table's row, with that table and the row's key."""
     if result.get("isError") or not records.tables:
         return []
-    value = parse_container(result_text(result)) or result.get("structuredContent")
+    value = items_in(result) or parse_container(result_text(result)) or result.get("structuredContent")
     named = list(named_rows(records, values_in(arguments))) if isinstance(value, dict) else []
     shown: list[tuple[str, str, Any]] = []
     for name, table in records.tables.items():

@@ -125,4 +125,6 @@ MIGRATIONS = [
         "deleted episodes, whose keyed URLs must stay dead",
         ("CREATE TABLE deletions (id TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID",),
     ),
+    # A list of hashes in `texts`. The step's body has a mark in place of each.
+    Migration("images and audio, kept once", ("ALTER TABLE steps ADD COLUMN media TEXT",)),
 ]

@@ -18,6 +18,7 @@ from aw_bridge.engine.steps import Status, Step, Summary, Verdict
 from aw_bridge.engine.store.agent_log import AgentLog
 from aw_bridge.engine.store.catalogue import Catalogue
 from aw_bridge.engine.store.database import Database
+from aw_bridge.engine.store.media import media_in, with_media, without_media
 from aw_bridge.engine.store.pending import PendingCall
 from aw_bridge.engine.store.runs import Runs
 from aw_bridge.engine.values import JSON, digest, shorten, to_json
@@ -204,25 +205,34 @@ class Store:
 
     def steps(self, key: int, after: int = 0) -> list[Step]:
         rows = self._db.query(
-            "SELECT body, request, text FROM steps LEFT JOIN texts ON hash = opening_hash "
+            "SELECT body, media, request, text FROM steps LEFT JOIN texts ON hash = opening_hash "
             "WHERE episode = ? AND number > ? ORDER BY number",
             *(key, after),
         )
         return [
-            Step(**json.loads(body), request=request, opening=json.loads(opening or "null"))
-            for body, request, opening in rows
+            Step(**json.loads(self._whole(body, media)), request=request, opening=json.loads(opening or "null"))
+            for body, media, request, opening in rows
         ]
+
+    def _whole(self, body: str, media: str | None) -> str:
+        if media is None:
+            return body
+        rows = self._db.query("SELECT hash, text FROM texts WHERE hash IN (SELECT value FROM json_each(?))", media)
+        return with_media(body, {row["hash"]: row["text"] for row in rows})
 
     def append(self, key: int, step: Step) -> None:
         opening = to_json(step.opening) if step.opening else None
         opening_hash = opening and digest(opening)
-        body = step.model_dump_json(exclude={"opening", "request"}, exclude_defaults=True)
-        is_one_row = not (opening_hash or step.strikes or step.source == "simulator_error")
+        media = media_in(step)
+        body = without_media(step.model_dump_json(exclude={"opening", "request"}, exclude_defaults=True), media)
+        texts = media | ({opening_hash: opening} if opening_hash else {})
+        is_one_row = not (texts or step.strikes or step.source == "simulator_error")
         with nullcontext() if is_one_row else self._db.transaction():
-            if opening_hash:
-                self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", opening_hash, opening)
+            for name, text in texts.items():
+                self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", name, text)
             self._db.query(
-                "INSERT INTO steps VALUES (?, ?, ?, ?, ?)", key, step.number, opening_hash, step.request, body
+                "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)",
+                *(key, step.number, opening_hash, step.request, body, to_json(list(media)) if media else None),
             )
             self._note_on_episode(key, step)
         for listener in self.listeners:
@@ -280,7 +290,7 @@ class Store:
                 *(episode_id or new_episode_id(), seed, time.time(), key),
             )
             self._db.query(
-                "INSERT INTO steps SELECT ?, number, opening_hash, request, body FROM steps "
+                "INSERT INTO steps SELECT ?, number, opening_hash, request, body, media FROM steps "
                 "WHERE episode = ? AND number <= ?",
                 *(new, key, at),
             )
@@ -289,7 +299,7 @@ class Store:
             return self.entry(new)
 
     def delete(self, entries: Sequence[Entry]) -> None:
-        """Delete episodes, and the runs, worlds, prompts and replies that only they used."""
+        """Delete episodes, and the runs, worlds, prompts, images and replies that only they used."""
         chosen = to_json([entry.key for entry in entries])
         with self._db.transaction():
             self._db.query(
@@ -307,7 +317,8 @@ class Store:
             self.runs.forget([entry.summary for entry in entries])
             self._db.query(
                 "DELETE FROM texts WHERE hash IN (SELECT hash FROM texts "
-                "EXCEPT SELECT world_hash FROM episodes EXCEPT SELECT opening_hash FROM steps)"
+                "EXCEPT SELECT world_hash FROM episodes EXCEPT SELECT opening_hash FROM steps "
+                "EXCEPT SELECT value FROM steps, json_each(media))"
             )
         for entry in entries:
             self.pending_call(entry).clear()

@@ -1,9 +1,10 @@
 """Qwen-AgentWorld's message format: all that ties us to the model, in both directions."""
 
+import json
 import re
 from collections.abc import Sequence
 
-from aw_bridge.engine.values import JSON, to_json
+from aw_bridge.engine.values import JSON, as_mapping, to_json
 
 MODEL_NAME = "Qwen/Qwen-AgentWorld-35B-A3B"
 CONTEXT_LENGTH = 262_144
@@ -11,7 +12,16 @@ SAMPLING = {"temperature": 0.6, "top_p": 0.95, "top_k": 20, "max_tokens": 32_768
 
 OBSERVATION = "**Environment Observation:**"
 _TURN = "### Turn"
+_ACTION = "**Action:**"
 _STATE = "**Current State:**"
+_NOTES = "**Simulation Instruction:**"
+_ROWS = "**Records:**"
+# A model that knows the goal may let a wrong action reach it, so the section is there and the task is not.
+_TASK = "**Task Instruction:**\nNot given. Predict what the action does, whatever it was meant to do.\n\n"
+_ACTION_SPACE = "Input Definitions & Action Space"
+_ACTION_SPACE_HEADING = re.compile(r"^#+ .*Action Space", re.MULTILINE | re.IGNORECASE)
+_RULE = "\n\n---\n\n"
+_SAID_OTHERWISE = ("$schema", "type", "title", "properties", "required")
 _OPEN, _CLOSE = "<predicted_observation>", "</predicted_observation>"
 _THINK, _END_THINK = "<think>", "</think>"
 
@@ -36,35 +46,74 @@ def is_agentworld(model: str) -> bool:
 
 def system_message(role: str, actions: str, state: str, examples: str, instruction: str) -> str:
     return _sections(
-        role,
-        ("Action Space", actions),
+        f"# Role and Objective\n\n{role.strip()}",
+        (_ACTION_SPACE, actions),
         ("Initial State", state),
-        ("Example Turns", examples),
+        ("Few-shot Examples", examples),
         ("Simulation Instruction", instruction),
     )
 
 
 def system_message_from_template(template: str, actions: str, state: str, examples: str, instruction: str) -> str:
     """Fill one of upstream's templates. They hold literal braces, so `str.format` can't."""
-    values = {"tool_definitions": actions, "demonstrations": examples}
+    # Upstream's end with `{demonstrations}`, right after a list, and leave the heading to what fills it.
+    values = {"tool_definitions": actions, "demonstrations": _sections("", ("Few-shot Examples", examples))}
+    has_actions = "{tool_definitions}" in template or has_own_actions(template)
     return _sections(
         re.sub(r"\{(tool_definitions|demonstrations)\}", lambda match: values[match[1]], template),
-        ("Action Space", "" if "{tool_definitions}" in template else actions),
+        (_ACTION_SPACE, "" if has_actions else actions),
         ("Initial State", state),
-        ("Example Turns", "" if "{demonstrations}" in template else examples),
+        ("Few-shot Examples", "" if "{demonstrations}" in template else examples),
         ("Simulation Instruction", instruction),
     )
 
 
+def has_own_actions(template: str) -> bool:
+    """Whether a template describes the actions itself, and has no place for our tools."""
+    return "{tool_definitions}" not in template and _ACTION_SPACE_HEADING.search(template) is not None
+
+
+def with_summary(system: str, summary: str) -> str:
+    """The system message, followed by what stands in for the turns that a compaction dropped."""
+    return _sections(system, ("Earlier Turns", without_control_tokens(summary)))
+
+
 def _sections(opening: str, *sections: tuple[str, str]) -> str:
-    return "\n\n".join(
-        [opening.strip(), *(f"# {title}\n\n{text.rstrip()}" for title, text in sections if text.strip())]
-    )
+    return _RULE.join([opening.strip(), *(f"# {title}\n\n{text.rstrip()}" for title, text in sections if text.strip())])
+
+
+def tool_definition(heading: str, description: str, schema: JSON, more: JSON) -> str:
+    """A tool in Markdown, as the published rows have it. `more` adds sections of JSON, by their titles."""
+    required = schema["required"] if isinstance(schema.get("required"), list) else []
+    parameters = [_parameter(name, own, name in required) for name, own in as_mapping(schema.get("properties")).items()]
+    rest = {key: value for key, value in schema.items() if key not in _SAID_OTHERWISE and value is not False}
+    parts = [
+        f"### {heading}\n#### **Description**:\n{description.strip()}".rstrip(),
+        "\n".join(["#### **Parameters**:", *(parameters or ["- (no parameters)"]), *([to_json(rest)] if rest else [])]),
+        *(f"#### **{title}**:\n{to_json(value)}" for title, value in more.items() if value),
+    ]
+    return "\n\n".join(parts)
+
+
+def _parameter(name: str, schema: object, is_required: bool) -> str:
+    rest = {key: value for key, value in as_mapping(schema).items() if key != "title"}
+    kind = rest.pop("type") if isinstance(rest.get("type"), str) else "any"
+    description = rest.pop("description", "")
+    line = f"- **{name}** `{kind}` ({'REQUIRED' if is_required else 'Optional'}): {description}".rstrip()
+    return f"{line} {to_json(rest)}" if rest else line
+
+
+def example(tool: str, action: str, observation: str) -> str:
+    return f"## Example: {tool}\n{_ACTION}\n{action}\n{assistant_turn(observation)}"
+
+
+def json_action(value: object) -> str:
+    """An action that is JSON, as a fenced block."""
+    return fence(json.dumps(value, ensure_ascii=False, indent=2), "json")
 
 
 def tool_action(name: str, arguments: JSON) -> str:
-    # One line of JSON can't close the fence or pose as a turn.
-    return fence(to_json({"name": name, "arguments": arguments}), "json")
+    return json_action({"name": name, "arguments": arguments})
 
 
 def fence(text: str, language: str = "") -> str:
@@ -79,24 +128,33 @@ def without_control_tokens(text: str) -> str:
     return _CONTROL_TOKEN.sub(r"\\u003c", text)
 
 
-def action_section(action: str) -> str:
-    return f"**Action:**\n{action}"
+def user_turn(number: int, action: str, *, has_task: bool = False) -> str:
+    return f"{_TURN} {number}\n{_TASK if has_task else ''}{_ACTION}\n{action}"
 
 
-def user_turn(number: int, action: str) -> str:
-    return f"{_TURN} {number}\n{action_section(action)}"
+def is_turn(text: str) -> bool:
+    """False for a call in the compact prompt, which has no sections."""
+    return text.startswith(_TURN)
 
 
-def with_state(turn: str, state: str) -> str:
-    """The user turn with `state` at the start of its Current State section. A compact turn has no sections."""
-    if not state:
+def with_screen(turn: str, screen: str) -> str:
+    """A bare user turn with a Current State. The model copies its format, so nothing else goes there."""
+    if not screen or not is_turn(turn):
+        return with_notes(turn, screen)
+    before, _, action = turn.partition(_ACTION)
+    return f"{before}{_STATE}\n{without_control_tokens(screen)}\n\n{_ACTION}{action}"
+
+
+def with_notes(turn: str, notes: str, heading: str = _NOTES) -> str:
+    """A user turn with what upstream's turns have no section for, such as files. That follows the action."""
+    if not (notes := without_control_tokens(notes)):
         return turn
-    state = without_control_tokens(state)
-    if not turn.startswith(_TURN):
-        return f"{state}\n{turn}"
-    heading, _, rest = turn.partition("\n")
-    rest = rest.removeprefix(f"{_STATE}\n") if rest.startswith(_STATE) else f"\n{rest}"
-    return f"{heading}\n{_STATE}\n{state}\n{rest}"
+    return f"{turn}\n\n{heading}\n{notes}" if is_turn(turn) else f"{notes}\n{turn}"
+
+
+def with_rows(turn: str, rows: str) -> str:
+    """Rows come last, since later prompts leave them out."""
+    return with_notes(turn, rows, _ROWS)
 
 
 def assistant_turn(observation: str) -> str:

@@ -55,4 +55,4 @@ def _question(tool: str, arguments: JSON, given: Sequence[str]) -> str:
 
 
 def _reply(example: Example) -> str:
-    return one_line(results.marked(example.text, example.error)).rstrip()
+    return one_line(results.example_observation(example)).rstrip()

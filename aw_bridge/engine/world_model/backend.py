@@ -19,12 +19,15 @@ class Message(TypedDict):
 class Request:
     messages: list[Message]
     temperature: float
-    top_p: float
-    top_k: int
+    top_p: float | None
+    top_k: int | None
+    """None leaves either to the server, as `bench` does."""
     max_tokens: int
     seed: int
     schema: JSON | None = None
     """Decode under this JSON Schema."""
+    may_think: bool = True
+    """False asks a model that can reason first not to. Not every server passes that on."""
     episode: int | None = field(default=None, compare=False)
     """The same for requests whose prompts continue one another, so that one server can keep their prefix."""
 
@@ -37,6 +40,8 @@ class Reply:
     prompt_tokens: int = 0
     cached_tokens: int = 0
     completion_tokens: int = 0
+    cache_write_tokens: int = 0
+    """Those of the prompt that the provider put into its cache, where that costs extra."""
 
 
 class ContextOverflowError(ModelError):

@@ -1,4 +1,4 @@
-"""What a turn tells the model under Current State. However large the tree or the episode, that is bounded."""
+"""What a turn tells the model beside its action. However large the tree or the episode, that is bounded."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _LEAST_USEFUL_CHARS = 200
 
 
 class Fact(NamedTuple):
-    """A file's content, or a folder's list."""
+    """A file's content, a folder's list or a tool's definition."""
 
     key: str
     version: str
@@ -24,15 +24,20 @@ class Fact(NamedTuple):
 
 
 class Told(NamedTuple):
-    text: str
+    notes: str
     shown: dict[str, str]
-    """The version of each fact that the text holds."""
+    """The version of each fact that the notes hold."""
     rows: str = ""
-    """The start of the text, which shows records. The transcript does not keep it, since they may change."""
+    """The transcript does not keep them, since they may change."""
+    screen: str = ""
 
     @property
-    def lasting(self) -> str:
-        return self.text.removeprefix(self.rows).removeprefix("\n") if self.rows else self.text
+    def chars(self) -> int:
+        return len(self.notes) + len(self.rows) + len(self.screen)
+
+    def kept_in(self, action: str) -> str:
+        """The user turn as the transcript keeps it."""
+        return agentworld.with_notes(agentworld.with_screen(action, self.screen), self.notes)
 
 
 @dataclass(frozen=True)
@@ -44,11 +49,16 @@ class Briefing:
     facts: Sequence[Fact] = ()
     screen: str = ""
     rows: Sequence[str] = ()
+    remark: str = ""
+    """Such as a fault's condition."""
 
     def told(self, seen: Mapping[str, str], limit: int | None = None) -> Told:
-        """The text, without the facts that the transcript already holds. `limit` is the room in the context."""
-        screen = self.screen if limit is None else shorten(self.screen, max(limit, _LEAST_USEFUL_CHARS))
-        room = self.budget if limit is None else min(self.budget, limit - len(screen))
+        """The texts, without the facts that the transcript already holds. `limit` is the room in the context."""
+        remark, screen, room = self.remark, self.screen, self.budget
+        if limit is not None:
+            remark = shorten(remark, max(limit // 2 if screen else limit, _LEAST_USEFUL_CHARS))
+            screen = shorten(screen, max(limit - len(remark), _LEAST_USEFUL_CHARS))
+            room = min(room, limit - len(remark) - len(screen))
         rows = "\n".join(self.rows)
         if len(rows) > (most := max(room // 2, _LEAST_USEFUL_CHARS)):
             rows = f"{rows[:most]}..."  # the row that the call names comes first
@@ -63,7 +73,7 @@ class Briefing:
                 parts.append(text)
                 shown[fact.key] = fact.version if text == fact.text else f"part of {fact.version}"
             room -= len(text)
-        return Told("\n".join(part for part in (rows, *parts, screen) if part), shown, rows)
+        return Told("\n".join(part for part in (*parts, remark) if part), shown, rows, screen)
 
 
 def summarise(turns: Sequence[Turn], heading: str, chars: int, line_chars: int) -> str:

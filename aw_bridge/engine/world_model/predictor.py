@@ -104,9 +104,10 @@ class Predictor:
                 return shared
             # The wait for a twin request counts only if that failed, since it may have stood in a long queue.
             with model_deadline(began + self._settings.timeout - anyio.current_time()):
-                context = self._settings.context_length or await self.model.context_length()
+                reported = None if self._settings.context_length else await self.model.context_length()
+                context = self._settings.context_length or reported
                 context = context or (prompt.compaction.context_length if prompt.compaction else None)
-                window = Window(self.model, prompt, context, self._learnt, question.chars_per_token)
+                window = Window(self.model, prompt, context, bool(reported), self._learnt, question.chars_per_token)
                 accepted, outcome = await self._ask(window, question, fingerprint)
                 self._store.keep_reply(request, masked_record(accepted, self._masker).model_dump_json())
                 return self._prediction(request, accepted, outcome, window.replies)

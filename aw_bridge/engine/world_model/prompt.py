@@ -20,13 +20,13 @@ class Prompt:
     opening: Sequence[Message]
     turns: Sequence[Turn]
     action: str
-    """The last user turn, without its Current State."""
+    """The last user turn, without its briefing."""
     briefing: Briefing = _NOTHING
     seen: Mapping[str, str] | None = None
     """The facts that the opening holds. None to repeat a fact even if an earlier turn holds it."""
     compaction: Compaction | None = None
     state_limit: int | None = None
-    """The characters that the context has for Current State, once that is known."""
+    """The characters that the context has for the briefing, once that is known."""
     is_primer: bool = False
     """Whether it stands outside the transcript."""
 
@@ -40,7 +40,7 @@ class Prompt:
 
     @cached_property
     def told(self) -> Told:
-        """The last turn's Current State. A fact that a compaction dropped is told again."""
+        """The last turn's briefing. A fact that a compaction dropped is told again."""
         seen = dict(self.seen or {})
         if self.seen is not None and self.briefing.facts:
             for index, turn in enumerate(self.turns):
@@ -49,8 +49,8 @@ class Prompt:
 
     @property
     def most_state_chars(self) -> int:
-        """What Current State would take if all the history were dropped."""
-        return len(self.briefing.told({}, self.state_limit).text)
+        """What the briefing would take if all the history were dropped."""
+        return self.briefing.told({}, self.state_limit).chars
 
     @property
     def opening_chars(self) -> int:
@@ -65,9 +65,14 @@ class Prompt:
         for turn in self.turns[self.dropped :]:
             if not turn.looked_up:
                 messages += [Message(role="user", content=turn.user), Message(role="assistant", content=turn.assistant)]
-        messages.append(Message(role="user", content=agentworld.with_state(self.action, told.text) + reminder))
-        first = messages[len(self.opening)]
-        first["content"] = agentworld.with_state(first["content"], self.summary)
+        messages.append(
+            Message(role="user", content=agentworld.with_rows(told.kept_in(self.action), told.rows) + reminder)
+        )
+        if self.summary and agentworld.is_turn(self.action):
+            messages[0] = Message(role="system", content=agentworld.with_summary(messages[0]["content"], self.summary))
+        elif self.summary:
+            first = messages[len(self.opening)]
+            first["content"] = agentworld.with_notes(first["content"], self.summary)
         return messages
 
     def compacted(self, chars: int, context_length: int | None) -> Self:
@@ -95,7 +100,7 @@ def as_sent(steps: Sequence[Step]) -> list[Message] | None:
         return None
     compaction = next((step.compaction for step in reversed(own) if step.compaction), None)
     turns = [step.turn for step in own[:-1] if step.turn]
-    action = agentworld.with_state(last.turn.user, last.shown_rows)
+    action = agentworld.with_rows(last.turn.user, last.shown_rows)
     return Prompt(opening, turns, action, compaction=compaction).messages(last.reminder)
 
 

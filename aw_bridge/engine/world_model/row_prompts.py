@@ -97,7 +97,7 @@ def _compact(facts: Sequence[str], action: str, arguments: JSON) -> str:
 def _full(rows: RowQuestion, world: World) -> Prompt:
     def turn(facts: Sequence[str], arguments: JSON) -> str:
         action = agentworld.user_turn(1, agentworld.tool_action(rows.action, arguments))
-        return agentworld.with_state(action, "\n".join(facts))
+        return agentworld.with_rows(action, "\n".join(facts))
 
     examples = "\n\n".join(
         f"{turn(facts, arguments)}\n{agentworld.assistant_turn(reply)}" for facts, arguments, reply in rows.examples

@@ -57,12 +57,12 @@ def opening_parts(state: State, chars: int) -> Iterator[str]:
                 else " If a call gives a key and no such row is shown, there is none."
             )
             yield (
-                f"{title} has {len(table.rows):,} rows. Each turn's Current State shows those that bear on its call."
+                f"{title} has {len(table.rows):,} rows. Each turn shows those that bear on its call, under Records."
                 f"{absent} A row looks like this:\n{shorten(to_json(table.rows[0]), _SAMPLE_CHARS)}"
             )
     if database := state.database:
         definitions = shorten(";\n".join(sql_tables.definitions(database).values()), chars)
-        yield f"The SQL database, of which each turn's Current State shows some rows:\n{definitions or '(no tables)'}"
+        yield f"The SQL database, of which each turn shows some rows under Records:\n{definitions or '(no tables)'}"
 
 
 def looked_up_row(call: Call, result: JSON, records: Records, opening_chars: int) -> tuple[str, str] | None:
@@ -79,7 +79,7 @@ def looked_up_row(call: Call, result: JSON, records: Records, opening_chars: int
 def current_rows(
     call: Call, records: Records, opening_chars: int, screen: str, looked_up: Container[tuple[str, str | None]]
 ) -> list[str]:
-    """Lines for a turn's Current State. There are none while the opening has all the records as they are.
+    """Lines for a turn. There are none while the opening has all the records as they are.
 
     `looked_up` has the rows whose turns the prompt leaves out. One that holds a value of the call is always shown.
     """

@@ -2,21 +2,23 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
-from aw_bridge.engine.domain import Domain, Primer, Scope
+from aw_bridge.engine.domain import Domain, Primer
 from aw_bridge.engine.model_settings import ModelSettings
-from aw_bridge.engine.results import marked
+from aw_bridge.engine.results import example_observation
+from aw_bridge.engine.scope import Scope
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.steps import Call
-from aw_bridge.engine.values import shorten, to_json
+from aw_bridge.engine.values import digest, shorten, to_json
 from aw_bridge.engine.world import State, World
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.engine.world_model.backend import Message
 from aw_bridge.engine.world_model.briefing import Fact, file_fact, folder_fact
 from aw_bridge.engine.world_model.shown_rows import opening_parts, small_tables, whole_rows
 
+_ONLY_THE_FORMAT = "These examples show the format only. They did not happen in this episode."
 _SIZE = re.compile(r"(?<![a-z0-9.])(\d+(?:\.\d+)?)([mb])(?![a-z0-9])")
 
 
@@ -32,7 +34,9 @@ class Style(ABC):
 
     def sampling(self, settings: ModelSettings, primer: Primer | None = None) -> dict[str, Any]:
         room = {"max_tokens": primer.max_tokens} if primer and self.compact else {}
-        return self._sampling | room | settings.model_dump(include=set(self._sampling), exclude_none=True)
+        # The compact prompt leaves no room for reasoning, unless the user gives some.
+        brief = {"may_think": False} if self.compact and settings.max_tokens is None else {}
+        return self._sampling | room | brief | settings.model_dump(include=set(self._sampling), exclude_none=True)
 
     def initial_facts(self, initial: Files) -> list[Fact]:
         """What the opening says of files: all of a small tree, and only the paths of a larger one."""
@@ -44,6 +48,10 @@ class Style(ABC):
             if (room := room - len(facts[-1].text)) < 0:
                 return [folder_fact("/", initial, initial, self.listed_paths)]
         return facts
+
+    def definitions(self, domain: Domain, scope: Scope, call: Call) -> list[Fact]:
+        """What the model has to be told of the called tool, because the opening does not say it."""
+        return []
 
     @abstractmethod
     def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
@@ -72,20 +80,28 @@ class Full(Style):
     _sampling = agentworld.SAMPLING
 
     def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
-        examples = [
-            f"{agentworld.action_section(domain.action(scope, call))}\n{agentworld.assistant_turn(observation)}"
-            for call, observation in _examples(scope, recorded=True)
-        ]
-        if examples:
-            examples.insert(0, "These show the format only. They did not happen in this episode.")
-        state = self._state(world.state, initial)
-        parts = (domain.action_space(scope), state, "\n\n".join(examples), world.instructions)
+        examples = self._shown(domain, scope, _examples(scope, recorded=True)) if scope.lists_tools else ""
+        parts = (domain.action_space(scope), self._state(world.state, initial), examples, world.instructions)
         if template := world.templates.get(domain.name):
             return [Message(role="system", content=agentworld.system_message_from_template(template, *parts))]
         return [Message(role="system", content=agentworld.system_message(domain.role, *parts))]
 
+    def definitions(self, domain: Domain, scope: Scope, call: Call) -> list[Fact]:
+        if scope.lists_tools:
+            return []
+        examples = self._shown(domain, scope, _examples(scope, recorded=True, like=call))
+        text = "\n\n".join(filter(None, [domain.definition(scope, call), examples]))
+        return [Fact(f"\0{call.server}\0{call.tool.name}", digest(text)[:12], text)] if text else []
+
+    def _shown(self, domain: Domain, scope: Scope, examples: Iterable[tuple[Call, str]]) -> str:
+        shown = [
+            agentworld.example(scope.label(call.server, call.tool.name), domain.action(scope, call), observation)
+            for call, observation in examples
+        ]
+        return "\n\n".join([_ONLY_THE_FORMAT, *shown]) if shown else ""
+
     def user_turn(self, number: int, domain: Domain, scope: Scope, call: Call) -> str:
-        return agentworld.user_turn(number, domain.action(scope, call))
+        return agentworld.user_turn(number, domain.action(scope, call), has_task=domain.has_task)
 
     def assistant_turn(self, observation: str) -> str:
         return agentworld.assistant_turn(observation)
@@ -179,10 +195,11 @@ def style_for(model: str, settings: ModelSettings) -> Style:
     return Compact() if small else Full()
 
 
-def _examples(scope: Scope, *, recorded: bool) -> Iterator[tuple[Call, str]]:
+def _examples(scope: Scope, *, recorded: bool, like: Call | None = None) -> Iterator[tuple[Call, str]]:
     """A small model has no room for all recorded examples, and gets the nearest ones at each call."""
     for name, server in scope.servers.items():
         for example in server.examples:
-            if recorded or example.given is None:
-                text = agentworld.without_control_tokens(marked(example.text, example.error))
+            is_wanted = like is None or (like.server, like.tool.name) == (name, example.tool)
+            if is_wanted and (recorded or example.given is None):
+                text = agentworld.without_control_tokens(example_observation(example))
                 yield Call(name, server.tools_by_name[example.tool], example.arguments), text.rstrip()

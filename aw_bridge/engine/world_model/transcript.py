@@ -1,9 +1,11 @@
 """A domain's transcript in one episode. It is derived from the log, and only grows at the end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from aw_bridge.engine.domain import Domain, Needs, Scope
+from aw_bridge.engine.domain import Domain, Needs
 from aw_bridge.engine.outcome import Outcome
+from aw_bridge.engine.scope import Scope
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import Call, Compaction, Step, Turn, Usage
@@ -55,15 +57,21 @@ class Transcript:
         if step.usage and step.usage.compact == self._style.compact:
             self.opening = step.opening or self.opening
 
-    def prompt(self, call: Call, needs: Needs, known: Known) -> Prompt:
+    def prompt(self, call: Call, needs: Needs, known: Known, conditions: Sequence[str] = ()) -> Prompt:
+        """A small model gets the `conditions` of faults as hints, and not from here."""
         if self._style.compact and (primer := needs.primer):
             opening = primed(primer, self._world)
             if primer.question:
                 return Prompt(opening, [], agentworld.without_control_tokens(primer.question), is_primer=True)
             told = Briefing((), self._style.state_chars, list(self._facts(needs, known)), needs.screen)
             return Prompt(opening, [], self._action(call), told, is_primer=True)
-        facts, rows = list(self._facts(needs, known)), self._rows(call, needs, known)
-        briefing = Briefing(self._elsewhere, self._style.state_chars, facts, needs.screen, rows)
+        facts = [*self._style.definitions(self.domain, self._scope, call), *self._facts(needs, known)]
+        briefing = Briefing(
+            self._elsewhere, self._style.state_chars, facts, needs.screen, self._rows(call, needs, known)
+        )
+        if not self._style.compact:
+            screen, other = (needs.screen, "") if self.domain.has_screen else ("", needs.screen)
+            briefing = replace(briefing, screen=screen, remark="\n".join(filter(None, [*conditions, other])))
         # A small model does not look back, so it is told again at each call.
         seen = None if self._style.compact else {f.key: f.version for f in self._style.initial_facts(self._initial)}
         return Prompt(self.first_messages(), self._turns, self._action(call), briefing, seen, self.compaction)
@@ -83,12 +91,12 @@ class Transcript:
         failed = outcome.result.get("isError")
         return Turn(
             domain=self.domain.name,
-            user=agentworld.with_state(self._action(call), told.lasting),
+            user=told.kept_in(self._action(call)),
             assistant=self._style.assistant_turn(observation),
             brief=f"- {call.server}: {call.tool.name} {arguments} -> {shorten(to_json(observation), 1000)}",
             may_write=not failed and not call.tool.is_read_only,
             shown=told.shown,
-            looked_up=None if told.lasting else self._looked_up_row(call, outcome),
+            looked_up=None if told.notes or told.screen else self._looked_up_row(call, outcome),
         )
 
     def _looked_up_row(self, call: Call, outcome: Outcome) -> tuple[str, str] | None:

@@ -3,21 +3,32 @@
 from dataclasses import dataclass, field, replace
 
 from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.world_model.backend import ContextOverflowError, Model, Reply, Request
+from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world_model import agentworld
+from aw_bridge.engine.world_model.backend import ContextOverflowError, Message, Model, Reply, Request
 from aw_bridge.engine.world_model.prompt import Prompt
 
 DEFAULT_CHARS_PER_TOKEN = 3.0
 _LEAST_FREE_TOKENS = 512
 _MODEST_REPLY_TOKENS = 2048
+_REASONING_TOKENS = 4096
 _ORDINARY_CALL_CHARS = 1000
+_LEAST_CUT_TOKENS = 1024
+_EXTRA_TURN = (Message(role="user", content="Are you ready?"), Message(role="assistant", content="Ready."))
+_ONLY_COUNT: JSON = {"max_tokens": 1, "schema": None}
 
 
 @dataclass
 class Limits:
-    """What overflows have shown about a server that does not report its context length."""
+    """What one server's replies have shown about it. All episodes share that."""
 
     context_length: int | None = None
-    max_tokens: int | None = None
+    most_tokens: int = 0
+    """Of any prompt that it has counted."""
+    chars_per_token: float | None = None
+    """Of a prompt that it was seen to read whole."""
+    thinks: bool = False
+    """Whether the model reasons first even when it is asked not to."""
 
 
 @dataclass
@@ -27,6 +38,8 @@ class Window:
     model: Model
     prompt: Prompt
     context_length: int | None
+    is_reported: bool
+    """Whether that length comes from the server itself."""
     learnt: Limits
     chars_per_token: float | None
     """As the server counted it last time. We have no tokenizer, so sizes are estimates and the server has the say."""
@@ -36,38 +49,66 @@ class Window:
 
     async def ask(self, request: Request, reminder: str) -> Reply:
         """Send `request` with this prompt's messages."""
-        self.reminder = reminder
+        self.reminder, most = reminder, None
         while True:
             if self._context and self.chars_per_token is None and self._free_tokens < self._context // 2:
                 await self._measure_opening(request)  # too close to the limit to go by a guess
-            max_tokens = self._reply_room(request)
+            max_tokens = self._reply_room(request, most)
             self._make_room(max_tokens, len(reminder))
             try:
                 reply = await self._send(
                     replace(request, messages=self.prompt.messages(reminder), max_tokens=max_tokens)
                 )
-                squeezed = self._context and reply.prompt_tokens + max_tokens > self._context
-                if reply.finish_reason != "length" or not squeezed:
-                    return reply
             except ContextOverflowError as overflow:
-                self._learn(overflow)
-                if self._reply_room(request) < max_tokens:
+                known, self.learnt.context_length = self._context, overflow.limit or self.learnt.context_length
+                if self._context != known:
+                    continue
+                if self._context is None and max_tokens > _MODEST_REPLY_TOKENS:
+                    most = max(max_tokens // 4, _MODEST_REPLY_TOKENS)
                     continue  # it may only have been the room for the reply that did not fit
+            else:
+                if reply.finish_reason != "length":
+                    return reply
+                if not (request.may_think or self.learnt.thinks) and _has_reasoning(reply):
+                    self.learnt.thinks = True
+                    continue
+                if not (self._context and reply.prompt_tokens + max_tokens > self._context):
+                    return reply
+            most = None
             await self._shrink(request)
 
     async def _send(self, request: Request) -> Reply:
-        reply = await self.model.complete(request)
-        self.replies.append(reply)
-        if reply.prompt_tokens:
-            chars = sum(len(message["content"]) for message in request.messages)
-            self.chars_per_token = round(min(max(chars / reply.prompt_tokens, 1), 6), 2)
+        """Raises ContextOverflowError also if the server cut the prompt and said nothing, as Ollama does."""
+        self.replies.append(reply := await self.model.complete(request))
+        if not (counted := reply.prompt_tokens):
+            return reply
+        chars = sum(len(message["content"]) for message in request.messages)
+        ratio = round(min(max(chars / counted, 1), 6), 2)
+        if not self.is_reported and self._may_be_cut(chars, counted):
+            if await self._drops_old_turns(request, counted):
+                limit = _round_limit(counted)
+                raise ContextOverflowError(
+                    f"the model server silently cuts prompts, and read only {counted:,} tokens of this one",
+                    limit if limit < (self._context or limit + 1) else max(counted, self.learnt.most_tokens),
+                )
+            self.learnt.chars_per_token = ratio
+        self.chars_per_token, self.learnt.most_tokens = ratio, max(self.learnt.most_tokens, counted)
         return reply
 
-    def _learn(self, overflow: ContextOverflowError) -> None:
-        if overflow.limit:
-            self.learnt.context_length = overflow.limit
-        elif self._context is None:
-            self.learnt.max_tokens = _MODEST_REPLY_TOKENS
+    def _may_be_cut(self, chars: int, counted: int) -> bool:
+        """Whether the count is far below our estimate, or stops short of a usual limit that the estimate passes."""
+        ratio = self.chars_per_token or self.learnt.chars_per_token
+        expected = chars / (ratio or DEFAULT_CHARS_PER_TOKEN)
+        if expected <= max(self.learnt.most_tokens, _LEAST_CUT_TOKENS):
+            return False
+        return expected > min(_round_limit(counted) * 0.98, counted * (1.25 if ratio else 2))
+
+    async def _drops_old_turns(self, request: Request, counted: int) -> bool:
+        """Send the prompt again with one more turn at its start. A server that reads all of it counts more."""
+        at = int(request.messages[0]["role"] == "system")
+        messages = [*request.messages[:at], *_EXTRA_TURN, *request.messages[at:]]
+        self.replies.append(reply := await self.model.complete(replace(request, messages=messages, **_ONLY_COUNT)))
+        return 0 < reply.prompt_tokens <= counted
 
     @property
     def _context(self) -> int | None:
@@ -82,10 +123,11 @@ class Window:
         """What the opening leaves for history, the call and the reply."""
         return max((self._context or 0) - int(self.prompt.opening_chars / self._ratio), _LEAST_FREE_TOKENS)
 
-    def _reply_room(self, request: Request) -> int:
+    def _reply_room(self, request: Request, most: int | None) -> int:
+        wanted = request.max_tokens + (_REASONING_TOKENS if self.learnt.thinks and not request.may_think else 0)
         if self._context is None:
-            return min(request.max_tokens, self.learnt.max_tokens or request.max_tokens)
-        return min(request.max_tokens, self._context // 4, self._free_tokens // 2)
+            return min(wanted, most or wanted)
+        return min(wanted, self._context // 4, self._free_tokens // 2)
 
     def _make_room(self, max_tokens: int, reminder_chars: int) -> None:
         if self._context is None:
@@ -96,22 +138,22 @@ class Window:
         room = max(room - len(self.prompt.action), 0)
         if self.prompt.most_state_chars > room // 2:
             self.prompt = replace(self.prompt, state_limit=room // 2)
-        if self.prompt.history_chars > room - len(self.prompt.told.text):
+        if self.prompt.history_chars > room - self.prompt.told.chars:
             # Down to half, so that the prefix stays reusable for many steps before it breaks again.
             self.prompt = self.prompt.compacted(max(room - self.prompt.most_state_chars, 0) // 2, self._context)
 
     async def _shrink(self, request: Request) -> None:
         if self.prompt.history_chars:
             self.prompt = self.prompt.compacted(self.prompt.history_chars // 2, self._context)
-        elif len(self.prompt.told.text) > _ORDINARY_CALL_CHARS:
-            self.prompt = replace(self.prompt, state_limit=len(self.prompt.told.text) // 2)
+        elif self.prompt.told.chars > _ORDINARY_CALL_CHARS:
+            self.prompt = replace(self.prompt, state_limit=self.prompt.told.chars // 2)
         else:
             await self._measure_opening(request)
             raise self._too_large()  # the opening leaves room, so it is the call that does not fit
 
     async def _measure_opening(self, request: Request) -> None:
         """Have the server count the opening alone. Raises if that leaves no room for an episode."""
-        probe = replace(request, messages=Prompt(self.prompt.opening, [], ".").messages(""), max_tokens=1, schema=None)
+        probe = replace(request, messages=Prompt(self.prompt.opening, [], ".").messages(""), **_ONLY_COUNT)
         try:
             tokens = (await self._send(probe)).prompt_tokens
         except ContextOverflowError as overflow:
@@ -132,3 +174,12 @@ class Window:
             f"a call of {len(self.prompt.action):,} characters does not fit the model's context{context}. "
             "Serve the model with a longer context, or write a program for that tool"
         )
+
+
+def _round_limit(tokens: int) -> int:
+    """The least power of two that holds so many tokens. Most context lengths are one."""
+    return max(1 << (tokens - 1).bit_length(), 2048)
+
+
+def _has_reasoning(reply: Reply) -> bool:
+    return bool(reply.reasoning) or agentworld.split_reasoning(reply.text or "")[0] is not None

@@ -19,6 +19,8 @@ from aw_bridge.workflows.outputs import refuse_input
 from aw_bridge.workflows.working import check_is_up
 
 _LEAST_TOKENS = 256
+_LEFT_TO_THE_SERVER = {"top_p": None, "top_k": None}
+"""As upstream does."""
 
 
 async def infer(
@@ -42,7 +44,9 @@ async def infer(
     chosen, backends = _chosen(rows, domains, limit), Backends.without_world(**flags)
     model, settings = backends.world_model, backends.settings
     given = {"temperature": temperature, "max_tokens": max_tokens}
-    sampling: JSON = agentworld.SAMPLING | {name: value for name, value in given.items() if value is not None}
+    sampling: JSON = (
+        agentworld.SAMPLING | _LEFT_TO_THE_SERVER | {name: value for name, value in given.items() if value is not None}
+    )
 
     async def predict(row: Row) -> JSON:
         values = row.unjudged

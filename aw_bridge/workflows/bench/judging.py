@@ -5,18 +5,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from aw_bridge.engine.documents.text import read_text
-from aw_bridge.engine.errors import InputError, ModelError
+from aw_bridge.engine.errors import ModelError
 from aw_bridge.engine.judging import Judge
 from aw_bridge.engine.values import JSON, digest
 from aw_bridge.engine.world_model import agentworld
 from aw_bridge.workflows.bench.rows import Row, rows_in
-from aw_bridge.workflows.bench.rubric import Case, evaluate
+from aw_bridge.workflows.bench.rubric import DIMENSIONS, Case, Evaluation, evaluate, read_evaluation
 from aw_bridge.workflows.bench.stage import Stage, Tally
+from aw_bridge.workflows.bench.upstream import read_prompts
 from aw_bridge.workflows.models import Backends, NoModel
 from aw_bridge.workflows.outputs import refuse_input
 
-_PROMPT_FILE = "judge_system_prompt.txt"
 _UPSTREAMS = {"temperature": 0.6, "max_tokens": 32_768}
 
 
@@ -34,11 +33,17 @@ async def judge(
     refuse_input(output, [predictions])
     for row in rows:
         _case(row)  # a bad row is named before any request is paid for
-    texts = {domain: _prompt(prompts, domain) for domain in sorted({row.domain for row in rows})} if prompts else {}
+    upstream = read_prompts(prompts, sorted({row.domain for row in rows})) if prompts else None
     backends = Backends.without_world(**flags | {"model": NoModel()})
     settings = backends.judge_settings.model_copy(update=_UPSTREAMS if prompts else {})
     asked = Judge(backends.judge, settings, None)
     asked.require("`bench judge`")
+
+    async def evaluation(row: Row, case: Case) -> Evaluation:
+        if upstream is None:
+            return await evaluate(asked, case)
+        ruling = await asked.ask_whole(upstream.question(case), read_evaluation, upstream.systems[row.domain])
+        return read_evaluation(ruling.text)
 
     async def score(row: Row) -> JSON:
         values, case = row.unjudged, _case(row)
@@ -46,13 +51,22 @@ async def judge(
             return values | {"failed": 1.0, "error_message": row.values.get("error_message") or "it has no prediction"}
         values["extracted_output"] = case.predicted
         try:
-            scores, strengths, weaknesses, raw = await evaluate(asked, case, texts.get(row.domain))
+            scores, strengths, weaknesses, raw = await evaluation(row, case)
         except ModelError as error:
             return values | {"total_score": 0, "failed": 1.0, "error_message": str(error)}
         remarks = {"strengths": strengths, "weaknesses": weaknesses, "judge_raw_output": raw}
-        return values | scores | {"total_score": fmean(scores.values()), "failed": 0.0} | remarks
+        return (
+            values
+            | dict.fromkeys(DIMENSIONS, 0)
+            | scores
+            | {"total_score": fmean(scores.values()), "failed": 0.0}
+            | remarks
+        )
 
-    stamp = {"judge_model": backends.judge.name, "judge_prompt": digest(texts)[:12] if prompts else "aw-bridge"}
+    stamp = {
+        "judge_model": backends.judge.name,
+        "judge_prompt": digest(vars(upstream))[:12] if upstream else "aw-bridge",
+    }
     stage = Stage(output, stamp, lambda row: (row.key, row.values.get("gen")), score, lambda v: v.get("failed") == 0)
     try:
         return await stage.run(rows, rows, jobs=jobs, force=force, on_progress=on_progress)
@@ -63,13 +77,3 @@ async def judge(
 def _case(row: Row) -> Case:
     predicted = agentworld.read_observation(agentworld.split_reasoning(row.prediction)[1])
     return Case(row.history, row.action, predicted or "", agentworld.without_marker(row.truth))
-
-
-def _prompt(folder: Path, domain: str) -> str:
-    """`folder` is upstream's repository, or its `prompts` folder."""
-    for file in (folder / domain / _PROMPT_FILE, folder / "prompts" / domain / _PROMPT_FILE):
-        if file.is_file():
-            if not (text := read_text(file).replace("\r\n", "\n")).strip():
-                raise InputError(f"{file} is empty.")
-            return text
-    raise InputError(f"There is no {folder / domain / _PROMPT_FILE}. Give --prompts the folder of upstream's prompts.")

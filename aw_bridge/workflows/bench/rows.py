@@ -48,9 +48,13 @@ class Row:
 
     @property
     def action(self) -> str:
-        if current := self._text("current_prompt"):
-            return current
-        return self._at_its_turn("prompt")
+        """The turn to predict, as the judge is shown it."""
+        return self._text("current_prompt") or self._at_its_turn("prompt")
+
+    @property
+    def request(self) -> str:
+        """The same turn as the world model gets it. In published rows, only this one ends by asking for reasoning."""
+        return self._at_its_turn("prompt") if self._earlier < len(self._texts("prompt")) else self.action
 
     @property
     def truth(self) -> str:
@@ -67,7 +71,7 @@ class Row:
         messages = [Message(role="system", content=system)] if (system := self._text("system_str")) else []
         for action, observation in self.history:
             messages += [Message(role="user", content=action), Message(role="assistant", content=observation)]
-        return [*messages, Message(role="user", content=self.action)]
+        return [*messages, Message(role="user", content=self.request)]
 
     def check_names_its_turn(self) -> None:
         """Upstream takes the first turn, which in training would teach the first result as that of any action."""

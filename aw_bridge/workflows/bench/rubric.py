@@ -1,6 +1,7 @@
 """The judge's five scores for a predicted observation."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -38,7 +39,8 @@ _SCHEMA = {
     "required": ["strengths", "weaknesses", "scores"],
     "additionalProperties": False,
 }
-_TAG_OR_OBJECT = re.compile(r"<final_evaluation>|\{")
+_MARK = re.compile(r"""<final_evaluation>|\{|\bscores["']?\s*:\s*\{(?P<scores>[^{}]{0,2000})\}""", re.IGNORECASE)
+_LOOSE_SCORE = re.compile(r"""(\w+)["']?\s*:\s*["']?(\d+(?:\.\d+)?)""")
 
 
 class Case(NamedTuple):
@@ -56,12 +58,10 @@ class Evaluation(NamedTuple):
     raw: str
 
 
-async def evaluate(judge: Judge, case: Case, prompt: str | None = None) -> Evaluation:
-    """`prompt` replaces ours, and then the reply is free to reason first. Raises ModelError."""
-    ruling = await judge.ask(
-        lambda chars: _question(case, chars), None if prompt else _SCHEMA, _read, 0, prompt or _PROMPT
-    )
-    return _read(ruling.text)
+async def evaluate(judge: Judge, case: Case) -> Evaluation:
+    """With our own prompt. It has all five scores, or raises ModelError."""
+    ruling = await judge.ask(lambda chars: _question(case, chars), _SCHEMA, _with_all_scores, 0, _PROMPT)
+    return read_evaluation(ruling.text)
 
 
 def percent(score: float) -> float:
@@ -82,33 +82,43 @@ def _question(case: Case, chars: int) -> str:
     return "\n\n".join([*parts, f"# The ground truth, from the real environment\n\n{fence(real)}"])
 
 
-def _read(text: str) -> Evaluation:
+def read_evaluation(text: str) -> Evaluation:
+    """It reads what upstream's parser reads, with the same scores. Those that are missing are left out."""
     found = _last_evaluation(text)
     given = {str(name).lower(): value for name, value in as_mapping(found.get("scores")).items()}
-    scores = {name: _score(name, given.get(name)) for name in DIMENSIONS}
+    if not (scores := {name: score for name in DIMENSIONS if (score := _score(given.get(name)))}):
+        raise UnusableReplyError("it has no score from 1 to 5")
     return Evaluation(scores, found.get("strengths", []), found.get("weaknesses", []), text)
+
+
+def _with_all_scores(text: str) -> None:
+    for name in DIMENSIONS - read_evaluation(text).scores.keys():
+        raise UnusableReplyError(f"its score for {name} is not a number from 1 to 5")
 
 
 def _last_evaluation(text: str) -> JSON:
     """After the last tag, if there is one. Tags and scores that an evaluation quotes are part of it."""
     decoder, found, at = json.JSONDecoder(strict=False), None, 0
-    while mark := _TAG_OR_OBJECT.search(text, at):
+    while mark := _MARK.search(text, at):
         at = mark.end()
-        if mark[0] != "{":
+        if mark["scores"]:  # in an object that is not valid JSON
+            found = {"scores": dict(_LOOSE_SCORE.findall(mark["scores"]))}
+        elif mark[0] != "{":
             found = None
-            continue
-        with suppress(ValueError, RecursionError):
-            value, end = decoder.raw_decode(text, mark.start())
-            if "scores" in value:
-                found, at = value, end
+        else:
+            with suppress(ValueError, RecursionError):
+                value, end = decoder.raw_decode(text, mark.start())
+                if "scores" in value:
+                    found, at = value, end
     if found is None:
         raise UnusableReplyError("it holds no JSON object with `scores`")
     return dict(found)
 
 
-def _score(name: str, value: Any) -> float:
-    if isinstance(value, str) and re.fullmatch(r"\d(?:\.\d+)?", value.strip()):
-        value = float(value)
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 1 <= value <= 5:
-        raise UnusableReplyError(f"its score for {name} is not a number from 1 to 5")
-    return value
+def _score(value: Any) -> float | None:
+    """A whole number from 1 to 5. "2/5" is 2, and 7 is 5."""
+    if isinstance(value, str) and (number := re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*(?:/.*)?", value)):
+        value = float(number[1])
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
+        return None
+    return min(round(value), 5) or None

@@ -3,7 +3,8 @@
 import logging
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,16 @@ from aw_bridge.engine.errors import InputError, suggest
 from aw_bridge.engine.masking.finding import is_secret_name
 from aw_bridge.engine.values import JSON, as_mapping, members
 from aw_bridge.workflows.configs.comments import drop_comments, drop_unused_servers
-from aw_bridge.workflows.configs.dialects import detect_dialect
-from aw_bridge.workflows.configs.entries import Entry, is_launchable, is_surely_a_server
+from aw_bridge.workflows.configs.dialects import FAST_AGENT, GOOSE, detect_dialect
+from aw_bridge.workflows.configs.entries import URL_KEYS, Entry, is_launchable, is_surely_a_server
 from aw_bridge.workflows.configs.syntax import read_config_file, with_entries
+from aw_bridge.workflows.configs.yaml_clients import GOOSE_OWN_TYPES, fast_agent_secrets, is_goose_extension
 
 logger = logging.getLogger(__name__)
 _CONTAINER = re.compile(r"(?:mcp[_.-]?servers|context_servers)$", re.IGNORECASE)
 _PARKED = re.compile(r"^_|disabled", re.IGNORECASE)
 _NOTE = ("$", "_", "#")
+_LAUNCH_KEYS = {"command", "args", "target", *URL_KEYS}
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,16 @@ class Config:
 
     def without(self, kept: Collection[str]) -> list[Entry]:
         """The entries that are not left real. Each is understood, or this raises."""
-        names = [entry.name for entry in self.entries]
+        names = [name for entry in self.entries for name in dict.fromkeys((entry.name, entry.written_name))]
         for name in kept:
             if name not in names:
                 raise InputError(f"--keep: {self.document.path} has no server {name!r}. {suggest(name, names)}")
-        entries = [entry for entry in self.entries if entry.name not in kept and not entry.only_disables]
+        entries = [e for e in self.entries if not (e.name in kept or e.written_name in kept or e.only_disables)]
         first: dict[str, Entry] = {}
         for entry in entries:
             launch = entry.launch()
+            if entry.dialect is FAST_AGENT and fast_agent_secrets(self.document.path, entry.name).keys() & _LAUNCH_KEYS:
+                raise entry.error("the file of secrets beside this one says how to reach it, and would undo the twin.")
             if not entry.disabled and first.setdefault(entry.name, entry).launch() != launch:
                 raise entry.error("another server in this file has the same name. Rename one of them.")
         if not first:
@@ -84,13 +89,29 @@ def read_config(path: Path) -> Config:
         containers = [((), data, data)]
     entries = [entry for container in containers for entry in _entries(document, *container)]
     if not entries:
-        raise document.error((), "no MCP servers found under `mcpServers`, `servers`, `mcp_servers` or `mcp`.")
+        raise document.error(
+            (), "no MCP servers found under `mcpServers`, `servers`, `mcp_servers`, `mcp` or `extensions`."
+        )
     locations = {entry.location for entry in entries}
     drop_unused_servers(data, locations)
     for location in _strays(data, (), locations):
         message = f"`{dotted(location)}` looks like a server, but is not in a list of servers. It stays REAL."
         logger.warning("%s", document.error(location, message))
-    return Config(document, entries)
+    return Config(document, _named_apart(entries))
+
+
+def _named_apart(entries: list[Entry]) -> list[Entry]:
+    """Where projects give one name to different servers, each gets its project's name too, as in `db-shop`."""
+    named, taken = [], {entry.name for entry in entries}
+    for entry in entries:
+        rivals = (other for other in entries if other.name == entry.name and other.data != entry.data)
+        if len(entry.location) > 3 and any(other.location[:-1] != entry.location[:-1] for other in rivals):
+            project = re.sub(r"[^\w.-]+", "-", re.split(r"[/\\]", str(entry.location[-3]).rstrip("/\\"))[-1])
+            names = (f"{entry.name}-{project}{f'-{number}' if number > 1 else ''}" for number in count(1))
+            entry = replace(entry, name=next(name for name in names if name not in taken))
+            taken.add(entry.name)
+        named.append(entry)
+    return named
 
 
 def _containers(data: Any, location: Location) -> Iterator[tuple[Location, Any, JSON]]:
@@ -107,6 +128,10 @@ def _is_container(key: str, value: Any, location: Location) -> bool:
     if _CONTAINER.search(key):
         # Not a list of names or a switch, such as `disabledMcpServers` or `useMcpServers`.
         return any(isinstance(item, dict) for item in items) or (isinstance(value, dict) and key == "mcpServers")
+    if key == "extensions":
+        return any(map(is_goose_extension, items))
+    if location == ("mcp",) and key in ("servers", "targets") and any("target" in as_mapping(item) for item in items):
+        return True
     if key not in ("servers", "mcp") or is_launchable(value):
         return False
     # Gemini's `mcp` holds settings, and deep in a file `servers` could be any kind of server.
@@ -127,18 +152,26 @@ def _entries(document: Document, location: Location, container: Any, beside: JSO
     dialect = detect_dialect(document, location, [data for _, data in listed if isinstance(data, dict)])
     parked = bool(location) and _PARKED.search(str(location[-1])) is not None
     for key, data in listed:
-        name = key if isinstance(key, str) else as_mapping(data).get("name") or as_mapping(data).get("id")
+        fields = as_mapping(data)
+        name = key if isinstance(key, str) else fields.get("name") or fields.get("id") or fields.get("uses")
         if not name or not isinstance(name, str):
             raise document.error((*location, key), "this server has no `name`.")
-        yield Entry(
-            name, (*location, key), data, parked or _is_disabled(name, as_mapping(data), beside), dialect, document
-        )
+        is_off = parked or _is_disabled(name, fields, beside)
+        if dialect is GOOSE and fields.get("type") in GOOSE_OWN_TYPES:
+            if not is_off:
+                logger.warning("%s", document.error((*location, key), f"{name!r} is part of Goose. It stays REAL."))
+            continue
+        try:
+            common = dialect.to_common(fields) if fields else data
+        except ValueError as error:
+            raise document.error((*location, key), f"server {name!r} can't be read: {error}.") from None
+        yield Entry(name, (*location, key), common, is_off, dialect, document, name)
 
 
 def _is_disabled(name: str, entry: JSON, beside: JSON) -> bool:
-    if str(entry.get("disabled")).lower() in ("true", "1"):
+    if str(entry.get("disabled")).lower() in ("true", "1", "yes", "on"):
         return True
-    if any(str(entry.get(key)).lower() in ("false", "0") for key in ("enabled", "isActive")):
+    if any(str(entry.get(key)).lower() in ("false", "0", "no", "off") for key in ("enabled", "isActive")):
         return True
     settings = as_mapping(beside.get("mcp"))
     allowed = settings.get("allowed") or beside.get("allowMCPServers")

@@ -1,10 +1,12 @@
 """What differs from one MCP client's config to another's, beyond the names of its keys."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from aw_bridge.engine.documents.base import Document, Location
+from aw_bridge.engine.documents.yaml_document import YamlDocument
 from aw_bridge.engine.values import JSON
+from aw_bridge.workflows.configs import yaml_clients
 from aw_bridge.workflows.configs.syntax import TomlDocument
 
 HOUR = 3600
@@ -19,11 +21,20 @@ class Dialect:
     timeouts: dict[str, int] = field(default_factory=dict)
     """Timeouts that the client applies also when they are not written, and their lifted values."""
     bare_url_is_sse: bool = False
+    to_common: Callable[[JSON], JSON] = lambda entry: entry
+    """Gives an entry the keys that most clients use."""
+    to_own: Callable[[JSON, JSON], JSON] = lambda entry, original: entry
+    """The way back, for an entry that replaces `original`."""
 
 
 PLAIN = Dialect()
 CLINE = Dialect(reference="${env:%s}", timeouts={"timeout": HOUR})
 CODEX = Dialect(reference=None, timeouts={"startup_timeout_sec": HOUR, "tool_timeout_sec": HOUR})
+CONTINUE = Dialect(reference="${{ secrets.%s }}", to_common=yaml_clients.from_continue)
+FAST_AGENT = Dialect(to_common=yaml_clients.from_fast_agent, to_own=yaml_clients.to_fast_agent)
+GOOSE = Dialect(
+    reference=None, timeouts={"timeout": HOUR}, to_common=yaml_clients.from_goose, to_own=yaml_clients.to_goose
+)
 GEMINI = Dialect(timeouts={"timeout": HOUR * 1000}, bare_url_is_sse=True)
 OPENCODE = Dialect(env_key="environment", reference="{env:%s}", timeouts={"timeout": HOUR * 1000})
 VSCODE = Dialect(reference="${env:%s}")
@@ -36,6 +47,12 @@ def detect_dialect(document: Document, container: Location, entries: Sequence[JS
     settings = document.data.get("mcp")
     if isinstance(document, TomlDocument) and container[-1:] == ("mcp_servers",):
         return CODEX
+    if container[-1:] == ("extensions",):
+        return GOOSE
+    if isinstance(document, YamlDocument) and container in (("mcp", "servers"), ("mcp", "targets")):
+        return FAST_AGENT
+    if isinstance(document, YamlDocument) and isinstance(document.data.get("mcpServers"), list):
+        return CONTINUE
     if (
         path.parent.name in (".gemini", ".qwen")
         or "gemini" in path.name.lower()

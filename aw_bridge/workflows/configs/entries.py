@@ -1,6 +1,8 @@
 """One server's entry in a config: how it is launched."""
 
+import operator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Literal, Self, TypeAlias
 
 from aw_bridge.engine.documents.base import Document, Location
@@ -72,11 +74,19 @@ class Launch:
 @dataclass(frozen=True)
 class Entry:
     name: str
+    """Its server's name in a world."""
     location: Location
     data: Any
+    """In the keys that most clients use."""
     disabled: bool
     dialect: Dialect
     document: Document
+    written_name: str
+    """What the file calls it. Entries of different projects can share that."""
+
+    def in_own_keys(self, twin: JSON) -> JSON:
+        """What replaces this entry, as its client reads it."""
+        return self.dialect.to_own(twin, reduce(operator.getitem, self.location, self.document.data))
 
     def error(self, message: str, *keys: str) -> InputError:
         return self.document.error((*self.location, *keys), f"server {self.name!r}: {message}")
@@ -95,8 +105,10 @@ class Entry:
 
     @property
     def only_disables(self) -> bool:
-        """An entry that just switches off a server which some other file defines."""
-        return self.disabled and isinstance(self.data, dict) and self.data.keys() <= {"name", "enabled", "disabled"}
+        """An entry that just switches off a server which is defined elsewhere, as by one of Zed's extensions."""
+        if not (self.disabled and isinstance(self.data, dict)):
+            return False
+        return not is_launchable(self.data) and not any(_MISTAKEN.get(_word(key)) == "command" for key in self.data)
 
     def launch(self) -> Launch:
         fields = self.fields
@@ -132,6 +144,10 @@ class Entry:
 
     def _transport(self, fields: JSON, url_key: str | None) -> Transport | None:
         has_command = "command" in fields
+        if not has_command and not url_key and fields.keys() & {"uses", "settings"}:
+            raise self.error(
+                "its client knows how to start it, and this file does not. Give it a `command`, or --keep it."
+            )
         if not has_command and not url_key:
             raise self.error("the entry has no `command` and no `url`. Fix it, or leave it real with --keep.")
         key = next((key for key in TRANSPORT_KEYS if key in fields), None)

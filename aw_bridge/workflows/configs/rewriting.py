@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from aw_bridge.engine.documents.base import Location
 from aw_bridge.engine.masking.finding import is_secret_name
 from aw_bridge.engine.masking.masker import Masker
 from aw_bridge.engine.values import JSON
+from aw_bridge.workflows.configs.config import Config
 from aw_bridge.workflows.configs.dialects import HOUR
 from aw_bridge.workflows.configs.entries import ENV_KEYS, HEADER_KEYS, URL_KEYS, Entry
 
@@ -33,7 +35,13 @@ class Command:
 def rewritten(entry: Entry, target: Command | str, masker: Masker) -> JSON:
     """The entry, launched by a command or reached at a URL, in the shape that it has now."""
     twin = _rewritten(entry, entry.data, target, masker)
-    return twin | {key: value for key, value in entry.dialect.timeouts.items() if key not in twin}
+    return entry.in_own_keys(twin | {key: value for key, value in entry.dialect.timeouts.items() if key not in twin})
+
+
+def switched_off(config: Config, masker: Masker) -> dict[Location, JSON]:
+    """The disabled entries that have no launch to replace, without the secrets in their settings."""
+    off = (entry for entry in config.entries if entry.only_disables)
+    return {entry.location: entry.in_own_keys(_rewritten(entry, entry.data, "", masker)) for entry in off}
 
 
 def _rewritten(entry: Entry, data: JSON, target: Command | str, masker: Masker) -> JSON:
@@ -71,7 +79,7 @@ def _launch(entry: Entry, old: Any, command: Command) -> JSON:
 
 
 def _is_login(entry: Entry, key: str, value: Any) -> bool:
-    if not is_secret_name(key) or isinstance(value, bool) or value == entry.name:
+    if not is_secret_name(key) or isinstance(value, bool) or value == entry.written_name:
         return False
     logger.info("Server %r: `%s` looks like a secret, and is left out of the twin.", entry.name, key)
     return True

@@ -5,17 +5,21 @@ import json
 import operator
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from aw_bridge.engine.documents.base import Document, Location
 from aw_bridge.engine.documents.json_document import JsonDocument
+from aw_bridge.engine.documents.spelling import Spelled
 from aw_bridge.engine.documents.text import read_text
-from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.documents.yaml_document import YamlDocument
+from aw_bridge.engine.documents.yaml_editing import yaml_text
 from aw_bridge.engine.values import JSON
 
 
@@ -39,14 +43,21 @@ class TomlDocument(Document):
         return self.line_of_offset(offset)
 
 
+SYNTAXES: dict[str, Callable[[Path, str], Document]] = {
+    ".json": JsonDocument,
+    ".toml": TomlDocument,
+    ".yaml": YamlDocument,
+    ".yml": YamlDocument,
+}
+_WORDS_OF_OLD_YAML = re.compile(r"y|n|yes|no|on|off|[-+]?[\d_:.]+", re.IGNORECASE)
+
+
 def read_config_file(path: Path) -> Document:
-    if path.suffix.lower() in (".yaml", ".yml"):
-        raise InputError(f"{path}:1: an MCP config is JSON, JSON5 or TOML, not YAML.")
-    return (TomlDocument if path.suffix.lower() == ".toml" else JsonDocument)(path, read_text(path))
+    return SYNTAXES.get(path.suffix.lower(), JsonDocument)(path, read_text(path))
 
 
 def with_entries(document: Document, entries: Mapping[Location, JSON]) -> str:
-    """The document with these entries replaced, as JSON or TOML.
+    """The document with these entries replaced, in its own syntax.
 
     It is written from the values alone. A comment may hold a secret in any form, so none is copied.
     """
@@ -55,5 +66,19 @@ def with_entries(document: Document, entries: Mapping[Location, JSON]) -> str:
         reduce(operator.getitem, path, data)[key] = entry
     if isinstance(document, TomlDocument):
         return tomlkit.dumps(data)
+    if isinstance(document, YamlDocument):
+        # Such keys hold only anchors, with what the real servers share. Their aliases are written out.
+        return yaml_text(_for_yaml({key: value for key, value in data.items() if not key.startswith(("x-", "."))}))
     text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
     return text.encode(errors="backslashreplace").decode()  # half a surrogate pair can only be written as an escape
+
+
+def _for_yaml(value: Any) -> Any:
+    """A copy without shared parts, in which text stays text also for a client that reads YAML 1.1."""
+    if isinstance(value, dict):
+        return {key: _for_yaml(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_for_yaml, value))
+    if isinstance(value, Spelled):
+        return YAML().load(value.typed)  # this writes it back as it was typed
+    return DoubleQuotedScalarString(value) if isinstance(value, str) and _WORDS_OF_OLD_YAML.fullmatch(value) else value

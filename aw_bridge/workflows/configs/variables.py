@@ -14,17 +14,40 @@ from dotenv import dotenv_values
 
 from aw_bridge.engine.documents.text import read_text, user_path
 from aw_bridge.engine.errors import InputError
+from aw_bridge.engine.values import as_mapping
 from aw_bridge.workflows.configs.config import Config
+from aw_bridge.workflows.configs.dialects import FAST_AGENT
 from aw_bridge.workflows.configs.entries import Entry, Launch
+from aw_bridge.workflows.configs.yaml_clients import fast_agent_secrets
 
-_REFERENCE = re.compile(r"\$\{(?P<braced>[^{}]+)\}|\{(?P<tagged>(?:env|file):[^{}]+)\}|\$(?P<bare>[A-Za-z_]\w*)")
-_SETTINGS_FOLDERS = {".vscode", ".cursor", ".gemini", ".qwen", ".codex", ".roo", ".claude", ".opencode", ".zed"}
+_REFERENCE = re.compile(
+    r"\$\{\{\s*secrets\.(?P<secret>\w+)\s*\}\}|\$\{(?P<braced>[^{}]+)\}"
+    r"|\{(?P<tagged>(?:env|file):[^{}]+)\}|\$(?P<bare>[A-Za-z_]\w*)"
+)
+_SETTINGS_FOLDERS = {
+    ".vscode",
+    ".cursor",
+    ".gemini",
+    ".qwen",
+    ".codex",
+    ".roo",
+    ".claude",
+    ".opencode",
+    ".zed",
+    ".continue",
+}
 
 
 def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
     """The entry's launch with nothing left to expand, and with the absolute folder to start it in."""
     expand = _Expander(entry, inputs)
+    if entry.dialect is FAST_AGENT:
+        secrets = fast_agent_secrets(entry.document.path, entry.name)
+        added = {key: as_mapping(entry.fields.get(key)) | as_mapping(secrets.get(key)) for key in ("env", "headers")}
+        entry = replace(entry, data=entry.fields | added)
     launch = entry.launch()
+    # A program such as mcp-remote fills in its arguments from the entry's own `env`.
+    expand.own = env = {name: expand(value) for name, value in launch.env.items()}
     if launch.transport != "stdio":
         headers = {name: expand(value) for name, value in launch.headers.items()}
         if not (url := expand(launch.url).strip()).lower().startswith(("http://", "https://")):
@@ -39,7 +62,6 @@ def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
     base = _base(expand.workspace, cwd, command)
     if not (base / cwd).is_dir():
         raise entry.error(f"its `cwd`, {base / cwd}, is not a folder.", "cwd")
-    env = {name: expand(value) for name, value in launch.env.items()}
     if launch.env_file:
         listed = dotenv_values(stream=io.StringIO(expand.read(base / user_path(expand(launch.env_file)))))
         env = {name: value for name, value in listed.items() if value is not None} | env
@@ -87,8 +109,12 @@ class _Expander:
     def __init__(self, entry: Entry, inputs: Mapping[str, str]) -> None:
         self._entry = entry
         self._folder = entry.document.path.absolute().parent
+        if self._folder.parts[-2:] == (".continue", "mcpServers"):
+            self._folder = self._folder.parent
         self.workspace = self._folder.parent if self._folder.name in _SETTINGS_FOLDERS else self._folder
         self._inputs = inputs
+        self.own: Mapping[str, str] = {}
+        """The entry's own variables, which outweigh the shell's."""
         self._built_in = {
             "workspaceFolder": str(self.workspace),
             "workspaceRoot": str(self.workspace),
@@ -108,6 +134,10 @@ class _Expander:
             raise self._entry.error(str(error)) from None
 
     def _value(self, match: re.Match[str], strict: bool) -> str:
+        if match["secret"]:
+            return self._secret(match["secret"])
+        if (name := match["bare"] or match["braced"]) in self.own:
+            return self.own[name] if strict else match[0]
         if match["bare"]:
             return os.environ.get(match["bare"], match[0])  # it may just be a password with a dollar sign
         reference = match["braced"] or match["tagged"]
@@ -121,8 +151,21 @@ class _Expander:
                 raise self._entry.error(f"it needs the input {rest!r}. Pass --input {rest}=VALUE.")
             return self._inputs[rest]
         name, has_default, default = (rest if kind == "env" else reference).partition(":-")
+        if not has_default and self._entry.dialect is FAST_AGENT:
+            name, has_default, default = name.partition(":")
         if has_default:
             return os.environ.get(name) or default
         if strict and name not in os.environ:
             raise self._entry.error(f"the variable {name} is not set. Set it (any value that lets the server start).")
         return os.environ.get(name, match[0])
+
+    def _secret(self, name: str) -> str:
+        """From where Continue looks for one."""
+        for folder in (self.workspace, self._folder):
+            if (file := folder / ".env").is_file() and (
+                value := dotenv_values(stream=io.StringIO(self.read(file))).get(name)
+            ):
+                return value
+        if name not in os.environ:
+            raise self._entry.error(f"the secret {name} is in no .env file beside the config. Set it as a variable.")
+        return os.environ[name]

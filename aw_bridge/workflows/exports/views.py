@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache, partial
 
-from aw_bridge.engine.domain import Scope
 from aw_bridge.engine.exporters import Conversation, Exchange, Exported
 from aw_bridge.engine.model_calls import ModelCall
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.results import as_observation
+from aw_bridge.engine.scope import Scope
 from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.token_rows import answered
@@ -88,7 +88,7 @@ def _conversations(steps: Sequence[Step], world: World, store: Store) -> list[Co
         history.add(step.model_copy(update={"source": "real", "number": len(history.steps) + 1, "turn": None}))
         if turn := history.steps[-1].turn:
             observation = agentworld.without_control_tokens(as_observation(result))
-            user = agentworld.with_state(turn.user, history.steps[-1].shown_rows)
+            user = agentworld.with_rows(turn.user, history.steps[-1].shown_rows)
             turns.setdefault(turn.domain, []).append((user, style.assistant_turn(observation)))
     conversations = []
     for name, of_domain in turns.items():

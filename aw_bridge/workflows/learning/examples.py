@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aw_bridge.engine import results
 from aw_bridge.engine.admission import InvalidCallError
+from aw_bridge.engine.blocks import block_data, items_in
 from aw_bridge.engine.comparing import shown, structure
 from aw_bridge.engine.history import History
+from aw_bridge.engine.manner import laid_out_like
 from aw_bridge.engine.state.secrets import MASK
 from aw_bridge.engine.steps import Call, Step
 from aw_bridge.engine.values import to_json
@@ -31,7 +33,7 @@ class Candidate(NamedTuple):
     def kind(self) -> Hashable:
         """Examples of one kind teach the same."""
         example = self.example
-        return example.error, situation_of(example.given or ()), structure(example.text)
+        return example.error, example.split, situation_of(example.given or ()), structure(example.text)
 
     @property
     def size(self) -> int:
@@ -54,7 +56,7 @@ def candidates_in(episode: RealEpisode, history: History) -> tuple[list[Candidat
             if step.is_error and error.refusal and (template := error.refusal.template(step.text)):
                 wordings.append(Wording(episode.summary.id, step.server, error.refusal.kind, template))
         else:
-            is_text = all(block["type"] == "text" for block in step.result["content"])
+            is_text = all(block_data(block) is None for block in step.result["content"])  # no model can write an image
             if is_text and step.tool in history.world.servers[step.server].tools_by_name:
                 candidates.append(Candidate(episode.summary.id, step.server, _example(call, step, history)))
         history.add(step)
@@ -62,13 +64,19 @@ def candidates_in(episode: RealEpisode, history: History) -> tuple[list[Candidat
 
 
 def _example(call: Call, step: Step, history: History) -> Example:
-    text, structured = shown(step.result), step.result.get("structuredContent")
+    result, text = step.result, shown(step.result)
+    observation: Any = result["content"] if results.has_distinct_blocks(result) and not step.is_error else text
+    if items := items_in(result):
+        observation = laid_out_like(items, result["content"][0]["text"])
+    structured = result.get("structuredContent")
+    is_implied = call.tool.output_schema is not None and structured in results.plain_structures(call.tool, text)
     return Example(
         tool=step.tool,
         arguments=step.arguments,
-        observation=text,
+        observation=observation,
+        split=None if items is None else True,
         error=step.is_error,
-        structured=None if structured in results.plain_structures(call.tool, text) else structured,
+        structured=None if is_implied else structured,
         given=recollect(call, history.world, history.steps, history.knowledge.records),
     )
 

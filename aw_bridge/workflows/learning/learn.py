@@ -6,17 +6,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from aw_bridge.engine.admission import leniently
 from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.plugins import installed_plugins
 from aw_bridge.engine.state.secrets import has_secret_name
 from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.values import as_mapping, leaves
+from aw_bridge.engine.values import leaves
 from aw_bridge.engine.world import Server, State, World
 from aw_bridge.engine.world_file import load_with_named_paths
 from aw_bridge.workflows.learning import examples
 from aw_bridge.workflows.learning.initial_state import InitialState
 from aw_bridge.workflows.learning.reads import Read, reads_in
+from aw_bridge.workflows.learning.tolerance import tolerance_in
 from aw_bridge.workflows.learning.writing import Lessons, write_lessons, write_reads
 from aw_bridge.workflows.real_episodes import (
     RealEpisode,
@@ -109,19 +109,6 @@ def _names_a_secret_file(arguments: object) -> bool:
     return any(has_secret_name(name) for word in words if "/" in word or "." in word for name in word.split("/"))
 
 
-def _lenient_servers(world: World, episodes: Sequence[RealEpisode]) -> dict[str, str]:
-    """Each with the first episode in which it took text for another type."""
-    found: dict[str, str] = {}
-    for episode in episodes:
-        for step in episode.steps:
-            server = world.servers[step.server]
-            if server.lenient is None and not step.is_error and (tool := server.tools_by_name.get(step.tool)):
-                arguments = as_mapping(step.arguments)
-                if leniently(tool.without_broken_schemas, arguments) != arguments:
-                    found.setdefault(step.server, episode.summary.id)
-    return found
-
-
 def _initial_state(world: World, episodes: Sequence[RealEpisode], store: Store) -> InitialState:
     # A domain may need examples in order to read a tool's results, so these come first, and are chosen again later.
     first = examples.chosen(
@@ -140,18 +127,16 @@ def _initial_state(world: World, episodes: Sequence[RealEpisode], store: Store) 
 
 
 def _lessons(world: World, episodes: Sequence[RealEpisode], store: Store, *, takes_tables: bool) -> Lessons:
-    lenient = _lenient_servers(world, episodes)
-    world = world.with_keys(
-        {"servers": world.servers | {name: world.servers[name].with_keys({"lenient": True}) for name in lenient}}
-    )
+    tolerance = tolerance_in(world, episodes)
+    world = tolerance.added_to(world)
     initial = _initial_state(world, episodes, store)
     state = _new_part(initial.state(), world, takes_tables=takes_tables)
 
     # An example carries what was known when it was made, so that has to be what the new world will know.
     informed = world.with_keys({"state": state.extended(world.state)})
     found = [examples.candidates_in(episode, history_without_model(informed, store)) for episode in episodes]
-    lessons = Lessons(state, lenient=list(lenient))
-    sources = {*lenient.values(), *(initial.sources if state != State() else ())}
+    lessons = Lessons(state, keys=tolerance.keys)
+    sources = {*tolerance.sources, *(initial.sources if state != State() else ())}
     for candidate in examples.chosen(candidate for candidates, _ in found for candidate in candidates):
         had = [e for e in world.servers[candidate.server].examples if e.tool == candidate.example.tool]
         is_new = not any(e.given is not None and e.error == candidate.example.error for e in had)

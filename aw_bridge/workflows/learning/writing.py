@@ -29,14 +29,15 @@ class Lessons:
     state: State
     examples: dict[str, list[Example]] = field(default_factory=dict)
     refusals: dict[str, dict[str, str]] = field(default_factory=dict)
-    lenient: list[str] = field(default_factory=list)
+    keys: dict[str, JSON] = field(default_factory=dict)
+    """By server, keys with their new values."""
     sources: list[str] = field(default_factory=list)
 
 
 def write_lessons(path: Path, lessons: Lessons) -> None:
     with editing(path) as world:
-        for name in lessons.lenient:
-            world["servers"][name]["lenient"] = True
+        for name, keys in lessons.keys.items():
+            world["servers"][name].update(_readable(keys))
         for name, refusals in lessons.refusals.items():
             _part(world["servers"][name], "refusals", {}).update(_readable(refusals))
         for name, examples in lessons.examples.items():
@@ -76,7 +77,7 @@ def _as_written(example: Example) -> JSON:
     values = example.model_dump(exclude_defaults=True)
     return {
         key: values[key]
-        for key in ("tool", "arguments", "given", "error", "observation", "structured")
+        for key in ("tool", "arguments", "given", "error", "observation", "split", "structured")
         if key in values
     }
 

@@ -39,7 +39,8 @@ def record(
         Store(store).close()
     flags = ["--from", origin_of(source), "--store", str(store), *(["--episode", episode] if episode else [])]
     twins = {
-        entry.location: _proxied(entry, config, [*PROXY, "--server", entry.name, *flags], unmasked) for entry in entries
+        entry.location: entry.in_own_keys(_proxied(entry, config, [*PROXY, "--server", entry.name, *flags], unmasked))
+        for entry in entries
     }
     config.write_twin(target, twins)
     return {
@@ -57,7 +58,7 @@ def _proxied(entry: Entry, config: Config, words: list[str], unmasked: Collectio
     if is_proxy(launch):
         raise entry.error("it is recorded already. Give `record` the config that this one was made from.")
     if launch.transport == "stdio":
-        from_file = launches_of(config).get(entry.name, launch).env if launch.env_file else {}
+        from_file = launches_of(config).get(entry.name, launch).env
         passed_on = [name for name in entry.fields.get("env_vars") or () if isinstance(name, str)]
         masks = [
             word
@@ -99,4 +100,4 @@ def _as_stdio(entry: Entry, data: JSON, words: list[str], env: dict[str, str]) -
         names = [name for value in env.values() for name in re.findall(r"\$\{(\w+)", value)]
         twin |= {"env_vars": names} if names else {}
     launch: JSON = {"command": [sys.executable, *words]} if is_local else {"command": sys.executable, "args": words}
-    return twin | launch | {entry.dialect.env_key: env}
+    return twin | launch | {entry.dialect.env_key: entry.launch().env | env}

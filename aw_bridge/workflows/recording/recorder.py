@@ -19,6 +19,7 @@ from aw_bridge.engine.steps import Step
 from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.values import JSON, shorten, to_json
 from aw_bridge.engine.world import Server, World
+from aw_bridge.workflows.server_lists import with_object_schema
 
 logger = logging.getLogger(__name__)
 _PATIENCE_SECONDS = 1.0
@@ -89,7 +90,7 @@ class Recorder:
         tools = dict(server.tools_by_name)
         for listed in self._masker.listed(list(about["tools"].values())):
             with suppress(ValidationError):  # also for one without a name
-                tools[listed["name"]] = Tool.model_validate(listed)
+                tools[listed["name"]] = Tool.model_validate(with_object_schema(listed))
         unchecked = [tool.name for tool in tools.values() if tool.schema_problems()]
         server = server.with_keys({"tools": list(tools.values()), "unchecked": unchecked})
         with suppress(ValidationError):

@@ -10,6 +10,7 @@ from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE
 from aw_bridge.engine.values import JSON, as_mapping, clean, to_json
 from aw_bridge.workflows.recording import replies
 from aw_bridge.workflows.recording.recorder import Recorder
+from aw_bridge.workflows.server_lists import about_server
 
 logger = logging.getLogger(__name__)
 _CALLS = ("tools/call", READ_RESOURCE, GET_PROMPT)
@@ -70,8 +71,9 @@ class Tap:
         if request.method in ("initialize", "server/discover") and result:
             info = result.get("serverInfo") or as_mapping(result.get("_meta")).get("io.modelcontextprotocol/serverInfo")
             self.version = result.get("protocolVersion")
-            named = {key: value for key, value in as_mapping(info).items() if key in ("name", "title", "version")}
-            self._about = {"info": named, "instructions": result.get("instructions")}
+            self._about = about_server(
+                as_mapping(info), as_mapping(result.get("capabilities")), result.get("instructions")
+            )
         elif request.method == "tools/list" and isinstance(result.get("tools"), list):
             self.tools = self.tools | {str(as_mapping(tool).get("name")): tool for tool in result["tools"]}
         elif request.method in _CALLS and result.get("resultType") not in _UNFINISHED and "task" not in result:

@@ -23,7 +23,7 @@ class Assignment:
     call: _Call
     """Calls a tool with no MCP in between: `await assignment.call("shop", "get_order", {"id": "B7"})`."""
     config: dict[str, Any]
-    """The episode's servers, for an MCP client: `{"mcpServers": {NAME: {"url": ...}}}`."""
+    """The episode's servers, for an MCP client: `{"mcpServers": {NAME: {"type": "http", "url": ...}}}`."""
     base_url: str | None
     """The gateway, as OPENAI_BASE_URL would have it. None if no policy URL is known."""
 

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from aw_bridge.backends import litellm
+from aw_bridge.backends.chat import cache_counts
 from aw_bridge.engine.errors import BridgeError, BudgetError, InputError
 from aw_bridge.engine.model_calls import ModelCall
-from aw_bridge.engine.values import to_json
+from aw_bridge.engine.values import as_mapping, to_json
 from aw_bridge.engine.world_model.backend import Reply, Request
 from aw_bridge.engine.world_model.window import DEFAULT_CHARS_PER_TOKEN
 from aw_bridge.workflows.options import kind_of
 
-Prices: TypeAlias = Mapping[str, tuple[float, float]]
-"""By model: what a million tokens cost, in and out."""
+Prices: TypeAlias = Mapping[str, tuple[float, ...]]
+"""By model, what a million tokens cost: in, out, and optionally read from the cache and written to it."""
 _ANEW = "Each start of the command has the whole budget."
 _PRICE = "MODEL=IN,OUT, each for a million tokens, such as gpt-4o=2.5,10"
 
@@ -27,9 +28,9 @@ class Allowance(NamedTuple):
         if self.prices and self.cost is None:
             raise InputError("--price goes with --cost-budget.")
         for name, price in self.prices.items():
-            is_pair = isinstance(price, tuple | list) and len(price) == 2
-            if not (is_pair and all(isinstance(part, int | float) and 0 <= part < math.inf for part in price)):
-                raise InputError(f"The price of {name} is two numbers of 0 or more, not {price!r}.")
+            is_list = isinstance(price, tuple | list) and 2 <= len(price) <= 4
+            if not (is_list and all(isinstance(part, int | float) and 0 <= part < math.inf for part in price)):
+                raise InputError(f"The price of {name} is two to four numbers of 0 or more, not {price!r}.")
 
 
 def read_prices(given: Iterable[str]) -> Prices:
@@ -37,12 +38,12 @@ def read_prices(given: Iterable[str]) -> Prices:
     for text in given:
         name, _, numbers = text.rpartition("=")
         try:
-            into, out = (float(number.strip().removeprefix("$")) for number in numbers.split(","))
+            into, out, *cached = (float(number.strip().removeprefix("$")) for number in numbers.split(","))
         except ValueError:
             name = ""
         if not name.strip():
             raise InputError(f"{text!r} is not a price. Write {_PRICE}.")
-        prices[name.strip()] = into, out
+        prices[name.strip()] = into, out, *cached
     return prices
 
 
@@ -61,13 +62,16 @@ class Budget:
 
     def note_reply(self, model: str, request: Request, reply: Reply | None) -> None:
         if reply and reply.prompt_tokens:
-            self._spend(model, reply.prompt_tokens, reply.completion_tokens)
+            self._spend(
+                model, reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens, reply.cache_write_tokens
+            )
         elif reply:
             self._spend_uncounted(model, request.messages, [reply.reasoning, reply.text])
 
     def note_call(self, model: str, call: ModelCall) -> None:
         if call.prompt_tokens:
-            self._spend(model, call.prompt_tokens, call.completion_tokens or 0)
+            cached = cache_counts(as_mapping(as_mapping(call.response).get("usage")))
+            self._spend(model, call.prompt_tokens, call.completion_tokens or 0, *cached)
         elif call.status == 200:
             self._spend_uncounted(model, call.request, call.response)
 
@@ -76,7 +80,8 @@ class Budget:
         if self._allowance.tokens or self._allowance.cost:
             self._spend(model, *(int(len(to_json(part)) / DEFAULT_CHARS_PER_TOKEN) for part in (asked, answered)))
 
-    def _spend(self, model: str, prompt_tokens: int, completion_tokens: int) -> None:
+    def _spend(self, model: str, prompt_tokens: int, completion_tokens: int, read: int = 0, written: int = 0) -> None:
+        """`read` and `written` are the prompt's tokens that came from the provider's cache, or went into it."""
         tokens, cost, _ = self._allowance
         self._tokens += prompt_tokens + completion_tokens
         if tokens is not None and self._tokens > tokens:
@@ -84,15 +89,18 @@ class Budget:
         if cost is None:
             return
         try:
-            into, out = self._price(model)
+            price = self._price(model)
         except InputError as error:
             self._stop(error)
         else:
-            self._cost += (prompt_tokens * into + completion_tokens * out) / 1e6
+            counts = max(prompt_tokens - read - written, 0), completion_tokens, read, written
+            self._cost += (
+                sum(count * each for count, each in zip(counts, (*price, price[0], price[0]), strict=False)) / 1e6
+            )
         if self._cost > cost:
             self._stop(BudgetError(f"The cost budget of {cost:g} is used up: {self._cost:.4g} was spent. {_ANEW}"))
 
-    def _price(self, model: str) -> tuple[float, float]:
+    def _price(self, model: str) -> tuple[float, ...]:
         bare = model.removeprefix(litellm.PREFIX)
         for name in (model, bare, bare.partition("/")[2] if bare != model else bare):
             if name in self._prices:

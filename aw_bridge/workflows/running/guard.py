@@ -94,7 +94,7 @@ async def _tools_of(name: str, launch: Launch) -> list[Tool]:
     try:
         with tempfile.TemporaryFile() as stderr, anyio.fail_after(_LISTING_SECONDS):
             async with connected(launch, stderr) as client:
-                return [Tool.model_validate(tool) for tool in (await lists_of(client))["tools"]]
+                return [Tool.model_validate(tool) for tool in (await lists_of(client, lambda _: None))["tools"]]
     except Exception:
         logger.warning("The tools of the kept server %r could not be listed, so each needs a --keep of its own.", name)
         return []

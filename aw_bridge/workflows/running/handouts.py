@@ -14,7 +14,7 @@ from aw_bridge.engine.values import JSON
 from aw_bridge.engine.world import World
 from aw_bridge.workflows.configs.config import Config
 from aw_bridge.workflows.configs.entries import Entry
-from aw_bridge.workflows.configs.rewriting import Command, rewritten
+from aw_bridge.workflows.configs.rewriting import Command, rewritten, switched_off
 from aw_bridge.workflows.configs.secrets import config_masker
 from aw_bridge.workflows.configs.syntax import with_entries
 from aw_bridge_servers.mcp import urls
@@ -84,7 +84,7 @@ class Handouts:
                 )
         masker = config_masker([entry.launch() for entry in entries], config.document.data, config.passwords({}))
         twins = {entry.location: rewritten(entry, self._target(entry), masker) for entry in entries}
-        return with_entries(config.document, twins)
+        return with_entries(config.document, twins | switched_off(config, masker))
 
     def _server(self, entry: Entry) -> str:
         return self._aliases.get(entry.name, entry.name)

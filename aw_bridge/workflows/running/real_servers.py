@@ -80,7 +80,7 @@ class RealServers:
             try:
                 with anyio.fail_after(_START_SECONDS) as limit:
                     async with connected(launch, stderr) as client:
-                        session = _Session(client, await lists_of(client))
+                        session = _Session(client, await lists_of(client, lambda _: None))
                         limit.deadline = float("inf")
                         task_status.started(session)
                         await session.ended.wait()

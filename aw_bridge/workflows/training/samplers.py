@@ -1,5 +1,6 @@
 """Where the agent's model calls are answered with the weights that are being trained."""
 
+import re
 import secrets
 import tempfile
 from abc import ABC, abstractmethod
@@ -16,6 +17,7 @@ from anyio.to_thread import run_sync
 from aw_bridge.backends.chat import error_message
 from aw_bridge.backends.openai_compatible import Endpoint, OpenAICompatible
 from aw_bridge.engine.errors import InputError, ModelError
+from aw_bridge.engine.values import as_mapping
 from aw_bridge_servers.embedded.app import EmbeddedApp
 from aw_bridge_servers.embedded.generator import Generator
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY, Routes
@@ -80,6 +82,7 @@ class Vllm(Sampler):
             Path(adapter).chmod(self._folder.stat().st_mode)  # vLLM may run as another user
             async with aclosing(server):
                 try:
+                    await self._check_version(server)
                     response = await server.send("load_lora_adapter", {"lora_name": name, "lora_path": adapter})
                 except ModelError as error:
                     raise ModelError(f"The policy's server is down: {error}. {self._how_to_start}") from None
@@ -93,3 +96,11 @@ class Vllm(Sampler):
                 finally:
                     with anyio.move_on_after(10, shield=True), suppress(ModelError):
                         await server.send("unload_lora_adapter", {"lora_name": name})
+
+    async def _check_version(self, server: OpenAICompatible) -> None:
+        """vLLM has a Qwen3.5 model's layers under `language_model.`, and up to 0.35 skips an adapter without that."""
+        if not self._model.config.model_type.startswith("qwen3_5"):
+            return
+        version = str(as_mapping((await server.send("../version")).data).get("version"))
+        if (found := re.match(r"0\.(\d+)\.", version)) and int(found[1]) < 36:
+            raise InputError(f"vLLM {version} would silently ignore this model's adapter. Upgrade it to 0.36 or later.")

@@ -3,18 +3,22 @@
 import base64
 import hashlib
 import json
+import re
 import time
 from collections.abc import Callable
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from aw_bridge.engine.steps import result_text
+from aw_bridge.engine.blocks import block_data, block_label, block_text
+from aw_bridge.engine.comparing import shown
 from aw_bridge.engine.values import parse_container, visible
 
 _SHOWN_CHARS = 20_000
+_SHOWN_BLOCKS = 20
+_IMAGE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]{1,4000000}")
 STYLE, SCRIPT = (
     Markup(files(__package__).joinpath("templates", name).read_text("utf-8")) for name in ("style.css", "live.js")
 )
@@ -42,8 +46,26 @@ def _laid_out(value: Any) -> str:
     return _cut(line if len(line) <= 100 else json.dumps(value, ensure_ascii=False, indent=2))
 
 
-def _result(result: dict[str, Any]) -> str:
-    text = result_text(result)
+class _Block(NamedTuple):
+    label: str = ""
+    text: str | None = None
+    image: str = ""
+    """As a data URL."""
+
+
+def _blocks(result: dict[str, Any]) -> list[_Block]:
+    """A result with very many blocks is shown as one text."""
+    if not 0 < len(result["content"]) <= _SHOWN_BLOCKS:
+        return [_Block(text=_readable(shown(result)))]
+    blocks = []
+    for block in result["content"]:
+        text, url = block_text(block), f"data:{block.get('mimeType')};base64,{block_data(block)}"
+        label = "" if block["type"] == "text" else block_label(block)
+        blocks.append(_Block(label, text and _readable(text), url if _IMAGE.fullmatch(url) else ""))
+    return blocks
+
+
+def _readable(text: str) -> str:
     return _cut(text) if len(text) <= 100 or (value := parse_container(text)) is None else _laid_out(value)
 
 
@@ -62,7 +84,7 @@ _environment = Environment(
 _environment.filters |= {
     "cut": _cut,
     "json": _laid_out,
-    "result": _result,
+    "blocks": _blocks,
     "percent": _or_dash("{:.0%}"),
     "reward": _or_dash("{:.2f}"),
     "number": _or_dash("{:,}"),

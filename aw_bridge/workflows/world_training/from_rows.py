@@ -48,7 +48,7 @@ def _beginnings(row: Row) -> list[str]:
 
 def _transition(row: Row, settings: ModelSettings) -> Transition:
     messages = [Message(role=m["role"], content=agentworld.without_control_tokens(m["content"])) for m in row.messages]
-    if not agentworld.blocks_in(row.action):
+    if not agentworld.blocks_in(row.request):
         messages[-1]["content"] += _REMINDER
     truth = agentworld.without_marker(row.truth)
     return Transition(

@@ -15,8 +15,8 @@ from aw_bridge.plugin import (
     Server,
     Tool,
     error_result,
-    fence,
     hookimpl,
+    json_action,
     text_result,
 )
 from aw_bridge_plugins.android import prompts
@@ -93,7 +93,7 @@ class AndroidDomain(ScreenDomain):
         return given | {"index": int(given["index"])} if is_text else given
 
     def action_native(self, call: Call) -> str:
-        return fence(json.dumps(_action(call), ensure_ascii=False), "json")
+        return json_action(_action(call))
 
     def compact_native(self, call: Call) -> str:
         given = dict(_action(call))

@@ -45,6 +45,7 @@ class BuiltIn(Domain):
     """A subclass handles its `native` tools in the methods that end in `_native`."""
 
     options: ClassVar[type[Options]] = FileOptions
+    has_screen = False
     native: ClassVar[Mapping[str, Tool]] = {}
     actions: ClassVar[str] = ""
     """How a native action is written, if not as a tool call."""
@@ -79,6 +80,10 @@ class BuiltIn(Domain):
         if self.actions and not others and first.tools == list(self.tools(first)):
             return self.actions
         return f"{self.actions}\n\n{super().action_space(scope)}".lstrip()
+
+    def definition(self, scope: Scope, call: Call) -> str:
+        native = self._standing_alone(scope, call)
+        return "" if native and self.action_native(native) else super().definition(scope, call)
 
     def demonstration(self, scope: Scope) -> Demonstration:
         return DEMONSTRATION

@@ -120,6 +120,8 @@ class Listing:
 
 
 class ScreenDomain(BuiltIn, ABC):
+    has_screen = True
+
     @abstractmethod
     def example(self, server: Server) -> str:
         """A short screen, for an error message."""

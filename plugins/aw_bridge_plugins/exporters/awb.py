@@ -34,7 +34,7 @@ def _rows(episode: str, conversation: Conversation) -> Iterator[JSON]:
             "system_str": conversation.system,
             "prompt": [*prompts[: number - 1], asked],
             "response": responses[:number],
-            "current_prompt": asked,
+            "current_prompt": prompt,
             "turn_idx": number,
             "total_turns": len(prompts),
         }

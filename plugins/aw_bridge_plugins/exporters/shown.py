@@ -2,7 +2,7 @@
 
 import json
 
-from aw_bridge.plugin import JSON, Exported, Step
+from aw_bridge.plugin import JSON, Exported, Step, block_label, block_text
 
 
 def call_of(step: Step, episode: Exported) -> JSON:
@@ -13,10 +13,8 @@ def call_of(step: Step, episode: Exported) -> JSON:
 
 def text_of(step: Step) -> str:
     """With a word in brackets for what is no text."""
-    parts = [
-        block.get("text", block.get("resource", {}).get("text", f"[{block.get('uri') or block['type']}]"))
-        for block in step.result.get("content", ())
-    ]
+    texts = [(block, block_text(block)) for block in step.result["content"]]
+    parts = [block_label(block) if text is None else text for block, text in texts]
     structured = step.result.get("structuredContent")
     return "\n".join(parts) if parts or structured is None else json.dumps(structured, ensure_ascii=False)
 

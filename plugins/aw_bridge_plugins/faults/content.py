@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
-from aw_bridge.plugin import JSON, Layout, Scene, result_text
+from aw_bridge.plugin import JSON, Layout, Scene, block_text, item_blocks, items_in, result_text
 
 Place: TypeAlias = tuple[str, ...]
 _DEEPEST = 4
@@ -21,16 +22,19 @@ class Content:
         self.layout = self.native or Layout(self.text.split("\n") if self.text.strip() else [])
         self._tool = scene.call.tool
         self._result = result
+        self._is_split = items_in(result) is not None
 
     @classmethod
     def of(cls, scene: Scene, result: JSON) -> Self | None:
-        """None for an error, and for a result that is not all text."""
-        is_text = all(block["type"] == "text" for block in result["content"])
-        return cls(scene, result) if is_text and not result.get("isError") else None
+        """None for an error, and for a result of blocks that have no text."""
+        has_text = not result["content"] or any(block_text(block) is not None for block in result["content"])
+        return cls(scene, result) if has_text and not result.get("isError") else None
 
     @cached_property
     def value(self) -> Any:
-        """The object or the array that the text is, or None."""
+        """The object or the array that the text is, or that the blocks are the items of. Otherwise None."""
+        if self._is_split:
+            return items_in(self._result)
         with suppress(ValueError, RecursionError):
             if isinstance(value := json.loads(self.text, parse_constant=str), dict | list):
                 return value
@@ -82,7 +86,11 @@ class Content:
     def with_value(self, value: Any) -> JSON | None:
         """None if the tool's outputSchema forbids it."""
         indent = re.match(r"[\[{]\n( +)", self.text)
-        result = self.with_text(json.dumps(value, ensure_ascii=False, indent=len(indent[1]) if indent else None))
+        layout: JSON = {"ensure_ascii": False, "indent": len(indent[1]) if indent else None}
+        if self._is_split:
+            result = self._result | {"content": item_blocks(value, **layout)}
+        else:
+            result = self.with_text(json.dumps(value, **layout))
         if (structured := self._result.get("structuredContent")) == self.value:
             result["structuredContent"] = value
         elif key := _wrapping(structured, self.value):
@@ -91,7 +99,7 @@ class Content:
 
     def with_text(self, text: str) -> JSON:
         """Structured content that is more than this text stays as it is, since it has to fit its schema."""
-        result = self._result | {"content": [{"type": "text", "text": text}]}
+        result = self._result | {"content": _rewritten(self._result["content"], text)}
         if key := _wrapping(self._result.get("structuredContent"), self.text):
             result["structuredContent"] = {key: text}
         return result
@@ -101,6 +109,22 @@ class Content:
         if self.value is None:
             return self.with_text(f"{result_text(result)}\n\n{remark}".lstrip("\n"))
         return result | {"content": [*result["content"], {"type": "text", "text": remark}]}
+
+
+def _rewritten(blocks: Sequence[JSON], text: str) -> list[JSON]:
+    """Blocks whose text is `text`. Those that it still starts or ends with stay, as do those without text."""
+    texts = {at: own for at, block in enumerate(blocks) if (own := block_text(block)) is not None}
+    changed = deque(texts)
+    while len(changed) > 1 and text.startswith(f"{texts[changed[0]]}\n"):
+        text = text[len(texts[changed.popleft()]) + 1 :]
+    while len(changed) > 1 and text.endswith(f"\n{texts[changed[-1]]}"):
+        text = text[: -len(texts[changed.pop()]) - 1]
+    if not changed:
+        return [*blocks, {"type": "text", "text": text}]
+    first, gone = changed.popleft(), set(changed)
+    block = blocks[first]
+    new = block | ({"text": text} if block["type"] == "text" else {"resource": block["resource"] | {"text": text}})
+    return [new if at == first else block for at, block in enumerate(blocks) if at not in gone]
 
 
 def _wrapping(structured: Any, value: Any) -> str | None:

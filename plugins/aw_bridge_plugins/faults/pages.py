@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from aw_bridge.plugin import JSON, Scene, Tool
 from aw_bridge_plugins.faults.content import Content, Place
 
+MORE = "More results are available."
 _STYLES: dict[Literal["cursor", "offset", "page"], re.Pattern[str]] = {
     "cursor": re.compile(r"(?:next|start|page)?cursor|(?:next)?pagetoken|(?:next|continuation)token|marker"),
     "offset": re.compile(r"offset|skip|start(?:index|at)"),
@@ -113,7 +114,7 @@ class Pages:
             return None
         if content.place and (result := content.with_items(items, own | self._leading_to(following))):
             return result
-        remark = f"More results are available. To get them, call again with {pager.name}={json.dumps(following)}."
+        remark = f"{MORE} To get them, call again with {pager.name}={json.dumps(following)}."
         return (result := content.with_items(items, own)) and content.with_remark(result, remark)
 
     def _own_fields(self, start: int) -> dict[Place, Any]:

@@ -4,9 +4,9 @@ import math
 
 from pydantic import Field
 
-from aw_bridge.plugin import JSON, Condition, Fault, Scene, Step, Tool
+from aw_bridge.plugin import JSON, Condition, Fault, Scene, Step, Tool, result_text
 from aw_bridge_plugins.faults.content import Content
-from aw_bridge_plugins.faults.pages import Pager, Pages, asked_for, has_more, has_size
+from aw_bridge_plugins.faults.pages import MORE, Pager, Pages, asked_for, has_more, has_size
 
 _CURSOR = {"type": "string", "description": "Where to go on, as the previous page gave it."}
 
@@ -51,7 +51,7 @@ class Paginate(Fault):
         """Not where a program has every reason to think that the list is whole."""
         if (pages := self._split(scene, step.result)) is None or (first := pages.page(0)) is None:
             return False
-        is_only_remarked = len(first["content"]) > 1
+        is_only_remarked = len(first["content"]) > 1 and MORE in result_text(first)
         if pages.pager.style == "cursor":
             return not (is_only_remarked and "structuredContent" in first)
         return not (is_only_remarked and has_size(scene.call.arguments))

@@ -59,6 +59,7 @@ class OsDomain(ScreenDomain):
     name = "os"
     role = prompts.ROLE
     actions = prompts.ACTIONS
+    has_task = True
     starter = Path(__file__).with_name("starter.yaml")
     options = DesktopOptions
     native = by_name(_RUN, GET_SCREEN)

@@ -4,6 +4,14 @@ import json
 
 from aw_bridge.plugin import JSON, Known, error_result, text_result
 
+# As the tool that Qwen-AgentWorld was trained on answers.
+_DONE = {
+    "add": "Successfully added items of {} to memory.",
+    "update": "Successfully updated items of {} in memory.",
+    "remove": "Successfully removed items of {} from memory.",
+    "remove_all": "Successfully cleared all memory.",
+}
+
 
 def use(given: JSON, known: Known) -> JSON:
     operation, keys = given["operation"], known.recall("keys", [])
@@ -15,7 +23,7 @@ def use(given: JSON, known: Known) -> JSON:
         for key, value in given["dict"].items():
             known.remember(f"note {key}", [value])  # in a list, since None would drop the key
         known.remember("keys", list(dict.fromkeys([*keys, *named])))
-        return text_result(f"Successfully {'added' if operation == 'add' else 'updated'}: {_json(named)}")
+        return text_result(_DONE[operation].format(_json(named)))
     found = {key: note[0] for key in named if (note := known.recall(f"note {key}"))}
     missing = [f"Key not found: {key}" for key in named if key not in found]
     if missing and not found:
@@ -25,7 +33,7 @@ def use(given: JSON, known: Known) -> JSON:
     for key in found:
         known.remember(f"note {key}", None)
     known.remember("keys", [key for key in keys if key not in found])
-    return text_result("\n".join([f"Successfully removed: {_json(list(found))}", *missing]))
+    return text_result("\n".join([_DONE[operation].format(_json(list(found))), *missing]))
 
 
 def _json(value: object) -> str:

@@ -17,8 +17,8 @@ from aw_bridge.plugin import (
     Scope,
     Server,
     UnusableReplyError,
-    fence,
     hookimpl,
+    json_action,
     text_result,
 )
 from aw_bridge_plugins.common.domain import BuiltIn
@@ -36,6 +36,7 @@ class TerminalDomain(BuiltIn):
     name = "terminal"
     role = prompts.ROLE
     actions = prompts.ACTIONS
+    has_screen = True
     starter = Path(__file__).with_name("starter.yaml")
     native = TOOLS
     troubles = {
@@ -56,7 +57,7 @@ class TerminalDomain(BuiltIn):
 
     def action_native(self, call: Call) -> str:
         seconds = _COMMAND_SECONDS if call.tool.name == "bash" else call.arguments.get("duration", 1.0)
-        return fence(json.dumps([{"keystrokes": _typed(call), "duration": seconds}], ensure_ascii=False), "json")
+        return json_action([{"keystrokes": _typed(call), "duration": seconds}])
 
     def compact_native(self, call: Call) -> str:
         if call.tool.name == "bash":

@@ -11,7 +11,7 @@ appears on the screen. You are never the agent: you explain nothing and type not
 turns showed. A command that prints nothing goes straight to the next prompt.
 - If a program is still running or waits for input, end with what it has printed so far, and show no prompt. A \
 full-screen program fills 40 lines. Other output is shown whole.
-- Work out what a program prints from its source, where you have that. A file under Current State is as it is now, \
+- Work out what a program prints from its source, where you have that. A file after the action is as it is now, \
 and outweighs what earlier turns showed of it.
 - The folder, variables, installed packages and running processes carry over from turn to turn.
 - Where nothing settles a detail, invent a specific and plausible one, and keep to it. Use no placeholders.

@@ -28,9 +28,9 @@ class Embedded(OpenAICompatible):
 
     async def context_length(self) -> int | None:
         # With no time limit of its own, since the answer comes only when the model has loaded.
-        if self._context_lengths is None:
+        if self._listed is None:
             try:
-                self._context_lengths = await self.served_models()
+                self._listed = (await self.served_models()).get(self.served_name, {})
             except TransientError:
                 return None
         return await super().context_length()

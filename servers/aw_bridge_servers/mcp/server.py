@@ -11,13 +11,14 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 
 from aw_bridge.engine import world
 from aw_bridge.engine.admission import find_resource
 from aw_bridge.engine.episode import simulator_error_text
 from aw_bridge.engine.errors import BridgeError, InputError
 from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Step, error_result, result_text
-from aw_bridge.engine.values import JSON, clean_text
+from aw_bridge.engine.values import JSON, clean_text, members
 from aw_bridge.engine.world import World
 
 logger = logging.getLogger(__name__)
@@ -56,6 +57,9 @@ class SimulatedServer:
             str(spec.info.get("name") or name),
             version=str(spec.info.get("version") or ""),
             title=spec.info.get("title"),
+            description=spec.info.get("description"),
+            website_url=spec.info.get("websiteUrl"),
+            icons=_icons(spec.info.get("icons")),
             instructions=spec.instructions,
             get_tool_input_schema=lambda tool: None,  # or the SDK lists all tools on each call
             on_list_tools=self._list_tools,
@@ -65,7 +69,10 @@ class SimulatedServer:
             on_read_resource=self._read_resource if has_resources else None,
             on_list_prompts=self._list_prompts if spec.prompts else None,
             on_get_prompt=self._get_prompt if spec.prompts else None,
+            on_completion=_complete if "completions" in spec.capabilities else None,
         )
+        if "logging" in spec.capabilities:  # as an argument it warns, since the latest revision has dropped logging
+            self.sdk.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _set_level)
 
     def cancel(self, caller: Caller, request_id: object) -> None:
         if scope := self._running.get((caller, request_id)):
@@ -149,6 +156,22 @@ class SimulatedServer:
         if code is not None:
             raise MCPError(code=code, message=result_text(outcome[0]))
         return outcome
+
+
+async def _set_level(context: Context, params: object) -> types.EmptyResult:
+    return types.EmptyResult()
+
+
+async def _complete(context: Context, params: object) -> types.CompleteResult:
+    """With no suggestions, since any would be made up."""
+    return types.CompleteResult(completion=types.Completion(values=[], total=0, has_more=False))
+
+
+def _icons(listed: Any) -> list[types.Icon] | None:
+    try:
+        return [types.Icon.model_validate(icon) for _, icon in members(listed)] or None
+    except ValidationError:
+        return None
 
 
 def _is_modern(context: Context) -> bool:

@@ -34,4 +34,4 @@ def server_url(base: str, episode: str, server: str, *, sse: bool = False) -> st
 
 
 def plain_config(origin: str, episode: str, servers: Iterable[str]) -> dict[str, Any]:
-    return {"mcpServers": {name: {"url": server_url(origin, episode, name)} for name in servers}}
+    return {"mcpServers": {name: {"type": "http", "url": server_url(origin, episode, name)} for name in servers}}
