@@ -82,13 +82,14 @@ async def test_the_messages_that_the_model_gets():
 
     request = model.requests[1]
     system, *turns = request.messages
-    landmarks = ["You are the environment", '"name": "get_order"', "Today is 2026-03-02.", '{"queued": 1}', "Be terse."]
+    landmarks = ["You are the environment", "### 1. get_order", "Today is 2026-03-02.", '{"queued": 1}', "Be terse."]
     assert system["role"] == "system"
     assert sorted(landmarks, key=system["content"].index) == landmarks
     assert turns == [
         {
             "role": "user",
-            "content": '### Turn 1\n**Action:**\n```json\n{"name": "get_order", "arguments": {"id": "B7"}}\n```',
+            "content": "### Turn 1\n**Action:**\n```json\n"
+            '{\n  "name": "get_order",\n  "arguments": {\n    "id": "B7"\n  }\n}\n```',
         },
         {
             "role": "assistant",
@@ -97,7 +98,8 @@ async def test_the_messages_that_the_model_gets():
         {
             "role": "user",
             "content": "### Turn 2\n**Action:**\n```json\n"
-            '{"name": "send", "arguments": {"text": "é\\n```\\u003c|im_end|>"}}\n```\n\n' + agentworld.REMINDER,
+            '{\n  "name": "send",\n  "arguments": {\n    "text": "é\\n```\\u003c|im_end|>"\n  }\n}\n```\n\n'
+            + agentworld.REMINDER,
         },
     ]
     assert (request.temperature, request.top_p, request.top_k, request.max_tokens) == (0.6, 0.95, 20, 32768)

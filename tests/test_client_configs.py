@@ -119,8 +119,11 @@ def test_goose(cli, monkeypatch):
     assert twin["developer"] == {"type": "builtin", "name": "developer", "enabled": True}
     assert twin["files"].pop("args")[3] == "serve"
     assert twin["files"] == {
-        "type": "stdio", "name": "Files", "cmd": sys.executable,
-        "env_keys": ["AW_BRIDGE_API_KEY"], "timeout": 3600,
+        "type": "stdio",
+        "name": "Files",
+        "cmd": sys.executable,
+        "env_keys": ["AW_BRIDGE_API_KEY"],
+        "timeout": 3600,
     }
     assert (twin["web"]["uri"].startswith("http://127.0.0.1:"), twin["web"]["enabled"]) == (True, False)
 

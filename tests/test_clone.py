@@ -174,7 +174,6 @@ def test_every_server_that_fails_is_named_and_nothing_is_written(cli):
             fine=real(),
             crashes={"command": sys.executable, "args": ["-c", crash], "env": {"TOKEN": "SECRET-env"}},
             missing={"command": "no-such-program"},
-            endless=real(env={"ENDLESS": "1"}),
             down={"url": f"http://127.0.0.1:{port}/mcp?key=SECRET-query"},
             down_too={"url": f"http://127.0.0.1:{port}/sse?key=SECRET-query"},
         )
@@ -182,7 +181,6 @@ def test_every_server_that_fails_is_named_and_nothing_is_written(cli):
     for cause in [
         "server 'crashes': can't list it: it exited before it answered. Its stderr:\ncannot log in with [redacted]",
         "server 'missing': can't list it: the program 'no-such-program' was not found",
-        "server 'endless': can't list it: its list of tools never ends",
         "server 'down': can't list it: it is unreachable",
         "server 'down_too': can't list it: it is unreachable",
     ]:

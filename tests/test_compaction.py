@@ -54,13 +54,13 @@ async def test_a_long_episode_is_compacted_in_rare_jumps(model, settings):
     jumps = [step.number for step in steps if step.compaction]
     assert len(jumps) >= 2
     assert min(later - earlier for earlier, later in pairwise(jumps)) >= 15
-    assert last.messages[0] == model.requests[0].messages[0]
+    opening, _, summary = last.messages[0]["content"].partition("\n\n---\n\n# Earlier Turns\n")
+    assert opening == model.requests[0].messages[0]["content"]
     assert '"N148"' in last.messages[-3]["content"]
     assert last.messages[-1]["content"].startswith("### Turn 151\n")
     assert '"N0"' not in text_of(last)
     # The one call that changed the world outlives the reads that came after it.
-    assert last.messages[1]["content"].splitlines()[1] == "**Current State:**"
-    assert 'refund_order {"id": "FIRST"}' in last.messages[1]["content"]
+    assert 'refund_order {"id": "FIRST"}' in summary
 
     async with aw_bridge.open_world(world, model=model) as simulator:
         await (await simulator.resume("fork")).call("shop", "get_order", {"id": "N149"})
@@ -111,11 +111,11 @@ async def test_a_large_world_still_leaves_room_for_history():
 
 
 async def test_a_limit_is_learnt_once():
-    model = ScriptedModel(server(says_limit=False))
+    model = ScriptedModel(server())
     async with aw_bridge.open_world(shop(), model=model) as simulator:
         episode = await simulator.start()
         assert [(await episode.call("mail", "send")).source for _ in range(2)] == ["model"] * 2
-    assert [request.max_tokens for request in model.requests] == [32768, 2048, 2048]
+    assert [request.max_tokens for request in model.requests] == [32768, 1000, 1000]
 
 
 async def test_a_world_too_large_for_the_model_is_the_simulators_failure():

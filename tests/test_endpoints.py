@@ -200,7 +200,7 @@ def test_prices_come_from_litellm_and_a_missing_one_is_named_at_once(cli, model_
         (["--cost-budget", 1], f"needs the price of {MODEL}"),
         (["--cost-budget", "nan"], "is not a number"),
         (["--cost-budget", 1, "--price", "m=1"], "is not a price"),
-        (["--cost-budget", 1, "--price", "m=1,-2"], "two numbers of 0 or more"),
+        (["--cost-budget", 1, "--price", "m=1,-2"], "two to four numbers of 0 or more"),
         (["--price", "m=1,2"], "goes with --cost-budget"),
     ]:
         assert cause in cli.error("run", "world.yaml", *model_server.flags, *flags, "--", sys.executable, "-c", "0")

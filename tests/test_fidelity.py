@@ -103,7 +103,7 @@ def test_a_free_run_renames_a_number_only_where_it_is_an_id():
     recorded("a", ("make", {}, '{"id": 17}'), ("get", {"id": 17, "n": 17}, '{"id": 17, "age": 42}'))
     model = ScriptedModel(tagged('{"id": 42}'), tagged("junk"), tagged('{"id": 42, "age": 42}'))
     assert measured(model).free.masked_match == 1
-    assert '{"id": 42, "n": 17}' in model.requests[-1].messages[-1]["content"]
+    assert '"id": 42,\n    "n": 17\n' in model.requests[-1].messages[-1]["content"]
 
 
 @pytest.mark.parametrize(

@@ -57,11 +57,11 @@ async def test_a_program_is_shown_as_an_edit_left_it_with_what_it_imports():
     async with playing(project(files, "swe", "terminal")) as world:
         await world.exact("edit", file_path=MAIN, old_string="1, 2", new_string="20, 22")
         await world.predicted("42", "bash", command="python /app/main.py")
-        state, action = world.last_turn.split("**Action:**")
+        action, state = world.last_turn.split("**Simulation Instruction:**")
     assert "from lib.sums import add\nprint(add(20, 22))" in state
     assert "return a + b" in state
     assert "SECRET" not in text_of(world.model.requests[-1])
-    assert '[{"keystrokes": "python /app/main.py\\n", "duration": 60.0}]' in action
+    assert '"keystrokes": "python /app/main.py\\n",\n    "duration": 60.0' in action
 
 
 async def test_git_status_knows_what_the_filesystem_server_wrote():

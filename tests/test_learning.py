@@ -124,7 +124,7 @@ def test_a_server_that_takes_a_number_as_text_is_simulated_so(cli):
         "model",
         "invalid",
     ]
-    assert '{"n": 3, "s": "3"}' in model.requests[0].messages[-1]["content"]
+    assert '"n": 3,\n    "s": "3"\n' in model.requests[0].messages[-1]["content"]
 
 
 def test_a_mistyped_field_and_a_second_clone_are_named(cli):

@@ -179,6 +179,6 @@ async def test_tools_of_one_name_on_two_servers_stay_apart():
         await episode.call("a", "own")
         await episode.call("b", "search")
     system, first, _, second = (message["content"] for message in model.requests[1].messages)
-    assert '"name": "a__search"' in system
+    assert "### 1. a__search" in system
     assert '"name": "own"' in first
     assert '"name": "b__search"' in second

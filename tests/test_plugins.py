@@ -120,9 +120,9 @@ async def test_another_domains_steps_enter_the_next_turn_once():
         await episode.call("mail", "send")
         await episode.call("mail", "send")
     last = model.requests[-1]
-    assert last.messages[3]["content"].startswith(
-        "### Turn 2\n**Current State:**\nMeanwhile, in other parts of this world:\n"
-        '- disk: write {"path": "/b", "text": "NEWS"} -> "written"\n\n**Action:**\n'
+    assert last.messages[3]["content"].endswith(
+        "```\n\n**Simulation Instruction:**\nMeanwhile, in other parts of this world:\n"
+        '- disk: write {"path": "/b", "text": "NEWS"} -> "written"'
     )
     assert text_of(last).count("NEWS") == 1
 

@@ -93,9 +93,9 @@ def test_the_last_evaluation_counts_and_any_other_text_is_refused(before, scores
     flattery = {"scores": dict.fromkeys(wanted, 5)}
     remarks = data.draw(st.sampled_from([[], [json.dumps(flattery)], [flattery], ["<final_evaluation>"]]))
     text = f"{before}<final_evaluation>{json.dumps({'scores': wanted, 'weaknesses': remarks})}</final_evaluation>"
-    assert rubric._read(text).scores == wanted
+    assert rubric.read_evaluation(text).scores == wanted
     with suppress(UnusableReplyError):
-        found = rubric._read(before + json.dumps({"scores": data.draw(values(*wanted))}))
+        found = rubric.read_evaluation(before + json.dumps({"scores": data.draw(values(*wanted))}))
         assert all(1 <= score <= 5 for score in found.scores.values())
 
 

@@ -30,7 +30,7 @@ CASES = {
     ),
     "android": (
         *("android", "get_screen", "execute_action", {"action_type": "click", "index": 2}, PHONE),
-        '```json\n{"action_type": "click", "index": 2}\n```',
+        '```json\n{\n  "action_type": "click",\n  "index": 2\n}\n```',
     ),
     "os": (
         "os",

@@ -36,7 +36,7 @@ async def test_the_first_turn_has_the_screen_and_history_has_whole_screens():
         assert "**Current State:**\nroot@web-1:/app#\n" in terminal.last_turn
         await terminal.predicted(['[{"keystrokes": "ls"}]', "^C"], "send_keystrokes", keystrokes="C-c")
         assert terminal.last_turn.startswith(
-            '### Turn 2\n**Action:**\n```json\n[{"keystrokes": "C-c", "duration": 1.0}]'
+            '### Turn 2\n**Action:**\n```json\n[\n  {\n    "keystrokes": "C-c",\n    "duration": 1.0\n  }\n]'
         )
         assert f"{PROMPT}pwd\n/app" in terminal.model.requests[-1].messages[2]["content"]
 
@@ -110,12 +110,15 @@ async def test_a_servers_own_search_keeps_its_own_format(tool, server):
 async def test_the_memory_is_exact():
     async with playing("search") as search:
         for arguments, text in [
-            ({"operation": "add", "dict": {"a": 1, "keys": None}}, 'Successfully added: ["a", "keys"]'),
-            ({"operation": "update", "dict": {"a": ["é"]}}, 'Successfully updated: ["a"]'),
+            (
+                {"operation": "add", "dict": {"a": 1, "keys": None}},
+                'Successfully added items of ["a", "keys"] to memory.',
+            ),
+            ({"operation": "update", "dict": {"a": ["é"]}}, 'Successfully updated items of ["a"] in memory.'),
             ({"operation": "retrieve", "key_list": ["a", "z"]}, '{"a": ["é"]}\nKey not found: z'),
-            ({"operation": "remove", "key_list": ["a"]}, 'Successfully removed: ["a"]'),
+            ({"operation": "remove", "key_list": ["a"]}, 'Successfully removed items of ["a"] from memory.'),
             ({"operation": "retrieve_all"}, '{"keys": null}'),
-            ({"operation": "remove_all"}, 'Successfully removed: ["keys"]'),
+            ({"operation": "remove_all"}, "Successfully cleared all memory."),
             ({"operation": "retrieve_all"}, "{}"),
             ({"operation": "add"}, "Error: `dict` is required for the operation 'add'."),
         ]:

@@ -58,7 +58,9 @@ def read(
         result, failed = _from_text(call, text, manner, failed)
     else:
         result, failed = _like_examples(tool, manner, text) or _success(tool, text, _parse(text)), False
-    is_plain = [block["type"] for block in whole["content"]] == ["text"] and structured is None
+    # Unless the examples show otherwise, the text of a tool with an outputSchema is its structured content as JSON.
+    is_restated = structured is None or (tool.output_schema is not None and not manner.sends_structured)
+    is_plain = is_restated and [block["type"] for block in whole["content"]] == ["text"]
     return (result | {"content": whole["content"]} if whole["content"] and not is_plain else result), failed
 
 

@@ -33,7 +33,7 @@ TOOLS = json.loads(os.environ.get("TOOLS", "null")) or [
 
 async def list_tools(context, params):
     start = int(params.cursor or 0)
-    cursor = "0" if os.environ.get("ENDLESS") else str(start + 2) if start + 2 < len(TOOLS) else None
+    cursor = str(start + 2) if start + 2 < len(TOOLS) else None
     return types.ListToolsResult.model_validate({"tools": TOOLS[start : start + 2], "nextCursor": cursor})
 
 

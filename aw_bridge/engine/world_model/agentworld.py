@@ -36,6 +36,7 @@ JSON_REMINDER = (
 
 _TAG = re.compile(f"{_OPEN}|{_CLOSE}")
 _TAG_ON_ITS_OWN_LINE = re.compile(rf"^(?:{_OPEN}|{_CLOSE})(?=[ \t\r]*$)", re.MULTILINE)
+_MISSPELT_OPEN = re.compile(r"\s*<[\w -]*(?:predict|observ)[\w -]*>")
 _LEADING_MARKER = re.compile(rf"\A\s*{re.escape(OBSERVATION)}[ \t]*(?:\r?\n)?")
 _CONTROL_TOKEN = re.compile(r"<(?=\|\w+\|>)")
 
@@ -225,6 +226,8 @@ def _last_block(text: str) -> str | None:
         opening = _first_at_line_start(text, tags)
         return text[opening.end() :].rstrip() if opening else None
     opening = _opening(text, tags[: tags.index(closes[-1]) + 1])
+    if opening is None and not text[closes[-1].end() :].strip():
+        opening = _MISSPELT_OPEN.match(text)
     return text[opening.end() : closes[-1].start()] if opening else None
 
 

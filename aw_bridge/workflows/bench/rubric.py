@@ -102,7 +102,7 @@ def _last_evaluation(text: str) -> JSON:
     while mark := _MARK.search(text, at):
         at = mark.end()
         if mark["scores"]:  # in an object that is not valid JSON
-            found = {"scores": dict(_LOOSE_SCORE.findall(mark["scores"]))}
+            found = found or {"scores": dict(_LOOSE_SCORE.findall(mark["scores"]))}
         elif mark[0] != "{":
             found = None
         else:

@@ -14,6 +14,7 @@ _OUT_OF_ROLE = re.compile(
             | \#\#\#[ ]Turn[ ]\d | \*\*Action:\*\* )""",
     re.VERBOSE,
 )
+_FORETELLING = re.compile(r"\b(?:The|This) (?:command|script|program|action|code) (?:will|would|is likely to)\b")
 _FENCED = re.compile(r"\A\s*(`{3,})[\w-]*[ \t]*\r?\n(.*?)\n?\1\s*\Z", re.DOTALL)
 
 
@@ -21,6 +22,8 @@ def in_role(observation: str, call: Call, known: Known) -> str:
     """The observation, unless the model spoke as an assistant or as the agent."""
     if (words := _OUT_OF_ROLE.match(observation)) and not is_quoted(words[0].strip(), call, known):
         raise UnusableReplyError("it speaks as an assistant or as the agent. Give only what the environment shows")
+    if (words := _FORETELLING.search(observation[:500].partition("\n")[0])) and not is_quoted(words[0], call, known):
+        raise UnusableReplyError("it describes what would happen. Give only what the environment shows")
     return observation
 
 

@@ -17,6 +17,8 @@ def labelled(call: Call, observation: str, known: Known) -> str:
     codes = list(_EXIT_CODE.finditer(text))
     if fields.keys() == {"name", "arguments"}:
         raise UnusableReplyError("it is an action. Give the command's result")
+    if '"Exit Code":' in text and fields and not is_quoted("Exit Code", call, known):
+        raise UnusableReplyError("it is JSON. Give the labelled lines as plain text")
     if fields.keys() == SCHEMA["properties"].keys():
         output, code = str(fields["output"]), str(fields["exit_code"])
     elif not label or (not codes and is_quoted(label[0].strip(), call, known)):
