@@ -95,7 +95,7 @@ async def test_a_server_that_reads_everything_is_seldom_checked():
     [
         ([{"id": "other.gguf", "meta": {"n_ctx": 16_384, "n_ctx_train": 65_536}}], 16_384),
         ([{"id": "a"}, {"id": "m:latest", "context_window": 8192}], 8192),
-        ([{"id": "a"}, {"id": "m:latest", "owned_by": "library"}], 4096),
+        ([{"id": "a"}, {"id": "m:latest"}], 4096),
         ([{"id": "a", "max_model_len": 1000}, {"id": "b"}], None),
     ],
 )

@@ -1,6 +1,7 @@
 """vLLM, SGLang, llama.cpp, Ollama and other OpenAI-compatible servers, called directly."""
 
 import json
+import re
 import urllib.error
 import urllib.request
 from contextlib import suppress
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 10
 _NAME_SECONDS = 3
 _LENGTH_KEYS = ("max_model_len", "context_length", "context_window", "max_context_length")
-_OF_OLLAMA = "library"
-"""The owner that Ollama gives for its models."""
+_OF_OLLAMA = re.compile(r"[^:]+:[\w.-]+")
+"""Its models' names end in a tag."""
 
 
 class Endpoint(NamedTuple):
@@ -84,7 +85,7 @@ class OpenAICompatible(Model):
                     self._listed = _own_entry(await self.served_models(), self.served_name)
                 except ModelError as error:
                     self._listed = None if isinstance(error, TransientError) else {}
-        if self._listed and self._listed.get("owned_by") == _OF_OLLAMA:
+        if self._listed and _OF_OLLAMA.fullmatch(str(self._listed.get("id"))) and not _context_length(self._listed):
             with suppress(ModelError):
                 self._listed = await self._loaded_in_ollama(self._listed["id"])
         return _context_length(self._listed or {})

@@ -26,6 +26,7 @@ from aw_bridge.workflows.prompt_format import format_of
 
 _LEAST_CONTEXT = 4096
 _LEAST_FOR_AGENTWORLD = 32_768  # a quarter of the context is kept for the reply, and it thinks at length
+_LENGTH_SETTINGS = "--max-model-len (vLLM), --ctx-size (llama.cpp) or OLLAMA_CONTEXT_LENGTH"
 _QUESTION = [Message(role="user", content="Name one colour, in one word.")]
 _COLOUR = {
     "type": "object",
@@ -92,14 +93,14 @@ async def _check_listing(model: OpenAICompatible, settings: ModelSettings) -> Fi
 
 def _check_context(name: str, context: int | None, settings: ModelSettings, world: World | None) -> Finding:
     if context is None:
-        advice = "the server does not say. Set `model.context_length` in the world if it cuts long prompts silently"
+        advice = "the server does not say, so it is learnt from the first overflow. Or set `model.context_length`"
         return Finding("context", "warning", advice)
     needed = _LEAST_FOR_AGENTWORLD if agentworld.is_agentworld(name) else _LEAST_CONTEXT
     if world is not None:
         # The system message should leave as much again for history and the reply.
         needed = max(needed, 2 * _opening_tokens(world, style_for(name, settings)))
     if context < needed:
-        advice = f"context too short: {context:,} tokens, and at least {needed:,} are needed. Raise --max-model-len"
+        advice = f"context too short: {context:,} tokens, and at least {needed:,} are needed. Raise {_LENGTH_SETTINGS}"
         return Finding("context", "problem", advice)
     return Finding("context", "ok", f"{context:,} tokens")
 
