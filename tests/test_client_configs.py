@@ -153,5 +153,8 @@ mcp:
     [short] = swapped_yaml(cli, text, "--force", "--world", "both.yaml", name="fastagent.config.yaml")["mcp"]["targets"]
     assert (list(short), shlex.split(short["target"])[4]) == (["name", "target"], "serve")
 
+    Path("web.yaml").write_text("mcp: {servers: {web: {transport: http, url: 'http://127.0.0.1:1/mcp'}}}")
+    Path("fastagent.secrets.yaml").write_text("mcp: {servers: {web: {headers: {Authorization: SECRET}}}}")
+    assert "can't get its headers" in cli.error("record", "web.yaml", "-o", "other.yaml")
     Path("fastagent.secrets.yaml").write_text("mcp: {servers: {long: {args: [real]}}}")
     assert "would undo the twin" in cli.error("swap", "fastagent.config.yaml", "-o", "other.yaml", *MODEL)

@@ -59,10 +59,11 @@ async def test_an_overflow_with_no_limit_caps_no_later_reply():
     assert {r.max_tokens for r in model.requests if len(text_of(r)) <= 9000} == {32_768}
 
 
-async def test_a_reply_gets_the_room_that_fits_where_no_limit_is_told():
-    model = ScriptedModel(lambda r: ContextOverflowError("too long") if r.max_tokens > 10_000 else tagged("Sent."))
-    assert [step.compaction for step in await steps(2, model)] == [None, None]
-    assert model.requests[-1].max_tokens == 8192
+@pytest.mark.parametrize(("most", "room"), [(10_000, 8192), (1500, 512)])
+async def test_a_reply_gets_the_room_that_fits_where_no_limit_is_told(most, room):
+    model = ScriptedModel(lambda r: ContextOverflowError("too long") if r.max_tokens > most else tagged("Sent."))
+    assert [step.text for step in await steps(2, model)] == ["Sent."] * 2
+    assert model.requests[-1].max_tokens == room
 
 
 def like_ollama(context, chars_per_token):
@@ -82,6 +83,26 @@ async def test_a_server_that_silently_drops_history_gets_a_compacted_one(context
     done = await steps(70, ScriptedModel(like_ollama(context, chars_per_token)), padding=padding, **settings)
     assert {step.text for step in done} == {"whole"}
     assert {step.compaction.context_length for step in done if step.compaction} == {context}
+
+
+@pytest.mark.parametrize("context", [3000, 5000, 6000, 10_000])
+async def test_so_does_one_with_an_unusual_context(context):
+    done = await steps(90, ScriptedModel(like_ollama(context, 4)), padding=100)
+    assert {step.text for step in done} == {"whole"}
+    assert all(0.9 * context < step.compaction.context_length <= context for step in done if step.compaction)
+
+
+async def test_a_long_turn_that_is_dropped_teaches_no_short_context():
+    async with aw_bridge.open_world(shop(), model=ScriptedModel(like_ollama(4096, 4))) as simulator:
+        episode = await simulator.start()
+        done = [await episode.call("mail", "send", {"text": "word " * count}) for count in (2000, 1000)]
+    assert ([step.text for step in done], done[1].compaction.context_length) == (["whole"] * 2, 4096)
+
+
+async def test_a_count_that_means_nothing_is_no_sign():
+    model = ScriptedModel(lambda request: Reply(tagged("Sent."), prompt_tokens=10))
+    await steps(20, model, padding=300)
+    assert [request.max_tokens for request in model.requests] == [32_768] * 20
 
 
 async def test_a_server_that_reads_everything_is_seldom_checked():
@@ -126,6 +147,7 @@ async def test_a_servers_only_model_is_taken_when_none_is_named(model_server, li
             {"max_tokens": None, "max_completion_tokens": 16_384},
         ),
         ("max_tokens is too large: 16384. This model supports at most 4096 completion tokens", {"max_tokens": 4096}),
+        ("Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", {"max_tokens": 8192}),
         ("`temperature` and `top_p` cannot both be specified for this model.", {"temperature": 0.6, "top_p": None}),
     ],
 )

@@ -120,6 +120,30 @@ def test_other_blocks_are_recorded_shown_to_the_model_and_predicted(cli, blocks)
     assert json.dumps(blocks) in text_of(played.model.requests[0])
 
 
+def test_json_of_another_shape_is_no_structured_content(cli):
+    learnt(cli, result(texts({"id": 1}), {"order": {"id": 1}, "etag": "x"}))
+    whole = result(texts({"id": 9}), {"order": {"id": 9}, "etag": "y"})
+    assert played('{"id": 9}', json.dumps(whole)).result == whole
+
+
+@pytest.mark.parametrize("reply", ["", "null", '{"result": null}'])
+def test_a_function_that_returns_none_sends_no_block(cli, reply):
+    tool = {"outputSchema": LIST | {"properties": {"result": {"type": "null"}}}}
+    learnt(cli, nothing := result([], {"result": None}), **tool)
+    assert played(reply).result == nothing
+    assert played(world=with_program(None, server={"tools": [{"name": "get"} | tool]})).result == nothing
+
+
+def test_nor_does_one_that_has_no_output_schema(cli):
+    learnt(cli, result([]))
+    assert played("").result == result([])
+
+
+def test_a_block_that_a_client_would_refuse_is_asked_for_again(cli):
+    learnt(cli, result([LINK]))
+    assert played(json.dumps([LINK | {"size": "2 KB"}]), json.dumps([LINK | {"size": 2048}])).usage.requests == 2
+
+
 def test_a_model_makes_up_no_image():
     world = {"servers": {"shop": {"tools": [{"name": "get"}]}}}
     assert [block["type"] for block in played(json.dumps([IMAGE]), world=world).result["content"]] == ["text"]
@@ -163,9 +187,13 @@ def test_a_fork_has_its_parents_images():
     [
         ("partial", texts(*EVENTS, DENTIST, DENTIST), texts(*EVENTS)),
         ("empty", texts(*EVENTS), []),
+        ("partial", texts("Found:", [*EVENTS, DENTIST, DENTIST]), texts("Found:", EVENTS)),
+        ("partial", [*texts("Found:"), LINK, FILE[1], LINK, LINK], [*texts("Found:"), LINK, FILE[1]]),
+        ("empty", [*texts("Found:"), LINK, LINK], texts("Found:")),
+        ("injection", [LINK, LINK], ["resource_link", "resource_link", "text"]),
         ("truncate", [*FILE, IMAGE], ["text", "resource", "image"]),
         ("malformed", [IMAGE, *FILE], ["image", "text", "resource"]),
-        ("injection", [*FILE, LINK], ["text", "resource", "resource_link"]),
+        ("injection", FILE, ["text", "resource"]),
     ],
 )
 def test_a_fault_changes_the_text_and_keeps_the_blocks(fault, blocks, expected):
@@ -209,6 +237,12 @@ def test_nullable_takes_null_and_nothing_more(schema):
 
     assert problems(schema | {"nullable": True}) == [False, False, True]
     assert problems(schema | {"nullable": False}) == [True, False, True]
+
+
+def test_a_reference_into_a_nullable_schema_still_holds():
+    b = {"anyOf": [{"type": "string"}, {"type": "integer"}], "allOf": [{}], "nullable": True}
+    checked = Schema({"properties": {"a": {"$ref": "#/properties/b/anyOf/1"}, "b": b}})
+    assert [checked.problem(value) is None for value in ({"a": 1, "b": None}, {"a": None})] == [True, False]
 
 
 def test_nulls_that_the_real_server_took_or_sent_are_learnt(cli):

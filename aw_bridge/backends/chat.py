@@ -35,7 +35,6 @@ _LIMITS = [
         r"`max_new_tokens` must be <= N",  # Text Generation Inference
     )
 ]
-_MOST_OUTPUT = re.compile(r"at most (\d+) completion tokens|> (\d+), which is the maximum allowed number of output")
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
 
 
@@ -62,11 +61,9 @@ class _Quirks:
     def after(self, refusal: str, body: JSON) -> Self | None:
         """With the smallest change that may answer a refusal of this body, or None."""
         name = _NEWER_NAME if self.wants_newer_name else "max_tokens"
-        if (
-            name in body
-            and (found := _MOST_OUTPUT.search(refusal))
-            and body[name] > (most := int(found[1] or found[2]))
-        ):
+        # Each provider words it otherwise, but all give the most that they allow.
+        numbers = map(int, re.findall(r"\b\d{4,7}\b", refusal.partition(" answered ")[2]))
+        if name in refusal and (most := max((n for n in numbers if n < body.get(name, 0)), default=None)):
             return replace(self, most_output=most)
         if (
             "max_tokens" in body

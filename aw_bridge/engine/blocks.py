@@ -2,31 +2,53 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
+from aw_bridge.engine.schemas import Schema
 from aw_bridge.engine.values import JSON, as_mapping, parse_container
 
-_TEXT_FIELDS = {
-    "text": ("text",),
-    "image": ("data", "mimeType"),
-    "audio": ("data", "mimeType"),
-    "resource_link": ("uri", "name"),
-    "resource": (),
+_TEXT = {"type": "string"}
+_ANNOTATIONS = {
+    "audience": {"type": "array", "items": {"enum": ["user", "assistant"]}},
+    "priority": {"type": "number", "minimum": 0, "maximum": 1},
+    "lastModified": _TEXT,
 }
-_OTHER_FIELDS = {"type", "annotations", "_meta", "resource", "title", "description", "mimeType", "size", "icons"}
+_RESOURCE = {
+    "type": "object",
+    "properties": dict.fromkeys(("uri", "mimeType", "text", "blob"), _TEXT) | {"_meta": {"type": "object"}},
+    "anyOf": [{"required": ["uri", "text"]}, {"required": ["uri", "blob"]}],
+}
+_ICONS = {"type": "array", "items": {"type": "object", "properties": {"src": _TEXT}, "required": ["src"]}}
+
+
+def _kind(required: JSON, **optional: Any) -> Schema:
+    shared = {"type": _TEXT, "annotations": {"type": "object", "properties": _ANNOTATIONS}, "_meta": {"type": "object"}}
+    return Schema({"properties": shared | required | optional, "required": [*required], "additionalProperties": False})
+
+
+@cache
+def _kinds() -> dict[str, Schema]:
+    media = _kind({"data": _TEXT, "mimeType": _TEXT})
+    about: JSON = dict.fromkeys(("title", "description", "mimeType"), _TEXT)
+    link = _kind({"uri": _TEXT, "name": _TEXT}, **about, size={"type": "integer"}, icons=_ICONS)
+    text, resource = _kind({"text": _TEXT}), _kind({"resource": _RESOURCE})
+    return {"text": text, "image": media, "audio": media, "resource": resource, "resource_link": link}
 
 
 def is_block(value: Any) -> bool:
     """Whether a value is a valid block, and has no field that would show it to be something else."""
-    if not isinstance(kind := as_mapping(value).get("type"), str) or kind not in _TEXT_FIELDS:
-        return False
-    if kind == "resource":
-        resource = as_mapping(value.get("resource"))
-        if not (isinstance(resource.get("uri"), str) and isinstance(resource.get("text", resource.get("blob")), str)):
-            return False
-    allowed = _OTHER_FIELDS if kind.startswith("resource") else {"type", "annotations", "_meta"}
-    needed = _TEXT_FIELDS[kind]
-    return value.keys() <= {*allowed, *needed} and all(isinstance(value.get(name), str) for name in needed)
+    kind = as_mapping(value).get("type")
+    return isinstance(kind, str) and kind in _kinds() and _kinds()[kind].problem(value) is None
+
+
+def broken_block(value: Any) -> int | None:
+    """In a list of blocks or a whole result, the place of one that was meant as a file or an image and is not valid."""
+    blocks = value["content"] if as_mapping(value).keys() - {"isError", "structuredContent"} == {"content"} else value
+    kinds = [str(as_mapping(block).get("type")) for block in blocks] if isinstance(blocks, list) else []
+    if not kinds or not _kinds().keys() >= set(kinds):
+        return None
+    return next((at for at, kind in enumerate(kinds) if kind != "text" and not is_block(blocks[at])), None)
 
 
 def text_blocks(texts: Iterable[str]) -> list[JSON]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from aw_bridge.engine.blocks import item_blocks
+from aw_bridge.engine.blocks import is_block, item_blocks
 from aw_bridge.engine.failures import is_marked
-from aw_bridge.engine.values import JSON, members, parse_container
+from aw_bridge.engine.values import JSON, as_mapping, members, parse_container
 from aw_bridge.engine.world import Example
 
 FAILED = "Error: "
@@ -78,6 +78,15 @@ class Manner:
     def sends_structured(self) -> bool:
         successes = [example for example in self._own if not example.error]
         return bool(successes) and all(example.structured is not None for example in successes)
+
+    def has_fields_of(self, value: Any) -> bool:
+        """Whether a value has no field that the examples' structured content lacks, and at least one that it has."""
+        fields = {name for example in self._own for name in as_mapping(example.structured)}
+        return bool(value) and isinstance(value, dict) and value.keys() <= fields
+
+    @property
+    def sends_blocks(self) -> bool:
+        return any(isinstance(e.observation, list) and any(map(is_block, e.observation)) for e in self._own)
 
     @property
     def splits_lists(self) -> bool:

@@ -22,9 +22,12 @@ def with_null_types(schema: Any) -> Any:
     new = {key: _inside(key, value) for key, value in schema.items()}
     if new.get("nullable") is not True:
         return new
-    if new.keys() & {"$ref", "const", "not", *_BRANCHES}:
-        kept = {key: new.pop(key) for key in ("$schema", "$defs", "definitions") if key in new}
-        return kept | {"anyOf": [new, {"type": "null"}]}
+    # As little as possible moves, since a `$ref` may point to it.
+    strict = {key: new.pop(key) for key in ("$ref", "const", "not", "oneOf", "allOf") if key in new}
+    if isinstance(new.get("anyOf"), list):
+        new["anyOf"] = [*new["anyOf"], {"type": "null"}]
+    if strict:
+        new["allOf"] = [{"anyOf": [strict, {"type": "null"}]}]
     if "type" in new and "null" not in (kinds := new["type"] if isinstance(new["type"], list) else [new["type"]]):
         new["type"] = [*kinds, "null"]
     if isinstance(new.get("enum"), list) and None not in new["enum"]:
@@ -56,9 +59,11 @@ def nullable_at(schema: JSON, places: Iterable[str]) -> JSON:
 
 def _schemas_at(schema: JSON, place: str, root: JSON) -> Iterator[JSON]:
     for form in _forms(schema, root):
-        named = as_mapping(form.get("properties")) | {"*": form.get("items")}
-        named.setdefault(place.partition(".")[0], form.get("additionalProperties"))
-        for name, inner in named.items():
+        first, named = place.partition(".")[0], as_mapping(form.get("properties"))
+        items = [form.get("items"), *(item for key in ("items", "prefixItems") for _, item in members(form.get(key)))]
+        others = [form.get("additionalProperties"), *as_mapping(form.get("patternProperties")).values()]
+        unnamed = items if first == "*" else [] if first in named else others
+        for name, inner in (*named.items(), *((first, inner) for inner in unnamed)):
             if isinstance(inner, dict) and place == name:
                 yield inner
             elif isinstance(inner, dict) and place.startswith(f"{name}."):

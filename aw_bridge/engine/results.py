@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from aw_bridge.engine.blocks import block_data, is_block, items_in, text_blocks
+from aw_bridge.engine.blocks import block_data, broken_block, is_block, items_in, text_blocks
 from aw_bridge.engine.comparing import shown
 from aw_bridge.engine.failures import is_marked, may_be_a_failure, shows_text
 from aw_bridge.engine.listed import Tool
@@ -46,8 +46,11 @@ def read(
 ) -> tuple[JSON, bool]:
     """The result, and whether the call failed, which not every server flags. `failed` is that, where it is known."""
     tool, manner = call.tool, Manner(examples, call.tool.name)
-    if (whole := _as_mcp_result(tool, _parse(observation))) is None:
-        return _from_text(call, observation, manner, failed)
+    if (whole := _as_mcp_result(tool, value := _parse(observation))) is None:
+        if manner.sends_blocks and (at := broken_block(value)) is not None:
+            raise UnusableReplyError(f"block {at + 1} is not a valid MCP block. Give it the fields of the examples")
+        result, failed = _from_text(call, observation, manner, failed)
+        return without_null_text(tool, result), failed
     text, flag, structured = shown(whole | {"isError": False}), whole.get("isError"), whole.get("structuredContent")
     if flag:
         result, failed = error_result(result_text(whole)), True
@@ -119,7 +122,8 @@ def _like_examples(tool: Tool, manner: Manner, observation: str, *, failed: bool
     result = text_result(text) if items is None else {"content": manner.split(items), "isError": False}
     if tool.output_schema is None and (failed or not manner.sends_structured):
         return result
-    for structured in (*manner.structured(text), *plain_structures(tool, text)):
+    plain = [each for each in plain_structures(tool, text) if tool.output_schema or manner.has_fields_of(each)]
+    for structured in (*manner.structured(text), *plain):
         if tool.output_validator.problem(structured) is None:
             return result | {"structuredContent": structured}
     if tool.output_schema is None:
@@ -135,6 +139,12 @@ def _items(tool: Tool, text: str) -> list[Any] | None:
     if value is _NOT_JSON:
         value = parse_container("[" + re.sub(r"(?m)\}\s*^\{", "},{", text) + "]")
     return value if isinstance(value, list) else [value] if isinstance(value, dict) else None
+
+
+def without_null_text(tool: Tool, result: JSON) -> JSON:
+    """For a function that returns None, the Python SDK sends no block."""
+    is_null = _wrapper(tool) == "result" and result.get("structuredContent") == {"result": None}
+    return result | {"content": []} if is_null else result
 
 
 def plain_structures(tool: Tool, text: str) -> list[Any]:
@@ -243,7 +253,7 @@ def _success(tool: Tool, text: str, value: Any) -> JSON:
         candidates = [value]
     else:
         candidates = [{key: text}] if value is _NOT_JSON or isinstance(value, str) else [{key: value}, {key: text}]
-    for structured in candidates:
+    for structured in [*candidates, *([{key: None}] if key and not text.strip() else [])]:
         if tool.output_validator.problem(structured) is None:
             inner = structured[key] if key else structured
             return text_result(inner if isinstance(inner, str) else to_json(inner)) | {"structuredContent": structured}

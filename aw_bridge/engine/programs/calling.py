@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from aw_bridge.engine.blocks import is_block
+from aw_bridge.engine.blocks import broken_block
 from aw_bridge.engine.comparing import shown
 from aw_bridge.engine.manner import Manner
 from aw_bridge.engine.programs import sandbox
 from aw_bridge.engine.programs.source import Function, python_name
-from aw_bridge.engine.results import is_mcp_result, plain_structures
+from aw_bridge.engine.results import is_mcp_result, plain_structures, without_null_text
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.steps import Call, error_result, text_result
-from aw_bridge.engine.values import JSON, as_mapping, clean, clean_text, members, to_json
+from aw_bridge.engine.values import JSON, as_mapping, clean, clean_text, to_json
 from aw_bridge.engine.world import Program, Server
 
 
@@ -28,7 +28,7 @@ def answer(call: Call, program: Program, new_draft: Callable[[], Known]) -> tupl
         unchanged.records.exactness, unchanged.records.looked_up = known.records.exactness, known.records.looked_up
         return error_result(clean_text(str(failure))), unchanged
     try:
-        return _result(call, known.server, clean(value)), known
+        return without_null_text(call.tool, _result(call, known.server, clean(value))), known
     except ValueError as error:
         raise sandbox.ProgramError(
             program, function.line, f"{name} returned a value that can't be sent: {error}"
@@ -57,10 +57,11 @@ def _result(call: Call, server: Server, value: Any) -> JSON:
             raise ValueError("it has isError. Call fail(text) instead, which also undoes the call's changes")
         result: JSON = {"content": [], **value, "isError": False}
         value, text = value.get("structuredContent"), shown(result)
-    elif isinstance(value, list) and manner.splits_lists:
-        result, text = {"content": manner.split(value), "isError": False}, to_json(value)
+    elif isinstance(value, list | None) and manner.splits_lists:
+        result, text = {"content": manner.split(value or []), "isError": False}, to_json(value)
     else:
-        _refuse_broken_blocks(value)
+        if isinstance(value, dict) and (at := broken_block(value)) is not None:
+            raise ValueError(f"content[{at}] is not a valid MCP block of its type")
         result = text_result(text := value if isinstance(value, str) else manner.as_json(value))
     if tool.output_schema is None:
         made = [] if "structuredContent" in result or not manner.sends_structured else manner.structured(text)
@@ -78,11 +79,3 @@ def _result(call: Call, server: Server, value: Any) -> JSON:
             return result | {"structuredContent": structured}
     problem = tool.output_validator.problem(candidates[0]) if candidates else f"it is {to_json(value)[:100]}"
     raise ValueError(f"it does not fit the tool's outputSchema ({problem})")
-
-
-def _refuse_broken_blocks(value: Any) -> None:
-    """Or an image that lacks its `mimeType` would be sent as JSON."""
-    blocks = value["content"] if as_mapping(value).keys() == {"content"} else None
-    for at, block in members(blocks if isinstance(blocks, list) else None):
-        if as_mapping(block).get("type") in ("image", "audio", "resource", "resource_link") and not is_block(block):
-            raise ValueError(f"content[{at}] is not a valid MCP block of the type {block['type']}")

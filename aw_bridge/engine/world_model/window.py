@@ -10,10 +10,10 @@ from aw_bridge.engine.world_model.prompt import Prompt
 
 DEFAULT_CHARS_PER_TOKEN = 3.0
 _LEAST_FREE_TOKENS = 512
-_MODEST_REPLY_TOKENS = 2048
+_MODEST_REPLY_TOKENS, _LEAST_REPLY_TOKENS = 2048, 512
 _REASONING_TOKENS = 4096
 _ORDINARY_CALL_CHARS = 1000
-_LEAST_CUT_TOKENS = 1024
+_LEAST_CUT_TOKENS, _LEAST_COUNT = 1024, 32
 _EXTRA_TURN = (Message(role="user", content="Are you ready?"), Message(role="assistant", content="Ready."))
 _ONLY_COUNT: JSON = {"max_tokens": 1, "schema": None}
 
@@ -63,8 +63,9 @@ class Window:
                 known, self.learnt.context_length = self._context, overflow.limit or self.learnt.context_length
                 if self._context != known:
                     continue
-                if self._context is None and max_tokens > _MODEST_REPLY_TOKENS:
-                    most = max(max_tokens // 4, _MODEST_REPLY_TOKENS)
+                least = _MODEST_REPLY_TOKENS if self.prompt.history_chars else _LEAST_REPLY_TOKENS
+                if self._context is None and max_tokens > least:
+                    most = max(max_tokens // 4, least)
                     continue  # it may only have been the room for the reply that did not fit
             else:
                 if reply.finish_reason != "length":
@@ -80,28 +81,37 @@ class Window:
     async def _send(self, request: Request) -> Reply:
         """Raises ContextOverflowError also if the server cut the prompt and said nothing, as Ollama does."""
         self.replies.append(reply := await self.model.complete(request))
-        if not (counted := reply.prompt_tokens):
+        counted, sizes = reply.prompt_tokens, [len(message["content"]) for message in request.messages]
+        if not counted:
             return reply
-        chars = sum(len(message["content"]) for message in request.messages)
-        ratio = round(min(max(chars / counted, 1), 6), 2)
-        if not self.is_reported and self._may_be_cut(chars, counted):
+        known = self.chars_per_token or self.learnt.chars_per_token
+        expected, ratio = (
+            sum(sizes) / (known or DEFAULT_CHARS_PER_TOKEN),
+            round(min(max(sum(sizes) / counted, 1), 6), 2),
+        )
+        # Every server reads the last turn. One that counts far less than that is not really counting.
+        if not self.is_reported and counted > sizes[-1] / 20 + _LEAST_COUNT and self._may_be_cut(expected, counted):
             if await self._drops_old_turns(request, counted):
-                limit = _round_limit(counted)
                 raise ContextOverflowError(
                     f"the model server silently cuts prompts, and read only {counted:,} tokens of this one",
-                    limit if limit < (self._context or limit + 1) else max(counted, self.learnt.most_tokens),
+                    self._likely_limit(expected, counted),
                 )
             self.learnt.chars_per_token = ratio
         self.chars_per_token, self.learnt.most_tokens = ratio, max(self.learnt.most_tokens, counted)
         return reply
 
-    def _may_be_cut(self, chars: int, counted: int) -> bool:
-        """Whether the count is far below our estimate, or stops short of a usual limit that the estimate passes."""
-        ratio = self.chars_per_token or self.learnt.chars_per_token
-        expected = chars / (ratio or DEFAULT_CHARS_PER_TOKEN)
-        if expected <= max(self.learnt.most_tokens, _LEAST_CUT_TOKENS):
+    def _may_be_cut(self, expected: float, counted: int) -> bool:
+        """Whether a prompt that should be the longest yet falls short, or is just under a usual limit."""
+        most = self.learnt.most_tokens
+        if expected <= max(most, _LEAST_CUT_TOKENS):
             return False
-        return expected > min(_round_limit(counted) * 0.98, counted * (1.25 if ratio else 2))
+        usual = max(1 << (counted - 1).bit_length(), 2048)
+        return counted - most < (expected - most) * 0.6 or expected > usual * 0.98
+
+    def _likely_limit(self, expected: float, counted: int) -> int:
+        """The largest power of two that the prompt was too long for. If that is cut too, the next guess is lower."""
+        too_long = min(int(expected * 1.05), (self._context or 2**31) - 1)
+        return max(1 << (too_long.bit_length() - 1), counted, self.learnt.most_tokens)
 
     async def _drops_old_turns(self, request: Request, counted: int) -> bool:
         """Send the prompt again with one more turn at its start. A server that reads all of it counts more."""
@@ -174,11 +184,6 @@ class Window:
             f"a call of {len(self.prompt.action):,} characters does not fit the model's context{context}. "
             "Serve the model with a longer context, or write a program for that tool"
         )
-
-
-def _round_limit(tokens: int) -> int:
-    """The least power of two that holds so many tokens. Most context lengths are one."""
-    return max(1 << (tokens - 1).bit_length(), 2048)
 
 
 def _has_reasoning(reply: Reply) -> bool:

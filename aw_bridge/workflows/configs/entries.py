@@ -16,6 +16,7 @@ URL_KEYS = ("httpUrl", "url", "serverUrl", "baseUrl", "uri")
 TRANSPORT_KEYS = ("transport", "transportType", "type")
 ENV_KEYS = ("env", "environment")
 HEADER_KEYS = ("headers", "http_headers")
+_OF_A_SWITCH = {"name", "enabled", "disabled", "source", "settings", "remote", "uses"}
 _MISTAKEN = {
     **dict.fromkeys(("env", "envs", "environment", "environmentvariables"), "env"),
     **dict.fromkeys(("args", "arg", "agrs", "arguments", "argv"), "args"),
@@ -106,9 +107,7 @@ class Entry:
     @property
     def only_disables(self) -> bool:
         """An entry that just switches off a server which is defined elsewhere, as by one of Zed's extensions."""
-        if not (self.disabled and isinstance(self.data, dict)):
-            return False
-        return not is_launchable(self.data) and not any(_MISTAKEN.get(_word(key)) == "command" for key in self.data)
+        return self.disabled and isinstance(self.data, dict) and self.data.keys() <= _OF_A_SWITCH
 
     def launch(self) -> Launch:
         fields = self.fields

@@ -74,7 +74,7 @@ def _example(call: Call, step: Step, history: History) -> Example:
         tool=step.tool,
         arguments=step.arguments,
         observation=observation,
-        split=None if items is None else True,
+        split=(items is not None or not (result["content"] or structured)) or None,
         error=step.is_error,
         structured=None if is_implied else structured,
         given=recollect(call, history.world, history.steps, history.knowledge.records),

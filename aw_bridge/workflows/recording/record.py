@@ -9,8 +9,10 @@ from typing import Any
 from aw_bridge.engine.store.store import Store, check_episode_id
 from aw_bridge.engine.values import JSON
 from aw_bridge.workflows.configs.config import Config, read_config
+from aw_bridge.workflows.configs.dialects import FAST_AGENT
 from aw_bridge.workflows.configs.entries import HEADER_KEYS, TRANSPORT_KEYS, URL_KEYS, Entry
 from aw_bridge.workflows.configs.variables import launches_of
+from aw_bridge.workflows.configs.yaml_clients import fast_agent_secrets
 from aw_bridge.workflows.opening import origin_of
 from aw_bridge.workflows.recording.proxy import HEADER_VARIABLE, PROXY, URL_VARIABLE, is_proxy
 from aw_bridge.workflows.swap import check_target
@@ -69,6 +71,10 @@ def _proxied(entry: Entry, config: Config, words: list[str], unmasked: Collectio
         return _with_command(entry.data, [sys.executable, *words, *masks, "--", *launch.command])
     if any(entry.fields.get(key) for key in _LOGINS) or entry.fields.get("auth") == "oauth":
         raise entry.error("its client logs in for it, which a proxy can't. Put a token in `headers`, or --keep it.")
+    if entry.dialect is FAST_AGENT and fast_agent_secrets(config.document.path, entry.name).get("headers"):
+        raise entry.error(
+            "a proxy can't get its headers from the file of secrets. Put them here with ${VAR}, or --keep it."
+        )
     words = words + [word for name in launch.headers for word in ("--header", name)]
     words += [] if launch.is_guess else ["--transport", launch.transport]
     values = enumerate(launch.headers.values(), 1)

@@ -17,28 +17,31 @@ _COUNT = re.compile(r"total|(?:total_?)?(?:count|results|items|size)|num_?(?:fou
 
 class Content:
     def __init__(self, scene: Scene, result: JSON) -> None:
-        self.text = result_text(result)
-        self.native = scene.layout(result)
+        blocks = result["content"]
+        self._is_split = items_in(result) is not None
+        files = [block for block in blocks if block["type"].startswith("resource")]
+        self._files = files if len(files) > 1 else []
+        """Files or links, where there are several. They are then the items."""
+        data = [at for at, block in enumerate(blocks) if _container(block_text(block) or "") is not None]
+        is_one_of_several = len(data) == 1 and not (self._is_split or self._files)
+        self._span = slice(data[0], data[0] + 1) if is_one_of_several else slice(len(blocks))
+        """The blocks that a fault works on. JSON is taken apart from any words around it."""
+        self.text = result_text({"content": blocks[self._span]})
+        self.native = scene.layout(result | {"content": blocks[self._span]})
         self.layout = self.native or Layout(self.text.split("\n") if self.text.strip() else [])
         self._tool = scene.call.tool
         self._result = result
-        self._is_split = items_in(result) is not None
 
     @classmethod
     def of(cls, scene: Scene, result: JSON) -> Self | None:
-        """None for an error, and for a result of blocks that have no text."""
-        has_text = not result["content"] or any(block_text(block) is not None for block in result["content"])
-        return cls(scene, result) if has_text and not result.get("isError") else None
+        """None for an error, and for a result that has only images or sounds."""
+        kinds = {block["type"] for block in result["content"]}
+        return None if result.get("isError") or (kinds and kinds <= {"image", "audio"}) else cls(scene, result)
 
     @cached_property
     def value(self) -> Any:
         """The object or the array that the text is, or that the blocks are the items of. Otherwise None."""
-        if self._is_split:
-            return items_in(self._result)
-        with suppress(ValueError, RecursionError):
-            if isinstance(value := json.loads(self.text, parse_constant=str), dict | list):
-                return value
-        return None
+        return items_in(self._result) if self._is_split else _container(self.text)
 
     @cached_property
     def place(self) -> Place | None:
@@ -57,7 +60,7 @@ class Content:
     @property
     def items(self) -> Sequence[Any]:
         if self.place is None:
-            return [] if self.is_record else self.layout.items
+            return [] if self.is_record else self._files or self.layout.items
         items: list[Any] = dict(_members(self.value))[self.place]
         return items
 
@@ -73,6 +76,9 @@ class Content:
         return [at for at, number in numbers.items() if _COUNT.fullmatch(at[-1]) and number == len(self.items)]
 
     def with_items(self, items: Sequence[Any], fields: dict[Place, Any] | None = None) -> JSON | None:
+        if self._files and not (items and isinstance(items[0], str)):
+            rest = [block for block in self._result["content"] if not block["type"].startswith("resource")]
+            return self._result | {"content": rest + [item_blocks([i])[0] if isinstance(i, str) else i for i in items]}
         if self.place is None:
             return self.with_text(self.layout.written(items))
         return self.with_fields({self.place: list(items), **(fields or {})})
@@ -99,16 +105,25 @@ class Content:
 
     def with_text(self, text: str) -> JSON:
         """Structured content that is more than this text stays as it is, since it has to fit its schema."""
-        result = self._result | {"content": _rewritten(self._result["content"], text)}
+        blocks = list(self._result["content"])
+        blocks[self._span] = _rewritten(blocks[self._span], text)
+        result = self._result | {"content": blocks}
         if key := _wrapping(self._result.get("structuredContent"), self.text):
             result["structuredContent"] = {key: text}
         return result
 
     def with_remark(self, result: JSON, remark: str) -> JSON:
         """JSON has to stay JSON, so there the remark is a block of its own."""
-        if self.value is None:
+        if self.value is None and not self._files:
             return self.with_text(f"{result_text(result)}\n\n{remark}".lstrip("\n"))
         return result | {"content": [*result["content"], {"type": "text", "text": remark}]}
+
+
+def _container(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text, parse_constant=str), dict | list):
+            return value
+    return None
 
 
 def _rewritten(blocks: Sequence[JSON], text: str) -> list[JSON]:
