@@ -4,31 +4,31 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from aw_bridge.engine.episode import Episode
-    from aw_bridge.engine.errors import BridgeError, BudgetError, InputError, ModelError, StoreError
-    from aw_bridge.engine.model_calls import ModelCall
-    from aw_bridge.engine.simulator import Simulator
-    from aw_bridge.engine.steps import Step, Summary
-    from aw_bridge.engine.token_rows import TokenRow
-    from aw_bridge.engine.world_model.backend import Model, Reply, Request
-    from aw_bridge.workflows.fidelity.measuring import fidelity
-    from aw_bridge.workflows.fidelity.report import FidelityReport
-    from aw_bridge.workflows.generating.search.api import WorldGenerationReport, generate_world
-    from aw_bridge.workflows.generating.tasks.api import TaskGenerationReport, generate_tasks
-    from aw_bridge.workflows.opening import open_world
-    from aw_bridge.workflows.replaying.api import replay
-    from aw_bridge.workflows.replaying.replayer import ReplayReport
-    from aw_bridge.workflows.rollouts.api import rollout
-    from aw_bridge.workflows.rollouts.collector import Rollout
-    from aw_bridge.workflows.running.api import run
-    from aw_bridge.workflows.running.assignment import Assignment
-    from aw_bridge.workflows.running.report import Report
-    from aw_bridge.workflows.stressing.api import stress
-    from aw_bridge.workflows.stressing.report import StressReport
-    from aw_bridge.workflows.training.api import train_agent
-    from aw_bridge.workflows.training.report import TrainingReport
-    from aw_bridge.workflows.world_training.api import train_warmup, train_world
-    from aw_bridge.workflows.world_training.report import WorldTrainingReport
+    from aw_bridge.authoring.generate.search.api import WorldGenerationReport, generate_world
+    from aw_bridge.authoring.generate.tasks.api import TaskGenerationReport, generate_tasks
+    from aw_bridge.engine.episodes.episode import Episode
+    from aw_bridge.engine.episodes.simulator import Simulator
+    from aw_bridge.engine.log.model_calls import ModelCall
+    from aw_bridge.engine.log.steps import Step, Summary
+    from aw_bridge.engine.log.token_rows import TokenRow
+    from aw_bridge.evaluation.fidelity.api import fidelity
+    from aw_bridge.evaluation.fidelity.report import FidelityReport
+    from aw_bridge.evaluation.replay.api import replay
+    from aw_bridge.evaluation.replay.report import ReplayReport
+    from aw_bridge.evaluation.stress.api import stress
+    from aw_bridge.evaluation.stress.report import StressReport
+    from aw_bridge.models.model import Model, Reply, Request
+    from aw_bridge.runner.agents.function import Assignment
+    from aw_bridge.runner.api import run
+    from aw_bridge.runner.report import Report
+    from aw_bridge.runner.rollouts.api import rollout
+    from aw_bridge.runner.rollouts.collector import Rollout
+    from aw_bridge.training.agent.api import train_agent
+    from aw_bridge.training.common.report import TrainingReport
+    from aw_bridge.training.world_model.api import train_warmup, train_world
+    from aw_bridge.training.world_model.report import WorldTrainingReport
+    from aw_bridge.util.errors import BridgeError, BudgetError, InputError, ModelError, StoreError
+    from aw_bridge.wiring.opening import open_world
 
 __all__ = [
     "Assignment",
@@ -69,31 +69,31 @@ __all__ = [
 ]
 
 _MODULES = {
-    "engine.episode": ("Episode",),
-    "engine.errors": ("BridgeError", "BudgetError", "InputError", "ModelError", "StoreError"),
-    "engine.model_calls": ("ModelCall",),
-    "engine.simulator": ("Simulator",),
-    "engine.steps": ("Step", "Summary"),
-    "engine.token_rows": ("TokenRow",),
-    "workflows.rollouts.api": ("rollout",),
-    "workflows.rollouts.collector": ("Rollout",),
-    "workflows.training.api": ("train_agent",),
-    "workflows.training.report": ("TrainingReport",),
-    "workflows.world_training.api": ("train_warmup", "train_world"),
-    "workflows.world_training.report": ("WorldTrainingReport",),
-    "engine.world_model.backend": ("Model", "Reply", "Request"),
-    "workflows.fidelity.measuring": ("fidelity",),
-    "workflows.fidelity.report": ("FidelityReport",),
-    "workflows.generating.search.api": ("WorldGenerationReport", "generate_world"),
-    "workflows.generating.tasks.api": ("TaskGenerationReport", "generate_tasks"),
-    "workflows.opening": ("open_world",),
-    "workflows.replaying.api": ("replay",),
-    "workflows.replaying.replayer": ("ReplayReport",),
-    "workflows.stressing.api": ("stress",),
-    "workflows.stressing.report": ("StressReport",),
-    "workflows.running.api": ("run",),
-    "workflows.running.assignment": ("Assignment",),
-    "workflows.running.report": ("Report",),
+    "engine.episodes.episode": ("Episode",),
+    "util.errors": ("BridgeError", "BudgetError", "InputError", "ModelError", "StoreError"),
+    "engine.log.model_calls": ("ModelCall",),
+    "engine.episodes.simulator": ("Simulator",),
+    "engine.log.steps": ("Step", "Summary"),
+    "engine.log.token_rows": ("TokenRow",),
+    "models.model": ("Model", "Reply", "Request"),
+    "evaluation.fidelity.api": ("fidelity",),
+    "evaluation.fidelity.report": ("FidelityReport",),
+    "authoring.generate.search.api": ("WorldGenerationReport", "generate_world"),
+    "authoring.generate.tasks.api": ("TaskGenerationReport", "generate_tasks"),
+    "wiring.opening": ("open_world",),
+    "evaluation.replay.api": ("replay",),
+    "evaluation.replay.report": ("ReplayReport",),
+    "runner.rollouts.api": ("rollout",),
+    "runner.rollouts.collector": ("Rollout",),
+    "runner.api": ("run",),
+    "runner.agents.function": ("Assignment",),
+    "runner.report": ("Report",),
+    "evaluation.stress.api": ("stress",),
+    "evaluation.stress.report": ("StressReport",),
+    "training.agent.api": ("train_agent",),
+    "training.common.report": ("TrainingReport",),
+    "training.world_model.api": ("train_warmup", "train_world"),
+    "training.world_model.report": ("WorldTrainingReport",),
 }
 
 

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
-from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.world_model.backend import Model, Reply, Request
-from aw_bridge.workflows.domain_check import check_domain
+from aw_bridge.models.model import Model, Reply, Request
+from aw_bridge.util.errors import ModelError
+from aw_bridge.wiring.domain_check import check_domain
 
 __all__ = ["ScriptedModel", "check_domain"]
 

@@ -17,9 +17,9 @@ import anyio
 from transformers import AutoTokenizer
 
 import aw_bridge
-from aw_bridge.engine.world_model.agentworld import tagged
+from aw_bridge.engine.domain.agentworld import tagged
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.opening import read_world
+from aw_bridge.wiring.opening import read_world
 
 TOOLS, CALLS = 300, 30
 TOKENIZER = "HuggingFaceTB/SmolLM2-360M-Instruct"

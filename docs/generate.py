@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import click
+from schema_descriptions import Described
 from world_reference import world_reference
 
 from aw_bridge.cli import cli
-from aw_bridge.engine.described import Described
-from aw_bridge.engine.world import World
+from aw_bridge.engine.world.world import World
 
 EXIT_CODES = """\
 ## Exit codes

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
+from schema_descriptions import Described
 
-from aw_bridge.engine.checks import Check
-from aw_bridge.engine.described import Described
+from aw_bridge.engine.extension.checks import Check
+from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.faults.fault import Fault
-from aw_bridge.engine.listed import Annotations, Listed
-from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.world import World
+from aw_bridge.engine.world.mcp_schema import Annotations, Listed
+from aw_bridge.engine.world.world import World
 
 _INTRO = """\
 # World reference

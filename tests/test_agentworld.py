@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aw_bridge
-from aw_bridge.engine.model_settings import ModelSettings
-from aw_bridge.engine.world_model import agentworld
-from aw_bridge.engine.world_model.styles import style_for
+from aw_bridge.engine.domain import agentworld
+from aw_bridge.models.settings import ModelSettings
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.wiring.prompt_format import style_for
 from tests.support.worlds import ORDER, shop, tagged
 
 OPEN, CLOSE = "<predicted_observation>", "</predicted_observation>"

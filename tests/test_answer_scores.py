@@ -7,7 +7,7 @@ import pytest
 
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
-from aw_bridge_plugins.checks.overlap import Table, item_f1
+from aw_bridge_plugins.checks.overlap import AnswerTable, item_f1
 from tests.support.worlds import shop
 
 SHIPS = {"columns": ["ship", "year", "port"], "rows": [["MV Tern", "1998", "Osk"], ["MV Petrel", "2004", "Holm"]]}
@@ -186,7 +186,7 @@ async def test_repeating_the_question_neither_costs_nor_earns(prompt, item, answ
 @pytest.mark.parametrize("year", ["1998k", "1998?", "maybe 1998", "no record of 1998", "1998 or 1999", "1998-99"])
 def test_a_cell_with_a_denial_a_doubt_or_another_number_is_wrong(year):
     rows = f"| MV Tern | {year} | Osk |\n| MV Petrel | in 2004 (launched) | Holm |"
-    assert Table(**SHIPS).measures(HEAD + rows)["row_f1"] == 1 / 2
+    assert AnswerTable(**SHIPS).measures(HEAD + rows)["row_f1"] == 1 / 2
 
 
 def test_ordered_items_count_only_in_their_places():
@@ -222,7 +222,7 @@ def test_an_item_may_hold_a_separator_or_leading_zeros():
     ],
 )
 def test_rows_are_joined_by_their_key(answer, items, rows):
-    assert Table(**SHIPS).measures(answer) == pytest.approx({"item_f1": items, "row_f1": rows})
+    assert AnswerTable(**SHIPS).measures(answer) == pytest.approx({"item_f1": items, "row_f1": rows})
 
 
 @pytest.mark.anyio

@@ -9,8 +9,8 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.model_settings import ModelSettings
-from aw_bridge.workflows.options import Options
+from aw_bridge.models.settings import ModelSettings
+from aw_bridge.wiring.options import Options
 from tests.support.model_server import MODEL, ModelServer, Raw, completion
 from tests.support.processes import closed_port
 from tests.support.worlds import ORDER, shop, tagged
@@ -27,7 +27,7 @@ def pauses(monkeypatch):
     async def note(seconds):
         noted.append(seconds)
 
-    monkeypatch.setattr("aw_bridge.backends.retry.sleep", note)
+    monkeypatch.setattr("aw_bridge.models.retry.sleep", note)
     return noted
 
 

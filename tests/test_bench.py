@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from aw_bridge.engine.world_model import agentworld
+from aw_bridge.engine.domain import agentworld
 from tests.support.model_server import MODEL, Raw
 from tests.support.real import looked_up, recorded, refunded, shop_world
 from tests.support.worlds import tagged

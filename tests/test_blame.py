@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.errors import InputError, StoreError
 from aw_bridge.engine.store.pending import PendingCall
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.errors import InputError, StoreError
 from aw_bridge_servers.agent import process
 from tests.support.agents import TASK, plain, refund_world
 from tests.support.model_server import MODEL, ModelServer

@@ -10,7 +10,7 @@ import pytest
 
 import aw_bridge
 from aw_bridge import InputError, ModelError, Reply
-from aw_bridge.engine.world_model.backend import ContextOverflowError
+from aw_bridge.models.model import ContextOverflowError
 from aw_bridge.testing import ScriptedModel
 from tests.support.agents import plain, refund_world
 from tests.support.processes import AW_BRIDGE, run

@@ -10,8 +10,8 @@ import anyio
 import pytest
 from mcp import Client
 
-from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.world_file import load_world
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.loading.world_file import load_world
 from tests.support.processes import PROGRAMS, closed_port, entry_parameters, listening, stdio
 from tests.support.twins import offer
 from tests.support.worlds import write_json

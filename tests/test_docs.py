@@ -14,8 +14,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from aw_bridge.cli import cli
-from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.world_file import load_world
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.loading.world_file import load_world
 from tests.support import policy
 from tests.support.agents import AGENTS
 from tests.support.processes import ROOT, run

@@ -20,7 +20,7 @@ from openai import OpenAI
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
 from aw_bridge_servers.embedded import tools as tool_text
-from aw_bridge_servers.embedded.home import LocalModel
+from aw_bridge_servers.embedded.discovery import LocalModel
 from tests.support.processes import AW_BRIDGE, ROOT, entry_parameters, eventually, listening, run
 from tests.support.worlds import ORDER_SCHEMA, shop, write_json
 

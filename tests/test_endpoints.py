@@ -9,9 +9,9 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.backends.pool import Pool
-from aw_bridge.engine.model_settings import ModelSettings
-from aw_bridge.engine.world_model.deadline import model_deadline
+from aw_bridge.models.deadline import model_deadline
+from aw_bridge.models.pool import Pool
+from aw_bridge.models.settings import ModelSettings
 from aw_bridge.testing import ScriptedModel
 from tests.support.agents import plain, refund_world
 from tests.support.model_server import MODEL, ModelServer, Raw, completion
@@ -57,7 +57,7 @@ async def test_an_episode_stays_on_one_server_also_in_another_process(model_serv
 async def test_a_failing_server_is_left_alone_and_then_tried_again(model_server, other, monkeypatch, trouble):
     other.script = [other.stall if trouble == "stall" else trouble]
     now = [0.0]
-    monkeypatch.setattr("aw_bridge.backends.pool.monotonic", lambda: now[0])
+    monkeypatch.setattr("aw_bridge.models.pool.monotonic", lambda: now[0])
     async with opened(model_server.url, other.url, retries=0, timeout=2 if trouble == "stall" else 900) as world:
         episode = await world.start()
         assert [(await refund(episode, name)).text for name in "AB"] == ["seen A", "seen A B"]
@@ -192,7 +192,7 @@ async def test_unusable_replies_and_the_agents_own_model_are_counted(model_serve
 
 
 def test_prices_come_from_litellm_and_a_missing_one_is_named_at_once(cli, model_server):
-    from aw_bridge.workflows.running.budget import Allowance, Budget
+    from aw_bridge.runner.budget import Allowance, Budget
 
     Budget(Allowance(None, 1, {}), print).expect("litellm:openai/gpt-4o", "gpt-4o", "local:any")
     write_json("world.yaml", shop())

@@ -43,8 +43,8 @@ async def test_an_upgrade_does_not_reword_history(world_file, monkeypatch):
     model = ScriptedModel(counting)
     async with aw_bridge.open_world(world_file, model=model) as world:
         await (await world.start(episode_id="old")).call(*REFUND)
-    monkeypatch.setattr("aw_bridge_plugins.mcp.McpDomain.role", "A new role.")
-    monkeypatch.setattr("aw_bridge_plugins.mcp.McpDomain.action", lambda *_: "a new action")
+    monkeypatch.setattr("aw_bridge_plugins.domains.mcp.McpDomain.role", "A new role.")
+    monkeypatch.setattr("aw_bridge_plugins.domains.mcp.McpDomain.action", lambda *_: "a new action")
     async with aw_bridge.open_world(world_file, model=model) as world:
         await (await world.resume("old")).call(*REFUND)
     before, after = model.requests

@@ -14,7 +14,7 @@ import trl
 
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
-from aw_bridge_plugins.exporters import chat
+from aw_bridge_plugins.trace_formats import chat
 from tests.support import policy
 from tests.support.agents import plain
 from tests.support.policy import BUSY, PROMPT, RESULT, logprobs_of, sampled_only

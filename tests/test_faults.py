@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from mcp_types import CallToolResult
 
 import aw_bridge
-from aw_bridge.engine.listed import Tool
-from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.world.mcp_schema import Tool
 from tests.support.playing import playing
 from tests.support.worlds import BY_ID, ORDER, ORDER_SCHEMA, shop, text_of, write_json
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from aw_bridge.workflows.opening import read_world
-from aw_bridge_plugins.web.prompts import BROWSERGYM_EXAMPLE
+from aw_bridge.wiring.opening import read_world
+from aw_bridge_plugins.domains.web.prompts import BROWSERGYM_EXAMPLE
 from tests.support.playing import playing, project
 
 pytestmark = pytest.mark.anyio

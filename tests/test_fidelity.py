@@ -8,8 +8,8 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.comparing import compare
-from aw_bridge.engine.steps import error_result, text_result
+from aw_bridge.engine.log.steps import error_result, text_result
+from aw_bridge.engine.results.comparing import compare
 from aw_bridge.testing import ScriptedModel
 from tests.support.model_server import Raw
 from tests.support.real import looked_up, recorded, refunded, shop_world

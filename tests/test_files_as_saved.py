@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.world_file import load_world
+from aw_bridge.authoring.world_writer import editing
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.loading.world_file import load_world
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.world_writer import editing
 from tests.support.corpora import tables_of
 from tests.support.processes import PROGRAMS
 from tests.support.worlds import shop, text_of, write_json

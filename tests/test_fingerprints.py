@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from aw_bridge.workflows.configs.entries import Launch
-from aw_bridge.workflows.fingerprints import described, fingerprints, label, likeness
+from aw_bridge.mcp_config.entries import Launch
+from aw_bridge.mcp_config.fingerprints import described, fingerprints, label, match_score
 
 
 def launch(text, cwd="."):
@@ -55,15 +55,15 @@ def test_a_secret_is_no_part_of_a_fingerprint(text):
     ],
 )
 def test_which_launches_are_one_server(one, other, same):
-    assert bool(likeness(launch(other), fingerprints(launch(one)))) == same
+    assert bool(match_score(launch(other), fingerprints(launch(one)))) == same
 
 
 def test_a_fingerprint_holds_from_another_folder_and_in_another_copy(tmp_path, monkeypatch):
     stored = fingerprints(launch("python server.py"))
     Path("copy").mkdir()
     monkeypatch.chdir("copy")
-    assert likeness(launch("python server.py"), stored)
-    assert likeness(launch("python server.py", cwd=tmp_path), stored)
+    assert match_score(launch("python server.py"), stored)
+    assert match_score(launch("python server.py", cwd=tmp_path), stored)
 
 
 @pytest.mark.parametrize(

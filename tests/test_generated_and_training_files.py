@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.errors import InputError, ModelError
-from aw_bridge.engine.model_settings import ModelSettings
-from aw_bridge.workflows import models
-from aw_bridge.workflows.bench.rows import Row
-from aw_bridge.workflows.prompt_format import format_of
-from aw_bridge.workflows.world_training.from_rows import from_rows
+from aw_bridge.evaluation.bench.rows import Row
+from aw_bridge.models.settings import ModelSettings
+from aw_bridge.training.world_model.from_rows import from_rows
+from aw_bridge.util.errors import InputError, ModelError
+from aw_bridge.wiring import models
+from aw_bridge.wiring.prompt_format import format_of
 from tests.support.worlds import write_json
 
 pytestmark = pytest.mark.anyio

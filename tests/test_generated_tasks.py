@@ -8,12 +8,12 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.schemas import Schema
-from aw_bridge.engine.world_file import load_world
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.loading.world_file import load_world
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.training.recipe import Recipe
-from aw_bridge.workflows.training.schedule import Schedule
+from aw_bridge.training.agent.task_schedule import TaskSchedule
+from aw_bridge.training.common.config import TrainingConfig
+from aw_bridge.util.schemas import Schema
 from tests.support.corpora import tasks_of
 from tests.support.model_server import completion
 from tests.support.playing import project
@@ -173,7 +173,7 @@ async def test_jobs_and_interruptions_change_no_task_and_no_split():
     assert (tasks_of("x", "generated"), report.rejected) == (expected, whole.rejected)
     assert not any("checks" in r.schema["properties"] and expected[1]["prompt"][:30] in str(r) for r in writer.requests)
     world = loaded("x.yaml")
-    schedule = Schedule(world, [task.id for task in world.tasks], Recipe("policy"), 0)
+    schedule = TaskSchedule(world, [task.id for task in world.tasks], TrainingConfig("policy"), 0)
     assert schedule.held_out == [task["id"] for task in expected if task["split"] == "test"]
     assert not set(schedule.held_out) & set(schedule.tasks)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from aw_bridge.engine.errors import InputError
-from aw_bridge.workflows.running.command import AgentCommand
+from aw_bridge.runner.agents.command import AgentCommand
+from aw_bridge.util.errors import InputError
 from tests.support.agents import AGENTS, add_task, plain, refund_world, stored_bytes, tripped, tripwire
 from tests.support.processes import AW_BRIDGE, MCP1, closed_port
 from tests.support.worlds import write_json

@@ -88,7 +88,7 @@ def test_swap_and_serve_from_a_wheel(model_server):
     assert json.loads(Path("sim.json").read_text())["mcpServers"]["s"]["command"].startswith(str(python.parent))
     assert [row["step_count"] for row in json.loads(run(command, "episodes", "list", "--json").stdout)] == [1]
 
-    run(python, "-c", "from aw_bridge.workflows.viewing.rendering import render; render('notice', words='')")
+    run(python, "-c", "from aw_bridge.reporting.viewer.rendering import render; render('notice', words='')")
 
     starters = json.loads(run(command, "domains", "--json").stdout)
     assert [bool(row["tasks"]) for row in starters] == [True] * 7

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aw_bridge
-from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.steps import text_result
-from aw_bridge.engine.world import Example, State
-from aw_bridge.engine.world_file import load_world
+from aw_bridge.authoring.from_recordings.writing import Lessons, write_lessons
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.loading.world_file import load_world
+from aw_bridge.engine.log.steps import text_result
+from aw_bridge.engine.world.world import Example, State
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.learning.writing import Lessons, write_lessons
 from tests.support.real import TOOLS, looked_up, recorded, refunded, shop_config, shop_world
 from tests.support.worlds import write_json
 

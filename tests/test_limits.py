@@ -37,7 +37,7 @@ def test_requests(world_file, model_server):
 
 @pytest.mark.anyio
 async def test_steps(monkeypatch, cli, world_file):
-    monkeypatch.setattr("aw_bridge.engine.episode.MAX_STEPS", 2)
+    monkeypatch.setattr("aw_bridge.engine.episodes.log.MAX_STEPS", 2)
     async with aw_bridge.open_world(shop(), model=ScriptedModel("a", "b")) as world:
         episode = await world.start()
         assert [(await episode.call("mail", "send")).text for _ in range(2)] == ["a", "b"]

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.world_model.backend import SchemaRefusedError
+from aw_bridge.models.model import SchemaRefusedError
 from aw_bridge.testing import ScriptedModel
 from tests.support.worlds import ORDER, ORDER_SCHEMA, tagged
 

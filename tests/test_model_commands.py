@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from aw_bridge.engine.world_model.agentworld import MODEL_NAME
+from aw_bridge.engine.domain.agentworld import MODEL_NAME
 from tests.support.model_server import MODEL, Raw, completion
 from tests.support.processes import AW_BRIDGE, closed_port, run
 from tests.support.worlds import shop, write_json

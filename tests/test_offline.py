@@ -33,7 +33,7 @@ def guarded(tmp_path):
 
 GUARDED = "import sys\nfrom sitecustomize import refuse\n"
 WITH_RAY = """\
-import aw_bridge.workflows.cluster
+import aw_bridge.runner.ray
 from ray._private import services
 from aw_bridge.cli import main
 
@@ -54,7 +54,7 @@ def test_a_ray_that_is_started_for_the_run_stays_on_loopback(guarded, model_serv
 
 WITH_LITELLM = """\
 import asyncio, contextlib, aw_bridge
-from aw_bridge.backends.litellm import listed_prices
+from aw_bridge.models.litellm import listed_prices
 
 async def main(url, *names):
     for name in names:

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.testing import ScriptedModel
 from tests.support.worlds import shop, text_of
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.errors import InputError
 from aw_bridge.engine.programs import sandbox
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.errors import InputError
 from tests.support.records import PROGRAM, TOOLS, shop, started, tool
 from tests.support.worlds import ORDER_SCHEMA
 

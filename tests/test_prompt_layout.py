@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.schemas import without_unused_definitions
+from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.schemas import without_unused_definitions
 from tests.support.worlds import tagged, text_of
 
 pytestmark = pytest.mark.anyio

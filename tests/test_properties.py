@@ -12,19 +12,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aw_bridge
-from aw_bridge.backends import chat
-from aw_bridge.engine import results
-from aw_bridge.engine.listed import Tool
-from aw_bridge.engine.model_settings import ModelSettings
-from aw_bridge.engine.results import UnusableReplyError
-from aw_bridge.engine.steps import Call
-from aw_bridge.engine.values import digest
+from aw_bridge.engine.results import reading
+from aw_bridge.engine.results.reading import UnusableReplyError
+from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.engine.world_model.predictor import read_reply
 from aw_bridge.engine.world_model.prompt import as_sent
-from aw_bridge.engine.world_model.styles import style_for
+from aw_bridge.evaluation.bench import rubric
+from aw_bridge.mcp_config.config import read_config
+from aw_bridge.models import chat
+from aw_bridge.models.settings import ModelSettings
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.bench import rubric
-from aw_bridge.workflows.configs.config import read_config
+from aw_bridge.util.values import digest
+from aw_bridge.wiring.prompt_format import style_for
 from aw_bridge_plugins.checks import judge
 from tests.support.playing import project
 from tests.support.worlds import ORDER, SHOP_TOOLS, tagged
@@ -71,7 +71,7 @@ def test_any_reply_is_a_valid_result_or_unusable(before, middle, after, prompt, 
     tool, style = Tool(**listed), style_for("m", ModelSettings(prompt=prompt))
     for text in (before + middle + after, tagged(middle)):
         with suppress(UnusableReplyError):
-            result, _ = results.read(Call("shop", tool, {"id": "B7"}), read_reply(aw_bridge.Reply(text), style)[1])
+            result, _ = reading.read(Call("shop", tool, {"id": "B7"}), read_reply(aw_bridge.Reply(text), style)[1])
             assert all(isinstance(block["text"], str) for block in result["content"])
             if tool.output_schema and not result["isError"]:
                 assert tool.output_validator.problem(result["structuredContent"]) is None

@@ -6,12 +6,12 @@ import pytest
 
 import aw_bridge
 from aw_bridge import Reply
-from aw_bridge.backends import chat
-from aw_bridge.backends.openai_compatible import Endpoint, OpenAICompatible, Response
-from aw_bridge.engine.model_calls import ModelCall
-from aw_bridge.engine.world_model.backend import ContextOverflowError
+from aw_bridge.engine.log.model_calls import ModelCall
+from aw_bridge.models import chat
+from aw_bridge.models.model import ContextOverflowError
+from aw_bridge.models.openai_compatible import Endpoint, OpenAICompatible, Response
+from aw_bridge.runner.budget import Allowance, Budget, read_prices
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.running.budget import Allowance, Budget, read_prices
 from tests.support.model_server import MODEL, Raw, completion
 from tests.support.worlds import shop, tagged, text_of
 

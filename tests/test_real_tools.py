@@ -9,8 +9,8 @@ import aiohttp
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.errors import InputError
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.errors import InputError
 from tests.support.agents import AGENTS, plain, tripped, tripwire
 from tests.support.recording import saved
 from tests.support.worlds import SHOP_TOOLS, shop, write_json

@@ -16,9 +16,9 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
 
-from aw_bridge.workflows.configs.config import read_config
-from aw_bridge.workflows.configs.entries import Launch
-from aw_bridge.workflows.configs.secrets import recording_masker
+from aw_bridge.mcp_config.config import read_config
+from aw_bridge.mcp_config.entries import Launch
+from aw_bridge.mcp_config.secrets import recording_masker
 from tests.support.agents import remote_server, stored_bytes
 from tests.support.processes import MCP1, entry_parameters, eventually, run
 from tests.support.real import STORE, episodes, shop_config

@@ -8,9 +8,9 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.errors import InputError
+from aw_bridge.reporting.viewer.one_file import write_report
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.viewing.one_file import write_report
+from aw_bridge.util.errors import InputError
 from tests.support.records import RECORDS, shop, started
 
 pytestmark = pytest.mark.anyio

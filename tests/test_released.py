@@ -8,9 +8,9 @@ import httpx2
 import pytest
 
 import aw_bridge
+from aw_bridge.reporting.viewer.app import Viewer
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.opening import read_world
-from aw_bridge.workflows.viewing.app import Viewer
+from aw_bridge.wiring.opening import read_world
 from tests.support.release import OPEN_WORLD, RELEASED, contents, surface
 from tests.support.showcase import retrying
 from tests.support.worlds import tagged, text_of

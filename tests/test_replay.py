@@ -9,8 +9,8 @@ import anyio
 import pytest
 
 import aw_bridge
+from aw_bridge.evaluation.replay import recorded_steps
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.replaying import tape
 from tests.support.agents import TASK
 from tests.support.recording import FILE, saved
 from tests.support.worlds import ORDER, shop, tagged, text_of, write_json
@@ -22,7 +22,7 @@ OTHER_LOOK = ("shop", "get_order", {"id": "C1"})
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(tape, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(recorded_steps, "PATIENCE_SECONDS", 0.5)
 
 
 def model():
@@ -72,7 +72,7 @@ async def test_it_fails_the_same_way_every_time():
 
 
 async def test_parallel_calls_may_come_in_another_order(monkeypatch):
-    monkeypatch.setattr(tape, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(recorded_steps, "PATIENCE_SECONDS", 60)
     await record(making(REFUND, SEND, LOOK))
 
     async def backwards(assignment):

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aw_bridge
-from aw_bridge.engine.schemas import Schema
-from aw_bridge.engine.steps import Step
+from aw_bridge.engine.log.steps import Step
+from aw_bridge.reporting.viewer.rendering import _environment
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.viewing.rendering import _environment
+from aw_bridge.util.schemas import Schema
 from aw_bridge_plugins.faults.content import _rewritten
 from tests.support.real import STORE, recorded
 from tests.support.worlds import tagged, text_of, write_json

@@ -9,10 +9,10 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.world_model.backend import Reply
 from aw_bridge.engine.world_model.prompt import as_sent
+from aw_bridge.models.model import Reply
 from aw_bridge.testing import ScriptedModel
-from aw_bridge_servers.embedded import home
+from aw_bridge_servers.embedded import discovery
 from aw_bridge_servers.embedded.client import Embedded
 from tests.support.records import RECORDS, TOOLS, shop, started, tool
 from tests.support.worlds import tagged, text_of
@@ -129,7 +129,7 @@ def test_a_guess_by_the_stand_in_decides_no_score_unless_it_is_named(cli, stand_
         assert all(words in printed for words in ("result of: cancel_order", "program", "record", "--model"))
     episode = cli.json("episodes", "list")[-1]
     assert (episode["status"], episode["reward"], episode["answer"]) == ("simulator_error", None, "Cancelled.")
-    report = cli.json("run", "world.yaml", "--model", f"local:{home.DEFAULT_MODEL}", *agent("cancel_order", "B7"))
+    report = cli.json("run", "world.yaml", "--model", f"local:{discovery.DEFAULT_MODEL}", *agent("cancel_order", "B7"))
     assert (report["passed"], report["exact"], report["guessed"]) == (1, 0, [])
 
 

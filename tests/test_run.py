@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from aw_bridge.workflows.running.printed import plain as as_on_a_terminal
-from aw_bridge.workflows.running.report import wilson
+from aw_bridge.runner.agents.output import plain as as_on_a_terminal
+from aw_bridge.runner.report import wilson
 from aw_bridge_servers.agent import process
 from tests.support.agents import TASK, plain, refund_world
 from tests.support.model_server import Raw

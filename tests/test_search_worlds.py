@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import aw_bridge
+from aw_bridge.authoring.generate.search.design import built_in_names
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.generating.search.design import built_in_names
 from tests.support.corpora import tables_of, tasks_of
 from tests.support.playing import playing
 from tests.support.processes import ROOT, run

@@ -12,7 +12,7 @@ from mcp import Client
 from mcp.client.sse import sse_client
 from prometheus_client.parser import text_string_to_metric_families
 
-from aw_bridge.workflows.service.access import Access
+from aw_bridge.service.access import Access
 from tests.support.agents import refund_world, stored_bytes
 from tests.support.processes import AW_BRIDGE, eventually, listening
 from tests.support.service import ACCEPT, call_of, refund, serving

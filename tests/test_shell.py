@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from aw_bridge.engine.state.known import Knowledge
-from aw_bridge.engine.world import World
+from aw_bridge.engine.state.known import EpisodeState
+from aw_bridge.engine.world.world import World
 from aw_bridge.plugin import UnknownError
-from aw_bridge_plugins.common.shell.session import Shell
+from aw_bridge_plugins.domains.common.shell.session import Shell
 
 FILES = {"a.txt": "one\ntwo\n", "b.txt": "b\n", "src/a.txt": "inner\n", "src/m.py": "import os\n", "doc/x y.md": "x\n"}
 ALL = set(FILES)
@@ -100,7 +100,7 @@ WRITES = [
 def after(command, root="/app", **options):
     state = {"files": {f"{root}/{name}": text for name, text in FILES.items()}}
     world = World.model_validate({"servers": {"s": {"roots": [root], "options": options}}, "state": state})
-    known = Knowledge(world).draft("s")
+    known = EpisodeState(world).draft("s")
     for one in [command] if isinstance(command, str) else command:
         Shell(known).forget(one)
     return known.files

@@ -13,9 +13,9 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 import aw_bridge
-from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.records import connection
+from aw_bridge.engine.sql import connection
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.errors import InputError
 from tests.support.processes import MCP1
 from tests.support.records import shop, started, tool
 from tests.support.twins import snapshot

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.errors import InputError
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.errors import InputError
 from tests.support.records import PROGRAM, TOOLS, shop, started, tool, verdict
 
 pytestmark = pytest.mark.anyio

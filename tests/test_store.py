@@ -1,5 +1,6 @@
 """The store's file, and the `episodes` commands."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -8,10 +9,12 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.runtime import Switchboard
-from aw_bridge.engine.store import database
-from aw_bridge.engine.store.migrations import MIGRATIONS, Migration
+from aw_bridge.engine.episodes.router import EpisodeRouter
+from aw_bridge.engine.store import connection
+from aw_bridge.engine.store.migrations import MIGRATIONS
+from aw_bridge.engine.store.store import Store
 from aw_bridge.testing import ScriptedModel
+from tests.support.processes import ROOT
 from tests.support.worlds import shop, write_json
 
 STORE = Path(".aw-bridge/episodes.db")
@@ -23,9 +26,9 @@ def record(name, reply="Refunded.", *, task="refund", seed=1, world="world.json"
         async with aw_bridge.open_world(
             write_json(world, shop(tasks=TASKS, **more)), model=ScriptedModel(reply)
         ) as opened:
-            switchboard = Switchboard(opened._runtime, task, seed)
-            await switchboard.call(name, "shop", "refund_order", {"id": "B7"})
-            await switchboard.call(name, "shop", "nope", {})
+            router = EpisodeRouter(opened._runtime, task, seed)
+            await router.call(name, "shop", "refund_order", {"id": "B7"})
+            await router.call(name, "shop", "nope", {})
 
     anyio.run(run)
 
@@ -143,7 +146,7 @@ def test_a_file_that_is_not_ours_to_use_is_left_as_it_is(cli, spoil, cause):
 @pytest.mark.anyio
 @pytest.mark.parametrize("trouble", ["locked", "disk is full"])
 async def test_a_store_that_cannot_be_written_loses_nothing(monkeypatch, trouble):
-    monkeypatch.setattr(database, "BUSY_SECONDS", 0.01)
+    monkeypatch.setattr(connection, "BUSY_SECONDS", 0.01)
     async with aw_bridge.open_world(shop(), model=ScriptedModel("first", "x" * 50_000)) as world:
         episode = await world.start()
         await episode.call("mail", "send")
@@ -164,12 +167,28 @@ async def test_a_store_that_cannot_be_written_loses_nothing(monkeypatch, trouble
 def test_an_old_store_is_migrated_whole_or_not_at_all(cli, monkeypatch):
     record("old")
     before = cli.json("episodes", "show", "old")
-    note = Migration("notes", ("ALTER TABLE episodes ADD COLUMN note TEXT",))
+    note = {max(MIGRATIONS) + 1: ("ALTER TABLE episodes ADD COLUMN note TEXT",)}
 
-    monkeypatch.setattr(database, "MIGRATIONS", [*MIGRATIONS, note, Migration("broken", ("NOT SQL",))])
+    monkeypatch.setattr(connection, "MIGRATIONS", MIGRATIONS | note | {max(note) + 1: ("NOT SQL",)})
     cli.error("episodes", "list")
-    assert sql("PRAGMA user_version") == [(len(MIGRATIONS),)]
+    assert sql("PRAGMA user_version") == [(max(MIGRATIONS),)]
 
-    monkeypatch.setattr(database, "MIGRATIONS", [*MIGRATIONS, note])
+    monkeypatch.setattr(connection, "MIGRATIONS", MIGRATIONS | note)
     assert cli.json("episodes", "show", "old") == before
-    assert sql("SELECT note, user_version FROM episodes, pragma_user_version") == [(None, len(MIGRATIONS) + 1)]
+    assert sql("SELECT note, user_version FROM episodes, pragma_user_version") == [(None, max(MIGRATIONS) + 1)]
+
+
+def test_a_new_store_has_the_schema_that_a_released_one_is_migrated_to():
+    def schema(path):
+        Store(Path(path)).close()
+        with closing(sqlite3.connect(path)) as db:
+            names = db.execute("SELECT name FROM sqlite_master ORDER BY name").fetchall()
+            pragmas = ("table_info", "index_list", "index_xinfo", "foreign_key_list")
+            # An index's first column is its place in the order of creation.
+            return {
+                (name, pragma): {row[pragma == "index_list" :] for row in db.execute(f"PRAGMA {pragma}({name})")}
+                for [name] in names
+                for pragma in pragmas
+            }
+
+    assert schema("new.db") == schema(shutil.copy(ROOT / "tests/released/0.1.0/episodes.db", "old.db"))

@@ -9,7 +9,7 @@ import pytest
 from pydantic import create_model
 
 import aw_bridge
-from aw_bridge.engine.plugins import installed_plugins
+from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.testing import ScriptedModel
 from tests.support.agents import TASK, plain, refund_world
 from tests.support.model_server import Raw

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from aw_bridge.workflows.stressing.statistics import Table
+from aw_bridge.evaluation.stress.statistics import ContingencyTable
 from tests.support.searching import searched, with_verdict
 
 pytestmark = pytest.mark.anyio
@@ -10,10 +10,10 @@ pytestmark = pytest.mark.anyio
 
 def test_the_statistics_match_published_values():
     # Newcombe (1998), table II, method 10; and Fisher's lady tasting tea.
-    assert Table(10, 3, 9).interval == pytest.approx((0.1705, 0.8090), abs=1e-4)
-    assert Table(10, 0, 10).interval == pytest.approx((0.6075, 1), abs=1e-4)
-    assert [Table(4, 0, 4).p_value, Table(4, 1, 3).p_value] == pytest.approx([1 / 70, 17 / 70])
-    assert Table(3, 3, 0).p_value == Table(3, 0, 0).p_value == 1
+    assert ContingencyTable(10, 3, 9).interval == pytest.approx((0.1705, 0.8090), abs=1e-4)
+    assert ContingencyTable(10, 0, 10).interval == pytest.approx((0.6075, 1), abs=1e-4)
+    assert [ContingencyTable(4, 0, 4).p_value, ContingencyTable(4, 1, 3).p_value] == pytest.approx([1 / 70, 17 / 70])
+    assert ContingencyTable(3, 3, 0).p_value == ContingencyTable(3, 0, 0).p_value == 1
 
 
 async def test_the_budget_goes_where_failures_show():
@@ -66,4 +66,4 @@ async def test_without_a_budget_a_failure_is_reported_and_not_blamed():
 async def test_simulator_errors_are_made_up_for():
     chance = random.Random(1)
     search = await searched(lambda faults: None if faults and chance.random() < 0.1 else 1)
-    assert {suspect.table for suspect in search.suspects} == {Table(3, 3, 3)}
+    assert {suspect.table for suspect in search.suspects} == {ContingencyTable(3, 3, 3)}

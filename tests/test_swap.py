@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aw_bridge.engine.documents.json_document import JsonDocument
+from aw_bridge.util.documents.json_document import JsonDocument
 from tests.support.worlds import write_json
 
 MODEL = ["--model", "m", "--base-url", "http://127.0.0.1:1/v1"]

@@ -20,11 +20,11 @@ from starlette.responses import JSONResponse
 from trl.chat_template_utils import add_response_schema
 
 import aw_bridge
-from aw_bridge.engine.masking.masker import Masker
-from aw_bridge.engine.masking.records import masked_call
-from aw_bridge.engine.model_calls import Tokens
-from aw_bridge.engine.token_rows import Splits, token_rows
+from aw_bridge.engine.log.masking import masked_call
+from aw_bridge.engine.log.model_calls import Tokens
+from aw_bridge.engine.log.token_rows import Splits, token_rows
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.secrets.masker import Masker
 from aw_bridge_servers.embedded.generator import Generator, Job, load_model, load_tokenizer
 from aw_bridge_servers.embedded.protocol import ChatRequest
 from aw_bridge_servers.embedded.template import Template

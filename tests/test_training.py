@@ -19,12 +19,12 @@ from safetensors.torch import load_file
 
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.opening import read_world
-from aw_bridge.workflows.training import packing
-from aw_bridge.workflows.training.grpo import EpisodeTrainer
-from aw_bridge.workflows.training.policy import model_of, tokenizer_of
-from aw_bridge.workflows.training.recipe import Recipe
-from aw_bridge.workflows.training.schedule import Schedule
+from aw_bridge.training.agent.task_schedule import TaskSchedule
+from aw_bridge.training.common import packing
+from aw_bridge.training.common.config import TrainingConfig
+from aw_bridge.training.common.grpo import EpisodeTrainer
+from aw_bridge.training.common.policy import model_of, tokenizer_of
+from aw_bridge.wiring.opening import read_world
 from aw_bridge_servers.embedded.template import WITH_TOOLS
 from tests.support import policy
 from tests.support.agents import plain
@@ -104,7 +104,7 @@ def test_the_policy_learns_and_is_evaluated_on_tasks_that_it_never_trained_on(cl
 
 @pytest.fixture
 def trainer(tiny_policy):
-    recipe, coach = Recipe(str(tiny_policy)), SimpleNamespace(check_stop=lambda: None)
+    recipe, coach = TrainingConfig(str(tiny_policy)), SimpleNamespace(check_stop=lambda: None)
     tokenizer = tokenizer_of(recipe.policy, None, reads_calls=True)
     trainer = EpisodeTrainer(model_of(recipe.policy), tokenizer, recipe, Path("out"), 0, coach)
     trainer.current_gradient_accumulation_steps = 1
@@ -253,10 +253,10 @@ def test_bad_input(cli, command, provider):
 
 
 def test_a_sampler_with_other_weights_stops_the_training(train, monkeypatch):
-    from aw_bridge_servers.embedded.reader import Reader
+    from aw_bridge_servers.embedded.kv_cache import KVCache
 
-    original = Reader.logits_after
-    monkeypatch.setattr(Reader, "logits_after", lambda *given: None if (row := original(*given)) is None else row / 9)
+    original = KVCache.logits_after
+    monkeypatch.setattr(KVCache, "logits_after", lambda *given: None if (row := original(*given)) is None else row / 9)
     Path("checks.py").write_text("def varied(evidence):\n    return len(evidence.answer or '') % 7 / 7\n")
     task = {"id": "t", "prompt": "Hi", "checks": [{"kind": "python", "function": "checks.py:varied"}]}
     with pytest.raises(aw_bridge.InputError, match="has other weights"):
@@ -277,7 +277,7 @@ def test_the_curriculum_turns_to_the_fault_that_is_still_failed(train):
     [error] = {name for step in steps for name in step.failures if "error" in name}
     assert {failed == met for step in steps for name, (failed, met) in step.failures.items() if name == error} == {True}
 
-    schedule = Schedule(read_world(world)[0], ["t0"], Recipe("m", groups=300, curriculum=True), 1)
+    schedule = TaskSchedule(read_world(world)[0], ["t0"], TrainingConfig("m", groups=300, curriculum=True), 1)
     learnt = SimpleNamespace(failures={name: (30 * (name == error), 30) for s in steps for name in s.failures})
 
     def shares(earlier):

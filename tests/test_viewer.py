@@ -12,9 +12,9 @@ import pytest
 
 import aw_bridge
 from aw_bridge.engine.store.store import Store
-from aw_bridge.workflows.archive import Archive
-from aw_bridge.workflows.viewing.app import Viewer
-from aw_bridge.workflows.viewing.screens import tree
+from aw_bridge.reporting.viewer.app import Viewer
+from aw_bridge.reporting.viewer.screens import tree
+from aw_bridge.wiring.archive import Archive
 from tests.support.agents import plain, refund_world
 from tests.support.playing import playing, project
 from tests.support.real import STORE, looked_up, recorded, refunded, shop_world
@@ -42,7 +42,7 @@ async def listed(http, path):
 
 
 async def test_filters_and_pages_agree_with_the_episodes(provider, monkeypatch):
-    monkeypatch.setattr("aw_bridge.workflows.viewing.pages.ROWS", 7)
+    monkeypatch.setattr("aw_bridge.reporting.viewer.pages.ROWS", 7)
     made = await showcase(provider)
     with closing(sqlite3.connect(STORE)) as raw:
         struck = {
@@ -87,7 +87,7 @@ async def test_the_list_of_runs_gives_a_fidelity_report_its_headline():
 
 
 async def test_a_long_episode_comes_in_pages_and_a_step_comes_whole(monkeypatch):
-    monkeypatch.setattr("aw_bridge.workflows.viewing.pages.STEPS", 2)
+    monkeypatch.setattr("aw_bridge.reporting.viewer.pages.STEPS", 2)
     async with aw_bridge.open_world(shop(), model=(model := shopkeeper())) as world:
         episode = await world.start(episode_id="long")
         for number in range(5):

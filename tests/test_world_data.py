@@ -7,13 +7,13 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge.engine.world_model.agentworld import OBSERVATION, tagged
+from aw_bridge.engine.domain.agentworld import OBSERVATION, tagged
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.training import policy
-from aw_bridge.workflows.world_training import workshop
-from aw_bridge.workflows.world_training.dataset import Dataset
-from aw_bridge.workflows.world_training.encoding import Encoder
-from aw_bridge.workflows.world_training.recipe import WorldRecipe
+from aw_bridge.training.common import policy
+from aw_bridge.training.world_model import weights
+from aw_bridge.training.world_model.config import WorldTrainingConfig
+from aw_bridge.training.world_model.dataset import Dataset
+from aw_bridge.training.world_model.encoding import Encoder
 from aw_bridge_servers.embedded.template import WITH_TOOLS
 from tests.support.lessons import DONE, material, record_refunds, record_shop
 from tests.support.real import looked_up, recorded, shop_world
@@ -29,7 +29,7 @@ def tokenizer(tiny_policy):
 @pytest.fixture
 def refusal(cli, tiny_policy, monkeypatch):
     """Of `train world`, which must not have loaded any weights by then."""
-    for module in (policy, workshop):
+    for module in (policy, weights):
         monkeypatch.setattr(module, "load_model", None)
     return lambda *flags: cli.error("train", "world", "--base", tiny_policy, "-o", "out", *flags)
 
@@ -40,7 +40,7 @@ def learnt(tokenizer, row):
 
 def dataset(tokenizer, max_length=2000, holdout=0.25, **given):
     episodes, style = material(**given)
-    return Dataset(episodes, WorldRecipe("m", holdout=holdout), Encoder(tokenizer, style), max_length, 1)
+    return Dataset(episodes, WorldTrainingConfig("m", holdout=holdout), Encoder(tokenizer, style), max_length, 1)
 
 
 @pytest.mark.parametrize("prompt", ["compact", "full"])

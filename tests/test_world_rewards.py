@@ -7,13 +7,13 @@ import anyio
 import pytest
 
 from aw_bridge import Reply
-from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.judging import Judge
-from aw_bridge.engine.model_settings import ModelSettings
-from aw_bridge.engine.world_model.agentworld import tagged
+from aw_bridge.engine.domain.agentworld import tagged
+from aw_bridge.engine.scoring.judge import Judge
+from aw_bridge.evaluation.bench.rubric import DIMENSIONS
+from aw_bridge.models.settings import ModelSettings
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.bench.rubric import DIMENSIONS
-from aw_bridge.workflows.world_training.rewards import Rewards
+from aw_bridge.training.world_model.rewards import Rewards
+from aw_bridge.util.errors import ModelError
 from tests.support.lessons import material
 from tests.support.real import TOOLS, recorded
 

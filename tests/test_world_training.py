@@ -15,11 +15,11 @@ import torch
 from safetensors.torch import load_file
 
 import aw_bridge
-from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.world_model.agentworld import tagged
+from aw_bridge.engine.domain.agentworld import tagged
+from aw_bridge.evaluation.bench.rubric import DIMENSIONS
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.bench.rubric import DIMENSIONS
-from aw_bridge.workflows.training.grpo import EpisodeTrainer
+from aw_bridge.training.common.grpo import EpisodeTrainer
+from aw_bridge.util.errors import ModelError
 from tests.support import policy
 from tests.support.lessons import DONE, make_unsure, record_refunds
 from tests.support.processes import AW_BRIDGE, closed_port, free_port, run, started

@@ -8,10 +8,10 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
-from aw_bridge.engine.errors import ModelError
+from aw_bridge.util.errors import ModelError
 
 if TYPE_CHECKING:
-    from aw_bridge.workflows.bench.stage import Tally
+    from aw_bridge.evaluation.bench.row_job import Tally
 
 _stage = options.together(
     click.option(
@@ -53,7 +53,7 @@ def infer(data: str, output: Path, as_json: bool, **given: Any) -> int:
     """
     import anyio
 
-    from aw_bridge.workflows.bench.inferring import infer
+    from aw_bridge.evaluation.bench.inferring import infer
 
     return _say_tally(anyio.run(partial(infer, data, output, on_progress=warn, **given)), output, as_json)
 
@@ -73,7 +73,7 @@ def judge(file: Path, output: Path, as_json: bool, **given: Any) -> int:
     """
     import anyio
 
-    from aw_bridge.workflows.bench.judging import judge
+    from aw_bridge.evaluation.bench.judging import judge
 
     return _say_tally(anyio.run(partial(judge, file, output, on_progress=warn, **given)), output, as_json)
 
@@ -98,8 +98,8 @@ def score(file: Path, as_json: bool) -> int:
 
     Example: aw-bridge bench score judged.jsonl
     """
-    from aw_bridge.workflows.bench.rubric import DIMENSIONS
-    from aw_bridge.workflows.bench.scoring import score
+    from aw_bridge.evaluation.bench.rubric import DIMENSIONS
+    from aw_bridge.evaluation.bench.scoring import score
 
     figures = score(file)
     if as_json:

@@ -7,7 +7,7 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from aw_bridge.cli.output import say
-from aw_bridge.engine.errors import BridgeError
+from aw_bridge.util.errors import BridgeError
 
 _SHELLS = ("bash", "zsh", "fish")
 _NEWEST = 200
@@ -33,7 +33,7 @@ def files(context: click.Context, parameter: click.Parameter, typed: str) -> lis
 
 
 def episode_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from aw_bridge.workflows.archive import Archive
+    from aw_bridge.wiring.archive import Archive
 
     try:
         with Archive(context.params.get("store")) as archive:
@@ -44,10 +44,10 @@ def episode_ids(context: click.Context, parameter: click.Parameter, typed: str) 
 
 def task_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     """Those of the world that was typed, and otherwise those of the store."""
-    from aw_bridge.engine.plugins import installed_plugins
-    from aw_bridge.engine.world_file import load_world
-    from aw_bridge.workflows.archive import Archive
-    from aw_bridge.workflows.opening import world_path
+    from aw_bridge.engine.extension.plugins import installed_plugins
+    from aw_bridge.engine.loading.world_file import load_world
+    from aw_bridge.wiring.archive import Archive
+    from aw_bridge.wiring.opening import world_path
 
     try:
         # While an option lacks its value, click leaves the arguments before it unparsed.
@@ -62,7 +62,7 @@ def task_ids(context: click.Context, parameter: click.Parameter, typed: str) -> 
 
 
 def fault_kinds(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from aw_bridge.engine.plugins import installed_plugins
+    from aw_bridge.engine.extension.plugins import installed_plugins
 
     earlier, comma, last = typed.rpartition(",")
     return [earlier + comma + kind for kind in ("all", *sorted(installed_plugins().faults)) if kind.startswith(last)]

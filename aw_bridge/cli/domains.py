@@ -7,10 +7,10 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import say, say_json, say_table, warn
-from aw_bridge.engine.errors import InputError, suggest
+from aw_bridge.util.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from aw_bridge.engine.plugins import Plugins
+    from aw_bridge.engine.extension.plugins import Plugins
 
 
 @click.command()
@@ -21,8 +21,8 @@ def domains(name: str | None, as_json: bool) -> None:
 
     Example: aw-bridge domains swe > world.yaml
     """
-    from aw_bridge.engine.documents.text import read_text
-    from aw_bridge.engine.plugins import installed_plugins
+    from aw_bridge.engine.extension.plugins import installed_plugins
+    from aw_bridge.util.documents.text import read_text
 
     plugins = installed_plugins()
     if name is None:
@@ -43,7 +43,7 @@ def domains(name: str | None, as_json: bool) -> None:
 
 
 def _about(name: str, plugins: "Plugins") -> dict[str, Any]:
-    from aw_bridge.engine.world_file import load_world
+    from aw_bridge.engine.loading.world_file import load_world
 
     about: dict[str, Any] = {"name": name, "starter": None, "tools": [], "tasks": []}
     if starter := plugins.domains[name].starter:

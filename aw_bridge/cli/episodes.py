@@ -12,11 +12,11 @@ from aw_bridge.cli import options
 from aw_bridge.cli.completion import episode_ids
 from aw_bridge.cli.output import count, say, say_json, say_json_list, say_table, warn
 from aw_bridge.cli.showing import reward, say_episode, say_summary
-from aw_bridge.engine.errors import ModelError
+from aw_bridge.util.errors import ModelError
 
 if TYPE_CHECKING:
-    from aw_bridge.engine.steps import Summary
-    from aw_bridge.workflows.archive import Archive
+    from aw_bridge.engine.log.steps import Summary
+    from aw_bridge.wiring.archive import Archive
 
 _LISTED = 100
 _one_episode = options.together(
@@ -28,7 +28,7 @@ _one_episode = options.together(
 
 
 def _archive(store: str | None) -> "Archive":
-    from aw_bridge.workflows.archive import Archive
+    from aw_bridge.wiring.archive import Archive
 
     return click.get_current_context().with_resource(Archive(store))
 

@@ -10,10 +10,10 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
-from aw_bridge.cli.viewing import page_writer
+from aw_bridge.cli.view import page_writer
 
 if TYPE_CHECKING:
-    from aw_bridge.workflows.fidelity.report import FidelityReport, Figures, FreeRun, ModelReport
+    from aw_bridge.evaluation.fidelity.report import FidelityReport, Figures, FreeRun, ModelReport
 
 _METRICS = ("exact_match", "masked_match", "same_structure", "same_outcome", "similarity")
 _HEADINGS = ("STEPS", "EXACT", "MASKED", "STRUCTURE", "OUTCOME", "SIMILAR")
@@ -61,7 +61,7 @@ def fidelity(world: Path, least: float | None, metric: str, as_json: bool, html:
     """
     import anyio
 
-    from aw_bridge.workflows.fidelity.measuring import fidelity
+    from aw_bridge.evaluation.fidelity.api import fidelity
 
     if metric == "true_episodes" and (given["sample"] or not given["free"]):
         raise click.UsageError("--metric true_episodes needs the free run, which --sample and --no-free leave out.")

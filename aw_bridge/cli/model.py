@@ -9,7 +9,7 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import say, say_json, warn
-from aw_bridge.engine.errors import InputError, ModelError, is_installed
+from aw_bridge.util.errors import InputError, ModelError, is_installed
 
 
 @click.group()
@@ -36,24 +36,24 @@ def serve(name: str | None, host: str, port: int, dry_run: bool, vllm_flags: tup
     """
     import anyio
 
-    from aw_bridge.backends import litellm
-    from aw_bridge.engine.world_model import agentworld
-    from aw_bridge.workflows.models import stand_in
-    from aw_bridge.workflows.options import Options
+    from aw_bridge.engine.domain import agentworld
+    from aw_bridge.models import litellm
+    from aw_bridge.wiring.models import stand_in
+    from aw_bridge.wiring.options import Options
     from aw_bridge_servers import vllm
-    from aw_bridge_servers.embedded import home
+    from aw_bridge_servers.embedded import discovery
 
     in_force = Options.in_force(model=name)
     wants_vllm = dry_run or vllm_flags or is_installed("vllm")
     name = in_force.model or (agentworld.MODEL_NAME if wants_vllm else stand_in())
     if name.startswith(litellm.PREFIX):
         raise InputError(f"{name} is hosted by its provider, so there is nothing to start.")
-    if name.startswith(home.PREFIX):
+    if name.startswith(discovery.PREFIX):
         from aw_bridge_servers.embedded.foreground import serve_in_foreground
 
         if vllm_flags or dry_run:
             raise click.UsageError(f"{'--dry-run' if dry_run else vllm_flags[0]} is for vLLM, and {name} is embedded.")
-        anyio.run(serve_in_foreground, home.LocalModel.named(name), host, port, in_force.api_key())
+        anyio.run(serve_in_foreground, discovery.LocalModel.named(name), host, port, in_force.api_key())
         return
     arguments = vllm.vllm_arguments(name, host, port, vllm_flags)
     (say if dry_run else warn)(shlex.join(["vllm", *arguments]))
@@ -75,11 +75,11 @@ def check(world: Path | None, as_json: bool, **flags: Any) -> int:
     """
     import anyio
 
-    from aw_bridge.engine.model_settings import ModelSettings
-    from aw_bridge.workflows.model_check import Finding, check_servers
-    from aw_bridge.workflows.models import choose_model
-    from aw_bridge.workflows.opening import read_world
-    from aw_bridge.workflows.options import Options
+    from aw_bridge.models.settings import ModelSettings
+    from aw_bridge.wiring.model_check import Finding, check_servers
+    from aw_bridge.wiring.models import choose_model
+    from aw_bridge.wiring.opening import read_world
+    from aw_bridge.wiring.options import Options
 
     loaded = read_world(world)[0] if world else None
     in_force = Options.in_force(**flags)

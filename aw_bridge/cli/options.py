@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from aw_bridge.cli.completion import files, task_ids
-from aw_bridge.workflows.running import defaults
+from aw_bridge.runner import defaults
 from aw_bridge_servers.mcp.urls import DEFAULT_HOST, DEFAULT_PORT
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -172,7 +172,7 @@ def episodes(command: _Command) -> _Command:
 
 
 def _prices(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
-    from aw_bridge.workflows.running.budget import read_prices
+    from aw_bridge.runner.budget import read_prices
 
     return read_prices(given)
 

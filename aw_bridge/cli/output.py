@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
-from aw_bridge.engine.values import visible
+from aw_bridge.util.values import visible
 
 
 def _write(stream: TextIO, text: str) -> None:

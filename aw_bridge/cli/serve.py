@@ -11,11 +11,11 @@ from click.core import ParameterSource
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import warn
-from aw_bridge.engine.errors import InputError
+from aw_bridge.util.errors import InputError
 
 if TYPE_CHECKING:
-    from aw_bridge.engine.runtime import Runtime
-    from aw_bridge.workflows.models import Backends
+    from aw_bridge.engine.episodes.runtime import Runtime
+    from aw_bridge.wiring.models import ChosenModels
 
 _OF_THE_SERVICE = ("token_file", "idle", "grace")
 
@@ -88,11 +88,11 @@ def serve(
 
     import anyio
 
-    from aw_bridge.engine.plugins import installed_plugins
-    from aw_bridge.engine.runtime import Switchboard
-    from aw_bridge.engine.world_file import WorldFile
-    from aw_bridge.workflows.models import Backends
-    from aw_bridge.workflows.opening import origin_of, runtime_with, world_path
+    from aw_bridge.engine.episodes.router import EpisodeRouter
+    from aw_bridge.engine.extension.plugins import installed_plugins
+    from aw_bridge.engine.loading.world_file import WorldFile
+    from aw_bridge.wiring.models import ChosenModels
+    from aw_bridge.wiring.opening import origin_of, runtime_with, world_path
     from aw_bridge_servers.mcp.agent_process import agent_variables
     from aw_bridge_servers.mcp.stdio import serve_stdio
 
@@ -103,11 +103,11 @@ def serve(
         file.current().server(server)
 
     async def run() -> None:
-        backends = Backends.chosen(file.current(), **flags)
+        backends = ChosenModels.chosen(file.current(), **flags)
         async with aclosing(runtime_with(file.current, origin_of(world), backends)) as runtime:
             if wire and server and episode:
                 runtime.store.masker.add_variables(agent_variables().items())
-                await serve_stdio(Switchboard(runtime, task, seed), server, episode, wire)
+                await serve_stdio(EpisodeRouter(runtime, task, seed), server, episode, wire)
             else:
                 await _serve_http(runtime, backends, host, port, {"task": task, "seed": seed}, policy, **service)
 
@@ -132,7 +132,7 @@ def _choose_server(given: str | None, names: list[str]) -> str:
 
 
 def choose_episode(given: str | None) -> str:
-    from aw_bridge.engine.runtime import process_holder
+    from aw_bridge.engine.episodes.router import process_holder
     from aw_bridge.engine.store.store import check_episode_id
     from aw_bridge_servers.mcp.agent_process import agent_identity
 
@@ -144,7 +144,7 @@ def choose_episode(given: str | None) -> str:
 
 async def _serve_http(
     runtime: "Runtime",
-    backends: "Backends",
+    backends: "ChosenModels",
     host: str,
     port: int,
     defaults: dict[str, Any],
@@ -155,21 +155,23 @@ async def _serve_http(
     grace: float,
 ) -> None:
     from aw_bridge.engine.store.store import CURRENT
-    from aw_bridge.workflows.http_api.app import EpisodeApi
-    from aw_bridge.workflows.http_api.operations import Setting
-    from aw_bridge.workflows.service.access import Access
-    from aw_bridge.workflows.service.metrics import Metrics
-    from aw_bridge.workflows.service.serving import CountingSwitchboard, Service
+    from aw_bridge.service.access import Access
+    from aw_bridge.service.api.app import EpisodeApi
+    from aw_bridge.service.api.routes import ApiState
+    from aw_bridge.service.metrics import Metrics
+    from aw_bridge.service.serving import CountingRouter, Service
     from aw_bridge_servers.listening import listen
     from aw_bridge_servers.mcp import urls
 
     access = Access.on(host, token_file)._replace(deletions=runtime.store.deletions)
-    switchboard = CountingSwitchboard(runtime, **defaults)
-    async with aclosing(EpisodeApi(Setting(runtime, backends.pool, access, defaults), **policy)) as api:
-        service = Service(runtime, switchboard, api.app, access, Metrics(runtime, backends), idle, grace)
+    router = CountingRouter(runtime, **defaults)
+    async with aclosing(
+        EpisodeApi(ApiState(runtime, backends.pool, access, defaults, bool(policy["policy_url"])), **policy)
+    ) as api:
+        service = Service(runtime, router, api, access, Metrics(runtime, backends), idle, grace)
         with listen(host, port) as listener:
             base = urls.origin(host, listener.getsockname()[1])
-            lines = [f"  {urls.server_url(base, CURRENT, name)}" for name in switchboard.world.servers]
+            lines = [f"  {urls.server_url(base, CURRENT, name)}" for name in router.world.servers]
             lines += ["For SSE, end a URL in /sse. Any id can replace `current`.", f"For trainers: {base}/openapi.json"]
             lines += ["Clients send `Authorization: Bearer TOKEN`. POST /api/episodes gives URLs for an agent."] * bool(
                 access.token

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from aw_bridge.cli.output import count, say
 
 if TYPE_CHECKING:
-    from aw_bridge.engine.episode import Episode
+    from aw_bridge.engine.episodes.episode import Episode
+    from aw_bridge.engine.log.steps import Step, Summary
     from aw_bridge.engine.records.diff import Diff
-    from aw_bridge.engine.steps import Step, Summary
-    from aw_bridge.engine.world import World
-    from aw_bridge.workflows.viewing.timeline import Talk
+    from aw_bridge.engine.world.world import World
+    from aw_bridge.reporting.viewer.timeline import Talk
 
 _SHOWN_CHARS = 4000
 
@@ -35,8 +35,8 @@ def say_summary(summary: "Summary") -> None:
 
 
 def say_episode(episode: "Episode", world: "World") -> None:
-    from aw_bridge.engine.records.step_diffs import step_diffs
-    from aw_bridge.workflows.viewing.timeline import Talk, timeline
+    from aw_bridge.engine.state.step_diffs import step_diffs
+    from aw_bridge.reporting.viewer.timeline import Talk, timeline
 
     say_summary(summary := episode.summary())
     diffs = step_diffs(world, steps := episode.steps())
@@ -76,7 +76,7 @@ def say_step(step: "Step", diffs: Sequence["Diff"], *, is_brief: bool = False) -
 
 
 def _blocks(result: dict[str, Any], *, is_brief: bool) -> str:
-    from aw_bridge.engine.blocks import block_label, block_text
+    from aw_bridge.engine.log.blocks import block_label, block_text
 
     lines = []
     for block in result["content"]:

@@ -8,12 +8,12 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import command_line, count, say, say_json
-from aw_bridge.engine.errors import InputError
+from aw_bridge.util.errors import InputError
 
 if TYPE_CHECKING:
-    from aw_bridge.engine.world import Server
-    from aw_bridge.workflows.clone import Cloned
-    from aw_bridge.workflows.learning.learn import Learnt
+    from aw_bridge.authoring.clone.from_config import Cloned
+    from aw_bridge.authoring.from_recordings.learn import Learnt
+    from aw_bridge.engine.world.world import Server
 
 
 def _inputs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -72,8 +72,8 @@ def clone(
 
     Example: aw-bridge clone -o world.yaml -- python agent.py {task}
     """
-    from aw_bridge.workflows.learning.learn import learn, prepare
-    from aw_bridge.workflows.options import Options
+    from aw_bridge.authoring.from_recordings.learn import learn, prepare
+    from aw_bridge.wiring.options import Options
 
     if (config and agent is not None) or (config is None and agent is None and not from_episodes):
         raise click.UsageError("Give either an MCP config, or `--` and the agent's command.")
@@ -116,12 +116,12 @@ def _list(
     if stdin if config else inputs:
         raise click.UsageError("--stdin goes with an agent, and --input with a config.")
     if config:
-        from aw_bridge.workflows.clone import clone
-        from aw_bridge.workflows.configs.config import read_config
+        from aw_bridge.authoring.clone.from_config import clone
+        from aw_bridge.mcp_config.config import read_config
 
         return anyio.run(partial(clone, read_config(config), output, inputs=inputs, **cloning))
-    from aw_bridge.workflows.clone_agent import clone_agent
-    from aw_bridge.workflows.running.command import AgentCommand
+    from aw_bridge.authoring.clone.from_agent import clone_agent
+    from aw_bridge.runner.agents.command import AgentCommand
 
     return anyio.run(partial(clone_agent, AgentCommand(agent or [], stdin), output, **cloning))
 
@@ -175,8 +175,8 @@ def swap(config: Path, output: Path, as_json: bool, **given: Any) -> None:
     """
     import anyio
 
-    from aw_bridge.workflows.options import Options
-    from aw_bridge.workflows.swap import Serving, swap
+    from aw_bridge.authoring.swap import Serving, swap
+    from aw_bridge.wiring.options import Options
 
     cloning = {name: given.pop(name) for name in ("keep", "inputs", "timeout", "force", "snapshot")}
     placement = {name: given.pop(name) for name in ("world", "episode", "task", "seed", "host", "port")}

@@ -1,6 +1,6 @@
 """Simulated stand-ins for a LangGraph agent's plain Python tools."""
 
-from aw_bridge.engine.errors import require_extra
+from aw_bridge.util.errors import require_extra
 
 require_extra("langgraph", "langchain_core")
 

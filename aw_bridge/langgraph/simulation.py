@@ -13,16 +13,17 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 
-from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.runtime import OtherWorldError, Runtime, Switchboard
-from aw_bridge.engine.steps import Step
+from aw_bridge.engine.episodes.router import EpisodeRouter
+from aw_bridge.engine.episodes.runtime import OtherWorldError, Runtime
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.loading.world_file import load_world, world_from_data
+from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.store.store import CURRENT, is_episode_id, new_episode_id
-from aw_bridge.engine.values import JSON, digest
-from aw_bridge.engine.world_file import load_world, world_from_data
-from aw_bridge.engine.world_model.backend import Model
 from aw_bridge.langgraph.stand_in import StandIn, describe
-from aw_bridge.workflows.opening import StrPath, open_runtime, origin_of, world_path
+from aw_bridge.models.model import Model
+from aw_bridge.util.errors import InputError
+from aw_bridge.util.values import JSON, digest
+from aw_bridge.wiring.opening import StrPath, open_runtime, origin_of, world_path
 
 logger = logging.getLogger(__name__)
 SERVER = "tools"
@@ -68,7 +69,7 @@ class _Simulation:
         thread = threading.Thread(target=_run, args=(self._loop, runtime), name="aw-bridge", daemon=True)
         thread.start()
         weakref.finalize(self, _stop, self._loop, thread)
-        self._switchboard = Switchboard(runtime, task, seed)
+        self._router = EpisodeRouter(runtime, task, seed)
 
     def call(self, thread_id: object, tool: str, arguments: JSON) -> Future[Step]:
         episode = self._unthreaded if thread_id is None else _episode_id(str(thread_id))
@@ -78,7 +79,7 @@ class _Simulation:
         is_first = episode not in self._seen
         self._seen.add(episode)
         try:
-            step = await self._switchboard.call(episode, SERVER, tool, arguments)
+            step = await self._router.call(episode, SERVER, tool, arguments)
         except OtherWorldError:
             raise InputError(
                 f"The episode of this thread_id, {episode}, began with other tools or another world. "

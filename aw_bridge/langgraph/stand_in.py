@@ -14,11 +14,11 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from aw_bridge.engine.episode import simulator_error_text
-from aw_bridge.engine.errors import BridgeError, InputError
-from aw_bridge.engine.listed import Tool
-from aw_bridge.engine.steps import Step
-from aw_bridge.engine.values import JSON, clean, to_json
+from aw_bridge.engine.episodes.log import simulator_error_text
+from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.world.mcp_schema import Tool
+from aw_bridge.util.errors import BridgeError, InputError
+from aw_bridge.util.values import JSON, clean, to_json
 
 _KEPT = ("name", "description", "return_direct", "response_format", "tags", "metadata", "callbacks", "extras")
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from aw_bridge.engine.errors import BridgeError
+from aw_bridge.evaluation.replay.conventions import SUFFIX
 from aw_bridge.pytest_plugin.replays import AGENT, OPTIONS, ReplayFile
-from aw_bridge.workflows.replaying.conventions import SUFFIX
+from aw_bridge.util.errors import BridgeError
 
 if TYPE_CHECKING:
     from aw_bridge.pytest_plugin.served import ServedEpisode

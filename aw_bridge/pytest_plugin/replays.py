@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from aw_bridge.workflows.replaying.conventions import DIVERGED
+from aw_bridge.evaluation.replay.conventions import DIVERGED
 
 AGENT, OPTIONS = "aw_bridge_agent", "aw_bridge_replay_options"
 

@@ -11,16 +11,16 @@ from typing import Any
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from aw_bridge.cli.showing import say_episode
-from aw_bridge.engine.episode import Episode
-from aw_bridge.engine.errors import InputError, ModelError, suggest
-from aw_bridge.engine.plugins import installed_plugins
-from aw_bridge.engine.runtime import Switchboard
-from aw_bridge.engine.simulator import Simulator
-from aw_bridge.engine.steps import Step, Summary
-from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world import World
-from aw_bridge.engine.world_file import with_faults
-from aw_bridge.workflows.opening import StrPath, open_runtime, read_world
+from aw_bridge.engine.episodes.episode import Episode
+from aw_bridge.engine.episodes.router import EpisodeRouter
+from aw_bridge.engine.episodes.simulator import Simulator
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.loading.world_file import with_faults
+from aw_bridge.engine.log.steps import Step, Summary
+from aw_bridge.engine.world.world import World
+from aw_bridge.util.errors import InputError, ModelError, suggest
+from aw_bridge.util.values import JSON
+from aw_bridge.wiring.opening import StrPath, open_runtime, read_world
 from aw_bridge_servers.listening import listen, serving
 from aw_bridge_servers.mcp import urls
 from aw_bridge_servers.mcp.http import http_app
@@ -84,7 +84,7 @@ def served(
         async with aclosing(open_runtime(lambda: loaded, origin, **flags)) as runtime:
             episode = await Simulator(runtime).start(task, seed=seed)
             with listen(urls.DEFAULT_HOST, 0) as listener:
-                async with http_app(Switchboard(runtime)) as app, serving(app, listener):
+                async with http_app(EpisodeRouter(runtime)) as app, serving(app, listener):
                     yield episode, urls.origin(*listener.getsockname())
 
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(opened()) as (episode, address):

@@ -10,9 +10,9 @@ from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 
-from aw_bridge.engine.comparing import masked, shown, similarity
-from aw_bridge.engine.listed import Tool
-from aw_bridge.engine.steps import Step, text_result
+from aw_bridge.engine.log.steps import Step, text_result
+from aw_bridge.engine.results.comparing import masked, shown, similarity
+from aw_bridge.engine.world.mcp_schema import Tool
 
 _SLACK_TOKENS = 32
 

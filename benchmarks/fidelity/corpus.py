@@ -18,7 +18,7 @@ import scratch
 from mcp import Client, StdioServerParameters
 from routines import Session
 
-from aw_bridge.workflows.archive import Archive
+from aw_bridge.wiring.archive import Archive
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 _NODE_SERVERS = REPOSITORY / "tests/interop/node_modules/@modelcontextprotocol"

@@ -14,10 +14,10 @@ import anyio
 from baselines import emulated
 from sample import SIZE, Results, Sample, learnt_world, results_of
 
-from aw_bridge.engine.comparing import compare
-from aw_bridge.workflows.fidelity.report import Scored
-from aw_bridge.workflows.options import checked_url
-from aw_bridge.workflows.working import each
+from aw_bridge.engine.results.comparing import compare
+from aw_bridge.evaluation.fidelity.report import Scored
+from aw_bridge.wiring.concurrency import each
+from aw_bridge.wiring.options import checked_url
 
 
 async def measure(given: argparse.Namespace) -> None:

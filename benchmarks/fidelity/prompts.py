@@ -14,7 +14,7 @@ from statistics import median
 import anyio
 from sample import Results, Sample, learnt_world, results_of
 
-from aw_bridge.engine.model_settings import ModelSettings
+from aw_bridge.models.settings import ModelSettings
 
 
 async def measure(given: argparse.Namespace) -> None:

@@ -12,14 +12,14 @@ from statistics import fmean
 import anyio
 from baselines import Nearest
 
-from aw_bridge.engine.comparing import Comparison, compare
+from aw_bridge.engine.results.comparing import Comparison, compare
 from aw_bridge.engine.store.store import Store
-from aw_bridge.workflows.fidelity.measuring import Trial, in_sample_order
-from aw_bridge.workflows.fidelity.report import Scored
-from aw_bridge.workflows.models import Backends
-from aw_bridge.workflows.opening import read_world
-from aw_bridge.workflows.real_episodes import real_episodes
-from aw_bridge.workflows.running.report import wilson
+from aw_bridge.evaluation.fidelity.api import FidelityRun, in_sample_order
+from aw_bridge.evaluation.fidelity.report import Scored
+from aw_bridge.recording.real_episodes import real_episodes
+from aw_bridge.runner.report import wilson
+from aw_bridge.wiring.models import ChosenModels
+from aw_bridge.wiring.opening import read_world
 
 SIZE = 150
 _RESAMPLES = 10_000
@@ -66,11 +66,11 @@ class Sample:
         return misses
 
     @asynccontextmanager
-    async def _trial(self, model: str, base_url: str | None, jobs: int) -> AsyncIterator[Trial]:
-        backends = Backends.chosen(self.world, model, base_url=base_url, model_timeout="3600")
+    async def _trial(self, model: str, base_url: str | None, jobs: int) -> AsyncIterator[FidelityRun]:
+        backends = ChosenModels.chosen(self.world, model, base_url=base_url, model_timeout="3600")
         with closing(Store(self._store)) as store:
             try:
-                yield Trial(self.world, backends.models(store), backends, 0, jobs, lambda _: None)
+                yield FidelityRun(self.world, backends.models(store), backends, 0, jobs, lambda _: None)
             finally:
                 await backends.aclose()
 

@@ -18,8 +18,8 @@ import anyio
 from sample import Results, Sample, learnt_world, results_of
 
 import aw_bridge
-from aw_bridge.engine.comparing import Comparison
-from aw_bridge.engine.documents.text import write_text
+from aw_bridge.engine.results.comparing import Comparison
+from aw_bridge.util.documents.text import write_text
 
 BASE, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "1.7B"))
 RECIPE = {"batch_size": 4, "group_size": 4, "max_length": 4096, "sample": 40, "seed": 1}

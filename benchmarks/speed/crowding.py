@@ -9,7 +9,7 @@ import anyio
 import shop
 from processes import AW_BRIDGE, listening, peak_megabytes, scripted_server
 
-from aw_bridge.backends.descriptors import allow_many_connections
+from aw_bridge.models.file_limit import allow_many_connections
 
 EPISODES, LATENCY = 1000, 10
 _VERSION = "2026-07-28"

@@ -9,8 +9,8 @@ import shop
 from processes import AW_BRIDGE, listening
 
 import aw_bridge
+from aw_bridge_servers.embedded.discovery import DEFAULT_MODEL, PREFIX
 from aw_bridge_servers.embedded.generator import Generator, Job
-from aw_bridge_servers.embedded.home import DEFAULT_MODEL, PREFIX
 from aw_bridge_servers.embedded.protocol import ChatRequest
 
 ROUNDS, AT_ONCE, CALLS = 3, 8, 2

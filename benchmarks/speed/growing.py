@@ -16,8 +16,8 @@ import shop
 from processes import peak_megabytes
 
 import aw_bridge
-from aw_bridge.workflows.archive import Archive
-from aw_bridge.workflows.exports.exporting import export
+from aw_bridge.reporting.export.exporting import export
+from aw_bridge.wiring.archive import Archive
 
 STEPS_IN_STORE, STEPS_IN_EPISODE = (10_000, 100_000, 1_000_000), (100, 1_000, 10_000)
 _ORDER = json.dumps({"id": "B7", "status": "delivered", "items": ["spade", "rake"], "total": 99.5})

@@ -20,7 +20,7 @@ from ruamel.yaml import YAML
 import aw_bridge
 from aw_bridge.engine.store.store import Store
 from aw_bridge.testing import ScriptedModel
-from aw_bridge_servers.embedded.home import PREFIX
+from aw_bridge_servers.embedded.discovery import PREFIX
 
 BOOKS = REPOSITORY / "examples/bookkeeping"
 AGENTS = ("blind_retry", "first_page", "trusts_empty", "obeys_text", "ignores_disk", "sound")

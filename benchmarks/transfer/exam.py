@@ -13,8 +13,8 @@ from desk_agent import agent
 from tickets import EXAM, ORDERS
 
 import aw_bridge
-from aw_bridge.engine.documents.text import write_text
-from aw_bridge.workflows.running.report import wilson
+from aw_bridge.runner.report import wilson
+from aw_bridge.util.documents.text import write_text
 
 CONDITIONS = ("plain", "faults")
 _COLUMNS = {

@@ -25,7 +25,7 @@ from desk_agent import agent
 from tickets import FORMAT, TRAINING
 
 import aw_bridge
-from aw_bridge.workflows.training.report import TrainingStep
+from aw_bridge.training.common.report import TrainingStep
 
 WORLD_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 MOST_STEPS, SETTLED = 80, 5

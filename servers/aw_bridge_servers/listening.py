@@ -16,9 +16,9 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from aw_bridge.backends.descriptors import allow_many_connections
-from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.limits import MAX_MODEL_BYTES
+from aw_bridge.models.file_limit import allow_many_connections
+from aw_bridge.util.errors import InputError
+from aw_bridge.util.limits import MAX_MODEL_BYTES
 from aw_bridge_servers.body_limit import BodyLimit
 from aw_bridge_servers.mcp.urls import as_address, is_loopback
 

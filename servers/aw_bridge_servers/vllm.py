@@ -5,8 +5,8 @@ import shutil
 import sysconfig
 from collections.abc import Sequence
 
-from aw_bridge.engine.errors import InputError, install_command
-from aw_bridge.engine.world_model import agentworld
+from aw_bridge.engine.domain import agentworld
+from aw_bridge.util.errors import InputError, install_command
 
 
 def vllm_arguments(model: str, host: str, port: int, extra: Sequence[str]) -> list[str]:

@@ -8,8 +8,8 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 import aw_bridge
-from aw_bridge.workflows.options import DEFAULT_STORE
-from aw_bridge.workflows.viewing.one_file import write_report
+from aw_bridge.reporting.viewer.one_file import write_report
+from aw_bridge.wiring.options import DEFAULT_STORE
 from tests.support.processes import AW_BRIDGE, listening
 from tests.support.showcase import SHOWN, shopkeeper, showcase
 from tests.support.worlds import shop

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from aw_bridge_plugins.web.tools import TOOLS
+from aw_bridge_plugins.domains.web.tools import TOOLS
 from tests.support.playing import playing
 from tests.support.worlds import write_json
 

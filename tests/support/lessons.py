@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from aw_bridge.engine.world_model.styles import style_for
-from aw_bridge.workflows.opening import read_world
-from aw_bridge.workflows.world_training.recipe import WorldRecipe
-from aw_bridge.workflows.world_training.sources import Source
+from aw_bridge.training.world_model.config import WorldTrainingConfig
+from aw_bridge.training.world_model.sources import Source
+from aw_bridge.wiring.opening import read_world
+from aw_bridge.wiring.prompt_format import style_for
 from tests.support.real import STORE, looked_up, recorded
 
 DONE = "Refunded."
@@ -25,7 +25,7 @@ def record_refunds(episodes=12):
 def material(prompt="compact", world=None, data=None, *, simulated=False):
     """With the style that it is in."""
     source = Source(Path(STORE), world and read_world(world)[0], data, simulated)
-    settings = source.settings(WorldRecipe("base", prompt=prompt))
+    settings = source.settings(WorldTrainingConfig("base", prompt=prompt))
     return source.material(settings, None), style_for("base", settings)
 
 

@@ -5,9 +5,9 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from aw_bridge.engine.steps import Step, error_result, text_result
+from aw_bridge.engine.log.steps import Step, error_result, text_result
 from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.world import World
+from aw_bridge.engine.world.world import World
 from tests.support.processes import PROGRAMS
 from tests.support.worlds import BY_ID, write_json
 

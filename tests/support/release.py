@@ -14,10 +14,10 @@ import click
 
 import aw_bridge
 from aw_bridge.cli import cli
-from aw_bridge.engine.steps import Record
-from aw_bridge.workflows.archive import Archive
-from aw_bridge.workflows.http_api.operations import OPERATIONS
-from aw_bridge.workflows.opening import read_world
+from aw_bridge.engine.log.steps import Record
+from aw_bridge.service.api.routes import router
+from aw_bridge.wiring.archive import Archive
+from aw_bridge.wiring.opening import read_world
 from tests.support.agents import TASK
 from tests.support.playing import playing, project
 from tests.support.processes import ROOT
@@ -73,7 +73,10 @@ def surface():
         for name in module.__all__
         for line in _members(f"{module.__name__}.{name}", getattr(module, name))
     }
-    return names | {*_flags("aw-bridge", cli), *(f"{operation.method} {operation.path}" for operation in OPERATIONS)}
+    return names | {
+        *_flags("aw-bridge", cli),
+        *(f"{method} {route.path}" for route in router.routes for method in route.methods),
+    }
 
 
 def contents(store):

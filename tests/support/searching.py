@@ -3,9 +3,9 @@
 import random
 from itertools import count
 
-from aw_bridge.workflows.stressing.candidates import Candidate, Variant
-from aw_bridge.workflows.stressing.evidence import Result
-from aw_bridge.workflows.stressing.search import Search
+from aw_bridge.evaluation.stress.candidates import Candidate, Variant
+from aw_bridge.evaluation.stress.search import Search
+from aw_bridge.evaluation.stress.trials import Result
 
 
 async def searched(chance, *, faults=23, calls=1, least=3, budget=200, seed=0):

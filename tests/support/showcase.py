@@ -10,8 +10,8 @@ import aw_bridge
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.engine.store.store import Store
 from aw_bridge.testing import ScriptedModel
-from aw_bridge.workflows.options import DEFAULT_STORE
-from aw_bridge.workflows.training.report import Evaluation, TrainingReport, TrainingStep, Update
+from aw_bridge.training.common.report import Evaluation, TrainingReport, TrainingStep, Update
+from aw_bridge.wiring.options import DEFAULT_STORE
 from tests.support.agents import REFUNDED
 from tests.support.playing import playing, project
 from tests.support.real import looked_up, recorded, refunded, shop_world

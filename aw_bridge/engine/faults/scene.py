@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from aw_bridge.engine.admission import InvalidCallError
-from aw_bridge.engine.domain import Layout
-from aw_bridge.engine.history import History
+from aw_bridge.engine.answering.answerer import Answerer
+from aw_bridge.engine.domain.domain import Layout
+from aw_bridge.engine.domain.validation import InvalidCallError
+from aw_bridge.engine.log.step_draft import StepDraft
+from aw_bridge.engine.log.steps import Step, result_text
 from aw_bridge.engine.state.known import Known
-from aw_bridge.engine.steps import Call, Step, result_text
-from aw_bridge.engine.values import JSON
+from aw_bridge.engine.world.call import Call
+from aw_bridge.util.values import JSON
 
 
 class Scene:
-    def __init__(self, history: History, call: Call, index: int = -1, *, is_due: bool = True) -> None:
+    def __init__(self, answerer: Answerer, call: Call, index: int = -1, *, is_due: bool = True) -> None:
+        history = answerer.history
         self.call = call
         self.world = history.world
         self.seed = history.seed
@@ -26,15 +29,15 @@ class Scene:
         """Kept with the step, if the fault strikes."""
         self.delay = 0.0
         """Seconds for which the reply is held back."""
-        self.asked: list[JSON] = []
+        self.asked: list[StepDraft] = []
         """The outcomes of `result_before`, whose cost the step bears."""
-        self._history = history
+        self._answerer = answerer
         self._index = index
 
     @cached_property
     def known(self) -> Known:
         """As it was before the call."""
-        return self._history.knowledge.draft(self.call.server)
+        return self._answerer.history.state.draft(self.call.server)
 
     @cached_property
     def earlier(self) -> list[tuple[Step, JSON]]:
@@ -52,12 +55,11 @@ class Scene:
     def needs_model(self, server: str, tool: str, arguments: JSON) -> bool:
         """Whether the world model would have to answer another call, if that were made now."""
         try:
-            return self._history.needs_model(self._history.admit(server, tool, arguments))
+            return self._answerer.needs_model(self._answerer.history.validate(server, tool, arguments))
         except InvalidCallError:
             return False
 
     async def result_before(self, step: Step) -> JSON:
         """What this call would have returned just before an earlier step. It may take a call to the model."""
-        self.asked.append(outcome := await self._history.until(step.number - 1).answer(self.call))
-        result: JSON = outcome["result"]
-        return result
+        self.asked.append(draft := await self._answerer.until(step.number - 1).answer(self.call))
+        return draft.result

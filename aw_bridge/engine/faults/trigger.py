@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from aw_bridge.engine.faults.fault import Fault
-from aw_bridge.engine.steps import Call, Step
-from aw_bridge.engine.values import JSON, derive_seed, sorted_json
+from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.world.call import Call
+from aw_bridge.util.values import JSON, derive_seed, sorted_json
 
 
 def is_due(fault: Fault, index: int, call: Call, steps: Sequence[Step], seed: int) -> bool:

@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from aw_bridge.engine.blocks import broken_block
-from aw_bridge.engine.comparing import shown
-from aw_bridge.engine.manner import Manner
+from aw_bridge.engine.log.blocks import broken_block
+from aw_bridge.engine.log.steps import error_result, text_result
 from aw_bridge.engine.programs import sandbox
-from aw_bridge.engine.programs.source import Function, python_name
-from aw_bridge.engine.results import is_mcp_result, plain_structures, without_null_text
+from aw_bridge.engine.results.comparing import shown
+from aw_bridge.engine.results.reading import is_mcp_result, plain_structures, without_null_text
+from aw_bridge.engine.results.result_format import ResultFormat
 from aw_bridge.engine.state.known import Known
-from aw_bridge.engine.steps import Call, error_result, text_result
-from aw_bridge.engine.values import JSON, as_mapping, clean, clean_text, to_json
-from aw_bridge.engine.world import Program, Server
+from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.program_outline import Function, python_name
+from aw_bridge.engine.world.world import Program, Server
+from aw_bridge.util.values import JSON, as_mapping, clean, clean_text, to_json
 
 
 def answer(call: Call, program: Program, new_draft: Callable[[], Known]) -> tuple[JSON, Known]:
@@ -51,28 +52,32 @@ def _arguments(call: Call, function: Function) -> JSON:
 
 
 def _result(call: Call, server: Server, value: Any) -> JSON:
-    tool, manner = call.tool, Manner(server.examples, call.tool.name)
+    tool, result_format = call.tool, ResultFormat(server.examples, call.tool.name)
     if is_mcp_result(tool, value):
         if value.get("isError"):
             raise ValueError("it has isError. Call fail(text) instead, which also undoes the call's changes")
         result: JSON = {"content": [], **value, "isError": False}
         value, text = value.get("structuredContent"), shown(result)
-    elif isinstance(value, list | None) and manner.splits_lists:
-        result, text = {"content": manner.split(value or []), "isError": False}, to_json(value)
+    elif isinstance(value, list | None) and result_format.splits_lists:
+        result, text = {"content": result_format.split(value or []), "isError": False}, to_json(value)
     else:
         if isinstance(value, dict) and (at := broken_block(value)) is not None:
             raise ValueError(f"content[{at}] is not a valid MCP block of its type")
-        result = text_result(text := value if isinstance(value, str) else manner.as_json(value))
+        result = text_result(text := value if isinstance(value, str) else result_format.as_json(value))
     if tool.output_schema is None:
-        made = [] if "structuredContent" in result or not manner.sends_structured else manner.structured(text)
-        made += [value] if isinstance(value, dict) and manner.sends_structured else []
+        made = (
+            []
+            if "structuredContent" in result or not result_format.sends_structured
+            else result_format.structured(text)
+        )
+        made += [value] if isinstance(value, dict) and result_format.sends_structured else []
         return result | {"structuredContent": made[0]} if made else result
     wrapped = [{key: value} for key in as_mapping(tool.output_schema.get("properties")) if key in ("result", "content")]
     own = [] if isinstance(value, str) or value is None else [value]
     candidates = (
         own
         if "structuredContent" in result
-        else [*own, *manner.structured(text), *wrapped, *plain_structures(tool, text)]
+        else [*own, *result_format.structured(text), *wrapped, *plain_structures(tool, text)]
     )
     for structured in candidates:
         if tool.output_validator.problem(structured) is None:

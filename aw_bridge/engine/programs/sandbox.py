@@ -13,15 +13,14 @@ from typing import Any, NoReturn
 
 from pydantic_monty import ClassInstance, Monty, MontyError, MontyRuntimeError, MontySession, MontySyntaxError
 
-from aw_bridge.engine.errors import SimulationError
-from aw_bridge.engine.limits import MAX_DB_CALLS, MAX_EXACT_CHARS, MAX_PROGRAM_BYTES, PROGRAM_SECONDS, SQL_SECONDS
-from aw_bridge.engine.programs.source import LINE, with_line_tracking
-from aw_bridge.engine.records.changes import Moment
-from aw_bridge.engine.records.connection import SqlLimitError, SqlRefusedError
+from aw_bridge.engine.log.row_changes import Moment
 from aw_bridge.engine.records.records import Records
-from aw_bridge.engine.state.files import UnknownError
-from aw_bridge.engine.values import JSON, clean_text, shorten, to_json
-from aw_bridge.engine.world import Program
+from aw_bridge.engine.sql.connection import SqlLimitError, SqlRefusedError
+from aw_bridge.engine.world.program_outline import LINE, with_line_tracking
+from aw_bridge.engine.world.world import Program
+from aw_bridge.util.errors import SimulationError, UnknownError
+from aw_bridge.util.limits import MAX_DB_CALLS, MAX_EXACT_CHARS, MAX_PROGRAM_BYTES, PROGRAM_SECONDS, SQL_SECONDS
+from aw_bridge.util.values import JSON, clean_text, shorten, to_json
 
 _SOURCE = "<python-input-0>"
 """Monty's name for the first code that a session is fed."""

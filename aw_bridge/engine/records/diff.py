@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from aw_bridge.engine.records.changes import RowChange
-from aw_bridge.engine.records.table import MISSING, comparable, field_of
-from aw_bridge.engine.values import shorten
+from aw_bridge.engine.log.row_changes import RowChange
+from aw_bridge.engine.world.table import MISSING, comparable, field_of
+from aw_bridge.util.values import shorten
 
 _VALUE_CHARS = 500
 _MOST_LINES = 40

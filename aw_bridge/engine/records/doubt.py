@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
 
-from aw_bridge.engine.blocks import items_in
-from aw_bridge.engine.records.changes import Exactness, RowChange
+from aw_bridge.engine.log.blocks import items_in
+from aw_bridge.engine.log.row_changes import Exactness, RowChange
+from aw_bridge.engine.log.steps import result_text
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.records.retrieval import is_mentioned, named_rows, rows_holding, values_in
-from aw_bridge.engine.records.table import Table, as_key, comparable, field_of
-from aw_bridge.engine.steps import Call, result_text
-from aw_bridge.engine.values import JSON, leaves, members, parse_container
-from aw_bridge.engine.verbs import CREATES, words_of
+from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.table import Table, as_key, comparable, field_of
+from aw_bridge.util.tool_names import CREATES, words_of
+from aw_bridge.util.values import JSON, leaves, members, parse_container
 
 _MOST_ROWS = 100
 """With more rows of a table to doubt, the whole table is."""

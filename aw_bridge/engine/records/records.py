@@ -6,14 +6,13 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from aw_bridge.engine.errors import suggest
-from aw_bridge.engine.records.changes import Exactness, Moment, RowChange, Statement, least_exact
-from aw_bridge.engine.records.connection import SqlResult, first_word
-from aw_bridge.engine.records.database import Database, Session
-from aw_bridge.engine.records.sql_tables import key_column, quoted, with_values
-from aw_bridge.engine.records.table import MISSING, Table, as_key, comparable, field_of
-from aw_bridge.engine.state.files import UnknownError
-from aw_bridge.engine.values import JSON, clean, to_json
+from aw_bridge.engine.log.row_changes import Exactness, Moment, RowChange, Statement, least_exact
+from aw_bridge.engine.sql.connection import SqlResult, first_word
+from aw_bridge.engine.sql.database import Database, Session
+from aw_bridge.engine.sql.tables import key_column, quoted, with_values
+from aw_bridge.engine.world.table import MISSING, Table, as_key, comparable, field_of
+from aw_bridge.util.errors import UnknownError, suggest
+from aw_bridge.util.values import JSON, clean, to_json
 
 _MOST_DOUBTS = 50
 _EVERY_ROW, _NEW_ROWS = 0, 1

@@ -7,9 +7,9 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from aw_bridge.engine.records.records import Records
-from aw_bridge.engine.records.table import Table, searchable
-from aw_bridge.engine.values import ID_KEY, JSON, as_mapping, members
-from aw_bridge.engine.verbs import words_of
+from aw_bridge.engine.world.table import Table, searchable
+from aw_bridge.util.tool_names import words_of
+from aw_bridge.util.values import ID_KEY, JSON, as_mapping, members
 
 _MOST_TERMS = 30
 _MOST_CANDIDATES = 100

@@ -7,15 +7,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from aw_bridge.engine.state import nodes, paths
+from aw_bridge.engine.log.steps import Change
+from aw_bridge.engine.state import nodes
 from aw_bridge.engine.state.nodes import Node
-from aw_bridge.engine.steps import Change
+from aw_bridge.util import paths
+from aw_bridge.util.errors import UnknownError
 
 _MOST_COPIED = 500  # or copies of copies could make a tree of any size
-
-
-class UnknownError(Exception):
-    """Known state does not settle this. Raised in `Domain.answer`, it leaves the call to the model."""
 
 
 class File(NamedTuple):

@@ -4,7 +4,7 @@ import posixpath
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from aw_bridge.engine.values import clean_text
+from aw_bridge.util.values import clean_text
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

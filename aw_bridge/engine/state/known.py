@@ -6,16 +6,17 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from aw_bridge.engine.records.changes import Moment
+from aw_bridge.engine.log.row_changes import Moment
+from aw_bridge.engine.log.step_draft import StepDraft
+from aw_bridge.engine.log.steps import GET_PROMPT, READ_RESOURCE, Step
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.state import nodes
-from aw_bridge.engine.state.clock import time_at
 from aw_bridge.engine.state.files import Files
-from aw_bridge.engine.state.paths import is_within
 from aw_bridge.engine.state.seeding import initial_tree, working_folder
-from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Step
-from aw_bridge.engine.values import JSON, clean, derive_seed
-from aw_bridge.engine.world import Server, State, World
+from aw_bridge.engine.world.clock import time_at
+from aw_bridge.engine.world.world import Server, State, World
+from aw_bridge.util.paths import is_within
+from aw_bridge.util.values import JSON, clean, derive_seed
 
 
 class Known:
@@ -51,14 +52,13 @@ class Known:
         """The episode's tables and SQL database, which all its servers share."""
         return self._new_records()
 
-    def record_fields(self) -> JSON:
-        """What the call did to the records, as fields of its step."""
-        if "records" not in vars(self):
-            return {}
-        (records := self.records).close()
-        fields: JSON = {"row_changes": records.changes, "sql": records.statements, "exactness": records.exactness}
-        wrote = records.statements or any(change.kind == "put" for change in records.changes)
-        return fields | {"moment": records.moment} if wrote else fields
+    def add_record_changes(self, draft: StepDraft) -> None:
+        """Write what the call did to the records into its step."""
+        if "records" in vars(self):
+            (records := self.records).close()
+            draft.row_changes, draft.sql, draft.exactness = records.changes, records.statements, records.exactness
+            if records.statements or any(change.kind == "put" for change in records.changes):
+                draft.moment = records.moment
 
     def time_at(self, step: int) -> datetime:
         """What the episode's clock shows at a step."""
@@ -93,7 +93,7 @@ class Known:
             self.remembered[key] = clean(value)
 
 
-class Knowledge:
+class EpisodeState:
     """The sum of a world and of an episode's steps."""
 
     def __init__(self, world: World, seed: int = 0) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from aw_bridge.engine.state.paths import parts
-from aw_bridge.engine.steps import Change
+from aw_bridge.engine.log.steps import Change
+from aw_bridge.util.paths import parts
 
 
 class Node(NamedTuple):

@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from aw_bridge.engine.state import paths
 from aw_bridge.engine.state.nodes import Node
-from aw_bridge.engine.world import State, World
+from aw_bridge.engine.world.world import State, World
+from aw_bridge.util import paths
 
 DEFAULT_CWD = "/app"
 # Listing /etc/hosts in a world does not say that there is no /etc/passwd.

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from aw_bridge.engine.model_calls import ModelCall, Output
-from aw_bridge.engine.store.database import Database
-from aw_bridge.engine.values import digest, to_json
+from aw_bridge.engine.log.model_calls import ModelCall, Output
+from aw_bridge.engine.store.connection import StoreConnection
+from aw_bridge.util.values import digest, to_json
 
 _HASH_CHARS = 16
 _BLOCK = 128
@@ -17,7 +17,7 @@ class AgentLog:
     So are the blocks of its prompt's token ids.
     """
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: StoreConnection) -> None:
         self._db = database
 
     def add_call(self, key: int, call: ModelCall) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from aw_bridge.engine.store.database import Database
+from aw_bridge.engine.store.connection import StoreConnection
 
 _MOST_CHOICES = 300
 _STRUCK = "SELECT 1 FROM strikes WHERE episode = key"
@@ -55,7 +55,7 @@ class RunRow(NamedTuple):
 class Catalogue:
     """Lists are newest first, and go on `before` the key that the last page ended with."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: StoreConnection) -> None:
         self._db = database
 
     def version(self) -> int:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from aw_bridge.engine.blocks import block_data
-from aw_bridge.engine.steps import Step
-from aw_bridge.engine.values import digest
+from aw_bridge.engine.log.blocks import block_data
+from aw_bridge.engine.log.steps import Step
+from aw_bridge.util.values import digest
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=_-]{256,}")
 """JSON writes such a text as it is. A shorter one is not worth a row."""

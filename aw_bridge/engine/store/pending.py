@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from aw_bridge.engine.errors import StoreError
+from aw_bridge.util.errors import StoreError
 
 
 class PendingCall:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from aw_bridge.engine.steps import Summary
-from aw_bridge.engine.store.database import Database
-from aw_bridge.engine.values import to_json
+from aw_bridge.engine.log.steps import Summary
+from aw_bridge.engine.store.connection import StoreConnection
+from aw_bridge.util.values import to_json
 
 
 class Run(NamedTuple):
@@ -22,7 +22,7 @@ class Run(NamedTuple):
 
 
 class Runs:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: StoreConnection) -> None:
         self._db = database
 
     def save(self, run: Run) -> None:

@@ -11,18 +11,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from aw_bridge.engine.errors import InputError, StoreError
-from aw_bridge.engine.locks import Locks
-from aw_bridge.engine.masking.masker import Masker
-from aw_bridge.engine.steps import Status, Step, Summary, Verdict
+from aw_bridge.engine.log.steps import Status, Step, Summary, Verdict
 from aw_bridge.engine.store.agent_log import AgentLog
 from aw_bridge.engine.store.catalogue import Catalogue
-from aw_bridge.engine.store.database import Database
+from aw_bridge.engine.store.connection import StoreConnection
 from aw_bridge.engine.store.media import media_in, with_media, without_media
 from aw_bridge.engine.store.pending import PendingCall
 from aw_bridge.engine.store.runs import Runs
-from aw_bridge.engine.values import JSON, digest, shorten, to_json
-from aw_bridge.engine.world import World
+from aw_bridge.engine.world.world import World
+from aw_bridge.util.errors import InputError, StoreError
+from aw_bridge.util.locks import Locks
+from aw_bridge.util.secrets.masker import Masker
+from aw_bridge.util.values import JSON, digest, shorten, to_json
 
 CURRENT = "current"
 """The reserved name of a world's open episode."""
@@ -80,7 +80,7 @@ class Progress(NamedTuple):
 class Store:
     def __init__(self, path: Path, *, may_be_read_only: bool = False) -> None:
         self.path = path
-        self._db = Database(path, may_be_read_only=may_be_read_only)
+        self._db = StoreConnection(path, may_be_read_only=may_be_read_only)
         self._real_path = path.resolve()
         self.locks = Locks(Path(f"{self._real_path}-locks"))
         self.agents = AgentLog(self._db)

@@ -2,13 +2,13 @@
 
 import re
 
-from aw_bridge.engine.failures import is_marked
-from aw_bridge.engine.results import UnclearOutcomeError
-from aw_bridge.engine.steps import Call
-from aw_bridge.engine.values import JSON, as_code, as_mapping, parse_container, shorten
-from aw_bridge.engine.world_model import agentworld
-from aw_bridge.engine.world_model.backend import Message
+from aw_bridge.engine.domain import agentworld
+from aw_bridge.engine.results.failures import is_marked
+from aw_bridge.engine.results.reading import UnclearOutcomeError
+from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world_model.prompt import Prompt
+from aw_bridge.models.model import Message
+from aw_bridge.util.values import JSON, as_code, as_mapping, parse_container, shorten
 
 SCHEMA: JSON = {
     "type": "object",

@@ -1,30 +1,31 @@
 """Getting a usable observation from the world model, and never asking it the same thing twice."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import anyio
 
-from aw_bridge.engine.domain import Domain, Primer
-from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.masking.masker import Masker
-from aw_bridge.engine.masking.records import MaskedModel, masked_record
-from aw_bridge.engine.model_settings import ModelSettings
-from aw_bridge.engine.outcome import Outcome, from_observation
-from aw_bridge.engine.results import UnclearOutcomeError, UnusableReplyError
+from aw_bridge.engine.domain.domain import Domain
+from aw_bridge.engine.domain.outcome import Outcome, from_observation
+from aw_bridge.engine.log.masking import MaskedModel, masked_record
+from aw_bridge.engine.log.steps import Compaction, Record, Usage
+from aw_bridge.engine.results.reading import UnclearOutcomeError, UnusableReplyError
 from aw_bridge.engine.state.known import Known
-from aw_bridge.engine.steps import Call, Compaction, Record, Usage
 from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.values import JSON, clean_text, derive_seed, digest, shorten
+from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world_model import outcome_question
-from aw_bridge.engine.world_model.backend import Message, Model, Reply, Request, SchemaRefusedError
-from aw_bridge.engine.world_model.briefing import Told
-from aw_bridge.engine.world_model.deadline import model_deadline
 from aw_bridge.engine.world_model.prompt import Prompt
-from aw_bridge.engine.world_model.styles import Style, style_for
+from aw_bridge.engine.world_model.state_context import ShownState
+from aw_bridge.engine.world_model.style import PromptStyle
 from aw_bridge.engine.world_model.window import Limits, Window
+from aw_bridge.models.deadline import model_deadline
+from aw_bridge.models.model import Message, Model, Reply, Request, SchemaRefusedError
+from aw_bridge.models.settings import ModelSettings
+from aw_bridge.util.errors import ModelError
+from aw_bridge.util.secrets.masker import Masker
+from aw_bridge.util.values import JSON, clean_text, derive_seed, digest, shorten
 
 
 class _Accepted(Record):
@@ -32,7 +33,7 @@ class _Accepted(Record):
 
     observation: str
     reasoning: str | None
-    told: Told
+    told: ShownState
     compaction: Compaction | None
     """Only one that this request made, since a summary is long."""
     chars_per_token: float | None
@@ -44,7 +45,7 @@ class _Accepted(Record):
 @dataclass(frozen=True)
 class Prediction:
     outcome: Outcome
-    told: Told
+    told: ShownState
     reminder: str
     compaction: Compaction | None
     usage: Usage
@@ -52,15 +53,13 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Question:
+class PredictionRequest:
     """A call that the model has to answer."""
 
     domain: Domain
-    primer: Primer | None
     call: Call
     known: Callable[[], Known]
     """Gives a fresh draft, so that a reply which proves unusable leaves no trace."""
-    hints: Sequence[str]
     prompt: Prompt
     seed: int
     chars_per_token: float | None
@@ -76,11 +75,13 @@ class Question:
 
 
 class Predictor:
-    def __init__(self, model: Model, settings: ModelSettings, store: Store, *, is_stand_in: bool = False) -> None:
+    def __init__(
+        self, model: Model, style: PromptStyle, settings: ModelSettings, store: Store, *, is_stand_in: bool = False
+    ) -> None:
         self.model = model
         self.is_stand_in = is_stand_in
         """Whether the model answers only because the user named none. Its guesses then decide no score."""
-        self.style = style_for(model.name, settings)
+        self.style = style
         self._settings = settings
         self._store = store
         self._learnt = Limits()
@@ -92,7 +93,7 @@ class Predictor:
         own.model, own._masker = MaskedModel(self.model, masker), masker
         return own
 
-    async def predict(self, question: Question) -> Prediction:
+    async def predict(self, question: PredictionRequest) -> Prediction:
         # The reply is shared under the first attempt's request, so that failed attempts are not repeated either.
         prompt = question.prompt
         fingerprint = digest(messages := self.messages(question))
@@ -113,14 +114,14 @@ class Predictor:
                 return self._prediction(request, accepted, outcome, window.replies)
         raise ModelError(f"{self.model.name} gave no answer in {self._settings.timeout:g} s (see --model-timeout)")
 
-    def messages(self, question: Question) -> list[Message]:
+    def messages(self, question: PredictionRequest) -> list[Message]:
         """Those of the first attempt, where they fit the context."""
         return question.prompt.messages(self._reminder(question))
 
-    def sampling(self, question: Question) -> JSON:
-        return self.style.sampling(self._settings, question.primer)
+    def sampling(self, question: PredictionRequest) -> JSON:
+        return self.style.sampling(self._settings, question.prompt.primer)
 
-    def _shared(self, request: str, question: Question) -> Prediction | None:
+    def _shared(self, request: str, question: PredictionRequest) -> Prediction | None:
         if (body := self._store.reply(request)) is None:
             return None
         accepted = _Accepted.model_validate_json(body)
@@ -129,7 +130,7 @@ class Predictor:
         except UnusableReplyError:
             return None  # the checks have become stricter since
 
-    async def _ask(self, window: Window, question: Question, fingerprint: str) -> tuple[_Accepted, Outcome]:
+    async def _ask(self, window: Window, question: PredictionRequest, fingerprint: str) -> tuple[_Accepted, Outcome]:
         problem = None
         for attempt in range(self._settings.attempts):
             seed = derive_seed(question.seed, fingerprint, attempt)
@@ -172,7 +173,7 @@ class Predictor:
             raise unclear
         return failed
 
-    async def _send(self, window: Window, request: Request, question: Question, problem: str | None) -> Reply:
+    async def _send(self, window: Window, request: Request, question: PredictionRequest, problem: str | None) -> Reply:
         # Only retries are constrained: under a schema, a model seldom predicts the failure that it would otherwise.
         if problem and (schema := question.domain.reply_schema(question.call, question.known())):
             reminder = self._reminder(question, constrained=True, problem=problem)
@@ -182,8 +183,8 @@ class Predictor:
                     return await window.ask(replace(request, schema=constraint), reminder)
         return await window.ask(request, self._reminder(question, problem=problem))
 
-    def _reminder(self, question: Question, *, constrained: bool = False, problem: str | None = None) -> str:
-        return self.style.reminder(question.hints, constrained, problem)
+    def _reminder(self, question: PredictionRequest, *, constrained: bool = False, problem: str | None = None) -> str:
+        return self.style.reminder(question.prompt.hints, constrained, problem)
 
     def _prediction(self, request: str, accepted: _Accepted, outcome: Outcome, replies: list[Reply]) -> Prediction:
         usage = Usage.of(
@@ -196,7 +197,7 @@ class Predictor:
         return Prediction(outcome, accepted.told, accepted.reminder, accepted.compaction, usage, request)
 
 
-def read_reply(reply: Reply, style: Style) -> tuple[str | None, str]:
+def read_reply(reply: Reply, style: PromptStyle) -> tuple[str | None, str]:
     """Its reasoning and its observation. Raises UnusableReplyError."""
     if reply.finish_reason in ("length", "content_filter", "abort", "error"):
         raise UnusableReplyError(f"the reply was cut off (finish_reason {reply.finish_reason!r})")

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from aw_bridge.engine.steps import Compaction, Step, Turn
-from aw_bridge.engine.world_model import agentworld
-from aw_bridge.engine.world_model.backend import Message
-from aw_bridge.engine.world_model.briefing import Briefing, Told, summarise
+from aw_bridge.engine.domain import agentworld
+from aw_bridge.engine.domain.domain import Primer
+from aw_bridge.engine.log.steps import Compaction, Step, Turn
+from aw_bridge.engine.world_model.state_context import ShownState, StateContext, summarise
+from aw_bridge.models.model import Message
 
 _SUMMARY_SHARE = 0.25
 _SUMMARY_LINE = 240
-_NOTHING = Briefing((), 0)
+_NOTHING = StateContext((), 0)
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,19 @@ class Prompt:
     opening: Sequence[Message]
     turns: Sequence[Turn]
     action: str
-    """The last user turn, without its briefing."""
-    briefing: Briefing = _NOTHING
+    """The last user turn, without its state_context."""
+    state_context: StateContext = _NOTHING
     seen: Mapping[str, str] | None = None
     """The facts that the opening holds. None to repeat a fact even if an earlier turn holds it."""
     compaction: Compaction | None = None
     state_limit: int | None = None
-    """The characters that the context has for the briefing, once that is known."""
+    """The characters that the context has for the state_context, once that is known."""
     is_primer: bool = False
     """Whether it stands outside the transcript."""
+    primer: Primer | None = None
+    """The primer that it was made from, if any."""
+    hints: Sequence[str] = ()
+    """Lines to follow the call, which the transcript does not keep."""
 
     @property
     def dropped(self) -> int:
@@ -39,18 +44,18 @@ class Prompt:
         return self.compaction.summary if self.compaction else ""
 
     @cached_property
-    def told(self) -> Told:
-        """The last turn's briefing. A fact that a compaction dropped is told again."""
+    def told(self) -> ShownState:
+        """The last turn's state_context. A fact that a compaction dropped is told again."""
         seen = dict(self.seen or {})
-        if self.seen is not None and self.briefing.facts:
+        if self.seen is not None and self.state_context.facts:
             for index, turn in enumerate(self.turns):
                 seen |= turn.shown if index >= self.dropped else dict.fromkeys(turn.shown, "dropped")
-        return self.briefing.told(seen, self.state_limit)
+        return self.state_context.told(seen, self.state_limit)
 
     @property
     def most_state_chars(self) -> int:
-        """What the briefing would take if all the history were dropped."""
-        return self.briefing.told({}, self.state_limit).chars
+        """What the state_context would take if all the history were dropped."""
+        return self.state_context.told({}, self.state_limit).chars
 
     @property
     def opening_chars(self) -> int:
@@ -60,7 +65,7 @@ class Prompt:
     def history_chars(self) -> int:
         return len(self.summary) + sum(_chars(turn) for turn in self.turns[self.dropped :])
 
-    def messages(self, reminder: str, told: Told | None = None) -> list[Message]:
+    def messages(self, reminder: str, told: ShownState | None = None) -> list[Message]:
         messages, told = list(self.opening), told or self.told
         for turn in self.turns[self.dropped :]:
             if not turn.looked_up:

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from aw_bridge.engine.domain import Domain, Primer
-from aw_bridge.engine.records.changes import RowChange, Statement
+from aw_bridge.engine.domain.domain import Domain
+from aw_bridge.engine.log.row_changes import RowChange, Statement
+from aw_bridge.engine.log.step_draft import StepDraft
+from aw_bridge.engine.log.steps import Usage, text_result
 from aw_bridge.engine.state.known import Known
-from aw_bridge.engine.steps import Call, Usage, text_result
-from aw_bridge.engine.values import JSON, as_code
-from aw_bridge.engine.world import World
-from aw_bridge.engine.world_model import agentworld
-from aw_bridge.engine.world_model.backend import Message
-from aw_bridge.engine.world_model.predictor import Predictor, Question
-from aw_bridge.engine.world_model.prompt import Prompt
+from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.world import World
+from aw_bridge.engine.world_model.predictor import PredictionRequest, Predictor
 from aw_bridge.engine.world_model.row_questions import RowQuestion
-from aw_bridge.engine.world_model.styles import primed
+from aw_bridge.models.model import Message
+from aw_bridge.util.values import JSON
 
 
 class AskedRows(NamedTuple):
@@ -28,16 +27,13 @@ class AskedRows(NamedTuple):
     """The last prompt."""
     guessed: bool = False
 
-    def added_to(self, fields: JSON) -> JSON:
-        """A step's fields with these costs."""
-        if not self.requests:
-            return fields
-        return fields | {
-            "usage": Usage.total([*filter(None, [fields.get("usage")]), *self.usages]),
-            "row_requests": list(self.requests),
-            "guessed": self.guessed or fields.get("guessed", False),
-            "primer": fields.get("primer") if "request" in fields else self.messages,
-        }
+    def add_cost_to(self, draft: StepDraft) -> None:
+        if self.requests:
+            draft.usage = Usage.total([*filter(None, [draft.usage]), *self.usages])
+            draft.row_requests = list(self.requests)
+            draft.guessed |= self.guessed
+            if draft.request is None:
+                draft.primer = self.messages
 
 
 class _RowReader(Domain):
@@ -69,14 +65,8 @@ async def ask_for_rows(
     draft: Callable[[], Known],
 ) -> AskedRows:
     """`asked` with the answer to one more question. `call` is the one that needs it, and is not shown to the model."""
-    turns = [(_compact(facts, rows.action, arguments), reply) for facts, arguments, reply in rows.examples]
-    longest = max(len(text) for text in (*rows.facts, *(reply for _, reply in turns), ""))
-    primer = Primer(rows.role, turns, _compact(rows.facts, rows.action, rows.arguments), min(256 + longest, 2048))
-    if predictor.style.compact:
-        prompt = Prompt(primed(primer, world), [], agentworld.without_control_tokens(primer.question), is_primer=True)
-    else:
-        prompt = _full(rows, world)
-    question = Question(_RowReader(rows), primer, call, draft, (), prompt, seed, None, None)
+    prompt = predictor.style.row_prompt(rows, world)
+    question = PredictionRequest(_RowReader(rows), call, draft, prompt, seed, None, None)
     prediction = await predictor.predict(question)
     answer = rows.read(prediction.outcome.observation)
     is_guess = predictor.is_stand_in and any(change.exactness == "predicted" for change in answer.changes)
@@ -88,20 +78,3 @@ async def ask_for_rows(
         messages=prompt.messages(prediction.reminder, prediction.told),
         guessed=asked.guessed or is_guess,
     )
-
-
-def _compact(facts: Sequence[str], action: str, arguments: JSON) -> str:
-    return "\n".join([*facts, as_code(action, arguments)])
-
-
-def _full(rows: RowQuestion, world: World) -> Prompt:
-    def turn(facts: Sequence[str], arguments: JSON) -> str:
-        action = agentworld.user_turn(1, agentworld.tool_action(rows.action, arguments))
-        return agentworld.with_rows(action, "\n".join(facts))
-
-    examples = "\n\n".join(
-        f"{turn(facts, arguments)}\n{agentworld.assistant_turn(reply)}" for facts, arguments, reply in rows.examples
-    )
-    system = agentworld.system_message(rows.role, "", world.state.notes, examples, world.instructions)
-    opening = [Message(role="system", content=agentworld.without_control_tokens(system))]
-    return Prompt(opening, [], turn(rows.facts, rows.arguments), is_primer=True)

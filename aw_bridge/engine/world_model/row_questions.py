@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from aw_bridge.engine.records import sql_tables
-from aw_bridge.engine.records.changes import RowChange, Statement
+from aw_bridge.engine.log.row_changes import RowChange, Statement
+from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.records.records import Records, RowsNeededError
 from aw_bridge.engine.records.retrieval import first_rows, rows_about, values_in
-from aw_bridge.engine.records.table import Table, field_of
-from aw_bridge.engine.results import UnusableReplyError
-from aw_bridge.engine.schemas import Schema
-from aw_bridge.engine.steps import Step
-from aw_bridge.engine.values import JSON, clean, shorten, to_json
-from aw_bridge.engine.world import World
+from aw_bridge.engine.results.reading import UnusableReplyError
+from aw_bridge.engine.sql import tables as sql_tables
+from aw_bridge.engine.world.table import Table, field_of
+from aw_bridge.engine.world.world import World
+from aw_bridge.util.schemas import Schema
+from aw_bridge.util.values import JSON, clean, shorten, to_json
 
 _SAMPLES, _MOST_ROWS, _ROW_CHARS, _ROWS_CHARS = 3, 12, 2000, 6000
 _FENCED = re.compile(r"\A\s*```\w*\s*(.*?)```\s*\Z", re.DOTALL)

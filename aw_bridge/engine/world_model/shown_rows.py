@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from aw_bridge.engine.records import sql_tables
+from aw_bridge.engine.log.steps import result_text
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.records.retrieval import (
     Found,
@@ -15,10 +15,11 @@ from aw_bridge.engine.records.retrieval import (
     rows_about,
     values_in,
 )
-from aw_bridge.engine.records.table import Table, comparable, field_of
-from aw_bridge.engine.steps import Call, result_text
-from aw_bridge.engine.values import JSON, as_mapping, parse_container, shorten, to_json
-from aw_bridge.engine.world import State
+from aw_bridge.engine.sql import tables as sql_tables
+from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.table import Table, comparable, field_of
+from aw_bridge.engine.world.world import State
+from aw_bridge.util.values import JSON, as_mapping, parse_container, shorten, to_json
 
 _MOST_ROWS, _MOST_LISTED = 6, 40
 _OTHER_ROWS_CHARS = 4000

@@ -1,40 +1,48 @@
 """A domain's transcript in one episode. It is derived from the log, and only grows at the end."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
-from aw_bridge.engine.domain import Domain, Needs
-from aw_bridge.engine.outcome import Outcome
-from aw_bridge.engine.scope import Scope
-from aw_bridge.engine.state.files import Files
+from aw_bridge.engine.domain import agentworld
+from aw_bridge.engine.domain.domain import Domain, Needs
+from aw_bridge.engine.domain.history import History
+from aw_bridge.engine.domain.outcome import Outcome
+from aw_bridge.engine.domain.scope import Scope
+from aw_bridge.engine.log.steps import Compaction, Step, Turn, Usage
 from aw_bridge.engine.state.known import Known
-from aw_bridge.engine.steps import Call, Compaction, Step, Turn, Usage
-from aw_bridge.engine.values import shorten, to_json
-from aw_bridge.engine.world import World
-from aw_bridge.engine.world_model import agentworld
-from aw_bridge.engine.world_model.backend import Message
-from aw_bridge.engine.world_model.briefing import Briefing, Fact, Told, file_fact, folder_fact, original_fact
+from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world_model.prompt import Prompt
 from aw_bridge.engine.world_model.shown_rows import current_rows, looked_up_row
-from aw_bridge.engine.world_model.styles import Style, primed
+from aw_bridge.engine.world_model.state_context import (
+    Fact,
+    ShownState,
+    StateContext,
+    file_fact,
+    folder_fact,
+    original_fact,
+)
+from aw_bridge.engine.world_model.style import PromptStyle
+from aw_bridge.models.model import Message
+from aw_bridge.util.values import shorten, to_json
 
 _MOST_DOUBTS = 5
 
 
 class Transcript:
-    def __init__(self, world: World, initial: Files, domain: Domain, style: Style) -> None:
+    def __init__(self, history: History, domain: Domain, style: PromptStyle) -> None:
+        self.history = history
         self.domain = domain
         self.opening: list[Message] | None = None
         """As it was first sent, once a model that takes this style has been asked."""
         self.compaction: Compaction | None = None
         self.usage: Usage | None = None
         """Of the latest step that the model answered."""
-        self._world = world
-        self._initial = initial
-        self._scope = Scope.of(world, domain.name)
+        self.initial_files = history.state.initial
+        self.scope = Scope.of(history.world, domain.name)
+        self._world = history.world
         self._style = style
         self._turns: list[Turn] = []
-        self._elsewhere: list[Turn] = []
+        self.elsewhere: list[Turn] = []
+        """The turns of other domains since this one's last."""
         self._looked_up: set[tuple[str, str]] = set()
         """The rows whose turns prompts leave out."""
         self._returns_rows_of: dict[tuple[str, str], str] = {}
@@ -45,9 +53,9 @@ class Transcript:
         if step.turn is None:
             return
         if step.turn.domain != self.domain.name:
-            self._elsewhere.append(step.turn)
+            self.elsewhere.append(step.turn)
             return
-        self._elsewhere, self._latest = [], None
+        self.elsewhere, self._latest = [], None
         self._turns.append(step.turn)
         if step.turn.looked_up:
             self._looked_up.add(step.turn.looked_up)
@@ -57,41 +65,26 @@ class Transcript:
         if step.usage and step.usage.compact == self._style.compact:
             self.opening = step.opening or self.opening
 
-    def prompt(self, call: Call, needs: Needs, known: Known, conditions: Sequence[str] = ()) -> Prompt:
-        """A small model gets the `conditions` of faults as hints, and not from here."""
-        if self._style.compact and (primer := needs.primer):
-            opening = primed(primer, self._world)
-            if primer.question:
-                return Prompt(opening, [], agentworld.without_control_tokens(primer.question), is_primer=True)
-            told = Briefing((), self._style.state_chars, list(self._facts(needs, known)), needs.screen)
-            return Prompt(opening, [], self._action(call), told, is_primer=True)
-        facts = [*self._style.definitions(self.domain, self._scope, call), *self._facts(needs, known)]
-        briefing = Briefing(
-            self._elsewhere, self._style.state_chars, facts, needs.screen, self._rows(call, needs, known)
-        )
-        if not self._style.compact:
-            screen, other = (needs.screen, "") if self.domain.has_screen else ("", needs.screen)
-            briefing = replace(briefing, screen=screen, remark="\n".join(filter(None, [*conditions, other])))
-        # A small model does not look back, so it is told again at each call.
-        seen = None if self._style.compact else {f.key: f.version for f in self._style.initial_facts(self._initial)}
-        return Prompt(self.first_messages(), self._turns, self._action(call), briefing, seen, self.compaction)
+    def continued(self, call: Call, context: StateContext, seen: Mapping[str, str] | None) -> Prompt:
+        """Make the prompt in which `call` is the transcript's next turn."""
+        return Prompt(self.first_messages(), self._turns, self.action(call), context, seen, self.compaction)
 
     def first_messages(self) -> list[Message]:
-        return self.opening or self._style.opening(self._world, self._initial, self.domain, self._scope)
+        return self.opening or self._style.opening(self._world, self.initial_files, self.domain, self.scope)
 
     def exact_turn(self, call: Call, outcome: Outcome) -> Turn:
         """The tree keeps what such a call wrote or read, so the transcript can do with less."""
         observation = shorten(outcome.observation, self._style.state_chars // 2)
         return self.turn(call, None, outcome, agentworld.without_control_tokens(observation))
 
-    def turn(self, call: Call, told: Told | None, outcome: Outcome, observation: str) -> Turn:
+    def turn(self, call: Call, told: ShownState | None, outcome: Outcome, observation: str) -> Turn:
         """What `call` will add to the transcript once its step is committed. Without `told`, it has only the news."""
-        told = told or Briefing(self._elsewhere, self._style.state_chars).told({})
+        told = told or StateContext(self.elsewhere, self._style.state_chars).told({})
         arguments = shorten(to_json(call.arguments), 2000)
         failed = outcome.result.get("isError")
         return Turn(
             domain=self.domain.name,
-            user=told.kept_in(self._action(call)),
+            user=told.kept_in(self.action(call)),
             assistant=self._style.assistant_turn(observation),
             brief=f"- {call.server}: {call.tool.name} {arguments} -> {shorten(to_json(observation), 1000)}",
             may_write=not failed and not call.tool.is_read_only,
@@ -104,29 +97,30 @@ class Transcript:
             return None
         return looked_up_row(call, outcome.result, outcome.known.records, self._style.table_chars)
 
-    def _action(self, call: Call) -> str:
-        """A step needs it twice: for its prompt and for its turn."""
+    def action(self, call: Call) -> str:
+        """Write a call as a user turn. The latest is kept, since a step needs it for its prompt and for its turn."""
         if self._latest is None or self._latest[0] is not call:
-            turn = self._style.user_turn(len(self._turns) + 1, self.domain, self._scope, call)
+            turn = self._style.user_turn(len(self._turns) + 1, self.domain, self.scope, call)
             self._latest = call, agentworld.without_control_tokens(turn)
         return self._latest[1]
 
-    def _rows(self, call: Call, needs: Needs, known: Known) -> list[str]:
-        """A small model gets them as hints."""
-        if self._style.compact or not (self._world.state.records or self._world.state.sql):
+    def rows(self, call: Call, needs: Needs, known: Known) -> list[str]:
+        """List the current rows that bear on a call."""
+        if not (self._world.state.records or self._world.state.sql):
             return []
         lines = current_rows(call, known.records, self._style.table_chars, needs.screen, self._looked_up)
         if table := self._returns_rows_of.get((call.server, call.tool.name)):
             lines.append(f"In earlier turns, this tool returned the row of {table} that it was asked for, as it is.")
         return lines
 
-    def _facts(self, needs: Needs, known: Known) -> Iterator[Fact]:
+    def file_facts(self, needs: Needs, known: Known) -> Iterator[Fact]:
+        """Yield the files and folders that a call needs, for as long as they fit."""
         room = self._style.state_chars
         for path in dict.fromkeys(needs.files):
             if room <= 0 or (file := known.files.last_known(path)) is None:
                 continue
             if file.is_folder:
-                fact = folder_fact(file.path, known.files, self._initial, self._style.listed_paths)
+                fact = folder_fact(file.path, known.files, self.initial_files, self._style.listed_paths)
             else:
                 since = [shorten(step.turn.brief, 300) for step in known.since(path)[-_MOST_DOUBTS:] if step.turn]
                 fact = file_fact(file, since, fenced=not self._style.compact)
@@ -134,7 +128,7 @@ class Transcript:
             yield fact
             if (
                 path in needs.originals
-                and (first := self._initial.last_known(path))
+                and (first := self.initial_files.last_known(path))
                 and first.text not in (None, file.text)
             ):
                 yield original_fact(first, fenced=not self._style.compact)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.values import JSON
-from aw_bridge.engine.world_model import agentworld
-from aw_bridge.engine.world_model.backend import ContextOverflowError, Message, Model, Reply, Request
+from aw_bridge.engine.domain import agentworld
 from aw_bridge.engine.world_model.prompt import Prompt
+from aw_bridge.models.model import ContextOverflowError, Message, Model, Reply, Request
+from aw_bridge.util.errors import ModelError
+from aw_bridge.util.values import JSON
 
 DEFAULT_CHARS_PER_TOKEN = 3.0
 _LEAST_FREE_TOKENS = 512

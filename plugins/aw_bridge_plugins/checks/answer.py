@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from aw_bridge.plugin import Evidence, Grade
-from aw_bridge_plugins.checks.overlap import Table, item_f1
+from aw_bridge_plugins.checks.overlap import AnswerTable, item_f1
 from aw_bridge_plugins.checks.texts import TextCheck, Texts
 
 
@@ -13,7 +13,7 @@ class Answer(TextCheck):
     """`table` and `items` give partial credit, if the conditions on the text hold."""
 
     kind: str = "answer"
-    table: Table | None = None
+    table: AnswerTable | None = None
     """Rows that the answer should give. It earns their F1."""
     items: Texts = []
     """Values that the answer should give. It earns their F1."""

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from aw_bridge.plugin import JSON, Check, Evidence, Grade, Step, UnusableReplyError, result_text
-from aw_bridge_plugins.common.replies import closed
+from aw_bridge_plugins.domains.common.replies import closed
 
 _WORST, _BEST = 1, 5
 _LEAST_STEP_CHARS = 200

@@ -14,7 +14,7 @@ from aw_bridge_plugins.checks.guesses import cell_guess, guesses
 _RULE = re.compile(r"[\s|:-]*")
 
 
-class Table(Options):
+class AnswerTable(Options):
     columns: list[str] = Field(min_length=1)
     """Their names."""
     rows: list[list[str]] = Field(min_length=1)

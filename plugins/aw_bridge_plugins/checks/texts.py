@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from aw_bridge.plugin import JSON, Check, Evidence, InputError, Server, Step, UnknownError, World
-from aw_bridge_plugins.common.patterns import PatternError, Regex
+from aw_bridge_plugins.domains.common.patterns import PatternError, Regex
 
 _OF_A_KEY = string.ascii_letters + string.digits + string.punctuation.replace('"', "")
 _SHOWN_CHARS = 200

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from aw_bridge.plugin import JSON, Condition, Fault, Scene, Step, Tool, result_text
 from aw_bridge_plugins.faults.content import Content
-from aw_bridge_plugins.faults.pages import MORE, Pager, Pages, asked_for, has_more, has_size
+from aw_bridge_plugins.faults.pagination import MORE, Pager, Pages, asked_for, has_more, has_size
 
 _CURSOR = {"type": "string", "description": "Where to go on, as the previous page gave it."}
 

@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from aw_bridge.plugin import JSON, Condition, Fault, Scene, Step, text_result
-from aw_bridge_plugins.common.display import Dialog, Display
-from aw_bridge_plugins.common.screens import display_of, last_screen, show
+from aw_bridge_plugins.domains.common.display import Dialog, Display
+from aw_bridge_plugins.domains.common.screens import display_of, last_screen, show
 from aw_bridge_plugins.faults.content import Content
 
 

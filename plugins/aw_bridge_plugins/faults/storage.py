@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import Field, field_validator
 
 from aw_bridge.plugin import JSON, Change, Condition, Fault, Scene, Step, is_within
-from aw_bridge_plugins.common.learning import may_be_removed
+from aw_bridge_plugins.domains.common.file_updates import may_be_removed
 
 _WRITES = ("write", "make_folder", "move")
 _RUN_CODE = {"command", "cmd", "keystrokes", "code"}

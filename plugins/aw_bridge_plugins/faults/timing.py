@@ -3,9 +3,9 @@
 from pydantic import Field
 
 from aw_bridge.plugin import JSON, Fault, Scene, Step
-from aw_bridge_plugins.common.screens import display_of, last_screen
+from aw_bridge_plugins.domains.common.screens import display_of, last_screen
 from aw_bridge_plugins.faults.content import Content
-from aw_bridge_plugins.faults.refusals import Failure, Timeout
+from aw_bridge_plugins.faults.errors import Failure, Timeout
 
 
 class LostReply(Failure):

@@ -4,9 +4,9 @@ import json
 import logging
 import re
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, cast
 
 import anyio
 from anyio.abc import SocketListener, SocketStream, TaskGroup, TaskStatus
@@ -15,9 +15,9 @@ from mcp.server.stdio import stdio_server
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
-from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.values import JSON
-from aw_bridge_servers.gateway.app import Caller, Gateway
+from aw_bridge.util.errors import InputError
+from aw_bridge.util.values import JSON
+from aw_bridge_servers.gateway.app import Gateway, GatewayCaller
 from aw_bridge_servers.hook.environment import RELAY, VARIABLES
 from aw_bridge_servers.listening import listen, serving
 from aw_bridge_servers.mcp import server as mcp
@@ -31,18 +31,17 @@ _GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteR
 _ENDED = "this episode has ended"
 
 
-class Guest(Caller, Protocol):
-    """One running agent."""
+class AgentConnection(NamedTuple):
+    """Where the host sends the traffic of one running agent."""
 
     episode_id: str
     token: str
     """Known only to the agent, since the gateway goes wherever it is told to."""
-
-    def answer(self, question: JSON) -> JSON:
-        """For the hook. `server` in the answer to `connect` has the connection served as that server."""
-
-    async def desk(self, server: str) -> mcp.Desk:
-        """The agent is contacting this server. Raises InputError if it can't be served."""
+    answer_hook: Callable[[JSON], JSON]
+    """Answers a question of the hook's. `server` in the answer to `connect` has that server served on the line."""
+    handler_for: Callable[[str], Awaitable[mcp.CallHandler]]
+    """Called when the agent contacts a server. Raises InputError if that server can't be served."""
+    model_calls: GatewayCaller
 
 
 class Host:
@@ -51,47 +50,49 @@ class Host:
         self.gateway = gateway
         self._port = control.getsockname()[1]
         self._tasks = tasks
-        self._by_token: dict[str, Guest] = {}
-        self._by_episode: dict[str, Guest] = {}
-        self._endpoints: dict[tuple[mcp.Desk, str], Endpoints] = {}
+        self._by_token: dict[str, AgentConnection] = {}
+        self._by_episode: dict[str, AgentConnection] = {}
+        self._endpoints: dict[tuple[mcp.CallHandler, str], Endpoints] = {}
         self._starting = anyio.Lock(fast_acquire=True)
 
-    def link(self, guest: Guest) -> JSON:
+    def link(self, agent: AgentConnection) -> JSON:
         """What the hook needs to know."""
         return {
             "origin": self.origin,
-            "episode_path": f"/e/{guest.episode_id}/",
-            "gateway": f"{self.origin}/p/{guest.token}",
+            "episode_path": f"/e/{agent.episode_id}/",
+            "gateway": f"{self.origin}/p/{agent.token}",
             "port": self._port,
-            "token": guest.token,
+            "token": agent.token,
             "relay": RELAY,
             "variables": VARIABLES,
         }
 
     @contextmanager
-    def serving(self, guest: Guest) -> Iterator[None]:
-        self._by_token[guest.token] = self._by_episode[guest.episode_id] = guest
+    def serving(self, agent: AgentConnection) -> Iterator[None]:
+        self._by_token[agent.token] = self._by_episode[agent.episode_id] = agent
         try:
             yield
         finally:
-            del self._by_token[guest.token], self._by_episode[guest.episode_id]
+            del self._by_token[agent.token], self._by_episode[agent.episode_id]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (match := _GATEWAY.fullmatch(scope["path"])) and (guest := self._by_token.get(match["token"])):
-            return await self.gateway.handle(guest, match["route"], match["rest"] or "", scope, receive, send)
+        if (match := _GATEWAY.fullmatch(scope["path"])) and (agent := self._by_token.get(match["token"])):
+            return await self.gateway.handle(
+                agent.model_calls, match["route"], match["rest"] or "", scope, receive, send
+            )
         try:
             if not (
-                (match := urls.ROUTE.fullmatch(scope["path"])) and (guest := self._by_episode.get(match["episode"]))
+                (match := urls.ROUTE.fullmatch(scope["path"])) and (agent := self._by_episode.get(match["episode"]))
             ):
                 raise InputError(_ENDED)
-            endpoints = await self._endpoints_of(guest, match["server"])
+            endpoints = await self._endpoints_of(agent, match["server"])
         except InputError as error:
             return await PlainTextResponse(f"aw-bridge: {error}", 404)(scope, receive, send)
         scope["path_params"] = match.groupdict()
         return await endpoints(scope, receive, send)
 
-    async def _endpoints_of(self, guest: Guest, server: str) -> Endpoints:
-        key = await guest.desk(server), server
+    async def _endpoints_of(self, agent: AgentConnection, server: str) -> Endpoints:
+        key = await agent.handler_for(server), server
         async with self._starting:
             if key not in self._endpoints:
                 self._endpoints[key] = await self._tasks.start(_keep_running, Endpoints(*key))
@@ -102,26 +103,26 @@ class Host:
             lines = _Lines(stream)
             try:
                 question = json.loads(await anext(lines))
-                guest = self._by_token.get(question["token"])
+                agent = self._by_token.get(question["token"])
             except (StopAsyncIteration, ValueError, TypeError, KeyError):
                 return  # not the hook
             try:
-                await self._converse(guest, question, lines)
+                await self._converse(agent, question, lines)
             except Exception:  # one connection must not take the run down
                 logger.exception("A connection of the agent's failed")
 
-    async def _converse(self, guest: Guest | None, question: JSON, lines: "_Lines") -> None:
-        desk = None
-        answer = guest.answer(question) if guest else {"error": _ENDED}
-        if guest and question["ask"] == "connect" and "server" in answer:
+    async def _converse(self, agent: AgentConnection | None, question: JSON, lines: "_Lines") -> None:
+        handler = None
+        answer = agent.answer_hook(question) if agent else {"error": _ENDED}
+        if agent and question["ask"] == "connect" and "server" in answer:
             try:
-                desk = await guest.desk(answer["server"])
+                handler = await agent.handler_for(answer["server"])
             except InputError as error:
                 answer = {"error": str(error)}
         await lines.write(json.dumps(answer) + "\n")
-        if guest and desk:
-            caller = mcp.Caller(guest.episode_id)
-            server = mcp.SimulatedServer(desk, answer["server"], lambda context: caller).sdk
+        if agent and handler:
+            caller = mcp.Caller(agent.episode_id)
+            server = mcp.SimulatedServer(handler, answer["server"], lambda context: caller).sdk
             async with stdio_server(cast(Any, lines), cast(Any, lines)) as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())
 

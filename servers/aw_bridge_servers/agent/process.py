@@ -1,4 +1,4 @@
-"""Running an agent's command under its warden, and keeping what it prints."""
+"""Running an agent's command under its supervisor, and keeping what it prints."""
 
 import json
 import os
@@ -14,12 +14,14 @@ import anyio
 import psutil
 from anyio.abc import ByteReceiveStream, UNIXSocketStream
 
-from aw_bridge.engine.errors import InputError
+from aw_bridge.util.errors import InputError
 from aw_bridge_servers.hook.environment import lost_variable
 
 FLOOD_BYTES = 1 << 30
 WHOLE_BYTES = 64 << 20
-_WARDEN = [sys.executable, "-P", str(Path(__file__).with_name("warden.py"))]
+STDOUT_BYTES, STDERR_BYTES = (32_000, 224_000), (16_000, 48_000)
+"""How much of each stream's start and end is stored."""
+_SUPERVISOR = [sys.executable, "-P", str(Path(__file__).with_name("supervisor.py"))]
 _LAST_SECONDS = 10
 _Seen = TypeVar("_Seen")
 
@@ -53,29 +55,29 @@ class Capture:
 
 class AgentProcess:
     def __init__(self, on_flood: Callable[[], None]) -> None:
-        self.stdout = Capture(32_000, 224_000)
-        self.stderr = Capture(16_000, 48_000)
+        self.stdout = Capture(*STDOUT_BYTES)
+        self.stderr = Capture(*STDERR_BYTES)
         self._on_flood = on_flood
-        self._warden: int | None = None
+        self._supervisor: int | None = None
 
     async def run(self, command: Sequence[str], environment: Mapping[str, str], stdin: int | None = None) -> int:
         """The exit code. Once this returns or is cancelled, nothing that the agent started is left."""
         ours, theirs = socket.socketpair()
         with theirs, anyio.CancelScope(shield=True):
             line = await UNIXSocketStream.from_socket(ours)
-            warden = await anyio.open_process(
-                [*_WARDEN, str(theirs.fileno())],
+            supervisor = await anyio.open_process(
+                [*_SUPERVISOR, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL if stdin is None else stdin,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for us, and the agent then ends in good order
             )
-        self._warden = warden.pid
+        self._supervisor = supervisor.pid
         report = bytearray()
         try:
             async with anyio.create_task_group() as readers:
                 reading = [anyio.CancelScope(shield=True) for _ in range(2)]
                 for scope, stream, capture in zip(
-                    reading, (warden.stdout, warden.stderr), (self.stdout, self.stderr), strict=True
+                    reading, (supervisor.stdout, supervisor.stderr), (self.stdout, self.stderr), strict=True
                 ):
                     readers.start_soon(self._read, scope, stream, capture)
                 try:
@@ -91,8 +93,8 @@ class AgentProcess:
                         scope.deadline = anyio.current_time() + _LAST_SECONDS
         finally:
             with anyio.move_on_after(_LAST_SECONDS, shield=True):
-                await warden.aclose()
-        ending = json.loads(report) if report else {"code": warden.returncode or 1}
+                await supervisor.aclose()
+        ending = json.loads(report) if report else {"code": supervisor.returncode or 1}
         if "error" in ending:
             raise InputError(f"The agent {command[0]!r} can't be started: {ending['error']}.")
         return int(ending["code"])
@@ -116,7 +118,7 @@ class AgentProcess:
     def _each(self, look: Callable[[psutil.Process], _Seen]) -> list[_Seen]:
         seen = []
         with suppress(psutil.Error):
-            for process in psutil.Process(self._warden).children(recursive=True) if self._warden else ():
+            for process in psutil.Process(self._supervisor).children(recursive=True) if self._supervisor else ():
                 with suppress(psutil.Error):
                     seen.append(look(process))
         return seen

@@ -7,9 +7,9 @@ import sys
 
 import anyio
 
-from aw_bridge.engine.locks import Locks
+from aw_bridge.util.locks import Locks
 from aw_bridge_servers.embedded.app import EmbeddedApp
-from aw_bridge_servers.embedded.home import Address, LocalModel, idle_seconds
+from aw_bridge_servers.embedded.discovery import Address, LocalModel, idle_seconds
 from aw_bridge_servers.listening import listen, web_server
 from aw_bridge_servers.mcp.urls import DEFAULT_HOST, origin
 

@@ -14,10 +14,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from aw_bridge.engine.documents.base import dotted
-from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.values import shorten
-from aw_bridge_servers.embedded.home import LOAD_FAILED
+from aw_bridge.util.documents.base import dotted
+from aw_bridge.util.errors import ModelError
+from aw_bridge.util.values import shorten
+from aw_bridge_servers.embedded.discovery import LOAD_FAILED
 from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
 from aw_bridge_servers.gateway import streams
 

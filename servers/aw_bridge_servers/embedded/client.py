@@ -7,13 +7,13 @@ import threading
 
 import anyio
 
-from aw_bridge.backends import chat
-from aw_bridge.backends.openai_compatible import Endpoint, OpenAICompatible, Response
-from aw_bridge.backends.retry import TransientError
-from aw_bridge.engine.errors import ModelError
-from aw_bridge.engine.locks import Locks
-from aw_bridge.engine.values import JSON, shorten
-from aw_bridge_servers.embedded.home import LOAD_FAILED, LocalModel, idle_seconds
+from aw_bridge.models import chat
+from aw_bridge.models.openai_compatible import Endpoint, OpenAICompatible, Response
+from aw_bridge.models.retry import TransientError
+from aw_bridge.util.errors import ModelError
+from aw_bridge.util.locks import Locks
+from aw_bridge.util.values import JSON, shorten
+from aw_bridge_servers.embedded.discovery import LOAD_FAILED, LocalModel, idle_seconds
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from aw_bridge_servers.embedded.app import EmbeddedApp
-from aw_bridge_servers.embedded.home import LocalModel
+from aw_bridge_servers.embedded.discovery import LocalModel
 from aw_bridge_servers.listening import listen, web_server
 from aw_bridge_servers.mcp.urls import origin
 

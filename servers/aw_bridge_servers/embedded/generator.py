@@ -15,9 +15,9 @@ import psutil
 import torch
 import transformers
 
-from aw_bridge.engine.values import JSON
+from aw_bridge.util.values import JSON
+from aw_bridge_servers.embedded.kv_cache import CACHED_TOKENS, KVCache, Need
 from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest, Completion
-from aw_bridge_servers.embedded.reader import CACHED_TOKENS, Need, Reader
 from aw_bridge_servers.embedded.template import Template
 
 _MOST_AT_ONCE = 16
@@ -79,7 +79,7 @@ class Generator:
         self._vocabulary: int = model.config.get_text_config().vocab_size
         ends = model.generation_config.eos_token_id
         self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
-        self.reader = Reader(model, self._ends)
+        self.reader = KVCache(model, self._ends)
 
     @classmethod
     def of(cls, source: str) -> Self:

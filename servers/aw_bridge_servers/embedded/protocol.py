@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from aw_bridge.engine.values import JSON, as_mapping
+from aw_bridge.util.values import JSON, as_mapping
 from aw_bridge_servers.embedded import tools as tool_text
 from aw_bridge_servers.gateway.translation import with_parsed_arguments
 

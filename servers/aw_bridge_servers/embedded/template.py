@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from aw_bridge.engine.values import JSON, as_mapping
+from aw_bridge.util.values import JSON, as_mapping
 from aw_bridge_servers.embedded import tools as tool_text
 from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
 

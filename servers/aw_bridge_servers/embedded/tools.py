@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from aw_bridge.engine.schemas import moved
-from aw_bridge.engine.values import JSON, as_mapping, to_json
+from aw_bridge.util.schemas import moved
+from aw_bridge.util.values import JSON, as_mapping, to_json
 from aw_bridge_servers.gateway.translation import with_parsed_arguments
 
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from aw_bridge.engine.values import JSON, as_mapping, to_json
+from aw_bridge.util.values import JSON, as_mapping, to_json
 
 _REPEATED = ("id", "role", "type", "index")
 

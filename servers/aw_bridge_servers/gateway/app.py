@@ -5,19 +5,20 @@ The reply's bytes reach the agent as they come, unless its tokens are wanted or 
 
 import json
 import time
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import anyio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from aw_bridge.backends.chat import error_message
-from aw_bridge.engine.model_calls import ModelCall, Tokens
-from aw_bridge.engine.values import JSON, as_mapping, clean, shorten
+from aw_bridge.engine.log.model_calls import ModelCall, Tokens
+from aw_bridge.models.chat import error_message
+from aw_bridge.util.values import JSON, as_mapping, clean, shorten
 from aw_bridge_servers.gateway import apis, capture, streams, translation
 from aw_bridge_servers.gateway.offered import AgentTool, called_names, offered_tools
 from aw_bridge_servers.gateway.routes import NOWHERE, POLICY_API_KEY, Destination, Routes
@@ -32,12 +33,14 @@ _DID_NOT_WAIT = "the agent did not wait for the reply"
 _WITHHELD = f"The agent's key was meant for another host, so it was kept back. Set {POLICY_API_KEY}."
 
 
-class Caller(Protocol):
-    """The agent whose calls these are."""
+class GatewayCaller(ABC):
+    """What the gateway asks about, and reports of, one agent's model calls."""
 
+    @abstractmethod
     def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
         """Headers and query parameters, among which are the keys that must never be stored."""
 
+    @abstractmethod
     def refuses(self, request: JSON) -> str | None:
         """Why this model call is not to be made, or None."""
 
@@ -51,18 +54,23 @@ class Caller(Protocol):
 
     def sampling(self, request: JSON) -> JSON:
         """The request with the settings that a trainer wants in place of the agent's."""
+        return request
 
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         """An earlier call whose reply is to be given again, in place of asking a provider."""
+        return None
 
     def needs_provider(self, path: str) -> None:
         """In a replay, the agent asked for something that is no model call, and so is never recorded."""
+        return
 
+    @abstractmethod
     def asking_model(self) -> AbstractContextManager[int]:
         """Lasts until the call is recorded. Gives the number of steps so far."""
 
     def record(self, call: ModelCall, *, is_outage: bool) -> None:
         """An outage is a failure of the provider's, which says nothing about the agent."""
+        return
 
 
 @dataclass
@@ -100,7 +108,9 @@ class Gateway:
     async def aclose(self) -> None:
         await self.upstream.aclose()
 
-    async def handle(self, caller: Caller, route: str, rest: str, scope: Scope, receive: Receive, send: Send) -> None:
+    async def handle(
+        self, caller: GatewayCaller, route: str, rest: str, scope: Scope, receive: Receive, send: Send
+    ) -> None:
         request = Request(scope, receive)
         headers = {name: value for name, value in request.headers.items() if name not in _NOT_PASSED}
         if (to := self.routes.destination(route, rest, request.url.query, headers)) is None:
@@ -149,7 +159,14 @@ class Gateway:
                 caller.record(call, is_outage=met_outage(call))
 
     async def _capture(
-        self, caller: Caller, request: Request, api: apis.Api, to: Destination, sent: JSON, got: _Exchange, send: Send
+        self,
+        caller: GatewayCaller,
+        request: Request,
+        api: apis.Api,
+        to: Destination,
+        sent: JSON,
+        got: _Exchange,
+        send: Send,
     ) -> bool:
         """One whole chat completion, whatever the agent asked for: servers lose ids in streams and in other APIs.
 
@@ -214,7 +231,7 @@ async def _until_it_leaves(request: Request) -> AsyncIterator[None]:
         tasks.cancel_scope.cancel()
 
 
-async def _refusal(caller: Caller, doubtful: Sequence[AgentTool], reply: Any) -> Response | None:
+async def _refusal(caller: GatewayCaller, doubtful: Sequence[AgentTool], reply: Any) -> Response | None:
     """The error that the agent gets in place of a reply which calls a real tool."""
     names = called_names(reply)
     called = [tool for tool in doubtful if tool.name in names]

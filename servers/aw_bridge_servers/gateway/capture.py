@@ -7,8 +7,8 @@ import anyio
 from pydantic import ValidationError
 from yarl import URL
 
-from aw_bridge.engine.model_calls import Tokens, without_tokens
-from aw_bridge.engine.values import JSON, as_mapping
+from aw_bridge.engine.log.model_calls import Tokens, without_tokens
+from aw_bridge.util.values import JSON, as_mapping
 from aw_bridge_servers.gateway.apis import Api, objects
 from aw_bridge_servers.gateway.routes import Destination, Routes
 from aw_bridge_servers.gateway.upstream import BrokenError, Upstream

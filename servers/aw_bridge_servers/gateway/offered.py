@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from aw_bridge.engine.values import JSON, as_mapping
+from aw_bridge.util.values import JSON, as_mapping
 from aw_bridge_servers.gateway.apis import objects, of_type
 
 _RUN_BY_THE_AGENT = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from aw_bridge.engine.values import JSON, as_mapping, to_json
+from aw_bridge.util.values import JSON, as_mapping, to_json
 from aw_bridge_servers.gateway.apis import objects
 
 _BEGUN: dict[str, JSON] = {"message": {"content": []}, "function_call": {"arguments": ""}, "reasoning": {"summary": []}}

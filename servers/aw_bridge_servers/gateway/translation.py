@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from aw_bridge.engine.values import JSON, as_mapping, to_json
+from aw_bridge.util.values import JSON, as_mapping, to_json
 from aw_bridge_servers.gateway.apis import first_message, objects, of_type, text_of
 
 _SAME = ("model", "temperature", "top_p", "top_k", "max_tokens", "parallel_tool_calls")

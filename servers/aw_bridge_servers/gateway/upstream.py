@@ -7,7 +7,7 @@ from typing import NamedTuple
 import aiohttp
 import anyio
 
-from aw_bridge.backends.openai_compatible import new_session, proxy_for, unreachable_cause
+from aw_bridge.models.openai_compatible import new_session, proxy_for, unreachable_cause
 from aw_bridge_servers.gateway.routes import Destination
 
 

@@ -11,12 +11,12 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from aw_bridge.engine.errors import InputError
-from aw_bridge.engine.limits import MAX_REQUEST_BYTES
-from aw_bridge.engine.runtime import Switchboard
+from aw_bridge.engine.episodes.router import EpisodeRouter
 from aw_bridge.engine.store.store import check_episode_id
+from aw_bridge.util.errors import InputError
+from aw_bridge.util.limits import MAX_REQUEST_BYTES
 from aw_bridge_servers.body_limit import BodyLimit
-from aw_bridge_servers.mcp.server import Caller, Context, Desk, SimulatedServer
+from aw_bridge_servers.mcp.server import Caller, CallHandler, Context, SimulatedServer
 from aw_bridge_servers.mcp.urls import ROUTE
 
 _SESSION = "mcp-session-id"
@@ -31,8 +31,8 @@ class Endpoints:
     a cancellation that arrives in another request finds the call that it means.
     """
 
-    def __init__(self, desk: Desk, name: str) -> None:
-        self._server = SimulatedServer(desk, name, _caller)
+    def __init__(self, handler: CallHandler, name: str) -> None:
+        self._server = SimulatedServer(handler, name, _caller)
         self.manager = StreamableHTTPSessionManager(
             self._server.sdk, stateless=True, max_request_body_size=MAX_REQUEST_BYTES
         )
@@ -96,8 +96,8 @@ def _caller(context: Context) -> Caller:
 
 
 @asynccontextmanager
-async def http_app(switchboard: Switchboard, api: ASGIApp | None = None) -> AsyncIterator[ASGIApp]:
-    servers = {name: Endpoints(switchboard, name) for name in switchboard.world.servers}
+async def http_app(router: EpisodeRouter, api: ASGIApp | None = None) -> AsyncIterator[ASGIApp]:
+    servers = {name: Endpoints(router, name) for name in router.world.servers}
 
     def route(scope: Scope) -> ASGIApp:
         if api and scope["path"].removeprefix(scope["root_path"]).startswith(("/api/", "/openapi.json")):
@@ -110,7 +110,7 @@ async def http_app(switchboard: Switchboard, api: ASGIApp | None = None) -> Asyn
         except InputError as error:
             return PlainTextResponse(str(error), 400)
         try:
-            switchboard.world.server(match["server"])
+            router.world.server(match["server"])
         except InputError as error:
             return PlainTextResponse(str(error), 404)
         return servers[match["server"]]

@@ -13,13 +13,13 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from aw_bridge.engine import world
-from aw_bridge.engine.admission import find_resource
-from aw_bridge.engine.episode import simulator_error_text
-from aw_bridge.engine.errors import BridgeError, InputError
-from aw_bridge.engine.steps import GET_PROMPT, READ_RESOURCE, Step, error_result, result_text
-from aw_bridge.engine.values import JSON, clean_text, members
-from aw_bridge.engine.world import World
+from aw_bridge.engine.domain.validation import find_resource
+from aw_bridge.engine.episodes.log import simulator_error_text
+from aw_bridge.engine.log.steps import GET_PROMPT, READ_RESOURCE, Step, error_result, result_text
+from aw_bridge.engine.world import world
+from aw_bridge.engine.world.world import World
+from aw_bridge.util.errors import BridgeError, InputError
+from aw_bridge.util.values import JSON, clean_text, members
 
 logger = logging.getLogger(__name__)
 Context = ServerRequestContext[Any, Any]
@@ -29,8 +29,8 @@ _RESOURCE_NOT_FOUND = -32002
 _TEXT_TYPE = re.compile(r"^text/|json|xml|yaml|javascript")
 
 
-class Desk(Protocol):
-    """Where a server's calls go: the engine's switchboard, or a run."""
+class CallHandler(Protocol):
+    """Where a server's calls go: the engine's router, or a run."""
 
     world: World
 
@@ -46,12 +46,12 @@ class Caller(NamedTuple):
 
 
 class SimulatedServer:
-    def __init__(self, desk: Desk, name: str, caller: Callable[[Context], Caller]) -> None:
-        self._desk = desk
+    def __init__(self, handler: CallHandler, name: str, caller: Callable[[Context], Caller]) -> None:
+        self._handler = handler
         self._name = name
         self._caller = caller
         self._running: dict[tuple[Caller, object], anyio.CancelScope] = {}
-        spec = desk.world.server(name)
+        spec = handler.world.server(name)
         has_resources = bool(spec.resources or spec.resource_templates)
         self.sdk: Server[Any] = Server(
             str(spec.info.get("name") or name),
@@ -80,10 +80,10 @@ class SimulatedServer:
 
     def _spec(self, context: Context) -> world.Server:
         try:
-            return self._desk.world_of(self._caller(context).episode).server(self._name)
+            return self._handler.world_of(self._caller(context).episode).server(self._name)
         except BridgeError:
             # A failed listing crashes an agent. Its first call gets the same problem as a tool error.
-            return self._desk.world.server(self._name)
+            return self._handler.world.server(self._name)
 
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         tools = [tool.as_listed() for tool in self._spec(context).tools]
@@ -142,7 +142,7 @@ class SimulatedServer:
         outcome = error_result("The request was cancelled."), True
         with anyio.CancelScope() as self._running[caller, context.request_id]:
             try:
-                calling = self._desk.call(caller.episode, self._name, tool, arguments)
+                calling = self._handler.call(caller.episode, self._name, tool, arguments)
                 wants_progress = context.meta and context.meta.get("progress_token") is not None
                 step = await (_with_progress(context, calling) if wants_progress else calling)
                 outcome, code = (step.result, step.source == "simulator_error"), step.error_code

@@ -8,13 +8,13 @@ from typing import TextIO
 import anyio
 from mcp.server.stdio import stdio_server
 
-from aw_bridge.engine.runtime import Switchboard
+from aw_bridge.engine.episodes.router import EpisodeRouter
 from aw_bridge_servers.mcp.server import Caller, SimulatedServer
 
 
-async def serve_stdio(switchboard: Switchboard, name: str, episode: str, wire: TextIO) -> None:
+async def serve_stdio(router: EpisodeRouter, name: str, episode: str, wire: TextIO) -> None:
     """Serve until the client closes stdin or ends the process. `wire` is the process's real stdout."""
-    server = SimulatedServer(switchboard, name, lambda context: Caller(episode)).sdk
+    server = SimulatedServer(router, name, lambda context: Caller(episode)).sdk
     signalled: list[int] = []
 
     async def stop_on_signal(scope: anyio.CancelScope) -> None:

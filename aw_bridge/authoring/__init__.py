@@ -1,0 +1,1 @@
+"""Making worlds: cloning real servers, swapping and recording configs, learning from recordings, and generating."""

@@ -1,0 +1,186 @@
+"""`clone -- AGENT`: finding an agent's servers by starting it.
+
+The agent never speaks to a real server. We list each one that it opens, and it gets a stand-in with those lists.
+"""
+
+import logging
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from aw_bridge.authoring.clone.from_config import NOTHING_WRITTEN, Cloned, cloned_server, save
+from aw_bridge.authoring.world_writer import check_can_write_world, stored_fingerprints
+from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.store.store import new_episode_id
+from aw_bridge.engine.world.world import Server, World
+from aw_bridge.mcp_config.entries import Launch
+from aw_bridge.mcp_config.fingerprints import described, fingerprints, label, match_score, slug
+from aw_bridge.mcp_config.listing import ListingError
+from aw_bridge.mcp_config.secrets import config_masker
+from aw_bridge.runner.agents.command import AgentCommand
+from aw_bridge.runner.agents.launcher import AgentLauncher
+from aw_bridge.runner.agents.process import CommandLauncher
+from aw_bridge.runner.episode.serving import serve_agent
+from aw_bridge.runner.routing.hook_handler import HookHandler
+from aw_bridge.runner.session.agent_session import AgentSession
+from aw_bridge.util.errors import InputError
+from aw_bridge.util.secrets.masker import Masker
+from aw_bridge.util.secrets.variables import dotenv_near
+from aw_bridge.util.values import JSON
+from aw_bridge_servers.agent.host import open_host
+from aw_bridge_servers.gateway.apis import hosted_servers
+from aw_bridge_servers.gateway.app import Gateway, GatewayCaller
+from aw_bridge_servers.gateway.routes import Routes
+
+logger = logging.getLogger(__name__)
+_TASK = "Hello."
+_SECONDS_BETWEEN_SERVERS = 15
+_REMEDY = "Clone from the MCP config that it uses: aw-bridge clone CONFIG -o WORLD"
+
+
+@dataclass(eq=False)
+class _StandIn:
+    """A server that the agent opened."""
+
+    launch: Launch
+    session: AgentSession
+    listing: anyio.Lock
+    world: World
+    server: Server | None = None
+    failure: str | None = None
+
+    def world_of(self, name: str) -> World:
+        return self.world
+
+    async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        self.session.end("completed")
+        await anyio.sleep_forever()  # a reply would let the agent act on it before it is stopped
+        raise AssertionError
+
+
+class _Cloning(GatewayCaller):
+    """The agent's `ServerRouter`, which also stops it at its first model request that offers tools."""
+
+    def __init__(self, launcher: AgentLauncher) -> None:
+        self._launcher, self._session = launcher, launcher.session
+        self.opened: dict[str, _StandIn] = {}
+
+    def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
+        if not is_sure:
+            return {}
+        launch = self._launcher.without_hook(launch)
+        for key, opened in self.opened.items():
+            if match_score(launch, fingerprints(opened.launch, [launch])):
+                if _own_settings(launch) != _own_settings(opened.launch):
+                    logger.warning("`%s` is opened with different keys. They count as one server.", described(launch))
+                return {"server": key}
+        key = str(len(self.opened))
+        self.opened[key] = _StandIn(launch, self._session, anyio.Lock(), World(servers={key: Server()}))
+        return {"server": key}
+
+    def tolerates(self, launch: Launch) -> bool:
+        raise InputError(f"The agent reaches a server in a way that the hook can't follow. {_REMEDY}")
+
+    async def handler_for(self, server: str) -> _StandIn:
+        if (opened := self.opened.get(server)) is None:
+            raise InputError("there is no such server")
+        self._session.contacted = True
+        with self._session.clock.paused():
+            async with opened.listing:
+                if opened.server is None and opened.failure is None:
+                    await self._list(server, opened)
+                    self._session.clock.reset(min(_SECONDS_BETWEEN_SERVERS, self._session.timeout))
+        return opened
+
+    async def _list(self, key: str, opened: _StandIn) -> None:
+        launch = opened.launch
+        masker = config_masker([launch])
+        try:
+            opened.server = await cloned_server(label(launch), launch, masker, self._session.timeout)
+            opened.world = World(servers={key: opened.server})
+        except ListingError as error:
+            # The agent gets a server with no tools, so that it goes on to its others.
+            opened.failure = masker.message(f"Can't list `{described(launch)}`: {error}")
+
+    def refuses(self, request: JSON) -> str | None:
+        if hosted := hosted_servers(request):
+            logger.warning("The agent has its model's provider call a server, which `run` can only leave real.")
+        # The reply could make the agent run a tool of its own.
+        if hosted or request.get("tools") or request.get("functions"):
+            self._session.end("completed")
+        return "the agent is being stopped" if self._session.status else None
+
+    def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
+        self._session.note_credentials(named)
+
+    @contextmanager
+    def asking_model(self) -> Iterator[int]:
+        with self._session.model_requests.one_more():
+            yield 0
+
+
+def _own_settings(launch: Launch) -> dict[str, str]:
+    return launch.headers | {name: value for name, value in launch.env.items() if name not in launch.inherited}
+
+
+async def clone_agent(
+    command: AgentCommand, path: Path, *, keep: Collection[str], timeout: float, force: bool, snapshot: bool
+) -> Cloned:
+    """On any failure nothing is written."""
+    if command.is_told_its_servers:
+        raise InputError(
+            f"{{config}} and {{server:NAME}} stand for simulated servers, and there are none yet. {_REMEDY}"
+        )
+    command.check(_REMEDY)
+    check_can_write_world(path, force)
+    stored = stored_fingerprints(path)
+    session = AgentSession(new_episode_id(), timeout, Masker.of_environment(command.words[1:]))
+    cloning = _Cloning(launcher := CommandLauncher(session, command, _TASK, files=None, watch_hook=True))
+    async with open_host(Gateway(Routes(os.environ, dotenv_near(command.words[1:]), needs_no_key=True))) as host:
+        await serve_agent(host, HookHandler(host.origin, session, launcher, cloning), cloning)
+    if session.refusal:
+        raise session.refusal
+    found = [opened for opened in cloning.opened.values() if opened.server or opened.failure]
+    if not found:
+        hint = " It failed first." if session.status == "agent_error" else " If it used any, they were the real ones."
+        if "task" in command.placeholders:
+            hint += f" Here {{task}} stands for {_TASK!r}: if it needs a real prompt, write one in that place."
+        elif not command.stdin:
+            hint += " If it waits for a query before it opens one, type that with --stdin."
+        raise InputError(f"The agent opened no MCP server that the hook could see.{hint}{launcher.last_words()}")
+    named = _named(found, stored, keep)
+    if failures := [
+        f"{name}: {opened.failure}" for name, opened in named.items() if opened.failure and name not in keep
+    ]:
+        raise InputError("\n".join([*failures, NOTHING_WRITTEN]))
+    if unknown := sorted(set(keep) - named.keys()):
+        raise InputError(f"--keep: the agent opened no server {unknown[0]!r}. It opened: {', '.join(named)}.")
+    servers = {name: opened.server for name, opened in named.items() if opened.server and name not in keep}
+    if not servers:
+        raise InputError("Every server is kept, so there is nothing to simulate.")
+    if session.status == "agent_error":
+        logger.warning("The agent may not have opened all its servers.%s", launcher.last_words())
+    launches = {name: opened.launch for name, opened in named.items()}
+    return save(path, servers, launches, force=force, snapshot=snapshot, again="add --force --snapshot")
+
+
+def _named(found: list[_StandIn], stored: Mapping[str, list[str]], keep: Collection[str]) -> dict[str, _StandIn]:
+    """By the name that the world has for it, or else by the one that it gives itself."""
+    named: dict[str, _StandIn] = {}
+    taken = {name for name, known in stored.items() if known}
+    for opened in sorted(found, key=lambda opened: described(opened.launch)):
+        launch = opened.launch
+        own = slug(str(opened.server.info.get("name") or label(launch))) if opened.server else label(launch)
+        name = next((name for name, known in stored.items() if name not in named and match_score(launch, known)), None)
+        if name is None:
+            name = first = label(launch) if label(launch) in keep else own
+            number = 1
+            while name in named or name in taken:
+                name = f"{first}-{(number := number + 1)}"
+        named[name] = opened
+    return named

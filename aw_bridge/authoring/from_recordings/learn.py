@@ -1,0 +1,164 @@
+"""`clone --from-episodes`: adding what real episodes show to a world file."""
+
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from aw_bridge.authoring.from_recordings import examples
+from aw_bridge.authoring.from_recordings.initial_state import InitialState
+from aw_bridge.authoring.from_recordings.reads import Read, reads_in
+from aw_bridge.authoring.from_recordings.tolerance import tolerance_in
+from aw_bridge.authoring.from_recordings.writing import Lessons, write_lessons, write_reads
+from aw_bridge.authoring.world_writer import write_world
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.loading.world_file import load_with_named_paths
+from aw_bridge.engine.store.store import Store
+from aw_bridge.engine.world.world import Server, State, World
+from aw_bridge.recording.real_episodes import (
+    RealEpisode,
+    answerer_without_model,
+    open_store,
+    real_entries,
+    real_episodes,
+    real_steps,
+    without_reads,
+)
+from aw_bridge.util.errors import InputError
+from aw_bridge.util.secrets.files import has_secret_name
+from aw_bridge.util.values import leaves
+
+
+class Learnt(NamedTuple):
+    examples: int
+    refusals: int
+    files: int
+    records: int
+    reads: int
+    learnt_from: list[str]
+    held_out: list[str]
+
+
+def prepare(store_path: Path, ids: Sequence[str], world: Path | None) -> None:
+    """Fail before anything is written. A missing `world` starts with the tools that the episodes' clients listed."""
+    with closing(open_store(store_path)) as store:
+        servers: dict[str, Server] = {}
+        for entry in real_entries(store, ids):
+            servers |= {name: s for name, s in store.world(entry.world_hash).servers.items() if s.tools}
+    if world is not None and not world.exists():
+        if not servers:
+            raise InputError("No client listed the tools in these episodes. Give `clone` the config too.")
+        write_world(world, servers, {name: server.fingerprints for name, server in servers.items()}, [], force=False)
+
+
+def learn(path: Path, store_path: Path, ids: Sequence[str]) -> Learnt:
+    """What the world already says stays, also where it was learnt before and has been edited since."""
+    written, named = load_with_named_paths(path, installed_plugins())
+    world, takes_tables = without_reads(written), not any(each.location == ("state", "records") for each in named)
+    with closing(open_store(store_path)) as store:
+        episodes = real_episodes(store, world, ids)
+        teachers = episodes if ids else _teachers(episodes, world)
+        lessons = _lessons(world, list(map(_without_secret_files, teachers)), store, takes_tables=takes_tables)
+        reads = _new_reads(written, real_episodes(store, world), {episode.summary.id for episode in teachers})
+        sources = {*lessons.sources, *(read.episode for read in reads)}
+        lessons.sources[:] = [episode.summary.id for episode in teachers if episode.summary.id in sources]
+        write_lessons(path, lessons)
+        write_reads(path, written, reads)
+        used = {*(world.learnt_from or ()), *lessons.sources}
+        held_out = [episode.summary.id for episode in real_episodes(store, world) if episode.summary.id not in used]
+    return Learnt(
+        sum(map(len, lessons.examples.values())),
+        sum(map(len, lessons.refusals.values())),
+        len(lessons.state.files),
+        sum(map(len, lessons.state.records.values())),
+        len(reads),
+        lessons.sources,
+        held_out,
+    )
+
+
+def _teachers(episodes: Sequence[RealEpisode], world: World) -> list[RealEpisode]:
+    """The newest third is left for `fidelity`, but for one that is the first to show a tool succeed or fail."""
+    older = len(episodes) - (len(episodes) + 1) // 3
+    teachers: list[RealEpisode] = []
+    seen: set[tuple[str, str, bool]] = set()
+    for place, episode in enumerate(episodes):
+        shows = {(step.server, step.tool, step.is_error) for step in episode.steps}
+        if place < older or shows - seen or episode.summary.id in (world.learnt_from or ()):
+            teachers.append(episode)
+            seen |= shows
+    return teachers
+
+
+def _new_reads(world: World, episodes: Sequence[RealEpisode], teachers: set[str]) -> list[Read]:
+    """Also a read that no longer holds is not learnt again: the state was edited after it."""
+    had = {Read("", name, read).key for name, server in world.servers.items() for read in server.reads}
+    found = reads_in(episodes, teachers, world)
+    return [each for each in found if each.key not in had and not _names_a_secret_file(each.read.arguments)]
+
+
+def _without_secret_files(episode: RealEpisode) -> RealEpisode:
+    steps = [step for step in episode.steps if not _names_a_secret_file(step.arguments)]
+    return episode._replace(steps=real_steps(steps))
+
+
+def _names_a_secret_file(arguments: object) -> bool:
+    """A world is shared more widely than a store."""
+    words = (word for leaf in leaves(arguments) for word in re.findall(r"[\w./-]+", str(leaf)[:500]))
+    return any(has_secret_name(name) for word in words if "/" in word or "." in word for name in word.split("/"))
+
+
+def _initial_state(world: World, episodes: Sequence[RealEpisode], store: Store) -> InitialState:
+    # A domain may need examples in order to read a tool's results, so these come first, and are chosen again later.
+    first = examples.chosen(
+        c for e in episodes for c in examples.candidates_in(e, answerer_without_model(world, store))[0]
+    )
+    servers = {
+        name: server.with_keys(
+            {"empty": False, "examples": [*server.examples, *(c.example for c in first if c.server == name)]}
+        )
+        for name, server in world.servers.items()
+    }
+    blank, initial = world.with_keys({"servers": servers, "state": State(), "exact": True}), InitialState()
+    for episode in episodes:
+        initial.learn(episode, answerer_without_model(blank, store))
+    return initial
+
+
+def _lessons(world: World, episodes: Sequence[RealEpisode], store: Store, *, takes_tables: bool) -> Lessons:
+    tolerance = tolerance_in(world, episodes)
+    world = tolerance.added_to(world)
+    initial = _initial_state(world, episodes, store)
+    state = _new_part(initial.state(), world, takes_tables=takes_tables)
+
+    # An example carries what was known when it was made, so that has to be what the new world will know.
+    informed = world.with_keys({"state": state.extended(world.state)})
+    found = [examples.candidates_in(episode, answerer_without_model(informed, store)) for episode in episodes]
+    lessons = Lessons(state, keys=tolerance.keys)
+    sources = {*tolerance.sources, *(initial.sources if state != State() else ())}
+    for candidate in examples.chosen(candidate for candidates, _ in found for candidate in candidates):
+        had = [e for e in world.servers[candidate.server].examples if e.tool == candidate.example.tool]
+        is_new = not any(e.given is not None and e.error == candidate.example.error for e in had)
+        if is_new:
+            lessons.examples.setdefault(candidate.server, []).append(candidate.example)
+            sources.add(candidate.episode)
+    for (name, kind), wording in examples.commonest([w for _, wordings in found for w in wordings]).items():
+        if getattr(world.servers[name].refusals, kind, None) is None:
+            lessons.refusals.setdefault(name, {})[kind] = wording.template
+            sources.add(wording.episode)
+    lessons.sources.extend(episode.summary.id for episode in episodes if episode.summary.id in sources)
+    return lessons
+
+
+def _new_part(state: State, world: World, *, takes_tables: bool) -> State:
+    """A world that describes files, or a collection, is taken at its word. So is one that has its records in a file."""
+    had = world.state
+    tables = [table for name, table in state.tables.items() if takes_tables and name not in had.records]
+    if any(server.program for server in world.servers.values()):  # it refuses a table whose keys are unsound
+        tables = [table for table in tables if not (table.flaw and any("id" in row for row in table.rows))]
+    # Recordings show only some of a table's rows.
+    new = State(records={t.name: t.collection for t in tables}, partial=[t.name for t in tables if not t.flaw])
+    if had.files or had.unknown or had.binary:
+        return new
+    return new.extended(State(files=state.files, unknown=state.unknown))

@@ -1,0 +1,73 @@
+"""What real servers were seen to take, or to send, although their own schemas rule it out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from aw_bridge.engine.domain.validation import leniently
+from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.results.failures import is_marked
+from aw_bridge.engine.world.mcp_schema import Tool
+from aw_bridge.engine.world.world import Server, World
+from aw_bridge.recording.real_episodes import RealEpisode
+from aw_bridge.util.nullable import nulls_in
+from aw_bridge.util.values import JSON, as_mapping
+
+
+@dataclass
+class Tolerance:
+    keys: dict[str, JSON] = field(default_factory=dict)
+    """By server, the new values of `lenient`, `null_arguments` and `null_results`."""
+    sources: set[str] = field(default_factory=set)
+    """The episodes that showed them."""
+
+    def added_to(self, world: World) -> World:
+        changed = {name: world.servers[name].with_keys(keys) for name, keys in self.keys.items()}
+        return world.with_keys({"servers": world.servers | changed})
+
+
+def tolerance_in(world: World, episodes: Sequence[RealEpisode]) -> Tolerance:
+    found, servers = Tolerance(), dict(world.servers)
+    for episode in episodes:
+        for step in episode.steps:
+            server = servers[step.server]
+            tool = server.tools_by_name.get(step.tool)
+            if tool and not step.is_error and (keys := _new_keys(server, server.checked(tool), step)):
+                servers[step.server] = server.with_keys(keys)
+                found.keys.setdefault(step.server, {}).update(keys)
+                found.sources.add(episode.summary.id)
+    return found
+
+
+def _new_keys(server: Server, tool: Tool, step: Step) -> JSON:
+    arguments, structured = as_mapping(step.arguments), step.result.get("structuredContent")
+    keys: JSON = {}
+
+    def takes(places: tuple[str, ...]) -> bool:
+        loose = tool.with_nulls(places, ())
+        given = arguments if server.lenient is False else leniently(loose, arguments)
+        return loose.input_validator.problem(given) is None
+
+    def sends(places: tuple[str, ...]) -> bool:
+        return tool.with_nulls((), places).output_validator.problem(structured) is None
+
+    # A server that flags no errors may have refused the null in words.
+    taken = () if is_marked(step.text) else _needed_nulls(arguments, takes)
+    for key, places in (("null_arguments", taken), ("null_results", _needed_nulls(structured, sends))):
+        if places:
+            had = getattr(server, key)
+            keys[key] = had | {tool.name: [*had.get(tool.name, ()), *places]}
+    if server.lenient is None and leniently(tool.with_nulls(taken, ()), arguments) != arguments:
+        keys["lenient"] = True
+    return keys
+
+
+def _needed_nulls(value: Any, is_valid: Callable[[tuple[str, ...]], bool]) -> tuple[str, ...]:
+    """The places at which a schema has to take null for the value to be valid. None, if that would not be enough."""
+    places = tuple(dict.fromkeys(nulls_in(value)))
+    if not places or is_valid(()) or not is_valid(places):
+        return ()
+    for place in places:
+        if is_valid(fewer := tuple(other for other in places if other != place)):
+            places = fewer
+    return places

@@ -1,0 +1,1 @@
+"""Answering a call: from code if possible, and otherwise from the world model."""

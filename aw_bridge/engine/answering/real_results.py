@@ -1,0 +1,98 @@
+"""What a result that no code gave teaches the simulator: the model's, or a real server's."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from aw_bridge.engine.domain.domain import Domain
+from aw_bridge.engine.domain.outcome import Outcome
+from aw_bridge.engine.log.row_changes import Exactness, RowChange
+from aw_bridge.engine.log.steps import result_text
+from aw_bridge.engine.records.doubt import correct, doubt_write, learn_from_result, shown_rows
+from aw_bridge.engine.records.retrieval import is_mentioned
+from aw_bridge.engine.results import reading
+from aw_bridge.engine.results.comparing import compare, shown
+from aw_bridge.engine.results.failures import is_plain_refusal
+from aw_bridge.engine.sql import tables as sql_tables
+from aw_bridge.engine.state.known import Known
+from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.world import Server, World
+from aw_bridge.util.values import JSON
+
+
+def observed(domain: Domain, call: Call, result: JSON, exact: Outcome | None, draft: Callable[[], Known]) -> Outcome:
+    """A real result, as if the simulator had given it. `exact` is what code would have answered."""
+    observation = reading.as_observation(result)
+    if exact and compare(result, exact.result, call.arguments).masked:
+        return Outcome(result, observation, exact.known)
+    known = draft()
+    if exact:  # what was known is wrong
+        for path in _named(domain, call, known):
+            known.files.forget(path)
+        _doubt_what_was_used(exact, known, is_error=bool(result.get("isError")))
+    domain.forget(call, known)
+    known.failed = failed = bool(result.get("isError")) or is_plain_refusal(result_text(result), call)
+    with suppress(Exception):  # a real result is true, whatever the domain makes of it
+        text = reading.marked(shown(result), bool(result.get("isError")))
+        domain.read(call, text, known.scratch())
+        domain.read(call, text, known)
+    known.failed = failed
+    return Outcome(result, observation, known)
+
+
+def update_records(
+    world: World,
+    domains: Callable[[str], Domain],
+    call: Call,
+    outcome: Outcome,
+    exactness: Exactness,
+    *,
+    may_add_rows: bool = True,
+) -> None:
+    """Put in doubt what the call may have changed, and take in the rows that its result shows."""
+    if not (world.state.records or world.state.sql):
+        return
+    records = outcome.known.records
+    if not (call.tool.seems_to_read or outcome.result.get("isError")):
+        tables = _tables_of(world, domains, world.servers[call.server])
+        doubt_write(records, call, outcome.result, tables, may_add_rows=may_add_rows)
+    learn_from_result(records, call, outcome.result, exactness)
+
+
+def correct_records(call: Call, outcome: Outcome, *, is_untouched: bool) -> None:
+    """Where a real read shows a row otherwise than the records have it, the real server is right."""
+    records = outcome.known.records
+    for table, key, row in shown_rows(records, call.arguments, outcome.result) if call.tool.seems_to_read else ():
+        if records.last_known(table, key) is not None:
+            correct(records, table, key, row, is_at_start=is_untouched)
+
+
+def _tables_of(world: World, domains: Callable[[str], Domain], server: Server) -> list[str | None]:
+    """The tables that a server's tools or its program speak of, and those that no server's do. None is the SQL."""
+
+    def deals_with(one: Server, table: str | None) -> bool:
+        if table is not None:
+            return is_mentioned(table, one.tools_as_text) or bool(one.program and table in one.program.outline.texts)
+        assert world.state.database is not None
+        if domains(one.domain).uses_sql(one) or (one.program and one.program.outline.uses_sql):
+            return True
+        return any(is_mentioned(name, one.tools_as_text) for name in sql_tables.definitions(world.state.database))
+
+    tables = [*world.state.records, *([None] if world.state.sql else [])]
+    others = world.servers.values()
+    return [name for name in tables if deals_with(server, name) or not any(deals_with(one, name) for one in others)]
+
+
+def _doubt_what_was_used(exact: Outcome, known: Known, *, is_error: bool) -> None:
+    """A program that is wrong about a call may be wrong about each row that it wrote, unless the real call failed."""
+    if is_error:
+        return
+    for change in exact.known.records.changes:
+        if change.kind == "put":
+            kind = "doubt_new" if change.before is None else "doubt"
+            known.records.record(RowChange.model_validate({"kind": kind, "table": change.table, "key": change.key}))
+
+
+def _named(domain: Domain, call: Call, known: Known) -> list[str]:
+    """Also the paths at which nothing was known to be."""
+    texts = [value for value in call.arguments.values() if isinstance(value, str)]
+    return list(dict.fromkeys([*domain.needs(call, known.scratch()).files, *(t for t in texts if t.startswith("/"))]))

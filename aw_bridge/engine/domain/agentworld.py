@@ -1,0 +1,248 @@
+"""Qwen-AgentWorld's message format: all that ties us to the model, in both directions."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from aw_bridge.util.values import JSON, as_mapping, to_json
+
+MODEL_NAME = "Qwen/Qwen-AgentWorld-35B-A3B"
+CONTEXT_LENGTH = 262_144
+SAMPLING = {"temperature": 0.6, "top_p": 0.95, "top_k": 20, "max_tokens": 32_768}
+
+OBSERVATION = "**Environment Observation:**"
+_TURN = "### Turn"
+_ACTION = "**Action:**"
+_STATE = "**Current State:**"
+_NOTES = "**Simulation Instruction:**"
+_ROWS = "**Records:**"
+# A model that knows the goal may let a wrong action reach it, so the section is there and the task is not.
+_TASK = "**Task Instruction:**\nNot given. Predict what the action does, whatever it was meant to do.\n\n"
+_ACTION_SPACE = "Input Definitions & Action Space"
+_ACTION_SPACE_HEADING = re.compile(r"^#+ .*Action Space", re.MULTILINE | re.IGNORECASE)
+_RULE = "\n\n---\n\n"
+_SAID_OTHERWISE = ("$schema", "type", "title", "properties", "required")
+_OPEN, _CLOSE = "<predicted_observation>", "</predicted_observation>"
+_THINK, _END_THINK = "<think>", "</think>"
+
+REMINDER = (
+    "Reason first about what the environment does with this action. "
+    f"Then write the observation, and nothing else, inside {_OPEN}{_CLOSE} tags."
+)
+JSON_REMINDER = (
+    "Reason first about what the environment does with this action. "
+    "Then write the observation as one JSON value, with no tags and nothing around it."
+)
+
+_TAG = re.compile(f"{_OPEN}|{_CLOSE}")
+_TAG_ON_ITS_OWN_LINE = re.compile(rf"^(?:{_OPEN}|{_CLOSE})(?=[ \t\r]*$)", re.MULTILINE)
+_MISSPELT_OPEN = re.compile(r"\s*<[\w -]*(?:predict|observ)[\w -]*>")
+_LEADING_MARKER = re.compile(rf"\A\s*{re.escape(OBSERVATION)}[ \t]*(?:\r?\n)?")
+_CONTROL_TOKEN = re.compile(r"<(?=\|\w+\|>)")
+
+
+def is_agentworld(model: str) -> bool:
+    return "agentworld" in model.lower()
+
+
+def system_message(role: str, actions: str, state: str, examples: str, instruction: str) -> str:
+    return _sections(
+        f"# Role and Objective\n\n{role.strip()}",
+        (_ACTION_SPACE, actions),
+        ("Initial State", state),
+        ("Few-shot Examples", examples),
+        ("Simulation Instruction", instruction),
+    )
+
+
+def system_message_from_template(template: str, actions: str, state: str, examples: str, instruction: str) -> str:
+    """Fill one of upstream's templates. They hold literal braces, so `str.format` can't."""
+    # Upstream's end with `{demonstrations}`, right after a list, and leave the heading to what fills it.
+    values = {"tool_definitions": actions, "demonstrations": _sections("", ("Few-shot Examples", examples))}
+    has_actions = "{tool_definitions}" in template or has_own_actions(template)
+    return _sections(
+        re.sub(r"\{(tool_definitions|demonstrations)\}", lambda match: values[match[1]], template),
+        (_ACTION_SPACE, "" if has_actions else actions),
+        ("Initial State", state),
+        ("Few-shot Examples", "" if "{demonstrations}" in template else examples),
+        ("Simulation Instruction", instruction),
+    )
+
+
+def has_own_actions(template: str) -> bool:
+    """Whether a template describes the actions itself, and has no place for our tools."""
+    return "{tool_definitions}" not in template and _ACTION_SPACE_HEADING.search(template) is not None
+
+
+def with_summary(system: str, summary: str) -> str:
+    """The system message, followed by what stands in for the turns that a compaction dropped."""
+    return _sections(system, ("Earlier Turns", without_control_tokens(summary)))
+
+
+def _sections(opening: str, *sections: tuple[str, str]) -> str:
+    return _RULE.join([opening.strip(), *(f"# {title}\n\n{text.rstrip()}" for title, text in sections if text.strip())])
+
+
+def tool_definition(heading: str, description: str, schema: JSON, more: JSON) -> str:
+    """A tool in Markdown, as the published rows have it. `more` adds sections of JSON, by their titles."""
+    required = schema["required"] if isinstance(schema.get("required"), list) else []
+    parameters = [_parameter(name, own, name in required) for name, own in as_mapping(schema.get("properties")).items()]
+    rest = {key: value for key, value in schema.items() if key not in _SAID_OTHERWISE and value is not False}
+    parts = [
+        f"### {heading}\n#### **Description**:\n{description.strip()}".rstrip(),
+        "\n".join(["#### **Parameters**:", *(parameters or ["- (no parameters)"]), *([to_json(rest)] if rest else [])]),
+        *(f"#### **{title}**:\n{to_json(value)}" for title, value in more.items() if value),
+    ]
+    return "\n\n".join(parts)
+
+
+def _parameter(name: str, schema: object, is_required: bool) -> str:
+    rest = {key: value for key, value in as_mapping(schema).items() if key != "title"}
+    kind = rest.pop("type") if isinstance(rest.get("type"), str) else "any"
+    description = rest.pop("description", "")
+    line = f"- **{name}** `{kind}` ({'REQUIRED' if is_required else 'Optional'}): {description}".rstrip()
+    return f"{line} {to_json(rest)}" if rest else line
+
+
+def example(tool: str, action: str, observation: str) -> str:
+    return f"## Example: {tool}\n{_ACTION}\n{action}\n{assistant_turn(observation)}"
+
+
+def json_action(value: object) -> str:
+    """An action that is JSON, as a fenced block."""
+    return fence(json.dumps(value, ensure_ascii=False, indent=2), "json")
+
+
+def tool_action(name: str, arguments: JSON) -> str:
+    return json_action({"name": name, "arguments": arguments})
+
+
+def fence(text: str, language: str = "") -> str:
+    """A fenced block that no line of `text` can close."""
+    longest = max((len(run) for run in re.findall(r"^[ \t]*(`+)", text, re.MULTILINE)), default=0)
+    marks = "`" * max(longest + 1, 3)
+    return f"{marks}{language}\n{without_control_tokens(text)}\n{marks}"
+
+
+def without_control_tokens(text: str) -> str:
+    """Escaped as in JSON, so that a server's tokenizer does not take text like <|im_end|> for a control token."""
+    return _CONTROL_TOKEN.sub(r"\\u003c", text)
+
+
+def user_turn(number: int, action: str, *, has_task: bool = False) -> str:
+    return f"{_TURN} {number}\n{_TASK if has_task else ''}{_ACTION}\n{action}"
+
+
+def is_turn(text: str) -> bool:
+    """False for a call in the compact prompt, which has no sections."""
+    return text.startswith(_TURN)
+
+
+def with_screen(turn: str, screen: str) -> str:
+    """A bare user turn with a Current State. The model copies its format, so nothing else goes there."""
+    if not screen or not is_turn(turn):
+        return with_notes(turn, screen)
+    before, _, action = turn.partition(_ACTION)
+    return f"{before}{_STATE}\n{without_control_tokens(screen)}\n\n{_ACTION}{action}"
+
+
+def with_notes(turn: str, notes: str, heading: str = _NOTES) -> str:
+    """A user turn with what upstream's turns have no section for, such as files. That follows the action."""
+    if not (notes := without_control_tokens(notes)):
+        return turn
+    return f"{turn}\n\n{heading}\n{notes}" if is_turn(turn) else f"{notes}\n{turn}"
+
+
+def with_rows(turn: str, rows: str) -> str:
+    """Rows come last, since later prompts leave them out."""
+    return with_notes(turn, rows, _ROWS)
+
+
+def assistant_turn(observation: str) -> str:
+    return f"{OBSERVATION}\n{observation}"
+
+
+def without_marker(turn: str) -> str:
+    return _LEADING_MARKER.sub("", turn)
+
+
+def tagged(observation: str) -> str:
+    return f"{_OPEN}\n{observation}\n{_CLOSE}"
+
+
+def blocks_in(text: str) -> int:
+    return max(text.count(_OPEN), text.count(_CLOSE))
+
+
+def before_blocks(text: str) -> str:
+    """Where a model that has no tags for it puts its reasoning."""
+    return text.partition(_OPEN)[0].strip() if _OPEN in text else ""
+
+
+def has_reasoning_tags(template: str) -> bool:
+    return _THINK in template or _END_THINK in template
+
+
+def opens_reasoning(prompt: str) -> bool:
+    """Whether a chat template has left the reply inside its reasoning."""
+    return prompt.rstrip().endswith(_THINK)
+
+
+def reasoned(reasoning: str, observation: str, *, is_open: bool) -> str:
+    return ("" if is_open else f"{_THINK}\n") + f"{reasoning}\n{_END_THINK}\n\n{tagged(observation)}"
+
+
+def split_reasoning(text: str) -> tuple[str | None, str]:
+    """The reasoning that a server without a reasoning parser left in a reply, and the rest."""
+    before, found, after = text.partition(_END_THINK)
+    if text.lstrip().startswith(_THINK):
+        return before.lstrip().removeprefix(_THINK).strip(), after
+    # Chat templates may open the reasoning themselves, so the closing tag can come alone. But it can also be
+    # part of the observation: inside the tagged block, or after an opening tag in the middle of a text.
+    in_block = before.rfind(_OPEN) >= 0 and after.count(_CLOSE) > after.count(_OPEN)
+    quoted = (_THINK in before or before.lstrip().startswith(OBSERVATION)) and _OPEN not in after
+    return (None, text) if not found or in_block or quoted else (before.strip(), after)
+
+
+def read_observation(text: str) -> str | None:
+    """The observation in a reply that holds no reasoning. None if the reply is blank, which an empty block is not."""
+    if not text.strip():
+        return None
+    block = _last_block(text)
+    if block is None:
+        return _LEADING_MARKER.sub("", text.lstrip("\r\n").rstrip())
+    # The line breaks next to the tags belong to the tags. All other white space belongs to the observation.
+    return _LEADING_MARKER.sub("", re.sub(r"\A[ \t]*\r?\n|\r?\n\Z", "", block))
+
+
+def _last_block(text: str) -> str | None:
+    tags = list(_TAG.finditer(text))
+    alone = list(_TAG_ON_ITS_OWN_LINE.finditer(text))
+    if len(alone) > 1 and alone[0][0] == _OPEN and alone[-1].span() == tags[-1].span():
+        tags = alone  # then a tag in the middle of a line is text
+    closes = [tag for tag in tags if tag[0] == _CLOSE]
+    if not closes:
+        # The model stopped without closing its block, or an untagged observation mentions the tag.
+        opening = _first_at_line_start(text, tags)
+        return text[opening.end() :].rstrip() if opening else None
+    opening = _opening(text, tags[: tags.index(closes[-1]) + 1])
+    if opening is None and not text[closes[-1].end() :].strip():
+        opening = _MISSPELT_OPEN.match(text)
+    return text[opening.end() : closes[-1].start()] if opening else None
+
+
+def _opening(text: str, tags: Sequence[re.Match[str]]) -> re.Match[str] | None:
+    """The tag that opens the last outermost block."""
+    unclosed: list[re.Match[str]] = []
+    opening = None
+    for tag in tags:
+        if tag[0] == _OPEN:
+            unclosed.append(tag)
+        elif unclosed:
+            opening = unclosed.pop()
+    # A tag that nothing closes is prose about the tags, unless it starts a line.
+    return _first_at_line_start(text, unclosed) or opening
+
+
+def _first_at_line_start(text: str, tags: Sequence[re.Match[str]]) -> re.Match[str] | None:
+    return next((tag for tag in tags if tag.start() == 0 or text[tag.start() - 1] == "\n"), None)

@@ -1,0 +1,123 @@
+"""One episode's log in the store. Everything that it writes is masked first."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+
+from aw_bridge.engine.domain.validation import recordable
+from aw_bridge.engine.log.masking import masked_call, masked_real_step, masked_record
+from aw_bridge.engine.log.model_calls import ModelCall, Output
+from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
+from aw_bridge.engine.log.steps import Step, Summary
+from aw_bridge.engine.store.store import Entry, Progress, Store
+from aw_bridge.engine.world.world import World
+from aw_bridge.util.errors import InputError, StoreError
+from aw_bridge.util.limits import MAX_STEPS
+from aw_bridge.util.values import clean_text, shorten
+
+GAVE_UP = "the client gave up while the world model was working. Raise the client's tool timeout"
+_LOST = "a call was lost, because its server was killed or the store could not be written"
+_STORED_ANSWER_CHARS = 256_000
+
+
+class EpisodeFinishedError(InputError):
+    """The episode has ended and takes no more calls."""
+
+
+def simulator_error_text(reason: object) -> str:
+    cause = shorten(clean_text(str(reason)), 2000).rstrip(".")
+    return f"aw-bridge simulator error (not caused by this call): {cause}{'' if cause.endswith('?') else '.'}"
+
+
+class EpisodeLog:
+    """Several processes may hold the log of one episode."""
+
+    def __init__(self, entry: Entry, world: World, store: Store) -> None:
+        self.id, self.key, self.store = entry.summary.id, entry.key, store
+        self.masker = store.masker.copy()
+        """Keeps secrets out of what is stored, and of what the episode's models are sent."""
+        # Steps have to go on matching the world, whose records or checks may hold a test token.
+        self.step_masker = self.masker.except_in(world.stored)
+        self.pending_call = store.pending_call(entry)
+        self.has_real_results = False
+        """Whether real servers answer. Whatever looks like a secret is then masked too."""
+        self.on_step: Callable[[Step], None] = lambda step: None
+        """Gets every step in order, whichever process wrote it."""
+        self._step_count = 0
+        self._has_lost_a_call = False
+        """Known only here, if the store could not even take the note of that call."""
+
+    def summary(self) -> Summary:
+        return self.store.entry(self.key).summary
+
+    def commit(self, server: str, tool: str, arguments: Any, started: float, draft: StepDraft) -> Step:
+        """Store the next step. The caller holds the lock."""
+        header = StepHeader(self._step_count + 1, server, shorten(clean_text(tool), 500), recordable(arguments))
+        step = draft.as_step(header, started)
+        stored = masked_real_step(step, self.masker) if self.has_real_results else masked_record(step, self.step_masker)
+        self.store.append(self.key, stored)
+        self.pending_call.clear()
+        self._add(step.detached())  # the caller may change what it is handed
+        return step
+
+    def add_model_call(self, call: ModelCall) -> ModelCall:
+        """Store one of the agent's calls to its own model, and return it as it was stored."""
+        stored = masked_call(call, self.masker.likely if self.has_real_results else self.masker.known)
+        self.store.agents.add_call(self.key, stored)
+        return stored
+
+    def keep_output(self, output: Output) -> None:
+        """Store what the agent printed."""
+        self.store.agents.keep_output(self.key, Output(**self.masker.likely(output.model_dump())))
+
+    def mark_invalid(self, reason: str) -> None:
+        """Make the episode a simulator error, since it says nothing about the agent."""
+        self.store.mark_failed(self.key, self.masker.known(clean_text(reason)))
+
+    def stored_answer(self, answer: str | None) -> str | None:
+        """An answer without secrets, and without its middle if it is long."""
+        if answer is None:
+            return None
+        # Cut first, since the search for secrets is slow, and again afterwards, in case that split one.
+        return shorten(self.masker.likely(shorten(answer, 2 * _STORED_ANSWER_CHARS)), _STORED_ANSWER_CHARS)
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator[Progress]:
+        """Hold the episode's lock, having caught up with the steps that other processes added."""
+        async with self.store.locks.hold(f"episode {self.key}"):
+            if self._has_lost_a_call or self.pending_call.exists():
+                self.mark_invalid(simulator_error_text(_LOST))
+                self.pending_call.clear()
+                self._has_lost_a_call = False
+            progress = self.store.progress(self.key)
+            if progress.step_count > self._step_count:
+                for step in self.store.steps(self.key, after=self._step_count):
+                    self._add(step)
+            yield progress
+
+    @asynccontextmanager
+    async def next_call(self) -> AsyncIterator[None]:
+        """Hold the lock for one simulated call. If that call is lost or cancelled, the episode becomes invalid."""
+        try:
+            async with self.locked() as progress:
+                if progress.is_finished:
+                    raise EpisodeFinishedError(f"Episode {self.id} has finished. Use another episode id, or fork it.")
+                if progress.step_count >= MAX_STEPS:
+                    raise InputError(f"Episode {self.id} has {MAX_STEPS:,} steps, which is the limit. Finish it.")
+                yield
+        except StoreError:
+            self._has_lost_a_call = True
+            with suppress(StoreError):
+                self.store.check()
+                self.mark_invalid(simulator_error_text(_LOST))
+            raise
+        except anyio.get_cancelled_exc_class():
+            # Also for a call that was still in the queue: it leaves no step, but it too was lost to our slowness.
+            self.mark_invalid(simulator_error_text(GAVE_UP))
+            raise
+
+    def _add(self, step: Step) -> None:
+        self.on_step(step)
+        self._step_count += 1

@@ -1,0 +1,193 @@
+"""The one path that every call of an episode takes, and the episode's scoring at its end."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+import anyio
+
+from aw_bridge.engine.answering.answerer import Answerer
+from aw_bridge.engine.domain.history import History
+from aw_bridge.engine.domain.validation import InvalidCallError
+from aw_bridge.engine.episodes.log import GAVE_UP, EpisodeFinishedError, EpisodeLog, simulator_error_text
+from aw_bridge.engine.extension.checks import Check
+from aw_bridge.engine.extension.plugins import Plugins
+from aw_bridge.engine.faults.fault import Fault
+from aw_bridge.engine.faults.injector import FaultInjector
+from aw_bridge.engine.log.masking import masked_record
+from aw_bridge.engine.log.step_draft import StepDraft
+from aw_bridge.engine.log.steps import Step, Summary, error_result
+from aw_bridge.engine.scoring.evidence import FinishedEpisode, RealCaller, RecordedFindings
+from aw_bridge.engine.scoring.judge import Judge
+from aw_bridge.engine.scoring.reward import Score, require_judge, score, with_faults_verdicts
+from aw_bridge.engine.store.store import Entry, Store, check_new_episode
+from aw_bridge.engine.world.world import Kinded, World
+from aw_bridge.engine.world_model.predictor import Predictor
+from aw_bridge.util.errors import BridgeError, InputError, StoreError
+from aw_bridge.util.values import JSON, clean_text, shorten
+
+logger = logging.getLogger(__name__)
+
+Ending: TypeAlias = Literal["completed", "truncated", "agent_error"]
+
+
+class Models(NamedTuple):
+    predictor: Predictor
+    judge: Judge
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self.predictor.model.aclose()
+            await self.judge.model.aclose()
+
+
+def guess_text(tools: Sequence[str]) -> str:
+    """Why an episode has no score, where the stand-in guessed these tools' results."""
+    return (
+        f"No model is named, so a small stand-in guessed the result of: {shorten(', '.join(tools), 1000)}. "
+        "A guess decides no score. Write a program for that (`program:` in the world), record the real server "
+        "(`aw-bridge record`, then `clone --from-episodes`), or name a world model with --model."
+    )
+
+
+class EpisodePipeline:
+    """An episode as aw-bridge itself uses it. Everything that it holds in memory is rebuilt from the store."""
+
+    def __init__(self, entry: Entry, world: World, store: Store, plugins: Plugins, models: Models) -> None:
+        self.entry = entry
+        self.log = EpisodeLog(entry, world, store)
+        self._start = world, store, plugins, models
+        self._task = world.task(entry.summary.task) if entry.summary.task else None
+        self._world = world.for_task(entry.summary.task)
+        if entry.summary.faults is not None:
+            self._world = self._world.with_keys({"faults": [Kinded(**spec) for spec in entry.summary.faults]})
+        self._plugins = plugins
+        self._predictor = models.predictor.masked_by(self.log.step_masker)
+        self._judge = models.judge.masked_by(self.log.masker)
+        self._history = History(self._world, entry.summary.seed, plugins.domain)
+        self._answerer = Answerer(self._history, self._predictor, entry.key)
+        self.log.on_step = self._answerer.add
+        self._real_servers: RealCaller | None = None
+
+    def use_real_servers(self, servers: RealCaller) -> None:
+        """Have real servers answer the calls. They are still logged, struck by faults and scored."""
+        self._real_servers, self.log.has_real_results = servers, True
+
+    async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        """Make a call and commit its step. Waiting out the step's `delay` is left to the caller."""
+        given = {} if arguments is None else dict(arguments) if isinstance(arguments, Mapping) else arguments
+        if self._real_servers:
+            return await self._real_step(self._real_servers, server, tool, given)
+        async with self.log.next_call():
+            self._history.domain(server)  # an unknown server raises, and makes no step
+            started = time.time()
+            self.log.pending_call.note()
+            try:
+                draft = await self._answer(server, tool, given)
+            except anyio.get_cancelled_exc_class():
+                self.log.commit(server, tool, given, started, self._failure(GAVE_UP))
+                raise
+            except StoreError:
+                raise  # the note stays, and marks the episode once the store can be written
+            except BridgeError as error:
+                draft = self._failure(error)
+            except Exception as error:
+                logger.exception("A plugin or aw-bridge itself failed on %s", tool)
+                draft = self._failure(f"{type(error).__name__}: {error}")
+            return self.log.commit(server, tool, given, started, draft)
+
+    async def _real_step(self, servers: RealCaller, server: str, tool: str, arguments: JSON) -> Step:
+        """Real calls run side by side, unless there are faults. Those count calls, so the calls then take turns."""
+        started = time.time()
+        draft = None if self._faults else await servers.call(server, tool, arguments)
+        with anyio.CancelScope(shield=draft is not None):
+            async with self.log.locked() as progress:
+                if progress.is_finished:
+                    raise EpisodeFinishedError("The episode has ended.")
+                draft = draft or await self._answer(server, tool, arguments)
+                step = self.log.commit(server, tool, arguments, started, draft)
+        return step
+
+    async def _answer(self, server: str, tool: str, arguments: Any) -> StepDraft:
+        """Check the arguments, ask the faults before, get the answer, and ask the faults after."""
+        real = self._real_servers
+        try:
+            call = self._history.validate(server, tool, arguments)
+            faults = FaultInjector(self._faults, self._answerer, call)
+            if refusal := faults.before():
+                return refusal
+            faulted = faults.during()
+            draft = await (real.call(server, tool, faulted.call.arguments) if real else self._answerer.answer(faulted))
+            return await faults.after(faulted.call, draft)
+        except InvalidCallError as error:
+            if real:
+                return await real.call(server, tool, arguments)  # it refuses in its own words
+            return StepDraft("invalid", error.result(self._history.domain(server), self._world.servers[server]))
+
+    async def repeat(self, recorded: Step) -> Step:
+        """Add a step as it was recorded in another episode."""
+        async with self.log.next_call():
+            draft = StepDraft.of(recorded)
+            return self.log.commit(recorded.server, recorded.tool, recorded.arguments, time.time(), draft)
+
+    def fork(self, at: int, episode_id: str | None, seed: int | None) -> "EpisodePipeline":
+        check_new_episode(episode_id, seed)
+        name, count = self.log.id, self.log.summary().step_count
+        if not 0 <= at <= count:
+            raise InputError(f"Can't fork at step {at}: episode {name} ends at step {count}. Choose 0 to {count}.")
+        return EpisodePipeline(self.log.store.fork(self.log.key, at, episode_id, seed), *self._start)
+
+    @cached_property
+    def _faults(self) -> list[Fault]:
+        # Not made in __init__: showing or finishing an episode must work without its faults' plugins.
+        return [self._plugins.fault(spec) for spec in self._world.faults]
+
+    def _failure(self, reason: object) -> StepDraft:
+        text = self.log.masker.known(simulator_error_text(reason))
+        logger.warning("Episode %s: %s", self.log.id, text)
+        return StepDraft("simulator_error", error_result(text))
+
+    async def finish(
+        self, answer: str | None, status: Ending, reason: str | None = None, recall: RecordedFindings | None = None
+    ) -> Summary:
+        """End the episode and score it. Rules see the answer with any secrets. `recall` is asked before any model."""
+        if status not in get_args(Ending):
+            raise InputError(f"An episode ends as completed, truncated or agent_error, not as {status!r}.")
+        answer, reason = (text and clean_text(text) for text in (answer, reason))
+        async with self.log.locked():
+            if (summary := self.log.summary()).finished is None:
+                steps, result = self._history.steps, Score(0.0)
+                if summary.status != "simulator_error" and not any(step.guessed for step in steps):
+                    if status == "completed":
+                        if recall is None:  # a replay may have the judge's reply
+                            require_judge(self._checks(), self._judge)
+                        result = await score(self._checks(), self._finished(answer, recall))
+                    result = with_faults_verdicts(result, self._world, self._plugins, steps, answer)
+                probes = [found.step for verdict in result.verdicts for found in verdict.findings if found.step]
+                guesses = [step for step in (*steps, *probes) if step.guessed]
+                # Where the stand-in was asked what a call did to some rows, that call is the one to name.
+                guessed = list(dict.fromkeys(step.tool for step in [s for s in guesses if s.turn] or guesses))
+                if error := guess_text(guessed) if guessed else result.error:
+                    self.log.mark_invalid(error)
+                exact = all(each.exactness == "exact" for each in steps) and all(
+                    v.exactness == "exact" for v in result.verdicts
+                )
+                verdicts = [masked_record(verdict, self.log.masker) for verdict in result.verdicts]
+                texts = self.log.stored_answer(answer), self.log.masker.likely(reason)
+                self.log.store.finish(
+                    self.log.key, status, result.reward, verdicts, *texts, exact=exact, guessed=guessed
+                )
+            return self.log.summary()
+
+    def _checks(self) -> list[Check]:
+        return [self._plugins.check(spec) for spec in self._task.checks] if self._task else []
+
+    def _finished(self, answer: str | None, recall: RecordedFindings | None) -> FinishedEpisode:
+        prompt = self._task.prompt if self._task else None
+        steps = [step.detached() for step in self._history.steps]  # a user's check may change them
+        tools = self.log.masker, self._plugins, self._predictor, self._judge
+        return FinishedEpisode(
+            self._world, self._history.seed, steps, prompt, answer, *tools, recall, self._real_servers
+        )

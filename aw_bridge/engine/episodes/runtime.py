@@ -1,0 +1,117 @@
+"""An open world with its models and its store, and the episodes that it has in memory."""
+
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from aw_bridge.engine.answering.answerer import Answerer
+from aw_bridge.engine.domain.history import History
+from aw_bridge.engine.episodes.log import simulator_error_text
+from aw_bridge.engine.episodes.pipeline import EpisodePipeline, Models
+from aw_bridge.engine.extension.plugins import Plugins
+from aw_bridge.engine.scoring.reward import require_judge
+from aw_bridge.engine.store.store import Entry, Store
+from aw_bridge.engine.world.world import World
+from aw_bridge.util.errors import InputError
+
+logger = logging.getLogger(__name__)
+_EPISODES_IN_MEMORY = 4096
+
+
+class OtherWorldError(InputError):
+    """The id names an episode of some other world."""
+
+
+class _Loaded(NamedTuple):
+    entry: Entry
+    episode: EpisodePipeline
+    world: World
+    used: float
+
+
+class Runtime:
+    """A world, its models and a store."""
+
+    def __init__(self, world: Callable[[], World], origin: str, models: Models, store: Store, plugins: Plugins) -> None:
+        self.world = world
+        """The world that an episode would start in now. A server's follows its file."""
+        self.origin = origin
+        self.store = store
+        self._plugins = plugins
+        self._models = models
+        self._episodes: OrderedDict[int, _Loaded] = OrderedDict()
+        """The one that was used last is last."""
+
+    async def aclose(self) -> None:
+        await self._models.aclose()
+        self.store.close()
+
+    def create(self, task: str | None, seed: int | None, **naming: Any) -> Entry | None:
+        world = self.world()
+        if task is not None:
+            world.task(task)
+        return self.store.create(world, self.origin, task=task, seed=seed, **naming)
+
+    def require_judge(self, tasks: Iterable[str | None]) -> None:
+        """Raise InputError if a check of these tasks needs a judge, and none is named."""
+        specs = [spec for task in tasks if task for spec in self.world().task(task).checks]
+        require_judge(list(map(self._plugins.check, specs)), self._models.judge)
+
+    def load(self, entry: Entry) -> tuple[EpisodePipeline, World]:
+        """The episode, and its world as it was at the start."""
+        if entry.summary.real and entry.summary.run is None:
+            raise OtherWorldError(f"Episode {entry.summary.id} is a recording of real servers. Use another id.")
+        if entry.key in self._episodes:
+            _, episode, world, _ = self._episodes.pop(entry.key)
+        else:
+            world = self._world_of(entry)
+            episode = EpisodePipeline(entry, world, self.store, self._plugins, self._models)
+        self._episodes[entry.key] = _Loaded(entry, episode, world, time.monotonic())
+        if len(self._episodes) > _EPISODES_IN_MEMORY:
+            self._episodes.popitem(last=False)
+        return episode, world
+
+    def find(self, episode_id: str) -> Entry | None:
+        """Quicker than the store's, and right only in what an episode never changes."""
+        loaded = self._episodes.get(self.store.key_of(episode_id) or 0)
+        return loaded.entry if loaded else self.store.find(episode_id)
+
+    @property
+    def loaded(self) -> int:
+        return len(self._episodes)
+
+    def unload_idle(self, seconds: float) -> None:
+        """Their next call finds them in the store."""
+        while self._episodes and next(iter(self._episodes.values())).used < time.monotonic() - seconds:
+            self._episodes.popitem(last=False)
+
+    def invalidate_calls_under_way(self, reason: str) -> None:
+        """Before they are cancelled, which would blame their clients."""
+        for entry, *_ in self._episodes.values():
+            if self.store.pending_call(entry).exists():
+                self.store.mark_failed(entry.key, simulator_error_text(reason))
+
+    def new_answerer(self, task: str | None) -> Answerer:
+        """Make an answerer with no steps, for going through an episode without adding to its log."""
+        return Answerer(History(self.world().for_task(task), 0, self._plugins.domain), self._models.predictor)
+
+    def unload(self, entry: Entry) -> None:
+        self._episodes.pop(entry.key, None)
+
+    def _world_of(self, entry: Entry) -> World:
+        with suppress(InputError):  # a file that is broken now does not concern an episode that has begun
+            if entry.world_hash == (world := self.world()).hash:
+                return world
+        summary = entry.summary
+        if summary.world != self.origin:
+            raise OtherWorldError(f"Episode {summary.id} belongs to another world ({summary.world}). Use another id.")
+        if summary.finished is None:
+            logger.warning(
+                "The world has changed since episode %s began, and the episode keeps the world as it was. "
+                "To end it: aw-bridge episodes finish %s",
+                *(summary.id, summary.id),
+            )
+        return self.store.world(entry.world_hash)

@@ -1,0 +1,1 @@
+"""The plugin registry, and the interfaces of checks and exporters."""

@@ -1,0 +1,1 @@
+"""Loading a world from its files, and checking it."""

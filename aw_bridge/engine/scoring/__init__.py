@@ -1,0 +1,1 @@
+"""Scoring a finished episode with its task's checks."""

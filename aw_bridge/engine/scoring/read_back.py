@@ -1,0 +1,126 @@
+"""Asking real servers for the rows that a check looks at."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import anyio
+
+from aw_bridge.engine.answering.answerer import Answerer, FaultedCall
+from aw_bridge.engine.domain.validation import InvalidCallError
+from aw_bridge.engine.log.row_changes import RowChange
+from aw_bridge.engine.log.steps import Step, result_text, text_result
+from aw_bridge.engine.records.doubt import correct
+from aw_bridge.engine.records.records import QueryNeededError
+from aw_bridge.engine.results.comparing import compare
+from aw_bridge.engine.sql.tables import as_select
+from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.table import comparable
+from aw_bridge.util.errors import SimulationError, UnknownError
+from aw_bridge.util.values import JSON, as_mapping, parse_container, to_json
+
+
+class ReadBack:
+    """What the servers show is added to `history`."""
+
+    def __init__(self, answerer: Answerer, probe: Callable[[str, str, JSON], Awaitable[Step]]) -> None:
+        self._answerer = answerer
+        self._history = answerer.history
+        self._steps = list(answerer.history.steps)
+        self._probe = probe
+        self._was_shown: dict[tuple[str, str], bool] = {}
+        self._queried: dict[str, Step] = {}
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the servers showed all that was asked for."""
+        return bool(self._was_shown or self._queried) and all(self._was_shown.values())
+
+    @property
+    def can_query(self) -> bool:
+        return self._query_call("SELECT 1") is not None
+
+    def rows_of(self, query: str) -> list[JSON]:
+        """Raises QueryNeededError until `run` has been given the query."""
+        if (step := self._queried.get(query)) is None:
+            raise QueryNeededError(query)
+        return self._history.domain(step.server).query_rows(step.result)
+
+    async def run(self, query: str) -> None:
+        call = self._query_call(as_select(query))  # so that a check can't write to a real database
+        assert call is not None
+        self._queried[query] = await self._probe(*call)
+
+    async def row(self, table: str, key: str, *, is_lenient: bool = False) -> bool:
+        """Returns whether the real server has now shown the row for the first time.
+
+        `is_lenient` keeps the program's row where the real one differs only in ids and times. That is for a comparison
+        with reference calls, whose ids and times are the program's too.
+        """
+        if (table, key) in self._was_shown:
+            return False
+        self._was_shown[table, key] = False
+        records = self._history.state.records
+        last = records.last_known(table, key)
+        # A key that a program made up for a new row is not the one that the real server gave it.
+        is_made_up = last is not None and records.tables[table].row(key) is None
+        if is_made_up and not any(key in to_json([s.arguments, s.true_result or s.result]) for s in self._steps):
+            return False
+        if (reader := await anyio.to_thread.run_sync(self._reader, table, key)) is None:
+            return False
+        call, when_missing = reader
+        step = await self._probe(call.server, call.tool.name, call.arguments)
+        row = None if step.is_error else parse_container(step.text)
+        if when_missing and compare(step.result, when_missing, call.arguments).masked:
+            row = None
+        elif not isinstance(row, dict):
+            return False
+        if is_lenient and row and last:
+            row = last if compare(_as_result(row), _as_result(last), known=self._start(table, key)).masked else row
+        draft = self._history.state.records_draft()
+        is_unseen = table in records.partial and last is None and not records.extended_by(table)
+        correct(draft, table, key, row, is_at_start=is_unseen or self._history.state.is_untouched)
+        self._history.append_rows(draft.changes)
+        self._was_shown[table, key] = True
+        return True
+
+    def _query_call(self, query: str) -> tuple[str, str, JSON] | None:
+        for name, server in self._history.world.servers.items():
+            if call := self._history.domain(name).query_call(server, query):
+                return name, *call
+        return None
+
+    def _start(self, table: str, key: str) -> str:
+        """The text of all whose ids are facts, and not made up."""
+        return to_json([self._history.state.records.tables[table].row(key), [s.arguments for s in self._steps]])
+
+    def _reader(self, table: str, key: str) -> tuple[Call, JSON | None] | None:
+        """A read of this row by a tool whose program returns such rows as they are, and its result if there is none."""
+        initial = self._history.state.records.tables[table]
+        like = self._history.state.records.last_known(table, key) or next(iter(initial.rows), None)
+        for name, server in self._history.world.servers.items():
+            for tool in server.tools:
+                required = tool.input_schema.get("required") or list(as_mapping(tool.input_schema.get("properties")))
+                if not (
+                    server.program and server.program.answers(tool.name) and tool.seems_to_read and len(required) == 1
+                ):
+                    continue
+                for value in (key, *([int(key)] if key.isdecimal() else [])):
+                    with suppress(InvalidCallError):
+                        call = self._history.validate(name, tool.name, {required[0]: value})
+                        result = self._if_the_row_were(like, table, key, call)
+                        if like and result and comparable(parse_container(result_text(result))) == comparable(like):
+                            return call, self._if_the_row_were(None, table, key, call)
+        return None
+
+    def _if_the_row_were(self, row: Any, table: str, key: str, call: Call) -> JSON | None:
+        trial = self._answerer.until(0)
+        trial.history.append_rows([RowChange(kind="put", table=table, key=key, row=row)])
+        with suppress(UnknownError, SimulationError):
+            if (draft := trial.by_code(FaultedCall(call))) and not (draft.row_changes or draft.sql):
+                return draft.result
+        return None
+
+
+def _as_result(row: Any) -> JSON:
+    return text_result(to_json(row))

@@ -1,0 +1,1 @@
+"""An episode's SQL database, on an in-memory SQLite."""

@@ -1,0 +1,1 @@
+"""Evaluating agents (`stress`, `replay`) and world models (`fidelity`, `bench`)."""

@@ -1,0 +1,175 @@
+"""A replay file as a run's backend. It answers for as long as the agent does what it did then."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import anyio
+
+from aw_bridge.engine.domain.validation import recordable
+from aw_bridge.engine.episodes.log import EpisodeFinishedError
+from aw_bridge.engine.log.model_calls import ModelCall
+from aw_bridge.engine.log.steps import Finding, Step
+from aw_bridge.engine.scoring.evidence import RecordedFindings
+from aw_bridge.evaluation.replay.model_replies import RecordedReplies
+from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
+from aw_bridge.evaluation.replay.recorded_steps import RecordedSteps
+from aw_bridge.evaluation.replay.report import Divergence, ReplayComparison
+from aw_bridge.evaluation.replay.request_matching import RequestMatcher, diff
+from aw_bridge.runner.agents.launcher import AgentLauncher
+from aw_bridge.runner.backends.backend import CallBackend, EpisodeCalls
+from aw_bridge.runner.backends.simulated import SimulatedCalls
+from aw_bridge.runner.config import RunConfig
+from aw_bridge.runner.context import RunContext
+from aw_bridge.runner.session.agent_session import AgentSession
+from aw_bridge.runner.session.writer import EpisodeWriter, StoreWriter
+from aw_bridge.util.errors import InputError
+from aw_bridge.util.values import JSON
+from aw_bridge_servers.gateway.routes import Routes
+
+_BYPASS = (
+    "The agent bypassed the gateway: the recording has a call to its model here, and none came. It has to use an API "
+    "that the gateway records, through a library that the hook knows or at OPENAI_BASE_URL or ANTHROPIC_BASE_URL. "
+    "If it no longer asks its model here, use --live."
+)
+_FAILED_FIRST = "The agent failed before a recorded model call, either by itself or because it bypassed the gateway."
+logger = logging.getLogger(__name__)
+
+
+class ReplayBackend(CallBackend):
+    """With `live`, the simulator and the agent's own model take over where the agent leaves the recording."""
+
+    needs_judge = False
+
+    def __init__(self, recording: RecordedEpisode, live: bool) -> None:
+        self._recording, self._live = recording, live
+
+    def routes(self, config: RunConfig) -> Routes:
+        return self._recording.routes(config, live=self._live)
+
+    def episode_calls(self, context: RunContext, writer: EpisodeWriter, launcher: AgentLauncher) -> EpisodeCalls:
+        assert isinstance(writer, StoreWriter)  # a replay never runs on Ray
+        self.calls = _ReplayedCalls(writer, launcher, self._recording, context.config.policy_model, self._live)
+        return self.calls
+
+    def recorded_reply(self, session: AgentSession, api: str, request: JSON) -> ModelCall | None:
+        return self.calls.recorded_reply(api, request)
+
+    def compared(self, steps: Sequence[Step], *, needed_a_model: bool) -> ReplayComparison:
+        divergence = self.calls.divergence or (self.calls.unanswered if needed_a_model else None)
+        unused = len(self.calls.steps.unused)
+        return ReplayComparison(divergence, not (divergence or unused), unused)
+
+
+class _ReplayedCalls(SimulatedCalls):
+    def __init__(
+        self,
+        writer: StoreWriter,
+        launcher: AgentLauncher,
+        recording: RecordedEpisode,
+        policy_model: str | None,
+        live: bool,
+    ) -> None:
+        super().__init__(writer, launcher)
+        self.divergence: Divergence | None = None
+        """The first place at which the agent left the recording."""
+        self.unanswered: Divergence | None = None
+        """Why a check may have had to ask a model."""
+        self._pipeline, self._recording, self._policy_model, self._live = writer.pipeline, recording, policy_model, live
+        self._matcher = RequestMatcher(recording)
+        self.steps = RecordedSteps(recording, self._matcher.same)
+        self._replies = RecordedReplies(recording, self._matcher)
+        self._has_asked_model = False
+        self._logging = anyio.Lock(fast_acquire=True)
+
+    async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        given = self._session.masker.known(recordable({} if arguments is None else dict(arguments)))
+        # A first model call that came after some steps may be parallel to them, so only a miss or the end shows it.
+        if self._has_skipped_its_model(by_step=0):
+            self._session.refuse(InputError(_BYPASS))
+        elif step := await self.steps.take(server, tool, given):
+            await self._log(is_over=False)
+            return self._matcher.updated(step)
+        elif self._has_skipped_its_model(by_step=self._session.step_count):
+            self._session.refuse(InputError(_BYPASS))
+        else:
+            self._leave_the_recording({"server": server, "tool": tool, "arguments": given})
+        if self._session.status is not None:
+            raise EpisodeFinishedError("The replay has ended.")
+        await self._log(is_over=True)
+        return await super().step(server, tool, arguments)
+
+    async def _log(self, *, is_over: bool) -> None:
+        async with self._logging:
+            for step in self.steps.to_log(is_over=is_over):
+                # What is live has to go on from what the agent sends now. Otherwise the log is the recorded one.
+                logged = await self._pipeline.repeat(self._matcher.updated(step) if self._live else step)
+                self._session.step_count = logged.number
+
+    def _leave_the_recording(self, call: JSON) -> None:
+        if expected := next(iter(self.steps.unused), None):
+            recorded = expected.model_dump(include=set(call))
+            self._diverge(f"Step {expected.number} differs from the recording.", recorded, call)
+        elif not self._ends_as_it_was_cut_off():
+            self._diverge("The agent made a call after the last one that was recorded.", None, call)
+
+    def _ends_as_it_was_cut_off(self) -> bool:
+        outcome = self._recording.outcome
+        if is_cut_off := outcome.status == "truncated" and not (self._live or self.steps.unused):
+            self._session.end("truncated", next(iter(outcome.problems), None))
+        return is_cut_off
+
+    def _diverge(self, what: str, recorded: Any, now: Any) -> None:
+        if self._session.status is None:
+            self._session.contacted = True
+            self.divergence = self.divergence or Divergence(what=what, diff=diff(recorded, now))
+            if not self._live:
+                self._session.end("truncated", "it left the recording")
+
+    def recorded_reply(self, api: str, request: JSON) -> ModelCall | None:
+        self._has_asked_model = True
+        asked = api, self._session.masker.known(request), self._policy_model
+        if self._session.status is None and (exchange := self._replies.take(*asked)):
+            if exchange.status is None and not self._replies.unused and self._ends_as_it_was_cut_off():
+                return None  # the time ran out during this call
+            return exchange.as_call()
+        is_same_model = self._policy_model == self._recording.settings.policy_model
+        if self._replies.unused or not (is_same_model and self._ends_as_it_was_cut_off()):
+            self._diverge(*self._replies.difference(*asked))
+        return None
+
+    async def before_scoring(self) -> None:
+        session = self._session
+        await self._log(is_over=True)
+        if self._live and self._replies.unused and not self._has_asked_model:
+            logger.warning("The recording has calls to the agent's model, and none came through the gateway now.")
+        if not (self.divergence or session.refusal) and self._has_skipped_its_model(by_step=session.step_count):
+            problem = _BYPASS if session.status == "completed" else _FAILED_FIRST + self._launcher.last_words()
+            session.refusal = InputError(problem)
+
+    def recorded_findings(self, answer: str | None) -> RecordedFindings:
+        return partial(self._recall, self._pipeline.log.stored_answer(answer))
+
+    def _has_skipped_its_model(self, by_step: int) -> bool:
+        """One that has used the gateway may stop short of a call, but not go past it."""
+        last = by_step - self._has_asked_model
+        return not self._live and any(exchange.after_step <= last for exchange in self._replies.unused.values())
+
+    def _recall(self, answer: str | None, question: str, reads_answer: bool) -> Finding | None:
+        if self._live and self._matcher.renamed:
+            return None
+        recorded = self._recording.outcome.answer
+        if self.steps.is_left or not self.steps.has_every_write or (reads_answer and self.steps.unused):
+            missing = [step.model_dump(include={"server", "tool", "arguments"}) for step in self.steps.unused]
+            what, changes = "the agent made fewer calls", diff(missing, [])
+        elif reads_answer and answer != recorded:
+            what, changes = "the agent's answer differs", diff(recorded, answer)
+        elif finding := next((found for found in self._recording.findings if found.question == question), None):
+            return finding
+        else:
+            what, changes = "the check has changed", ""
+        self.unanswered = Divergence(
+            what=f"A check needs {'the judge' if reads_answer else 'a new probe'}, since {what}.", diff=changes
+        )
+        return None

@@ -1,0 +1,127 @@
+"""A replay from its start to its result, in a store of its own that is thrown away."""
+
+import logging
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from aw_bridge.engine.store.store import Entry
+from aw_bridge.engine.world.world import World
+from aw_bridge.evaluation.replay.backend import ReplayBackend
+from aw_bridge.evaluation.replay.real import RealReplayBackend
+from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode, RecordedOutcome
+from aw_bridge.evaluation.replay.report import ReplayReport
+from aw_bridge.models.model import Model, Reply, Request
+from aw_bridge.models.settings import ModelSettings
+from aw_bridge.runner.api import models_for, open_executor
+from aw_bridge.runner.config import RunConfig
+from aw_bridge.runner.executor import EpisodeExecutor
+from aw_bridge.runner.session.spec import EpisodeSpec
+from aw_bridge.util.errors import InputError, ModelError
+from aw_bridge.util.values import JSON
+from aw_bridge.wiring.models import ChosenModels
+from aw_bridge.wiring.options import Options
+
+logger = logging.getLogger(__name__)
+
+
+class _Off(Model):
+    name = "no model"
+    was_asked = False
+
+    async def complete(self, request: Request) -> Reply:
+        self.was_asked = True
+        raise ModelError("a replay asks no model")
+
+
+class Replay:
+    """The `Schedule` of `replay`: the one recorded episode."""
+
+    def __init__(
+        self,
+        executor: EpisodeExecutor,
+        backend: ReplayBackend | RealReplayBackend,
+        recording: RecordedEpisode,
+        live: bool,
+    ) -> None:
+        self.run, self.world = executor.new_run("replay"), executor.world
+        self._executor, self._backend, self._recording, self._live = executor, backend, recording, live
+
+    async def perform(self) -> None:
+        faults = [fault.model_dump() for fault in self._recording.faults]
+        await self._executor.run_all([EpisodeSpec(self._recording.task, self._recording.seed, faults)])
+
+    @property
+    def _entry(self) -> Entry:
+        [entry] = self._executor.store.of_run(self.run.id)
+        return entry
+
+    def report(self) -> ReplayReport:
+        """Raises whatever stopped the replay, and ModelError if it could not be scored."""
+        if self._executor.stopped:
+            raise self._executor.stopped
+        summary, steps = self._entry.summary, self._executor.store.steps(self._entry.key)
+        model = self._executor.models.world_model
+        compared = self._backend.compared(steps, needed_a_model=isinstance(model, _Off) and model.was_asked)
+        diverged = compared.divergence is not None and not self._live
+        if summary.error and not diverged:
+            raise ModelError(summary.error)
+        return ReplayReport(
+            passed=summary.passed,
+            diverged=diverged,
+            divergence=compared.divergence,
+            as_recorded=compared.has_same_calls and RecordedOutcome.of(summary).is_like(self._recording.outcome),
+            episode=summary,
+            steps=steps,
+            unused_steps=compared.unused_steps,
+            recorded=self._recording.outcome,
+            difference=compared.difference,
+        )
+
+    def recording(self) -> RecordedEpisode:
+        """Return the episode that has just run, for a new replay file."""
+        return RecordedEpisode.of(self._executor.store, self._entry, self._executor.config)
+
+
+@asynccontextmanager
+async def open_replay(
+    recording: RecordedEpisode, config: RunConfig, trusted: World | None, model_flags: JSON, *, live: bool = False
+) -> AsyncIterator[tuple[EpisodeExecutor, Replay]]:
+    """`trusted` is a world that the user named."""
+    world = _world_for(recording, trusted)
+    config.check(world)
+    backend = RealReplayBackend(recording, live, config.policy_model) if config.real else ReplayBackend(recording, live)
+    with tempfile.TemporaryDirectory(prefix="aw-bridge-") as folder:
+        store = str(Path(folder, "replay.db"))
+        if live or config.real:
+            models = models_for(world, config, model_flags | {"store": store})
+        else:
+            models = ChosenModels(Options(store=store), off := _Off(), ModelSettings(), off, ModelSettings())
+        async with open_executor(world, "replay", models, config, backend) as executor:
+            yield executor, Replay(executor, backend, recording, live)
+
+
+def _world_for(recording: RecordedEpisode, trusted: World | None) -> World:
+    """The recorded one. The user's own gives what may have moved on since: checks, models and fingerprints."""
+    world = recording.world
+    tasks = [world.task(recording.task)] if recording.task else []
+    if trusted is None:
+        if kinds := recording.code_checks:
+            raise InputError(
+                f"The task has a `{kinds[0]}` check, and a replay file is never trusted with code to run. "
+                "Name the world that has the check: --world WORLD"
+            )
+        return world.with_keys({"tasks": tasks})
+    if any(task.prompt != trusted.task(task.id).prompt for task in tasks):
+        logger.warning("The task's prompt has changed in the world. The agent is given the recorded one.")
+    servers = {
+        name: server.with_keys({"fingerprints": own.fingerprints}) if own and own.fingerprints else server
+        for name, server in world.servers.items()
+        for own in [trusted.servers.get(name)]
+    }
+    tasks = [task.model_copy(update={"checks": trusted.task(task.id).checks}) for task in tasks]
+    own_keys = {name: getattr(trusted, name) for name in ("model", "judge")}
+    return world.with_keys(
+        own_keys | {"servers": servers, "tasks": tasks, "left_out": world.left_out | trusted.left_out}
+    )

@@ -1,0 +1,132 @@
+"""Whether what an agent sends now is what it sent then, apart from the time and from ids that it makes up."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import groupby
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
+from aw_bridge.util.values import JSON, as_mapping, shorten, sorted_json
+
+_UUID = r"H{8}-H{4}-[1467]H{3}-[89ab]H{3}-H{12}|H{12}4H{3}[89ab]H{15}".replace("H", "[0-9a-f]")
+_TIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|[12]\d{9}(?:\d{3})?(?:\.\d+)?"
+_VOLATILE = re.compile(rf"(?<![0-9a-z])({_UUID}|{_TIME})(?![0-9a-z])", re.IGNORECASE)
+_SLACK = timedelta(seconds=60)
+_NOT_COMPARED = {"stream", "stream_options", "user", "metadata", "safety_identifier", "prompt_cache_key", "seed"}
+_MOST_DIFF_LINES = 60
+_Record = TypeVar("_Record", bound=BaseModel)
+
+
+class RequestMatcher:
+    def __init__(self, recording: RecordedEpisode) -> None:
+        self.renamed: dict[str, str] = {}
+        """What the agent now sends in place of each recorded id and time."""
+        self._then = recording.recorded, recording.recorded + timedelta(seconds=recording.seconds)
+        self._started = datetime.now().astimezone()
+        self._is_agents: dict[str, bool] = {}
+        """For each id of the recording, whether the agent was the first to use it."""
+        for is_agents, value in _in_order(recording):
+            for token in _VOLATILE.findall(sorted_json(value)):
+                self._is_agents.setdefault(token, is_agents)
+
+    def same(self, recorded: Any, now: Any) -> bool:
+        renamed = dict(self.renamed)
+        if is_same := self._same(recorded, now, renamed):
+            self.renamed = renamed
+        return is_same
+
+    def _same(self, old: Any, new: Any, renamed: dict[str, str]) -> bool:
+        if isinstance(old, dict) and isinstance(new, dict):
+            return old.keys() == new.keys() and all(self._same(old[key], new[key], renamed) for key in old)
+        if isinstance(old, list) and isinstance(new, list):
+            return len(old) == len(new) and all(self._same(a, b, renamed) for a, b in zip(old, new, strict=True))
+        if old == new or isinstance(old, str) != isinstance(new, str):
+            return bool(old == new) and isinstance(old, bool) == isinstance(new, bool)
+        olds, news = _VOLATILE.split(str(old)), _VOLATILE.split(str(new))
+        tokens = zip(olds[1::2], news[1::2], strict=False)
+        return olds[::2] == news[::2] and all(a == b or self._stands_for(a, b, renamed) for a, b in tokens)
+
+    def _stands_for(self, old: str, new: str, renamed: dict[str, str]) -> bool:
+        if not self._is_agents.get(old) or self._is_agents.get(new) is False:
+            return False
+        if re.fullmatch(_UUID, old, re.IGNORECASE) and re.fullmatch(_UUID, new, re.IGNORECASE):
+            # One for one: a retry that keeps its idempotency key differs from one that makes a new key.
+            return renamed.setdefault(old, new) == new and list(renamed.values()).count(new) == 1
+        renamed[old] = new
+        return _is_clock(old, *self._then) and _is_clock(new, self._started, datetime.now(UTC))
+
+    def updated(self, record: _Record) -> _Record:
+        """With the ids and the times that the agent uses now, since results and replies echo them."""
+        if not self.renamed:
+            return record
+        text = re.sub(
+            "|".join(map(re.escape, sorted(self.renamed, key=len, reverse=True))),
+            lambda old: self.renamed[old[0]],
+            record.model_dump_json(),
+        )
+        return record.model_validate_json(text)
+
+
+def _in_order(recording: RecordedEpisode) -> Iterator[tuple[bool, Any]]:
+    yield False, recording.world.stored
+    for number in range(len(recording.steps) + 1):
+        for call in recording.model_calls:
+            if call.after_step == number:
+                yield from ((True, call.request), (False, call.response))
+        for step in recording.steps[number : number + 1]:
+            yield from ((True, step.arguments), (False, step.result))
+
+
+def _is_clock(token: str, start: datetime, end: datetime) -> bool:
+    """Whether a clock could have shown this between two moments, in UTC or in the zone of the first."""
+    with suppress(ValueError, OverflowError):
+        if "-" not in token:
+            return any(
+                (start - _SLACK).timestamp() < float(token) / unit < (end + _SLACK).timestamp() for unit in (1, 1000)
+            )
+        shown, zones = datetime.fromisoformat(token), (UTC, start.tzinfo)
+        if ":" not in token:
+            return shown.date() in [moment.astimezone(zone).date() for moment in (start, end) for zone in zones]
+        return any(start - _SLACK < shown.replace(tzinfo=shown.tzinfo or zone) < end + _SLACK for zone in zones)
+    return False
+
+
+def comparable(request: JSON) -> JSON:
+    """A model request without what can't change the reply, and with what may come in any order sorted."""
+    return {key: _sorted(key, value) for key, value in request.items() if key not in _NOT_COMPARED}
+
+
+def _sorted(key: str, value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    if key == "tools":
+        return sorted(value, key=sorted_json)
+    items = [{k: _sorted(k, v) for k, v in item.items()} if isinstance(item, dict) else item for item in value]
+    groups = groupby(items, key=lambda item: bool(_answered_call(item)))
+    return [item for _, group in groups for item in sorted(group, key=_answered_call)]
+
+
+def _answered_call(item: Any) -> str:
+    """The id of the call that this is the result of."""
+    fields = as_mapping(item)
+    is_output = fields.get("type") == "function_call_output"
+    return str(fields.get("tool_call_id") or fields.get("tool_use_id") or (is_output and fields.get("call_id")) or "")
+
+
+def diff(recorded: Any, now: Any) -> str:
+    lines = list(difflib.unified_diff(_lines(recorded), _lines(now), "recorded", "now", lineterm=""))
+    lines = [shorten(line, 500) for line in lines]
+    left_out = len(lines) - _MOST_DIFF_LINES
+    return "\n".join(lines[:_MOST_DIFF_LINES] + [f"({left_out} more lines)"] * (left_out > 0))
+
+
+def _lines(value: Any) -> list[str]:
+    """A text's own lines are apart, or one changed word in a prompt would be lost in a line of pages."""
+    text = "" if value is None else json.dumps(value, indent=2, ensure_ascii=False)
+    return [part for line in text.split("\n") for part in re.split(r"(?<=\\n)(?!\",?$)", line) if part]

@@ -1,0 +1,40 @@
+"""Whether a fault's runs did worse than their control runs, and by how much."""
+
+import math
+from typing import NamedTuple
+
+from aw_bridge.runner.report import wilson
+
+
+class ContingencyTable(NamedTuple):
+    """Of runs with a fault, each of which has a control run."""
+
+    runs: int
+    passed: int
+    control_passed: int
+
+    @property
+    def drop(self) -> float:
+        return (self.control_passed - self.passed) / self.runs if self.runs else 0
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Newcombe's 95% interval of the drop, which is built from the two rates' Wilson intervals."""
+        control, (control_low, control_high) = self.control_passed / self.runs, wilson(self.control_passed, self.runs)
+        rate, (low, high) = self.passed / self.runs, wilson(self.passed, self.runs)
+        below, above = math.hypot(control - control_low, high - rate), math.hypot(control_high - control, rate - low)
+        return max(self.drop - below, -1), min(self.drop + above, 1)
+
+    @property
+    def p_value(self) -> float:
+        """Fisher's exact test, one-sided: the chance of so few passes if the fault did nothing."""
+        passes = self.passed + self.control_passed
+        ways = sum(math.comb(self.runs, k) * math.comb(self.runs, passes - k) for k in range(self.passed + 1))
+        return ways / math.comb(2 * self.runs, passes)
+
+    def pairs_needed(self, level: float, most: int) -> int | None:
+        """The fewest further pairs that could bring the p-value below `level`."""
+        at_best = (
+            ContingencyTable(self.runs + more, self.passed, self.control_passed + more) for more in range(most + 1)
+        )
+        return next((more for more, table in enumerate(at_best) if table.p_value < level), None)

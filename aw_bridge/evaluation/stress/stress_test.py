@@ -1,0 +1,226 @@
+"""A stress test: the search's trials as episodes, and a replay file for each fault that it blames."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.log.row_changes import Exactness, least_exact
+from aw_bridge.engine.store.store import Entry
+from aw_bridge.evaluation.replay import replay_file
+from aw_bridge.evaluation.replay.conventions import SUFFIX
+from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
+from aw_bridge.evaluation.replay.replayer import open_replay
+from aw_bridge.evaluation.stress.candidates import Candidate, Candidates, Choice
+from aw_bridge.evaluation.stress.report import Control, FaultReport, StressReport
+from aw_bridge.evaluation.stress.search import Search
+from aw_bridge.evaluation.stress.trials import Pair, Result, Suspect, Trial, course_of
+from aw_bridge.runner.executor import EpisodeExecutor, nth_seed
+from aw_bridge.runner.report import costs_of, guessed_in, wilson
+from aw_bridge.runner.session.spec import EpisodeSpec
+from aw_bridge.util.errors import BridgeError, InputError, ModelError
+from aw_bridge.util.values import JSON
+
+logger = logging.getLogger(__name__)
+_MOST_REPLAYS = 3
+
+
+class StressOptions(NamedTuple):
+    faults: Sequence[str]
+    budget: int
+    folder: Path
+
+
+class _Repro(NamedTuple):
+    pair: Pair
+    path: Path
+    replays: bool | None = None
+    problem: str | None = None
+
+
+class StressTest:
+    """The `Schedule` of `stress`."""
+
+    def __init__(self, executor: EpisodeExecutor, options: StressOptions) -> None:
+        self._executor = executor
+        self._world, self._config, self._store = executor.world, executor.config, executor.store
+        self.run = executor.new_run("stress")
+        if options.budget < 0:
+            raise InputError(f"`budget` must be 0 or more, not {options.budget}.")
+        self._options = options
+        self._choice = Choice(options.faults, self._world, installed_plugins())
+        self._check_named_faults()
+        self._search = Search(self._play_trials, self.run.repeats, options.budget, self.run.seed)
+        self._entries: dict[str, Entry] = {}
+        self._repros: dict[Suspect, _Repro] = {}
+
+    def _check_named_faults(self) -> None:
+        named = {name.partition(":")[0] for name in self._choice.named}
+        listed = [spec for task in self._config.task_ids(self._world) for spec in self._world.for_task(task).faults]
+        faults = [*self._choice.bare_faults(), *map(installed_plugins().fault, listed)]
+        if refused := sorted(named & {fault.kind for fault in faults if not self._executor.backend.can_inject(fault)}):
+            raise InputError(f"--faults: {refused[0]} needs the simulator, so it does not go with --real.")
+
+    @property
+    def _has_checks(self) -> bool:
+        return any(task and self._world.task(task).checks for task in self._config.task_ids(self._world))
+
+    async def perform(self) -> None:
+        tasks = self._config.task_ids(self._world)
+        if not self._has_checks:
+            logger.warning("With no checks, only a crash or a limit fails an episode. Add `checks` to the tasks.")
+        logger.info("Control runs, with no faults: %d", len(tasks) * self.run.repeats)
+        await self._search.control(tasks)
+        if all(control.passed is None for control in self._search.controls.values()):
+            error = next(iter(self._entries.values())).summary.error
+            return self._executor.stop(ModelError(f"No control run could be scored. {error}"))
+        if any(control.passed for control in self._search.controls.values()):
+            await self._search.investigate(self._candidates())
+        for suspect in self._search.those("blamed"):
+            self._repros[suspect] = await self._checked_repro(suspect)
+        return None
+
+    async def _play_trials(self, trials: Sequence[Trial], note: Callable[[int, Result], None]) -> None:
+        def on_end(index: int, entry: Entry) -> None:
+            summary = entry.summary
+            self._entries[summary.id] = entry
+            steps = self._store.steps(entry.key)
+            struck = frozenset(strike.index for step in steps for strike in step.strikes)
+            note(index, Result(summary.id, None if summary.error else summary.passed, struck, course_of(steps)))
+
+        specs = [
+            EpisodeSpec(trial.variant.task, nth_seed(self.run, trial.number), trial.variant.faults) for trial in trials
+        ]
+        await self._executor.run_all(specs, on_end)
+
+    def _candidates(self) -> list[Candidate]:
+        candidates = Candidates(self._world, self._choice, installed_plugins(), self._executor.backend.can_inject)
+        passing = [
+            (task, result)
+            for (task, _), result in sorted(self._search.controls.items(), key=lambda c: c[0][1])
+            if result.passed
+        ]
+        for task in dict.fromkeys(task for task, _ in passing):
+            candidates.add_listed(task)
+        for task, result in passing:
+            entry = self._entries[result.episode]
+            candidates.add_from(task, self._store.steps(entry.key), self._executor.runtime.new_answerer(task))
+        found = list(candidates.found.values())
+        kinds = {candidate.variants[0].faults[0]["kind"] for candidate in found} | {"all"}
+        unfit = ", ".join(name for name in self._choice.named if name.partition(":")[0] not in kinds)
+        if not found:
+            tools = {step.tool for entry in self._entries.values() for step in self._store.steps(entry.key)}
+            raise InputError(
+                f"There is nothing to try: {unfit or 'each fault'} fits no call of the control runs, which called "
+                f"{', '.join(sorted(tools)) or 'no tool'}. A fault that needs options has to be listed in the world."
+            )
+        if unfit:
+            logger.warning("Not tried, since it fits no call of the control runs: %s", unfit)
+        return found
+
+    def _broken(self, suspect: Suspect) -> list[Pair]:
+        """Its failures, first those that owe the least to the world model, and of those the shortest."""
+
+        def rank(pair: Pair) -> tuple[int, int]:
+            entry = self._entries[pair.result.episode]
+            return get_args(Exactness).index(self._exactness(entry)), entry.summary.step_count
+
+        return sorted(suspect.broken, key=rank)
+
+    def _exactness(self, entry: Entry) -> Exactness:
+        steps, verdicts = self._store.steps(entry.key), entry.summary.checks
+        return least_exact(*(step.exactness for step in steps), *(verdict.exactness for verdict in verdicts))
+
+    def _recording(self, pair: Pair) -> RecordedEpisode:
+        return RecordedEpisode.of(self._store, self._entries[pair.result.episode], self._config)
+
+    async def _checked_repro(self, suspect: Suspect) -> _Repro:
+        """The best failure that replays. An agent may have chance of its own, which no file can hold."""
+        for pair in self._broken(suspect)[:_MOST_REPLAYS]:
+            if (problem := await self._replay_problem(self._recording(pair))) is None:
+                return _Repro(pair, self._saved(pair), replays=True)
+        return _Repro(pair, self._saved(pair), False, problem)
+
+    async def _replay_problem(self, recording: RecordedEpisode) -> str | None:
+        config = replace(self._config.unbudgeted_and_local, tasks=(), real=False, reset=None, real_faults=False)
+        async with open_replay(recording, config, self._world, {}) as (executor, replay):
+            await executor.execute(replay)
+            try:
+                report = replay.report()
+            except BridgeError as error:
+                return str(error)
+        what = report.divergence.what if report.divergence else "The episode ended differently."
+        return None if report.as_recorded else f"{what} The agent may have chance or state of its own."
+
+    def _saved(self, pair: Pair) -> Path:
+        task, faults = pair.trial.variant
+        words = [task or "", *(fault[key] for fault in faults for key in ("kind", "tool") if key in fault)]
+        name = re.sub(r"[^A-Za-z0-9_]+", "-", " ".join(words))[:120].strip("-")
+        # An earlier file of that name may be somebody's regression test by now.
+        paths = (self._options.folder / f"{name}{f'-{number}' * (number > 1)}{SUFFIX}" for number in count(1))
+        path = next(path for path in paths if not os.path.lexists(path))
+        replay_file.save(self._recording(pair), path, self._config.masker())
+        return path
+
+    def report(self) -> StressReport:
+        """Of a test that was stopped, it also saves what has been found so far."""
+        for suspect in self._search.those("blamed"):
+            if suspect not in self._repros:
+                self._repros[suspect] = _Repro(pair := self._broken(suspect)[0], self._saved(pair))
+        search, entries = self._search, list(self._entries.values())
+        faults = [
+            self._fault_report(suspect) for suspect in search.suspects if suspect.pairs or not self._executor.stopped
+        ]
+        faults.sort(key=lambda fault: fault.rank)
+        control, guessed = self._control(), guessed_in(entry.summary for entry in entries)
+        report = StressReport(
+            passed=not (self._executor.stopped or self._repros or guessed or search.those("unscored"))
+            and 0 < control.passed == control.runs,
+            run=self.run.id,
+            seed=self.run.seed,
+            control=control,
+            faults=faults,
+            repros=[fault.repro for fault in faults if fault.repro],
+            combinations=search.bundles,
+            episodes=len(entries),
+            left_out=sum(entry.summary.error is not None for entry in entries),
+            exact=sum(entry.summary.exact for entry in entries),
+            guessed=guessed,
+            real=self._executor.backend.is_real,
+            budget_left=search.budget,
+            kept=list(self._config.keep),
+            stopped=self._executor.why_stopped,
+            has_checks=self._has_checks,
+            **costs_of(self._store, entries),
+        )
+        self._store.runs.keep_report(report.run, report)
+        return report
+
+    def _control(self) -> Control:
+        scored = [self._entries[c.episode].summary for c in self._search.controls.values() if c.passed is not None]
+        passed = [summary for summary in scored if summary.passed]
+        return Control(
+            runs=len(scored),
+            passed=len(passed),
+            interval=wilson(len(passed), len(scored)) if scored else None,
+            failures={summary.id: summary.problems for summary in scored if not summary.passed},
+            untested=sorted({s.task for s in scored if s.task} - {summary.task for summary in passed}),
+        )
+
+    def _fault_report(self, suspect: Suspect) -> FaultReport:
+        more: JSON = {}
+        repro = self._repros.get(suspect)
+        if suspect.conclusion in ("blamed", "unsure"):
+            pair = repro.pair if repro else self._broken(suspect)[0]
+            summary = (entry := self._entries[pair.result.episode]).summary
+            more = {"episode": summary.id, "problems": summary.problems, "task": summary.task, "faults": summary.faults}
+            predicted = [step.number for step in self._store.steps(entry.key) if step.exactness == "predicted"]
+            more |= {"exactness": self._exactness(entry), "predicted_steps": predicted}
+        if repro:
+            more |= {"repro": str(repro.path), "replays": repro.replays, "replay_problem": repro.problem}
+        return FaultReport.of(suspect, **more)

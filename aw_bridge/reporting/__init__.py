@@ -1,0 +1,1 @@
+"""Showing stored episodes: the viewer, and exports."""

@@ -1,0 +1,108 @@
+"""An agent that is a command: its environment, its stdin and its exit."""
+
+import os
+import re
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+
+import anyio
+
+from aw_bridge.runner.agents.command import AgentCommand
+from aw_bridge.runner.agents.config_files import AgentConfigFiles
+from aw_bridge.runner.agents.launcher import AgentLauncher
+from aw_bridge.runner.session.agent_session import AgentSession
+from aw_bridge.util.errors import InputError
+from aw_bridge.wiring.options import API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, TOKEN
+from aw_bridge_servers.agent.host import AgentConnection, Host
+from aw_bridge_servers.agent.process import FLOOD_BYTES, AgentProcess
+from aw_bridge_servers.gateway.routes import POLICY_API_KEY
+from aw_bridge_servers.hook.environment import hooked
+
+_NOT_INHERITED = (API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, POLICY_API_KEY, TOKEN, "AW_BRIDGE_TASK", "AW_BRIDGE_CONFIG")
+_LOOK_SECONDS = 0.03
+
+
+class CommandLauncher(AgentLauncher):
+    """`files` are those that {config} and {server:NAME} name. With `watch_hook`, an agent that loses it is stopped."""
+
+    def __init__(
+        self,
+        session: AgentSession,
+        command: AgentCommand,
+        prompt: str,
+        files: AgentConfigFiles | None,
+        watch_hook: bool,
+    ) -> None:
+        self._process = AgentProcess(lambda: session.end("truncated", f"it printed over {FLOOD_BYTES >> 30} GB"))
+        super().__init__(session, self._process.stdout, self._process.stderr)
+        self.is_told_its_servers = command.is_told_its_servers
+        self._files, self._watch_hook = files, watch_hook and not command.is_told_its_servers
+        values, self._variables = {"task": prompt}, {"AW_BRIDGE_TASK": prompt}
+        if files:
+            values["config"] = self._variables["AW_BRIDGE_CONFIG"] = str(files.config(session.episode_id))
+            values |= {f"server:{name}": str(files.program(session.episode_id, name)) for name in command.servers}
+        self._command = command.filled(values.__getitem__)
+
+    async def run(self, host: Host, connection: AgentConnection) -> None:
+        from aw_bridge_servers.agent.stdin_driver import StdinDriver  # it has no Windows form
+
+        link, stdin = host.link(connection), None
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._stop_if_the_hook_is_lost)
+            with ExitStack() as stack:
+                if self._files:
+                    stack.enter_context(self._files.written(connection.episode_id, link))
+                if self._command.stdin:
+                    driver = StdinDriver(self._command.stdin, self._process.cpu_seconds, self.session.is_waiting)
+                    stack.enter_context(driver)
+                    stdin, link["stdin"], self.note_waiting = driver.stdin, driver.inode, driver.note_waiting
+                    tasks.start_soon(self._complete_after, driver.type)
+                inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+                self.added_variables = hooked(inherited, link) | host.gateway.routes.variables(link["gateway"])
+                # Unbuffered, or what an agent printed would be lost when it is stopped.
+                environment = {"PYTHONUNBUFFERED": "1", **inherited, **self.added_variables, **self._variables}
+                try:
+                    self._note_exit(await self._process.run(self._command.words, environment, stdin))
+                except InputError as error:
+                    self.session.refuse(error)
+                tasks.cancel_scope.cancel()
+
+    def answer(self, model_text: str | None) -> str:
+        return model_text or self.printed(self.stdout)
+
+    def hint(self) -> str:
+        if self._command.stdin:
+            return (
+                ". If it was waiting for input, add a --stdin line that makes it quit" if self.session.timed_out else ""
+            )
+        lacked_input = re.search("EOFError|EOF when reading", self.stdout.text + self.stderr.text)
+        return ". It seems to read its input from stdin: see --stdin" if lacked_input else ""
+
+    def _note_exit(self, code: int) -> None:
+        self.session.end("agent_error" if code else "completed", _exit_text(code))
+        is_fatal_signal = -code in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
+        self.has_crashed = self.session.status == "agent_error" and (self.session.met_a_bug or is_fatal_signal)
+
+    async def _complete_after(self, typing: Callable[[], Awaitable[None]]) -> None:
+        await typing()
+        self.session.end("completed", "it only waited for more input, and was stopped")
+
+    async def _stop_if_the_hook_is_lost(self) -> None:
+        """A script can replace our variables in more ways than its words show. An agent takes a while to start."""
+        while self._watch_hook and not self.session.contacted:
+            if name := self._process.lost_variable():
+                self.session.refuse(
+                    InputError(
+                        f"The agent was stopped as it started, since a script replaced {name}, and without the hook it "
+                        f"would reach its real servers. Set that before `aw-bridge` instead, or keep ${name} in it."
+                    )
+                )
+                return
+            await anyio.sleep(_LOOK_SECONDS)
+
+
+def _exit_text(code: int) -> str | None:
+    with suppress(ValueError):
+        return f"it was killed by {signal.Signals(-code).name}"
+    return f"it exited with code {code}" if code else None

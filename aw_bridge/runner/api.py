@@ -1,0 +1,119 @@
+"""`run`, and the steps by which every command that starts an agent gets its executor."""
+
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from aw_bridge.engine.world.world import World
+from aw_bridge.mcp_config.config import read_config
+from aw_bridge.runner.agents.command import AgentCommand
+from aw_bridge.runner.agents.function import AgentFunction
+from aw_bridge.runner.backends.backend import CallBackend
+from aw_bridge.runner.backends.real import RealBackend
+from aw_bridge.runner.backends.simulated import SimulatedBackend
+from aw_bridge.runner.config import RunConfig
+from aw_bridge.runner.eval_run import EvalRun
+from aw_bridge.runner.executor import EpisodeExecutor, OnEpisode
+from aw_bridge.runner.report import Report
+from aw_bridge.util.errors import InputError, first_cause, suggest
+from aw_bridge.util.values import JSON
+from aw_bridge.wiring.models import ChosenModels, NoModel
+from aw_bridge.wiring.opening import StrPath, read_world, runtime_with
+from aw_bridge.wiring.options import Options, checked_url
+from aw_bridge_servers.gateway.routes import POLICY_API_KEY
+
+
+async def run(
+    world: StrPath | Mapping[str, Any],
+    agent: AgentFunction | Sequence[StrPath],
+    *,
+    n: int | None = None,
+    on_episode: OnEpisode | None = None,
+    **flags: Any,
+) -> Report:
+    """Run an agent on each task of a world, and score it.
+
+    Args:
+        world: The path of a world file, a domain's name for its starter world, or the values of such a file.
+        agent: A command as a list of words, or an async function that takes an `Assignment`.
+        n: Episodes for each task. The default is 1.
+        on_episode: Called with the `Summary` of each episode that ends. It may be async.
+        **flags: The other flags of `aw-bridge run`, such as `jobs=8`, `seed=1` or `real=True`. Repeatable ones take
+            lists, `--task` is `tasks`, and `--price` is `prices`. `model` and `judge` may also be a `Model`.
+
+    Raises:
+        BridgeError: The run stopped early. `resume=True` goes on with it.
+
+    Examples:
+        >>> report = await aw_bridge.run("world.yaml", ["python", "agent.py", "{task}"], n=5)
+        >>> print(report.pass_rate)
+    """
+    refuse_flags(flags, "repeats")
+    async with open_run(world, *make_config(agent, repeats=n, **flags)) as executor:
+        await executor.execute(schedule := EvalRun(executor), on_episode)
+        if executor.stopped:
+            raise executor.stopped
+        return schedule.report()
+
+
+MODEL_FLAGS = ["judge", "judge_url", *(field.name for field in fields(Options))]
+"""The flags that choose the models and the store."""
+RUN_FLAGS = [field.name.removeprefix("mcp_") for field in fields(RunConfig)] + ["stdin"]
+
+
+def make_config(agent: AgentFunction | Sequence[StrPath], **flags: Any) -> tuple[RunConfig, JSON]:
+    """Sort a command's flags into its `RunConfig` and its `MODEL_FLAGS`."""
+    if isinstance(agent, str):
+        raise InputError("A command is started without a shell, so give it as a list of words.")
+    if unknown := flags.keys() - {*RUN_FLAGS, *MODEL_FLAGS}:
+        raise InputError(f"There is no argument {min(unknown)!r}. {suggest(min(unknown), [*RUN_FLAGS, *MODEL_FLAGS])}")
+    models = {name: flags.pop(name) for name in MODEL_FLAGS if name in flags}
+    stdin, file, url = listed(flags.pop("stdin", ())), flags.pop("config", None), flags.pop("policy_url", None)
+    config = RunConfig(
+        agent if callable(agent) else AgentCommand([os.fspath(word) for word in agent], stdin),
+        mcp_config=read_config(Path(file)) if file else None,
+        policy_url=url and checked_url(url, add_version=True, key=POLICY_API_KEY),
+        tasks=listed(flags.pop("tasks", ())),
+        keep=list(dict.fromkeys(listed(flags.pop("keep", ())))),
+        ray_env=listed(flags.pop("ray_env", ())),
+        **flags,
+    )
+    return config, models
+
+
+def refuse_flags(flags: Mapping[str, Any], *names: str) -> None:
+    """Raise InputError if the user gave one of these flags, which the calling function sets by itself."""
+    if given := flags.keys() & set(names):
+        raise InputError(f"There is no argument {min(given)!r} here.")
+
+
+def listed(given: Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def open_run(
+    world: StrPath | Mapping[str, Any], config: RunConfig, model_flags: JSON
+) -> AbstractAsyncContextManager[EpisodeExecutor]:
+    loaded, origin = read_world(world)
+    config.check(loaded)
+    backend = RealBackend() if config.real else SimulatedBackend()
+    return open_executor(loaded, origin, models_for(loaded, config, model_flags), config, backend)
+
+
+def models_for(world: World, config: RunConfig, flags: JSON) -> ChosenModels:
+    """Choose a run's models. On real servers there is no world model, and only a judge may be asked."""
+    return ChosenModels.chosen(world, **(flags | {"model": NoModel()} if config.real else flags))
+
+
+@asynccontextmanager
+async def open_executor(
+    world: World, origin: str, models: ChosenModels, config: RunConfig, backend: CallBackend
+) -> AsyncIterator[EpisodeExecutor]:
+    async with aclosing(runtime_with(lambda: world, origin, models)) as runtime:
+        try:
+            yield EpisodeExecutor(runtime, models, config, backend)
+        except ExceptionGroup as group:
+            raise first_cause(group) from None

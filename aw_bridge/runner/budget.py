@@ -1,0 +1,110 @@
+"""How many tokens, and how much money, a run may spend on all its models together."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from aw_bridge.engine.log.model_calls import ModelCall
+from aw_bridge.engine.world_model.window import DEFAULT_CHARS_PER_TOKEN
+from aw_bridge.models import litellm
+from aw_bridge.models.chat import cache_counts
+from aw_bridge.models.model import Reply, Request
+from aw_bridge.util.errors import BridgeError, BudgetError, InputError
+from aw_bridge.util.values import as_mapping, to_json
+from aw_bridge.wiring.options import kind_of
+
+Prices: TypeAlias = Mapping[str, tuple[float, ...]]
+"""By model, what a million tokens cost: in, out, and optionally read from the cache and written to it."""
+_ANEW = "Each start of the command has the whole budget."
+_PRICE = "MODEL=IN,OUT, each for a million tokens, such as gpt-4o=2.5,10"
+
+
+class Allowance(NamedTuple):
+    tokens: int | None
+    cost: float | None
+    prices: Prices
+
+    def check(self) -> None:
+        if self.prices and self.cost is None:
+            raise InputError("--price goes with --cost-budget.")
+        for name, price in self.prices.items():
+            is_list = isinstance(price, tuple | list) and 2 <= len(price) <= 4
+            if not (is_list and all(isinstance(part, int | float) and 0 <= part < math.inf for part in price)):
+                raise InputError(f"The price of {name} is two to four numbers of 0 or more, not {price!r}.")
+
+
+def read_prices(given: Iterable[str]) -> Prices:
+    prices = {}
+    for text in given:
+        name, _, numbers = text.rpartition("=")
+        try:
+            into, out, *cached = (float(number.strip().removeprefix("$")) for number in numbers.split(","))
+        except ValueError:
+            name = ""
+        if not name.strip():
+            raise InputError(f"{text!r} is not a price. Write {_PRICE}.")
+        prices[name.strip()] = into, out, *cached
+    return prices
+
+
+class Budget:
+    def __init__(self, allowance: Allowance, stop: Callable[[BridgeError], object]) -> None:
+        self._allowance, self._stop = allowance, stop
+        self._prices = dict(allowance.prices)
+        self._tokens, self._cost = 0, 0.0
+        if allowance.cost is not None:
+            self._prices = litellm.listed_prices() | self._prices
+
+    def expect(self, *models: str) -> None:
+        """So that a missing price is named before anything is spent."""
+        for model in models if self._allowance.cost is not None else ():
+            self._price(model)
+
+    def note_reply(self, model: str, request: Request, reply: Reply | None) -> None:
+        if reply and reply.prompt_tokens:
+            self._spend(
+                model, reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens, reply.cache_write_tokens
+            )
+        elif reply:
+            self._spend_uncounted(model, request.messages, [reply.reasoning, reply.text])
+
+    def note_call(self, model: str, call: ModelCall) -> None:
+        if call.prompt_tokens:
+            cached = cache_counts(as_mapping(as_mapping(call.response).get("usage")))
+            self._spend(model, call.prompt_tokens, call.completion_tokens or 0, *cached)
+        elif call.status == 200:
+            self._spend_uncounted(model, call.request, call.response)
+
+    def _spend_uncounted(self, model: str, asked: object, answered: object) -> None:
+        """Many servers count no tokens in a stream."""
+        if self._allowance.tokens or self._allowance.cost:
+            self._spend(model, *(int(len(to_json(part)) / DEFAULT_CHARS_PER_TOKEN) for part in (asked, answered)))
+
+    def _spend(self, model: str, prompt_tokens: int, completion_tokens: int, read: int = 0, written: int = 0) -> None:
+        """`read` and `written` are the prompt's tokens that came from the provider's cache, or went into it."""
+        tokens, cost, _ = self._allowance
+        self._tokens += prompt_tokens + completion_tokens
+        if tokens is not None and self._tokens > tokens:
+            self._stop(BudgetError(f"The budget of {tokens:,} tokens is used up: {self._tokens:,} were spent. {_ANEW}"))
+        if cost is None:
+            return
+        try:
+            price = self._price(model)
+        except InputError as error:
+            self._stop(error)
+        else:
+            counts = max(prompt_tokens - read - written, 0), completion_tokens, read, written
+            self._cost += (
+                sum(count * each for count, each in zip(counts, (*price, price[0], price[0]), strict=False)) / 1e6
+            )
+        if self._cost > cost:
+            self._stop(BudgetError(f"The cost budget of {cost:g} is used up: {self._cost:.4g} was spent. {_ANEW}"))
+
+    def _price(self, model: str) -> tuple[float, ...]:
+        bare = model.removeprefix(litellm.PREFIX)
+        for name in (model, bare, bare.partition("/")[2] if bare != model else bare):
+            if name in self._prices:
+                return self._prices[name]
+        if kind_of(model) == "local":
+            return 0, 0
+        raise InputError(f"--cost-budget needs the price of {model}. Give --price {_PRICE}, or {model}=0,0.")

@@ -1,0 +1,1 @@
+"""One episode of a run: putting its parts together, serving the agent, and scoring it."""

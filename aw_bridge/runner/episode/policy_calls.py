@@ -1,0 +1,41 @@
+"""What an episode's calls to the agent's own model add up to: its last text, and whether it failed the agent."""
+
+from aw_bridge.engine.log.model_calls import ModelCall
+
+_WRONG_SETUP = (401, 402, 403, 404)
+
+
+class PolicyCalls:
+    """Noted in the order in which they ended. An outage is over once the same model at the same address answers."""
+
+    def __init__(self) -> None:
+        self.last_text: str | None = None
+        self.seconds = 0.0
+        self._outages: dict[tuple[str, str], ModelCall] = {}
+        self._is_latest_an_outage = False
+        self._has_answered = False
+
+    def note(self, call: ModelCall, *, is_outage: bool) -> None:
+        self.last_text = call.text.strip() or self.last_text
+        self.seconds += call.seconds
+        key = call.url, str(call.request.get("model"))
+        is_outage |= call.status in _WRONG_SETUP
+        if is_outage or call.status is not None:
+            self._outages.pop(key, None)
+            self._is_latest_an_outage = is_outage
+        if is_outage:
+            self._outages[key] = call
+        self._has_answered |= call.error is None
+
+    def outage(self, *, completed: bool) -> str | None:
+        """None also for an agent that got by with another model."""
+        if not self._outages or (completed and not self._is_latest_an_outage):
+            return None
+        call = next(reversed(self._outages.values()))
+        return f"The agent's own model, at {call.url}, failed: {str(call.error).rstrip('.')}."
+
+    @property
+    def outage_will_last(self) -> bool:
+        """Whether the next episode would fare no better."""
+        last = next(reversed(self._outages.values()), None)
+        return last is not None and (last.status is None or (last.status in _WRONG_SETUP and not self._has_answered))

@@ -1,0 +1,76 @@
+"""A run: so many episodes of each task, which can be resumed."""
+
+from aw_bridge.engine.store.runs import Run
+from aw_bridge.engine.store.store import Entry
+from aw_bridge.runner.executor import EpisodeExecutor, nth_seed
+from aw_bridge.runner.report import Report, report_of
+from aw_bridge.runner.session.spec import EpisodeSpec
+from aw_bridge.util.errors import InputError
+
+
+class EvalRun:
+    """The `Schedule` of `run`."""
+
+    def __init__(self, executor: EpisodeExecutor) -> None:
+        self._executor = executor
+        self._world, self._config, self._store = executor.world, executor.config, executor.store
+        self.run = self._earlier_run() if self._config.resume else executor.new_run("run", self._config.identity)
+
+    def _earlier_run(self) -> Run:
+        if (run := self._store.runs.latest(self._executor.runtime.origin, self._config.identity)) is None:
+            raise InputError(
+                f"There is nothing to resume: {self._store.path} has no run of this world with the same agent command, "
+                "tasks and kept servers."
+            )
+        if run.world_hash != self._world.hash:
+            raise InputError(f"The world has changed since {run.id} began, so that can't be resumed. Start a new run.")
+        if self._config.seed not in (None, run.seed):
+            raise InputError(f"{run.id} has the seed {run.seed}. Leave the seed out to resume it.")
+        self._check_models(run)
+        return run._replace(repeats=self._config.repeats or run.repeats)
+
+    def _check_models(self, run: Run) -> None:
+        """One pass rate must not mix the episodes of two world models, or of two judges."""
+        model, judge = self._executor.models.world_model.name, self._executor.models.judge.name
+        for entry in self._store.of_run(run.id):
+            if entry.summary.status in ("running", "simulator_error"):
+                continue  # it is played again
+            of_steps = {step.usage.model for step in self._store.steps(entry.key) if step.usage}
+            of_checks = {usage.model for verdict in entry.summary.checks for usage in verdict.usage}
+            if others := (of_steps - {model}) | (of_checks - {model, judge}):
+                raise InputError(
+                    f"{run.id} was played with the model {min(others)}, so it can't be resumed with another. "
+                    "Name the same --model and --judge, or start a new run."
+                )
+
+    @property
+    def _slots(self) -> list[EpisodeSpec]:
+        return [
+            EpisodeSpec(task, nth_seed(self.run, n))
+            for n in range(self.run.repeats)
+            for task in self._config.task_ids(self._world)
+        ]
+
+    def pending(self) -> list[EpisodeSpec]:
+        latest = self._latest()
+        return [s for s in self._slots if s not in latest or latest[s].summary.status in ("running", "simulator_error")]
+
+    def report(self) -> Report:
+        latest = self._latest()
+        entries = [latest[spec] for spec in self._slots if spec in latest and latest[spec].summary.finished]
+        return report_of(
+            self._store,
+            entries,
+            run=self.run.id,
+            seed=self.run.seed,
+            kept=self._config.keep,
+            real=self._executor.backend.is_real,
+            stopped=self._executor.why_stopped,
+        )
+
+    def _latest(self) -> dict[EpisodeSpec, Entry]:
+        return {EpisodeSpec(entry.summary.task, entry.summary.seed): entry for entry in self._store.of_run(self.run.id)}
+
+    async def perform(self) -> None:
+        await self._executor.end_leftovers(self.run.id)
+        await self._executor.run_all(self.pending())

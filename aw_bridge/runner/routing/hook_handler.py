@@ -1,0 +1,116 @@
+"""Answering the questions of the hook, which runs inside the agent and decides nothing by itself."""
+
+import re
+from dataclasses import dataclass
+from typing import Protocol
+
+from aw_bridge.mcp_config.entries import Launch
+from aw_bridge.runner.agents.hookability import why_unhookable
+from aw_bridge.runner.agents.launcher import AgentLauncher
+from aw_bridge.runner.routing.guard import Guard
+from aw_bridge.runner.session.agent_session import AgentSession
+from aw_bridge.util.errors import InputError
+from aw_bridge.util.values import JSON
+from aw_bridge_servers.gateway.offered import AgentTool
+from aw_bridge_servers.mcp import urls
+from aw_bridge_servers.mcp.server import CallHandler
+
+_CLIENTS_OWN = re.compile(r"host|accept(-.*)?|content-.*|connection|cache-control|user-agent|mcp-.*|last-event-id")
+_ESCAPED = (
+    "The agent was stopped before it used a real server: {how}, which the hook can't redirect. "
+    "Give it {{config}} or {{server:NAME}}, or leave that server real with --keep."
+)
+_BLOCKING = (
+    "The agent made a blocking request on the event loop, which has to answer it. "
+    "Use an async client, or asyncio.to_thread."
+)
+
+
+class ServerRouter(Protocol):
+    """Decides what becomes of each MCP server that an agent opens."""
+
+    def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
+        """Return `server` with a name, or `keep`, or nothing for what may not be an MCP server. Raises InputError."""
+
+    def tolerates(self, launch: Launch) -> bool:
+        """Whether the agent may use this server in a way that the hook can't redirect."""
+
+    async def handler_for(self, server: str) -> CallHandler: ...
+
+
+@dataclass
+class HookHandler:
+    origin: str
+    session: AgentSession
+    launcher: AgentLauncher
+    router: ServerRouter
+    guard: Guard | None = None
+
+    def answer(self, question: JSON) -> JSON:
+        try:
+            return self._answer(question) or {}
+        except InputError as error:
+            self.session.refuse(error)
+            return {"error": str(self.session.refusal)}
+
+    def _answer(self, question: JSON) -> JSON | None:
+        match question["ask"]:
+            case "waiting":
+                for_the_end, is_sure = bool(question.get("for_the_end")), question.get("is_sure", True)
+                self.launcher.note_waiting(for_the_end=for_the_end, is_sure=is_sure)
+            case "block":
+                raise InputError(_BLOCKING)
+            case "crash":
+                self.session.met_a_bug = True
+            case "timeout":
+                self.session.client_timeouts.note(question)
+            case "delay":
+                return {"seconds": max(self.session.client_timeouts.delays, default=0)}
+            case "child" if self.guard:
+                self.guard.check_child(question["command"])
+            case "tool" if self.guard:
+                tool = AgentTool(question["name"], question["description"], frozenset(question["parameters"]))
+                facts = {fact: question[fact] for fact in ("is_function", "makes_command")}
+                self.guard.check_tool_run(tool._replace(**facts))
+            case "steers" if self.guard:
+                self.guard.steering.add(question["name"])
+            case ask if ask not in ("child", "tool", "steers"):
+                return self._about_a_server(question)
+        return None
+
+    def _about_a_server(self, question: JSON) -> JSON | None:
+        if (launch := _launch(question)) is None:
+            return {"server": question["server"]}
+        self.session.note_credentials([*launch.env.items(), *launch.headers.items()])
+        if question["ask"] in ("connect", "open"):
+            return self._directions(launch, question)
+        if question["ask"] == "escape":
+            if not self.router.tolerates(launch):
+                raise InputError(_ESCAPED.format(how=question["how"]))
+        elif not self.launcher.is_told_its_servers and why_unhookable(launch.command):  # as the Claude Agent SDK does
+            raise InputError(_ESCAPED.format(how="it hands its servers to a native program with --mcp-config"))
+        return None
+
+    def _directions(self, launch: Launch, question: JSON) -> JSON:
+        found = self.router.server_for(launch, is_sure=question.get("is_sure", True))
+        if "server" in found:
+            sse = launch.transport == "sse"
+            return found | {"url": urls.server_url(self.origin, self.session.episode_id, found["server"], sse=sse)}
+        return found and found | {"restore": self.launcher.original_values(launch.env)}
+
+
+def _launch(question: JSON) -> Launch | None:
+    given = question.get("launch") or ({"transport": "http", "url": question["url"]} if "url" in question else None)
+    if given is None:
+        return None
+    return Launch(
+        transport=given["transport"],
+        is_guess=False,
+        command=given.get("command", []),
+        url=given.get("url", ""),
+        env=given.get("env", {}),
+        headers={name: value for name, value in given.get("headers", {}).items() if not _CLIENTS_OWN.fullmatch(name)},
+        cwd=given.get("cwd"),
+        env_file=None,
+        inherited=frozenset(given.get("env", {}).keys() - given.get("own", [])),
+    )

@@ -1,0 +1,76 @@
+"""The API as a FastAPI app, which `serve --http` puts beside the MCP servers."""
+
+import os
+from functools import partial
+from http import HTTPStatus
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from aw_bridge.service.api.bodies import Problem
+from aw_bridge.service.api.policy import PolicyCaller
+from aw_bridge.service.api.routes import EPISODE, ApiState, router
+from aw_bridge.util.errors import BridgeError, InputError
+from aw_bridge.util.limits import MAX_MODEL_BYTES, MAX_REQUEST_BYTES
+from aw_bridge.util.values import clean
+from aw_bridge.wiring.options import checked_url
+from aw_bridge_servers.body_limit import BodyLimit
+from aw_bridge_servers.gateway.apis import APIS
+from aw_bridge_servers.gateway.app import Gateway
+from aw_bridge_servers.gateway.routes import POLICY_API_KEY, Routes
+
+_PROBLEM = (
+    "400 for a wrong request, 401 without the token, 404 for an unknown episode, 409 for one in the wrong state, "
+    "413 for too large a body, 429 while the model's queue is full, 503 for the store or a shutdown."
+)
+
+
+class EpisodeApi:
+    def __init__(self, state: ApiState, policy_url: str | None, policy_model: str | None, tokens: bool | None) -> None:
+        self._state = state
+        url = policy_url and checked_url(policy_url, add_version=True, key=POLICY_API_KEY)
+        key = {POLICY_API_KEY: os.environ.get(POLICY_API_KEY, "")}
+        self._gateway = Gateway(Routes(key, {}, url, policy_model, tokens=tokens))
+        self.app = FastAPI(
+            title="aw-bridge episodes",
+            version=version("aw-bridge"),
+            docs_url=None,  # these pages load scripts from other hosts
+            redoc_url=None,
+            # An episode's URLs hold its key, so they must reach no collector.
+            telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+            separate_input_output_schemas=False,
+            responses={"default": {"model": Problem, "description": _PROBLEM}},
+            exception_handlers={BridgeError: _refusal, HTTPException: _refusal},
+        )
+        self.app.state.api = state
+        self.app.include_router(router, dependencies=[Depends(HTTPBearer(scheme_name="token", auto_error=False))])
+        # Only model calls: the policy's server has other routes, such as one that loads weights.
+        for path, method in (("/models", "GET"), *((api.path, "POST") for api in APIS)):
+            policy = BodyLimit(partial(self._ask_policy, f"/v1{path}"), MAX_MODEL_BYTES)
+            self.app.router.routes.append(Route(f"{EPISODE}/policy/v1{path}", policy, methods=[method]))
+        self._limited = BodyLimit(self.app, MAX_REQUEST_BYTES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self.app if "/policy/v1/" in scope["path"] else self._limited)(scope, receive, send)
+
+    async def aclose(self) -> None:
+        await self._gateway.aclose()
+
+    async def _ask_policy(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
+        entry = self._state.entry(scope["path_params"]["episode"])
+        if not self._state.has_policy:
+            raise HTTPException(404, "There is no policy here. Start `serve` with --policy-url.")
+        caller = PolicyCaller(self._state.runtime.load(entry)[0].log, entry)
+        await self._gateway.handle(caller, "openai_base_url", path, scope, receive, send)
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    if not isinstance(error, HTTPException):
+        return JSONResponse({"error": clean(str(error))}, 400 if isinstance(error, InputError) else 503)
+    hint = ". See /openapi.json." if error.detail == HTTPStatus(error.status_code).phrase else ""
+    return JSONResponse({"error": clean(error.detail + hint)}, error.status_code, error.headers)

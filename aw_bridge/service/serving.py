@@ -1,0 +1,145 @@
+"""The service's front door, and its life from the first request to a shutdown that loses no call."""
+
+import logging
+import socket
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import anyio
+import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from aw_bridge.engine.episodes.router import EpisodeRouter
+from aw_bridge.engine.episodes.runtime import Runtime
+from aw_bridge.engine.log.steps import Step
+from aw_bridge.runner.session.clock import Busy
+from aw_bridge.service.access import Access
+from aw_bridge.service.metrics import Metrics
+from aw_bridge.util.errors import StoreError
+from aw_bridge_servers.listening import server_config
+from aw_bridge_servers.mcp.http import http_app
+
+logger = logging.getLogger(__name__)
+_NO_ENTRY = "Send the token as `Authorization: Bearer TOKEN`, or use a URL that was given out for the episode."
+
+
+class CountingRouter(EpisodeRouter):
+    """Over SSE a call outlasts the request that brought it, so requests alone don't show what is under way."""
+
+    def __init__(self, runtime: Runtime, task: str | None, seed: int | None) -> None:
+        super().__init__(runtime, task, seed)
+        self.calls = Busy()
+
+    async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        with self.calls.one_more():
+            return await super().call(name, server, tool, arguments)
+
+
+@dataclass
+class Service:
+    runtime: Runtime
+    router: CountingRouter
+    api: ASGIApp
+    access: Access
+    metrics: Metrics
+    idle_seconds: float
+    grace_seconds: float
+
+    def __post_init__(self) -> None:
+        self.is_stopping = False
+        self._posts = Busy()
+        self._app: ASGIApp
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._posts.count or self.router.calls.count)
+
+    async def serve(self, listener: socket.socket, host: str) -> None:
+        with ExitStack() as afterwards:
+            async with http_app(self.router, self.api) as self._app, anyio.create_task_group() as tasks:
+                tasks.start_soon(self._unload_idle_episodes)
+                server = _Graceful(self, server_config(self, host, any_name=self.access.token is not None))
+                # Uvicorn ends by raising the signal again, and SIGTERM would kill us before a cut-off call is recorded.
+                afterwards.enter_context(server.capture_signals())
+                await server.serve([listener])
+                tasks.cancel_scope.cancel()
+
+    async def _unload_idle_episodes(self) -> None:
+        while True:
+            await anyio.sleep(min(self.idle_seconds / 4, 10))
+            self.runtime.unload_idle(self.idle_seconds)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with ExitStack() as counted:
+            if (own := self._own_response(scope)) is None and scope["method"] == "POST":
+                counted.enter_context(self._posts.one_more())
+            await (own or self._app)(scope, receive, send)
+
+    def _own_response(self, scope: Scope) -> Response | None:
+        if scope["path"] == "/health":
+            status = self._health()
+            return JSONResponse({"status": status}, 200 if status == "ok" else 503)
+        try:
+            if not self._admit(scope):
+                return JSONResponse({"error": _NO_ENTRY}, 401, {"www-authenticate": "Bearer"})
+        except StoreError:
+            return JSONResponse({"error": "The store can't be read."}, 503)
+        if scope["path"] == "/metrics":
+            return Response(self.metrics.as_text(), media_type=CONTENT_TYPE_LATEST)
+        if self.is_stopping:
+            return JSONResponse(
+                {"error": "The server is shutting down. The episode stays open."}, 503, {"retry-after": "5"}
+            )
+        return None
+
+    def _admit(self, scope: Scope) -> bool:
+        if self.access.token is None:
+            return True
+        if has_token := any(map(self.access.is_token, Headers(scope=scope).getlist("authorization"))):
+            # Or the gateway would hand it to the policy's server.
+            scope["headers"] = [header for header in scope["headers"] if header[0] != b"authorization"]
+        scope["root_path"] = self.access.keyed_root(scope["path"]) or ""
+        return has_token or bool(scope["root_path"])
+
+    def _health(self) -> str:
+        """A model that is down is not our illness, and a restart would not cure it."""
+        try:
+            self.runtime.store.check()
+        except StoreError:
+            return "store_failed"
+        return "stopping" if self.is_stopping else "ok"
+
+
+class _Graceful(uvicorn.Server):
+    """Uvicorn's own grace is of no use, since the SDK's streams end as soon as that begins."""
+
+    def __init__(self, service: Service, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self._service = service
+        self._signal = self._signals = 0
+        self._deadline = 0.0
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self.should_exit:
+            super().handle_exit(sig, frame)
+        self._signal, self._signals = sig, self._signals + 1
+
+    async def on_tick(self, counter: int) -> bool:
+        service = self._service
+        if self._signal and not service.is_stopping:
+            service.is_stopping, self._deadline = True, time.monotonic() + service.grace_seconds
+            if service.is_busy:
+                logger.info("Waiting up to %g s for the calls under way. Ctrl-C stops now.", service.grace_seconds)
+        may_wait = service.is_busy and self._signals == 1 and time.monotonic() < self._deadline
+        if self._signal and not self.should_exit and not may_wait:
+            with suppress(StoreError):
+                service.runtime.invalidate_calls_under_way("the server was shut down during a call. See --grace")
+            super().handle_exit(self._signal, None)
+        return await super().on_tick(counter)

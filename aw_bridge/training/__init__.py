@@ -1,0 +1,1 @@
+"""Training an agent's model or a world model."""

@@ -1,0 +1,62 @@
+"""A training's folder: its log, and its checkpoints."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from aw_bridge.training.common.report import Log
+from aw_bridge.util.errors import InputError
+from aw_bridge.util.values import JSON
+from aw_bridge.wiring.own_files import read_record, write_record
+
+LOG = "training.json"
+_Log = TypeVar("_Log", bound=Log)
+
+
+class Folder(Generic[_Log]):
+    def __init__(self, path: Path, kind: type[_Log]) -> None:
+        self.path = path.absolute()
+        self._kind = kind
+
+    def earlier(self, *, resume: bool) -> _Log | None:
+        """The log to go on from. Without `resume`, the folder has to be free."""
+        if resume:
+            return self._read()
+        if (self.path / LOG).exists():
+            if self._read().has_begun:  # one that ended before its first step has left nothing to lose
+                raise InputError(f"{self.path} holds a training. Pass --resume to go on with it, or name a new folder.")
+        elif self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+            raise InputError(f"{self.path} exists, and is not an empty folder. Name a new one.")
+        return None
+
+    def _read(self) -> _Log:
+        if not (file := self.path / LOG).exists():
+            raise InputError(f"There is nothing to resume: {self.path} has no {LOG}.")
+        return read_record(file, self._kind, command="it is another `train` command's. Name a new folder.")
+
+    def write(self, log: _Log) -> None:
+        write_record(self.path / LOG, log)
+
+    def check_is_the_same(self, earlier: JSON, settings: JSON, words: Mapping[str, str]) -> None:
+        """`words` are for settings whose values would say nothing."""
+        for name, value in settings.items():
+            if (old := earlier.get(name)) != value:
+                given = words.get(name) or f"`{name}` {old!r}, not {value!r}"
+                raise InputError(f"{self.path} can't be resumed: it began with {given}.")
+
+
+def checkpoint(folder: Path, step: int) -> Path:
+    return folder / f"checkpoint-{step}"
+
+
+def last_checkpoint(folder: Path, most: int) -> int:
+    """Its step, or 0. The trainer writes its state last, so one that a kill cut short is passed over."""
+    steps = [0]
+    for found in folder.glob("checkpoint-*"):
+        if re.fullmatch(r"checkpoint-\d+", found.name):
+            with suppress(OSError, ValueError, KeyError):
+                steps.append(json.loads((found / "trainer_state.json").read_text())["global_step"])
+    return max(step for step in steps if step <= most)

@@ -1,0 +1,84 @@
+"""Nulls that a schema's `type` rules out and its server takes all the same.
+
+OpenAPI's `nullable: true` allows one, and servers written in Go read null as a missing value. A place is written with
+dots, and `*` stands for the items of a list: `filter.tags.*`.
+"""
+
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from aw_bridge.util.values import JSON, as_mapping, members
+
+_BRANCHES = ("anyOf", "oneOf", "allOf")
+_OF_A_VALUE = ("const", "default", "enum", "examples")
+_OF_NAMES = ("properties", "patternProperties", "$defs", "definitions")
+
+
+def with_null_types(schema: Any) -> Any:
+    """A schema with each `nullable: true` said in JSON Schema's own terms."""
+    if not isinstance(schema, dict):
+        return list(map(with_null_types, schema)) if isinstance(schema, list) else schema
+    new = {key: _inside(key, value) for key, value in schema.items()}
+    if new.get("nullable") is not True:
+        return new
+    # As little as possible moves, since a `$ref` may point to it.
+    strict = {key: new.pop(key) for key in ("$ref", "const", "not", "oneOf", "allOf") if key in new}
+    if isinstance(new.get("anyOf"), list):
+        new["anyOf"] = [*new["anyOf"], {"type": "null"}]
+    if strict:
+        new["allOf"] = [{"anyOf": [strict, {"type": "null"}]}]
+    if "type" in new and "null" not in (kinds := new["type"] if isinstance(new["type"], list) else [new["type"]]):
+        new["type"] = [*kinds, "null"]
+    if isinstance(new.get("enum"), list) and None not in new["enum"]:
+        new["enum"] = [*new["enum"], None]
+    return new
+
+
+def _inside(key: str, value: Any) -> Any:
+    if key in _OF_NAMES and isinstance(value, dict):
+        return {name: with_null_types(schema) for name, schema in value.items()}
+    return value if key in _OF_A_VALUE else with_null_types(value)
+
+
+def nulls_in(value: Any, place: str = "") -> Iterator[str]:
+    """The place of each null in a value."""
+    for key, item in members(value):
+        inner = f"{place}{'*' if isinstance(value, list) else key}"
+        yield from [inner] if item is None else nulls_in(item, f"{inner}.")
+
+
+def nullable_at(schema: JSON, places: Iterable[str]) -> JSON:
+    """A copy of a schema with `nullable: true` at these places."""
+    root = copy.deepcopy(schema)
+    for place in places:
+        for found in list(_schemas_at(root, place, root)):
+            found["nullable"] = True
+    return root
+
+
+def _schemas_at(schema: JSON, place: str, root: JSON) -> Iterator[JSON]:
+    for form in _forms(schema, root):
+        first, named = place.partition(".")[0], as_mapping(form.get("properties"))
+        items = [form.get("items"), *(item for key in ("items", "prefixItems") for _, item in members(form.get(key)))]
+        others = [form.get("additionalProperties"), *as_mapping(form.get("patternProperties")).values()]
+        unnamed = items if first == "*" else [] if first in named else others
+        for name, inner in (*named.items(), *((first, inner) for inner in unnamed)):
+            if isinstance(inner, dict) and place == name:
+                yield inner
+            elif isinstance(inner, dict) and place.startswith(f"{name}."):
+                yield from _schemas_at(inner, place.removeprefix(f"{name}."), root)
+
+
+def _forms(schema: JSON, root: JSON) -> list[JSON]:
+    """A schema, with all that it refers to or branches into."""
+    forms = [schema]
+    for form in forms:
+        others = [branch for key in _BRANCHES for _, branch in members(form.get(key))]
+        if str(target := form.get("$ref")).startswith("#"):
+            found: Any = root
+            for key in str(target).split("/")[1:]:
+                found = as_mapping(found).get(key)
+            others.append(found)
+        forms += [other for other in others if isinstance(other, dict) and not any(other is known for known in forms)]
+    return forms

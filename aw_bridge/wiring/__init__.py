@@ -1,0 +1,1 @@
+"""Putting the engine together from flags and files: choosing models, and opening worlds and stores."""

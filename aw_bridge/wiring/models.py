@@ -1,0 +1,219 @@
+"""Choosing the back end that a model's name stands for."""
+
+import logging
+import os
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import anyio
+
+from aw_bridge.engine.episodes.pipeline import Models
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.scoring.judge import Judge, NoJudge
+from aw_bridge.engine.store.store import Store
+from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world_model.predictor import Predictor
+from aw_bridge.models import litellm
+from aw_bridge.models.metered import Listener, Metered
+from aw_bridge.models.model import Model, Reply, Request
+from aw_bridge.models.openai_compatible import Endpoint, OpenAICompatible, Response
+from aw_bridge.models.pool import Pool
+from aw_bridge.models.retry import Retrying
+from aw_bridge.models.settings import ModelSettings
+from aw_bridge.util.errors import InputError, ModelError, install_command, is_installed, require_extra
+from aw_bridge.util.values import JSON
+from aw_bridge.wiring.options import JUDGE, JUDGE_API_KEY, JUDGE_URL, Options, kind_of, variable
+from aw_bridge.wiring.prompt_format import style_for
+from aw_bridge_servers.embedded import discovery
+from aw_bridge_servers.embedded.client import Embedded
+
+logger = logging.getLogger(__name__)
+_STAND_IN = discovery.PREFIX + discovery.DEFAULT_MODEL
+
+
+class NoModel(Model):
+    """Episodes can still be read and tools listed, and every call that needs a model says what is missing."""
+
+    name = "no model"
+    problem = (
+        "no world model is configured. Pass --model and --base-url, "
+        f"or get the embedded model with: {install_command('local')}"
+    )
+
+    async def complete(self, request: Request) -> Reply:
+        raise ModelError(self.problem)
+
+
+class _SpareStandIn(Embedded):
+    """For a world that should need no model. It is announced only if a fault or a check turns out to ask it."""
+
+    def __init__(self) -> None:
+        super().__init__(_STAND_IN)
+        self._announce = cache(stand_in)
+
+    async def send(self, path: str, body: JSON | None = None) -> Response:
+        self._announce()
+        return await super().send(path, body)
+
+
+def choose_model(
+    settings: ModelSettings,
+    api_key: str | None,
+    url_flag: str = "--base-url",
+    *,
+    is_spare: bool = False,
+) -> Pool:
+    """The back end, without retries. Nothing is contacted or started before its first request."""
+    if settings.name is None and not is_installed(*discovery.MODULES):
+        if not is_spare:
+            logger.warning("Calls will fail: %s", NoModel.problem)
+        return Pool({NoModel.name: NoModel()}, settings)
+    if settings.name is None and is_spare:
+        return Pool({_STAND_IN: _SpareStandIn()}, settings)
+    name = settings.name or stand_in()
+    if name.startswith(discovery.PREFIX):
+        return Pool({name: Embedded(name)}, settings)
+    if name.startswith(litellm.PREFIX):
+        urls = settings.base_urls or [""]
+        return Pool(
+            {url or name: litellm.LiteLLM(name, url or None, api_key, settings.timeout) for url in urls}, settings
+        )
+    if settings.base_url is None:
+        raise InputError(
+            f"The model {name!r} needs {url_flag}, the address of the server that runs it. "
+            f"Or write local:{name} to run it here, or litellm:PROVIDER/NAME for a hosted one."
+        )
+    # vLLM names a model that it loaded from a folder after that folder, whose weights can change.
+    identity = discovery.weights_identity(Path(name)) if os.path.isfile(f"{name}/config.json") else None  # noqa: PTH113
+    return Pool({url: OpenAICompatible(name, Endpoint(url, api_key), identity) for url in settings.base_urls}, settings)
+
+
+@dataclass(frozen=True)
+class ChosenModels:
+    """The world model and the judge, as the flags, the environment and the world choose them."""
+
+    options: Options
+    world_model: Model
+    settings: ModelSettings
+    judge: Model
+    judge_settings: ModelSettings
+    listeners: list[Listener] = field(default_factory=list)
+    """They hear of each request that an episode or a check makes."""
+
+    @classmethod
+    def chosen(
+        cls,
+        world: World,
+        model: str | Model | None = None,
+        judge: str | Model | None = None,
+        judge_url: str | None = None,
+        **flags: object,
+    ) -> Self:
+        options = Options.in_force(model=model if isinstance(model, str) else None, **flags)
+        settings = options.model_settings(world.model)
+        if not isinstance(model, Model):
+            pool = choose_model(settings, options.api_key(), is_spare=_is_all_exact(world))
+            model = Retrying(pool, settings.retries)
+        named = judge if isinstance(judge, str) else variable(JUDGE)
+        url = judge_url or variable(JUDGE_URL)
+        if (url or world.judge.base_url) and not (named or world.judge.name):
+            raise InputError("The judge has a URL but no name. Name its model with --judge, or in `judge.name`.")
+        own = Options(named, url, model_timeout=options.model_timeout).model_settings(world.judge)
+        if isinstance(judge, Model):
+            return cls(options, model, settings, judge, own)
+        if own.name is None:
+            return cls(options, model, settings, NoJudge(), own)
+        if own.base_url is None and kind_of(own.name) == kind_of(settings.name) == "server":
+            own = own.model_copy(update={"base_url": settings.base_url})
+        # The world model's key goes only to the world model's server.
+        key = variable(JUDGE_API_KEY) or (
+            options.api_key() if own.base_url and own.base_url == settings.base_url else None
+        )
+        return cls(options, model, settings, Retrying(choose_model(own, key, "--judge-url"), own.retries), own)
+
+    @classmethod
+    def without_world(cls, **flags: Any) -> Self:
+        return cls.chosen(World(servers={"none": Server()}), **flags)
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self.world_model.aclose()
+            await self.judge.aclose()
+
+    def models(self, store: Store) -> Models:
+        model = Metered(self.world_model, self.labels[0], self.listeners)
+        judge = self.judge if isinstance(self.judge, NoJudge) else Metered(self.judge, self.labels[1], self.listeners)
+        predictor = Predictor(
+            model, style_for(model.name, self.settings), self.settings, store, is_stand_in=self.is_stand_in
+        )
+        return Models(predictor, Judge(judge, self.judge_settings, store))
+
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether the world model is the one that answers when none is named."""
+        return self.pool is not None and self.settings.name is None
+
+    @property
+    def pool(self) -> Pool | None:
+        """The world model's servers, unless it is a caller's own `Model`."""
+        return _pool_of(self.world_model)
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        """The world model and the judge, as the user named them."""
+        model, judge = (pool.label if (pool := _pool_of(m)) else m.name for m in (self.world_model, self.judge))
+        return model, judge
+
+
+def _is_all_exact(world: World) -> bool:
+    """Whether code can answer every tool: a program, SQL, or a corpus that serves its own sentences."""
+
+    def is_exact(server: Server) -> bool:
+        if server.program and all(server.program.answers(tool.name) for tool in server.tools):
+            return True
+        if world.state.sql and installed_plugins().domain(server.domain).uses_sql(server):
+            return True
+        return bool(server.options.get("corpus")) and server.options.get("pages") == "exact"
+
+    return world.exact and all(map(is_exact, world.servers.values()))
+
+
+def _pool_of(model: Model) -> Pool | None:
+    return model.model if isinstance(model, Retrying) and isinstance(model.model, Pool) else None
+
+
+def model_for(
+    role: str,
+    given: str | Model | None,
+    url: str | None,
+    key: str,
+    settings: ModelSettings,
+    options: Options,
+    closing: AsyncExitStack,
+) -> tuple[Model, ModelSettings] | None:
+    """A model that has flags of its own, such as --teacher and --teacher-url, if one is named. `key` is a variable."""
+    if not isinstance(given, Model) and (url or settings.base_url) and not (given or settings.name):
+        raise InputError(f"The {role} has a URL but no name. Name its model with --{role}.")
+    named = Options(given if isinstance(given, str) else None, url, model_timeout=options.model_timeout)
+    settings = named.model_settings(settings)
+    if isinstance(given, Model):
+        return given, settings
+    if settings.name is None:
+        return None
+    model = Retrying(choose_model(settings, variable(key), f"--{role}-url"), settings.retries)
+    closing.push_async_callback(model.aclose)
+    return model, settings
+
+
+def stand_in() -> str:
+    """The name of the model that answers when none is configured."""
+    require_extra("local", *discovery.MODULES)
+    logger.warning(
+        "No model is configured, so %s answers where code can't. It is a small stand-in that gets facts wrong, and an "
+        "episode in which it guesses a result gets no score. For real use, pass --model and --base-url.",
+        discovery.DEFAULT_MODEL,
+    )
+    return _STAND_IN

@@ -1,0 +1,66 @@
+"""Opening a world: putting its file, a model and a store together."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from aw_bridge.engine.episodes.runtime import Runtime
+from aw_bridge.engine.episodes.simulator import Simulator
+from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.loading.world_file import find_world, load_world, world_from_data
+from aw_bridge.engine.store.store import Store
+from aw_bridge.engine.world.world import World
+from aw_bridge.models.model import Model
+from aw_bridge.wiring.models import ChosenModels
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+def open_world(
+    world: StrPath | Mapping[str, Any],
+    *,
+    model: str | Model | None = None,
+    base_url: str | None = None,
+    store: StrPath | None = None,
+    judge: str | Model | None = None,
+) -> Simulator:
+    """Open a world file, a domain's starter world by its name, or a world given as the values of such a file.
+
+    `model`, `base_url`, `store` and `judge` act like the flags of those names. `model` and `judge` may also be a
+    `Model` of your own.
+
+        async with open_world("world.yaml") as world:
+            episode = await world.start()
+            step = await episode.call("shop", "get_order", {"id": "B7"})
+    """
+    loaded, origin = read_world(world)
+    return Simulator(open_runtime(lambda: loaded, origin, model, base_url=base_url, store=store, judge=judge))
+
+
+def open_runtime(world: Callable[[], World], origin: str, model: str | Model | None = None, **flags: Any) -> Runtime:
+    return runtime_with(world, origin, ChosenModels.chosen(world(), model, **flags))
+
+
+def runtime_with(world: Callable[[], World], origin: str, backends: ChosenModels) -> Runtime:
+    store = Store(backends.options.store_path)
+    return Runtime(world, origin, backends.models(store), store, installed_plugins())
+
+
+def read_world(world: StrPath | Mapping[str, Any]) -> tuple[World, str]:
+    """A world, and what its episodes know it by."""
+    if isinstance(world, Mapping):
+        loaded = world_from_data(dict(world), installed_plugins(), Path.cwd())
+        return loaded, f"values:{loaded.hash[:16]}"
+    path = world_path(world)
+    return load_world(path, installed_plugins()), origin_of(path)
+
+
+def world_path(world: StrPath) -> Path:
+    """A domain's name stands for its starter world."""
+    return find_world(Path(world), installed_plugins())
+
+
+def origin_of(path: Path) -> str:
+    """What episodes know a world file by, however its path was written."""
+    return str(path.resolve())

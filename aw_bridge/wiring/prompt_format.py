@@ -1,0 +1,67 @@
+"""Choosing a model's prompt format: by its size, or by the file that training left in its folder."""
+
+import logging
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from aw_bridge.engine.log.steps import Record
+from aw_bridge.engine.world_model.full_style import FullStyle
+from aw_bridge.engine.world_model.style import PromptStyle
+from aw_bridge.models.settings import ModelSettings
+from aw_bridge.small_models.compact_style import CompactStyle
+from aw_bridge.wiring.own_files import read_record, write_record
+
+logger = logging.getLogger(__name__)
+FILE = "world_model.json"
+
+
+class PromptFormat(Record):
+    version: Literal[1] = 1
+    prompt: Literal["full", "compact"]
+    max_tokens: int | None = Field(default=None, ge=1)
+    """The room for a reply, if the model has learnt to reason first."""
+
+    def save(self, folder: Path) -> None:
+        write_record(folder / FILE, self)
+
+
+def format_of(model: str | None) -> PromptFormat | None:
+    """vLLM names a model after its folder, so that is looked for with or without `local:`."""
+    file = os.path.expanduser(f"{(model or '').removeprefix('local:')}/{FILE}")  # noqa: PTH111
+    if not model or not os.path.isfile(file):  # noqa: PTH113  Path's own raise for some names
+        return None
+    return read_record(Path(file), PromptFormat)
+
+
+def as_trained(settings: ModelSettings) -> ModelSettings:
+    """What the world leaves open is as the model's folder says."""
+    if (trained := format_of(settings.name)) is None:
+        return settings
+    if settings.prompt not in ("auto", trained.prompt):
+        logger.warning(
+            "%s was trained on the %s prompt, and gets the %s one.", settings.name, trained.prompt, settings.prompt
+        )
+        return settings
+    return settings.model_copy(
+        update={"prompt": trained.prompt, "max_tokens": settings.max_tokens or trained.max_tokens}
+    )
+
+
+_SIZE = re.compile(r"(?<![a-z0-9.])(\d+(?:\.\d+)?)([mb])(?![a-z0-9])")
+
+
+def style_for(model: str, settings: ModelSettings) -> PromptStyle:
+    """By default, compact if the name gives under 4 billion parameters, or gives no size and the model is embedded."""
+    if settings.prompt != "auto":
+        return CompactStyle() if settings.prompt == "compact" else FullStyle()
+    sizes = [
+        float(size) / (1000 if unit == "m" else 1)
+        for size, unit in _SIZE.findall(model.lower().split("/")[-1].partition("@")[0])
+    ]
+    billions = max(sizes, default=0)
+    small = billions < 4 if billions > 0.01 else model.startswith("local:")  # a lone "1M" is a context length
+    return CompactStyle() if small else FullStyle()

@@ -1,0 +1,1 @@
+"""The built-in domains, each of which is one kind of server."""

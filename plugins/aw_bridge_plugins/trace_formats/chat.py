@@ -1,0 +1,81 @@
+"""Conversations with their tools, for supervised training."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from aw_bridge.plugin import JSON, Exported, Exporter, ExportNotes
+from aw_bridge_plugins.trace_formats.shown import call_of, gist, text_of
+from aw_bridge_plugins.trace_formats.tables import ABOUT, about, write_rows
+
+_CHARS_PER_TOKEN = 3
+
+
+class _Thread(NamedTuple):
+    messages: list[JSON]
+    tools: list[JSON]
+    tokens: int | None = None
+
+
+class Chat(Exporter):
+    name = "chat"
+    columns: ClassVar[dict[str, str] | None] = {"messages": "objects", "tools": "objects"} | ABOUT
+    """For parquet."""
+
+    def row(self, messages: list[JSON], tools: list[JSON]) -> JSON:
+        return {"messages": messages, "tools": tools}
+
+    def refuses(self, episode: Exported) -> str | None:
+        is_empty = not (episode.steps or episode.summary.answer or episode.exchanges())
+        return "the agent neither called nor said anything" if is_empty else None
+
+    def length(self, episode: Exported) -> int:
+        return max(
+            tokens or len(json.dumps([messages, tools], ensure_ascii=False)) // _CHARS_PER_TOKEN
+            for messages, tools, tokens in _threads(episode)
+        )
+
+    def write(self, episodes: Iterable[Exported], path: Path) -> ExportNotes:
+        unprompted = 0
+
+        def rows() -> Iterator[JSON]:
+            nonlocal unprompted
+            for episode in episodes:
+                unprompted += not (episode.prompt or episode.exchanges())
+                for thread in _threads(episode):
+                    yield self.row(thread.messages, thread.tools) | about(episode)
+
+        count = write_rows(rows(), path, self.columns)
+        remark = f"Episodes whose user message is empty, since they have no task with a prompt: {unprompted}."
+        return ExportNotes(count, {"unprompted": unprompted}, [remark] * bool(unprompted))
+
+
+def _threads(episode: Exported) -> list[_Thread]:
+    """A request that goes on from an earlier reply takes that one's place. Any other, such as a subagent's, is new."""
+    threads: list[_Thread] = []
+    for messages, tools, reply, call in episode.exchanges():
+        gists = list(map(gist, messages))
+        earlier = [t for t in threads if t.tools == tools and gists[: len(t.messages)] == list(map(gist, t.messages))]
+        if before := max(earlier, key=lambda thread: len(thread.messages), default=None):
+            # Agents seldom send a model's reasoning back.
+            merged = [old | new for old, new in zip(before.messages, messages, strict=False)]
+            messages = merged + messages[len(merged) :]
+            threads.remove(before)
+        tokens = call.prompt_tokens and call.prompt_tokens + (call.completion_tokens or 0)
+        threads.append(_Thread([*messages, reply], tools, tokens))
+    # A model that was shown no tool and no result, as one that only rewords an answer, did not make the calls.
+    has_turns = any(message["role"] in ("assistant", "tool") for t in threads for message in t.messages[:-1])
+    saw_the_steps = has_turns or any(thread.tools for thread in threads) or not episode.steps
+    return threads if threads and saw_the_steps else [_from_steps(episode), *threads]
+
+
+def _from_steps(episode: Exported) -> _Thread:
+    messages: list[JSON] = [{"role": "user", "content": episode.prompt or ""}]
+    for step in episode.steps:
+        call = call_of(step, episode)
+        messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
+        messages.append({"role": "tool", "content": text_of(step), "tool_call_id": call["id"]})
+    if episode.summary.answer:
+        messages.append({"role": "assistant", "content": episode.summary.answer})
+    return _Thread(messages, list(episode.tools.values()))
