@@ -1,4 +1,4 @@
-"""How large things may get. Each is far above real use, and docs/limits.md lists them."""
+"""How large things may get. Each is far above real use, and docs/reference/limits.md lists them."""
 
 MAX_DEPTH = 64
 """Of any JSON value. It is also below what the parsers of MCP clients accept."""

@@ -1,4 +1,4 @@
-"""Train a small world model on the corpus, and score it after each stage. See docs/world-training.md.
+"""Train a small world model on the corpus, and score it after each stage. See docs/guides/world-training.md.
 
     python benchmarks/fidelity/trained.py FOLDER [PART]...
 

@@ -1,4 +1,4 @@
-"""Does an agent that is trained in the simulator do better on the real server? See docs/transfer.md.
+"""Does an agent that is trained in the simulator do better on the real server? See docs/measurements/transfer.md.
 
 python benchmarks/transfer/experiment.py FOLDER [STAGE]...
 

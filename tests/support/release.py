@@ -111,7 +111,7 @@ def write(version):
             store.execute("VACUUM INTO 'episodes.db'")
         Path("episodes.json").write_text(json.dumps(contents(STORE)) + "\n")
         shutil.rmtree(STORE.parent)
-        Path("world.yaml").write_text((ROOT / "docs/worlds.md").read_text().split("```")[1].removeprefix("yaml\n"))
+        Path("world.yaml").write_text((ROOT / "docs/guides/worlds.md").read_text().split("```")[1].removeprefix("yaml\n"))
         Path("world.json").write_text(read_world("world.yaml")[0].stored + "\n")
         Path("surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface())))
 

@@ -37,6 +37,7 @@ JSON_REMINDER = (
 _TAG = re.compile(f"{_OPEN}|{_CLOSE}")
 _TAG_ON_ITS_OWN_LINE = re.compile(rf"^(?:{_OPEN}|{_CLOSE})(?=[ \t\r]*$)", re.MULTILINE)
 _MISSPELT_OPEN = re.compile(r"\s*<[\w -]*(?:predict|observ)[\w -]*>")
+_TAG_NAME_ALONE = re.compile(r"[^\w\n]{0,8}predicted.observation[^\w\n]{0,8}")
 _LEADING_MARKER = re.compile(rf"\A\s*{re.escape(OBSERVATION)}[ \t]*(?:\r?\n)?")
 _CONTROL_TOKEN = re.compile(r"<(?=\|\w+\|>)")
 
@@ -210,9 +211,20 @@ def read_observation(text: str) -> str | None:
         return None
     block = _last_block(text)
     if block is None:
-        return _LEADING_MARKER.sub("", text.lstrip("\r\n").rstrip())
+        return _LEADING_MARKER.sub("", _without_tag_names(text.lstrip("\r\n").rstrip()))
     # The line breaks next to the tags belong to the tags. All other white space belongs to the observation.
     return _LEADING_MARKER.sub("", re.sub(r"\A[ \t]*\r?\n|\r?\n\Z", "", block))
+
+
+def _without_tag_names(text: str) -> str:
+    """Small models may write the tag's name as a Markdown heading, and put a fence around the observation."""
+    first, *lines = text.split("\n")
+    if not _TAG_NAME_ALONE.fullmatch(first):
+        return text
+    if lines and _TAG_NAME_ALONE.fullmatch(lines[-1]):
+        lines.pop()
+    is_fenced = len(lines) > 1 and lines[0].startswith("```") and lines[-1] == "```"
+    return "\n".join(lines[1:-1] if is_fenced else lines)
 
 
 def _last_block(text: str) -> str | None:
