@@ -12,13 +12,16 @@ INSTALL := $(BIN)/python $(PIP) -c constraints.txt
 # One worker more than a small machine has cores, since tests also wait.
 PYTEST := $(BIN)/pytest -n 3 --maxschedchunk 1
 
-.PHONY: demo test test-interop test-vllm bench lint format docs clean
+.PHONY: demo test test-fast test-interop test-vllm bench lint format docs site clean
 
 demo: .venv/.demo
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/refunds/demo.sh build/demo
 
 test: .venv/.dev $(LEGACY)/.ready
 	$(PYTEST) $(ARGS)
+
+test-fast: .venv/.dev
+	$(BIN)/pytest -n 2 tests/unit $(ARGS)
 
 test-interop: .venv/.dev $(LEGACY)/.ready $(AGENTS)/.ready tests/interop/node_modules/.ready
 	$(PYTEST) -m interop $(ARGS)
@@ -41,7 +44,11 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix .
 
 docs: .venv/.dev
-	$(BIN)/python docs/generate.py
+	$(BIN)/python scripts/generate_reference.py
+
+# The strict build fails on a link or an anchor that leads nowhere.
+site: .venv/.dev
+	$(BIN)/zensical build --clean --strict
 
 clean:
 	rm -rf .venv .venv-* build tests/interop/node_modules

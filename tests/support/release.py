@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import shutil
 import sqlite3
 import sys
@@ -15,6 +16,7 @@ import click
 import aw_bridge
 from aw_bridge.cli import cli
 from aw_bridge.engine.log.steps import Record
+from aw_bridge.runner.api import MODEL_FLAGS, RUN_FLAGS
 from aw_bridge.service.api.routes import router
 from aw_bridge.wiring.archive import Archive
 from aw_bridge.wiring.opening import read_world
@@ -73,10 +75,28 @@ def surface():
         for name in module.__all__
         for line in _members(f"{module.__name__}.{name}", getattr(module, name))
     }
+    names |= {f"aw_bridge.run({flag}=)" for flag in (*RUN_FLAGS, *MODEL_FLAGS)}
     return names | {
         *_flags("aw-bridge", cli),
         *(f"{method} {route.path}" for route in router.routes for method in route.methods),
     }
+
+
+def documented(lines, manual):
+    """The lines of `surface` that the manual promises: exports, the fields of data, and names that it shows as code."""
+    code = " ".join(re.findall(r"```.*?```|`[^`\n]+`", manual, re.DOTALL))
+    words = {word.replace("-", "_") for word in re.findall(r"\w[\w-]*", code)}
+
+    def is_promised(line):
+        name, _, argument = line.partition("(")
+        owner, _, member = name.rpartition(".")
+        if not owner or inspect.ismodule(owner := pkgutil.resolve_name(owner)):
+            is_shown = True
+        else:
+            is_shown = member in words or (issubclass(owner, Record) and member in owner.model_fields)
+        return is_shown and (not argument or re.findall(r"\w+", argument)[-1] in words)
+
+    return list(filter(is_promised, lines))
 
 
 def contents(store):
@@ -111,9 +131,12 @@ def write(version):
             store.execute("VACUUM INTO 'episodes.db'")
         Path("episodes.json").write_text(json.dumps(contents(STORE)) + "\n")
         shutil.rmtree(STORE.parent)
-        Path("world.yaml").write_text((ROOT / "docs/guides/worlds.md").read_text().split("```")[1].removeprefix("yaml\n"))
+        Path("world.yaml").write_text(
+            (ROOT / "docs/guides/worlds.md").read_text().split("```")[1].removeprefix("yaml\n")
+        )
         Path("world.json").write_text(read_world("world.yaml")[0].stored + "\n")
-        Path("surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface())))
+        manual = "\n".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
+        Path("surface.txt").write_text("".join(f"{line}\n" for line in documented(sorted(surface()), manual)))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """The manual's examples run, and its generated pages are current."""
 
+import inspect
 import json
 import os
 import re
 import runpy
 import shlex
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import click
@@ -24,17 +26,18 @@ from tests.support.records import started
 from tests.support.worlds import shop, write_json
 
 DOCS = ROOT / "docs"
+PAGES = {page.name: page for page in sorted(DOCS.rglob("*.md"), key=lambda page: page.parent.name == "guides")}
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", PAGES.get(page, page).read_text(), re.DOTALL)
 
 
 def test_generated_pages_are_current(monkeypatch):
-    monkeypatch.syspath_prepend(DOCS)
-    for name, text in runpy.run_path(str(DOCS / "generate.py"))["generated"]().items():
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    for name, text in runpy.run_path(str(ROOT / "scripts/generate_reference.py"))["generated"]().items():
         assert (DOCS / name).read_text() == text, "run `make docs`"
-    assert "|  |\n" not in (DOCS / "world-reference.md").read_text(), "a key has no docstring"
+    assert "|  |\n" not in PAGES["world-reference.md"].read_text(), "a key has no docstring"
 
 
 def test_the_published_schema_takes_the_example_world_and_refuses_a_slip():
@@ -93,7 +96,7 @@ def test_the_example_worlds_load(page):
 def test_every_fault_is_documented_and_the_example_loads():
     write_json("world.yaml", shop(**YAML(typ="safe").load(blocks("faults.md", "yaml")[0])))
     assert len(load_world(Path("world.yaml"), installed_plugins()).faults) == 4
-    assert set(re.findall(r"(?m)^\| `(\w+)` \|", (DOCS / "faults.md").read_text())) >= installed_plugins().faults.keys()
+    assert set(re.findall(r"(?m)^\| `(\w+)` \|", PAGES["faults.md"].read_text())) >= installed_plugins().faults.keys()
 
 
 def test_the_example_checks_load():
@@ -104,7 +107,7 @@ def test_the_example_checks_load():
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *DOCS.rglob("*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
@@ -130,7 +133,7 @@ def test_every_command_has_an_example_that_it_takes():
 
 
 def test_every_command_line_of_the_manual_is_one():
-    pages = ["../README.md", *(page.name for page in DOCS.glob("*.md"))]
+    pages = [ROOT / "README.md", *DOCS.rglob("*.md")]
     text = "\n".join(block for page in pages for language in ("sh", "console") for block in blocks(page, language))
     lines = re.findall(r"(?m)^(?:\$ )?(aw-bridge .*)", text.replace("\\\n", " "))
     assert len(lines) > 60
@@ -147,3 +150,34 @@ def test_the_editors_recipes_run(folder, model_server, monkeypatch):
     [recipe] = [part for block in blocks("swapping.md", "sh") for part in block.split("\n\n") if folder in part]
     assert "Simulated: shop" in run("sh", "-ec", recipe).stdout
     assert "aw_bridge" in Path(folder, "mcp.json").read_text()
+
+
+def test_the_architecture_page_has_every_folder():
+    listed = set(re.findall(r"`([\w/]+)/`", PAGES["architecture.md"].read_text()))
+    for package in ("aw_bridge", "aw_bridge/engine", "aw_bridge/runner", "plugins/aw_bridge_plugins"):
+        assert {file.parent.name for file in (ROOT / package).glob("*/__init__.py")} <= listed
+
+
+def test_the_api_reference_has_every_public_function_with_its_arguments_and_an_example():
+    listed = re.findall(r"(?m)^::: (.*)", PAGES["api.md"].read_text())
+    for module in map(import_module, ("aw_bridge", "aw_bridge.langgraph", "aw_bridge.testing")):
+        for name in module.__all__:
+            assert f"{module.__name__}.{name}" in listed
+            if inspect.isfunction(function := getattr(module, name)):
+                words = set(re.findall(r"(\w+):", function.__doc__))
+                assert {*inspect.signature(function).parameters, "Examples"} - words == set(), name
+
+
+def test_the_tutorial_goes_as_it_says(monkeypatch):
+    """Each file is written, and each command has to print the lines that the page shows."""
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    page, commands = PAGES["tutorial.md"].read_text(), 0
+    for language, name, body in re.findall(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', page, re.DOTALL):
+        if name:
+            Path(name).write_text(body)
+        for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", body) if language == "console" else ():
+            done, commands = run("sh", "-c", command, check=False), commands + 1
+            assert done.returncode in (0, 1, 3), done.stderr
+            for part in re.split(r"\n|\.\.\.", shown):
+                assert part.strip() in done.stdout + done.stderr, command
+    assert commands > 6

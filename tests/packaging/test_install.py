@@ -11,7 +11,7 @@ import pytest
 from tests.support.processes import PROGRAMS, ROOT, run
 from tests.support.worlds import write_json
 
-SOURCES = ["pyproject.toml", "README.md", ".gitignore", "aw_bridge", "plugins", "servers"]
+SOURCES = ["pyproject.toml", "README.md", "LICENSE", ".gitignore", "aw_bridge", "plugins", "servers"]
 copy_folder = partial(shutil.copytree, ignore=shutil.ignore_patterns("__pycache__"))
 
 

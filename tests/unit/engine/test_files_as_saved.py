@@ -22,7 +22,7 @@ from tests.support.processes import PROGRAMS
 from tests.support.worlds import shop, text_of, write_json
 
 SERVERS = "servers:\n  shop:\n    tools:\n      - name: get_order\n"
-RELEASED_STORE = Path(__file__).parent / "released/0.1.0/episodes.db"
+RELEASED_STORE = Path(__file__).parents[2] / "released/0.1.0/episodes.db"
 NOBODY = 65534
 
 

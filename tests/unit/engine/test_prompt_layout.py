@@ -148,6 +148,8 @@ def test_the_definitions_that_are_used_stay():
     ("domain", "replies", "text"),
     [
         ("mcp", ["\n<preenerated_observation>\nRefunded.\n</predicted_observation>"], "Refunded."),
+        ("mcp", ["**predicted_observation**\n```json\nRefunded.\n```"], "Refunded."),
+        ("mcp", ["**<predicted_observation>**\nRefunded.\n**</predicted_observation>**"], "Refunded."),
         ("terminal", [tagged("report.py is there. The script will count the requests."), tagged("200 3")], "200 3"),
         ("swe", [tagged('{"output": {"Output": "1", "Exit Code": 0}}'), tagged("Output: 1\nExit Code: 0")], "Code: 0"),
     ],
@@ -156,4 +158,4 @@ async def test_a_real_models_slips_never_reach_the_agent(domain, replies, text):
     """As SmolLM3-3B made them."""
     async with aw_bridge.open_world(domain, model=ScriptedModel(*replies)) as simulator:
         step = await (await simulator.start()).call(*CALLS[domain])
-    assert (text in step.text, "observation>" in step.text, step.usage.requests) == (True, False, len(replies))
+    assert (text in step.text, "observation" in step.text, step.usage.requests) == (True, False, len(replies))
