@@ -18,8 +18,8 @@ _INTRO = """\
 
 <!-- Written by `make docs`. -->
 
-Every key of a world file. [Worlds](../guides/worlds.md), [Faults](faults.md) and [Checks](../guides/checks.md) explain them, and
-[world.schema.json](../world.schema.json) is for editors.
+Every key of a world file. [Worlds](../guides/worlds.md), [Faults](faults.md) and [Checks](../guides/checks.md)
+explain them, and [world.schema.json](../world.schema.json) is for editors.
 """
 _FROM_MCP = {model.__name__ for model in (Annotations, *Listed.__subclasses__())}
 _WORDS = {"string": "text", "boolean": "true or false", "integer": "whole number", "object": "mapping"}

@@ -1,4 +1,4 @@
-"""Measure the goals of docs/guides/scale.md, on an otherwise idle Linux machine: make bench [ARGS="PART..."]
+"""Measure the figures of docs/measurements/speed.md, on an otherwise idle Linux machine: make bench [ARGS="PART..."]
 
 The part `cached` needs VLLM_URL, a vLLM with --enable-prompt-tokens-details.
 """

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import pkgutil
 import re
 import shutil
 import sqlite3
