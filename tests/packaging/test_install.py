@@ -1,6 +1,7 @@
 """What a user gets from a wheel or from git, with no extras, outside the checkout."""
 
 import json
+import os
 import shutil
 import sys
 from functools import partial
@@ -52,7 +53,7 @@ def test_all_extras_can_be_installed_together():
     """So each set of them can, too. It resolves versions and installs nothing."""
     settings = {"UV_CACHE_DIR": "cache", "UV_PYTHON_DOWNLOADS": "never"}
     resolving = "pip", "compile", ROOT / "pyproject.toml", "--all-extras", "--python", sys.executable
-    pins = run(sys.executable, "-m", "uv", *resolving, env=settings).stdout
+    pins = run(sys.executable, "-m", "uv", *resolving, env=os.environ | settings).stdout
     assert {"vllm", "trl", "llguidance", "litellm", "ray"} <= {line.partition("==")[0] for line in pins.splitlines()}
 
 

@@ -39,7 +39,7 @@ def test_the_fixture_and_replay_files(cli, model_server, monkeypatch):
         Path(saved(episode["id"])).rename(f"{name}.replay.json")
     assert "set aw_bridge_agent" in pytest_says()
 
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "replay.md").read_text(), re.DOTALL)
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guides/replay.md").read_text(), re.DOTALL)
     Path("test_agent.py").write_text(example + MORE)
     agent = shlex.join([sys.executable, str(AGENTS / "plain.py"), code])
     Path("pytest.ini").write_text(f"[pytest]\naw_bridge_agent = {agent}\naw_bridge_world = world.yaml")

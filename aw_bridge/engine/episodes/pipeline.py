@@ -58,7 +58,7 @@ class EpisodePipeline:
     def __init__(self, entry: Entry, world: World, store: Store, plugins: Plugins, models: Models) -> None:
         self.entry = entry
         self.log = EpisodeLog(entry, world, store)
-        self._start = world, store, plugins, models
+        self._stored_world, self._models = world, models
         self._task = world.task(entry.summary.task) if entry.summary.task else None
         self._world = world.for_task(entry.summary.task)
         if entry.summary.faults is not None:
@@ -137,7 +137,8 @@ class EpisodePipeline:
         name, count = self.log.id, self.log.summary().step_count
         if not 0 <= at <= count:
             raise InputError(f"Can't fork at step {at}: episode {name} ends at step {count}. Choose 0 to {count}.")
-        return EpisodePipeline(self.log.store.fork(self.log.key, at, episode_id, seed), *self._start)
+        entry = self.log.store.fork(self.log.key, at, episode_id, seed)
+        return EpisodePipeline(entry, self._stored_world, self.log.store, self._plugins, self._models)
 
     @cached_property
     def _faults(self) -> list[Fault]:
@@ -162,7 +163,7 @@ class EpisodePipeline:
                 if summary.status != "simulator_error" and not any(step.guessed for step in steps):
                     if status == "completed":
                         if recall is None:  # a replay may have the judge's reply
-                            require_judge(self._checks(), self._judge)
+                            require_judge(self._checks(), self._models.judge)
                         result = await score(self._checks(), self._finished(answer, recall))
                     result = with_faults_verdicts(result, self._world, self._plugins, steps, answer)
                 probes = [found.step for verdict in result.verdicts for found in verdict.findings if found.step]

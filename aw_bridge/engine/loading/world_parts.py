@@ -107,7 +107,7 @@ class Parts:
                 if source.startswith(".") or self._beside(source).is_dir():
                     data[role]["name"] = f"local:{self.path(source, (role, 'name')).absolute()}"
         if isinstance(data.get("tasks"), list | str):
-            data["tasks"] = self._tasks(data["tasks"])
+            data["tasks"] = self._tasks(data["tasks"], is_generated="made_by" in data)
             for index, task in enumerate(data["tasks"]):
                 self._include_state(as_mapping(as_mapping(task).get("state")), ("tasks", index, "state"))
 
@@ -184,7 +184,8 @@ class Parts:
             as_numbers(value)
         return value
 
-    def _tasks(self, given: Any) -> list[Any]:
+    def _tasks(self, given: Any, *, is_generated: bool) -> list[Any]:
+        """An empty file of tasks is a mistake, except in a generated world: one made from documents has no tasks."""
         found: list[tuple[Any, Document, Location]] = []
         for index, item in enumerate(given if isinstance(given, list) else [given]):
             location: Location = ("tasks", index) if isinstance(given, list) else ("tasks",)
@@ -196,7 +197,7 @@ class Parts:
                     f"{shorten(item, 100)!r} is no .yaml, .json or .jsonl file, and tasks are read only from those. "
                     'A line of a .jsonl file looks like {"id": "a", "prompt": "Refund B7.", "checks": [...]}.',
                 )
-            elif not (tasks := plain(document := read_document(self.file(item, location)))):
+            elif not (tasks := plain(document := read_document(self.file(item, location)))) and not is_generated:
                 raise self.error(location, f"{shorten(item, 100)!r} holds no task.")
             elif isinstance(tasks, list):
                 found += [(task, document, (at,)) for at, task in enumerate(tasks)]

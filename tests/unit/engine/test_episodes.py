@@ -279,9 +279,10 @@ async def test_misuse_is_explained(world_file):
 
 async def test_a_finished_episode_under_faults_reaches_no_real_server():
     async with aw_bridge.open_world(shop(faults=[{"kind": "error", "on_call": 2}]), model=ScriptedModel()) as simulator:
-        episode = simulator._runtime.live(simulator._runtime.create(None, None, real=True, run="run-1"))
-        episode.reality = AsyncMock()
+        pipeline, _ = simulator._runtime.load(simulator._runtime.create(None, None, real=True, run="run-1"))
+        pipeline.use_real_servers(servers := AsyncMock())
+        episode = aw_bridge.Episode(pipeline)
         await episode.finish(status="truncated")
         with pytest.raises(InputError, match="has ended"):
             await episode.call(*REFUND)
-        episode.reality.call.assert_not_called()
+        servers.call.assert_not_called()
