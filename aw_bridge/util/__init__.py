@@ -1,1 +1,1 @@
-"""Helpers that know nothing of worlds: errors, JSON values, documents, schemas, locks and secrets."""
+"""General helpers that don't depend on worlds: errors, JSON values, documents, schemas, locks and secrets."""

@@ -1,4 +1,4 @@
-"""Errors that are the user's to read: each says what was wrong, where, and what to do next."""
+"""Errors for the user to read. Each message says what was wrong, where, and what to do next."""
 
 import difflib
 import importlib.util
@@ -6,13 +6,14 @@ import shlex
 import sys
 from collections.abc import Iterable
 
-_MOST_CHOICES = 60
+_MAX_CHOICES = 60
 
 
 class BridgeError(Exception):
     """The base of every error that aw-bridge raises on purpose."""
 
     exit_code = 2
+    """The status with which the command line exits after this error."""
 
 
 class InputError(BridgeError):
@@ -30,7 +31,7 @@ class ModelError(BridgeError):
 
 
 class SimulationError(BridgeError):
-    """The world's own code failed: a program, or SQL that an episode has to run again."""
+    """The world's own code failed: either a program, or SQL that had to be run again to rebuild an episode."""
 
     exit_code = 4
 
@@ -42,24 +43,24 @@ class BudgetError(BridgeError):
 
 
 class UnknownError(Exception):
-    """Known state does not settle this. Raised in `Domain.answer`, it leaves the call to the model."""
+    """The known state does not determine the answer. Raise it in `Domain.answer` to leave the call to the model."""
 
 
 def first_cause(error: BaseException) -> BaseException:
-    """What went wrong inside the groups that task groups wrap it in."""
+    """Unwrap the exception groups that task groups raise, and return the first exception inside."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that points from a wrong name to the nearest right one, or else to all of them."""
+    """Return a sentence that suggests the choice nearest to a wrong `word`, or lists the choices if none is near."""
     names = sorted(choices)
     by_lower = {name.lower(): name for name in names}
     if nearest := difflib.get_close_matches(word.lower(), by_lower, n=1):
         return f"Did you mean {by_lower[nearest[0]]!r}?"
-    more = f", and {len(names) - _MOST_CHOICES} more" * (len(names) > _MOST_CHOICES)
-    return f"Choose from: {', '.join(names[:_MOST_CHOICES])}{more}." if names else "There are none."
+    more = f", and {len(names) - _MAX_CHOICES} more" if len(names) > _MAX_CHOICES else ""
+    return f"Choose from: {', '.join(names[:_MAX_CHOICES])}{more}." if names else "There are none."
 
 
 def is_installed(*modules: str) -> bool:
@@ -67,9 +68,11 @@ def is_installed(*modules: str) -> bool:
 
 
 def install_command(extra: str) -> str:
+    """Return the shell command that installs one of aw-bridge's extras into this Python."""
     return shlex.join([sys.executable, "-m", "pip", "install", f"aw-bridge[{extra}]"])
 
 
 def require_extra(extra: str, *modules: str) -> None:
+    """Raise InputError, with the command that installs `extra`, unless all of `modules` are installed."""
     if not is_installed(*modules):
         raise InputError(f"The {extra!r} extra is not installed. Run: {install_command(extra)}")

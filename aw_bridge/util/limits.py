@@ -1,32 +1,32 @@
-"""How large things may get. Each is far above real use, and docs/reference/limits.md lists them."""
+"""Limits on size and time. Each is far above real use, and docs/reference/limits.md lists them."""
 
 MAX_DEPTH = 64
-"""Of any JSON value. It is also below what the parsers of MCP clients accept."""
+"""The deepest nesting of any JSON value. It is below what the parsers of MCP clients accept."""
 MAX_ARGUMENT_CHARS = 1_000_000
 MAX_REQUEST_BYTES = 8 << 20
-"""Of MCP and of the episode API. The longest arguments fit, with every character escaped in six bytes."""
+"""The largest request to MCP or the episode API. The longest arguments fit, even at six bytes for each character."""
 MAX_MODEL_BYTES = 32 << 20
-"""Of an agent's request to its model, which may hold images, and of a world model's response."""
+"""The largest request from an agent to its model, which may hold images, and the largest world model response."""
 MAX_PREDICTED_BYTES = 1_000_000
-"""Of a result. Clients reject an SSE event of over 1 MiB, and some transports escape all that is not ASCII."""
+"""The largest predicted result. Clients reject an SSE event of over 1 MiB, and some transports escape non-ASCII."""
 MAX_EXACT_CHARS = 16_000_000
-"""Of a result from known state."""
+"""The longest result that is computed from known state."""
 MAX_STEPS = 100_000
 PROGRAM_SECONDS = 2.0
-"""Of processor time, for one call of a program."""
+"""The processor time allowed for one call of a program."""
 MAX_PROGRAM_BYTES = 256 << 20
 MAX_DB_CALLS = 100_000
-"""That a program makes in one call."""
+"""How often a program may call `db` while it answers one tool call."""
 MAX_ROW_QUESTIONS = 20
-"""How often one call may ask the model for rows, before the model is handed the whole call."""
+"""How often one call may ask the model for rows before the whole call is handed to the model."""
 SQL_SECONDS = 5.0
-"""Of processor time, for all the SQL of one call."""
+"""The processor time allowed for all the SQL of one call."""
 MAX_SEED_BYTES = 64 << 20
-"""Of `state.sql` at the start. A write copies the database, so it takes time in proportion."""
+"""The largest initial size of `state.sql`. A write copies the database, so its cost grows with this size."""
 MAX_DATABASE_BYTES = 128 << 20
 MAX_YAML_BYTES = 16 << 20
-"""It is read a hundred times more slowly than JSON."""
+"""The largest YAML file. YAML parses a hundred times more slowly than JSON."""
 MAX_JSON_BYTES = 256 << 20
 MAX_YAML_VALUES = 2_000_000
 MAX_YAML_CHARS = MAX_JSON_BYTES
-"""Both with aliases expanded, which can make a few lines stand for more than memory holds."""
+"""This and `MAX_YAML_VALUES` apply with aliases expanded, since a few lines can expand beyond what memory holds."""

@@ -33,19 +33,21 @@ else:
 
 
 # The system sees a process as one owner, and drops all its locks on a file when any descriptor of that file closes.
-# So a process keeps one descriptor for each file while it holds any lock there, and its own list of what it holds.
+# So a process keeps one descriptor for each file while it holds any lock there, and tracks what it holds itself.
 _guard = threading.Lock()
 _held: dict[str, tuple[int, set[int]]] = {}
 
 
 class Locks:
+    """The named locks of one lock file."""
+
     def __init__(self, path: Path) -> None:
         self._path = str(path.resolve())
         self._queues: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
     async def hold(self, name: str) -> AsyncIterator[None]:
-        """Tasks that share this object get the lock in the order in which they asked."""
+        """Wait for a lock and hold it. Tasks that share this object get the lock in the order in which they asked."""
         async with self._queues.setdefault(name, anyio.Lock(fast_acquire=True)):
             pause = 0.002
             while not self.try_acquire(name):
@@ -57,6 +59,7 @@ class Locks:
                 self.release(name)
 
     def try_acquire(self, name: str) -> bool:
+        """Take a lock without waiting, and return whether that succeeded."""
         offset = _offset(name)
         with _guard:
             descriptor, offsets = _held.get(self._path) or (self._open(), set())

@@ -1,7 +1,7 @@
-"""Nulls that a schema's `type` rules out and its server takes all the same.
+"""Allows nulls that a schema's `type` rules out but its server accepts anyway.
 
-OpenAPI's `nullable: true` allows one, and servers written in Go read null as a missing value. A place is written with
-dots, and `*` stands for the items of a list: `filter.tags.*`.
+OpenAPI's `nullable: true` allows a null, and servers written in Go read null as a missing value. A "place" is a dotted
+path in which `*` stands for the items of a list: `filter.tags.*`.
 """
 
 import copy
@@ -11,18 +11,18 @@ from typing import Any
 from aw_bridge.util.values import JSON, as_mapping, members
 
 _BRANCHES = ("anyOf", "oneOf", "allOf")
-_OF_A_VALUE = ("const", "default", "enum", "examples")
-_OF_NAMES = ("properties", "patternProperties", "$defs", "definitions")
+_LITERAL_KEYWORDS = ("const", "default", "enum", "examples")
+_SCHEMA_MAP_KEYWORDS = ("properties", "patternProperties", "$defs", "definitions")
 
 
 def with_null_types(schema: Any) -> Any:
-    """A schema with each `nullable: true` said in JSON Schema's own terms."""
+    """Translate each OpenAPI `nullable: true` in a schema into standard JSON Schema."""
     if not isinstance(schema, dict):
         return list(map(with_null_types, schema)) if isinstance(schema, list) else schema
-    new = {key: _inside(key, value) for key, value in schema.items()}
+    new = {key: _translate_keyword(key, value) for key, value in schema.items()}
     if new.get("nullable") is not True:
         return new
-    # As little as possible moves, since a `$ref` may point to it.
+    # Move as few keywords as possible, since a `$ref` may point to them.
     strict = {key: new.pop(key) for key in ("$ref", "const", "not", "oneOf", "allOf") if key in new}
     if isinstance(new.get("anyOf"), list):
         new["anyOf"] = [*new["anyOf"], {"type": "null"}]
@@ -35,21 +35,21 @@ def with_null_types(schema: Any) -> Any:
     return new
 
 
-def _inside(key: str, value: Any) -> Any:
-    if key in _OF_NAMES and isinstance(value, dict):
+def _translate_keyword(key: str, value: Any) -> Any:
+    if key in _SCHEMA_MAP_KEYWORDS and isinstance(value, dict):
         return {name: with_null_types(schema) for name, schema in value.items()}
-    return value if key in _OF_A_VALUE else with_null_types(value)
+    return value if key in _LITERAL_KEYWORDS else with_null_types(value)
 
 
 def nulls_in(value: Any, place: str = "") -> Iterator[str]:
-    """The place of each null in a value."""
+    """Yield the place of each null in a value."""
     for key, item in members(value):
         inner = f"{place}{'*' if isinstance(value, list) else key}"
         yield from [inner] if item is None else nulls_in(item, f"{inner}.")
 
 
 def nullable_at(schema: JSON, places: Iterable[str]) -> JSON:
-    """A copy of a schema with `nullable: true` at these places."""
+    """Return a copy of a schema with `nullable: true` at these places."""
     root = copy.deepcopy(schema)
     for place in places:
         for found in list(_schemas_at(root, place, root)):
@@ -58,10 +58,11 @@ def nullable_at(schema: JSON, places: Iterable[str]) -> JSON:
 
 
 def _schemas_at(schema: JSON, place: str, root: JSON) -> Iterator[JSON]:
-    for form in _forms(schema, root):
-        first, named = place.partition(".")[0], as_mapping(form.get("properties"))
-        items = [form.get("items"), *(item for key in ("items", "prefixItems") for _, item in members(form.get(key)))]
-        others = [form.get("additionalProperties"), *as_mapping(form.get("patternProperties")).values()]
+    for variant in _variants(schema, root):
+        first, named = place.partition(".")[0], as_mapping(variant.get("properties"))
+        items = [variant.get("items")]
+        items += [item for key in ("items", "prefixItems") for _, item in members(variant.get(key))]
+        others = [variant.get("additionalProperties"), *as_mapping(variant.get("patternProperties")).values()]
         unnamed = items if first == "*" else [] if first in named else others
         for name, inner in (*named.items(), *((first, inner) for inner in unnamed)):
             if isinstance(inner, dict) and place == name:
@@ -70,15 +71,15 @@ def _schemas_at(schema: JSON, place: str, root: JSON) -> Iterator[JSON]:
                 yield from _schemas_at(inner, place.removeprefix(f"{name}."), root)
 
 
-def _forms(schema: JSON, root: JSON) -> list[JSON]:
-    """A schema, with all that it refers to or branches into."""
-    forms = [schema]
-    for form in forms:
-        others = [branch for key in _BRANCHES for _, branch in members(form.get(key))]
-        if str(target := form.get("$ref")).startswith("#"):
+def _variants(schema: JSON, root: JSON) -> list[JSON]:
+    """Return a schema together with every schema that it refers to or branches into."""
+    variants = [schema]
+    for variant in variants:
+        others = [branch for key in _BRANCHES for _, branch in members(variant.get(key))]
+        if str(target := variant.get("$ref")).startswith("#"):
             found: Any = root
             for key in str(target).split("/")[1:]:
                 found = as_mapping(found).get(key)
             others.append(found)
-        forms += [other for other in others if isinstance(other, dict) and not any(other is known for known in forms)]
-    return forms
+        variants += [new for new in others if isinstance(new, dict) and not any(new is old for old in variants)]
+    return variants

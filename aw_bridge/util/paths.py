@@ -1,13 +1,13 @@
-"""Paths in the simulated tree. They are only ever text: none reaches the host's file system."""
+"""Paths in the simulated file tree. They are only strings, and never reach the host's file system."""
 
 import posixpath
 
-_MOST_NAMES = 100
-_MOST_NAME_BYTES = 255
+_MAX_PARTS = 100
+_MAX_NAME_BYTES = 255
 
 
 def resolve(folder: str, path: str) -> str:
-    """`path` as seen from `folder`: absolute, and without `.` or `..`. The parent of `/` is `/`."""
+    """Resolve `path` against `folder`, to an absolute path without `.` or `..`. The parent of `/` is `/`."""
     return "/" + posixpath.normpath(posixpath.join("/", folder, path)).lstrip("/")
 
 
@@ -16,9 +16,10 @@ def parts(path: str) -> list[str]:
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` itself or lies below it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def is_too_long(path: str) -> bool:
     names = parts(path)
-    return len(names) > _MOST_NAMES or any(len(name.encode()) > _MOST_NAME_BYTES for name in names)
+    return len(names) > _MAX_PARTS or any(len(name.encode()) > _MAX_NAME_BYTES for name in names)

@@ -11,7 +11,7 @@ from aw_bridge.util.documents.base import dotted
 from aw_bridge.util.nullable import with_null_types
 from aw_bridge.util.values import JSON, members, shorten, to_json
 
-_DEEPEST_EXPLAINED = 6
+_MAX_EXPLAINED_DEPTH = 6
 _DIALECTS = (
     "https://json-schema.org/draft/2020-12/schema",
     "http://json-schema.org/draft-07/schema#",
@@ -20,7 +20,7 @@ _DIALECTS = (
 
 
 class Schema:
-    """A compiled schema. Raises ValueError if it is valid in no draft."""
+    """A compiled JSON Schema. The constructor raises ValueError if the schema is valid in no draft."""
 
     def __init__(self, schema: JSON, *, formats: bool = False) -> None:
         text = to_json(schema)
@@ -28,7 +28,7 @@ class Schema:
         self._branches_recursively = '"$ref"' in text and ('"anyOf"' in text or '"oneOf"' in text)
 
     def problem(self, value: Any) -> str | None:
-        """What is wrong with `value`, or None."""
+        """Describe what is wrong with `value`, or return None if it is valid."""
         if self._validator.is_valid(value):
             return None
         if (error := self._error(value)) is None:
@@ -37,13 +37,16 @@ class Schema:
         return shorten(f"{where}: {error.message}" if where else error.message, 300)
 
     def flaw(self, value: Any) -> tuple[str, list[str | int], JSON] | None:
-        """The keyword that `value` does not meet, the place, and the validator's details."""
+        """Return the keyword that `value` violates, the path to the bad part, and the validator's details.
+
+        Return None if the value is valid, or is nested too deeply to explain.
+        """
         error = self._error(value)
         return None if error is None else (error.kind.name, list(error.instance_path), error.kind.as_dict())
 
     def _error(self, value: Any) -> jsonschema_rs.ValidationError | None:
         # To say what is wrong, the validator explains every branch at every level: seconds and gigabytes at ten levels.
-        if not (self._branches_recursively and _is_deeper(value, _DEEPEST_EXPLAINED)):
+        if not (self._branches_recursively and _is_deeper(value, _MAX_EXPLAINED_DEPTH)):
             try:
                 self._validator.validate(value)
             except jsonschema_rs.ValidationError as error:
@@ -62,16 +65,18 @@ def _compile(schema: JSON, formats: bool) -> jsonschema_rs.Validator:
         # Real servers often write an older draft, such as tuples under `items`, without saying so.
         for dialect in _DIALECTS:
             with suppress(ValueError, jsonschema_rs.ReferencingError):
-                return jsonschema_rs.validator_for(
-                    {**schema, "$schema": dialect}, validate_formats=formats, offline=True
-                )
+                declared = {**schema, "$schema": dialect}
+                return jsonschema_rs.validator_for(declared, validate_formats=formats, offline=True)
         where = dotted(tuple(getattr(error, "instance_path", ())))
         cause = str(error).splitlines()[0]
         raise ValueError(shorten(f"{where}: {cause}" if where else cause, 300)) from None
 
 
 def without_unused_definitions(schema: JSON) -> JSON:
-    """Servers that are made from an OpenAPI file put all of its definitions into every tool."""
+    """Drop the definitions that a schema never refers to.
+
+    Servers that are generated from an OpenAPI file put all of its definitions into every tool.
+    """
     sections = {key: schema[key] for key in ("$defs", "definitions") if isinstance(schema.get(key), dict)}
     rest = {key: value for key, value in schema.items() if key not in sections}
     used: set[tuple[str, str]] = set()
@@ -79,13 +84,15 @@ def without_unused_definitions(schema: JSON) -> JSON:
     while targets:
         start, key, name, *_ = [*unquote(targets.pop()).split("/"), "", ""]
         if start != "#":
-            return schema  # by an anchor or an id, which could be anywhere
+            return schema  # a reference to an anchor or an id could point anywhere
         name = name.replace("~1", "/").replace("~0", "~")
         if name in sections.get(key, ()) and (key, name) not in used:
             used.add((key, name))
             targets += _references(sections[key][name])
-    kept = {key: {name: each for name, each in own.items() if (key, name) in used} for key, own in sections.items()}
-    return rest | {key: own for key, own in kept.items() if own}
+    for key, section in sections.items():
+        if kept := {name: each for name, each in section.items() if (key, name) in used}:
+            rest[key] = kept
+    return rest
 
 
 def _references(schema: Any) -> Iterator[str]:
@@ -97,7 +104,7 @@ def _references(schema: Any) -> Iterator[str]:
 
 
 def moved(schema: Any, place: str) -> Any:
-    """`schema` with its references pointing to `place`, where it stands in a larger one."""
+    """Rewrite a schema's local references so that it can be embedded at the pointer `place` of a larger schema."""
     if isinstance(schema, list):
         return [moved(item, place) for item in schema]
     if not isinstance(schema, dict):

@@ -1,4 +1,4 @@
-"""How each part of a world file is read."""
+"""The base class for the sections of a world file."""
 
 from typing import Any
 

@@ -1,13 +1,13 @@
-"""Telling from a tool's name whether it only reads.
+"""Guesses from a tool's name whether the tool only reads.
 
-A write that is taken for a read leaves stale rows trusted, so a name that is unclear counts as a write.
+Mistaking a write for a read leaves stale rows trusted, so an unclear name counts as a write.
 """
 
 import re
 
 _READS = {*"get read fetch look lookup describe show retrieve".split()}
 _READS_OR_NOUNS = {*"list search find view count status diff info".split()}
-"""Each may also be the thing that is changed, as in `change_status` and `list_append`."""
+"""Reading verbs that may also be the noun that a tool changes, as in `change_status` and `list_append`."""
 CREATES = {*"create add new insert place book send post".split()}
 _WRITES = CREATES | {
     *"""accept append apply approve archive assign cancel change clear close confirm decrement delete disable drop edit
@@ -19,6 +19,7 @@ _ALSO_NOUNS = {*"archive book change place post record run set share".split()}
 
 
 def words_of(name: str) -> list[str]:
+    """Split a snake_case, kebab-case or camelCase name into lower-case words."""
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
@@ -28,7 +29,10 @@ def names_a_write(name: str) -> bool:
 
 
 def only_reads(name: str, description: str) -> bool:
-    """Decided by the first known verb in the name. The description helps only with names such as `order_status`."""
+    """Guess whether a tool only reads, by the first known verb in its name.
+
+    The description is used only for names such as `order_status`.
+    """
     words = words_of(name)
     verb = next((word for word in words if word in _READS or word in _READS_OR_NOUNS or word in _WRITES), None)
     if verb is None or verb in _WRITES or {"or", "and"} & set(words):

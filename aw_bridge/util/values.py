@@ -1,4 +1,4 @@
-"""JSON values: writing, hashing and cleaning them the same way everywhere."""
+"""Helpers that serialize, hash and clean JSON values the same way everywhere."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from aw_bridge.util.limits import MAX_DEPTH
 JSON: TypeAlias = dict[str, Any]
 
 ID_KEY = re.compile(r"(?:^|_)(?:id|uuid|ID)$|[a-z](?:Id|ID)$")
-"""The name of a field that holds an id."""
+"""Matches the name of a field that holds an id."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
@@ -24,16 +24,17 @@ def to_json(value: Any) -> str:
 
 
 def sorted_json(value: Any) -> str:
-    """The same for values that differ only in the order of their keys."""
+    """Serialize a value with sorted keys, so that the order of its keys makes no difference."""
     return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
 
 
 def digest(*parts: Any) -> str:
+    """Return the SHA-256 of some JSON values, in hex."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def derive_seed(*parts: Any) -> int:
-    """31 bits, since some model servers take no larger seed."""
+    """Derive a random seed from some JSON values. It has 31 bits, since some model servers reject larger seeds."""
     return int(digest(*parts)[:8], 16) >> 1
 
 
@@ -45,12 +46,12 @@ def clean_text(text: str) -> str:
 
 
 def visible(text: str) -> str:
-    """With escapes in place of what would command a terminal, or turn text around."""
+    """Escape the characters that would control a terminal or reverse the direction of text."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def clean(value: Any, depth: int = 0) -> Any:
-    """A copy of `value` with its text cleaned. Raises ValueError for anything that is not plain JSON."""
+    """Return a copy of `value` with `clean_text` applied to its strings. Raises ValueError if it isn't plain JSON."""
     if depth > MAX_DEPTH:
         raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, str):
@@ -67,7 +68,7 @@ def clean(value: Any, depth: int = 0) -> Any:
 
 
 def is_clean(parsed: Any) -> bool:
-    """Whether `clean` would return an equal value, for one that a JSON parser made. It copies nothing."""
+    """Whether `clean` would leave a JSON parser's output unchanged. Unlike `clean`, this copies nothing."""
     level = [parsed]
     for _ in range(MAX_DEPTH + 1):
         mappings = [item for item in level if type(item) is dict]
@@ -83,15 +84,17 @@ def is_clean(parsed: Any) -> bool:
 
 
 def as_mapping(value: Any) -> JSON:
+    """Return the value if it is a dict, and otherwise an empty dict."""
     return value if isinstance(value, dict) else {}
 
 
 def members(value: Any) -> Iterable[tuple[Any, Any]]:
-    """An object's keys or a list's indexes, each with its value. Other values have none."""
+    """Return the (key, value) pairs of an object or the (index, item) pairs of a list. Other values have none."""
     return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
 
 
 def leaves(value: Any) -> Iterator[Any]:
+    """Yield every scalar in a JSON value."""
     if not isinstance(value, dict | list):
         yield value
     for _, item in members(value):
@@ -99,7 +102,7 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def parse_container(text: str) -> Any:
-    """The JSON object or list that a text is, or None."""
+    """Parse a text as a JSON object or list, or return None if it is neither."""
     if text.lstrip()[:1] not in ("{", "["):
         return None
     try:
@@ -109,18 +112,18 @@ def parse_container(text: str) -> Any:
 
 
 def as_code(name: str, arguments: JSON) -> str:
-    """A call as a small model is shown it: `refund(id="B7")`."""
+    """Format a call for a small model's prompt, as in `refund(id="B7")`."""
     given = ", ".join(f"{to_json(key)[1:-1]}={to_json(value)}" for key, value in arguments.items())
     return f"{name}({given})"
 
 
 def one_line(text: str) -> str:
-    """JSON without its indentation. Other text stays as it is."""
+    """Put a JSON object or list on one line. Any other text is returned unchanged."""
     return text if (value := parse_container(text)) is None else to_json(value)
 
 
 def parse_seconds(text: str) -> float | None:
-    """A plain decimal number, or None. `float` would also take "nan", "inf" and negative numbers."""
+    """Parse a plain decimal number, or return None. `float` would also accept "nan", "inf" and negative numbers."""
     return float(text) if re.fullmatch(r"\d+(\.\d+)?", text) else None
 
 

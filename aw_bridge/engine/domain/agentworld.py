@@ -1,4 +1,4 @@
-"""Qwen-AgentWorld's message format: all that ties us to the model, in both directions."""
+"""Qwen-AgentWorld's message format. Everything that writes its prompts or parses its replies is here."""
 
 import json
 import re
@@ -21,7 +21,7 @@ _TASK = "**Task Instruction:**\nNot given. Predict what the action does, whateve
 _ACTION_SPACE = "Input Definitions & Action Space"
 _ACTION_SPACE_HEADING = re.compile(r"^#+ .*Action Space", re.MULTILINE | re.IGNORECASE)
 _RULE = "\n\n---\n\n"
-_SAID_OTHERWISE = ("$schema", "type", "title", "properties", "required")
+_KEYS_NOT_REPEATED = ("$schema", "type", "title", "properties", "required")
 _OPEN, _CLOSE = "<predicted_observation>", "</predicted_observation>"
 _THINK, _END_THINK = "<think>", "</think>"
 
@@ -47,7 +47,8 @@ def is_agentworld(model: str) -> bool:
 
 
 def system_message(role: str, actions: str, state: str, examples: str, instruction: str) -> str:
-    return _sections(
+    """Build the system message from its sections, and leave out the empty ones."""
+    return _join_sections(
         f"# Role and Objective\n\n{role.strip()}",
         (_ACTION_SPACE, actions),
         ("Initial State", state),
@@ -58,10 +59,10 @@ def system_message(role: str, actions: str, state: str, examples: str, instructi
 
 def system_message_from_template(template: str, actions: str, state: str, examples: str, instruction: str) -> str:
     """Fill one of upstream's templates. They hold literal braces, so `str.format` can't."""
-    # Upstream's end with `{demonstrations}`, right after a list, and leave the heading to what fills it.
-    values = {"tool_definitions": actions, "demonstrations": _sections("", ("Few-shot Examples", examples))}
+    # Upstream's templates end with `{demonstrations}` right after a list, so its value has to bring a heading.
+    values = {"tool_definitions": actions, "demonstrations": _join_sections("", ("Few-shot Examples", examples))}
     has_actions = "{tool_definitions}" in template or has_own_actions(template)
-    return _sections(
+    return _join_sections(
         re.sub(r"\{(tool_definitions|demonstrations)\}", lambda match: values[match[1]], template),
         (_ACTION_SPACE, "" if has_actions else actions),
         ("Initial State", state),
@@ -71,24 +72,25 @@ def system_message_from_template(template: str, actions: str, state: str, exampl
 
 
 def has_own_actions(template: str) -> bool:
-    """Whether a template describes the actions itself, and has no place for our tools."""
+    """Whether a template describes the actions itself, and has no placeholder for our tools."""
     return "{tool_definitions}" not in template and _ACTION_SPACE_HEADING.search(template) is not None
 
 
 def with_summary(system: str, summary: str) -> str:
-    """The system message, followed by what stands in for the turns that a compaction dropped."""
-    return _sections(system, ("Earlier Turns", without_control_tokens(summary)))
+    """Append to the system message the summary of the turns that a compaction dropped."""
+    return _join_sections(system, ("Earlier Turns", without_control_tokens(summary)))
 
 
-def _sections(opening: str, *sections: tuple[str, str]) -> str:
+def _join_sections(opening: str, *sections: tuple[str, str]) -> str:
     return _RULE.join([opening.strip(), *(f"# {title}\n\n{text.rstrip()}" for title, text in sections if text.strip())])
 
 
 def tool_definition(heading: str, description: str, schema: JSON, more: JSON) -> str:
-    """A tool in Markdown, as the published rows have it. `more` adds sections of JSON, by their titles."""
+    """Describe a tool in Markdown, as upstream's published data does. `more` adds sections of JSON, by title."""
     required = schema["required"] if isinstance(schema.get("required"), list) else []
-    parameters = [_parameter(name, own, name in required) for name, own in as_mapping(schema.get("properties")).items()]
-    rest = {key: value for key, value in schema.items() if key not in _SAID_OTHERWISE and value is not False}
+    properties = as_mapping(schema.get("properties"))
+    parameters = [_parameter(name, subschema, name in required) for name, subschema in properties.items()]
+    rest = {key: value for key, value in schema.items() if key not in _KEYS_NOT_REPEATED and value is not False}
     parts = [
         f"### {heading}\n#### **Description**:\n{description.strip()}".rstrip(),
         "\n".join(["#### **Parameters**:", *(parameters or ["- (no parameters)"]), *([to_json(rest)] if rest else [])]),
@@ -106,11 +108,12 @@ def _parameter(name: str, schema: object, is_required: bool) -> str:
 
 
 def example(tool: str, action: str, observation: str) -> str:
+    """Format one few-shot example for the system message."""
     return f"## Example: {tool}\n{_ACTION}\n{action}\n{assistant_turn(observation)}"
 
 
 def json_action(value: object) -> str:
-    """An action that is JSON, as a fenced block."""
+    """Format an action as a fenced block of JSON."""
     return fence(json.dumps(value, ensure_ascii=False, indent=2), "json")
 
 
@@ -119,14 +122,14 @@ def tool_action(name: str, arguments: JSON) -> str:
 
 
 def fence(text: str, language: str = "") -> str:
-    """A fenced block that no line of `text` can close."""
+    """Put `text` in a fenced block that none of its lines can close."""
     longest = max((len(run) for run in re.findall(r"^[ \t]*(`+)", text, re.MULTILINE)), default=0)
     marks = "`" * max(longest + 1, 3)
     return f"{marks}{language}\n{without_control_tokens(text)}\n{marks}"
 
 
 def without_control_tokens(text: str) -> str:
-    """Escaped as in JSON, so that a server's tokenizer does not take text like <|im_end|> for a control token."""
+    """Escape text such as <|im_end|> as JSON would, so that a server's tokenizer doesn't read it as a control token."""
     return _CONTROL_TOKEN.sub(r"\\u003c", text)
 
 
@@ -135,12 +138,12 @@ def user_turn(number: int, action: str, *, has_task: bool = False) -> str:
 
 
 def is_turn(text: str) -> bool:
-    """False for a call in the compact prompt, which has no sections."""
+    """Whether a text is a turn in this format. A call in the compact prompt is not, and has no sections."""
     return text.startswith(_TURN)
 
 
 def with_screen(turn: str, screen: str) -> str:
-    """A bare user turn with a Current State. The model copies its format, so nothing else goes there."""
+    """Add a Current State section to a bare user turn. The model copies its format, so nothing else goes there."""
     if not screen or not is_turn(turn):
         return with_notes(turn, screen)
     before, _, action = turn.partition(_ACTION)
@@ -148,14 +151,14 @@ def with_screen(turn: str, screen: str) -> str:
 
 
 def with_notes(turn: str, notes: str, heading: str = _NOTES) -> str:
-    """A user turn with what upstream's turns have no section for, such as files. That follows the action."""
+    """Add notes after a user turn's action, for things such as files that upstream's turns have no section for."""
     if not (notes := without_control_tokens(notes)):
         return turn
     return f"{turn}\n\n{heading}\n{notes}" if is_turn(turn) else f"{notes}\n{turn}"
 
 
 def with_rows(turn: str, rows: str) -> str:
-    """Rows come last, since later prompts leave them out."""
+    """Add rows of the records to a user turn. They come last, since later prompts leave them out."""
     return with_notes(turn, rows, _ROWS)
 
 
@@ -164,19 +167,22 @@ def assistant_turn(observation: str) -> str:
 
 
 def without_marker(turn: str) -> str:
+    """Remove the observation heading from the start of an assistant turn."""
     return _LEADING_MARKER.sub("", turn)
 
 
 def tagged(observation: str) -> str:
+    """Wrap an observation in the tags that the model writes around it."""
     return f"{_OPEN}\n{observation}\n{_CLOSE}"
 
 
 def blocks_in(text: str) -> int:
+    """Count the tagged observation blocks in a text."""
     return max(text.count(_OPEN), text.count(_CLOSE))
 
 
 def before_blocks(text: str) -> str:
-    """Where a model that has no tags for it puts its reasoning."""
+    """Return the text before the first observation block, where a model with no reasoning tags puts its reasoning."""
     return text.partition(_OPEN)[0].strip() if _OPEN in text else ""
 
 
@@ -185,39 +191,43 @@ def has_reasoning_tags(template: str) -> bool:
 
 
 def opens_reasoning(prompt: str) -> bool:
-    """Whether a chat template has left the reply inside its reasoning."""
+    """Whether a rendered prompt ends with an open reasoning tag, so that the reply starts inside it."""
     return prompt.rstrip().endswith(_THINK)
 
 
 def reasoned(reasoning: str, observation: str, *, is_open: bool) -> str:
+    """Format a reply with its reasoning and its observation. `is_open` says that the prompt has the opening tag."""
     return ("" if is_open else f"{_THINK}\n") + f"{reasoning}\n{_END_THINK}\n\n{tagged(observation)}"
 
 
 def split_reasoning(text: str) -> tuple[str | None, str]:
-    """The reasoning that a server without a reasoning parser left in a reply, and the rest."""
+    """Split a reply into the reasoning that a server without a reasoning parser left in it, and the rest."""
     before, found, after = text.partition(_END_THINK)
     if text.lstrip().startswith(_THINK):
         return before.lstrip().removeprefix(_THINK).strip(), after
     # Chat templates may open the reasoning themselves, so the closing tag can come alone. But it can also be
     # part of the observation: inside the tagged block, or after an opening tag in the middle of a text.
-    in_block = before.rfind(_OPEN) >= 0 and after.count(_CLOSE) > after.count(_OPEN)
+    in_block = _OPEN in before and after.count(_CLOSE) > after.count(_OPEN)
     quoted = (_THINK in before or before.lstrip().startswith(OBSERVATION)) and _OPEN not in after
     return (None, text) if not found or in_block or quoted else (before.strip(), after)
 
 
 def read_observation(text: str) -> str | None:
-    """The observation in a reply that holds no reasoning. None if the reply is blank, which an empty block is not."""
+    """Extract the observation from a reply that holds no reasoning.
+
+    Return None for a blank reply, but an empty string for an empty block.
+    """
     if not text.strip():
         return None
     block = _last_block(text)
     if block is None:
-        return _LEADING_MARKER.sub("", _without_tag_names(text.lstrip("\r\n").rstrip()))
+        return without_marker(_without_tag_names(text.lstrip("\r\n").rstrip()))
     # The line breaks next to the tags belong to the tags. All other white space belongs to the observation.
-    return _LEADING_MARKER.sub("", re.sub(r"\A[ \t]*\r?\n|\r?\n\Z", "", block))
+    return without_marker(re.sub(r"\A[ \t]*\r?\n|\r?\n\Z", "", block))
 
 
 def _without_tag_names(text: str) -> str:
-    """Small models may write the tag's name as a Markdown heading, and put a fence around the observation."""
+    """Remove the tag's name and the fence that small models may write around an observation as Markdown."""
     first, *lines = text.split("\n")
     if not _TAG_NAME_ALONE.fullmatch(first):
         return text
@@ -237,14 +247,14 @@ def _last_block(text: str) -> str | None:
         # The model stopped without closing its block, or an untagged observation mentions the tag.
         opening = _first_at_line_start(text, tags)
         return text[opening.end() :].rstrip() if opening else None
-    opening = _opening(text, tags[: tags.index(closes[-1]) + 1])
+    opening = _opening_tag(text, tags[: tags.index(closes[-1]) + 1])
     if opening is None and not text[closes[-1].end() :].strip():
         opening = _MISSPELT_OPEN.match(text)
     return text[opening.end() : closes[-1].start()] if opening else None
 
 
-def _opening(text: str, tags: Sequence[re.Match[str]]) -> re.Match[str] | None:
-    """The tag that opens the last outermost block."""
+def _opening_tag(text: str, tags: Sequence[re.Match[str]]) -> re.Match[str] | None:
+    """Return the tag that opens the last outermost block."""
     unclosed: list[re.Match[str]] = []
     opening = None
     for tag in tags:

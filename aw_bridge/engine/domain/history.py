@@ -1,4 +1,4 @@
-"""An episode's steps so far, and the state that they add up to."""
+"""An episode's steps so far, and the state that they lead to."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ from aw_bridge.engine.world.world import World
 
 
 class History:
-    """It lives in memory, and can always be rebuilt from the episode's log."""
+    """An episode's steps and state in memory. It can always be rebuilt from the episode's log."""
 
     def __init__(self, world: World, seed: int, domains: Callable[[str], Domain]) -> None:
         self.world = world
@@ -28,7 +28,7 @@ class History:
         self.state.add(step)
 
     def append_rows(self, changes: list[RowChange]) -> None:
-        """Take in rows that no call of the episode showed."""
+        """Add a step with no call, which carries rows that no call of the episode showed."""
         self.append(StepDraft("state", text_result(""), row_changes=changes).as_step(self.next_header()))
 
     def next_header(self, call: Call | None = None) -> StepHeader:
@@ -38,6 +38,7 @@ class History:
         return StepHeader(len(self.steps) + 1, call.server, call.tool.name, call.arguments)
 
     def domain(self, server: str) -> Domain:
+        """Return the domain that simulates a server."""
         return self.domains(self.world.server(server).domain)
 
     def validate(self, server: str, tool: str, arguments: Any) -> Call:

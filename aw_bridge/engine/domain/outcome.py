@@ -1,4 +1,4 @@
-"""A domain's answer to a call, checked, with the changes that it makes to known state."""
+"""Checks a domain's answer to a call, and pairs it with the changes that it makes to the known state."""
 
 import json
 from dataclasses import dataclass
@@ -18,9 +18,11 @@ from aw_bridge.util.values import JSON, clean, clean_text
 
 @dataclass(frozen=True)
 class Outcome:
+    """A call's result, with the draft of the state that holds its changes."""
+
     result: JSON
     observation: str
-    """What the transcript keeps."""
+    """The text that the transcript keeps for the result."""
     known: Known
 
     def as_draft(self, source: Source) -> StepDraft:
@@ -35,20 +37,24 @@ class Outcome:
 
 
 def from_state(domain: Domain, call: Call, known: Known) -> Outcome | None:
+    """Ask the domain to answer from the known state, and return None if it can't.
+
+    Raises RowsNeededError if the model must first be asked about some rows.
+    """
     try:
         answer = domain.answer(call, known)
-        return None if answer is None else _checked(call, answer, None, known)
+        return None if answer is None else _checked_outcome(call, answer, None, known)
     except RowsNeededError:
         raise
-    except (UnknownError, UnusableReplyError):  # the latter if the server gave the tool an output of its own shape
+    except (UnknownError, UnusableReplyError):  # the latter if the answer doesn't fit the tool's outputSchema
         return None
 
 
 def from_observation(domain: Domain, call: Call, observation: str, known: Known) -> Outcome:
-    """Raises UnusableReplyError unless every client can take the result."""
+    """Turn the model's observation into an outcome. Raises UnusableReplyError unless every client can take it."""
     domain.forget(call, known)
     try:
-        outcome = _checked(call, domain.read(call, observation, known), observation, known)
+        outcome = _checked_outcome(call, domain.read(call, observation, known), observation, known)
     except ValueError as error:
         raise UnusableReplyError(f"the observation is not plain JSON: {error}") from None
     if (size := len(json.dumps(outcome.result))) > MAX_PREDICTED_BYTES:
@@ -56,7 +62,7 @@ def from_observation(domain: Domain, call: Call, observation: str, known: Known)
     return outcome
 
 
-def _checked(call: Call, answer: JSON | Answer, observation: str | None, known: Known) -> Outcome:
+def _checked_outcome(call: Call, answer: JSON | Answer, observation: str | None, known: Known) -> Outcome:
     if isinstance(answer, Answer):
         observation = clean_text(answer.observation)
         answer = answer.result

@@ -1,11 +1,11 @@
-"""The first stage of a step: is this a call that the real server would accept?"""
+"""The first stage of a step, which checks that the real server would accept the call."""
 
 import json
 from typing import Any
 
 from aw_bridge.engine.domain.domain import Domain
 from aw_bridge.engine.log.steps import GET_PROMPT, READ_RESOURCE, error_result
-from aw_bridge.engine.world.argument_errors import Refusal, of_arguments
+from aw_bridge.engine.world.argument_errors import Refusal, refusal_for_arguments
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.mcp_schema import Annotations, Resource, ResourceTemplate, Tool
 from aw_bridge.engine.world.world import Server
@@ -21,7 +21,7 @@ class InvalidCallError(Exception):
         self.refusal = refusal
 
     def result(self, domain: Domain, server: Server) -> JSON:
-        """In the real server's words, if the world has them."""
+        """Return the error result for the agent, in the real server's wording if the world has it."""
         if self.refusal and server.refusals and (template := getattr(server.refusals, self.refusal.kind)):
             return error_result(clean_text(self.refusal.worded(template)))
         result: JSON = clean(domain.error(str(self), server))
@@ -29,20 +29,21 @@ class InvalidCallError(Exception):
 
 
 def validate_call(domain: Domain, server_name: str, server: Server, name: str, arguments: Any) -> Call:
-    arguments = _plain(arguments)
-    tool = server.checked(server.tools_by_name.get(name) or _reader(server, name, arguments))
+    """Check a call to the tool `name` as its server would. Raises InvalidCallError."""
+    arguments = _clean_arguments(arguments)
+    tool = server.checked(server.tools_by_name.get(name) or _resource_or_prompt_tool(server, name, arguments))
     arguments = domain.accept(tool, arguments)
     if server.lenient:
         arguments = leniently(tool, arguments)
     if problem := tool.input_validator.problem(arguments):
         flaw = tool.input_validator.flaw(arguments)
-        refusal = of_arguments(name, tool.input_schema, arguments, *flaw) if flaw else None
+        refusal = refusal_for_arguments(name, tool.input_schema, arguments, *flaw) if flaw else None
         raise InvalidCallError(f"Input validation error: {problem}", refusal)
     return Call(server_name, tool, arguments)
 
 
 def leniently(tool: Tool, arguments: JSON) -> JSON:
-    """With each text that the schema refuses read as JSON, if that makes the call valid."""
+    """Parse as JSON each text argument that the schema rejects. Keep the changes only if they make the call valid."""
     changed = dict(arguments)
     while (flaw := tool.input_validator.flaw(changed)) is not None:
         name = flaw[1][0] if len(flaw[1]) == 1 else None
@@ -56,14 +57,15 @@ def leniently(tool: Tool, arguments: JSON) -> JSON:
 
 
 def recordable(arguments: Any) -> Any:
-    """Refused arguments in a form that the log can hold."""
+    """Return refused arguments in a form that the log can hold."""
     try:
-        return _plain(arguments)
+        return _clean_arguments(arguments)
     except InvalidCallError:
         return {}
 
 
 def find_resource(server: Server, uri: str) -> Resource | ResourceTemplate | None:
+    """Return the resource with this URI, or else the template that matches it best, or None."""
     for resource in server.resources:
         if resource.uri == uri:
             return resource
@@ -72,7 +74,7 @@ def find_resource(server: Server, uri: str) -> Resource | ResourceTemplate | Non
     return max(matching, key=lambda template: template.uri_template.find("{"), default=None)
 
 
-def _plain(arguments: Any) -> JSON:
+def _clean_arguments(arguments: Any) -> JSON:
     if not isinstance(arguments, dict):
         raise InvalidCallError("Input validation error: the arguments must be an object")
     try:
@@ -88,8 +90,8 @@ def _plain(arguments: Any) -> JSON:
     return plain
 
 
-def _reader(server: Server, name: str, arguments: JSON) -> Tool:
-    """The tool that stands for reading one resource or getting one prompt."""
+def _resource_or_prompt_tool(server: Server, name: str, arguments: JSON) -> Tool:
+    """Build a tool that represents reading one resource or getting one prompt. Raises InvalidCallError."""
     if name == READ_RESOURCE and (server.resources or server.resource_templates):
         uri = str(arguments.get("uri"))
         if (resource := find_resource(server, uri)) is None:
@@ -105,9 +107,7 @@ def _reader(server: Server, name: str, arguments: JSON) -> Tool:
                 raise InvalidCallError(f"Missing required argument: {argument.name}")
         description = f"Returns the filled-in text of the prompt template {wanted!r}. {prompt.description or ''}"
     else:
-        raise InvalidCallError(
-            f"Unknown tool: {shorten(name, 100)}", Refusal("unknown_tool", {"tool": shorten(name, 100)})
-        )
-    return Tool(
-        name=name, description=description.strip(), annotations=Annotations.model_validate({"readOnlyHint": True})
-    )
+        short_name = shorten(name, 100)
+        raise InvalidCallError(f"Unknown tool: {short_name}", Refusal("unknown_tool", {"tool": short_name}))
+    annotations = Annotations.model_validate({"readOnlyHint": True})
+    return Tool(name=name, description=description.strip(), annotations=annotations)

@@ -22,31 +22,31 @@ _RESOURCE = {
 _ICONS = {"type": "array", "items": {"type": "object", "properties": {"src": _TEXT}, "required": ["src"]}}
 
 
-def _kind(required: JSON, **optional: Any) -> Schema:
+def _block_schema(required: JSON, **optional: Any) -> Schema:
     shared = {"type": _TEXT, "annotations": {"type": "object", "properties": _ANNOTATIONS}, "_meta": {"type": "object"}}
     return Schema({"properties": shared | required | optional, "required": [*required], "additionalProperties": False})
 
 
 @cache
-def _kinds() -> dict[str, Schema]:
-    media = _kind({"data": _TEXT, "mimeType": _TEXT})
-    about: JSON = dict.fromkeys(("title", "description", "mimeType"), _TEXT)
-    link = _kind({"uri": _TEXT, "name": _TEXT}, **about, size={"type": "integer"}, icons=_ICONS)
-    text, resource = _kind({"text": _TEXT}), _kind({"resource": _RESOURCE})
+def _block_schemas() -> dict[str, Schema]:
+    media = _block_schema({"data": _TEXT, "mimeType": _TEXT})
+    descriptive: JSON = dict.fromkeys(("title", "description", "mimeType"), _TEXT)
+    link = _block_schema({"uri": _TEXT, "name": _TEXT}, **descriptive, size={"type": "integer"}, icons=_ICONS)
+    text, resource = _block_schema({"text": _TEXT}), _block_schema({"resource": _RESOURCE})
     return {"text": text, "image": media, "audio": media, "resource": resource, "resource_link": link}
 
 
 def is_block(value: Any) -> bool:
-    """Whether a value is a valid block, and has no field that would show it to be something else."""
+    """Whether a value is a valid MCP content block with no extra fields, which would show it to be something else."""
     kind = as_mapping(value).get("type")
-    return isinstance(kind, str) and kind in _kinds() and _kinds()[kind].problem(value) is None
+    return isinstance(kind, str) and kind in _block_schemas() and _block_schemas()[kind].problem(value) is None
 
 
 def broken_block(value: Any) -> int | None:
-    """In a list of blocks or a whole result, the place of one that was meant as a file or an image and is not valid."""
+    """Return the index of the first invalid non-text block in a list of blocks or a whole result, or None."""
     blocks = value["content"] if as_mapping(value).keys() - {"isError", "structuredContent"} == {"content"} else value
     kinds = [str(as_mapping(block).get("type")) for block in blocks] if isinstance(blocks, list) else []
-    if not kinds or not _kinds().keys() >= set(kinds):
+    if not kinds or not _block_schemas().keys() >= set(kinds):
         return None
     return next((at for at, kind in enumerate(kinds) if kind != "text" and not is_block(blocks[at])), None)
 
@@ -56,25 +56,28 @@ def text_blocks(texts: Iterable[str]) -> list[JSON]:
 
 
 def block_text(block: JSON) -> str | None:
-    """The text of a text block or of an embedded resource. Other blocks have none."""
+    """Return the text of a text block or of an embedded resource, or None for any other block."""
     text = block.get("text") if block["type"] == "text" else as_mapping(block.get("resource")).get("text")
     return text if isinstance(text, str) else None
 
 
 def block_data(block: JSON) -> str | None:
-    """The base64 of an image, a sound or a binary resource."""
+    """Return the base64 data of an image, audio or a binary resource, or None for any other block."""
     data = block.get("data") or as_mapping(block.get("resource")).get("blob")
     return data if isinstance(data, str) else None
 
 
 def block_label(block: JSON) -> str:
-    """What stands for a block that has no text, such as `[image]` or `[resource_link file:///a.txt]`."""
+    """Return a placeholder for a block that has no text, such as `[image]` or `[resource_link file:///a.txt]`."""
     uri = block.get("uri") or as_mapping(block.get("resource")).get("uri")
     return f"[{block['type']} {uri}]" if uri else f"[{block['type']}]"
 
 
 def items_in(result: JSON) -> list[Any] | None:
-    """The list that a result is, if it has a text block for each item. Servers on the Python SDK send lists so."""
+    """Return the list that a result holds as one text block for each item, or None if it isn't such a result.
+
+    Servers on the Python SDK send lists that way.
+    """
     blocks, structured = result["content"], as_mapping(result.get("structuredContent"))
     if result.get("isError") or (len(blocks) < 2 and len(structured) != 1):
         return None
@@ -88,7 +91,7 @@ def items_in(result: JSON) -> list[Any] | None:
 
 
 def item_blocks(items: Sequence[Any], **layout: Any) -> list[JSON]:
-    """A text block for each item. `layout` is for `json.dumps`."""
+    """Return a text block for each item. `layout` is passed to `json.dumps`."""
     return text_blocks(item if isinstance(item, str) else json.dumps(item, **layout) for item in items)
 
 

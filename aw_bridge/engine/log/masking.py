@@ -1,4 +1,4 @@
-"""What is stored of an episode, and what its models are sent, without secrets."""
+"""Removes secrets from what is stored of an episode, and from what its models are sent."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,41 +14,41 @@ from aw_bridge.util.values import JSON
 
 _Record = TypeVar("_Record", bound=BaseModel)
 _NOT_TEXT = ("type", "mimeType", "data", "blob")
-"""Base64 can look like a key by chance, and masking that would break an image."""
+"""The fields of a block that are never masked. Base64 can look like a key, and masking it would break an image."""
 
 
 def masked_record(record: _Record, masker: Masker) -> _Record:
-    """A simulated step, a verdict or a reply without the known secrets."""
+    """Mask the known secrets in a simulated step, a verdict or a reply."""
     if not (masker.secrets or masker.ordinary_secrets) or not masker.may_be_in(record.model_dump_json()):
         return record
     return record.model_validate(masker.known(record.model_dump()))
 
 
 def masked_real_step(step: Step, masker: Masker) -> Step:
-    """A real server's step without all that is likely to be secret, and without what is worked out from it again."""
+    """Mask the likely secrets in a real server's step, and drop the fields that are derived again when it is read."""
     changed: JSON = {
         "arguments": masker.likely(step.arguments),
         "true_arguments": masker.likely(step.true_arguments),
-        "result": _result(step.result, masker),
-        "true_result": step.true_result and _result(step.true_result, masker),
+        "result": _masked_result(step.result, masker),
+        "true_result": step.true_result and _masked_result(step.true_result, masker),
         "strikes": [strike.model_copy(update={"note": masker.likely(strike.note)}) for strike in step.strikes],
     }
     return step.model_copy(update=changed | {"turn": None, "changes": [], "memory": {}})
 
 
 def masked_call(call: ModelCall, mask: Callable[[Any], Any]) -> ModelCall:
-    """Token ids can't be masked, so a call whose text held a secret loses them."""
+    """Apply `mask` to a model call. Token ids can't be masked, so a call whose text held a secret loses them."""
     fields = call.model_dump(exclude={"tokens"})
-    clear = {name: mask(value) for name, value in fields.items()}
-    if all(clear[name] == fields[name] for name in ("request", "response")):
-        return ModelCall(**clear, tokens=call.tokens)
-    if isinstance(clear["response"], dict):
-        clear["response"] = without_tokens(clear["response"])
-    return ModelCall(**clear)
+    masked = {name: mask(value) for name, value in fields.items()}
+    if all(masked[name] == fields[name] for name in ("request", "response")):
+        return ModelCall(**masked, tokens=call.tokens)
+    if isinstance(masked["response"], dict):
+        masked["response"] = without_tokens(masked["response"])
+    return ModelCall(**masked)
 
 
 class MaskedModel(Model):
-    """A model that is never sent a known secret."""
+    """Wraps a model so that it is never sent a known secret."""
 
     def __init__(self, model: Model, masker: Masker) -> None:
         self.name, self.address = model.name, model.address
@@ -64,14 +64,14 @@ class MaskedModel(Model):
         return await self._model.context_length()
 
 
-def _result(result: JSON, masker: Masker) -> JSON:
-    blocks = [_block(block, masker) for block in result["content"]]
+def _masked_result(result: JSON, masker: Masker) -> JSON:
+    blocks = [_masked_block(block, masker) for block in result["content"]]
     return {key: blocks if key == "content" else masker.likely(item) for key, item in result.items()}
 
 
-def _block(block: JSON, masker: Masker) -> JSON:
+def _masked_block(block: JSON, masker: Masker) -> JSON:
     masked = {key: item if key in (*_NOT_TEXT, "resource") else masker.likely(item) for key, item in block.items()}
     if "resource" in block:
         resource = block["resource"]
-        masked["resource"] = _block(resource, masker) if isinstance(resource, dict) else masker.likely(resource)
+        masked["resource"] = _masked_block(resource, masker) if isinstance(resource, dict) else masker.likely(resource)
     return masked

@@ -1,4 +1,4 @@
-"""What a step did to the records, in the form that the log keeps."""
+"""The log's records of what a step did to the world's tables and SQL database."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeAlias, get_args
@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 
 Exactness: TypeAlias = Literal["exact", "consistent", "predicted"]
-"""How much a model had to do with something: nothing, it invented a row that was used, or it guessed."""
-_ORDER = get_args(Exactness)
+"""How far something depends on a model: not at all, through a row that the model invented, or as its prediction."""
+_EXACTNESS_ORDER = get_args(Exactness)
 
 
 def least_exact(*values: Exactness) -> Exactness:
-    return max(values, key=_ORDER.index, default="exact")
+    return max(values, key=_EXACTNESS_ORDER.index, default="exact")
 
 
 class _Logged(BaseModel):
@@ -32,7 +32,7 @@ class RowChange(_Logged):
 
     kind: Literal["put", "discover", "doubt", "doubt_new", "learn"]
     table: str | None = None
-    """None stands for the whole SQL database."""
+    """The table's name. None stands for the whole SQL database."""
     key: str | None = None
     row: Any = None
     before: Any = None
@@ -41,7 +41,7 @@ class RowChange(_Logged):
 
 
 class Statement(_Logged):
-    """SQL that a step ran. Running a step's statements again, at its moment, gives the same database."""
+    """A SQL statement that a step ran. Running a step's statements again with its `Moment` gives the same database."""
 
     query: str
     parameters: list[Any] | dict[str, Any] = []
@@ -49,7 +49,7 @@ class Statement(_Logged):
 
 
 class Moment(_Logged):
-    """The clock and the random numbers that a step's code sees."""
+    """The clock time and the random seed that a step's code sees."""
 
     time: Annotated[datetime, PlainSerializer(datetime.isoformat)]
     seed: int

@@ -1,4 +1,4 @@
-"""A step while it is being made: each stage of a call fills in its part, and the log then takes the whole."""
+"""A step under construction. Each stage of a call fills in its part, and the finished step goes into the log."""
 
 import time
 from dataclasses import dataclass, field, fields
@@ -21,7 +21,7 @@ class StepHeader(NamedTuple):
 
 @dataclass
 class StepDraft:
-    """The fields of a `Step`, which describes them, apart from its header and its times."""
+    """A mutable `Step` without its header and its times. `Step` documents the fields."""
 
     source: Source
     result: JSON

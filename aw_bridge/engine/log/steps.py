@@ -17,27 +17,29 @@ Status: TypeAlias = Literal["running", "completed", "truncated", "agent_error", 
 
 READ_RESOURCE = "resources/read"
 GET_PROMPT = "prompts/get"
-"""Reading a resource and getting a prompt are calls too, under these names."""
-_COSTS = ("opening", "reminder", "primer", "shown_rows", "usage", "request", "row_requests", "started", "seconds")
-_TOKENS = ("prompt_tokens", "cached_tokens", "completion_tokens")
+"""Reading a resource and getting a prompt are logged as calls too, under these two tool names."""
+_COST_FIELDS = ("opening", "reminder", "primer", "shown_rows", "usage", "request", "row_requests", "started", "seconds")
+_TOKEN_FIELDS = ("prompt_tokens", "cached_tokens", "completion_tokens")
 
 
 def text_result(text: str) -> JSON:
-    """The MCP result of a call that succeeded."""
+    """Return the MCP result of a call that succeeded with this text."""
     return {"content": [{"type": "text", "text": text}], "isError": False}
 
 
 def error_result(text: str) -> JSON:
-    """The MCP result of a call that failed."""
+    """Return the MCP result of a call that failed with this message."""
     return {"content": [{"type": "text", "text": text}], "isError": True}
 
 
 def result_text(result: JSON) -> str:
-    """The text of a result's text blocks and embedded resources, with a line break between two."""
+    """Join the texts of a result's text blocks and embedded resources with line breaks."""
     return "\n".join(text for block in result["content"] if (text := block_text(block)) is not None)
 
 
 class Record(BaseModel):
+    """The base class of the log's immutable records."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
@@ -48,12 +50,15 @@ class Turn(Record):
     user: str
     assistant: str
     brief: str
-    """The call and its outcome on one line, for other domains and for compactions."""
+    """The call and its outcome on one line, for use in other domains' prompts and in compactions."""
     may_write: bool
     shown: dict[str, str] = {}
     """The files and folders that `user` shows, each with its version."""
     looked_up: tuple[str, str] | None = None
-    """A table and a key, if the turn shows only that row. Prompts leave it out, and show the row where it matters."""
+    """The table and key of a row, if the turn shows only that row.
+
+    Prompts leave such a turn out, and show the row where it is relevant.
+    """
 
 
 class Change(Record):
@@ -79,11 +84,12 @@ class Change(Record):
 
     @property
     def is_doubt(self) -> bool:
+        """Whether this change puts a path in doubt."""
         return self.kind in ("forget", "forget_text", "untrack")
 
 
 class Compaction(Record):
-    """From this step on, a summary stands in for the transcript's first turns."""
+    """A summary that replaces the transcript's first turns, from this step on."""
 
     dropped_turns: int
     summary: str
@@ -91,7 +97,7 @@ class Compaction(Record):
 
 
 class Usage(Record):
-    """What the world model did for a step. A step from the cache has no requests and no tokens."""
+    """The world model's requests and tokens for a step. A step from the cache has neither."""
 
     model: str
     compact: bool = False
@@ -104,21 +110,22 @@ class Usage(Record):
 
     @classmethod
     def of(cls, model: str, replies: Sequence[Reply], **more: Any) -> Self:
-        sums: JSON = {name: sum(getattr(reply, name) for reply in replies) for name in _TOKENS}
+        """Sum the requests and tokens of these replies."""
+        sums: JSON = {name: sum(getattr(reply, name) for reply in replies) for name in _TOKEN_FIELDS}
         return cls(model=model, requests=len(replies), **more | sums)
 
     @classmethod
     def total(cls, usages: Sequence[Self]) -> Self | None:
-        """The first, with the counts of all."""
-        sums = {name: sum(getattr(usage, name) for usage in usages) for name in ("requests", *_TOKENS)}
+        """Return the first usage with its counts replaced by the sums of all, or None if there are no usages."""
+        sums = {name: sum(getattr(usage, name) for usage in usages) for name in ("requests", *_TOKEN_FIELDS)}
         return usages[0].model_copy(update=sums) if usages else None
 
 
 class Strike(Record):
-    """A fault had an effect on a step."""
+    """A record that a fault had an effect on a step."""
 
     index: int
-    """Its place among the episode's faults."""
+    """The fault's position among the episode's faults."""
     kind: str
     note: JSON = {}
 
@@ -128,59 +135,67 @@ def _exactness_of(source: object) -> Exactness:
 
 
 class Step(Record):
-    """One call and its result."""
+    """One tool call of an episode, with its result."""
 
     number: int
-    """Counted from 1."""
+    """The step's position in its episode, counted from 1."""
     server: str
     tool: str
     arguments: Any
     result: JSON
     """The MCP result that the agent saw."""
     source: Source
+    """What produced the result, such as `model`, `program` or `fault`."""
     exactness: Exactness = Field(default_factory=lambda fields: _exactness_of(fields.get("source")))
     """`exact` if no model had a part in it, `consistent` if it used an invented row, and otherwise `predicted`."""
     guessed: bool = False
-    """Whether the stand-in predicted it, which is the model that answers when none is named."""
+    """Whether the stand-in predicted the result. The stand-in is the model that answers when none is named."""
     error_code: int | None = None
-    """Of the JSON-RPC error that a real server sent in place of a result. `result` then has its message."""
+    """The code of the JSON-RPC error that a real server sent in place of a result. `result` then has its message."""
     unflagged_error: bool = False
     """Whether the call failed although its true result has no `isError`, as on servers that send errors as text."""
     fault: str | None = None
-    """The kind of the last of `strikes`."""
+    """The kind of the last fault in `strikes`."""
     strikes: list[Strike] = []
+    """The faults that had an effect on this step."""
     true_result: JSON | None = None
-    """What really happened, where a fault showed the agent something else."""
+    """The real result, if a fault showed the agent a different one."""
     true_arguments: JSON | None = None
-    """What the call really came to, where a fault let only a part of it happen."""
+    """The arguments that really took effect, if a fault let only part of the call happen."""
     delay: float = Field(default=0, ge=0, allow_inf_nan=False)
-    """Seconds for which a fault held the reply back."""
+    """The number of seconds for which a fault held the reply back."""
     changes: list[Change] = []
+    """What the step did to the file tree, or to what is known of it."""
     row_changes: list[RowChange] = []
+    """What the step did to the records, or to what is known of them."""
     sql: list[Statement] = []
-    """What it ran on the SQL database, if that changed anything."""
+    """The statements that the step ran on the SQL database, if they changed anything."""
     moment: Moment | None = None
-    """The clock and the seed with which it changed the records."""
+    """The clock time and the random seed with which the step changed the records."""
     memory: JSON = {}
-    """What the step's server remembers from now on, such as its screen. None drops a key."""
+    """What the step's server remembers from now on, such as its screen. A value of None drops its key."""
     turn: Turn | None = None
-    """None if the call did not happen, or was a real server's."""
+    """The step as the world model reads it. It is None if the call did not happen or went to a real server."""
     opening: list[Message] | None = None
-    """The messages before the transcript's first turn, on the step that first sent them."""
+    """The messages before the transcript's first turn. Only the step that first sent them has them."""
     reminder: str = ""
-    """What closed the model's prompt. Later prompts leave it out."""
+    """The instruction that ended the model's prompt. Later prompts leave it out."""
     primer: list[Message] | None = None
-    """The whole prompt, where it stood outside the transcript."""
+    """The whole prompt, if the model was given a one-off prompt in place of the transcript."""
     shown_rows: str = ""
     """The rows that the model was shown at this step. Later prompts leave them out, since they may change."""
     compaction: Compaction | None = None
+    """The summary that replaces the transcript's first turns, if one was made at this step."""
     usage: Usage | None = None
+    """The world model's requests and tokens for this step."""
     request: str | None = None
-    """The key under which the model's reply is shared."""
+    """The key under which the model's reply is cached and shared with other episodes."""
     row_requests: list[str] = []
-    """The same for the rows that the model was asked for."""
+    """The cache keys of the model's replies about the rows that this step needed."""
     started: float = 0
+    """When the call began, as a Unix time."""
     seconds: float = 0
+    """How long the call took."""
 
     @property
     def text(self) -> str:
@@ -199,19 +214,21 @@ class Step(Record):
 
     @property
     def happened(self) -> bool:
+        """Whether the call reached its simulated or real server, and was not stopped or refused on the way."""
         return self.turn is not None or self.source == "real"
 
     @property
     def wrote_records(self) -> bool:
+        """Whether the step wrote a row or changed the SQL database."""
         return bool(self.sql) or any(change.kind == "put" for change in self.row_changes)
 
     def detached(self) -> "Step":
-        """An equal step that shares nothing with this one. It is quicker and smaller than a deep copy."""
+        """Return an equal step that shares nothing with this one. This is quicker and smaller than a deep copy."""
         return Step.model_validate_json(self.model_dump_json(exclude_defaults=True))
 
     def without_costs(self) -> "Step":
-        """For another episode to repeat, with no model."""
-        return Step(**{name: value for name, value in self if name not in _COSTS})
+        """Return a copy without prompts, usage or times, for another episode to repeat with no model."""
+        return Step(**{name: value for name, value in self if name not in _COST_FIELDS})
 
 
 class Finding(Record):
@@ -224,61 +241,70 @@ class Finding(Record):
 
 
 class Verdict(Record):
+    """The result of one check on an episode."""
+
     kind: str
     passed: bool
     credit: float = Field(default_factory=lambda fields: float(fields["passed"]), ge=0, le=1)
-    """The share of the check's weight that it earned."""
+    """The share of the check's weight that the episode earned."""
     detail: str = ""
     measures: dict[str, float] | None = None
     usage: list[Usage] = []
-    """Of its probes and of its questions to the judge."""
+    """The model usage of the check's probes and of its questions to the judge."""
     requests: list[str] = []
-    """The keys under which their replies are shared."""
+    """The keys under which the replies to those requests are cached."""
     findings: list[Finding] = []
     exactness: Exactness = Field(
         default_factory=lambda fields: least_exact(*(f.step.exactness for f in fields.get("findings", ()) if f.step))
     )
-    """As a step's, for what the check looked at."""
+    """The exactness of what the check looked at, with the same meaning as `Step.exactness`."""
 
 
 class Summary(Record):
-    """An episode without its steps."""
+    """Everything about an episode except its steps."""
 
     id: str
     task: str | None
+    """The id of the episode's task, if it has one."""
     seed: int
     status: Status
     reward: float | None
+    """The share of the checks that hold, by weight, or None if the episode has no score."""
     passed: bool
+    """Whether the episode was completed and all its checks hold."""
     world: str
     """Where the world came from: the path of its file, if it has one."""
     step_count: int
     started: float
+    """When the episode began, as a Unix time."""
     finished: float | None
-    """None while the episode takes calls, which it also does after a simulator error."""
+    """When the episode finished, or None while it accepts calls. It still accepts them after a simulator error."""
     answer: str | None
+    """The agent's final answer."""
     checks: list[Verdict]
     error: str | None
     """The first simulator error."""
     reason: str | None
     """Why the episode was truncated, how the agent failed, or which recorded call got no answer."""
     forked_from: str | None
+    """The id of the episode that this one was forked from, if any."""
     run: str | None
+    """The id of the run that the episode belongs to, if any."""
     kept: list[str]
-    """The servers that its run left real."""
+    """The servers that the episode's run left real."""
     faults: list[JSON] | None
-    """Those that it has in place of its world's and its task's, as in `stress`."""
+    """The faults that replace those of the world and the task, as in `stress`, or None if they are not replaced."""
     real: bool = False
     """Whether real servers answered, under `record` or `run --real`."""
     exact: bool = False
-    """Whether it has finished, and the world model had no part in its steps or in what its checks looked at."""
+    """Whether the episode has finished, and the world model had no part in its steps or in what its checks saw."""
     guessed: list[str] = []
-    """The tools whose results the stand-in guessed. With any, the episode has no score."""
+    """The tools whose results the stand-in guessed. If there are any, the episode has no score."""
     group: str | None = None
-    """Names the rollouts whose rewards a trainer compares with this one's."""
+    """The name of the group of rollouts whose rewards a trainer compares with each other."""
 
     @property
     def problems(self) -> list[str]:
-        """Why it did not pass."""
+        """The reasons why the episode did not pass. The list is empty if it passed."""
         failed = [f"check {verdict.kind}: {verdict.detail}" for verdict in self.checks if not verdict.passed]
         return [] if self.passed else [self.error] if self.error else [*filter(None, [self.reason]), *failed]

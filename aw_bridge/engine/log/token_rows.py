@@ -1,4 +1,4 @@
-"""An episode's model calls as rows for a trainer."""
+"""Turns an episode's model calls into token rows for a trainer."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,40 +10,42 @@ from aw_bridge.util.values import to_json
 
 
 class TokenRow(Record):
-    """One sequence as the model saw it. The three lists are of one length."""
+    """One token sequence as the model saw it. The three lists have the same length."""
 
     input_ids: list[int]
+    """The ids of all tokens, both given and sampled."""
     loss_mask: list[int]
     """1 for a token that the model sampled, and 0 for one that it was given."""
     logprobs: list[float]
-    """0 where the mask is."""
+    """The log probability of each sampled token, and 0 wherever `loss_mask` is 0."""
     turns: int
-    """How many model calls it joins."""
+    """How many model calls the row joins."""
 
 
 class Splits(NamedTuple):
-    """How often a turn could not be joined to an earlier one of its episode."""
+    """Counts how often a turn could not be joined to an earlier turn of its episode."""
 
     split: int = 0
     later_turns: int = 0
 
     def plus(self, rows: Sequence[TokenRow]) -> "Splits":
-        """With one more episode."""
+        """Return the counts with one more episode's rows added."""
         later = max(sum(row.turns for row in rows) - 1, 0)
         return Splits(self.split + max(len(rows) - 1, 0), self.later_turns + later)
 
     @property
     def rate(self) -> float:
+        """The share of turns, after each episode's first, that started a new row."""
         return self.split / self.later_turns if self.later_turns else 0.0
 
 
 def answered(calls: Iterable[ModelCall]) -> list[ModelCall]:
-    """The calls whose replies reached the agent, in the order in which it made them."""
+    """Return the calls whose replies reached the agent, in the order in which it made them."""
     return sorted((call for call in calls if call.error is None), key=lambda call: call.started)
 
 
 def why_no_tokens(calls: Iterable[ModelCall]) -> str | None:
-    """None if every reply has its ids."""
+    """Explain why these calls lack token ids, or return None if every reply has them."""
     if not (replies := answered(calls)):
         return "no call to the agent's model went through the gateway and was answered"
     for call in replies:
@@ -55,13 +57,16 @@ def why_no_tokens(calls: Iterable[ModelCall]) -> str | None:
 
 
 def token_rows(calls: Iterable[ModelCall]) -> list[TokenRow]:
-    """A turn goes on the longest row that is an exact prefix of its prompt. With no such row, it starts one."""
+    """Join an episode's model calls into rows.
+
+    Each turn extends the longest row that is an exact prefix of its prompt, or starts a new row if there is none.
+    """
     rows: list[TokenRow] = []
     for tokens in (call.tokens for call in answered(calls) if call.tokens and call.tokens.sampled):
-        fitting = [at for at, row in enumerate(rows) if tokens.prompt[: len(row.input_ids)] == row.input_ids]
-        if not fitting:
+        prefixes = [at for at, row in enumerate(rows) if tokens.prompt[: len(row.input_ids)] == row.input_ids]
+        if not prefixes:
             rows.append(TokenRow(input_ids=[], loss_mask=[], logprobs=[], turns=0))
-        at = max(fitting, key=lambda at: len(rows[at].input_ids), default=-1)
+        at = max(prefixes, key=lambda at: len(rows[at].input_ids), default=-1)
         given = len(tokens.prompt) - len(rows[at].input_ids)
         rows[at] = TokenRow(
             input_ids=tokens.prompt + tokens.sampled,

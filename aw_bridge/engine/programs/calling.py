@@ -1,4 +1,4 @@
-"""Answering a call with its tool's function: the arguments that it gets, and the result that its value becomes."""
+"""Answers a tool call with a program: builds the function's arguments, and turns its value into an MCP result."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,27 +17,31 @@ from aw_bridge.util.values import JSON, as_mapping, clean, clean_text, to_json
 
 
 def answer(call: Call, program: Program, new_draft: Callable[[], Known]) -> tuple[JSON, Known]:
-    """The result, and the draft that has the call's changes. Raises UnknownError where the model is needed."""
+    """Run the tool's function, and return the result and the draft that holds the call's changes.
+
+    Raises UnknownError if the model is needed.
+    """
     name, known = python_name(call.tool.name), new_draft()
     function, drafts = program.outline.functions[name], [known]
     try:
-        value = sandbox.run(
-            program, name, _arguments(call, function), lambda: (drafts.pop() if drafts else new_draft()).records
-        )
+        arguments = _function_arguments(call, function)
+        value = sandbox.run(program, name, arguments, lambda: (drafts.pop() if drafts else new_draft()).records)
     except sandbox.CallFailedError as failure:
         unchanged = new_draft()
         unchanged.records.exactness, unchanged.records.looked_up = known.records.exactness, known.records.looked_up
         return error_result(clean_text(str(failure))), unchanged
     try:
-        return without_null_text(call.tool, _result(call, known.server, clean(value))), known
+        return without_null_text(call.tool, _to_result(call, known.server, clean(value))), known
     except ValueError as error:
-        raise sandbox.ProgramError(
-            program, function.line, f"{name} returned a value that can't be sent: {error}"
-        ) from None
+        problem = f"{name} returned a value that can't be sent: {error}"
+        raise sandbox.ProgramError(program, function.line, problem) from None
 
 
-def _arguments(call: Call, function: Function) -> JSON:
-    """Those that the function takes. An optional one that it needs is the schema's default, or None."""
+def _function_arguments(call: Call, function: Function) -> JSON:
+    """Select the call's arguments that the function takes.
+
+    If the function requires one that the call omits, it gets the schema's default, or None.
+    """
     declared = as_mapping(call.tool.input_schema.get("properties"))
     defaults = {python_name(name): as_mapping(schema).get("default") for name, schema in declared.items()}
     given = {name: defaults.get(name) for name in function.required}
@@ -51,7 +55,8 @@ def _arguments(call: Call, function: Function) -> JSON:
     return given
 
 
-def _result(call: Call, server: Server, value: Any) -> JSON:
+def _to_result(call: Call, server: Server, value: Any) -> JSON:
+    """Turn a function's return value into an MCP result. Raises ValueError if it can't be sent."""
     tool, result_format = call.tool, ResultFormat(server.examples, call.tool.name)
     if is_mcp_result(tool, value):
         if value.get("isError"):
@@ -65,20 +70,16 @@ def _result(call: Call, server: Server, value: Any) -> JSON:
             raise ValueError(f"content[{at}] is not a valid MCP block of its type")
         result = text_result(text := value if isinstance(value, str) else result_format.as_json(value))
     if tool.output_schema is None:
-        made = (
-            []
-            if "structuredContent" in result or not result_format.sends_structured
-            else result_format.structured(text)
-        )
-        made += [value] if isinstance(value, dict) and result_format.sends_structured else []
-        return result | {"structuredContent": made[0]} if made else result
+        if not result_format.sends_structured:
+            return result
+        candidates = [] if "structuredContent" in result else result_format.structured(text)
+        if isinstance(value, dict):
+            candidates.append(value)
+        return result | {"structuredContent": candidates[0]} if candidates else result
     wrapped = [{key: value} for key in as_mapping(tool.output_schema.get("properties")) if key in ("result", "content")]
-    own = [] if isinstance(value, str) or value is None else [value]
-    candidates = (
-        own
-        if "structuredContent" in result
-        else [*own, *result_format.structured(text), *wrapped, *plain_structures(tool, text)]
-    )
+    candidates = [] if isinstance(value, str) or value is None else [value]
+    if "structuredContent" not in result:
+        candidates += [*result_format.structured(text), *wrapped, *plain_structures(tool, text)]
     for structured in candidates:
         if tool.output_validator.problem(structured) is None:
             return result | {"structuredContent": structured}

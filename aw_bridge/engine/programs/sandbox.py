@@ -26,7 +26,7 @@ _SOURCE = "<python-input-0>"
 """Monty's name for the first code that a session is fed."""
 _UNSUPPORTED = "NotImplementedError: The monty syntax parser"
 _DB_SECONDS = 2 * SQL_SECONDS
-_starting = threading.Lock()
+_pool_lock = threading.Lock()
 _pools: list[Monty] = []
 
 
@@ -46,14 +46,17 @@ class _Stop(BaseException):
 
 
 class _Host:
-    """All that a program can reach. Whatever ends it is kept here, so that no `except` in the program can undo that."""
+    """The objects that a program can reach: `db`, `fail` and `predict`.
+
+    The reason for stopping a program is kept here, so that no `except` in the program can undo it.
+    """
 
     def __init__(self, records: Records) -> None:
         self.ending: Exception | None = None
         self.limit: str | None = None
         self._records = records
         self._deadline = time.thread_time() + _DB_SECONDS
-        self._room = MAX_EXACT_CHARS
+        self._chars_left = MAX_EXACT_CHARS
 
     def get(self, table: str, key: str | int) -> Any:
         return self._guarded(self._records.get, table, key)
@@ -63,9 +66,9 @@ class _Host:
 
     def put(self, table: str, key: str | int, row: Any) -> None:
         self._guarded(self._records.put, table, key, row)
-        self._room -= len(to_json(row))
-        if self._room < 0:
-            self._stop_at(f"it wrote over {MAX_EXACT_CHARS:,} characters, which is the limit")
+        self._chars_left -= len(to_json(row))
+        if self._chars_left < 0:
+            self._stop_at_limit(f"it wrote over {MAX_EXACT_CHARS:,} characters, which is the limit")
 
     def delete(self, table: str, key: str | int) -> None:
         self._guarded(self._records.delete, table, key)
@@ -83,9 +86,9 @@ class _Host:
         if self.ending or self.limit:
             raise _Stop
         if arguments[0] == "<deeply nested>":  # what Monty passes on once its stack is full
-            self._stop_at("RecursionError: maximum recursion depth exceeded")
+            self._stop_at_limit("RecursionError: maximum recursion depth exceeded")
         if time.thread_time() > self._deadline:
-            self._stop_at(f"its calls to db took over {_DB_SECONDS:g} s, which is the limit")
+            self._stop_at_limit(f"its calls to db took over {_DB_SECONDS:g} s, which is the limit")
         try:
             return method(*arguments)
         except (UnknownError, SimulationError) as error:
@@ -93,13 +96,13 @@ class _Host:
         except SqlRefusedError as error:
             self._end(CallFailedError(f"Error: {error}"))
         except SqlLimitError as error:
-            self._stop_at(str(error))
+            self._stop_at_limit(str(error))
 
     def _end(self, ending: Exception) -> NoReturn:
         self.ending = self.ending or ending
         raise _Stop
 
-    def _stop_at(self, limit: str) -> NoReturn:
+    def _stop_at_limit(self, limit: str) -> NoReturn:
         self.limit = limit
         raise _Stop
 
@@ -107,8 +110,8 @@ class _Host:
 def run(program: Program, function: str | None, arguments: JSON, new_draft: Callable[[], Records]) -> Any:
     """Call one of a program's functions on a draft of the records, and return its value.
 
-    With no function, only the program's top level is run. It raises CallFailedError after `fail`, UnknownError where
-    the model is needed, and ProgramError.
+    With no function, only the program's top level is run. Raises CallFailedError if the program calls `fail`,
+    UnknownError if the model is needed, and ProgramError if the program crashes or exceeds a limit.
     """
     records = new_draft()
     host = _Host(records)
@@ -122,7 +125,7 @@ def run(program: Program, function: str | None, arguments: JSON, new_draft: Call
             lines = [frame.line for frame in frames if frame.filename == _SOURCE]
             if not lines and _is_timeout(error):
                 lines = _line_at_timeout(program, function, arguments, new_draft())
-            raise ProgramError(program, lines[-1] if lines else line, host.limit or _problem(error)) from None
+            raise ProgramError(program, lines[-1] if lines else line, host.limit or _describe_error(error)) from None
     if host.ending:
         raise host.ending
     if host.limit:
@@ -134,13 +137,13 @@ def run(program: Program, function: str | None, arguments: JSON, new_draft: Call
 
 def _feed(session: MontySession, source: str, function: str | None, arguments: JSON, host: _Host) -> Any:
     names = {"db": ClassInstance(host, allowed_methods={"get", "find", "put", "delete", "sql"}), LINE: [0]}
-    shared: JSON = {"external_lookup": {"fail": host.fail, "predict": host.predict}, "print_callback": _print}
-    session.feed_run(source, inputs=names, **shared)
-    return function and session.feed_run(f"{function}(**_arguments)", inputs={"_arguments": arguments}, **shared)
+    options: JSON = {"external_lookup": {"fail": host.fail, "predict": host.predict}, "print_callback": _print}
+    session.feed_run(source, inputs=names, **options)
+    return function and session.feed_run(f"{function}(**_arguments)", inputs={"_arguments": arguments}, **options)
 
 
 def _print(stream: str, text: str) -> None:
-    """To stderr, since stdout may be MCP."""
+    """Send a program's output to stderr, since stdout may carry MCP messages."""
     with suppress(OSError, ValueError):
         sys.stderr.write(shorten(clean_text(text), 10_000).replace("\x1b", "\\x1b"))
 
@@ -149,7 +152,7 @@ def _is_timeout(error: Exception) -> bool:
     return isinstance(error, MontyRuntimeError) and isinstance(error.exception(), TimeoutError)
 
 
-def _problem(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if _is_timeout(error) and "limit exceeded" in str(error):
         return f"it ran for over {PROGRAM_SECONDS:g} s, which is the limit"
     if isinstance(error, MontyRuntimeError) and isinstance(error.exception(), MemoryError):
@@ -162,7 +165,10 @@ def _problem(error: Exception) -> str:
 
 
 def _line_at_timeout(program: Program, function: str | None, arguments: JSON, records: Records) -> list[int]:
-    """Monty gives no traceback when time runs out, so the program runs again, and notes each line that it reaches."""
+    """Find the line at which a program runs out of time.
+
+    Monty gives no traceback for a timeout, so the program is run again with line tracking.
+    """
     with suppress(MontyError), _session(records.moment) as session:
         with suppress(MontyRuntimeError):
             _feed(session, with_line_tracking(program.source), function, arguments, _Host(records))
@@ -182,9 +188,9 @@ def _session(moment: Moment) -> AbstractContextManager[MontySession]:
 
 
 def _pool() -> Monty:
-    with _starting:
+    with _pool_lock:
         if not _pools:
-            # On the processor's clock, a busy machine can't make a sound program fail. Only Linux has that.
+            # With a CPU clock, a busy machine can't make a correct program time out. Only Linux supports it.
             pool = Monty(execution_clock="cpu" if sys.platform == "linux" else "wall", request_timeout=60)
             _pools.append(pool.__enter__())
             atexit.register(pool.__exit__, None, None, None)

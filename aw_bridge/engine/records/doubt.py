@@ -1,4 +1,4 @@
-"""What a call that no program answered means for the records: what it may have changed, and what its result shows."""
+"""Updates the records after a call that no program answered: what it may have changed, and what its result shows."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -15,9 +15,9 @@ from aw_bridge.engine.world.table import Table, as_key, comparable, field_of
 from aw_bridge.util.tool_names import CREATES, words_of
 from aw_bridge.util.values import JSON, leaves, members, parse_container
 
-_MOST_ROWS = 100
-"""With more rows of a table to doubt, the whole table is."""
-_DEEPEST = 3
+_MAX_ROWS = 100
+"""If more of a table's rows than this would be put in doubt, the whole table is put in doubt."""
+_MAX_ROW_DEPTH = 3
 _KEY_IN_PROSE = re.compile(r"#?\w(?:[\w@.+-]*\w)?")
 
 
@@ -41,10 +41,10 @@ def doubt_write(
         if table.flaw:
             continue
         keys = dict.fromkeys(found.key for found in (*named, *linked) if found.table == name)
-        for value in islice(dict.fromkeys(str(found.key) for found in named), _MOST_ROWS + 1):
-            keys |= dict.fromkeys(each.key for each in islice(rows_holding(records, table, value), _MOST_ROWS + 1))
+        for value in islice(dict.fromkeys(str(found.key) for found in named), _MAX_ROWS + 1):
+            keys |= dict.fromkeys(each.key for each in islice(rows_holding(records, table, value), _MAX_ROWS + 1))
         is_subject = is_mentioned(name, call.tool.name) and not creates and all(f.table != name for f in asked)
-        if len(keys) > _MOST_ROWS or len(named) > _MOST_ROWS or is_subject or (name in tables and not asked):
+        if len(keys) > _MAX_ROWS or len(named) > _MAX_ROWS or is_subject or (name in tables and not asked):
             records.record(RowChange(kind="doubt", table=name))
             continue
         for key in keys:
@@ -56,7 +56,7 @@ def doubt_write(
 
 
 def learn_from_result(records: Records, call: Call, result: JSON, exactness: Exactness) -> None:
-    """Take in the rows that a result shows whole, if they were unknown or in doubt."""
+    """Record the complete rows that a result shows, if they were unknown or in doubt."""
     for name, key, row in shown_rows(records, call.arguments, result):
         before = records.last_known(name, key)
         is_unseen = before is None and (name, key) not in records.versions
@@ -67,7 +67,10 @@ def learn_from_result(records: Records, call: Call, result: JSON, exactness: Exa
 
 
 def correct(records: Records, table: str, key: str, real: Any, *, is_at_start: bool) -> None:
-    """Take a real server's word for a row. Fields that the records lack are left out, since a world may omit some."""
+    """Replace a row with a real server's version.
+
+    Fields that our row lacks are ignored, since a world may omit some.
+    """
     before = records.last_known(table, key)
     if isinstance(before, dict) and isinstance(real, dict) and not records.doubted_by(table, key):
         real = {field: value for field, value in real.items() if field in before}
@@ -77,7 +80,7 @@ def correct(records: Records, table: str, key: str, real: Any, *, is_at_start: b
 
 
 def shown_rows(records: Records, arguments: Any, result: JSON) -> list[tuple[str, str, JSON]]:
-    """Each object of a result that has all the fields of a table's row, with that table and the row's key."""
+    """Return (table, key, row) for each object in a result that has all the fields of that table's rows."""
     if result.get("isError") or not records.tables:
         return []
     value = items_in(result) or parse_container(result_text(result)) or result.get("structuredContent")
@@ -85,23 +88,23 @@ def shown_rows(records: Records, arguments: Any, result: JSON) -> list[tuple[str
     shown: list[tuple[str, str, Any]] = []
     for name, table in records.tables.items():
         if table.key_field and not table.flaw:
-            shown += _rows_of(records, table, value, 0)
-        elif len(own := [found for found in named if found.table == name]) == 1 and _has_fields(value, own[0].row):
-            shown.append((name, str(own[0].key), value))  # such rows don't hold their keys, so the call has to say
+            shown += _table_rows_in(records, table, value, 0)
+        elif len(rows := [found for found in named if found.table == name]) == 1 and _has_fields(value, rows[0].row):
+            shown.append((name, str(rows[0].key), value))  # such rows don't hold their keys, so the call has to say
     # Where tables have the same fields, such as `id` and `name`, there is no telling whose row it is.
-    owners = [id(row) for _, _, row in shown]
-    return [each for each in shown if len(records.tables) == 1 or owners.count(id(each[2])) == 1]
+    row_ids = [id(row) for _, _, row in shown]
+    return [each for each in shown if len(records.tables) == 1 or row_ids.count(id(each[2])) == 1]
 
 
-def _rows_of(records: Records, table: Table, value: Any, depth: int) -> Iterator[tuple[str, str, JSON]]:
+def _table_rows_in(records: Records, table: Table, value: Any, depth: int) -> Iterator[tuple[str, str, JSON]]:
     if isinstance(value, dict) and (key := as_key(field_of(value, str(table.key_field)))):
-        like = records.last_known(table.name, key) or next(iter(table.rows), None)
-        if _has_fields(value, like):
+        sample = records.last_known(table.name, key) or next(iter(table.rows), None)
+        if _has_fields(value, sample):
             yield table.name, key, value
             return
-    for _, item in members(value) if depth < _DEEPEST else ():
-        yield from _rows_of(records, table, item, depth + 1)
+    for _, item in members(value) if depth < _MAX_ROW_DEPTH else ():
+        yield from _table_rows_in(records, table, item, depth + 1)
 
 
-def _has_fields(value: Any, like: Any) -> bool:
-    return isinstance(value, dict) and isinstance(like, dict) and bool(like) and like.keys() <= value.keys()
+def _has_fields(value: Any, sample: Any) -> bool:
+    return isinstance(value, dict) and isinstance(sample, dict) and bool(sample) and sample.keys() <= value.keys()

@@ -14,13 +14,13 @@ from aw_bridge.engine.world.table import MISSING, Table, as_key, comparable, fie
 from aw_bridge.util.errors import UnknownError, suggest
 from aw_bridge.util.values import JSON, clean, to_json
 
-_MOST_DOUBTS = 50
+_MAX_DOUBTS = 50
 _EVERY_ROW, _NEW_ROWS = 0, 1
-"""In place of a key, for a doubt about a table."""
+"""These two take the place of a row's key in a doubt about a whole table."""
 
 
 class RowsNeededError(UnknownError):
-    """The records can't say until the model has been asked about some rows."""
+    """The records can't answer until the model has been asked about some rows."""
 
     def __init__(self, table: str | None, key: str | None = None, *, is_missing: bool = False) -> None:
         what = "the SQL database" if table is None else f"the row {key!r} of {table}" if key else f"the table {table}"
@@ -28,11 +28,11 @@ class RowsNeededError(UnknownError):
         self.table = table
         self.key = key
         self.is_missing = is_missing
-        """Whether it is a row of a partial table that nobody has seen. Otherwise it is in doubt."""
+        """Whether the row is an unseen row of a partial table. Otherwise it is in doubt."""
 
 
 class QueryNeededError(RowsNeededError):
-    """A check on real servers can't say until one of them has run this query."""
+    """A check on real servers can't go on until one of them has run this query."""
 
     def __init__(self, query: str) -> None:
         super().__init__(None)
@@ -43,83 +43,88 @@ class Version(NamedTuple):
     """A row as the episode has left it."""
 
     row: Any
-    """None if it was deleted."""
+    """The row, or None if it was deleted."""
     position: int
     step: int
-    """The step at which it was last known. That is 0 for a row as it was at the start."""
+    """The step at which the row was last known. That is 0 for a row as it was at the start."""
     exactness: Exactness
     tick: int
 
 
 class _Doubt(NamedTuple):
     tick: int
-    """Orders it among all changes, also within a step."""
+    """The doubt's position among all changes, which also orders it within a step."""
     step: int
 
 
 class Records:
     """The episode's tables and its SQL database.
 
-    An episode holds the sum of its steps. A call works on a `draft`, whose changes become part of its step.
+    The episode's own instance has all its steps applied. A call works on a `draft`, whose changes become part of its
+    step.
     """
 
     def __init__(
         self, tables: Mapping[str, Table], partial: Sequence[str], database: Database | None, foreign_keys: bool = False
     ) -> None:
         self.tables = tables
-        """As they were at the start."""
+        """The tables as they were at the start."""
         self.partial = partial
         self.database = database
         self.versions: ChainMap[tuple[str, str], Version] = ChainMap()
         self.changes: list[RowChange] = []
-        """A draft's own."""
+        """The changes that were made in this draft."""
         self.statements: list[Statement] = []
-        """A draft's own, once it is closed."""
+        """The SQL statements with which this draft changed the database. The list is complete after `close`."""
         self.looked_up: dict[tuple[str, str | None], None] = {}
-        """The rows that a draft was asked for. With no key, it searched the table."""
+        """The (table, key) pairs that this draft was asked for. A key of None means that it searched the table."""
         self.exactness: Exactness = "exact"
-        """Of all that a draft has read."""
+        """The lowest exactness of anything that this draft has read."""
         self.moment: Moment
         self.real_sql: Callable[[str], list[JSON]] | None = None
-        """For a check on real servers: what gives a query's rows, in place of `database`."""
+        """For a check on real servers, a function that returns a query's rows. It is used in place of `database`."""
         self._needs_foreign_keys = foreign_keys
         self._doubts: ChainMap[tuple[str | None, str | int], tuple[_Doubt, ...]] = ChainMap()
-        self._listed: ChainMap[str | None, Version] = ChainMap()
-        """By table, when its new rows last became known."""
+        self._new_rows_known: ChainMap[str | None, Version] = ChainMap()
+        """By table, the point at which its new rows last became known."""
         self._indexes: dict[tuple[str, str], defaultdict[Any, set[str]]] = {}
-        self._whole: set[str] = set()
-        """The tables that a draft has found to be in no doubt."""
+        self._certain_tables: set[str] = set()
+        """The tables in which this draft has found nothing in doubt."""
         self._tick = self._step = 0
         self._session: Session | None = None
 
     def draft(self, step: int, moment: Moment) -> "Records":
+        """Return a copy for one call to work on. Its changes don't affect this object."""
         draft = copy.copy(self)
         draft.versions, draft._doubts = self.versions.new_child(), self._doubts.new_child()
-        draft._listed = self._listed.new_child()
+        draft._new_rows_known = self._new_rows_known.new_child()
         draft.changes, draft.statements, draft.looked_up, draft.exactness = [], [], {}, "exact"
-        draft._indexes, draft._whole = {}, set()
+        draft._indexes, draft._certain_tables = {}, set()
         draft.moment, draft._step, draft._session = moment, step, None
         return draft
 
     def get(self, table: str, key: str | int) -> Any:
-        """A copy of the row, or None if there is none. Raises UnknownError if that is not known."""
+        """Return a copy of a row, or None if there is no such row. Raises UnknownError if the row is not known."""
         initial, name = self._table(table), _checked_key(key)
         self.looked_up[table, name] = None
         version = self.versions.get((table, name))
         if version is None and name not in initial.positions:
             if table in self.partial:
                 raise RowsNeededError(table, name, is_missing=True)
-            self._need_new_rows(table, name)
+            self._require_known_new_rows(table, name)
             return None
         if version and version.row is None:
-            self._need_new_rows(table, name)
+            self._require_known_new_rows(table, name)
         elif self.doubted_by(table, name):
             raise RowsNeededError(table, name)
-        self._note(version)
+        self._track_exactness(version)
         return _copy(version.row if version else initial.row(name))
 
     def find(self, table: str, where: Mapping[str, Any] | None = None) -> dict[str | int, Any]:
-        """Copies of the rows that have these values, by key and in the table's order: {"name.first": "Ada"}."""
+        """Return copies of the rows that match `where`, by key and in the table's order.
+
+        `where` maps field paths to values, as in {"name.first": "Ada"}.
+        """
         initial = self._table(table)
         if not isinstance(where := where or {}, Mapping) or not all(isinstance(path, str) for path in where):
             raise TypeError('the second argument of find maps fields to values, as in {"status": "open"}')
@@ -134,7 +139,7 @@ class Records:
         positions = min(candidates, key=len, default=range(len(initial.keys)))
         found = [(at, initial.keys[at], initial.rows[at]) for at in positions]
         found = [each for each in found if (table, each[1]) not in self.versions]
-        changed = min((self._changed_with(table, *each) for each in wanted.items()), key=len, default=None)
+        changed = min((self._changed_keys_with(table, *each) for each in wanted.items()), key=len, default=None)
         for key in dict(self.changed(table)) if changed is None else changed:
             found.append((self.versions[table, key].position, key, self.versions[table, key].row))
         return {
@@ -143,8 +148,8 @@ class Records:
             if row is not None and all(comparable(field_of(row, path)) == value for path, value in wanted.items())
         }
 
-    def _changed_with(self, table: str, path: str, value: Any) -> Collection[str]:
-        """The keys of the changed rows that have this value in a field, or had it earlier in this draft."""
+    def _changed_keys_with(self, table: str, path: str, value: Any) -> Collection[str]:
+        """Return the keys of the changed rows that have this value in a field, or had it earlier in this draft."""
         if (index := self._indexes.get((table, path))) is None:
             index = self._indexes[table, path] = defaultdict(set)
             for key, version in self.changed(table):
@@ -171,25 +176,25 @@ class Records:
         return self.execute(query, parameters).rows
 
     def execute(self, query: str, parameters: Sequence[Any] | JSON = ()) -> SqlResult:
-        """Like `sql`, and also says how many rows were changed."""
+        """Like `sql`, but also return how many rows were changed."""
         if self.database is None:
             raise ValueError("the world has no SQL database. Give it one in `state.sql`")
         if not isinstance(query, str) or not isinstance(parameters, list | tuple | dict):
             raise TypeError("sql takes a query as text, and its parameters as a list or a mapping")
-        self._need_new_rows(None)
+        self._require_known_new_rows(None)
         self._session = self._session or self.database.open(self.moment)
         return self._session.execute(query, clean(parameters))
 
     def sql_rows(self, table: str, key: str | int | None, where: Mapping[str, Any]) -> dict[Any, JSON]:
-        """Like `find`, for a table of `state.sql`. With a key, only the row that has it as its primary key."""
+        """Like `find`, for a table of `state.sql`. Given a key, return only the row that has that primary key."""
         if not self.real_sql:
             self.sql("SELECT 1")
         assert self.database is not None
         name, column = quoted(table), key_column(self.database, table)
         wanted = {**where} if key is None else {column: key}
-        # Without the table's name, SQLite would take an unknown column in quotes for a text.
-        test = " AND ".join(f"{name}.{quoted(field)} IS ?" for field in wanted) or "1"
-        rows = self.sql(f"SELECT * FROM {name} WHERE {test}", list(wanted.values()))
+        # Without the table's name, SQLite would take an unknown column in quotes for a string.
+        condition = " AND ".join(f"{name}.{quoted(field)} IS ?" for field in wanted) or "1"
+        rows = self.sql(f"SELECT * FROM {name} WHERE {condition}", list(wanted.values()))
         return {row.get(column, key or f"row {number}"): row for number, row in enumerate(rows, 1)}
 
     @property
@@ -201,51 +206,55 @@ class Records:
         return self._session is not None and self._session.in_transaction
 
     def close(self) -> None:
-        """End the draft's SQL session, after which `statements` has what it changed."""
+        """End the draft's SQL session, and add the statements that changed the database to `statements`."""
         session, self._session = self._session, None
         if session and self.database and (statements := session.close()):
             self.statements += statements
             self.database = self.database.after(statements, self.moment)
 
     def last_known(self, table: str, key: str) -> Any:
-        """The row itself, which must not be changed, whether or not it is in doubt."""
+        """Return a row as it was last known, even if it is in doubt. It is not a copy, so don't modify it."""
         version = self.versions.get((table, key))
         return version.row if version else self.tables[table].row(key) if table in self.tables else None
 
     def changed(self, table: str) -> Iterator[tuple[str, Version]]:
+        """Yield (key, version) for each row of a table that the episode has written or learnt."""
         return ((key, version) for (name, key), version in self.versions.items() if name == table)
 
     def doubted_by(self, table: str, key: str) -> list[int]:
-        """The numbers of the steps that may have changed a row since it was last known."""
-        return self._after(self.versions.get((table, key)), (table, key), (table, _EVERY_ROW))
+        """Return the numbers of the steps that may have changed a row since it was last known."""
+        return self._doubting_steps(self.versions.get((table, key)), (table, key), (table, _EVERY_ROW))
 
     def extended_by(self, table: str | None) -> list[int]:
-        """The numbers of the steps that may have added unknown rows to a table, or changed the SQL database."""
-        return self._after(self._listed.get(table), (table, _NEW_ROWS), (table, _EVERY_ROW))
+        """Return the numbers of the steps that may have added unknown rows to a table.
+
+        If `table` is None, return those that may have changed the SQL database.
+        """
+        return self._doubting_steps(self._new_rows_known.get(table), (table, _NEW_ROWS), (table, _EVERY_ROW))
 
     def keys_in_doubt(self, table: str) -> list[str]:
-        """Those that were put in doubt one by one."""
+        """Return the keys of the rows that are in doubt individually, not just as part of their table."""
         keys = [key for name, key in self._doubts if name == table and isinstance(key, str)]
-        return [key for key in keys if self._after(self.versions.get((table, key)), (table, key))]
+        return [key for key in keys if self._doubting_steps(self.versions.get((table, key)), (table, key))]
 
     def need_whole(self, table: str) -> None:
-        """Raises RowsNeededError if a call may have changed the table in a way that is not known yet."""
-        if table in self._whole:
+        """Raise RowsNeededError if a call may have changed the table in a way that is not known yet."""
+        if table in self._certain_tables:
             return
         self.looked_up[table, None] = None
-        self._need_new_rows(table)
+        self._require_known_new_rows(table)
         if keys := self.keys_in_doubt(table):
             raise RowsNeededError(table, keys[0])
         for _, version in self.changed(table):
-            self._note(version)
-        self._whole.add(table)
+            self._track_exactness(version)
+        self._certain_tables.add(table)
 
     def record(self, change: RowChange) -> None:
         """Add a change to this draft."""
         self.changes.append(change)
         self._apply(change)
         if change.kind != "put":
-            self._whole.clear()
+            self._certain_tables.clear()
         for (table, path), index in self._indexes.items():
             if table == change.table and change.key is not None and change.row is not None:
                 index[comparable(field_of(change.row, path))].add(change.key)
@@ -260,7 +269,7 @@ class Records:
             self.database = self.database.after(statements, self.moment)
 
     def add(self, step: int, changes: Sequence[RowChange], sql: Sequence[Statement], moment: Moment | None) -> None:
-        """Take in a step of the episode."""
+        """Apply a committed step of the episode."""
         self._step = step
         for change in changes:
             self._apply(change)
@@ -272,9 +281,9 @@ class Records:
         table, key = change.table, change.key
         if change.kind in ("doubt", "doubt_new"):
             place = table, (_NEW_ROWS if change.kind == "doubt_new" else _EVERY_ROW if key is None else key)
-            self._doubts[place] = (*self._doubts.get(place, ())[-_MOST_DOUBTS:], _Doubt(self._tick, self._step))
+            self._doubts[place] = (*self._doubts.get(place, ())[-_MAX_DOUBTS:], _Doubt(self._tick, self._step))
         elif table is None or key is None:
-            self._listed[table] = Version(None, 0, self._step, change.exactness, self._tick)
+            self._new_rows_known[table] = Version(None, 0, self._step, change.exactness, self._tick)
         elif change.kind == "discover":
             self.versions[table, key] = Version(change.row, self._position(table, key), 0, change.exactness, 0)
             if doubts := self._doubts.get((table, _NEW_ROWS)):  # an earlier call may have written it
@@ -284,7 +293,7 @@ class Records:
             self.versions[table, key] = Version(change.row, position, self._step, change.exactness, self._tick)
 
     def _position(self, table: str, key: str) -> int:
-        """A row keeps its place, and a new one goes to the end."""
+        """Return a row's position in its table. An existing row keeps its place, and a new one goes to the end."""
         initial, version = self.tables.get(table), self.versions.get((table, key))
         if version and version.row is not None:
             return version.position
@@ -302,16 +311,17 @@ class Records:
     def _may_exist(self, table: str) -> bool:
         return table in self.partial or bool(self.extended_by(table))
 
-    def _need_new_rows(self, table: str | None, key: str | None = None) -> None:
+    def _require_known_new_rows(self, table: str | None, key: str | None = None) -> None:
         if self.extended_by(table):
             raise RowsNeededError(table, key)
-        self._note(self._listed.get(table))
+        self._track_exactness(self._new_rows_known.get(table))
 
-    def _after(self, version: Version | None, *places: tuple[str | None, str | int]) -> list[int]:
-        known = version.tick if version else 0
-        return sorted({doubt.step for place in places for doubt in self._doubts.get(place, ()) if doubt.tick > known})
+    def _doubting_steps(self, version: Version | None, *places: tuple[str | None, str | int]) -> list[int]:
+        known_at = version.tick if version else 0
+        doubts = (doubt for place in places for doubt in self._doubts.get(place, ()))
+        return sorted({doubt.step for doubt in doubts if doubt.tick > known_at})
 
-    def _note(self, version: Version | None) -> None:
+    def _track_exactness(self, version: Version | None) -> None:
         if version and version.exactness != "exact":
             self.exactness = least_exact(self.exactness, version.exactness)
 
@@ -331,7 +341,7 @@ def _checked_key(key: Any) -> str:
 
 
 def _typed_key(table: Table, key: str, row: Any) -> str | int:
-    """In a list whose keys are numbers, the number."""
+    """Return the key as an int if the table is a list whose row stores it as one, and otherwise as text."""
     held = field_of(row, table.key_field) if table.is_list and table.key_field else MISSING
     return held if type(held) is int and str(held) == key else key
 

@@ -1,4 +1,4 @@
-"""How near a simulated result is to the real one."""
+"""Measures how close a simulated result is to the real one."""
 
 import difflib
 import re
@@ -28,35 +28,38 @@ _VOLATILE = re.compile(
 _TIME_KEY = re.compile(r"time|date|(?:^|_)(?:at|ts|created|updated|expires)$|[a-z]At$", re.IGNORECASE)
 _REQUEST_KEY = re.compile(r"(?:request|trace|correlation)_?id$", re.IGNORECASE)
 _NAMED_ID = re.compile(r"[A-Za-z]{2,}(?:[-_. ][A-Za-z]{2,})+(?:[-_]?\d+)?")
-"""Such as ada_lovelace_1815. Its words say something, so no other id can stand for it."""
+"""Matches an id made of words, such as ada_lovelace_1815. Its words carry meaning, so it is never masked."""
 _LAST_WORD = re.compile(r"[A-Za-z]{2,}[-_]\Z")
 _FAILURE = re.compile(
     r"error|exception|fail(?:ed|ure)|not found|no such|does(?: not|n't) exist|denied|invalid|can(?:no|')t|unable",
     re.IGNORECASE,
 )
 _TOKEN = re.compile(r"\w+|[^\w\s]")
-_MOST_TOKENS = 2000
+_MAX_TOKENS = 2000
 
 
 class Comparison(Record):
+    """The ways in which a simulated result matches a real one."""
+
     exact: bool
     masked: bool
-    """The same, apart from ids, times, the layout of JSON and white space at either end."""
+    """Whether they are the same apart from ids, times, the layout of JSON and white space at either end."""
     structure: bool
     outcome: bool
-    """Both succeeded, or both failed, by their error marks and by their words."""
+    """Whether both succeeded or both failed, judging by their error flags and their wording."""
     similarity: float
 
 
 def compare(real: JSON, simulated: JSON, arguments: Any = None, known: Container[str] = ()) -> Comparison:
-    """`known` has the ids and the times that are facts, and so are not masked."""
+    """Compare a simulated result with the real one. `known` has the ids and times that are facts, and so not masked."""
     texts = [shown(result) for result in (real, simulated)]
     outcome = bool(real.get("isError")) == bool(simulated.get("isError"))
     outcome &= bool(real.get("isError")) or reports_failure(texts[0]) == reports_failure(texts[1])
     first, second = (masked(text, arguments, known) for text in texts)
-    has_blanks = any(texts[1].count(blank) > texts[0].count(blank) for blank in ("<id>", "<time>"))
-    is_masked = outcome and not has_blanks and _fits(first, second)
-    is_same = texts[0] == texts[1] and result_text(real) == result_text(simulated) and _form(real) == _form(simulated)
+    has_placeholders = any(texts[1].count(tag) > texts[0].count(tag) for tag in ("<id>", "<time>"))
+    is_masked = outcome and not has_placeholders and _matches(first, second)
+    is_same_text = texts[0] == texts[1] and result_text(real) == result_text(simulated)
+    is_same = is_same_text and _block_types(real) == _block_types(simulated)
     return Comparison(
         exact=outcome and is_same and real.get("structuredContent") == simulated.get("structuredContent"),
         masked=is_masked,
@@ -75,8 +78,8 @@ def reports_failure(text: str) -> bool:
     return is_denied or bool(fields.get("error") or fields.get("errors"))
 
 
-def _fits(real: str, simulated: str) -> bool:
-    """A secret that was masked in the recording stands for any one value."""
+def _matches(real: str, simulated: str) -> bool:
+    """Whether two texts match. A secret that was masked in the recording matches any one value."""
     if real == simulated or MASK not in real:
         return real == simulated
     start, *parts = real.split(MASK)
@@ -85,7 +88,7 @@ def _fits(real: str, simulated: str) -> bool:
 
 
 def shown(result: JSON) -> str:
-    """A result as one text. Blocks that are the items of a list are a JSON array, and a block with no text is named."""
+    """Render a result as one text. Blocks that are a list's items become a JSON array, and non-text blocks a label."""
     if (items := items_in(result)) is not None:
         return to_json(items)
     if not result["content"] and "structuredContent" in result:
@@ -94,12 +97,15 @@ def shown(result: JSON) -> str:
     return "\n".join(block_label(block) if text is None else text for block, text in texts)
 
 
-def _form(result: JSON) -> list[str]:
+def _block_types(result: JSON) -> list[str]:
     return [block["type"] for block in result["content"]]
 
 
 def masked(text: str, arguments: Any = None, known: Container[str] = (), found: list[str] | None = None) -> str:
-    """What the call gave stays, and so does all that is `known`. `found` is given the ids that are masked."""
+    """Replace the ids and times in a text with placeholders.
+
+    Values that appear in `arguments` or in `known` are kept. The masked ids are appended to `found`.
+    """
     given = sorted_json(arguments)
 
     def mask(token: str, kind: str | None) -> str:
@@ -113,11 +119,11 @@ def masked(text: str, arguments: Any = None, known: Container[str] = (), found: 
             found.append(token)
         return "".join(re.findall(r"^[A-Za-z]+[-_](?=[A-Za-z0-9]+$)", token)) + "<id>"
 
-    def in_value(value: Any, key: str) -> Any:
+    def mask_value(value: Any, key: str) -> Any:
         if isinstance(value, dict):
-            return {name: in_value(value[name], name) for name in sorted(value)}
+            return {name: mask_value(value[name], name) for name in sorted(value)}
         if isinstance(value, list):
-            return [in_value(item, key) for item in value]
+            return [mask_value(item, key) for item in value]
         if isinstance(value, bool) or value is None:
             return value
         if _REQUEST_KEY.search(key):
@@ -126,10 +132,10 @@ def masked(text: str, arguments: Any = None, known: Container[str] = (), found: 
             value = int(value)
         if not (isinstance(value, str) or ID_KEY.search(key) or _TIME_KEY.search(key)):
             return value
-        after = mask(str(value), "id") if ID_KEY.search(key) else in_text(str(value))
+        after = mask(str(value), "id") if ID_KEY.search(key) else mask_text(str(value))
         return value if after == str(value) else after
 
-    def in_text(text: str) -> str:
+    def mask_text(text: str) -> str:
         def replaced(match: re.Match[str]) -> str:
             word = _LAST_WORD.search(text, max(match.start() - 3, 0), match.start())
             is_named = word and _NAMED_ID.fullmatch(word[0] + match[0])
@@ -138,7 +144,7 @@ def masked(text: str, arguments: Any = None, known: Container[str] = (), found: 
         return _VOLATILE.sub(replaced, text)
 
     value = parse_container(text)
-    return in_text(text.strip()) if value is None else sorted_json(in_value(value, ""))
+    return mask_text(text.strip()) if value is None else sorted_json(mask_value(value, ""))
 
 
 def ids_in(text: str) -> list[str]:
@@ -152,7 +158,10 @@ def times_in(text: str) -> list[str]:
 
 
 def structure(text: str) -> Any:
-    """Of JSON, its keys and types. Of text, each line's punctuation, however often a line like it comes."""
+    """Return the shape of a text.
+
+    For JSON that is its keys and types, and otherwise the distinct punctuation patterns of its lines.
+    """
     if (value := parse_container(text)) is not None:
         return _types(value)
     lines = (re.sub(r"[\w<][\w<> .-]*", "w", line.rstrip()) for line in masked(text).split("\n"))
@@ -168,6 +177,6 @@ def _types(value: Any) -> Any:
 
 
 def similarity(first: str, second: str) -> float:
-    """From 0 to 1: the share of words and signs that the two have in common, in order."""
-    ours, theirs = [_TOKEN.findall(text[: _MOST_TOKENS * 20])[:_MOST_TOKENS] for text in (first, second)]
+    """Return the share of words and symbols that two texts have in common, in order, from 0 to 1."""
+    ours, theirs = [_TOKEN.findall(text[: _MAX_TOKENS * 20])[:_MAX_TOKENS] for text in (first, second)]
     return 1.0 if first == second else difflib.SequenceMatcher(None, ours, theirs, len(theirs) > 500).ratio()

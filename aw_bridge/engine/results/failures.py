@@ -1,4 +1,4 @@
-"""Whether a result's text says that its call failed.
+"""Decides whether a result's text says that its call failed.
 
 A world model marks a failure in one of a few forms. Any other wording decides nothing: at most it makes the outcome
 unclear, and then the model is asked.
@@ -11,8 +11,8 @@ from aw_bridge.engine.world.call import Call
 from aw_bridge.util.tool_names import words_of
 from aw_bridge.util.values import as_mapping, parse_container
 
-# Our own mark, real servers' usual ones, and those of Qwen-AgentWorld's MCP template. "Error rate: 2%" is none.
-_MARK = re.compile(
+# Matches our own mark, real servers' usual ones, and those of Qwen-AgentWorld's MCP template, but not "Error rate: 2%".
+_FAILURE_MARK = re.compile(
     r"""\s*(?: (?:\w*Error|ERROR|error|fatal) (?:[ ]\(?-?\d+\)?)? (?::|[ ]-[ ])
             | MCP[ ]error[ ]-?\d+:
             | Error[ ](?:while[ ])?\w+ing\b[^\n]*:
@@ -22,8 +22,8 @@ _MARK = re.compile(
             | (?:404[ ]Not[ ]Found|403[ ]Forbidden)\b )""",
     re.VERBOSE,
 )
-_ABOUT_AN_ERROR = {"error", "errors", "message", "code", "status", "detail", "details", "reason", "success", "ok"}
-_TELLING_KEY = re.compile(r"(?:status|state|result|outcome|message|msg|detail|reason)$|code$", re.IGNORECASE)
+_ERROR_REPORT_KEYS = {"error", "errors", "message", "code", "status", "detail", "details", "reason", "success", "ok"}
+_STATUS_KEY = re.compile(r"(?:status|state|result|outcome|message|msg|detail|reason)$|code$", re.IGNORECASE)
 _ALARMING = re.compile(
     r"""(?<![a-z])error|(?-i:Error)|exception|traceback|fail|unsuccessful|denied|forbidden|unauthori
       | invalid|illegal|reject|refus|declin
@@ -39,23 +39,22 @@ _NEGATIVE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _OPENS_A_FAILURE = re.compile(r"\W*(?:failed|unable|could[ ]?n|can(?:no|')t|no[ ]such)", re.IGNORECASE)
-_SHOWS_TEXT = {"cat", "grep", "log", "logs", "stderr", "tail"}
+_LOG_TOOL_WORDS = {"cat", "grep", "log", "logs", "stderr", "tail"}
 _SHORT_CHARS, _SENTENCE_CHARS = 400, 100
 
 
 def is_marked(text: str, call: Call | None = None) -> bool:
     """Whether the text has one of the forms in which a model says that a call fails."""
     if (value := parse_container(text)) is None:
-        return _MARK.match(text) is not None
+        return _FAILURE_MARK.match(text) is not None
     fields = as_mapping(value)
-    says_so = (
-        fields.get("error") or (fields.get("status") == "error" and "message" in fields) or _has_a_false_flag(fields)
-    )
-    return fields.get("isError") is True or (bool(says_so) and _is_only_a_report(fields, call))
+    has_error_status = fields.get("status") == "error" and "message" in fields
+    reports_error = fields.get("error") or has_error_status or _has_a_false_flag(fields)
+    return fields.get("isError") is True or (bool(reports_error) and _is_only_a_report(fields, call))
 
 
 def may_be_a_failure(text: str, call: Call) -> bool:
-    """Whether an unmarked text could be a refusal. It errs towards yes, since that only costs a question."""
+    """Whether an unmarked text could be a refusal. This errs towards yes, which only costs a question to the model."""
     if (value := parse_container(text)) is not None:
         return _may_report_a_failure(value[0] if isinstance(value, list) and len(value) == 1 else value, call)
     text = text.strip()
@@ -68,14 +67,15 @@ def may_be_a_failure(text: str, call: Call) -> bool:
 
 
 def shows_text(call: Call) -> bool:
-    """Whether the tool is one for logs and the like, whose successes may well look like errors."""
-    return not _SHOWS_TEXT.isdisjoint(words_of(call.tool.name))
+    """Whether the tool prints logs or similar text, so that its successful results may look like errors."""
+    return not _LOG_TOOL_WORDS.isdisjoint(words_of(call.tool.name))
 
 
 def is_plain_refusal(text: str, call: Call) -> bool:
-    """Whether a result that is not flagged as an error is one all the same. Many servers flag none.
+    """Whether a result is an error although it isn't flagged as one. Many servers never set the flag.
 
-    That is a write whose whole result is one marked line or report. What a read or a command shows may be a log.
+    This holds for a write whose whole result is one marked line or error report. The result of a read or a command
+    never counts, since it may be a log.
     """
     runs_code = not {"command", "cmd", "code"}.isdisjoint(call.arguments)
     is_one_piece = "\n" not in text.strip() or parse_container(text) is not None
@@ -88,8 +88,8 @@ def _may_report_a_failure(value: Any, call: Call) -> bool:
         # A record that merely has such a field, as a failed job does, is a successful read of that record.
         is_report = _is_only_a_report(fields, call) or next(iter(fields), "") in ("error", "errors", "success", "ok")
         return is_report and _has_an_alarming_field(fields)
-    done = tuple(word[:4] for word in words_of(call.tool.name)[:1])  # as in {"refunded": false}
-    if any(item is False and key.lower().startswith(done) for key, item in fields.items()):
+    verb_stems = tuple(word[:4] for word in words_of(call.tool.name)[:1])  # as in {"refunded": false}
+    if any(item is False and key.lower().startswith(verb_stems) for key, item in fields.items()):
         return True
     return any(_has_an_alarming_field(as_mapping(each)) for each in (fields, *fields.values()))
 
@@ -100,10 +100,10 @@ def _has_a_false_flag(fields: dict[str, Any]) -> bool:
 
 def _is_only_a_report(fields: dict[str, Any], call: Call | None) -> bool:
     given = list(call.arguments.values()) if call else []
-    return all(key in _ABOUT_AN_ERROR or item in given for key, item in fields.items())
+    return all(key in _ERROR_REPORT_KEYS or item in given for key, item in fields.items())
 
 
 def _has_an_alarming_field(fields: dict[str, Any]) -> bool:
-    told = [str(item) for key, item in fields.items() if _TELLING_KEY.search(key) and isinstance(item, str | int)]
-    has_words = any(_ALARMING.search(text[:_SHORT_CHARS]) or _NEGATIVE.search(text[:_SHORT_CHARS]) for text in told)
+    statuses = [str(item) for key, item in fields.items() if _STATUS_KEY.search(key) and isinstance(item, str | int)]
+    has_words = any(_ALARMING.search(text[:_SHORT_CHARS]) or _NEGATIVE.search(text[:_SHORT_CHARS]) for text in statuses)
     return has_words or _has_a_false_flag(fields) or bool(fields.get("error") or fields.get("errors"))

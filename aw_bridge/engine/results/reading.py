@@ -45,7 +45,10 @@ class UnclearOutcomeError(UnusableReplyError):
 def read(
     call: Call, observation: str, examples: Sequence[Example] = (), failed: bool | None = None
 ) -> tuple[JSON, bool]:
-    """The result, and whether the call failed, which not every server flags. `failed` is that, where it is known."""
+    """Turn the model's observation into an MCP result, and return it with whether the call failed.
+
+    Not every server flags a failure in the result itself. Pass `failed` if the outcome is already known.
+    """
     tool, result_format = call.tool, ResultFormat(examples, call.tool.name)
     if (whole := _as_mcp_result(tool, value := _parse(observation))) is None:
         if result_format.sends_blocks and (at := broken_block(value)) is not None:
@@ -56,12 +59,13 @@ def read(
     if flag:
         result, failed = error_result(result_text(whole)), True
     elif structured is not None:
-        result, failed = _success(tool, text, structured), False
+        result, failed = _success_result(tool, text, structured), False
         result.setdefault("structuredContent", structured)
     elif flag is None:
         result, failed = _from_text(call, text, result_format, failed)
     else:
-        result, failed = _like_examples(tool, result_format, text) or _success(tool, text, _parse(text)), False
+        result = _as_in_examples(tool, result_format, text) or _success_result(tool, text, _parse(text))
+        failed = False
     # Unless the examples show otherwise, the text of a tool with an outputSchema is its structured content as JSON.
     is_restated = structured is None or (tool.output_schema is not None and not result_format.sends_structured)
     is_plain = is_restated and [block["type"] for block in whole["content"]] == ["text"]
@@ -70,20 +74,23 @@ def read(
 
 def _from_text(call: Call, text: str, result_format: ResultFormat, failed: bool | None) -> tuple[JSON, bool]:
     tool, value = call.tool, _parse(text)
-    message = value[key] if (key := _wrapper(tool)) and isinstance(as_mapping(value).get(key), str) else text
+    message = value[key] if (key := _wrapper_key(tool)) and isinstance(as_mapping(value).get(key), str) else text
     recorded = result_format.example_with(message)
     if failed is None:
         failed = _has_failed(call, message, value, recorded, result_format)
     is_own_output = any(_is_valid_output(tool, value, key) for key in ("success", "ok", "error", "isError"))
     is_flagged = recorded.error if recorded else not (is_own_output or result_format.has_unflagged_errors)
     if failed and is_flagged:
-        is_ours = as_mapping(value).keys() == {"isError", "message"}
-        return error_result(result_format.error(str(value["message"]) if is_ours else message.strip())), True
-    return _like_examples(tool, result_format, text, failed=failed) or _success(tool, text, value), failed
+        is_failure_object = as_mapping(value).keys() == {"isError", "message"}
+        return error_result(result_format.error(str(value["message"]) if is_failure_object else message.strip())), True
+    return _as_in_examples(tool, result_format, text, failed=failed) or _success_result(tool, text, value), failed
 
 
 def _has_failed(call: Call, text: str, value: Any, recorded: Example | None, result_format: ResultFormat) -> bool:
-    """By a recording of the same text, or by the model's mark. Raises UnclearOutcomeError if neither settles it."""
+    """Decide whether the call failed, from a recording of the same text or from the model's failure mark.
+
+    Raises UnclearOutcomeError if neither settles it.
+    """
     reads = call.tool.seems_to_read
     if recorded and (recorded.error or reads or shows_text(call) or result_format.flags_errors):
         return recorded.error
@@ -92,7 +99,7 @@ def _has_failed(call: Call, text: str, value: Any, recorded: Example | None, res
         is_output = any(_is_valid_output(call.tool, value, key) for key in as_mapping(value))
         if reads and is_output:
             return False  # such as a log, or the answer of a health check
-        may_be_a_log = reads and (result_format.succeeds_like_a_failure or (value is _NOT_JSON and _has_lines(text)))
+        may_be_a_log = reads and (result_format.succeeds_like_a_failure or (value is _NOT_JSON and _is_multiline(text)))
         if not (may_be_a_log or is_output or shows_text(call)):
             return True
     elif not may_be_a_failure(text, call):
@@ -100,12 +107,15 @@ def _has_failed(call: Call, text: str, value: Any, recorded: Example | None, res
     raise UnclearOutcomeError(text)
 
 
-def _has_lines(text: str) -> bool:
+def _is_multiline(text: str) -> bool:
     return "\n" in text.strip() and not text.lstrip().lower().startswith("status:")
 
 
 def _as_mcp_result(tool: Tool, value: Any) -> JSON | None:
-    """The result that a reply spells out, whole or as its blocks. A model can't make up an image or a sound."""
+    """Return the result that a reply spells out, whole or as its blocks, or None.
+
+    A reply with binary data doesn't count, since a model can't make up an image or audio.
+    """
     blocks = value if isinstance(value, list) else [value]
     if blocks and all(map(is_block, blocks)) and not _is_valid_output(tool, value, "type"):
         value = {"content": blocks}
@@ -114,11 +124,15 @@ def _as_mcp_result(tool: Tool, value: Any) -> JSON | None:
     return {"content": [], **value}
 
 
-def _like_examples(tool: Tool, result_format: ResultFormat, observation: str, *, failed: bool = False) -> JSON | None:
-    """A real server's text need not be its structured content, as when the text is a list and that wraps it."""
+def _as_in_examples(tool: Tool, result_format: ResultFormat, observation: str, *, failed: bool = False) -> JSON | None:
+    """Build a result in the format of the tool's examples, or return None if they don't determine one.
+
+    A real server's text may differ from its structured content, as when the text is a list and the structured content
+    wraps it.
+    """
     if not result_format.is_known:
         return None
-    items = _items(tool, observation) if result_format.splits_lists and not failed else None
+    items = _parse_items(tool, observation) if result_format.splits_lists and not failed else None
     text = result_format.text(observation) if items is None else to_json(items)
     result = text_result(text) if items is None else {"content": result_format.split(items), "isError": False}
     if tool.output_schema is None and (failed or not result_format.sends_structured):
@@ -132,10 +146,10 @@ def _like_examples(tool: Tool, result_format: ResultFormat, observation: str, *,
     return None
 
 
-def _items(tool: Tool, text: str) -> list[Any] | None:
-    """The items of a list that a model wrote as a JSON array, in its wrapper, or one after another."""
+def _parse_items(tool: Tool, text: str) -> list[Any] | None:
+    """Parse a list that a model wrote as a JSON array, as a wrapped array, or as one object after another."""
     value = _parse(text)
-    if (key := _wrapper(tool)) and as_mapping(value).keys() == {key}:
+    if (key := _wrapper_key(tool)) and as_mapping(value).keys() == {key}:
         value = value[key]
     if value is _NOT_JSON:
         value = parse_container("[" + re.sub(r"(?m)\}\s*^\{", "},{", text) + "]")
@@ -143,27 +157,27 @@ def _items(tool: Tool, text: str) -> list[Any] | None:
 
 
 def without_null_text(tool: Tool, result: JSON) -> JSON:
-    """For a function that returns None, the Python SDK sends no block."""
-    is_null = _wrapper(tool) == "result" and result.get("structuredContent") == {"result": None}
+    """Drop the content blocks of a null result, as the Python SDK does for a function that returns None."""
+    is_null = _wrapper_key(tool) == "result" and result.get("structuredContent") == {"result": None}
     return result | {"content": []} if is_null else result
 
 
 def plain_structures(tool: Tool, text: str) -> list[Any]:
-    """The structured contents that commonly go with a text."""
-    value, only = _parse(text), list(_declared(tool)) if len(_declared(tool)) == 1 else []
-    wrapped = [{key: item} for key in only for item in (value, text) if item is not _NOT_JSON]
+    """Return the forms of structured content that commonly go with a text."""
+    value, sole_key = _parse(text), list(_output_properties(tool)) if len(_output_properties(tool)) == 1 else []
+    wrapped = [{key: item} for key in sole_key for item in (value, text) if item is not _NOT_JSON]
     return [*([value] if isinstance(value, dict | list) else []), *wrapped]
 
 
 def marked(text: str, is_error: bool) -> str:
-    """A result's text as the world model would write it, so that its outcome is plain."""
+    """Write a result's text as the world model would, so that it is clear whether the call failed."""
     if is_error:
         return text if is_marked(text) else FAILED + text
     return to_json(text_result(text)) if is_marked(text) and parse_container(text) is None else text
 
 
 def as_observation(result: JSON) -> str:
-    """A result as the world model would write it."""
+    """Write a result as the world model would."""
     blocks, text, structured = result["content"], shown(result), result.get("structuredContent")
     if result.get("isError") or any(block_data(block) is not None for block in blocks):
         return marked(text, bool(result.get("isError")))
@@ -173,12 +187,12 @@ def as_observation(result: JSON) -> str:
 
 
 def has_distinct_blocks(result: JSON) -> bool:
-    """Whether one text can't stand for its blocks."""
+    """Whether a result has blocks that a single text can't represent."""
     return [block["type"] for block in result["content"]] not in ([], ["text"]) and items_in(result) is None
 
 
 def example_observation(example: Example) -> str:
-    """An example's result as the world model would write it."""
+    """Write an example's result as the world model would."""
     if example.error or example.structured is None:
         return marked(example.text, example.error)
     blocks = example.observation if isinstance(example.observation, list) else []
@@ -187,17 +201,21 @@ def example_observation(example: Example) -> str:
 
 
 def with_structure(tool: Tool, result: JSON) -> JSON:
-    """A success with the structured content that the tool's outputSchema promises."""
+    """Add the structured content that the tool's outputSchema promises to a successful result that lacks it."""
     if tool.output_schema is None or result.get("isError") or "structuredContent" in result:
         return result
-    text, key = result_text(result), _wrapper(tool)
+    text, key = result_text(result), _wrapper_key(tool)
     if key and tool.output_validator.problem({key: text}) is None:
         return result | {"structuredContent": {key: text}}
-    return _success(tool, text, _parse(text))
+    return _success_result(tool, text, _parse(text))
 
 
 def reply_schema(tool: Tool, examples: Sequence[Example] = ()) -> JSON | None:
-    """The output schema, or a failure: a constraint must not force a call that should fail to succeed."""
+    """Return the JSON Schema that constrains the model's reply, or None.
+
+    Next to a tool's outputSchema it allows a failure, since the constraint must not force a call that should fail to
+    succeed.
+    """
     if tool.output_schema is None:
         return {"type": "object"} if ResultFormat(examples, tool.name).sends_structured else None
     output = {key: value for key, value in tool.output_schema.items() if key not in ("$schema", "$id")}
@@ -215,14 +233,14 @@ def _parse(text: str) -> Any:
         return _NOT_JSON
 
 
-def _declared(tool: Tool) -> JSON:
+def _output_properties(tool: Tool) -> JSON:
     properties: JSON = (tool.output_schema or {}).get("properties") or {}
     return properties
 
 
-def _wrapper(tool: Tool) -> str | None:
-    """The one key under which SDKs put a return value that is not an object."""
-    return next((key for key in ("result", "content") if _declared(tool).keys() == {key}), None)
+def _wrapper_key(tool: Tool) -> str | None:
+    """Return the key under which an SDK wraps this tool's non-object return value, or None."""
+    return next((key for key in ("result", "content") if _output_properties(tool).keys() == {key}), None)
 
 
 def _is_valid_output(tool: Tool, value: Any, key: str) -> bool:
@@ -244,10 +262,11 @@ def is_mcp_result(tool: Tool, value: Any) -> bool:
     )
 
 
-def _success(tool: Tool, text: str, value: Any) -> JSON:
+def _success_result(tool: Tool, text: str, value: Any) -> JSON:
+    """Build a successful result that fits the tool's outputSchema. Raises UnusableReplyError if none does."""
     if tool.output_schema is None:
         return text_result(text)
-    key = _wrapper(tool)
+    key = _wrapper_key(tool)
     if key is None:
         candidates = [] if value is _NOT_JSON or value is None else [value]  # MCP can't tell null from absent
     elif isinstance(value, dict) and value.keys() == {key}:
@@ -258,11 +277,8 @@ def _success(tool: Tool, text: str, value: Any) -> JSON:
         if tool.output_validator.problem(structured) is None:
             inner = structured[key] if key else structured
             return text_result(inner if isinstance(inner, str) else to_json(inner)) | {"structuredContent": structured}
-    problem = (
-        "it is not a JSON value"
-        if value is _NOT_JSON or not candidates
-        else tool.output_validator.problem(candidates[0])
-    )
+    is_json = value is not _NOT_JSON and bool(candidates)
+    problem = tool.output_validator.problem(candidates[0]) if is_json else "it is not a JSON value"
     raise UnusableReplyError(
         f"the result does not match the tool's outputSchema ({problem}). "
         "If the call fails instead, give an object with isError set to true and the server's message as message"

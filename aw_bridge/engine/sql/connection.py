@@ -14,14 +14,14 @@ from aw_bridge.engine.log.row_changes import Moment
 from aw_bridge.util.limits import MAX_DATABASE_BYTES, MAX_EXACT_CHARS, SQL_SECONDS
 from aw_bridge.util.values import JSON, derive_seed
 
-_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_READ_ACTIONS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _UNSAFE_FUNCTIONS = {"load_extension", "fts3_tokenizer"}
-# These name a folder, hold for the whole process, or lift a limit of ours.
+# These pragmas name a folder, affect the whole process, or lift one of our limits.
 _UNSAFE_SETTINGS = {"temp_store_directory", "data_store_directory", "hard_heap_limit", "soft_heap_limit"}
 _UNSAFE_SETTINGS |= {"max_page_count", "threads"}
 _TIME_ARGUMENTS = dict.fromkeys(("date", "time", "datetime", "julianday", "unixepoch"), (0,))
 _TIME_ARGUMENTS |= {"strftime": (1,)}
-_CURRENT = {"current_date": "%Y-%m-%d", "current_time": "%H:%M:%S", "current_timestamp": "%Y-%m-%d %H:%M:%S"}
+_NOW_FORMATS = {"current_date": "%Y-%m-%d", "current_time": "%H:%M:%S", "current_timestamp": "%Y-%m-%d %H:%M:%S"}
 _GAP = r"(?:\s|--[^\n]*|/\*.*?(?:\*/|\Z))*+"
 _FIRST_WORD = re.compile(rf"{_GAP}([a-z]*)", re.IGNORECASE | re.DOTALL)
 
@@ -35,18 +35,22 @@ class SqlLimitError(sqlite3.DatabaseError):
 
 
 class SqlResult(NamedTuple):
+    """The result of one SQL statement."""
+
     rows: list[JSON]
     changed: int
     """How many rows an INSERT, UPDATE or DELETE changed. It is -1 for other statements."""
 
 
 def first_word(query: str) -> str:
-    """The keyword that a statement starts with, after any comments, in capitals."""
+    """Return the keyword that a statement starts with, after any comments, in upper case."""
     found = _FIRST_WORD.match(query)
     return found[1].upper() if found else ""
 
 
 class Connection:
+    """A guarded connection to a private copy of the serialized database `image`."""
+
     def __init__(self, image: bytes) -> None:
         self._guard = guard = _Guard()
         self._sqlite = sqlite = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
@@ -61,14 +65,16 @@ class Connection:
 
     @property
     def has_only_read(self) -> bool:
+        """Whether every statement so far has been a plain read."""
         return self._guard.has_only_read
 
     def begin(self, moment: Moment, patience: float = 1) -> None:
         """Start a call. All its statements share one time limit, which `patience` multiplies."""
-        self._guard.moment, self._guard.seen = moment, Counter()
+        self._guard.moment, self._guard.query_counts = moment, Counter()
         self._seconds = self._seconds_left = SQL_SECONDS * patience
 
     def execute(self, query: str, parameters: Sequence[Any] | JSON = ()) -> SqlResult:
+        """Run one statement. Raises SqlRefusedError, SqlLimitError or another sqlite3.Error."""
         guard = self._guard
         guard.start(query, self._seconds_left)
         cursor = self._sqlite.cursor()
@@ -110,41 +116,41 @@ class Connection:
 
 def _close(sqlite: sqlite3.Connection, guard: "_Guard") -> None:
     sqlite.close()
-    if guard.calendar:
-        guard.calendar.close()
+    if guard.plain_sqlite:
+        guard.plain_sqlite.close()
 
 
 class _Guard:
-    """What SQLite calls back: to ask for permission, to check the time limit, and for the clock and random numbers."""
+    """The callbacks through which SQLite asks for permission, checks the time limit, and gets time and randomness."""
 
     moment: Moment
-    seen: Counter[str]
+    query_counts: Counter[str]
 
     def __init__(self) -> None:
         self.has_only_read = True
         self.refused: str | None = None
         self.deadline = 0.0
-        self.calendar: sqlite3.Connection | None = None
+        self.plain_sqlite: sqlite3.Connection | None = None
         self._query = ""
         self._random: random.Random | None = None
 
     def install(self, sqlite: sqlite3.Connection) -> None:
-        sqlite.create_function("random", 0, lambda: self._dice().getrandbits(64) - 2**63)
+        sqlite.create_function("random", 0, lambda: self._rng().getrandbits(64) - 2**63)
         sqlite.create_function("randomblob", 1, self._random_bytes)
-        for name, places in (_TIME_ARGUMENTS | {"timediff": (0, 1)}).items():
-            sqlite.create_function(name, -1, partial(self._with_our_clock, name, places), deterministic=True)
-        for name, form in _CURRENT.items():
+        for name, positions in (_TIME_ARGUMENTS | {"timediff": (0, 1)}).items():
+            sqlite.create_function(name, -1, partial(self._call_time_function, name, positions), deterministic=True)
+        for name, form in _NOW_FORMATS.items():
             sqlite.create_function(name, 0, partial(self._now, form))
         sqlite.set_authorizer(self._authorize)
         sqlite.set_progress_handler(lambda: time.thread_time() > self.deadline, 1000)
 
     def start(self, query: str, seconds: float) -> None:
-        self.seen[query] += 1
+        self.query_counts[query] += 1
         self.refused, self._query, self._random = None, query, None
         self.deadline = time.thread_time() + seconds
 
     def _authorize(self, action: int, first: str | None, second: str | None, *_: object) -> int:
-        self.has_only_read &= action in _READING
+        self.has_only_read &= action in _READ_ACTIONS
         if action == sqlite3.SQLITE_ATTACH:
             # A plain VACUUM attaches a temporary database, which has no name.
             if first_word(self._query) != "VACUUM":
@@ -159,31 +165,36 @@ class _Guard:
             self.refused = "writing to sqlite_dbpage"
         return sqlite3.SQLITE_DENY if self.refused else sqlite3.SQLITE_OK
 
-    def _dice(self) -> random.Random:
-        """Seeded by the statement, since reads between writes are not logged and so must not move the stream."""
-        self._random = self._random or random.Random(derive_seed(self.moment.seed, self._query, self.seen[self._query]))
+    def _rng(self) -> random.Random:
+        """Return the current statement's random generator.
+
+        Each statement has its own, since reads are not logged and so must not affect what later writes get.
+        """
+        if self._random is None:
+            self._random = random.Random(derive_seed(self.moment.seed, self._query, self.query_counts[self._query]))
         return self._random
 
     def _random_bytes(self, count: Any) -> bytes:
-        if (size := int(self._ask("SELECT max(ifnull(CAST(? AS INTEGER), 1), 1)", count))) > MAX_EXACT_CHARS:
+        if (size := int(self._evaluate("SELECT max(ifnull(CAST(? AS INTEGER), 1), 1)", count))) > MAX_EXACT_CHARS:
             raise OverflowError
-        return self._dice().randbytes(size)
+        return self._rng().randbytes(size)
 
-    def _now(self, form: str = _CURRENT["current_timestamp"]) -> str:
+    def _now(self, form: str = _NOW_FORMATS["current_timestamp"]) -> str:
         return self.moment.time.strftime(form)
 
-    def _with_our_clock(self, name: str, places: Sequence[int], *given: Any) -> Any:
-        """SQLite's own function, with the episode's time for `now`, and with UTC as the local zone."""
+    def _call_time_function(self, name: str, positions: Sequence[int], *given: Any) -> Any:
+        """Call SQLite's own time function, with the episode's time for `now` and with UTC as the local zone."""
         arguments = list(given)
-        for place in places:
-            word = str(arguments[place]).lower() if place < len(arguments) else ""
+        for position in positions:
+            word = str(arguments[position]).lower() if position < len(arguments) else ""
             if word == "now":
-                arguments[place] = self._now()
-            elif place == len(arguments) or word in ("subsec", "subsecond"):
-                arguments.insert(place, self._now())
-        arguments[places[-1] + 1 :] = [a for a in arguments[places[-1] + 1 :] if a not in ("localtime", "utc")]
-        return self._ask(f"SELECT {name}({', '.join('?' * len(arguments))})", *arguments)
+                arguments[position] = self._now()
+            elif position == len(arguments) or word in ("subsec", "subsecond"):
+                arguments.insert(position, self._now())
+        arguments[positions[-1] + 1 :] = [a for a in arguments[positions[-1] + 1 :] if a not in ("localtime", "utc")]
+        return self._evaluate(f"SELECT {name}({', '.join('?' * len(arguments))})", *arguments)
 
-    def _ask(self, query: str, *arguments: Any) -> Any:
-        self.calendar = self.calendar or sqlite3.connect(":memory:", check_same_thread=False)
-        return self.calendar.execute(query, arguments).fetchone()[0]
+    def _evaluate(self, query: str, *arguments: Any) -> Any:
+        """Evaluate an expression on a separate connection, which still has SQLite's own functions."""
+        self.plain_sqlite = self.plain_sqlite or sqlite3.connect(":memory:", check_same_thread=False)
+        return self.plain_sqlite.execute(query, arguments).fetchone()[0]

@@ -1,6 +1,6 @@
-"""An episode's SQL database, as a value: a call works on a copy, and a change gives a new value.
+"""An episode's SQL database as an immutable value: a call works on a copy, and a change gives a new value.
 
-So episodes share the database until they write, and a call that fails leaves nothing to undo.
+Episodes therefore share the database until they write, and a call that fails leaves nothing to undo.
 """
 
 import sqlite3
@@ -11,20 +11,22 @@ from aw_bridge.engine.log.row_changes import Moment, Statement
 from aw_bridge.engine.sql.connection import Connection, SqlResult
 from aw_bridge.util.errors import SimulationError
 
-_PATIENCE = 10
-"""A statement that once ended in time gets this many times as long when it is run again."""
+_RERUN_TIME_FACTOR = 10
+"""The factor on the time limit when a statement that once finished in time is run again."""
 
 
 class Database:
+    """One state of a SQL database."""
+
     def __init__(self, image: bytes) -> None:
         self._image = image
         self._source: tuple[Database, Sequence[Statement], Moment] | None = None
         self._spare: list[Connection] = []
         self._latest: tuple[Sequence[Statement], Moment, bytes] | None = None
-        """What the last call made of it, since that call's step is likely to be added next."""
+        """The last call's statements and the image that they produced. That call's step is likely to be added next."""
 
     def after(self, statements: Sequence[Statement], moment: Moment) -> "Database":
-        """The database after a step. Its statements are run only when something reads the result."""
+        """Return the database after a step. The step's statements are run only when something reads the result."""
         latest = self._latest
         if latest and latest[:2] == (statements, moment):
             return Database(latest[2])
@@ -34,18 +36,19 @@ class Database:
 
     @property
     def image(self) -> bytes:
-        """The bytes that a file of it would hold."""
+        """The database serialized as the bytes of a SQLite file."""
         steps, start = [], self
         while source := start._source:
             start = source[0]
             steps.append(source[1:])
         image = start._image
         for statements, moment in reversed(steps):
-            image = _repeated(image, statements, moment)
+            image = _rerun(image, statements, moment)
         self._image, self._source = image, None
         return image
 
     def open(self, moment: Moment) -> "Session":
+        """Open a session on a private copy of the database."""
         try:
             connection = self._spare.pop()
         except IndexError:
@@ -53,8 +56,8 @@ class Database:
         connection.begin(moment)
         return Session(self, connection, moment)
 
-    def _take_back(self, connection: Connection, statements: Sequence[Statement], moment: Moment) -> bool:
-        """Returns whether the statements changed anything."""
+    def _release(self, connection: Connection, statements: Sequence[Statement], moment: Moment) -> bool:
+        """Take a connection back from a closed session, and return whether its statements changed anything."""
         if connection.has_only_read:
             self._spare[:] = [connection]  # so that the next read does not have to copy the database
             return False
@@ -65,7 +68,7 @@ class Database:
 
 
 class Session:
-    """One call's connection."""
+    """One call's connection, which collects the statements that must be logged."""
 
     def __init__(self, database: Database, connection: Connection, moment: Moment) -> None:
         self._database = database
@@ -88,13 +91,16 @@ class Session:
         return self._connection.in_transaction
 
     def close(self) -> list[Statement]:
-        """Returns the statements to log: none if the database is as it was. An open transaction is rolled back."""
-        return self._statements if self._database._take_back(self._connection, self._statements, self._moment) else []
+        """Close the session, and return the statements to log, or none if the database is unchanged.
+
+        An open transaction is rolled back.
+        """
+        return self._statements if self._database._release(self._connection, self._statements, self._moment) else []
 
 
-def _repeated(image: bytes, statements: Sequence[Statement], moment: Moment) -> bytes:
+def _rerun(image: bytes, statements: Sequence[Statement], moment: Moment) -> bytes:
     connection = Connection(image)
-    connection.begin(moment, patience=_PATIENCE)
+    connection.begin(moment, patience=_RERUN_TIME_FACTOR)
     for statement in statements:
         try:
             connection.execute(statement.query, statement.parameters)

@@ -16,7 +16,7 @@ from aw_bridge.util.limits import MAX_SEED_BYTES
 
 _HEADER = b"SQLite format 3\0"
 _COMMENTS = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
-_PATIENCE = 20
+_SCRIPT_TIME_FACTOR = 20
 
 
 def is_sqlite_file(path: Path) -> bool:
@@ -28,7 +28,7 @@ def is_sqlite_file(path: Path) -> bool:
 
 
 def image_of_file(path: Path) -> bytes:
-    """A copy of a database's content, without what was deleted from it. The file is not written."""
+    """Return a compacted copy of a SQLite file, without any deleted content. The file itself is not written."""
     if (size := path.stat().st_size) > MAX_SEED_BYTES:
         raise InputError(f"{path}: the database has {size:,} bytes, and the limit is {MAX_SEED_BYTES >> 20} MiB.")
     # Even to read a database in WAL mode, SQLite makes files beside it, unless it is told that nobody is writing.
@@ -44,7 +44,7 @@ def image_of_file(path: Path) -> bytes:
 
 
 def _restore_order(path: Path, schema: list[tuple[int, str, str]]) -> None:
-    """VACUUM sorts the schema by kind, which would show in a list of the tables."""
+    """Put the schema back in its original order. VACUUM sorts it by kind, which would show in a list of the tables."""
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.execute("PRAGMA writable_schema = ON")
         connection.execute("UPDATE sqlite_master SET rowid = -rowid")
@@ -52,9 +52,12 @@ def _restore_order(path: Path, schema: list[tuple[int, str, str]]) -> None:
 
 
 def image_of_script(script: str, file: str, time: datetime) -> bytes:
-    """Run a script under the same guards as an agent's SQL. Raises InputError with the line of a failed statement."""
+    """Run a script under the same guards as an agent's SQL, and return the serialized database.
+
+    Raises InputError with the line of a statement that fails.
+    """
     connection = Connection(b"")
-    connection.begin(Moment(time=time, seed=0), patience=_PATIENCE)
+    connection.begin(Moment(time=time, seed=0), patience=_SCRIPT_TIME_FACTOR)
     for offset, statement in _statements(script):
         try:
             connection.execute(statement)
@@ -63,16 +66,18 @@ def image_of_script(script: str, file: str, time: datetime) -> bytes:
             line = script.count("\n", 0, offset + (comments.end() if comments else 0)) + 1
             raise InputError(f"{file}:{line}: SQLite refuses this statement: {error}.") from None
     if connection.in_transaction:
-        raise InputError(
-            f"{file}:{script.rstrip().count(chr(10)) + 1}: the script ends inside a transaction. Add COMMIT."
-        )
+        line = script.rstrip().count("\n") + 1
+        raise InputError(f"{file}:{line}: the script ends inside a transaction. Add COMMIT.")
     if len(image := connection.finish()) > MAX_SEED_BYTES:
         raise InputError(f"{file}: the database has {len(image):,} bytes, and the limit is {MAX_SEED_BYTES >> 20} MiB.")
     return image
 
 
 def _statements(script: str) -> Iterator[tuple[int, str]]:
-    """Each with its offset. Quoted text is skipped, so that SQLite is not asked about every semicolon in it."""
+    """Split a script into (offset, statement) pairs.
+
+    Quoted text is skipped, so that SQLite is not asked about every semicolon in it.
+    """
     start = 0
     for token in re.finditer(f"{QUOTED_OR_COMMENT}|;", script, re.DOTALL):
         if token[0] == ";" and sqlite3.complete_statement(statement := script[start : token.end()]):

@@ -1,4 +1,4 @@
-"""Looking at a SQL database as tables of rows: for checks, for diffs and for the model's prompt."""
+"""Reads a SQL database as tables of rows, for checks, diffs and the model's prompt."""
 
 import re
 import sqlite3
@@ -16,11 +16,11 @@ from aw_bridge.util.values import JSON
 SCHEMA = "sqlite_master"
 QUOTED_OR_COMMENT = r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/"""
 _TOKEN = re.compile(rf"{QUOTED_OR_COMMENT}|(?P<parameter>\?\d*|(?<!\w)[:@$]\w+)", re.DOTALL)
-_OWN = "name NOT LIKE 'sqlite!_%' ESCAPE '!'"
+_NOT_INTERNAL = "name NOT LIKE 'sqlite!_%' ESCAPE '!'"
 
 
 @contextmanager
-def _opened(database: Database) -> Iterator[sqlite3.Connection]:
+def _connect(database: Database) -> Iterator[sqlite3.Connection]:
     with closing(sqlite3.connect(":memory:")) as connection:
         if image := database.image:
             connection.deserialize(image)
@@ -29,17 +29,18 @@ def _opened(database: Database) -> Iterator[sqlite3.Connection]:
 
 
 def quoted(name: str) -> str:
+    """Quote a name as a SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def as_select(query: str) -> str:
-    """A statement that gives the query's rows and can't write. Columns with one name get different ones: `a`, `a:1`."""
+    """Wrap a query in a SELECT that gives its rows and can't write. Duplicate column names become `a`, `a:1`."""
     bare = re.sub(rf"({QUOTED_OR_COMMENT})|;", lambda token: token[1] or "", query, flags=re.DOTALL)
     return f"SELECT * FROM (\n{bare}\n)"
 
 
 def with_values(query: str, parameters: Sequence[Any] | JSON) -> str:
-    """The query with its parameters written in, for a server that takes none."""
+    """Inline a query's parameters as literals, for a server that takes no parameters."""
     numbers = count(1)
 
     def written(token: re.Match[str]) -> str:
@@ -54,81 +55,84 @@ def with_values(query: str, parameters: Sequence[Any] | JSON) -> str:
 
 @lru_cache(maxsize=4)
 def definitions(database: Database) -> dict[str, str]:
-    """The CREATE statement of each table and view, by name."""
-    with _opened(database) as connection:
-        return dict(connection.execute(f"SELECT name, sql FROM {SCHEMA} WHERE type IN ('table', 'view') AND {_OWN}"))
+    """Return the CREATE statement of each table and view, by name."""
+    with _connect(database) as connection:
+        query = f"SELECT name, sql FROM {SCHEMA} WHERE type IN ('table', 'view') AND {_NOT_INTERNAL}"
+        return dict(connection.execute(query))
 
 
 def rows_with(database: Database, values: Sequence[str], most: int) -> Iterator[tuple[str, JSON]]:
-    """From each table, the rows that hold one of these values, or else its first two."""
-    with _opened(database) as connection:
+    """Yield (table, row) for up to `most` rows of each table that hold one of `values`, or else for its first two."""
+    with _connect(database) as connection:
         for name in _tables(connection):
             columns, _ = _columns(connection, name)
-            places = ", ".join(f"?{number}" for number in range(1, len(values) + 1))
-            holds = " OR ".join(f"{quoted(column)} IN ({places})" for column in columns[:100])
+            placeholders = ", ".join(f"?{number}" for number in range(1, len(values) + 1))
+            condition = " OR ".join(f"{quoted(column)} IN ({placeholders})" for column in columns[:100])
             select = f"SELECT * FROM {quoted(name)}"
-            rows = connection.execute(f"{select} WHERE {holds} LIMIT {most}", values).fetchall()
+            rows = connection.execute(f"{select} WHERE {condition} LIMIT {most}", values).fetchall()
             for row in rows or connection.execute(f"{select} LIMIT 2"):
                 yield name, _as_json(columns, row)
 
 
 def key_column(database: Database, table: str) -> str:
-    """The column that identifies a row."""
-    with _opened(database) as connection:
+    """Return the column that identifies a row: the primary key if that is one column, and otherwise `rowid`."""
+    with _connect(database) as connection:
         _, primary = _columns(connection, table)
     return primary[0] if len(primary) == 1 else "rowid"
 
 
 def sql_differences(before: Database, after: Database) -> list[RowChange]:
-    """The rows that differ, by primary key where there is one. Tables and indexes are rows of `sqlite_master`."""
+    """Return the rows that differ between two databases, matched by primary key where there is one.
+
+    Tables and indexes count as rows of `sqlite_master`.
+    """
     if before.image == after.image:
         return []
     changes = []
-    with _opened(before) as old, _opened(after) as new:
+    with _connect(before) as old, _connect(after) as new:
         for table in dict.fromkeys([SCHEMA, *_tables(old), *_tables(new)]):
-            (old_columns, old_key, old_rows), (columns, key, rows) = _read(old, table), _read(new, table)
-            gone: dict[str | None, list[JSON]] = {}
+            (old_columns, old_key, old_rows), (columns, key, rows) = _read_table(old, table), _read_table(new, table)
+            removed: dict[str | None, list[JSON]] = {}
             for row in (_as_json(old_columns, each) for each in (old_rows - rows).elements()):
-                gone.setdefault(_key(old_key, row), []).append(row)
+                removed.setdefault(_row_key(old_key, row), []).append(row)
             for row in (_as_json(columns, each) for each in (rows - old_rows).elements()):
-                name = _key(key, row)
-                was = gone[name].pop() if name is not None and gone.get(name) else None
-                changes.append(RowChange(kind="put", table=table, key=name, row=row, before=was))
-            changes += [RowChange(kind="put", table=table, key=at, before=row) for at in gone for row in gone[at]]
+                name = _row_key(key, row)
+                old_row = removed[name].pop() if name is not None and removed.get(name) else None
+                changes.append(RowChange(kind="put", table=table, key=name, row=row, before=old_row))
+            changes += [RowChange(kind="put", table=table, key=at, before=row) for at in removed for row in removed[at]]
     return changes
 
 
 def _tables(connection: sqlite3.Connection) -> list[str]:
-    """Without virtual tables, whose rows lie in ordinary ones."""
-    return [
-        name
-        for (name,) in connection.execute(f"SELECT name FROM {SCHEMA} WHERE type = 'table' AND rootpage AND {_OWN}")
-    ]
+    """Return the names of the tables, except virtual ones, whose rows are stored in ordinary tables."""
+    query = f"SELECT name FROM {SCHEMA} WHERE type = 'table' AND rootpage AND {_NOT_INTERNAL}"
+    return [name for (name,) in connection.execute(query)]
 
 
 def _columns(connection: sqlite3.Connection, table: str) -> tuple[list[str], list[str]]:
-    """All, and those of the primary key."""
+    """Return the names of all of a table's columns, and the names of its primary key's columns."""
     found = connection.execute("SELECT name, pk FROM pragma_table_xinfo(?)", (table,)).fetchall()
     return [name for name, _ in found], [name for name, place in sorted(found, key=lambda each: each[1]) if place]
 
 
-def _read(connection: sqlite3.Connection, table: str) -> tuple[list[str], list[str], Counter[tuple[Any, ...]]]:
+def _read_table(connection: sqlite3.Connection, table: str) -> tuple[list[str], list[str], Counter[tuple[Any, ...]]]:
+    """Return a table's columns, its primary key's columns, and its rows as a multiset."""
     if table == SCHEMA:
-        found = connection.execute(f"SELECT name, sql FROM {SCHEMA} WHERE {_OWN}")
-        return ["name", "sql"], ["name"], Counter((name, _plain(sql)) for name, sql in found)
+        found = connection.execute(f"SELECT name, sql FROM {SCHEMA} WHERE {_NOT_INTERNAL}")
+        return ["name", "sql"], ["name"], Counter((name, _normalize(sql)) for name, sql in found)
     if table not in _tables(connection):
         return [], [], Counter()
     return *_columns(connection, table), Counter(connection.execute(f"SELECT * FROM {quoted(table)}"))
 
 
-def _plain(statement: str) -> str:
-    """The same for statements that differ only in case, spacing, comments and quotes around names."""
+def _normalize(statement: str) -> str:
+    """Normalize a statement's case, spacing, comments and quotes around names, so that it can be compared."""
     tokens = re.findall(rf"{QUOTED_OR_COMMENT}|\w+|\S", statement, re.DOTALL)
     words = (t if t[0] == "'" else t.strip('"`[]').lower() for t in tokens if not t.startswith(("--", "/*")))
     return " ".join(words)
 
 
-def _key(columns: Sequence[str], row: JSON) -> str | None:
+def _row_key(columns: Sequence[str], row: JSON) -> str | None:
     return ", ".join(str(row[column]) for column in columns) if columns else None
 
 

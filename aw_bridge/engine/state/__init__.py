@@ -1,1 +1,1 @@
-"""What is known for certain in an episode: its file tree, and what each server keeps in mind."""
+"""What is known for certain in an episode: its file tree, and what each server remembers."""

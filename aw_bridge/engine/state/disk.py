@@ -7,11 +7,11 @@ from pathlib import Path
 from aw_bridge.engine.state.files import File, Files
 from aw_bridge.engine.state.nodes import Node
 
-_MOST_BYTES = 10_000_000
+_MAX_BYTES = 10_000_000
 
 
 class DiskFiles(Files):
-    """Only for looking: a change would go nowhere."""
+    """A read-only view of the real file system. Changes made through it never reach the disk."""
 
     def __init__(self, cwd: str) -> None:
         super().__init__(Node("folder"), cwd, 0)
@@ -22,12 +22,12 @@ class DiskFiles(Files):
     def _existing(self, path: str) -> Node:
         if not os.path.lexists(path):
             raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-        if (place := Path(path)).is_dir():
-            names = {child.name: Node("folder" if child.is_dir() else "file") for child in place.iterdir()}
+        if (real_path := Path(path)).is_dir():
+            names = {child.name: Node("folder" if child.is_dir() else "file") for child in real_path.iterdir()}
             return Node("folder", whole=True, children=names)
-        size = place.stat().st_size
+        size = real_path.stat().st_size
         try:
-            text = place.read_bytes().decode() if place.is_file() and size <= _MOST_BYTES else None
+            text = real_path.read_bytes().decode() if real_path.is_file() and size <= _MAX_BYTES else None
         except UnicodeDecodeError:
             text = None
         return Node("file", whole=True, text=text, binary_size=size if text is None else None)

@@ -20,7 +20,7 @@ from aw_bridge.util.values import JSON, clean, derive_seed
 
 
 class Known:
-    """What is known at one call. Whatever a plugin changes here is kept only if the call's step commits."""
+    """The episode's state as a plugin sees it during one call. Changes are kept only if the call's step commits."""
 
     def __init__(
         self,
@@ -34,16 +34,17 @@ class Known:
         self.files = files
         """The episode's one file tree, which all its servers share."""
         self.server: Server = world.servers[server]
+        """The world's definition of the server that is being called."""
         self.state: State = world.state
-        """The initial state."""
+        """The world's initial state."""
         self.exact = world.exact
-        """False if the world wants the model's answer even where state settles it."""
+        """False if the world wants the model's answer even where the known state determines it."""
         self.remembered: JSON = {}
-        """What `remember` has changed at this call."""
+        """The values that `remember` has changed during this call."""
         self.failed: bool | None = None
-        """Whether this call failed, once that is settled. Set it for a failure whose result has no `isError`."""
+        """Whether this call failed, or None while that is unknown. Set it for a failure with no `isError`."""
         self.doubtful = doubtful
-        """The steps after which some path was no longer known."""
+        """The steps that put some path in doubt."""
         self._memory = memory
         self._new_records = records
 
@@ -61,11 +62,11 @@ class Known:
                 draft.moment = records.moment
 
     def time_at(self, step: int) -> datetime:
-        """What the episode's clock shows at a step."""
+        """Return the time that the episode's clock shows at a step."""
         return time_at(step, self.state.notes)
 
     def since(self, path: str) -> list[Step]:
-        """The steps that may have changed or made a path after it was last known."""
+        """Return the steps that may have changed or created a path since it was last known."""
         path, file = self.files.resolve(path), self.files.last_known(path)
         return [
             step
@@ -75,32 +76,32 @@ class Known:
         ]
 
     def scratch(self, *, trusting: bool = False) -> "Known":
-        """A copy whose changes are never kept. `trusting` takes all that was last known as true."""
+        """Return a copy whose changes are never kept. With `trusting`, everything last known counts as current."""
         other = copy.copy(self)
         vars(other).pop("records", None)
         other.files, other.remembered = self.files.scratch(trusting=trusting), dict(self.remembered)
         return other
 
     def recall(self, key: str, default: Any = None) -> Any:
-        """What this server last remembered under `key`."""
+        """Return a copy of the value that this server last remembered under `key`, or `default`."""
         value = self.remembered[key] if key in self.remembered else self._memory.get(key)
         return default if value is None else copy.deepcopy(value)
 
     def remember(self, key: str, value: Any) -> None:
-        """Keep a JSON value for this server's later calls. None drops it."""
+        """Keep a JSON value under `key` for this server's later calls. A value of None drops the key."""
         before = self.recall(key)
         if value != before or type(value) is not type(before):
             self.remembered[key] = clean(value)
 
 
 class EpisodeState:
-    """The sum of a world and of an episode's steps."""
+    """A world's initial state with an episode's steps applied."""
 
     def __init__(self, world: World, seed: int = 0) -> None:
         state = world.state
         self.records = Records(state.tables, state.partial, state.database, bool(state.sql and state.sql.foreign_keys))
         self.is_untouched = True
-        """Whether no step so far may have written anything."""
+        """Whether it is certain that no step so far has written anything."""
         self._world = world
         self._seed = seed
         self._cwd = working_folder(world)
@@ -112,6 +113,7 @@ class EpisodeState:
         self._version: int | None = 0
 
     def add(self, step: Step) -> None:
+        """Apply a committed step."""
         self._steps = step.number
         for change in step.changes:
             self._root = nodes.applied(self._root, change, step.number)
@@ -124,24 +126,25 @@ class EpisodeState:
         self.is_untouched = self.is_untouched and not self._may_have_written(step)
 
     def _may_have_written(self, step: Step) -> bool:
-        if step.wrote_records or any(
-            change.kind not in ("read", "list") and not change.is_doubt for change in step.changes
-        ):
+        wrote_files = any(change.kind not in ("read", "list") and not change.is_doubt for change in step.changes)
+        if step.wrote_records or wrote_files:
             return True
         server = self._world.servers.get(step.server)
         tool = server and server.tools_by_name.get(step.tool)
         return step.succeeded and not (tool.seems_to_read if tool else step.tool in (READ_RESOURCE, GET_PROMPT))
 
     def records_draft(self, moment: Moment | None = None) -> Records:
-        """For the next step, by default with that step's own clock and seed."""
+        """Return a draft of the records for the next step, by default with that step's own clock and seed."""
         step = self._steps + 1
         moment = moment or Moment(time=time_at(step, self._world.state.notes), seed=derive_seed(self._seed, step))
         return self.records.draft(step, moment)
 
     def files(self, cwd: str | None = None) -> Files:
+        """Return a draft of the file tree for the next step."""
         return Files(self._root, cwd or self._cwd, self._steps + 1, self._version)
 
     def draft(self, server: str, records: Callable[[], Records] | None = None) -> Known:
+        """Return a draft of the whole state for the next call to `server`."""
         files = self.files(next(iter(self._world.servers[server].roots), None))
         memory = self._memory.get(server, {})
         return Known(self._world, server, files, memory, self._doubtful, records or self.records_draft)

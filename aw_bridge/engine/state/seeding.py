@@ -11,16 +11,19 @@ from aw_bridge.util import paths
 DEFAULT_CWD = "/app"
 # Listing /etc/hosts in a world does not say that there is no /etc/passwd.
 _SYSTEM_TOPS = ("/bin", "/dev", "/etc", "/lib", "/proc", "/sbin", "/sys", "/usr", "/var")
-_SYSTEM = {"/", *_SYSTEM_TOPS, "/usr/bin", "/usr/lib", "/usr/local", "/usr/local/bin", "/usr/share", "/var/lib"}
+_SYSTEM_FOLDERS = {"/", *_SYSTEM_TOPS, "/usr/bin", "/usr/lib", "/usr/local", "/usr/local/bin", "/usr/share", "/var/lib"}
 
 
 def working_folder(world: World) -> str:
-    """Where relative paths start: a server's first root, or else the folder that holds the first project's files."""
+    """Return the folder at which relative paths start.
+
+    That is a server's first root, or else the folder that holds the first project's files.
+    """
     return _working_folder(world, _projects(world.state.files))
 
 
 def _projects(files: Iterable[str]) -> dict[str, str]:
-    """By top-level folder, the deepest folder that holds all the files there."""
+    """Map each top-level folder to the deepest folder that holds all the files under it."""
     projects: dict[str, str] = {}
     for folder in (paths.resolve("/", posixpath.dirname(path)) for path in files if path.startswith("/")):
         top = "/" + folder.split("/")[1]
@@ -32,20 +35,23 @@ def _working_folder(world: World, projects: dict[str, str]) -> str:
     for server in world.servers.values():
         if server.roots:
             return server.roots[0]
-    own = (folder for top, folder in projects.items() if top not in ("/", *_SYSTEM_TOPS))
-    return next(own, next(iter(projects.values()), DEFAULT_CWD))
+    candidates = (folder for top, folder in projects.items() if top not in ("/", *_SYSTEM_TOPS))
+    return next(candidates, next(iter(projects.values()), DEFAULT_CWD))
 
 
 def initial_tree(world: World) -> Node:
-    """A folder in which the state lists something holds nothing else. Raises ValueError for an impossible tree."""
+    """Build a world's file tree. Raises ValueError if the tree is impossible.
+
+    A folder in which the state lists something is taken to hold nothing else.
+    """
     cwd = working_folder(world)
-    given = _given(world.state, cwd)
-    closed = {posixpath.dirname(path) for path in given} - _SYSTEM
-    _add_roots(given, world)
-    closed.update(root for server in world.servers.values() if server.empty for root in server.roots)
-    closed.update(paths.resolve(cwd, path) for path in world.state.files if path.endswith("/"))
-    closed.difference_update(paths.resolve(cwd, path) for path in world.state.unknown)
-    return _assemble(given, closed)
+    nodes = _nodes_by_path(world.state, cwd)
+    complete = {posixpath.dirname(path) for path in nodes} - _SYSTEM_FOLDERS
+    _add_roots(nodes, world)
+    complete.update(root for server in world.servers.values() if server.empty for root in server.roots)
+    complete.update(paths.resolve(cwd, path) for path in world.state.files if path.endswith("/"))
+    complete.difference_update(paths.resolve(cwd, path) for path in world.state.unknown)
+    return _assemble(nodes, complete)
 
 
 class TreeCheck:
@@ -57,38 +63,38 @@ class TreeCheck:
         self._shared: dict[str, dict[str, Node]] = {}
 
     def check(self, added: State) -> None:
-        """Raises ValueError if the tree is impossible once `added` extends the world's state."""
+        """Raise ValueError if the tree is impossible once `added` extends the world's state."""
         with suppress(ValueError):
             if self._fits(added):
                 return
-        # A path that seems to clash may replace the world's. The whole tree settles that, and words the error.
+        # A path that seems to clash may replace the world's. Building the whole tree decides, and raises.
         initial_tree(self._world.with_keys({"state": self._world.state.extended(added)}))
 
     def _fits(self, added: State) -> bool:
         cwd = _working_folder(self._world, _projects([*self._projects, *added.files]))
         if cwd not in self._shared:
-            _add_roots(given := _given(self._world.state, cwd), self._world)
-            self._shared[cwd] = given
+            _add_roots(nodes := _nodes_by_path(self._world.state, cwd), self._world)
+            self._shared[cwd] = nodes
         shared = self._shared[cwd]
-        return all(shared.get(path, node).kind == node.kind for path, node in _given(added, cwd).items())
+        return all(shared.get(path, node).kind == node.kind for path, node in _nodes_by_path(added, cwd).items())
 
 
-def _given(state: State, cwd: str) -> dict[str, Node]:
-    """By absolute path, all that the state lists, and the folders that lead there."""
-    given: dict[str, Node] = {}
-    for path, node in _listed(state):
-        _add(given, paths.resolve(cwd, path), node)
-    return given
+def _nodes_by_path(state: State, cwd: str) -> dict[str, Node]:
+    """Return everything that the state lists, and the folders that lead there, by absolute path."""
+    nodes: dict[str, Node] = {}
+    for path, node in _state_entries(state):
+        _add(nodes, paths.resolve(cwd, path), node)
+    return nodes
 
 
-def _add_roots(given: dict[str, Node], world: World) -> None:
+def _add_roots(nodes: dict[str, Node], world: World) -> None:
     for server in world.servers.values():
         for root in server.roots:
-            if root not in given or given[root].kind == "file":
-                _add(given, root, Node("folder"))
+            if root not in nodes or nodes[root].kind == "file":
+                _add(nodes, root, Node("folder"))
 
 
-def _listed(state: State) -> Iterator[tuple[str, Node]]:
+def _state_entries(state: State) -> Iterator[tuple[str, Node]]:
     for path in state.unknown:
         yield path, Node("folder" if path.endswith("/") else "file")
     for path, size in state.binary.items():
@@ -99,25 +105,25 @@ def _listed(state: State) -> Iterator[tuple[str, Node]]:
         yield path, Node("folder") if path.endswith("/") else Node("file", whole=True, text=text)
 
 
-def _leading_to(path: str) -> Iterator[str]:
+def _parents(path: str) -> Iterator[str]:
     while path != "/":
         yield (path := posixpath.dirname(path))
 
 
-def _add(given: dict[str, Node], path: str, node: Node) -> None:
+def _add(nodes: dict[str, Node], path: str, node: Node) -> None:
     if paths.is_too_long(path):
         raise ValueError(f"the path {path[:80]}... is too long or too deep")
-    for place, kind in ((path, node.kind), *((folder, "folder") for folder in _leading_to(path))):
-        if given.setdefault(place, Node("folder") if place != path or path == "/" else node).kind != kind:
+    for place, kind in ((path, node.kind), *((folder, "folder") for folder in _parents(path))):
+        if nodes.setdefault(place, Node("folder") if place != path or path == "/" else node).kind != kind:
             raise ValueError(f"{place} is both a file and a folder")
-    given[path] = node
+    nodes[path] = node
 
 
-def _assemble(given: dict[str, Node], closed: set[str]) -> Node:
+def _assemble(nodes: dict[str, Node], complete: set[str]) -> Node:
     children: dict[str, dict[str, Node]] = {}
-    for path in sorted(given.keys() - {"/"}, reverse=True):  # a folder comes after all that it holds
-        node = given[path]
+    for path in sorted(nodes.keys() - {"/"}, reverse=True):  # a folder comes after everything that it holds
+        node = nodes[path]
         if node.kind == "folder":
-            node = Node("folder", whole=path in closed, children=children.pop(path, {}))
+            node = Node("folder", whole=path in complete, children=children.pop(path, {}))
         children.setdefault(posixpath.dirname(path), {})[posixpath.basename(path)] = node
-    return Node("folder", whole="/" in closed, children=children.pop("/", {}))
+    return Node("folder", whole="/" in complete, children=children.pop("/", {}))

@@ -10,11 +10,14 @@ from aw_bridge.engine.sql.tables import sql_differences
 from aw_bridge.engine.world.world import World
 from aw_bridge.util.errors import BridgeError
 
-_MOST_ROWS = 50
+_MAX_ROWS = 50
 
 
 def step_diffs(world: World, steps: Sequence[Step], shown: Container[int] | None = None) -> dict[int, list[Diff]]:
-    """By number, for the steps that are shown. `steps` start at the episode's first, since its SQL is run again."""
+    """Return the diffs of the steps in `shown`, or of all steps, by step number.
+
+    `steps` must start at the episode's first step, since its SQL is run again.
+    """
     found: dict[int, list[Diff]] = {}
     database: Database | None = None
     for step in steps:
@@ -27,7 +30,7 @@ def step_diffs(world: World, steps: Sequence[Step], shown: Container[int] | None
         except BridgeError as error:
             problems.append(Diff(f"changed the SQL database. {error}", []))
         if is_shown:
-            found[step.number] = [*diffs(changes[:_MOST_ROWS]), *problems]
-            if len(changes) > _MOST_ROWS:
-                found[step.number].append(Diff(f"touched {len(changes) - _MOST_ROWS:,} more rows", []))
+            found[step.number] = [*diffs(changes[:_MAX_ROWS]), *problems]
+            if len(changes) > _MAX_ROWS:
+                found[step.number].append(Diff(f"touched {len(changes) - _MAX_ROWS:,} more rows", []))
     return found

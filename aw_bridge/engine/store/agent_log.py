@@ -8,13 +8,14 @@ from aw_bridge.engine.store.connection import StoreConnection
 from aw_bridge.util.values import digest, to_json
 
 _HASH_CHARS = 16
-_BLOCK = 128
+_BLOCK_SIZE = 128
 
 
 class AgentLog:
-    """Each request repeats the conversation so far, so the items of its lists are kept once for each episode.
+    """Stores the model calls and the output of each episode's agent, by the episode's key.
 
-    So are the blocks of its prompt's token ids.
+    Each request repeats the conversation so far, so the items of its lists are stored only once for each episode. So
+    are the blocks of its prompt's token ids.
     """
 
     def __init__(self, database: StoreConnection) -> None:
@@ -32,7 +33,7 @@ class AgentLog:
         body = call.model_dump(exclude_defaults=True) | {"request": request}
         if call.tokens:
             ids = call.tokens.prompt
-            body["tokens"]["prompt"] = [reference(ids[at : at + _BLOCK]) for at in range(0, len(ids), _BLOCK)]
+            body["tokens"]["prompt"] = [reference(ids[at : at + _BLOCK_SIZE]) for at in range(0, len(ids), _BLOCK_SIZE)]
         with self._db.transaction():
             self._db.query(
                 "INSERT OR IGNORE INTO request_parts SELECT ?, key, value FROM json_each(?)", key, to_json(parts)
@@ -44,12 +45,10 @@ class AgentLog:
             )
 
     def calls(self, key: int) -> list[ModelCall]:
-        """In the order in which they ended."""
+        """Return an episode's model calls, in the order in which they ended."""
         rows = self._db.query("SELECT body FROM model_calls WHERE episode = ? ORDER BY number", key)
-        parts = {
-            name: json.loads(text)
-            for name, text in self._db.query("SELECT hash, text FROM request_parts WHERE episode = ?", key)
-        }
+        stored = self._db.query("SELECT hash, text FROM request_parts WHERE episode = ?", key)
+        parts = {name: json.loads(text) for name, text in stored}
         calls = []
         for (body,) in rows:
             fields = json.loads(body)

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 from aw_bridge.engine.store.connection import StoreConnection
 
-_MOST_CHOICES = 300
+_MAX_CHOICES = 300
 _STRUCK = "SELECT 1 FROM strikes WHERE episode = key"
 
 
 class Filter(NamedTuple):
-    """None matches all."""
+    """Conditions on episodes. A field that is None matches every episode."""
 
     run: str | None = None
     task: str | None = None
@@ -18,7 +18,7 @@ class Filter(NamedTuple):
     min_reward: float | None = None
     max_reward: float | None = None
     fault: str | None = None
-    """A kind that struck."""
+    """The kind of a fault that struck the episode."""
 
 
 _CONDITIONS = Filter._make(
@@ -35,6 +35,8 @@ _CONDITIONS = Filter._make(
 
 
 class RunRow(NamedTuple):
+    """A run, with counts of its episodes."""
+
     key: int
     id: str
     world: str
@@ -49,17 +51,21 @@ class RunRow(NamedTuple):
 
     @property
     def command(self) -> str:
+        """The command that started the run, such as `run` or `stress`."""
         return self.id.partition("-")[0]
 
 
 class Catalogue:
-    """Lists are newest first, and go on `before` the key that the last page ended with."""
+    """Queries that list runs and episodes.
+
+    Pages are newest first. For the next page, pass the last key of this one as `before`.
+    """
 
     def __init__(self, database: StoreConnection) -> None:
         self._db = database
 
     def version(self) -> int:
-        """It changes whenever another connection has written."""
+        """Return a number that changes whenever another connection has written to the store."""
         return int(self._db.query("PRAGMA data_version")[0][0])
 
     def runs(self, most: int, before: int | None = None) -> list[RunRow]:
@@ -78,6 +84,7 @@ class Catalogue:
         return [RunRow(*row, *self._db.query(tally, row["id"])[0]) for row in rows]
 
     def episodes(self, matching: Filter, most: int, before: int | None = None) -> list[int]:
+        """Return the keys of up to `most` matching episodes."""
         where, values = _where(matching)
         query = f"SELECT key FROM episodes WHERE {where} AND key < coalesce(?, 1e19) ORDER BY key DESC LIMIT {most}"
         return self._column(query, *values, before)
@@ -87,20 +94,24 @@ class Catalogue:
         return int(self._db.query(f"SELECT count(*) FROM episodes WHERE {where}", *values)[0][0])
 
     def struck(self, key: int) -> list[str]:
+        """Return the kinds of the faults that struck an episode."""
         return self._column("SELECT kind FROM strikes WHERE episode = ?", key)
 
     def tasks(self) -> list[str]:
-        return self._column(f"SELECT DISTINCT task FROM episodes WHERE task NOT NULL ORDER BY 1 LIMIT {_MOST_CHOICES}")
+        return self._column(f"SELECT DISTINCT task FROM episodes WHERE task NOT NULL ORDER BY 1 LIMIT {_MAX_CHOICES}")
 
     def fault_kinds(self) -> list[str]:
         return self._column("SELECT DISTINCT kind FROM strikes ORDER BY 1")
 
     def rewards(self, run: str) -> list[float]:
-        """Oldest first."""
+        """Return the rewards of a run's episodes, oldest first."""
         return self._column("SELECT reward FROM episodes WHERE run = ? AND reward NOT NULL ORDER BY key", run)
 
     def control(self, key: int) -> int | None:
-        """An episode of the same run, world and task that no fault struck: with its seed, or else one that passed."""
+        """Return the key of an episode to compare this one with, or None.
+
+        It has the same run, world and task, and no fault struck it. It also has the same seed, or else it passed.
+        """
         found = self._column(
             "WITH own(own_run, own_world, own_task, own_seed) AS "
             "(SELECT run, world_hash, task, seed FROM episodes WHERE key = ?1) "

@@ -64,10 +64,10 @@ class StoreConnection:
             with self._lock:
                 return self._connection.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
-            raise self._explained(error) from error
+            raise self._store_error(error) from error
 
     def check(self) -> None:
-        """After a failure, it tries a write that changes nothing."""
+        """Raise StoreError if an earlier query failed and a write that changes nothing still fails."""
         if self._has_failed:
             self.query("PRAGMA busy_timeout = 0")
             try:
@@ -78,7 +78,7 @@ class StoreConnection:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """One inside another is part of it."""
+        """Run a block in a write transaction. A nested transaction joins the outer one."""
         with self._lock:
             if self._connection.in_transaction:
                 yield
@@ -91,9 +91,9 @@ class StoreConnection:
                 if self._connection.in_transaction:
                     self.query("ROLLBACK")
 
-    def _explained(self, error: sqlite3.Error) -> StoreError:
+    def _store_error(self, error: sqlite3.Error) -> StoreError:
         self._has_failed = True
-        return StoreError(f"The store {self.path} {_CAUSES.get(_code(error), f'failed: {error}.')}")
+        return StoreError(f"The store {self.path} {_CAUSES.get(_primary_error_code(error), f'failed: {error}.')}")
 
     def _connect(self, file: Path, options: str = "") -> None:
         try:
@@ -101,12 +101,15 @@ class StoreConnection:
                 file.as_uri() + options, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
         except sqlite3.Error as error:
-            raise self._explained(error) from error
+            raise self._store_error(error) from error
         self._cleanup.enter_context(closing(self._connection))
         self._connection.row_factory = sqlite3.Row
 
     def _open_read_only(self, file: Path) -> None:
-        """Write nothing beside the store. One that needs a migration, or has a write-ahead log, is read from a copy."""
+        """Open the store without writing any file beside it.
+
+        A store that needs a migration, or has a write-ahead log, is read from a temporary copy.
+        """
         self._connect(file, "?immutable=1")
         logs = [log] if (log := Path(f"{file}-wal")).exists() else []
         if logs or self._version() < max(MIGRATIONS):
@@ -122,12 +125,12 @@ class StoreConnection:
         self.query("PRAGMA query_only = ON")
 
     def _prepare(self) -> None:
-        # Nothing is written before the file is known to be ours, and no newer than we are.
-        behind = self._version() < max(MIGRATIONS)
+        # Nothing is written before the file is known to be ours, and not from a newer version.
+        needs_migration = self._version() < max(MIGRATIONS)
         self._use_write_ahead_log()
         # With a write-ahead log, NORMAL loses nothing when a process is killed, and stays whole when the power fails.
         self.query("PRAGMA synchronous = NORMAL")
-        if behind:
+        if needs_migration:
             with self.transaction():
                 current = self._version()
                 for version in (version for version in MIGRATIONS if version > current):
@@ -138,6 +141,7 @@ class StoreConnection:
         self.query("PRAGMA foreign_keys = ON")
 
     def _version(self) -> int:
+        """Return the store's format version. Raises StoreError if this aw-bridge can't read it."""
         [(application, version, tables)] = self.query(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"
@@ -161,12 +165,12 @@ class StoreConnection:
                 self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
                 return
             except sqlite3.Error as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise self._explained(error) from error
+                if _primary_error_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise self._store_error(error) from error
                 time.sleep(0.01)
 
 
-def _code(error: sqlite3.Error) -> int:
+def _primary_error_code(error: sqlite3.Error) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 

@@ -5,7 +5,7 @@ APPLICATION_ID = int.from_bytes(b"AWBR")
 _SCHEMA = (
     # Worlds and the openings of prompts are large and much repeated, so each is kept once.
     "CREATE TABLE texts (hash TEXT PRIMARY KEY, text TEXT NOT NULL)",
-    # `key` is never reused, so a process that holds a deleted episode can't write into its namesake.
+    # `key` is never reused, so a process that holds a deleted episode can't write into a new one of that id.
     # `holder` names whose open episode this is: `current`, or an agent process.
     # `faults` are kept apart from the world, which may be large and is the same for all of a stress test.
     """CREATE TABLE episodes (
@@ -48,7 +48,7 @@ _SCHEMA = (
 
 MIGRATIONS: dict[int, tuple[str, ...]] = {
     7: _SCHEMA,
-    # How far an episode rests on the world model.
+    # How far an episode depends on the world model.
     8: (
         "ALTER TABLE episodes ADD COLUMN exact INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE episodes ADD COLUMN guessed TEXT NOT NULL DEFAULT '[]'",

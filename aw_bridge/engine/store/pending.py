@@ -1,7 +1,7 @@
-"""Notes of calls that have begun and are not yet in the log.
+"""Marker files for calls that have begun and are not yet in the log.
 
-A note that outlives its call shows that the call was lost: its process was killed, or the store could not be
-written. It is a file of its own, since in the second case the store could not take it either.
+A marker that outlives its call shows that the call was lost: its process was killed, or the store could not be written.
+The marker is a separate file, since in the second case it could not go into the store either.
 """
 
 import os
@@ -12,17 +12,18 @@ from aw_bridge.util.errors import StoreError
 
 
 class PendingCall:
-    """The note of one episode. Only the holder of the episode's lock touches it."""
+    """The marker file of one episode. Only the holder of the episode's lock touches it."""
 
     def __init__(self, store: Path, key: int, started: float) -> None:
-        # With the time, so that a note from a store that was deleted means nothing to its successor.
+        # The name has the start time, so that a deleted store's markers mean nothing to a new store at the same path.
         self._path = Path(f"{store}-calls", f"{key}-{started:.6f}")
-        self._name = str(self._path)  # each call does all that is below, and pathlib doubles the cost
+        self._name = str(self._path)  # every call uses the methods below, and pathlib doubles their cost
 
     def exists(self) -> bool:
         return os.access(self._name, os.F_OK)
 
     def note(self) -> None:
+        """Create the marker, to record that a call has begun."""
         try:
             try:
                 os.close(os.open(self._name, os.O_CREAT | os.O_WRONLY, 0o600))

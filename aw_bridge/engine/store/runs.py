@@ -12,20 +12,25 @@ from aw_bridge.util.values import to_json
 
 
 class Run(NamedTuple):
+    """The identity and the settings of a run."""
+
     id: str
     world: str
     world_hash: str
     agent: str
-    """A digest of the agent's command and settings. They may hold keys, so they are not kept themselves."""
+    """A digest of the agent's command and settings. They may hold secrets, so they are not stored themselves."""
     seed: int
     repeats: int
 
 
 class Runs:
+    """Reads and writes the table of runs."""
+
     def __init__(self, database: StoreConnection) -> None:
         self._db = database
 
     def save(self, run: Run) -> None:
+        """Add a run. If it exists already, update only its `repeats`."""
         self._db.query(
             "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, NULL) "
             "ON CONFLICT (id) DO UPDATE SET repeats = excluded.repeats",
@@ -33,14 +38,18 @@ class Runs:
         )
 
     def keep_report(self, run: str, report: BaseModel) -> None:
-        """For what the run's episodes alone don't tell."""
+        """Store a run's report, which holds what its episodes alone don't tell."""
         self._db.query("UPDATE runs SET report = ? WHERE id = ?", report.model_dump_json(), run)
 
     def report(self, run: str) -> str | None:
+        """Return a run's stored report as JSON, or None."""
         return next((text for (text,) in self._db.query("SELECT report FROM runs WHERE id = ?", run)), None)
 
     def forget(self, deleted: Sequence[Summary]) -> None:
-        """A run goes with its last episode. One that plays none goes with any `episode` that its report quotes."""
+        """Delete the runs whose last episode was just deleted.
+
+        A run with no episodes of its own is deleted with any `episode` that its report quotes.
+        """
         self._db.query(
             "DELETE FROM runs WHERE NOT EXISTS (SELECT 1 FROM episodes WHERE run = runs.id) AND ("
             "id IN (SELECT value FROM json_each(?)) OR EXISTS ("
@@ -50,8 +59,7 @@ class Runs:
         )
 
     def latest(self, world: str, agent: str) -> Run | None:
-        rows = self._db.query(
-            f"SELECT {', '.join(Run._fields)} FROM runs WHERE world = ? AND agent = ? ORDER BY rowid DESC LIMIT 1",
-            *(world, agent),
-        )
+        """Return the most recent run of this agent in this world, or None."""
+        sql = f"SELECT {', '.join(Run._fields)} FROM runs WHERE world = ? AND agent = ? ORDER BY rowid DESC LIMIT 1"
+        rows = self._db.query(sql, world, agent)
         return Run(*rows[0]) if rows else None

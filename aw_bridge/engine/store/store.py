@@ -28,7 +28,7 @@ CURRENT = "current"
 """The reserved name of a world's open episode."""
 MAX_SEED = 2**63 - 1
 
-_PAGE = 256
+_PAGE_SIZE = 256
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _STEP_COUNT = "(SELECT coalesce(max(number), 0) FROM steps WHERE episode = key)"
 _EPISODES = f"SELECT *, {_STEP_COUNT} AS step_count FROM episodes"
@@ -54,6 +54,7 @@ def check_episode_id(text: str) -> None:
 
 
 def check_new_episode(episode_id: str | None, seed: int | None) -> None:
+    """Raise InputError if a new episode can't have this id or this seed."""
     if episode_id == CURRENT:
         raise InputError(f"{CURRENT!r} is a reserved name, not an id. Choose another.")
     if episode_id is not None:
@@ -63,7 +64,7 @@ def check_new_episode(episode_id: str | None, seed: int | None) -> None:
 
 
 class Entry(NamedTuple):
-    """An episode's row."""
+    """An episode's row in the store."""
 
     key: int
     world_hash: str
@@ -71,13 +72,15 @@ class Entry(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """All of an episode's row that each call has to look at."""
+    """The part of an episode's row that each call has to look at."""
 
     step_count: int
     is_finished: bool
 
 
 class Store:
+    """The episode store. Most methods identify an episode by the integer `key` of its row."""
+
     def __init__(self, path: Path, *, may_be_read_only: bool = False) -> None:
         self.path = path
         self._db = StoreConnection(path, may_be_read_only=may_be_read_only)
@@ -87,11 +90,11 @@ class Store:
         self.runs = Runs(self._db)
         self.catalogue = Catalogue(self._db)
         self.listeners: list[Callable[[Step | Summary], object]] = []
-        """They are given each step that this object adds, and each episode that it finishes."""
+        """Callbacks that get each step that this object adds, and the summary of each episode that it finishes."""
 
     @cached_property
     def masker(self) -> Masker:
-        """With the secrets that every episode of this process keeps out of the store."""
+        """The masker for the secrets that every episode of this process keeps out of the store."""
         return Masker.of_environment()
 
     def pending_call(self, entry: Entry) -> PendingCall:
@@ -115,12 +118,12 @@ class Store:
         real: bool = False,
         group: str | None = None,
     ) -> Entry | None:
-        """Add an episode. None if the id is taken, or if the holder already has an open episode of this world."""
-        self._check_is_there()
+        """Add an episode. Return None if the id is taken, or the holder already has an open episode of this world."""
+        self._check_file_exists()
         with self._db.transaction():
             if (episode_id and self.find(episode_id)) or (holder and self.held_by(holder, origin)):
                 return None
-            self._keep_world(world)
+            self._save_world(world)
             [(key,)] = self._db.query(
                 "INSERT INTO episodes "
                 '(id, world, world_hash, task, seed, holder, started, run, kept, faults, real, "group") '
@@ -138,9 +141,9 @@ class Store:
         return next((key for (key,) in self._db.query("SELECT key FROM episodes WHERE id = ?", episode_id)), None)
 
     def entry(self, key: int) -> Entry:
-        for entry in self._entries("WHERE key = ?", key):
-            return entry
-        raise InputError(_DELETED)
+        if not (entries := self._entries("WHERE key = ?", key)):
+            raise InputError(_DELETED)
+        return entries[0]
 
     def progress(self, key: int) -> Progress:
         for count, finished in self._db.query(f"SELECT {_STEP_COUNT}, finished FROM episodes WHERE key = ?", key):
@@ -148,18 +151,21 @@ class Store:
         raise InputError(_DELETED)
 
     def held_by(self, holder: str, origin: str | None = None) -> list[Entry]:
-        """The holder's open episodes: at most one for each world."""
+        """Return the holder's open episodes. There is at most one for each world."""
         where = "WHERE holder = ? AND finished IS NULL"
-        return (
-            self._entries(where, holder) if origin is None else self._entries(f"{where} AND world = ?", holder, origin)
-        )
+        if origin is None:
+            return self._entries(where, holder)
+        return self._entries(f"{where} AND world = ?", holder, origin)
 
     def of_run(self, run: str) -> list[Entry]:
-        """Oldest first."""
+        """Return a run's episodes, oldest first."""
         return self._entries("WHERE run = ? ORDER BY key", run)
 
     def entries(self, *, last: int | None = None, **filters: str | bool | None) -> Iterator[Entry]:
-        """Oldest first, a page at a time. `filters` are columns, such as `status`, and None matches all."""
+        """Yield the matching episodes oldest first, or only the `last` few. They are read a page at a time.
+
+        `filters` are columns, such as `status`, and a value of None matches every episode.
+        """
         given = {column: value for column, value in filters.items() if value is not None}
         where = "".join(f'"{column}" = ? AND ' for column in given)
         [(after, newest)] = self._db.query(
@@ -167,32 +173,35 @@ class Store:
             "(SELECT max(key) FROM episodes)",
             *(*given.values(), last is not None, last or 0),
         )
-        page = f"WHERE {where}key > ? AND key <= ? ORDER BY key LIMIT {_PAGE}"
+        page = f"WHERE {where}key > ? AND key <= ? ORDER BY key LIMIT {_PAGE_SIZE}"
         while found := self._entries(page, *given.values(), after, newest):
             yield from found
             after = found[-1].key
 
     def check(self) -> None:
-        """Raises StoreError while it can't be written."""
+        """Raise StoreError if the store has failed and still can't be written."""
         self._db.check()
 
-    def _check_is_there(self) -> None:
-        """SQLite goes on writing to a file that was deleted, and all of that is lost."""
+    def _check_file_exists(self) -> None:
+        """Raise StoreError if the file is gone. SQLite goes on writing to a deleted file, and all of that is lost."""
         if not self._real_path.exists():
             raise StoreError(f"The store {self.path} was deleted or moved while it was in use.")
 
     def transaction(self) -> AbstractContextManager[None]:
-        """Makes several methods one transaction."""
+        """Return a context manager that joins several method calls into one transaction."""
         return self._db.transaction()
 
     def set_world(self, key: int, world: World) -> None:
-        """For a recorded episode, whose servers and tools are found out as it goes."""
+        """Replace an episode's world.
+
+        A recorded episode needs this, since it discovers its servers and tools as it goes.
+        """
         with self._db.transaction():
-            self._keep_world(world)
+            self._save_world(world)
             self._db.query("UPDATE episodes SET world_hash = ? WHERE key = ?", world.hash, key)
 
-    def _keep_world(self, world: World) -> None:
-        # It looks first, since handing SQLite a large text takes time even if that is then ignored.
+    def _save_world(self, world: World) -> None:
+        # Check first, since passing SQLite a large text takes time even if the insert is then ignored.
         if not self._db.query("SELECT 1 FROM texts WHERE hash = ?", world.hash):
             self._db.query("INSERT INTO texts VALUES (?, ?)", world.hash, world.stored)
 
@@ -210,11 +219,11 @@ class Store:
             *(key, after),
         )
         return [
-            Step(**json.loads(self._whole(body, media)), request=request, opening=json.loads(opening or "null"))
+            Step(**json.loads(self._restore_media(body, media)), request=request, opening=json.loads(opening or "null"))
             for body, media, request, opening in rows
         ]
 
-    def _whole(self, body: str, media: str | None) -> str:
+    def _restore_media(self, body: str, media: str | None) -> str:
         if media is None:
             return body
         rows = self._db.query("SELECT hash, text FROM texts WHERE hash IN (SELECT value FROM json_each(?))", media)
@@ -234,22 +243,21 @@ class Store:
                 "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)",
                 *(key, step.number, opening_hash, step.request, body, to_json(list(media)) if media else None),
             )
-            self._note_on_episode(key, step)
+            self._update_episode(key, step)
         for listener in self.listeners:
             listener(step)
 
-    def _note_on_episode(self, key: int, step: Step) -> None:
+    def _update_episode(self, key: int, step: Step) -> None:
+        """Update the episode's own rows with a step's faults and any simulator error."""
         for strike in step.strikes:
             self._db.query("INSERT OR IGNORE INTO strikes VALUES (?, ?)", key, strike.kind)
         if step.source == "simulator_error":
             self.mark_failed(key, step.text)
 
     def mark_failed(self, key: int, reason: str) -> None:
-        self._db.query(
-            "UPDATE episodes SET status = 'simulator_error', error = ? WHERE key = ? AND status = 'running'",
-            reason,
-            key,
-        )
+        """Mark a running episode as having had a simulator error."""
+        sql = "UPDATE episodes SET status = 'simulator_error', error = ? WHERE key = ? AND status = 'running'"
+        self._db.query(sql, reason, key)
 
     def finish(
         self,
@@ -263,7 +271,8 @@ class Store:
         exact: bool = False,
         guessed: Sequence[str] = (),
     ) -> None:
-        self._check_is_there()
+        """Store an episode's outcome and close it. An episode that is no longer running keeps its status."""
+        self._check_file_exists()
         verdicts = to_json([verdict.model_dump(exclude_none=True) for verdict in checks])
         with self._db.transaction():
             # A call that gave up in the queue marks the episode without its lock, so the status is looked at again.
@@ -280,10 +289,11 @@ class Store:
             listener(self.entry(key).summary)
 
     def fork(self, key: int, at: int, episode_id: str | None, seed: int | None) -> Entry:
+        """Copy an episode with its first `at` steps, and return the copy."""
         with self._db.transaction():
             if episode_id and self.find(episode_id):
                 raise InputError(f"There is already an episode {episode_id!r}. Choose another id.")
-            [(new,)] = self._db.query(
+            [(new_key,)] = self._db.query(
                 "INSERT INTO episodes (id, world, world_hash, task, seed, forked_from, started, faults) "
                 "SELECT ?, world, world_hash, task, coalesce(?, seed), id, ?, faults FROM episodes WHERE key = ? "
                 "RETURNING key",
@@ -292,11 +302,11 @@ class Store:
             self._db.query(
                 "INSERT INTO steps SELECT ?, number, opening_hash, request, body, media FROM steps "
                 "WHERE episode = ? AND number <= ?",
-                *(new, key, at),
+                *(new_key, key, at),
             )
-            for step in self.steps(new):
-                self._note_on_episode(new, step)
-            return self.entry(new)
+            for step in self.steps(new_key):
+                self._update_episode(new_key, step)
+            return self.entry(new_key)
 
     def delete(self, entries: Sequence[Entry]) -> None:
         """Delete episodes, and the runs, worlds, prompts, images and replies that only they used."""
@@ -324,17 +334,19 @@ class Store:
             self.pending_call(entry).clear()
 
     def deletions(self, episode_id: str) -> int:
-        """How often an episode with this id has been deleted."""
+        """Return how often an episode with this id has been deleted."""
         return next((count for (count,) in self._db.query("SELECT count FROM deletions WHERE id = ?", episode_id)), 0)
 
     def discard(self, entry: Entry) -> None:
-        """Delete an episode that is to be played again, and keep its replies for that."""
+        """Delete an episode that is about to be run again, and keep its cached replies for that."""
         self._db.query("DELETE FROM episodes WHERE key = ?", entry.key)
 
     def reply(self, request: str) -> str | None:
+        """Return the cached model reply for a request key, or None."""
         return next((body for (body,) in self._db.query("SELECT body FROM replies WHERE request = ?", request)), None)
 
     def keep_reply(self, request: str, body: str) -> None:
+        """Cache a model reply under its request key."""
         self._db.query("INSERT OR REPLACE INTO replies VALUES (?, ?)", request, body)
 
     def _entries(self, where: str, *parameters: object) -> list[Entry]:

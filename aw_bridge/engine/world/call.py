@@ -8,7 +8,7 @@ from aw_bridge.util.values import JSON
 
 @dataclass(frozen=True)
 class Call:
-    """A call whose arguments have passed their check."""
+    """A tool call whose arguments have been validated."""
 
     server: str
     tool: Tool

@@ -1,4 +1,4 @@
-"""An episode's clock. It follows from the world and the step, so that an episode can be repeated."""
+"""An episode's clock. It depends only on the world and the step number, so that an episode can be repeated."""
 
 import re
 from contextlib import suppress
@@ -8,7 +8,10 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def time_at(step: int, notes: str) -> datetime:
-    """Each step takes a second, from nine o'clock on the first date in the state's notes."""
+    """Return the time at a step.
+
+    The clock starts at 09:00 on the first date in `notes`, and each step takes a second.
+    """
     start = datetime(2026, 1, 1)
     if found := _DATE.search(notes):
         with suppress(ValueError):

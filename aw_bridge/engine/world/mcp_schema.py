@@ -14,7 +14,7 @@ from aw_bridge.util.values import JSON, to_json
 
 
 class Listed(Section):
-    """Something that a real server listed. Its fields pass through, unless one looks like a slip for a known one."""
+    """An item that a real server listed. Unknown fields are kept, unless one looks like a typo for a known field."""
 
     model_config = ConfigDict(extra="allow", serialize_by_alias=True)
 
@@ -28,10 +28,13 @@ class Listed(Section):
         return key != "parameters" and not difflib.get_close_matches(key, known, cutoff=0.85)
 
     def as_listed(self) -> JSON:
+        """Return the item as it appears in an MCP list result."""
         return self.model_dump(exclude_none=True)
 
 
 class Annotations(BaseModel):
+    """A tool's MCP annotations, which are hints about its behaviour."""
+
     model_config = ConfigDict(
         extra="allow", strict=True, frozen=True, alias_generator=to_camel, serialize_by_alias=True
     )
@@ -44,6 +47,8 @@ class Annotations(BaseModel):
 
 
 class Tool(Listed):
+    """A tool, as `tools/list` describes it."""
+
     input_schema: JSON = Field(default={"type": "object"}, alias="inputSchema")
     output_schema: JSON | None = Field(default=None, alias="outputSchema")
     annotations: Annotations | None = None
@@ -65,22 +70,23 @@ class Tool(Listed):
 
     @cached_property
     def described_chars(self) -> int:
-        """About what it takes to describe the tool in a prompt."""
+        """Roughly how many characters it takes to describe the tool in a prompt."""
         return len(to_json([self.name, self.description, self.shown_schemas]))
 
     @property
     def is_read_only(self) -> bool:
+        """Whether the tool is annotated with `readOnlyHint: true`."""
         return bool(self.annotations and self.annotations.read_only_hint)
 
     @cached_property
     def seems_to_read(self) -> bool:
-        """By its `readOnlyHint`. Many servers give no hints, and then its name has to do."""
+        """Whether the tool only reads, by its `readOnlyHint`. Many servers give no hints, and then its name decides."""
         if self.annotations and self.annotations.read_only_hint is not None:
             return self.is_read_only
         return only_reads(self.name, self.description or "")
 
     def schema_problems(self) -> dict[str, str]:
-        """Why `inputSchema` or `outputSchema` can't be compiled, by key."""
+        """Return why `inputSchema` or `outputSchema` can't be compiled, under the key of each broken schema."""
         problems = {}
         for key, validator in (("inputSchema", "input_validator"), ("outputSchema", "output_validator")):
             try:
@@ -91,35 +97,43 @@ class Tool(Listed):
 
     @cached_property
     def without_broken_schemas(self) -> "Tool":
-        """The tool with a schema that takes any object in place of each that can't be compiled."""
+        """A copy of the tool in which each schema that can't be compiled accepts any object."""
         return Tool.model_validate(self.as_listed() | {key: {"type": "object"} for key in self.schema_problems()})
 
     def with_nulls(self, arguments: tuple[str, ...], results: tuple[str, ...]) -> "Tool":
-        """The tool with schemas that take null at these places of its arguments and of its result."""
-        if (arguments, results) not in self._with_nulls:
+        """Return a copy of the tool whose schemas accept null at these places in its arguments and its result."""
+        if (arguments, results) not in self._nullable_copies:
             output = self.output_schema and nullable_at(self.output_schema, results)
             schemas = {"inputSchema": nullable_at(self.input_schema, arguments), "outputSchema": output}
-            self._with_nulls[arguments, results] = Tool.model_validate(self.as_listed() | schemas)
-        return self._with_nulls[arguments, results]
+            self._nullable_copies[arguments, results] = Tool.model_validate(self.as_listed() | schemas)
+        return self._nullable_copies[arguments, results]
 
     @cached_property
-    def _with_nulls(self) -> dict[object, "Tool"]:
+    def _nullable_copies(self) -> dict[object, "Tool"]:
         return {}
 
 
 class Resource(Listed):
+    """A resource, as `resources/list` describes it."""
+
     uri: str
     mime_type: str | None = Field(default=None, alias="mimeType")
 
 
 class ResourceTemplate(Listed):
+    """A resource template, as `resources/templates/list` describes it."""
+
     uri_template: str = Field(alias="uriTemplate")
     mime_type: str | None = Field(default=None, alias="mimeType")
 
 
 class PromptArgument(Listed):
+    """An argument of a prompt."""
+
     required: bool | None = None
 
 
 class Prompt(Listed):
+    """A prompt, as `prompts/list` describes it."""
+
     arguments: list[PromptArgument] | None = None

@@ -1,4 +1,4 @@
-"""What can be told of a program by reading it. Nothing here runs it."""
+"""Static analysis of a program's source. Nothing here runs the program."""
 
 import ast
 import keyword
@@ -9,38 +9,43 @@ LINE = "_aw_bridge_line"
 
 
 class Function(NamedTuple):
+    """The signature of one of a program's top-level functions."""
+
     line: int
     parameters: list[str]
     required: list[str]
     takes_any: bool
-    """Whether it has `**arguments`."""
+    """Whether the function has a `**kwargs` parameter."""
     is_async: bool
 
 
 class Outline(NamedTuple):
+    """What a program defines and uses."""
+
     functions: dict[str, Function]
     names: set[str]
-    """All that it refers to."""
+    """Every name that the program refers to."""
     texts: set[str]
-    """Its string literals, among which are the names of its tables."""
+    """The program's string literals, which include the names of its tables."""
     written_tables: list[str]
     uses_sql: bool
 
 
 def python_name(name: str) -> str:
-    """What a tool or an argument is called in a program: `get-order` is `get_order`, and `from` is `from_`."""
+    """Return the name of a tool or an argument in a program: `get-order` is `get_order`, and `from` is `from_`."""
     plain = re.sub(r"\W|^(?=\d)", "_", name)
     return f"{plain}_" if keyword.iskeyword(plain) else plain
 
 
 def outline_of(source: str) -> Outline:
-    """Raises SyntaxError."""
+    """Parse a program and return its outline. Raises SyntaxError."""
     tree = ast.parse(source)
     nodes = list(ast.walk(tree))
     calls = [(name, node.args) for node in nodes if isinstance(node, ast.Call) and (name := _db_method(node))]
     tables = [arguments[0] for name, arguments in calls if name == "put" and arguments]
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
     return Outline(
-        functions={n.name: _function(n) for n in tree.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)},
+        functions={node.name: _parse_signature(node) for node in functions},
         names={node.id for node in nodes if isinstance(node, ast.Name)},
         texts={node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)},
         written_tables=[n.value for n in tables if isinstance(n, ast.Constant) and isinstance(n.value, str)],
@@ -55,28 +60,28 @@ def _db_method(call: ast.Call) -> str | None:
     return None
 
 
-def _function(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Function:
-    given = node.args
-    required = given.args[: len(given.args) - len(given.defaults)]
-    required += [name for name, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default is None]
+def _parse_signature(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Function:
+    spec = node.args
+    required = spec.args[: len(spec.args) - len(spec.defaults)]
+    required += [arg for arg, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if default is None]
     return Function(
         line=node.lineno,
-        parameters=[name.arg for name in (*given.args, *given.kwonlyargs)],
+        parameters=[name.arg for name in (*spec.args, *spec.kwonlyargs)],
         required=[name.arg for name in required],
-        takes_any=given.kwarg is not None,
+        takes_any=spec.kwarg is not None,
         is_async=isinstance(node, ast.AsyncFunctionDef),
     )
 
 
 def with_line_tracking(source: str) -> str:
-    """The same program, which keeps the line that it is at in `LINE[0]`."""
+    """Rewrite a program so that it keeps its current line number in `LINE[0]`."""
     tree = ast.parse(source)
     for node in list(ast.walk(tree)):
         for field in ("body", "orelse", "finalbody"):
             if isinstance(block := getattr(node, field, None), list):
-                block[:] = [part for statement in block for part in (*_mark(statement), statement)]
+                block[:] = [part for statement in block for part in (*_line_marker(statement), statement)]
     return ast.unparse(tree)
 
 
-def _mark(statement: ast.stmt) -> list[ast.stmt]:
+def _line_marker(statement: ast.stmt) -> list[ast.stmt]:
     return [] if isinstance(statement, ast.ImportFrom) else ast.parse(f"{LINE}[0] = {statement.lineno}").body

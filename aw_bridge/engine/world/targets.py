@@ -1,4 +1,4 @@
-"""Which calls a fault or a check is about."""
+"""Selects the calls that a fault or a check applies to."""
 
 from fnmatch import fnmatchcase
 from typing import Any
@@ -13,35 +13,41 @@ from aw_bridge.util.values import JSON
 
 
 class Target(Section):
+    """Selects calls by their server, tool and arguments."""
+
     server: str | None = None
-    """Only this server."""
+    """Match only calls to this server."""
     tool: str = "*"
-    """A name or a glob."""
+    """The tool's name, or a glob."""
     arguments: JSON = {}
     """Arguments that the call must have, with these values."""
 
-    def _names(self, tool: str) -> bool:
+    def _matches_tool(self, tool: str) -> bool:
         return tool == self.tool or fnmatchcase(tool, self.tool)
 
     def is_aimed_at(self, server: str, tool: str) -> bool:
-        return self.server in (None, server) and self._names(tool)
+        """Whether the server and the tool match, whatever the arguments."""
+        return self.server in (None, server) and self._matches_tool(tool)
 
     def matches(self, server: str, tool: str, arguments: JSON) -> bool:
+        """Whether the server, the tool and the arguments all match."""
         given = self.arguments.items()
         return self.is_aimed_at(server, tool) and all(key in arguments and arguments[key] == v for key, v in given)
 
     def problem_in(self, world: World) -> str | None:
-        """Why this can't apply to `world`, or None."""
+        """Explain why this target can't match any call in `world`, or return None."""
         if self.server is not None and self.server not in world.servers:
             return f"there is no server {self.server!r}. {suggest(self.server, world.servers)}"
         tools = [t for name, server in world.servers.items() if self.server in (None, name) for t in server.tools]
-        tools += [Tool(name=READ_RESOURCE)] * any(s.resources or s.resource_templates for s in world.servers.values())
-        tools += [Tool(name=GET_PROMPT)] * any(server.prompts for server in world.servers.values())
-        chosen = [tool for tool in tools if self._names(tool.name)]
+        if any(server.resources or server.resource_templates for server in world.servers.values()):
+            tools.append(Tool(name=READ_RESOURCE))
+        if any(server.prompts for server in world.servers.values()):
+            tools.append(Tool(name=GET_PROMPT))
+        chosen = [tool for tool in tools if self._matches_tool(tool.name)]
         if self.tool != "*" and not chosen:
             return f"no tool matches {self.tool!r}. {suggest(self.tool, {tool.name for tool in tools})}"
         declared = [tool.input_schema.get("properties") for tool in chosen]
-        # A slip here would never match, and a check with `times: 0` would then always pass.
+        # A misspelt argument would never match, and a check with `times: 0` would then always pass.
         for key, value in self.arguments.items() if declared and all(isinstance(d, dict) for d in declared) else ():
             schemas = [properties[key] for properties in declared if properties and key in properties]
             if not schemas:
@@ -56,4 +62,4 @@ def _type_problem(schema: Any, value: Any) -> str | None:
     try:
         return Schema({key: schema[key] for key in ("type", "enum") if key in schema}).problem(value)
     except (ValueError, TypeError):
-        return None  # an unchecked tool's
+        return None  # the schema is invalid, as an unchecked tool's may be

@@ -1,4 +1,4 @@
-"""What a world is: which servers exist, what is true at the start, what may go wrong and which tasks to solve."""
+"""The sections of a world file: its servers, its initial state, its faults and its tasks."""
 
 import base64
 import re
@@ -23,7 +23,7 @@ from aw_bridge.util.values import JSON, as_mapping, digest, sorted_json, to_json
 
 WORLD_VERSION = 1
 IGNORED_KEYS = r"^(x-|\$schema$)"
-"""The top-level keys of a world file that are there for YAML anchors and for editors."""
+"""Matches the top-level keys of a world file that are only there for YAML anchors and for editors."""
 _TEXT = {"type": "string"}
 
 
@@ -33,20 +33,21 @@ class Example(Section):
     tool: str
     """The tool that was called."""
     arguments: JSON = {}
-    """What it was called with."""
+    """The arguments that it was called with."""
     observation: Any
-    """Text, or a value to be shown as JSON. A list of MCP content blocks stands for a result with those blocks."""
+    """The result, as text or as a value to be shown as JSON. A list of MCP content blocks is used as those blocks."""
     split: bool | None = None
     """Whether the server sends each item of this list as a text block of its own."""
     error: bool = False
     """Whether the call failed."""
     structured: Any = None
-    """The result's structured content, unless the tool has an outputSchema and that is the observation as JSON."""
+    """The result's structured content. Omit it if the tool has an outputSchema and it equals the observation."""
     given: list[str] | None = None
-    """For a real server's answer: what was known that bore on the call. `clone --from-episodes` writes it."""
+    """For a real server's answer, the known facts that were relevant to the call. `clone --from-episodes` writes it."""
 
     @property
     def text(self) -> str:
+        """The observation as text."""
         return self.observation if isinstance(self.observation, str) else to_json(self.observation)
 
 
@@ -54,31 +55,32 @@ _Template = Annotated[str, AfterValidator(checked_template)]
 
 
 class Refusals(Section):
-    """How the real server words a call that it refuses. Fields such as {tool} and {argument} are filled in."""
+    """The real server's messages for calls that it refuses. Fields such as {tool} and {argument} are filled in."""
 
     missing: _Template | None = None
-    """For a required argument that was left out."""
+    """The message for a required argument that was left out."""
     wrong_type: _Template | None = None
-    """For an argument of another type than its schema's."""
+    """The message for an argument of the wrong type."""
     not_allowed: _Template | None = None
-    """For a value that is not in the argument's `enum`."""
+    """The message for a value that is not in the argument's `enum`."""
     unknown_tool: _Template | None = None
-    """For a tool that the server does not have."""
+    """The message for a tool that the server does not have."""
 
 
 class Program(Section):
     """Python code that answers a server's tools. A world file gives its path, and an episode keeps its text."""
 
     source: str
-    """The code."""
+    """The program's source code."""
     file: str = "program"
-    """What errors call it."""
+    """The file name that error messages show."""
 
     @cached_property
     def outline(self) -> Outline:
         return outline_of(self.source)
 
     def answers(self, tool: str) -> bool:
+        """Whether the program has a function for this tool."""
         return python_name(tool) in self.outline.functions
 
 
@@ -88,13 +90,13 @@ class RecordedRead(Section):
     tool: str
     """The tool that was called."""
     arguments: JSON = {}
-    """What it was called with."""
+    """The arguments that it was called with."""
     result: JSON
     """The whole MCP result."""
     task: str | None = None
-    """The task that it holds for. Without one, it holds for the tasks that add no state and no instructions."""
+    """The task that the read applies to. By default, it applies to tasks that add no state and no instructions."""
     state: str | None = None
-    """A digest of the state that it was learnt with. Once the state is edited, the read is no longer used."""
+    """A digest of the state that the read was learnt with. Once the state is edited, the read is no longer used."""
 
 
 class Sql(Section):
@@ -103,13 +105,13 @@ class Sql(Section):
     script: str = ""
     """SQL that fills an empty database."""
     image: str = ""
-    """In place of a script, the bytes of a database file in base64."""
+    """The bytes of a database file in base64, as an alternative to `script`."""
     file: str = "sql"
-    """What errors call it."""
+    """The file name that error messages show."""
 
     @cached_property
     def foreign_keys(self) -> bool:
-        """Whether the script turns them on. SQLite keeps that in the connection, and not in the database."""
+        """Whether the script turns foreign keys on. SQLite keeps that setting in the connection, not the database."""
         found = re.findall(r"""(?im)(?:^|;)[ \t]*PRAGMA\s+foreign_keys\s*[=(]\s*['"]?(\w+)""", self.script)
         return bool(found) and found[-1].lower() in ("on", "1", "true", "yes")
 
@@ -118,31 +120,29 @@ class Sql(Section):
         return {}
 
     def database(self, notes: str) -> Database:
-        """Raises InputError if the script fails. `notes` give the date that the script sees."""
+        """Build the initial database. `notes` give the date that the script sees. Raises InputError if it fails."""
         if (start := time_at(0, notes)) not in self._databases:
             image = base64.b64decode(self.image) or image_of_script(self.script, self.file, start)
             self._databases[start] = Database(image)
         return self._databases[start]
 
 
-def _optional(default: Any, **more: Any) -> Any:
-    """A key that is not stored while it is empty. So a world that does not use it keeps the hash that it always had."""
+def _omitted_if_empty(default: Any, **more: Any) -> Any:
+    """Declare a field that is not stored while it is empty, so that a world that doesn't use it keeps its hash."""
     return Field(default=default, exclude_if=lambda value: not value, **more)
 
 
-def _or_text(schema: JSON) -> None:
-    schema["anyOf"] = [
-        _TEXT,
-        *(schema.get("anyOf") or [{key: schema.pop(key) for key in ("type", "items") if key in schema}]),
-    ]
+def _also_allow_text(schema: JSON) -> None:
+    choices = schema.get("anyOf") or [{key: schema.pop(key) for key in ("type", "items") if key in schema}]
+    schema["anyOf"] = [_TEXT, *choices]
 
 
-def _or_file(schema: JSON) -> None:
+def _also_allow_file_or_result(schema: JSON) -> None:
     listed = {key: schema.pop(key) for key in ("type", "items")}
     schema["anyOf"] = [listed, {"type": "string"}, {"type": "object"}]
 
 
-_OR_FILE = Field(json_schema_extra=_or_file)
+_OR_FILE = Field(json_schema_extra=_also_allow_file_or_result)
 
 
 def _absolute(path: str) -> str:
@@ -155,6 +155,8 @@ AbsolutePath = Annotated[str, AfterValidator(_absolute)]
 
 
 class Server(Section):
+    """One simulated MCP server."""
+
     domain: str = "mcp"
     """The plugin that simulates this server."""
     tools: Annotated[list[Tool], _OR_FILE] = []
@@ -169,41 +171,44 @@ class Server(Section):
     """What the server tells its clients about itself."""
     info: JSON = {}
     """The server's own name, title, version, description, website and icons, as it reports them."""
-    capabilities: list[Literal["logging", "completions"]] = _optional([])
-    """What the real server offers beside its lists. The twin accepts a log level, and suggests no completions."""
+    capabilities: list[Literal["logging", "completions"]] = _omitted_if_empty([])
+    """What the real server offers besides its lists. The twin accepts a log level, and suggests no completions."""
     roots: list[AbsolutePath] = []
     """The folders of the simulated tree that the server works in. Relative paths start at the first."""
     empty: bool = False
-    """Whether the roots start with nothing in them, if `state` lists nothing there. Otherwise the model fills them."""
+    """Whether the roots start empty if `state` lists nothing in them. Otherwise the model invents their contents."""
     screen: str | None = None
     """What a browser, a phone, a desktop or a terminal shows at the start."""
     options: JSON = {}
     """Settings of the server's domain."""
-    program: Program | None = Field(default=None, json_schema_extra=_or_text)
+    program: Program | None = Field(default=None, json_schema_extra=_also_allow_text)
     """The path of a Python file, whose functions answer the tools that they are named after."""
-    reads: list[RecordedRead] = _optional([], json_schema_extra=_or_text)
-    """Recorded reads that answer themselves, or the path of a file of them. `clone --from-episodes` writes it."""
+    reads: list[RecordedRead] = _omitted_if_empty([], json_schema_extra=_also_allow_text)
+    """Recorded reads, or the path of a file of them. An identical call gets the recorded result.
+
+    `clone --from-episodes` writes them.
+    """
     examples: list[Example] = []
     """Calls that show the model a tool's real format."""
     refusals: Refusals | None = None
     """The real server's wording for bad arguments."""
     lenient: bool | None = None
-    """Whether it takes an argument's JSON as text, such as "2" for 2, as servers on the Python SDK do."""
-    null_arguments: dict[str, list[str]] = _optional({})
-    """By tool, the arguments that may be null although its schema says otherwise, such as `limit` or `tags.*.name`."""
-    null_results: dict[str, list[str]] = _optional({})
-    """The same for the fields of its structured content."""
+    """Whether the server accepts an argument's JSON as text, such as "2" for 2, as servers on the Python SDK do."""
+    null_arguments: dict[str, list[str]] = _omitted_if_empty({})
+    """By tool, the arguments that may be null although the schema says otherwise, such as `limit` or `tags.*.name`."""
+    null_results: dict[str, list[str]] = _omitted_if_empty({})
+    """Like `null_arguments`, for the fields of a tool's structured content."""
     unchecked: list[str] = []
     """Tools whose schemas are not valid JSON Schema. They are listed as they are, and not validated against."""
     fingerprints: list[str] = []
-    """How `run` knows the real server when an agent opens it. `clone` writes them, and they hold no secret."""
+    """Digests by which `run` recognises the real server. `clone` writes them, and they hold no secret."""
 
     @cached_property
     def tools_by_name(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self.tools}
 
     def checked(self, tool: Tool) -> Tool:
-        """A tool with the schemas that the real server goes by, which may take more than those that it lists."""
+        """Return a tool with the schemas that the real server enforces, which may be looser than those it lists."""
         if tool.name in self.unchecked:
             tool = tool.without_broken_schemas
         arguments, results = self.null_arguments.get(tool.name, ()), self.null_results.get(tool.name, ())
@@ -211,13 +216,12 @@ class Server(Section):
 
     @cached_property
     def tools_as_text(self) -> str:
-        """The tools' names, descriptions and arguments, which tell what the server deals with."""
-        return to_json(
-            [[t.name, t.description or "", *as_mapping(t.input_schema.get("properties"))] for t in self.tools]
-        )
+        """The tools' names, descriptions and argument names as one text, to search for what the server deals with."""
+        words = [[t.name, t.description or "", *as_mapping(t.input_schema.get("properties"))] for t in self.tools]
+        return to_json(words)
 
     def recorded(self, tool: str, arguments: JSON) -> JSON | None:
-        """The result that the real server gave to this very read, in the state that episodes start with."""
+        """Return the real server's recorded result for exactly this read in the initial state, or None."""
         return self._reads.get((tool, sorted_json(arguments))) if self.reads else None
 
     @cached_property
@@ -225,7 +229,7 @@ class Server(Section):
         return {(read.tool, sorted_json(read.arguments)): read.result for read in self.reads if read.task is None}
 
     def with_keys(self, keys: JSON) -> "Server":
-        """A checked copy. `model_copy` would keep the cached tools."""
+        """Return a validated copy with these keys replaced. `model_copy` would keep the cached tools."""
         return Server.model_validate({name: getattr(self, name) for name in self.model_fields_set} | keys)
 
 
@@ -233,15 +237,15 @@ class Folder(Section):
     """A real folder, of which the world takes a snapshot each time that it is loaded."""
 
     path: str
-    """Relative to the world file."""
+    """The folder's path, relative to the world file."""
     exclude: list[str] = []
-    """More to leave out, written as in .gitignore."""
+    """More files to leave out, as .gitignore patterns."""
     max_files: int = Field(default=5_000, ge=1)
-    """More files are an error."""
+    """The most files that the snapshot may have. Exceeding it is an error."""
     max_bytes: int = Field(default=20_000_000, ge=1)
-    """More text is an error."""
+    """The most bytes of text that the snapshot may have. Exceeding it is an error."""
     max_file_bytes: int = Field(default=1_000_000, ge=1)
-    """A larger file is listed, and its content is left to the model."""
+    """A file that is larger than this is listed, but its content is left to the model."""
 
     @model_validator(mode="before")
     @classmethod
@@ -249,33 +253,35 @@ class Folder(Section):
         return {"path": data} if isinstance(data, str) else data
 
 
-def _or_path(schema: JSON) -> None:
+def _also_allow_path_values(schema: JSON) -> None:
     schema["additionalProperties"] = {"anyOf": [schema["additionalProperties"], {"type": "string"}]}
 
 
 class State(Section):
+    """What is true at the start of an episode."""
+
     notes: str = ""
     """Facts and rules, in plain words."""
     files: dict[str, Annotated[str, BeforeValidator(lambda text: "" if text is None else text)]] = {}
     """File contents by path. A path that ends with a slash is a folder."""
-    folders: dict[AbsolutePath, Folder] = Field(default={}, json_schema_extra=_or_path)
-    """By a path in the simulated tree, the real folder whose files it starts with."""
+    folders: dict[AbsolutePath, Folder] = Field(default={}, json_schema_extra=_also_allow_path_values)
+    """The real folders to copy files from, by their path in the simulated tree."""
     binary: dict[str, Annotated[int, Field(ge=0)]] = {}
     """The sizes of files that are not text, by path."""
     unknown: list[str] = []
     """Files, or folders with a slash at the end, whose content is left to the model."""
-    records: JSON = Field(default={}, json_schema_extra=_or_text)
-    """Tables and any other data, by name. A file's path may stand for all of them, or for one table."""
-    keys: dict[str, str] = _optional({})
+    records: JSON = Field(default={}, json_schema_extra=_also_allow_text)
+    """Tables and any other data, by name. A file's path may be given in place of all of them, or of one table."""
+    keys: dict[str, str] = _omitted_if_empty({})
     """By table, the field that identifies a row of a list. It is `id` for the tables that are not named here."""
-    partial: list[str] = _optional([])
+    partial: list[str] = _omitted_if_empty([])
     """The tables of which only some rows are known. The model invents the others as they are needed."""
-    sql: Sql | None = Field(default=None, json_schema_extra=_or_text)
+    sql: Sql | None = Field(default=None, json_schema_extra=_also_allow_text)
     """The path of a SQL script or a SQLite file. Each episode works on its own copy."""
 
     @cached_property
     def _indexed(self) -> dict[tuple[str, int, str | None], Table]:
-        """Shared with the states that extend this one, so that a large table is indexed once for all tasks."""
+        """A cache of tables, shared with the states that extend this one so that a table is indexed only once."""
         return {}
 
     @cached_property
@@ -284,9 +290,9 @@ class State(Section):
 
     def table(self, name: str) -> Table:
         collection, key = self.records[name], self.keys.get(name)
-        if (place := (name, id(collection), key)) not in self._indexed:
-            self._indexed[place] = Table(name, collection, key)
-        return self._indexed[place]
+        if (cache_key := (name, id(collection), key)) not in self._indexed:
+            self._indexed[cache_key] = Table(name, collection, key)
+        return self._indexed[cache_key]
 
     @property
     def database(self) -> Database | None:
@@ -294,17 +300,18 @@ class State(Section):
 
     @cached_property
     def digest(self) -> str:
-        """Tells whether a recorded read was learnt with this state."""
+        """A short hash of the state, which tells whether a recorded read was learnt with it."""
         return digest(self.model_dump_json(exclude_defaults=True, exclude={"sql": {"file"}}))[:16]
 
     def extended(self, other: "State") -> "State":
+        """Return this state with `other` added. Where both have a file or a table, the one in `other` wins."""
         files, binary = dict(self.files), dict(self.binary)
         for path in (*other.unknown, *other.binary):
             files.pop(path, None)
             binary.pop(path, None)
         # Both are valid already. Checking a large state again for each task would make loading quadratic.
-        both = State.model_construct(
-            notes=_paragraphs(self.notes, other.notes),
+        merged = State.model_construct(
+            notes=_join_texts(self.notes, other.notes),
             files=files | other.files,
             binary=binary | other.binary,
             unknown=[*filterfalse(other.files.__contains__, self.unknown), *other.unknown],
@@ -313,12 +320,12 @@ class State(Section):
             partial=list(dict.fromkeys([*self.partial, *other.partial])),
             sql=other.sql or self.sql,
         )
-        vars(both)["_indexed"] = self._indexed
-        return both
+        vars(merged)["_indexed"] = self._indexed
+        return merged
 
 
 class Kinded(BaseModel):
-    """A fault or a check. The plugin that provides its kind knows the other keys."""
+    """A fault or a check. The plugin that provides its kind defines its other keys."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
 
@@ -327,86 +334,97 @@ class Kinded(BaseModel):
 
 
 class SolvingCall(Section):
+    """One call of a task's solution."""
+
     server: str
     """The server that has the tool."""
     tool: str
     """The tool to call."""
     arguments: JSON = {}
-    """What to call it with."""
+    """The arguments to call it with."""
 
 
 class Solution(Section):
+    """A sequence of calls that solves a task."""
+
     calls: list[SolvingCall]
-    """In their order."""
+    """The calls, in order."""
     answer: str = ""
     """The final answer that went with them."""
 
 
 class Task(Section):
+    """A prompt for the agent, with the checks that score it."""
+
     id: str = Field(min_length=1)
-    """What `--task` takes."""
+    """The task's name, as given to `--task`."""
     prompt: str | None = None
     """What the agent is asked. It is optional, for agents that bring their own."""
     state: State = State()
-    """Added to the world's state. A file or a collection of the same name replaces the world's."""
+    """State to add to the world's. A file or a collection of the same name replaces the world's."""
     screens: dict[str, str] = {}
     """By server, the screen that this task starts on."""
     instructions: str = ""
-    """Added to the world's."""
+    """Instructions to add to the world's."""
     faults: list[Kinded] = []
-    """Added to the world's."""
+    """Faults to add to the world's."""
     checks: list[Kinded] = []
-    """What the episode is scored by, each with its `kind`."""
+    """The checks that score the episode, each with its `kind`."""
     split: Literal["train", "test"] | None = None
-    """What `--split` chooses by. `train agent` holds the test tasks out."""
+    """The split that the task is in, which `--split` selects by. `train agent` holds the test tasks out."""
     made_by: str | None = None
-    """For a generated task: the model that wrote it or its wording, or else `aw-bridge`."""
+    """For a generated task, the model that wrote or worded it, or else `aw-bridge`."""
     solution: Solution | None = None
-    """Calls that passed its checks when it was generated. No agent or model is shown them."""
+    """Calls that passed the task's checks when it was generated. No agent or model is shown them."""
 
     @property
     def has_own_start(self) -> bool:
-        """Whether its episodes may start otherwise than the world's."""
+        """Whether the task adds state or instructions, so that its episodes may start differently from the world's."""
         return bool(self.instructions or any(value for _, value in self.state))
 
 
-def _or_task_files(schema: JSON) -> None:
+def _also_allow_task_files(schema: JSON) -> None:
     schema["anyOf"] = [{"type": schema.pop("type"), "items": {"anyOf": [schema.pop("items"), _TEXT]}}, _TEXT]
 
 
 class World(Section):
+    """A simulated environment: its servers, its initial state, its faults and its tasks."""
+
     model_config = ConfigDict(json_schema_extra={"patternProperties": {IGNORED_KEYS: {}}})
 
     version: Literal[1] = 1
-    """Of this format."""
+    """The version of the world file format."""
     model: ModelSettings = ModelSettings()
     """The world model. Flags and the environment override it."""
     judge: ModelSettings = ModelSettings()
-    """The model that scores `judge` checks. Such a check needs one to be named."""
+    """The model that scores `judge` checks. It must be named if the world has such a check."""
     servers: dict[str, Server] = Field(min_length=1)
-    """By the name that the agent knows each by."""
+    """The servers, by the names under which the agent knows them."""
     left_out: dict[str, list[str]] = {}
     """The fingerprints of servers that `clone --keep` left out, by the name that `run --keep` then takes."""
     state: State = State()
     """What is true at the start."""
     instructions: str = ""
-    """The simulation instruction: how the world model should behave."""
+    """Instructions that tell the world model how to behave."""
     exact: bool = True
-    """False sends every call to the model, also where known state settles the answer."""
+    """Set it to false to send every call to the model, even where the known state determines the answer."""
     templates: dict[str, str] = {}
     """By domain, the path of a file that replaces the domain's own system prompt."""
     faults: list[Kinded] = []
     """What may go wrong, each with its `kind`."""
-    tasks: list[Task] = Field(default=[], json_schema_extra=_or_task_files)
-    """The path of a file of tasks may stand for the list, or for an item of it."""
+    tasks: list[Task] = Field(default=[], json_schema_extra=_also_allow_task_files)
+    """The tasks. The path of a file of tasks may be given in place of the list, or of an item in it."""
     made_by: str | None = None
-    """For a generated world: the model that designed it, or else `aw-bridge`."""
+    """For a generated world, the model that designed it, or else `aw-bridge`."""
     learnt_from: list[str] | None = None
     """The real episodes that examples and state were taken from. `fidelity` never scores them."""
 
     @cached_property
     def stored(self) -> str:
-        """The form that an episode keeps. Models are left out: they say who answers, not what is true."""
+        """The world as the JSON that is stored with an episode.
+
+        Model settings are left out, since they say who answers and not what is true.
+        """
         return self.model_dump_json(exclude={"model", "judge"}, exclude_none=True)
 
     @cached_property
@@ -428,10 +446,14 @@ class World(Section):
         return self.servers[name]
 
     def listed_tools(self) -> dict[str, list[JSON]]:
+        """Return each server's tools, as `tools/list` gives them."""
         return {name: [tool.as_listed() for tool in server.tools] for name, server in self.servers.items()}
 
     def owner(self, tool: str, server: str | None = None) -> str:
-        """The one server that has this tool, of all or of the one that is named."""
+        """Return the name of the one server that has this tool, looking only at `server` if that is given.
+
+        Raises InputError if there is none, or more than one.
+        """
         servers = self.servers if server is None else {server: self.server(server)}
         owners = [name for name, candidate in servers.items() if tool in candidate.tools_by_name]
         if len(owners) > 1:
@@ -442,29 +464,30 @@ class World(Section):
         return owners[0]
 
     def for_task(self, task_id: str | None) -> Self:
+        """Apply the task with this id as `with_task` does. With no id, return the world itself."""
         return self.with_task(self.task(task_id)) if task_id else self
 
     def with_task(self, task: Task) -> Self:
-        """The world as the task sees it."""
+        """Return the world with a task's state, screens, instructions and faults added."""
         changed: JSON = {
-            "servers": {name: _in_task(name, server, task) for name, server in self.servers.items()},
+            "servers": {name: _server_for_task(name, server, task) for name, server in self.servers.items()},
             "state": self.state.extended(task.state),
-            "instructions": _paragraphs(self.instructions, task.instructions),
+            "instructions": _join_texts(self.instructions, task.instructions),
             "faults": self.faults + task.faults,
         }
         return self.with_keys(changed)
 
     def with_keys(self, keys: JSON) -> Self:
-        """An unchecked copy. `model_copy` would keep the cached hash."""
+        """Return an unvalidated copy with these keys replaced. `model_copy` would keep the cached hash."""
         return self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields} | keys)
 
 
-def _in_task(name: str, server: Server, task: Task) -> Server:
+def _server_for_task(name: str, server: Server, task: Task) -> Server:
     if server.reads and task.has_own_start:
-        own = [read.model_copy(update={"task": None}) for read in server.reads if read.task == task.id]
-        server = server.with_keys({"reads": own})
+        task_reads = [read.model_copy(update={"task": None}) for read in server.reads if read.task == task.id]
+        server = server.with_keys({"reads": task_reads})
     return server.model_copy(update={"screen": task.screens[name]}) if name in task.screens else server
 
 
-def _paragraphs(*texts: str) -> str:
+def _join_texts(*texts: str) -> str:
     return "\n".join(text.rstrip("\n") for text in texts if text)

@@ -1,1 +1,1 @@
-"""Files that people type, read so that every error can name its line."""
+"""Parsers for hand-written files, which keep positions so that every error can name its line."""

@@ -1,4 +1,4 @@
-"""What all kinds of document share: a value's location, and an error at its line."""
+"""The base class of all documents, which maps a value's location to its line for error messages."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -11,7 +11,7 @@ Location: TypeAlias = tuple[str | int, ...]
 
 
 class Document(ABC):
-    """A parsed file that still knows where its values stand."""
+    """A parsed file that knows the line of each of its values."""
 
     def __init__(self, path: Path, text: str) -> None:
         self.path = path
@@ -26,9 +26,10 @@ class Document(ABC):
 
     @abstractmethod
     def line(self, location: Location) -> int:
-        """The line of the value at `location`, or of its nearest parent if there is no such value."""
+        """Return the line of the value at `location`, or of its nearest parent if there is no such value."""
 
     def error(self, location: Location, message: str) -> InputError:
+        """Build an error that names the file and the line of the value at `location`."""
         return self.error_at_line(self.line(location), message)
 
     def error_at_line(self, line: int, message: str) -> InputError:
@@ -40,4 +41,5 @@ class Document(ABC):
 
 
 def dotted(location: Location) -> str:
+    """Format a location as in `servers.shop.tools[0]`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).removeprefix(".")

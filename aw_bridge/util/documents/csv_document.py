@@ -17,19 +17,19 @@ _Row = tuple[str, ...]
 CSV_SUFFIXES = (".csv", ".tsv")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][+-]\d\d)?", re.ASCII)
 _NO_VALUE = {"", "null", "nan", "na", "n/a", "#n/a", "none", "\\n"}
-"""What exports write for a missing value, in lower case. The last is Postgres's and MySQL's backslash and N."""
+"""How exports spell a missing value, in lower case. The last entry is the null marker of Postgres and MySQL."""
 _NUMBER_WITH_COMMA = re.compile(r"-?\d[\d.]*,\d[\d,.]*")
 _VERSION = re.compile(r"\d{1,3}(?:\.(?:\d|[1-4]\d))?")
 _CODE = re.compile(r"(?=.*\d)[\w+][\w./+-]*", re.ASCII)
-"""Such as 01234, A17 or 12b, which shows that the numbers beside it are codes too."""
+"""Matches a code such as 01234, A17 or 12b. The numbers in a column that has one are codes too."""
 _BOOLEANS = {"true": True, "false": False}
 
 
 class CsvDocument(Document):
-    """A list of rows. The first line names the columns.
+    """A CSV or TSV file, parsed as a list of rows. The first line names the columns.
 
-    A column of plain numbers holds numbers, one of `true` and `false` holds those, and any other holds text. An empty
-    cell, or one such as `NULL` or `n/a`, is null in the first two.
+    A column of plain numbers becomes numbers, a column of `true` and `false` becomes booleans, and any other column
+    stays text. In a number or boolean column, an empty cell or one such as `NULL` or `n/a` is null.
     """
 
     def __init__(self, path: Path, text: str) -> None:
@@ -40,14 +40,14 @@ class CsvDocument(Document):
         return self._lines[location[0]] if location and isinstance(location[0], int) else 1
 
     def _parse(self) -> list[JSON]:
-        header, rows = self._cells()
+        header, rows = self._read_cells()
         for at, problem in odd_rows(header, rows, _NO_VALUE):
             raise self.error((at,), problem)
-        columns = [self._typed(name, [row[at] for row in rows]) for at, name in enumerate(header)]
+        columns = [self._convert_column(name, [row[at] for row in rows]) for at, name in enumerate(header)]
         rows.clear()
         return [dict(zip(header, values, strict=True)) for values in zip(*columns, strict=True)]
 
-    def _cells(self) -> tuple[_Row, list[_Row]]:
+    def _read_cells(self) -> tuple[_Row, list[_Row]]:
         declared = re.match(r'"?sep=(.)"?[\r\n]', self.text)
         start = self.text[:100_000].strip().splitlines()[:1] or [""]
         delimiter = declared[1] if declared else max(",;\t|", key=re.sub(r'"[^"]*"', "", start[0]).count)
@@ -58,23 +58,22 @@ class CsvDocument(Document):
         rows, line = [], 1
         try:
             for cells in reader:
-                row = tuple(map(str.strip, cells))  # the garbage collector soon stops looking at a tuple of texts
+                row = tuple(map(str.strip, cells))  # the garbage collector stops tracking a tuple of strings
                 if any(row) and not (declared and line == 1):
                     if not header:
-                        header = self._header(list(row), line)
+                        header = self._parse_header(list(row), line)
                     elif row != header:
-                        rows.append(row if len(row) == len(header) else self._fitted(row, header, line))
+                        rows.append(row if len(row) == len(header) else self._fit_to_header(row, header, line))
                         self._lines.append(line)
                 line = reader.line_num + 1
         except csv.Error as error:
-            raise self.error_at_line(
-                line, f"a quote is not closed, or one inside a value is not doubled ({error})."
-            ) from None
+            problem = f"a quote is not closed, or one inside a value is not doubled ({error})."
+            raise self.error_at_line(line, problem) from None
         if not header:
             raise self.error_at_line(1, "the file is empty. Its first line should name the columns.")
         return header, rows
 
-    def _header(self, row: list[str], line: int) -> _Row:
+    def _parse_header(self, row: list[str], line: int) -> _Row:
         while not row[-1]:
             row.pop()
         for at, name in enumerate(row):
@@ -89,7 +88,8 @@ class CsvDocument(Document):
                 raise self.error_at_line(line, f"two columns are named {name!r}.")
         return tuple(map(sys.intern, row))
 
-    def _fitted(self, row: _Row, header: _Row, line: int) -> _Row:
+    def _fit_to_header(self, row: _Row, header: _Row, line: int) -> _Row:
+        """Drop a row's empty trailing cells. Raises InputError if it still isn't as wide as the header."""
         if len(row) < len(header) or any(row[len(header) :]):
             raise self.error_at_line(
                 line,
@@ -98,15 +98,15 @@ class CsvDocument(Document):
             )
         return row[: len(header)]
 
-    def _typed(self, name: str, cells: list[str]) -> list[Any]:
+    def _convert_column(self, name: str, cells: list[str]) -> list[Any]:
         blanks = {cell for cell in cells if len(cell) < 5 and cell.lower() in _NO_VALUE}
         if not (filled := [cell for cell in cells if cell not in blanks] if blanks else cells):
             return cells
         if all(map(_NUMBER.fullmatch, filled)):
-            kind = int if all(cell.lstrip("-").isdecimal() for cell in filled) else float
-            if kind is float:
+            convert = int if all(cell.lstrip("-").isdecimal() for cell in filled) else float
+            if convert is float:
                 self._refuse_versions(name, cells)
-            return [None if cell in blanks else kind(cell) for cell in cells]
+            return [None if cell in blanks else convert(cell) for cell in cells]
         if all(cell.lower() in _BOOLEANS for cell in filled):
             return [_BOOLEANS.get(cell.lower()) for cell in cells]
         if all(_NUMBER.fullmatch(cell) or _NUMBER_WITH_COMMA.fullmatch(cell) for cell in filled):
@@ -118,9 +118,9 @@ class CsvDocument(Document):
             )
         sample = filled[:1000]
         if 2 * sum(1 for cell in sample if _NUMBER.fullmatch(cell)) > len(sample):
-            odd = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
-            if not all(map(_CODE.fullmatch, odd)):
-                cell = next(filterfalse(_CODE.fullmatch, odd))
+            non_numbers = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
+            if not all(map(_CODE.fullmatch, non_numbers)):
+                cell = next(filterfalse(_CODE.fullmatch, non_numbers))
                 raise self.error(
                     (cells.index(cell),),
                     f"{cell!r} is no number, though most of the column {name!r} is. Write a number as in 1234.5, "
@@ -129,7 +129,10 @@ class CsvDocument(Document):
         return cells
 
     def _refuse_versions(self, name: str, cells: list[str]) -> None:
-        """As a number, the version 3.10 would become 3.1. A column with a value such as 3.05 or 3.75 holds none."""
+        """Refuse a column that may hold versions, since 3.10 would become the number 3.1.
+
+        A value such as 3.05 or 3.75 shows that the column holds no versions.
+        """
         sample = list(filter(_NUMBER.fullmatch, cells[:1000]))
         labels = [cell for cell in sample if cell.endswith("0") and "." in cell and not is_plain_number(cell, [name])]
         if labels and all(map(_VERSION.fullmatch, sample)):

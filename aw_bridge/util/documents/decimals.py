@@ -1,4 +1,4 @@
-"""Telling a number such as the price 9.50 from a label such as the version 3.10, whose last zero matters."""
+"""Tells a number such as the price 9.50 from a label such as the version 3.10, whose last zero matters."""
 
 import re
 from collections.abc import Iterable
@@ -11,11 +11,11 @@ _AMOUNTS = {
     temperature total usd vat weight width""".split()
 }
 _LABEL = re.compile(r"\d{1,3}\.[1-4]0")
-"""No version or section is likely to have 50 parts, or a part 00."""
+"""Matches a decimal that may be a version or a section number. One that ends in .00, or in .50 or above, rarely is."""
 _DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
 def is_plain_number(typed: str, names: Iterable[str]) -> bool:
-    """Whether a decimal is the same without the zeros at its end. `names` are those of its field."""
+    """Whether a decimal means the same without its trailing zeros. `names` are the names of its field."""
     words = {word.removesuffix("s") for name in names for word in words_of(name)}
     return bool(_DECIMAL.fullmatch(typed)) and not (_LABEL.fullmatch(typed) and words.isdisjoint(_AMOUNTS))

@@ -1,4 +1,4 @@
-"""JSON, JSON with comments and JSON5, with the place of every value in the text."""
+"""Parses JSON, JSON with comments and JSON5, and finds the position of any value in the text."""
 
 import json
 import re
@@ -17,23 +17,23 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _BAD_ESCAPE = re.compile(r"""\\(?!["'/bfnrt\r\n]|u[0-9a-fA-F]{4})""")
+_SEPARATORS = re.compile(r"[\s,:]*")
+_MAX_JSON5_CHARS = 1 << 20
 
 
 class Span(NamedTuple):
+    """The offsets of a value in the text. `key_start` equals `start` for a value that has no key."""
+
     key_start: int
     start: int
     end: int
-
-
-_SPACE = re.compile(r"[\s,:]*")
-_MOST_JSON5_CHARS = 1 << 20
 
 
 class _RepeatedKeyError(Exception):
     pass
 
 
-def _unique(pairs: Any) -> dict[str, Any]:
+def _dict_with_unique_keys(pairs: Any) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) != len(pairs):
         raise _RepeatedKeyError
@@ -41,17 +41,19 @@ def _unique(pairs: Any) -> dict[str, Any]:
 
 
 class JsonDocument(Document):
+    """A JSON or JSON5 file. A repeated key is an error."""
+
     decimal: Callable[[str], Any] = float
-    """What makes a value of a number that is not whole."""
+    """Converts the text of a number that is not an integer."""
     _is_plain = True
-    """Whether it is plain JSON, in which a value is found without splitting all the text."""
+    """Whether the text is plain JSON, in which a value can be found without tokenizing the whole text."""
 
     def _parse(self) -> Any:
         try:
-            return json.loads(self.text, object_pairs_hook=_unique, parse_float=self.decimal)
+            return json.loads(self.text, object_pairs_hook=_dict_with_unique_keys, parse_float=self.decimal)
         except _RepeatedKeyError:
             with suppress(ValueError):
-                self._refuse_repeated_key(self._skip(0))
+                self._refuse_repeated_key(self._skip_separators(0))
         except ValueError as error:
             self._before_json5(error)
         self._is_plain, data = False, self._parse_json5()
@@ -59,24 +61,24 @@ class JsonDocument(Document):
         return data
 
     def _before_json5(self, error: ValueError) -> None:
-        """Given why the text is not plain JSON. A subclass may refuse to go on."""
+        """Called with the plain JSON parser's error before JSON5 is tried. A subclass may raise to prevent that."""
 
-    def _skip(self, offset: int) -> int:
-        found = _SPACE.match(self.text, offset)
+    def _skip_separators(self, offset: int) -> int:
+        found = _SEPARATORS.match(self.text, offset)
         return found.end() if found else offset
 
     def _members(self, start: int) -> Iterator[tuple[str | int, int, int]]:
-        """Of the value at an offset of plain JSON: each key or index, its offset, and the offset of its value."""
-        decode, offset = json.JSONDecoder().raw_decode, self._skip(start + 1)
+        """Yield (key or index, its offset, its value's offset) for the plain JSON container at `start`."""
+        decode, offset = json.JSONDecoder().raw_decode, self._skip_separators(start + 1)
         for index in count() if self.text[start] in "[{" else ():
             if self.text[offset : offset + 1] in ("", "]", "}"):
                 return
             key, end = decode(self.text, offset) if self.text[start] == "{" else (index, offset)
-            yield key, offset, (value := self._skip(end))
-            offset = self._skip(decode(self.text, value)[1])
+            yield key, offset, (value := self._skip_separators(end))
+            offset = self._skip_separators(decode(self.text, value)[1])
 
     def _refuse_repeated_key(self, start: int) -> None:
-        seen, decode = set(), json.JSONDecoder(object_pairs_hook=_unique).raw_decode
+        seen, decode = set(), json.JSONDecoder(object_pairs_hook=_dict_with_unique_keys).raw_decode
         for key, offset, value in self._members(start):
             if key in seen:
                 raise self.error_at_line(self.line_of_offset(offset), f"the key {key!r} appears twice.")
@@ -87,11 +89,11 @@ class JsonDocument(Document):
                 self._refuse_repeated_key(value)
 
     def _parse_json5(self) -> Any:
-        import json5  # slow to import and to run, so plain JSON goes without it
+        import json5  # slow to import and to run, so it is not used for plain JSON
 
         if not self.text.strip():
             raise self.error_at_line(1, "the file is empty.")
-        # JSON5 would read C:\Users as C:Users without a word.
+        # JSON5 would read C:\Users as C:Users without an error.
         for match in _TOKEN.finditer(self.text) if self.path.suffix.lower() != ".json5" else ():
             if match[0].startswith('"') and _BAD_ESCAPE.search(match[0].replace("\\\\", "")):
                 line = self.line_of_offset(match.start())
@@ -110,13 +112,14 @@ class JsonDocument(Document):
 
     @cached_property
     def spans(self) -> dict[Location, Span]:
+        """The span of every value, by location."""
         tokens = (match for match in _TOKEN.finditer(self.text) if match["token"])
         spans: dict[Location, Span] = {}
         first = next(tokens)
-        self._walk((), first, first, tokens, spans)
+        self._collect_spans((), first, first, tokens, spans)
         return spans
 
-    def _walk(
+    def _collect_spans(
         self,
         location: Location,
         key: re.Match[str],
@@ -129,17 +132,17 @@ class JsonDocument(Document):
         last = first
         if first[0] == "{":
             while (last := next(tokens))[0] != "}":
-                self._walk((*location, _key_text(last[0])), last, next(tokens), tokens, spans)
+                self._collect_spans((*location, _key_text(last[0])), last, next(tokens), tokens, spans)
         elif first[0] == "[":
             index = 0
             while (last := next(tokens))[0] != "]":
-                self._walk((*location, index), last, last, tokens, spans)
+                self._collect_spans((*location, index), last, last, tokens, spans)
                 index += 1
         spans[location] = Span(key.start(), first.start(), last.end())
 
     def line(self, location: Location) -> int:
         if self._is_plain:
-            offset = value = self._skip(0)
+            offset = value = self._skip_separators(0)
             for part in location:
                 if (found := next((each for each in self._members(value) if each[0] == part), None)) is None:
                     break
@@ -151,10 +154,13 @@ class JsonDocument(Document):
 
 
 class DataDocument(JsonDocument):
-    """JSON that may be large. JSON5 is read a thousand times more slowly, so only a small file may have comments."""
+    """A JSON file that may be large.
+
+    JSON5 parses a thousand times more slowly, so only a small file may have comments.
+    """
 
     def _before_json5(self, error: ValueError) -> None:
-        if len(self.text) > _MOST_JSON5_CHARS:
+        if len(self.text) > _MAX_JSON5_CHARS:
             raise self.error_at_line(
                 getattr(error, "lineno", 1),
                 f"not valid JSON: {getattr(error, 'msg', error)}. "

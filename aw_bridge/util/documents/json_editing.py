@@ -1,4 +1,4 @@
-"""Changing values in a JSON file, while its comments, its layout and the spelling of all other values stay."""
+"""Edits values in a JSON file, and preserves its comments, its layout and the spelling of all other values."""
 
 import json
 import re
@@ -12,17 +12,17 @@ _COMMA = re.compile(r"(//[^\r\n]*|/\*.*?\*/)|,", re.DOTALL)
 
 
 def json_text(value: Any, margin: str = "") -> str:
-    """Indented JSON, for a place whose line starts with `margin`."""
+    """Format a value as indented JSON, to be inserted in a line that is indented by `margin`."""
     return json.dumps(value, indent=2, ensure_ascii=False).replace("\n", f"\n{margin}")
 
 
 def with_values(document: JsonDocument, values: Any) -> str:
-    """The document's text, changed to hold `values`. New keys and items come after those that were there."""
+    """Return the document's text, edited to hold `values`. New keys and items go after the existing ones."""
     top = document.spans[()]
-    return document.text[: top.start] + _changed(document, (), document.data, values) + document.text[top.end :]
+    return document.text[: top.start] + _edited_text(document, (), document.data, values) + document.text[top.end :]
 
 
-def _changed(document: JsonDocument, location: Location, old: Any, new: Any) -> str:
+def _edited_text(document: JsonDocument, location: Location, old: Any, new: Any) -> str:
     text, span = document.text, document.spans[location]
     if old == new:
         return text[span.start : span.end]
@@ -33,7 +33,7 @@ def _changed(document: JsonDocument, location: Location, old: Any, new: Any) -> 
         inner = document.spans[(*location, key)]
         if key in added:
             lead = _without_comma(text[end : inner.key_start]) + text[inner.key_start : inner.start]
-            parts.append(lead + _changed(document, (*location, key), value, added.pop(key)))
+            parts.append(lead + _edited_text(document, (*location, key), value, added.pop(key)))
         end = inner.end
     margin = _margin(text, inner.key_start)
     for key, value in added.items():

@@ -14,14 +14,15 @@ from aw_bridge.util.values import JSON
 def read_lines(
     path: Path, *, may_be_cut_off: bool = False, encoding: str | None = None, as_text: bool = False
 ) -> Iterator[tuple[int, JSON]]:
-    """Each with its line's number.
+    """Yield each object in a JSON Lines file, with its line number.
 
-    `may_be_cut_off` passes over a last line that a killed writer left unfinished. `as_text` keeps 9.50 as written.
+    `may_be_cut_off` skips a last line that a killed writer left unfinished. `as_text` keeps a decimal such as 9.50 as
+    the text that was written.
     """
     # splitlines would also split at U+2028, which JSON may hold.
     lines = read_text(path, encoding).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     for number, line in enumerate(lines, 1):
-        if not (line := line.lstrip("\ufeff").strip()):  # files that were joined have a mark each
+        if not (line := line.lstrip("\ufeff").strip()):  # concatenated files each have a byte order mark
             continue
         try:
             value = json.loads(line, parse_float=str if as_text else None)
@@ -37,7 +38,7 @@ def read_lines(
 
 
 class JsonLinesDocument(Document):
-    """A list of the file's objects."""
+    """A JSON Lines file, parsed as a list of objects."""
 
     def _parse(self) -> list[JSON]:
         self._lines, rows = [], []
@@ -51,5 +52,5 @@ class JsonLinesDocument(Document):
 
 
 def as_line(value: JSON) -> str:
-    """ASCII, so that a line which is cut off anywhere is still text."""
+    """Format an object as one line. It is ASCII, so that the line can still be decoded if it is cut off anywhere."""
     return json.dumps(value) + "\n"

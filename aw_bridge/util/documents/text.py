@@ -1,4 +1,4 @@
-"""Reading text however it was saved, and writing it whole or not at all."""
+"""Reads text files in any common encoding, and writes files atomically."""
 
 import codecs
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aw_bridge.util.errors import InputError
 
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -17,18 +17,18 @@ _MARKS = (
 
 
 class EncodingError(InputError):
-    """The file's bytes are no text in the encoding that was tried."""
+    """The file is not valid text in the encoding that was tried."""
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """A byte order mark outweighs `encoding`, which is UTF-8 by default. Line ends stay as they are."""
+    """Read a text file, and keep its line endings. A byte order mark overrides `encoding`, which defaults to UTF-8."""
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: can't read it: {error.strerror}.") from None
     expected = encoding or "UTF-8"
     try:
-        text = raw.decode(next((name for mark, name in _MARKS if raw.startswith(mark)), expected))
+        text = raw.decode(next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), expected))
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Usual ones are cp1252, latin-1 and gb18030.") from None
     except UnicodeDecodeError as error:
@@ -40,6 +40,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def refuse_overwrite(path: Path, force: bool) -> None:
+    """Raise InputError if `path` is a folder, or if it exists and `force` is false."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     if not force and os.path.lexists(path):
@@ -51,26 +52,30 @@ def write_text(path: Path, text: str, mode: int = 0o666) -> None:
 
 
 def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> None:
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    """Write a file atomically, and create its folder if needed."""
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.write(content)
-            draft.replace(path)
+            temporary.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: can't write it: {error.strerror}.") from None
 
 
 def check_writable(folder: Path) -> None:
-    """Before long work, and without making it, since there may turn out to be nothing to write."""
+    """Raise InputError if `folder` can't be written to. Call this before long work.
+
+    The folder is not created, since there may turn out to be nothing to write.
+    """
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"Can't write to {folder}: {nearest} is not a folder that may be written to.")
 
 
 def user_path(typed: str | Path) -> Path:
-    """With `~` expanded. Pathlib's own raises on `~name` if there is no such user."""
+    """Expand `~` in a path. Unlike `Path.expanduser`, this doesn't raise on `~name` if there is no such user."""
     return Path(os.path.expanduser(typed))  # noqa: PTH111

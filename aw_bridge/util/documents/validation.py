@@ -1,4 +1,4 @@
-"""Checking a document's values against a model, with an error that says where."""
+"""Validates a document's values against a pydantic model, with errors that name the line."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ Parsed = TypeVar("Parsed", bound=BaseModel)
 def validated(
     model: type[Parsed], data: Any, location: Location, error_at: Callable[[Location, str], InputError]
 ) -> Parsed:
+    """Parse `data`, found at `location`, as `model`. For the first problem, raise the error that `error_at` builds."""
     try:
         return model.model_validate(data)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""YAML 1.2, read as JSON values."""
+"""Parses YAML 1.2 into JSON values."""
 
 import math
 import re
@@ -18,26 +18,28 @@ from aw_bridge.util.values import members
 _ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _ODD_GAP = re.compile(r"^[ -]*[\w-]+:[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _USE_PLAIN_SPACES = "the line is indented with a special space. Use plain spaces."
-_NO_NUMBER = re.compile(r"-?0[\d_][\d_.eE+-]*|\+\d[\d_]*|[-+]?\.?_.*")
+_NOT_A_NUMBER = re.compile(r"-?0[\d_][\d_.eE+-]*|\+\d[\d_]*|[-+]?\.?_.*")
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:\.0)?|-?\d*\.\d*[1-9]|-?[\d.]+[eE][-+]\d+")
-"""Nothing is lost if these are printed as numbers."""
+"""Matches the numbers that lose nothing when they are parsed and printed again."""
 
 
-def _expanded_size(node: Node, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
-    """Values and characters, without expanding anything. A node that holds itself counts as too large."""
+def _expanded_size(node: Node, cache: dict[int, tuple[int, int]]) -> tuple[int, int]:
+    """Count the values and characters that a node has with its aliases expanded, without expanding them.
+
+    A node that contains itself counts as too large.
+    """
     if isinstance(node, ScalarNode):
         return 1, len(node.value)
-    if id(node) not in known:
-        known[id(node)] = MAX_YAML_VALUES, 0
+    if id(node) not in cache:
+        cache[id(node)] = MAX_YAML_VALUES, 0
         inner = (part for pair in node.value for part in pair) if isinstance(node, MappingNode) else node.value
-        sizes = [_expanded_size(part, known) for part in inner]
-        values, chars = known[id(node)] = 1 + sum(size[0] for size in sizes), sum(size[1] for size in sizes)
+        sizes = [_expanded_size(part, cache) for part in inner]
+        values, chars = cache[id(node)] = 1 + sum(size[0] for size in sizes), sum(size[1] for size in sizes)
         if values > MAX_YAML_VALUES or chars > MAX_YAML_CHARS:
             what = f"{MAX_YAML_VALUES:,} values" if values > MAX_YAML_VALUES else f"{MAX_YAML_CHARS:,} characters"
-            raise _TooLargeError(
-                node.start_mark.line + 1, f"this holds more than {what} once its aliases are expanded."
-            )
-    return known[id(node)]
+            line = node.start_mark.line + 1
+            raise _TooLargeError(line, f"this holds more than {what} once its aliases are expanded.")
+    return cache[id(node)]
 
 
 class _TooLargeError(Exception):
@@ -45,10 +47,10 @@ class _TooLargeError(Exception):
 
 
 class _Constructor(SafeConstructor):
-    """Keys, dates and numbers with a leading zero or plus are text, as they were typed."""
+    """Keeps keys, dates, and numbers with a leading zero or plus sign as the text that was written."""
 
     def flatten_mapping(self, node: Any) -> None:
-        if getattr(node, "merge", None) is None:  # or else it already has the keys of others, which it may repeat
+        if getattr(node, "merge", None) is None:  # an already merged mapping may repeat the merged keys
             seen = set()
             for key, _ in node.value:
                 if isinstance(key, ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
@@ -68,7 +70,7 @@ class _Constructor(SafeConstructor):
         return self._number(node, self.construct_yaml_float)
 
     def _number(self, node: ScalarNode, construct: Callable[[ScalarNode], float]) -> Any:
-        if _NO_NUMBER.fullmatch(node.value):
+        if _NOT_A_NUMBER.fullmatch(node.value):
             return node.value
         number = construct(node)
         if _PLAIN_NUMBER.fullmatch(node.value):
@@ -84,7 +86,7 @@ _Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.decimal)
 
 
 class YamlDocument(Document):
-    """One YAML document. Empty ones around it, as a last line of `---` makes, don't count."""
+    """A file with one YAML document. Empty documents around it, such as a final `---` starts, are ignored."""
 
     def _parse(self) -> Any:
         yaml = YAML(typ="safe", pure=True)
@@ -124,15 +126,15 @@ class YamlDocument(Document):
             return line, "not valid YAML: the line is indented with a tab. Use spaces."
         if "mapping values are not allowed" in str(error.problem):
             return line, "not valid YAML: a colon is out of place. Check the indentation, and quote text that has ': '."
-        begun = error.context_mark
-        context = f" ({error.context} from line {begun.line + 1})" if error.context and begun else ""
+        context_start = error.context_mark
+        context = f" ({error.context} from line {context_start.line + 1})" if error.context and context_start else ""
         return line, f"not valid YAML: {error.problem}{context}."
 
     def _check_keys(self, data: Any) -> None:
         pending = [data]
         while pending:
             value = pending.pop()
-            # YAML takes such a space for the start of a key, and so files the key under the wrong parent.
+            # YAML reads a special space as the start of a key, and so puts the key under the wrong parent.
             for key in value if isinstance(value, dict) else ():
                 if _ODD_INDENT.match(str(key)) and (offset := self.text.find(key)) >= 0:
                     raise self.error_at_line(self.line_of_offset(offset), _USE_PLAIN_SPACES)

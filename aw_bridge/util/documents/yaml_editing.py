@@ -1,4 +1,4 @@
-"""Changing values in a YAML file, while its comments and the spelling of all other values stay."""
+"""Edits values in a YAML file, and preserves its comments and the spelling of all other values."""
 
 import io
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from aw_bridge.util.documents.base import Location
 from aw_bridge.util.documents.yaml_document import YamlDocument
 from aw_bridge.util.values import members
 
-_USUAL_INDENTS = {"mapping": 2, "sequence": 4, "offset": 2}
+_DEFAULT_INDENTS = {"mapping": 2, "sequence": 4, "offset": 2}
 
 
 class _AsTyped(ScalarString):
@@ -45,16 +45,17 @@ _Representer.add_representer(_AsTyped, _Representer.as_typed)
 
 
 class YamlEditor:
-    """Change `values`, and then take `text()`. In `values`, all scalars but null are text."""
+    """An editable YAML document: change `values`, then call `text()`. In `values`, all scalars but null are text."""
 
     def __init__(self, document: YamlDocument) -> None:
         text = document.text
-        start, end = _body(text)
+        start, end = _body_offsets(text)
         self._head, self._tail = text[:start] + "\n" if start else "", text[end:]
-        self.values: Any = _yaml().load(text[start:end].removeprefix("\n") if start else text[:end])
+        self.values: Any = _round_trip_yaml().load(text[start:end].removeprefix("\n") if start else text[:end])
         self._indents = _indents(self.values)
         # Ruamel lays the file out anew, which can move a comment into a block of text.
-        if (again := self.text()) != text and (data := YamlDocument(document.path, again).data) != document.data:
+        rewritten = self.text()
+        if rewritten != text and (data := YamlDocument(document.path, rewritten).data) != document.data:
             problem = "the file can't be updated without changing this value. Quote it, or indent the whole file alike."
             raise document.error(_first_difference(document.data, data), problem)
 
@@ -67,14 +68,14 @@ def is_shared(mapping: Any) -> bool:
     return isinstance(mapping, CommentedMap) and bool(mapping.anchor.value or mapping.merge)
 
 
-def yaml_text(values: Any, indents: Mapping[str, int] = _USUAL_INDENTS) -> str:
-    yaml, text = _yaml(), io.StringIO()
+def yaml_text(values: Any, indents: Mapping[str, int] = _DEFAULT_INDENTS) -> str:
+    yaml, text = _round_trip_yaml(), io.StringIO()
     yaml.indent(**indents)
     yaml.dump(values, text)
     return text.getvalue()
 
 
-def _yaml() -> YAML:
+def _round_trip_yaml() -> YAML:
     yaml = YAML()
     yaml.Constructor, yaml.Representer = _Constructor, _Representer
     yaml.preserve_quotes = True
@@ -82,8 +83,11 @@ def _yaml() -> YAML:
     return yaml
 
 
-def _body(text: str) -> tuple[int, int]:
-    """Where the values start and end, between any lines of `---` and `...`. Ruamel would drop those lines."""
+def _body_offsets(text: str) -> tuple[int, int]:
+    """Return the offsets at which the values start and end, between any `---` and `...` lines.
+
+    Ruamel would drop those lines.
+    """
     start, has_begun = 0, False
     for token in YAML(typ="safe", pure=True).scan(text):
         if not isinstance(token, DocumentStartToken | DocumentEndToken | StreamEndToken):
@@ -96,18 +100,18 @@ def _body(text: str) -> tuple[int, int]:
 
 
 def _indents(values: Any) -> dict[str, int]:
-    """How the file indents its outermost mapping and list, in the terms of `YAML.indent`."""
+    """Detect how the file indents its outermost mapping and list, as arguments for `YAML.indent`."""
     found: dict[str, int] = {}
     level = [values]
     while level := [item for item in level if isinstance(item, CommentedMap) and not item.fa.flow_style()]:
         pairs = [(parent, item) for parent in level for item in parent.values()]
         for parent, item in pairs:
             if isinstance(item, CommentedMap | CommentedSeq) and not (item.fa.flow_style() or item.anchor.value):
-                step = max(item.lc.col - parent.lc.col, 0)  # a merged value stands elsewhere
-                own = {"mapping": step or 2} if isinstance(item, dict) else {"sequence": step + 2, "offset": step}
-                found = own | found
+                step = max(item.lc.col - parent.lc.col, 0)  # a merged value may be anywhere
+                indents = {"mapping": step or 2} if isinstance(item, dict) else {"sequence": step + 2, "offset": step}
+                found = indents | found
         level = [item for _, item in pairs]
-    return _USUAL_INDENTS | found
+    return _DEFAULT_INDENTS | found
 
 
 def _first_difference(old: Any, new: Any) -> Location:

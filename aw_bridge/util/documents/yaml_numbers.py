@@ -8,7 +8,7 @@ from aw_bridge.util.values import members
 
 
 class Spelled:
-    """A number that would not print as it was typed. A field that takes text gets what was typed."""
+    """A number that keeps its original spelling in `typed`. A field that takes text gets that spelling."""
 
     typed: str
 
@@ -25,13 +25,14 @@ class _SpelledFloat(Spelled, float):
 
 
 def spelled(number: float, typed: str) -> Spelled:
+    """Return `number` as an int or a float that also keeps the text `typed`."""
     result = _SpelledInt(number) if isinstance(number, int) else _SpelledFloat(number)
     result.typed = typed
     return result
 
 
 def spelled_in(value: Any, location: Location = ()) -> Iterator[tuple[Location, Any, Spelled]]:
-    """Each such number inside a value, with its location and the mapping or list that holds it."""
+    """Yield (location, containing mapping or list, number) for each `Spelled` number inside a value."""
     for key, item in members(value):
         if isinstance(item, Spelled):
             yield (*location, key), value, item
@@ -40,6 +41,6 @@ def spelled_in(value: Any, location: Location = ()) -> Iterator[tuple[Location, 
 
 
 def as_numbers(value: Any) -> None:
-    """Make each such number inside a value an ordinary one, for libraries that take no subclass."""
+    """Replace each `Spelled` number inside a value with a plain one, for libraries that reject subclasses."""
     for location, holder, number in spelled_in(value):
         holder[location[-1]] = +number  # type: ignore[operator]

@@ -1,1 +1,1 @@
-"""Keeping keys and passwords out of all that is stored, printed or sent to a model."""
+"""Keeps keys and passwords out of everything that is stored, printed or sent to a model."""

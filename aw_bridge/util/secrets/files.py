@@ -1,4 +1,4 @@
-"""Which files and which pieces of text are likely to be secret. This is a heuristic, and it leans towards hiding."""
+"""Heuristics for which files and pieces of text are secret. They err on the side of hiding."""
 
 import re
 from fnmatch import fnmatchcase
@@ -16,7 +16,7 @@ _DATA_FILE = re.compile(
     r"\.(?:json|ya?ml|toml|ini|cfg|conf|txt|csv|properties|xml|enc)"
     r"|\.?(?:secret|credentials?|passwords?|token|api[_-]?key)"
 )
-_TEMPLATES = (".example", ".sample", ".template", ".dist")
+TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 _TOKEN = re.compile(
     r"""-----BEGIN[ A-Z]{0,30}PRIVATE[ ]KEY(?s:.*?)(?:-----END[ A-Z]{0,30}PRIVATE[ ]KEY[ A-Z]{0,10}-----|\Z)
       | (?:\b|(?<=\\[nrt]))
@@ -28,36 +28,38 @@ _TOKEN = re.compile(
 _IN_URL = re.compile(
     r"(://[^\s/:@]{1,64}:)(?![$<{%*]|pass(?:word)?@)[^\s/@]{4,128}(?=@(?!localhost|127\.0\.0\.1|[\w.]*example\.))"
 )
-# A long value of letters and digits under a name such as API_KEY. Code that only passes one on has no such value.
+# A long value of letters and digits under a name such as API_KEY. Code that only passes a key along does not match.
 _SETTING = re.compile(
     r"""((?:secret|token|passw(?:or)?d|(?:api|access|secret|private)[_-]?key)\\?["']?[ ]{0,4}[:=][ ]{0,4}\\?["']?)
         (?=[\w+/=-]{0,200}\d)(?=[\w+/=-]{0,200}[a-z])[\w+/=-]{16,}+(?![(\[]|\.\w)""",
     re.VERBOSE | re.IGNORECASE,
 )
-_NAME = (
+_SECRET_NAME = (
     r"(?:passw(?:or)?d|secret|authorization|(?:api|access|secret|private)[_-]?key|(?:access|auth|refresh)[_-]?token)"
 )
-SURELY_SECRET = re.compile(f"{_NAME}$", re.IGNORECASE)
-"""The names under which any value is a secret. A `key` or a `token` may be a record's or a page's."""
-_IN_JSON = re.compile(rf'({_NAME}"\s*:\s*")(?:[^"\\]|\\.)++(?=")', re.IGNORECASE)
+SURELY_SECRET = re.compile(f"{_SECRET_NAME}$", re.IGNORECASE)
+"""Matches field names whose value is always a secret. A bare `key` or `token` may just identify a record or a page."""
+_IN_JSON = re.compile(rf'({_SECRET_NAME}"\s*:\s*")(?:[^"\\]|\\.)++(?=")', re.IGNORECASE)
 _IN_ANY_URL = re.compile(r"(://[^\s/:@]{0,64}:)(?![$<{*])[^\s/@]{1,128}(?=@)")
 _BEARER = re.compile(r"\b((?i:Bearer |Authorization: Basic ))(?=[\w.~+/=-]{0,200}[\d=])[\w.~+/=-]{15,}[\w=]")
 _OTHER_KEYS = re.compile(r"\b(?:sk-[\w-]{32,}|[sr]k_test_\w{16,})")
 
 
 def has_secret_name(name: str) -> bool:
+    """Whether a file or a folder has a name that usually holds secrets, such as `.env` or `.ssh`."""
     name = name.lower()
-    if name.endswith(_TEMPLATES):
+    if name.endswith(TEMPLATE_SUFFIXES):
         return False
     return any(fnmatchcase(name, pattern) for pattern in SECRET_FILES) or _DATA_FILE.fullmatch(name) is not None
 
 
 def holds_secret(text: str) -> bool:
+    """Whether a text seems to contain a key, a token or a password."""
     return bool(_TOKEN.search(text) or _IN_URL.search(text) or _SETTING.search(text))
 
 
 def without_tokens(text: str, mask: str) -> str:
-    """The text with `mask` in place of whatever has the shape of a key, a token or a password."""
+    """Replace everything that looks like a key, a token or a password with `mask`."""
     text = _OTHER_KEYS.sub(mask, _TOKEN.sub(mask, text))
     for labelled in (_IN_ANY_URL, _IN_JSON, _SETTING, _BEARER):
         text = labelled.sub(lambda found: found[1] + mask, text)

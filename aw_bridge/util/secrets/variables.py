@@ -1,4 +1,4 @@
-"""Which values of an environment or a config are secrets."""
+"""Finds the secrets among the values of an environment or a config."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, unquote
 
 from dotenv import dotenv_values
 
+from aw_bridge.util.secrets.files import TEMPLATE_SUFFIXES
 from aw_bridge.util.values import members, parse_container
 
 _SECRET_ENDING = re.compile(r"(?:password|passwd|pwd|secret|token|apikey|credentials?)$")
@@ -22,25 +23,29 @@ _RANDOM = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-
 _TOKEN = re.compile(rf"[\w.+=-]*?(?:{_RANDOM})[\w.+=-]*")
 _LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!.*://)\S{10,}")
 _CREDENTIALS = re.compile(r"(?:://|^(?!mailto:))(?P<user>[^\s:/@]*)(?::(?!//)(?P<password>\S+))?@(?=[\w\[])")
-"""The user and password in a URL, or in a connection string such as app:password@tcp(host)."""
+"""Matches the user and password in a URL, or in a connection string such as app:password@tcp(host)."""
 _HOLDS_A_SECRET = re.compile(r"passw|passphrase|secret|token(?!iz)|keys?$|credential|^(?:pass|pwd?|pat|auth|dsn)$")
-_DESCRIBES_ONE = {
+_METADATA_WORDS = {
     *"""dir encoding endpoint env expiry file header host id length limit name path provider sock ttl type uri url
     user username""".split()
 }
-"""Last words that make a name be about a secret, as in TOKEN_URL."""
-_OTHER_KEYS = {*"cache foreign hash idempotency object partition primary project public range sort".split()}
-# A stand-in such as "anything" or "postgres" is a word that a conversation may use.
-_NO_KEY = re.compile(r".{,5}|\d{,7}|[A-Z]?[a-z]{,11}|[A-Z]{,11}", re.DOTALL)
-_NO_PASSWORD = re.compile(r".{,3}|[A-Za-z]{,5}|(?i:secret|password|postgres|example|program|system)", re.DOTALL)
-_TEMPLATES = (".example", ".sample", ".template", ".dist")
-_MOST_FOLDERS = 10
+"""A name that ends with one of these words describes a secret and does not hold it, as in TOKEN_URL."""
+_NON_SECRET_KEY_KINDS = {*"cache foreign hash idempotency object partition primary project public range sort".split()}
+# A placeholder such as "anything" or "postgres" is not masked, since a conversation may use the same word.
+_PLACEHOLDER_KEY = re.compile(r".{,5}|\d{,7}|[A-Z]?[a-z]{,11}|[A-Z]{,11}", re.DOTALL)
+_PLACEHOLDER_PASSWORD = re.compile(
+    r".{,3}|[A-Za-z]{,5}|(?i:secret|password|postgres|example|program|system)", re.DOTALL
+)
+_MAX_FOLDERS = 10
 
 
 def is_secret_name(name: str) -> bool:
-    """API_KEY and PGPASSWORD are, and AUTH_PROVIDER, TOKEN_URL, SORT_KEY and maxTokens are not."""
+    """Whether a variable's name says that it holds a secret.
+
+    API_KEY and PGPASSWORD do. AUTH_PROVIDER, TOKEN_URL, SORT_KEY and maxTokens don't.
+    """
     *before, last = ["", *_words(name)]
-    if last in _DESCRIBES_ONE or (last == "key" and before[-1] in _OTHER_KEYS):
+    if last in _METADATA_WORDS or (last == "key" and before[-1] in _NON_SECRET_KEY_KINDS):
         return False
     return last in _SECRET_WORDS or any(_SECRET_ENDING.search(word) for word in (*before, last))
 
@@ -54,39 +59,41 @@ def is_token(text: str) -> bool:
     return len(text) <= 2000 and _TOKEN.fullmatch(text) is not None
 
 
-def in_variables(named: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """The keys and passwords in variables or headers: whole values, and the secret parts of URLs and of settings."""
+def secrets_in_variables(named: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Yield the secrets in variables or headers: whole values, and the secret parts of URLs and of settings."""
     for name, value in named:
-        yield from _whole_value(name, re.sub(r"^(?:Bearer|Basic) ", "", value.strip()))
-        yield from in_variables(_texts(parse_container(value)))
+        yield from _secrets_in_value(name, re.sub(r"^(?:Bearer|Basic) ", "", value.strip()))
+        yield from secrets_in_variables(_named_strings(parse_container(value)))
         for key, item in _SETTING.findall(value):
-            yield from _whole_value(key, item)
+            yield from _secrets_in_value(key, item)
         for found in _CREDENTIALS.finditer(value):
-            yield from (secret for form in (str, unquote) for secret in _whole_value("password", form(found[2] or "")))
+            for decode in (str, unquote):
+                yield from _secrets_in_value("password", decode(found["password"] or ""))
             yield from filter(is_token, [found["user"]] if "://" in found[0] else [])
         for url in _URL.finditer(value) if "://" in value else ():
-            yield from in_variables(parse_qsl(url["query"] or ""))
+            yield from secrets_in_variables(parse_qsl(url["query"] or ""))
             if "hook" in f"{name} {url[0]}".lower():  # a webhook's path is its key
                 yield from filter(is_token, url["path"].split("/"))
 
 
-def _whole_value(name: str, value: str) -> Iterator[str]:
+def _secrets_in_value(name: str, value: str) -> Iterator[str]:
+    """Yield `value` if it is a secret, judging by its name and its shape."""
     words = _words(name)
     if _PASSWORD_NAME.search(name):
-        is_secret = not _NO_PASSWORD.fullmatch(value)
+        is_secret = not _PLACEHOLDER_PASSWORD.fullmatch(value)
     elif is_secret_name(name):
-        is_secret = not _NO_KEY.fullmatch(value)
-    else:  # as in STRIPE_KEY_LIVE, if the value looks the part
-        is_named = any(map(_HOLDS_A_SECRET.search, words)) and words[-1] not in _DESCRIBES_ONE
-        is_secret = is_named and _LOOKS_RANDOM.fullmatch(value) is not None and _OTHER_KEYS.isdisjoint(words)
+        is_secret = not _PLACEHOLDER_KEY.fullmatch(value)
+    else:  # as in STRIPE_KEY_LIVE, if the value looks random
+        is_named = any(map(_HOLDS_A_SECRET.search, words)) and words[-1] not in _METADATA_WORDS
+        is_secret = is_named and _LOOKS_RANDOM.fullmatch(value) is not None and _NON_SECRET_KEY_KINDS.isdisjoint(words)
     if is_secret and not (value.startswith(("/", "~", ".")) and is_path(value)):
         yield value
         yield from filter(_LOOKS_RANDOM.fullmatch, value.split(",")) if "," in value else ()
 
 
-def _texts(value: Any) -> Iterator[tuple[str, str]]:
+def _named_strings(value: Any) -> Iterator[tuple[str, str]]:
     for key, item in members(value):
-        yield from [(str(key), item)] if isinstance(item, str) else _texts(item)
+        yield from [(str(key), item)] if isinstance(item, str) else _named_strings(item)
 
 
 def is_path(value: str) -> bool:
@@ -96,7 +103,7 @@ def is_path(value: str) -> bool:
 
 
 def in_config(value: Any, name: str = "") -> Iterator[str]:
-    """The secrets in a config's values, also those that only their shape gives away."""
+    """Yield the secrets in a config's values, including those that are recognisable only by their shape."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from in_config(item, str(key))
@@ -104,27 +111,30 @@ def in_config(value: Any, name: str = "") -> Iterator[str]:
         for before, item in pairwise(["", *value]):
             yield from in_config(item, before if isinstance(before, str) and before.startswith("-") else "")
     elif isinstance(value, str):
-        yield from _in_text(value, name)
+        yield from _secrets_in_text(value, name)
 
 
-def _in_text(text: str, name: str) -> Iterator[str]:
+def _secrets_in_text(text: str, name: str) -> Iterator[str]:
     for url in _URL.finditer(text) if "://" in text else ():
         yield from (url["password"], unquote(url["password"])) if url["password"] else ()
         yield from filter(is_token, url["path"].split("/"))
         yield from (value for key, value in parse_qsl(url["query"] or "") if is_secret_name(key) or is_token(value))
     yield from (value for key, value in _SETTING.findall(text) if is_secret_name(key) or is_token(value))
-    only_names_one = name.lower().endswith("env_var") or text.startswith(("${", "{env:", "--"))
-    if is_token(text) or (is_secret_name(name) and not only_names_one):
+    is_reference = name.lower().endswith("env_var") or text.startswith(("${", "{env:", "--"))
+    if is_token(text) or (is_secret_name(name) and not is_reference):
         yield text
 
 
 def dotenv_near(words: Iterable[str] = ()) -> dict[str, str]:
-    """What an agent may load from .env: the nearest such file to the current folder, and to each script in `words`."""
+    """Return the variables that an agent may load from .env files.
+
+    These are the nearest such file to the current folder, and the nearest to each script that is named in `words`.
+    """
     return dict(_dotenv_items(words, ".env"))
 
 
 def all_dotenvs_near(words: Iterable[str] = ()) -> list[tuple[str, str]]:
-    """Like `dotenv_near`, with the variables of files such as .env.local too."""
+    """Like `dotenv_near`, but return pairs, and include the variables of files such as .env.local."""
     return list(_dotenv_items(words, ".env", ".env.*", "*.env"))
 
 
@@ -132,11 +142,12 @@ def _dotenv_items(words: Iterable[str], *patterns: str) -> Iterator[tuple[str, s
     starts = [Path()]
     for word in words:
         with suppress(OSError, ValueError):  # a prompt is no valid path
-            starts += [Path(word).parent] if Path(word).is_file() else []
-    for start in starts[:_MOST_FOLDERS]:
+            if Path(word).is_file():
+                starts.append(Path(word).parent)
+    for start in starts[:_MAX_FOLDERS]:
         with suppress(OSError, ValueError):
             folders = (start.absolute(), *start.absolute().parents)
             nearest = [*(folder for folder in folders if (folder / ".env").is_file()), folders[0]][0]
             files = {file for folder in (folders[0], nearest) for each in patterns for file in folder.glob(each)}
-            for file in sorted(file for file in files if file.is_file() and not file.name.endswith(_TEMPLATES)):
+            for file in sorted(file for file in files if file.is_file() and not file.name.endswith(TEMPLATE_SUFFIXES)):
                 yield from ((name, value) for name, value in dotenv_values(file, encoding="utf-8-sig").items() if value)
