@@ -1,4 +1,4 @@
-"""`record`: writing a config whose entries start a proxy in front of each real server."""
+"""The `record` command, which writes a config whose entries start a proxy in front of each real server."""
 
 import re
 import sys
@@ -17,9 +17,9 @@ from aw_bridge.recording.proxy import HEADER_VARIABLE, PROXY, URL_VARIABLE, is_p
 from aw_bridge.util.values import JSON
 from aw_bridge.wiring.opening import origin_of
 
-_OF_A_URL = {*URL_KEYS, *HEADER_KEYS, "env_http_headers", "bearer_token_env_var", "bearer_token", "auth"}
+_URL_SETTINGS = {*URL_KEYS, *HEADER_KEYS, "env_http_headers", "bearer_token_env_var", "bearer_token", "auth"}
 _ONLY_FOR_HTTP = {"timeout", "sse_read_timeout", "terminate_on_close"}
-_LOGINS = ("oauth", "authProviderType", "headersHelper")
+_LOGIN_KEYS = ("oauth", "authProviderType", "headersHelper")
 
 
 def record(
@@ -32,6 +32,7 @@ def record(
     episode: str | None,
     force: bool,
 ) -> JSON:
+    """Write the recording twin of the config `source` to `target`, and return a summary for the command to print."""
     config = read_config(source)
     entries = [entry for entry in config.without(keep) if not entry.disabled]
     check_target(config, target, None, store, force)
@@ -55,7 +56,10 @@ def record(
 
 
 def _proxied(entry: Entry, config: Config, words: list[str], unmasked: Collection[str]) -> JSON:
-    """References to variables stay as they are, for the client to expand as it did before."""
+    """Return an entry that starts the proxy with the interpreter arguments `words`.
+
+    References to variables are left as they are, so that the client expands them as it did before.
+    """
     launch = entry.launch()
     if is_proxy(launch):
         raise entry.error("it is recorded already. Give `record` the config that this one was made from.")
@@ -69,7 +73,7 @@ def _proxied(entry: Entry, config: Config, words: list[str], unmasked: Collectio
             for word in ("--mask", name)
         ]
         return _with_command(entry.data, [sys.executable, *words, *masks, "--", *launch.command])
-    if any(entry.fields.get(key) for key in _LOGINS) or entry.fields.get("auth") == "oauth":
+    if any(entry.fields.get(key) for key in _LOGIN_KEYS) or entry.fields.get("auth") == "oauth":
         raise entry.error("its client logs in for it, which a proxy can't. Put a token in `headers`, or --keep it.")
     if entry.dialect is FAST_AGENT and fast_agent_secrets(config.document.path, entry.name).get("headers"):
         raise entry.error(
@@ -94,11 +98,12 @@ def _with_command(data: JSON, words: list[str]) -> JSON:
 
 
 def _as_stdio(entry: Entry, data: JSON, words: list[str], env: dict[str, str]) -> JSON:
+    """Turn an HTTP entry into a stdio entry that starts the proxy."""
     if isinstance(data.get("transport"), dict):
-        rest = {key: value for key, value in data.items() if key not in _OF_A_URL}
+        rest = {key: value for key, value in data.items() if key not in _URL_SETTINGS}
         return rest | {"transport": _as_stdio(entry, data["transport"], words, env)}
     # LangChain hands an entry's keys to the transport, and its stdio one refuses these.
-    dropped = _OF_A_URL | (_ONLY_FOR_HTTP if "transport" in data else set())
+    dropped = _URL_SETTINGS | (_ONLY_FOR_HTTP if "transport" in data else set())
     twin = {key: value for key, value in data.items() if key not in dropped}
     is_local = twin.get("type") == "remote"
     twin |= {key: "local" if is_local else "stdio" for key in TRANSPORT_KEYS if key in twin}

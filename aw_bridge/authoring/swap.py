@@ -1,4 +1,4 @@
-"""`swap`: writing the simulated twin of an MCP config."""
+"""The `swap` command, which writes the simulated twin of an MCP config."""
 
 import logging
 import os
@@ -54,7 +54,7 @@ class Serving:
     port: int
 
     def flags(self) -> list[str]:
-        """The settings in force, for a process that will get neither our environment nor our folder."""
+        """Return these settings as flags of `serve`, whose process inherits neither our environment nor our folder."""
         options = replace(self.options, store=str(self.options.store_path))
         if options.api_key_file:
             options = replace(options, api_key_file=str(user_path(options.api_key_file).absolute()))
@@ -71,6 +71,8 @@ class Serving:
 
 @dataclass(frozen=True)
 class Swapped:
+    """A summary of the twin that `swap` wrote."""
+
     world: str
     cloned: bool
     simulated: list[str]
@@ -91,6 +93,7 @@ async def swap(
     force: bool,
     snapshot: bool,
 ) -> Swapped:
+    """Write the simulated twin of the config `source` to `target`. If the world is missing, clone it first."""
     config = read_config(source)
     if str(serving.world) in installed_plugins().domains:
         serving = replace(serving, world=world_path(serving.world))
@@ -120,9 +123,9 @@ async def swap(
     # A URL can't tell which process calls it, so stdio servers beside one must name the episode too.
     serving = replace(serving, episode=serving.episode or (CURRENT if needs_http else None))
     masker = config_masker([entry.launch() for entry in entries], config.document.data, config.passwords(inputs))
-    targets = [_target(entry, serving, settings) for entry in entries]
-    twins = {entry.location: rewritten(entry, to, masker) for entry, to in zip(entries, targets, strict=True)}
-    if any(isinstance(to, Command) and to.passed_on for to in targets):
+    targets = [_twin_target(entry, serving, settings) for entry in entries]
+    twins = {entry.location: rewritten(entry, each, masker) for entry, each in zip(entries, targets, strict=True)}
+    if any(isinstance(each, Command) and each.passed_on for each in targets):
         logger.warning(
             "The twin refers to %s, and does not hold it. If your client expands no variables in its config, "
             "as the MCP SDKs don't, swap again with --api-key-file.",
@@ -151,6 +154,7 @@ def _deletions(store_path: Path, episode: str) -> int:
 
 
 def check_target(config: Config, target: Path, world: Path | None, store: Path, force: bool) -> None:
+    """Raise InputError if a twin can't be written to `target`, above all if it would replace a file in use."""
     source = config.document.path
     if target.exists() and target.samefile(source):
         raise InputError(
@@ -185,7 +189,8 @@ def _check_world(world: World, serving: Serving, entries: list[Entry]) -> None:
         world.task(serving.task)
 
 
-def _target(entry: Entry, serving: Serving, settings: ModelSettings) -> Command | str:
+def _twin_target(entry: Entry, serving: Serving, settings: ModelSettings) -> Command | str:
+    """Return the command or the URL at which the twin of an entry reaches the simulator."""
     transport = entry.launch().transport
     if transport != "stdio":
         episode = serving.episode or CURRENT
@@ -195,11 +200,11 @@ def _target(entry: Entry, serving: Serving, settings: ModelSettings) -> Command 
     # -P keeps whatever folder the client starts us in off the import path.
     words = [sys.executable, "-P", "-m", "aw_bridge", "serve", str(serving.world.absolute()), "--server", entry.name]
     words += ["--episode", serving.episode] if serving.episode else []
-    carried: tuple[str, ...]
+    copied: tuple[str, ...]
     if settings.name is None or settings.name.startswith(PREFIX):
-        carried, passed_on = (*_EMBEDDED_ENVIRONMENT, *_CERTIFICATES), []
+        copied, passed_on = (*_EMBEDDED_ENVIRONMENT, *_CERTIFICATES), []
     else:
-        carried = () if {url.partition(":")[0] for url in settings.base_urls} == {"http"} else _CERTIFICATES
+        copied = () if {url.partition(":")[0] for url in settings.base_urls} == {"http"} else _CERTIFICATES
         passed_on = [API_KEY] if serving.options.api_key() and not serving.options.api_key_file else []
-    env = {name: value for name in carried if (value := os.environ.get(name)) and "@" not in value}
+    env = {name: value for name in copied if (value := os.environ.get(name)) and "@" not in value}
     return Command([*words, *serving.flags()], env, passed_on)

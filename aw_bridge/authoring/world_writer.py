@@ -26,8 +26,8 @@ from aw_bridge.wiring.outputs import starts_with_mark
 
 logger = logging.getLogger(__name__)
 LISTS_SUFFIX = ".tools.json"
-_ABOUT = ("info", "capabilities", "instructions", "unchecked")
-_RECOGNISED = ("roots", "empty", "screen", "options")  # users edit these, so a second clone leaves them
+_ABOUT_KEYS = ("info", "capabilities", "instructions", "unchecked")
+_DOMAIN_KEYS = ("roots", "empty", "screen", "options")  # users edit these, so a second clone leaves them
 _STATE_ADVICE = """
 # The more the world model is told about the start, the less it has to invent. For example:
 #
@@ -61,12 +61,14 @@ def write_world(
     force: bool,
     database: tuple[str, bytes] | None = None,
 ) -> None:
-    """In a world that exists, only what cloning finds is replaced: state, tasks, examples and other servers stay.
+    """Write servers into a new or existing world file.
 
-    `fingerprints` also has those of servers that are left out. `folders` are real folders to snapshot. `database`
-    is a server's name and the content of its SQLite file.
+    In an existing world, only what cloning finds is replaced. Its state, tasks, examples and other servers stay.
+
+    `fingerprints` also covers the servers that are left out. `folders` are real folders to snapshot. `database` is a
+    server's name and the content of its SQLite file.
     """
-    existing = _existing(path)
+    existing = _load_existing(path)
     world: JSON = existing.values if existing else {"version": WORLD_VERSION, "servers": {}}
     texts: dict[Path, str] = {}
     for name, file in _list_files(path, [*world["servers"], *servers]).items():
@@ -79,16 +81,16 @@ def write_world(
             refuse_overwrite(file, force)
             if file.exists() and not starts_with_mark(file, '"tools"'):
                 raise InputError(f"{file} exists, and is no list of tools. Move it, or give the world another name.")
-        found = dict.fromkeys(lists, file.name) | server.model_dump(include=set(_ABOUT), exclude_defaults=True)
-        entry = _own_entry(world["servers"], name, server.domain)
-        stale = ({*LISTS, *_ABOUT} - found.keys()) & set(entry)
+        found = dict.fromkeys(lists, file.name) | server.model_dump(include=set(_ABOUT_KEYS), exclude_defaults=True)
+        entry = _editable_entry(world["servers"], name, server.domain)
+        stale = ({*LISTS, *_ABOUT_KEYS} - found.keys()) & set(entry)
         if stale and is_shared(entry):
             entry = world["servers"][name] = dict(entry)
         for key in stale:
             del entry[key]
         entry.update(found)
         if entry.get("domain", "mcp") == server.domain:
-            for key, value in server.model_dump(include=set(_RECOGNISED), exclude_defaults=True).items():
+            for key, value in server.model_dump(include=set(_DOMAIN_KEYS), exclude_defaults=True).items():
                 entry.setdefault(key, LiteralScalarString(value) if key == "screen" else value)
     _add_fingerprints(world, fingerprints)
     for folder in folders:
@@ -109,7 +111,7 @@ def write_world(
 
 @contextmanager
 def editing(path: Path, to: Path | None = None) -> Iterator[JSON]:
-    """A valid world file's values, which are written back, or `to` another file, with its comments."""
+    """Yield a valid world file's values, and then write them back with the file's comments, or `to` another file."""
     file, to = _WorldText(path), to or path
     if _is_json(to) == _is_json(path):
         yield file.values
@@ -123,8 +125,8 @@ def editing(path: Path, to: Path | None = None) -> Iterator[JSON]:
 
 
 def stored_fingerprints(path: Path) -> dict[str, list[str]]:
-    """By server, also for those that are left out, in a world that need not be valid."""
-    return _fingerprints(existing.values) if (existing := _existing(path)) else {}
+    """Return the fingerprints in a world file by server, including left-out ones. The world need not be valid."""
+    return _fingerprints(existing.values) if (existing := _load_existing(path)) else {}
 
 
 def _fingerprints(world: JSON) -> dict[str, list[str]]:
@@ -135,7 +137,10 @@ def _fingerprints(world: JSON) -> dict[str, list[str]]:
 
 
 def _add_fingerprints(world: JSON, found: Mapping[str, list[str]]) -> None:
-    """A server keeps those that it had, since other agents may launch it in other ways. Each names one server."""
+    """Add fingerprints to a world, so that each one names a single server.
+
+    A server keeps its earlier fingerprints, since other agents may launch it in other ways.
+    """
     new = {fingerprint for known in found.values() for fingerprint in known}
     left_out = as_mapping(world.get("left_out"))
     stored = _fingerprints(world)
@@ -147,7 +152,7 @@ def _add_fingerprints(world: JSON, found: Mapping[str, list[str]]) -> None:
         if name not in world["servers"]:
             left_out[name] = known
         elif known != old:
-            _own_entry(world["servers"], name)["fingerprints"] = known
+            _editable_entry(world["servers"], name)["fingerprints"] = known
             left_out.pop(name, None)
     if left_out:
         world["left_out"] = left_out
@@ -162,31 +167,31 @@ class _WorldText:
         text = read_text(path)
         self._newline = "\r\n" if "\r\n" in text else "\n"
         text = text.replace("\r\n", "\n")
-        # Comments cling to the value before them, and this one would end up among whatever is added.
+        # A YAML comment is attached to the value before it, so the advice would end up in the middle of new content.
         self._has_advice = text.endswith(_ADVICE)
         text = text.removesuffix(_ADVICE)
         self.document: Document
         self.values: Any
-        self._changed: Callable[[], str]
+        self._render: Callable[[], str]
         if _is_json(path):
             self.document = document = JsonDocument(path, text)
             _refuse_unless_a_world(document)
             self.values = deepcopy(document.data)
-            self._changed = lambda: with_values(document, self.values)
+            self._render = lambda: with_values(document, self.values)
         else:
             self.document = YamlDocument(path, text)
             _refuse_unless_a_world(self.document)
             editor = YamlEditor(self.document)
-            self.values, self._changed = editor.values, editor.text
+            self.values, self._render = editor.values, editor.text
 
     def text(self) -> str:
         advice = {"state": _STATE_ADVICE, "tasks": _TASKS_ADVICE} if self._has_advice else {}
-        text = self._changed() + "".join(words for key, words in advice.items() if key not in self.values)
+        text = self._render() + "".join(words for key, words in advice.items() if key not in self.values)
         return text.replace("\n", self._newline)
 
 
 def _refuse_unless_a_world(document: Document) -> None:
-    """An MCP config may have `servers` too, and many other files have a `version`."""
+    """Raise InputError if the file is not a world. An MCP config may have `servers` too, and many files a `version`."""
     values = as_mapping(document.data)
     is_config = any(as_mapping(entry).keys() & {"command", "url"} for _, entry in members(values.get("servers")))
     has_our_keys = values.keys() & (World.model_fields.keys() - {"version"}) or values.keys() == {"version"}
@@ -197,11 +202,11 @@ def _refuse_unless_a_world(document: Document) -> None:
 def check_can_write_world(path: Path, force: bool) -> None:
     """Raise InputError unless the path is free, or holds a world that `force` allows us to update."""
     refuse_overwrite(path, force)
-    _existing(path)
+    _load_existing(path)
 
 
-def _existing(path: Path) -> _WorldText | None:
-    """The world at `path`, with a mapping of servers. None if the file is missing or empty."""
+def _load_existing(path: Path) -> _WorldText | None:
+    """Load the world at `path`, and make sure that `servers` is a mapping. Return None for a missing or empty file."""
     if not (path.exists() and read_text(path).strip()):
         return None
     file = _WorldText(path)
@@ -211,8 +216,8 @@ def _existing(path: Path) -> _WorldText | None:
     return file
 
 
-def _own_entry(servers: JSON, name: str, domain: str = "mcp") -> JSON:
-    """A server's entry, ready to be changed. One that is a YAML alias of another server's gets a copy."""
+def _editable_entry(servers: JSON, name: str, domain: str = "mcp") -> JSON:
+    """Return a server's entry for editing. An entry that is a YAML alias of another server's is copied first."""
     entry = servers.get(name)
     if not isinstance(entry, dict):
         servers[name] = {"domain": domain}
@@ -222,7 +227,7 @@ def _own_entry(servers: JSON, name: str, domain: str = "mcp") -> JSON:
 
 
 def file_beside(world: Path, servers: Iterable[str], server: str, suffix: str) -> Path:
-    """The name of a file that belongs to one of a world's servers."""
+    """Return the path of a file that belongs to one of a world's servers."""
     lists = _list_files(world, servers)[server]
     return lists.with_name(lists.name.removesuffix(LISTS_SUFFIX) + suffix)
 

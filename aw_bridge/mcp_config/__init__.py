@@ -1,1 +1,1 @@
-"""MCP client configs, in the forms that people have them."""
+"""Reading and rewriting the configs of MCP clients, and contacting the servers in them."""

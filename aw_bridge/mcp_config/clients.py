@@ -1,4 +1,4 @@
-"""What differs from one MCP client's config to another's, beyond the names of its keys."""
+"""The differences between the config formats of MCP clients, and how to detect which one a file uses."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,21 +10,23 @@ from aw_bridge.util.documents.yaml_document import YamlDocument
 from aw_bridge.util.values import JSON
 
 HOUR = 3600
-"""The lifted timeout, in seconds: the most that every client accepts."""
+"""The timeout that a twin gets, in seconds. It is the longest that every client accepts."""
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """The conventions of one client's config format."""
+
     env_key: str = "env"
     reference: str | None = "${%s}"
-    """How a value names a variable of the client's environment. None where `env_vars` lists the names."""
+    """The template for referring to an environment variable, or None if the client lists names in `env_vars`."""
     timeouts: dict[str, int] = field(default_factory=dict)
-    """Timeouts that the client applies also when they are not written, and their lifted values."""
+    """The timeouts that the client applies even if the entry omits them, with the values that a twin gets."""
     bare_url_is_sse: bool = False
     to_common: Callable[[JSON], JSON] = lambda entry: entry
-    """Gives an entry the keys that most clients use."""
+    """Translates an entry into the keys that most clients use."""
     to_own: Callable[[JSON, JSON], JSON] = lambda entry, original: entry
-    """The way back, for an entry that replaces `original`."""
+    """Translates an entry back into the client's own keys. The second argument is the entry that it replaces."""
 
 
 PLAIN = Dialect()
@@ -41,7 +43,10 @@ VSCODE = Dialect(reference="${env:%s}")
 
 
 def detect_dialect(document: Document, container: Location, entries: Sequence[JSON]) -> Dialect:
-    """Only firm signs count: some clients crash on a key that they don't know, so PLAIN adds none."""
+    """Work out which client a list of servers was written for.
+
+    Only firm signs count. Some clients crash on a key that they don't know, so the fallback, PLAIN, adds no keys.
+    """
     path = document.path.absolute()
     keys = {key for entry in entries for key in entry}
     settings = document.data.get("mcp")

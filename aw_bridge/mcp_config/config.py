@@ -21,18 +21,20 @@ from aw_bridge.util.values import JSON, as_mapping, members
 
 logger = logging.getLogger(__name__)
 _CONTAINER = re.compile(r"(?:mcp[_.-]?servers|context_servers)$", re.IGNORECASE)
-_PARKED = re.compile(r"^_|disabled", re.IGNORECASE)
-_NOTE = ("$", "_", "#")
+_DISABLED_LIST = re.compile(r"^_|disabled", re.IGNORECASE)
+_NOTE_MARKS = ("$", "_", "#")
 _LAUNCH_KEYS = {"command", "args", "target", *URL_KEYS}
 
 
 @dataclass(frozen=True)
 class Config:
+    """An MCP client's config file, with the server entries that were found in it."""
+
     document: Document
     entries: list[Entry]
 
     def without(self, kept: Collection[str]) -> list[Entry]:
-        """The entries that are not left real. Each is understood, or this raises."""
+        """Return the entries that are not kept real. Raises InputError if one of them can't be understood."""
         names = [name for entry in self.entries for name in dict.fromkeys((entry.name, entry.written_name))]
         for name in kept:
             if name not in names:
@@ -50,15 +52,19 @@ class Config:
         return entries
 
     def inputs(self, given: Mapping[str, str]) -> dict[str, str]:
-        """The values of VS Code's `${input:ID}`."""
+        """Return the values for VS Code's `${input:ID}`: the declared defaults, overridden by `given`."""
         declared = self._declared_inputs().values()
         return {str(item.get("id")): str(item["default"]) for item in declared if "default" in item} | dict(given)
 
     def passwords(self, given: Mapping[str, str]) -> list[str]:
+        """Return the values of the inputs that are secret."""
         return [value for name, value in self.inputs(given).items() if self._is_password(name)]
 
     def write_twin(self, target: Path, twins: Mapping[Location, JSON]) -> None:
-        """Settings beside the servers may be secret, so the twin is no more readable than its source."""
+        """Write a copy of the config with the entries in `twins` replaced.
+
+        Settings outside the servers may be secret, so the copy is no more readable to others than its source.
+        """
         text, changed = with_entries(self.document, twins), dict(twins)
         for location, item in self._declared_inputs().items():
             if self._is_password(name := str(item.get("id"))) and f"${{input:{name}}}" not in text:
@@ -77,6 +83,7 @@ class Config:
 
 
 def read_config(path: Path) -> Config:
+    """Read a config file and find its servers. Raises InputError if it has none."""
     document = read_config_file(path)
     data = document.data
     if not isinstance(data, dict):
@@ -84,28 +91,28 @@ def read_config(path: Path) -> Config:
     drop_comments(data)
     if as_mapping(data.get("mcp")).get("serverCommand"):
         raise document.error(("mcp", "serverCommand"), "this starts a real server. Move it under `mcpServers`.")
-    containers = list(_containers(data, ()))
+    containers = list(_find_containers(data, ()))
     if not containers and any(map(is_launchable, data.values())):
         containers = [((), data, data)]
-    entries = [entry for container in containers for entry in _entries(document, *container)]
+    entries = [entry for container in containers for entry in _read_entries(document, *container)]
     if not entries:
         raise document.error(
             (), "no MCP servers found under `mcpServers`, `servers`, `mcp_servers`, `mcp` or `extensions`."
         )
     locations = {entry.location for entry in entries}
     drop_unused_servers(data, locations)
-    for location in _strays(data, (), locations):
+    for location in _find_stray_servers(data, (), locations):
         message = f"`{dotted(location)}` looks like a server, but is not in a list of servers. It stays REAL."
         logger.warning("%s", document.error(location, message))
-    return Config(document, _named_apart(entries))
+    return Config(document, _with_unique_names(entries))
 
 
-def _named_apart(entries: list[Entry]) -> list[Entry]:
-    """Where projects give one name to different servers, each gets its project's name too, as in `db-shop`."""
+def _with_unique_names(entries: list[Entry]) -> list[Entry]:
+    """Add the project's name to each server whose name means another server in another project, as in `db-shop`."""
     named, taken = [], {entry.name for entry in entries}
     for entry in entries:
-        rivals = (other for other in entries if other.name == entry.name and other.data != entry.data)
-        if len(entry.location) > 3 and any(other.location[:-1] != entry.location[:-1] for other in rivals):
+        namesakes = (other for other in entries if other.name == entry.name and other.data != entry.data)
+        if len(entry.location) > 3 and any(other.location[:-1] != entry.location[:-1] for other in namesakes):
             project = re.sub(r"[^\w.-]+", "-", re.split(r"[/\\]", str(entry.location[-3]).rstrip("/\\"))[-1])
             names = (f"{entry.name}-{project}{f'-{number}' if number > 1 else ''}" for number in count(1))
             entry = replace(entry, name=next(name for name in names if name not in taken))
@@ -114,13 +121,16 @@ def _named_apart(entries: list[Entry]) -> list[Entry]:
     return named
 
 
-def _containers(data: Any, location: Location) -> Iterator[tuple[Location, Any, JSON]]:
-    """Each with the object that it is part of. At any depth, since a missed one would leave its servers real."""
+def _find_containers(data: Any, location: Location) -> Iterator[tuple[Location, Any, JSON]]:
+    """Yield each list of servers as its location, its value and its parent object.
+
+    The search goes to any depth, since the servers in a missed list would stay real.
+    """
     for key, value in members(data):
         if _is_container(str(key), value, location):
             yield (*location, key), value, as_mapping(data)
         else:
-            yield from _containers(value, (*location, key))
+            yield from _find_containers(value, (*location, key))
 
 
 def _is_container(key: str, value: Any, location: Location) -> bool:
@@ -138,44 +148,45 @@ def _is_container(key: str, value: Any, location: Location) -> bool:
     return any(map(is_launchable if location in ((), ("mcp",)) else is_surely_a_server, items))
 
 
-def _strays(data: Any, location: Location, entries: Collection[Location]) -> Iterator[Location]:
+def _find_stray_servers(data: Any, location: Location, entries: Collection[Location]) -> Iterator[Location]:
+    """Yield the locations of objects that look like servers, but are not among the `entries`."""
     for key, value in members(data):
-        if (*location, key) not in entries:
-            yield from [(*location, key)] if is_surely_a_server(value) else _strays(value, (*location, key), entries)
+        if (place := (*location, key)) not in entries:
+            yield from [place] if is_surely_a_server(value) else _find_stray_servers(value, place, entries)
 
 
-def _entries(document: Document, location: Location, container: Any, beside: JSON) -> Iterator[Entry]:
-    notes = [key for key, data in members(container) if str(key).startswith(_NOTE) and not isinstance(data, dict)]
+def _read_entries(document: Document, location: Location, container: Any, parent: JSON) -> Iterator[Entry]:
+    notes = [key for key, data in members(container) if str(key).startswith(_NOTE_MARKS) and not isinstance(data, dict)]
     listed = [(key, data) for key, data in members(container) if key not in notes]
     for key in set(notes) - {"$schema"}:
         del container[key]
     dialect = detect_dialect(document, location, [data for _, data in listed if isinstance(data, dict)])
-    parked = bool(location) and _PARKED.search(str(location[-1])) is not None
+    is_list_disabled = bool(location) and _DISABLED_LIST.search(str(location[-1])) is not None
     for key, data in listed:
         fields = as_mapping(data)
         name = key if isinstance(key, str) else fields.get("name") or fields.get("id") or fields.get("uses")
         if not name or not isinstance(name, str):
             raise document.error((*location, key), "this server has no `name`.")
-        is_off = parked or _is_disabled(name, fields, beside)
+        is_disabled = is_list_disabled or _is_disabled(name, fields, parent)
         if dialect is GOOSE and fields.get("type") in GOOSE_OWN_TYPES:
-            if not is_off:
+            if not is_disabled:
                 logger.warning("%s", document.error((*location, key), f"{name!r} is part of Goose. It stays REAL."))
             continue
         try:
             common = dialect.to_common(fields) if fields else data
         except ValueError as error:
             raise document.error((*location, key), f"server {name!r} can't be read: {error}.") from None
-        yield Entry(name, (*location, key), common, is_off, dialect, document, name)
+        yield Entry(name, (*location, key), common, is_disabled, dialect, document, name)
 
 
-def _is_disabled(name: str, entry: JSON, beside: JSON) -> bool:
+def _is_disabled(name: str, entry: JSON, parent: JSON) -> bool:
     if str(entry.get("disabled")).lower() in ("true", "1", "yes", "on"):
         return True
     if any(str(entry.get(key)).lower() in ("false", "0", "no", "off") for key in ("enabled", "isActive")):
         return True
-    settings = as_mapping(beside.get("mcp"))
-    allowed = settings.get("allowed") or beside.get("allowMCPServers")
-    excluded = [settings.get("excluded"), beside.get("excludeMCPServers"), beside.get("disabledMcpServers")]
+    settings = as_mapping(parent.get("mcp"))
+    allowed = settings.get("allowed") or parent.get("allowMCPServers")
+    excluded = [settings.get("excluded"), parent.get("excludeMCPServers"), parent.get("disabledMcpServers")]
     if any(isinstance(names, list) and name in names for names in excluded):
         return True
     return isinstance(allowed, list) and name not in allowed

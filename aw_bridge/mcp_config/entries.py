@@ -1,4 +1,4 @@
-"""One server's entry in a config: how it is launched."""
+"""One server's entry in a config, and the launch settings that are read from it."""
 
 import operator
 from dataclasses import dataclass, replace
@@ -16,8 +16,8 @@ URL_KEYS = ("httpUrl", "url", "serverUrl", "baseUrl", "uri")
 TRANSPORT_KEYS = ("transport", "transportType", "type")
 ENV_KEYS = ("env", "environment")
 HEADER_KEYS = ("headers", "http_headers")
-_OF_A_SWITCH = {"name", "enabled", "disabled", "source", "settings", "remote", "uses"}
-_MISTAKEN = {
+_SWITCH_KEYS = {"name", "enabled", "disabled", "source", "settings", "remote", "uses"}
+_INTENDED_KEYS = {
     **dict.fromkeys(("env", "envs", "environment", "environmentvariables"), "env"),
     **dict.fromkeys(("args", "arg", "agrs", "arguments", "argv"), "args"),
     **dict.fromkeys(("cwd", "workingdirectory", "workingdir", "workdir"), "cwd"),
@@ -40,20 +40,20 @@ def is_launchable(value: Any) -> bool:
 
 
 def is_surely_a_server(value: Any) -> bool:
-    """For places where other things have a `command` or a `url` too, such as hooks and key bindings."""
+    """A stricter `is_launchable`, for places where hooks or key bindings may also have a `command` or a `url`."""
     if not is_launchable(value):
         return False
-    named = _word(value.get("type") or value.get("transport")) in _TRANSPORTS.keys() - {"http"}
+    named = _normalize(value.get("type") or value.get("transport")) in _TRANSPORTS.keys() - {"http"}
     return named or ("command" in value and not {"key", "type"} & value.keys() and bool({"args", "env"} & value.keys()))
 
 
-def _word(name: object) -> str:
+def _normalize(name: object) -> str:
     return str(name).strip().lower().replace("-", "").replace("_", "")
 
 
 @dataclass(frozen=True)
 class Launch:
-    """What an entry says about reaching its server, with its variables not yet expanded."""
+    """How to start or reach a server. `variables.resolve` expands the variables in it."""
 
     transport: Transport
     is_guess: bool
@@ -65,31 +65,35 @@ class Launch:
     cwd: str | None
     env_file: str | None
     inherited: frozenset[str] = frozenset()
-    """The variables that an agent only passed on from its own environment."""
+    """The names in `env` that an agent merely passed on from its own environment."""
 
     @property
     def second_guess(self) -> Self:
+        """The same launch with the other HTTP transport."""
         return replace(self, transport="http" if self.transport == "sse" else "sse")
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One server in a config file."""
+
     name: str
-    """Its server's name in a world."""
+    """The server's name in a world."""
     location: Location
     data: Any
-    """In the keys that most clients use."""
+    """The entry's value, translated into the keys that most clients use."""
     disabled: bool
     dialect: Dialect
     document: Document
     written_name: str
-    """What the file calls it. Entries of different projects can share that."""
+    """The name that the file gives the server. Entries of different projects can share it."""
 
     def in_own_keys(self, twin: JSON) -> JSON:
-        """What replaces this entry, as its client reads it."""
+        """Translate this entry's replacement into the keys that its client reads."""
         return self.dialect.to_own(twin, reduce(operator.getitem, self.location, self.document.data))
 
     def error(self, message: str, *keys: str) -> InputError:
+        """Make an error that points at this entry, or at one of its keys."""
         return self.document.error((*self.location, *keys), f"server {self.name!r}: {message}")
 
     @property
@@ -106,13 +110,14 @@ class Entry:
 
     @property
     def only_disables(self) -> bool:
-        """An entry that just switches off a server which is defined elsewhere, as by one of Zed's extensions."""
-        return self.disabled and isinstance(self.data, dict) and self.data.keys() <= _OF_A_SWITCH
+        """Whether the entry only switches off a server that is defined elsewhere, such as in a Zed extension."""
+        return self.disabled and isinstance(self.data, dict) and self.data.keys() <= _SWITCH_KEYS
 
     def launch(self) -> Launch:
+        """Read the launch settings, without expanding variables. Raises InputError if they are unclear."""
         fields = self.fields
         url_key = next((key for key in URL_KEYS if key in fields), None)
-        url = self._text(fields, url_key) or ""
+        url = self._get_text(fields, url_key) or ""
         transport = self._transport(fields, url_key)
         self._refuse_other_launch_settings(fields)
         is_guess = transport is None
@@ -124,19 +129,19 @@ class Entry:
             is_guess=is_guess,
             command=self._command(fields) if transport == "stdio" else [],
             url=url,
-            env=self._texts(fields, *ENV_KEYS),
+            env=self._get_map(fields, *ENV_KEYS),
             headers=self._headers(fields),
-            cwd=self._text(fields, "cwd"),
-            env_file=self._text(fields, "envFile"),
+            cwd=self._get_text(fields, "cwd"),
+            env_file=self._get_text(fields, "envFile"),
         )
 
     def _refuse_other_launch_settings(self, fields: JSON) -> None:
-        """What we did not read as a launch setting would be ignored when cloning, and copied into the twin."""
+        """Refuse misspelt or misplaced launch settings, which cloning would ignore and the twin would keep."""
         for key, value in fields.items():
-            meant = _MISTAKEN.get(_word(key))
-            if meant and key not in (meant, "environment"):
+            intended = _INTENDED_KEYS.get(_normalize(key))
+            if intended and key not in (intended, "environment"):
                 raise self.error(
-                    f"`{key}` is not understood. Write `{meant}`, or leave the server real with --keep.", key
+                    f"`{key}` is not understood. Write `{intended}`, or leave the server real with --keep.", key
                 )
             if key not in ENV_KEYS and isinstance(value, dict) and "command" in value:
                 raise self.error(f"`{key}` is another server inside this one. Is a brace in the wrong place?", key)
@@ -154,7 +159,7 @@ class Entry:
             if has_command and url_key:
                 raise self.error("the entry has both a `command` and a URL. Remove one, or add a `type`.")
             return "stdio" if has_command else "http" if url_key == "httpUrl" else None
-        word = _word(fields[key])
+        word = _normalize(fields[key])
         if word not in _TRANSPORTS:
             raise self.error(
                 f"the transport {fields[key]!r} is not stdio, SSE or streamable HTTP. Remove the entry, or --keep it.",
@@ -177,22 +182,22 @@ class Entry:
         return [_as_text(word) for word in (*words, *arguments)]
 
     def _headers(self, fields: JSON) -> dict[str, str]:
-        headers = self._texts(fields, *HEADER_KEYS)
-        headers |= {name: f"${{{variable}:-}}" for name, variable in self._texts(fields, "env_http_headers").items()}
-        if variable := self._text(fields, "bearer_token_env_var"):
+        headers = self._get_map(fields, *HEADER_KEYS)
+        headers |= {name: f"${{{variable}:-}}" for name, variable in self._get_map(fields, "env_http_headers").items()}
+        if variable := self._get_text(fields, "bearer_token_env_var"):
             headers["Authorization"] = f"Bearer ${{{variable}}}"
-        token = self._text(fields, "bearer_token") or fields.get("auth")
+        token = self._get_text(fields, "bearer_token") or fields.get("auth")
         if isinstance(token, str) and token != "oauth":
             headers["Authorization"] = f"Bearer {token}"
         return headers
 
-    def _text(self, fields: JSON, key: str | None) -> str | None:
+    def _get_text(self, fields: JSON, key: str | None) -> str | None:
         value = fields.get(key) if key else None
         if key and not isinstance(value, str | None):
             raise self.error(f"`{key}` should be text.", key)
         return value
 
-    def _texts(self, fields: JSON, *keys: str) -> dict[str, str]:
+    def _get_map(self, fields: JSON, *keys: str) -> dict[str, str]:
         merged: dict[str, str] = {}
         for key in keys:
             mapping = fields.get(key, {})

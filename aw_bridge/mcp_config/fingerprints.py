@@ -1,8 +1,8 @@
-"""Knowing a real server again by how it is launched, without keeping any of its secrets.
+"""Recognising a real server by how it is launched, without storing any of its secrets.
 
-A fingerprint is `LABEL@DIGEST`, then `&NAME=DIGEST` for each setting that tells it from a server which is launched
-the same way. Only `LABEL@*` goes by the label. Worlds keep fingerprints, so what goes into a digest must never change:
-that is why this module has its own idea of a secret.
+A fingerprint is `LABEL@DIGEST`, followed by `&NAME=DIGEST` for each setting that distinguishes the server from another
+with the same command. The label is only matched in the form `LABEL@*`. Worlds store fingerprints, so the input of a
+digest must never change. That is why this module has its own definition of a secret.
 """
 
 import os
@@ -27,24 +27,31 @@ _SETTING = re.compile(r"(-{0,2}[A-Za-z][\w.-]*)(=|: ?(?!/))(.*)", re.DOTALL)
 _SCRIPT = re.compile(r"\.(?:py|[cm]?[jt]s|sh|jar|rb)$")
 _PACKAGE = re.compile(r"[@\w.~/][\w@./:=-]*")
 _LAUNCHERS = "python node npx uv uvx pipx bun bunx deno docker podman npm pnpm tsx sh bash env".split()
-_SAYS_NOTHING = {"", *"run exec tool dlx start server main __main__ index app cli src dist build www api mcp".split()}
+_GENERIC_NAMES = {"", *"run exec tool dlx start server main __main__ index app cli src dist build www api mcp".split()}
 
 
 def fingerprints(launch: Launch, others: Iterable[Launch] = (), *, strict: bool = False) -> list[str]:
-    """One holds from any folder of this machine, and one from the current folder of any copy of the project.
+    """Return a server's fingerprints, with the settings that distinguish it from the `others`.
 
-    `strict` is for a server that may be left real: the same command with other settings may be the production one.
+    A command gets up to two. One matches from any folder of this machine, and the other from the current folder of any
+    copy of the project.
+
+    `strict` includes all of the server's own settings. It is for a server that may be left real, since the same command
+    with other settings may start the production server.
     """
     digests, settings = _digests(launch), _settings(launch)
-    rivals = [_settings(other) for other in others if other is not launch and _digests(other)[0] == digests[0]]
-    telling = {name for rival in rivals for name in {*settings, *rival} if rival.get(name) != settings.get(name)}
-    telling |= settings.keys() - launch.inherited - {_FOLDER} if strict else set()
-    conditions = "".join(f"&{name}={_short(settings.get(name))}" for name in sorted(telling))
+    similar = [_settings(other) for other in others if other is not launch and _digests(other)[0] == digests[0]]
+    differing = {name for peer in similar for name in {*settings, *peer} if peer.get(name) != settings.get(name)}
+    differing |= settings.keys() - launch.inherited - {_FOLDER} if strict else set()
+    conditions = "".join(f"&{name}={_short_digest(settings.get(name))}" for name in sorted(differing))
     return [f"{label(launch)}@{known}{conditions}" for known in digests]
 
 
 def match_score(launch: Launch, stored: Iterable[str]) -> int:
-    """0 if no fingerprint fits. More for one that says more. `LABEL@*` fits whatever has that label."""
+    """Return 0 if none of the stored fingerprints matches the launch, and a higher score for a more specific match.
+
+    `LABEL@*` matches any server with that label.
+    """
     digests, settings = _digests(launch), _settings(launch)
     best = 0
     for fingerprint in stored:
@@ -52,26 +59,26 @@ def match_score(launch: Launch, stored: Iterable[str]) -> int:
         known, *conditions = rest.split("&")
         pairs = [condition.partition("=") for condition in conditions]
         fits = known in digests or (known == "*" and name == label(launch))
-        if fits and all(_short(settings.get(key)) == value for key, _, value in pairs):
+        if fits and all(_short_digest(settings.get(key)) == value for key, _, value in pairs):
             best = max(best, 1 + (known != "*") + len(conditions))
     return best
 
 
 def label(launch: Launch) -> str:
-    """A name for the server: that of its script, its package or its host."""
+    """Derive a name for a server from its script, its package or its host."""
     if launch.transport != "stdio":
-        host, _, port = urlsplit(_url(launch.url)).netloc.rpartition(":")
+        host, _, port = urlsplit(_normalize_url(launch.url)).netloc.rpartition(":")
         is_address = not re.search("[g-z]", host)
         names = [f"port-{port}"] if is_address else host.split(".")[-2::-1] or [host]
     else:
-        program, *words = _words(launch, Path.cwd())
+        program, *words = _normalize_command(launch, Path.cwd())
         scripts = [word for word in words if _SCRIPT.search(word)]
         packages = sorted(filter(_PACKAGE.fullmatch, words), key=lambda word: not re.search("mcp|server", word))
         not_settings = [word for word in packages if "=" not in word.partition("==")[0]]
         chosen = (scripts or not_settings) if program in _LAUNCHERS else []
         parts = [part for word in chosen for part in reversed(PurePath(_SCRIPT.sub("", word)).parts)]
         names = [*(re.split("[@:=]", part.lstrip("@"))[0] for part in parts), program]
-    return slug(next((name for name in names if name not in _SAYS_NOTHING), "server"))
+    return slug(next((name for name in names if name not in _GENERIC_NAMES), "server"))
 
 
 def slug(name: str) -> str:
@@ -79,25 +86,28 @@ def slug(name: str) -> str:
 
 
 def described(launch: Launch) -> str:
-    """For messages."""
-    return " ".join(_words(launch, Path.cwd())) if launch.transport == "stdio" else _url(launch.url)
+    """Describe a launch for use in messages, with its secrets hidden."""
+    is_command = launch.transport == "stdio"
+    return " ".join(_normalize_command(launch, Path.cwd())) if is_command else _normalize_url(launch.url)
 
 
 def _digests(launch: Launch) -> list[str]:
-    views = [_words(launch, None), _words(launch, Path.cwd())] if launch.transport == "stdio" else [_url(launch.url)]
-    return list(dict.fromkeys(map(_short, views)))
+    if launch.transport != "stdio":
+        return [_short_digest(_normalize_url(launch.url))]
+    return list(dict.fromkeys(_short_digest(_normalize_command(launch, base)) for base in (None, Path.cwd())))
 
 
-def _short(value: object) -> str:
+def _short_digest(value: object) -> str:
     return digest(value)[:8]
 
 
-def _words(launch: Launch, base: Path | None) -> list[str]:
+def _normalize_command(launch: Launch, base: Path | None) -> list[str]:
+    """Return the command's words with secrets hidden and paths normalised. Paths are absolute if `base` is None."""
     program = re.sub(r"^python[\d.]*$", "python", re.sub(r"\.(exe|cmd)$", "", PurePath(launch.command[0]).name))
-    return [program, *_arguments(launch, base)]
+    return [program, *_normalize_arguments(launch, base)]
 
 
-def _arguments(launch: Launch, base: Path | None) -> Iterator[str]:
+def _normalize_arguments(launch: Launch, base: Path | None) -> Iterator[str]:
     for before, word in pairwise(launch.command):
         if (
             re.fullmatch(r"--?[\w-]+", before)
@@ -108,14 +118,14 @@ def _arguments(launch: Launch, base: Path | None) -> Iterator[str]:
             yield _HIDDEN
         elif setting := _SETTING.fullmatch(word):
             name, sign, value = setting.groups()
-            yield name + sign + (_HIDDEN if _SECRET_NAME.search(name) else _value(value, launch, base))
+            yield name + sign + (_HIDDEN if _SECRET_NAME.search(name) else _normalize_value(value, launch, base))
         else:
-            yield _value(word, launch, base)
+            yield _normalize_value(word, launch, base)
 
 
-def _value(word: str, launch: Launch, base: Path | None) -> str:
+def _normalize_value(word: str, launch: Launch, base: Path | None) -> str:
     if re.match(r"[a-z][\w+]*://", word):
-        return _url(word)
+        return _normalize_url(word)
     if re.search(r"\b(?:password|pwd|token|secret|key)\s*=", word, re.IGNORECASE):  # a connection string
         return _HIDDEN
     is_path = word in (".", "..") or _SCRIPT.search(word) or ("/" in word and not word.startswith(("@", "-")))
@@ -132,7 +142,7 @@ def _without_tokens(path: str) -> str:
     return "/".join(_HIDDEN if _RANDOM.search(part) else part for part in path.split("/"))
 
 
-def _url(url: str) -> str:
+def _normalize_url(url: str) -> str:
     scheme, _, rest = url.strip().partition("://")
     host, _, path = re.split("[?#]", re.sub(r"^[^/?#]*@|^[^/:]*:[^@]*@", "", rest))[0].partition("/")
     host = re.sub(r"^(?:localhost|0\.0\.0\.0|\[::1\])(?=:|$)", "127.0.0.1", host.lower())
@@ -141,11 +151,12 @@ def _url(url: str) -> str:
 
 
 def _settings(launch: Launch) -> dict[str, str]:
-    """What else may tell two servers apart."""
+    """Return the settings that may distinguish servers with one command or URL, leaving out the secret ones."""
     headers = {name.lower(): value for name, value in launch.headers.items()}
     given = dict(parse_qsl(launch.url.partition("?")[2])) | headers | launch.env
     plain = {name: value for name, value in given.items() if not _SECRET_NAME.search(name)}
-    folder = {_FOLDER: _value(".", launch, Path.cwd())} if launch.transport == "stdio" else {}
+    folder = {_FOLDER: _normalize_value(".", launch, Path.cwd())} if launch.transport == "stdio" else {}
     return {
-        quote(name, safe="", errors="replace"): _value(value, launch, Path.cwd()) for name, value in plain.items()
+        quote(name, safe="", errors="replace"): _normalize_value(value, launch, Path.cwd())
+        for name, value in plain.items()
     } | folder

@@ -22,7 +22,7 @@ from aw_bridge.util.errors import first_cause
 from aw_bridge.util.values import JSON, as_mapping, shorten, to_json
 
 _STDERR_CHARS = 4000
-_MOST_PAGES = 10_000
+_MAX_PAGES = 10_000
 _LISTS = {
     "tools/list": "tools",
     "resources/list": "resources",
@@ -32,11 +32,11 @@ _LISTS = {
 
 
 class ListingError(Exception):
-    """The message may hold the server's secrets."""
+    """A server could not be listed. The message may hold the server's secrets."""
 
 
 async def list_server(launch: Launch, timeout: float, warn: Callable[[str], object]) -> JSON:
-    """The server's part of a world: its identity, its instructions and its lists."""
+    """Connect to a server, and return its identity, instructions and lists as a world stores them."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("AW_BRIDGE_")}
     with tempfile.TemporaryFile() as stderr:
         try:
@@ -48,6 +48,7 @@ async def list_server(launch: Launch, timeout: float, warn: Callable[[str], obje
 
 
 def explained(error: Exception, launch: Launch, timeout: float, stderr: IO[bytes]) -> str:
+    """Describe a connection failure, followed by the end of the server's stderr."""
     stderr.seek(0)
     printed = stderr.read().decode(errors="replace").strip()[-_STDERR_CHARS:]
     cause = explain(first_cause(error), launch, timeout)
@@ -56,12 +57,13 @@ def explained(error: Exception, launch: Launch, timeout: float, stderr: IO[bytes
 
 @asynccontextmanager
 async def connected(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Client]:
-    # The handshake first: nearly every server has it, and some old ones die on the newer probe.
-    ways, failures = [(launch, "legacy")], list[Exception]()
-    for way, mode in ways:
+    """Open a client session with a server, falling back to the newer handshake or the other HTTP transport."""
+    # Try the legacy handshake first: nearly every server supports it, and some old ones crash on the newer probe.
+    attempts, failures = [(launch, "legacy")], list[Exception]()
+    for attempt, mode in attempts:
         is_open = False
         try:
-            async with Client(transport(way, stderr), mode=mode, cache=None, middleware=[_mend_lists]) as client:
+            async with Client(transport(attempt, stderr), mode=mode, cache=None, middleware=[_repair_lists]) as client:
                 is_open = True
                 yield client
                 return
@@ -69,34 +71,38 @@ async def connected(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Client]:
             if is_open:
                 raise
             if not failures and isinstance(leaf := first_cause(error), MCPError) and leaf.code != CONNECTION_CLOSED:
-                ways.append((launch, "auto"))
+                attempts.append((launch, "auto"))
             if not failures and launch.is_guess:
-                ways.append((launch.second_guess, "legacy"))
+                attempts.append((launch.second_guess, "legacy"))
             failures.append(error)
     raise failures[0]
 
 
 async def lists_of(client: Client, warn: Callable[[str], object]) -> JSON:
-    """Only the list of tools has to work. `warn` is told what was left out, in words that may hold secrets."""
+    """Fetch a connected server's identity and lists.
+
+    Only the list of tools has to succeed. `warn` is told about anything that was left out, in a message that may hold
+    secrets.
+    """
     offers, about = client.server_capabilities, client.server_info
     info = about.model_dump(by_alias=True, mode="json", exclude_none=True) if about else {}
     listed = about_server(info, offers.model_dump(exclude_none=True), client.instructions)
-    listed["tools"] = await _pages(client.list_tools, "tools", warn)
+    listed["tools"] = await _fetch_pages(client.list_tools, "tools", warn)
     optional: dict[str, Callable[..., Awaitable[Any]]] = {"prompts": client.list_prompts} if offers.prompts else {}
     if offers.resources:
         optional = {"resources": client.list_resources, "resource_templates": client.list_resource_templates} | optional
     for field, fetch in optional.items():
         try:
             with anyio.fail_after((anyio.current_effective_deadline() - anyio.current_time()) / 2):
-                listed[field] = await _pages(fetch, field, warn)
+                listed[field] = await _fetch_pages(fetch, field, warn)
         except (MCPError, ValidationError, TimeoutError) as error:
             cause = "it gave no answer" if isinstance(error, TimeoutError) else str(error).partition("\n")[0]
             warn(f"its list of {field.replace('_', ' ')} failed, and is left out: {shorten(cause, 300).rstrip('.')}")
     return listed
 
 
-async def _mend_lists(message: Any, call_next: Callable[[Any], Awaitable[JSON]]) -> JSON:
-    """For one odd part of a list, the SDK would refuse all of it."""
+async def _repair_lists(message: Any, call_next: Callable[[Any], Awaitable[JSON]]) -> JSON:
+    """Repair list results before the SDK validates them, since it would reject a whole list for one odd item."""
     result = await call_next(message)
     if (key := _LISTS.get(message.method)) is None or not isinstance(items := result.get(key) or [], list):
         return result
@@ -110,6 +116,7 @@ async def _mend_lists(message: Any, call_next: Callable[[Any], Awaitable[JSON]])
 
 @asynccontextmanager
 async def transport(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Any]:
+    """Open the SDK's read and write streams for a launch."""
     if launch.transport == "stdio":
         server = StdioServerParameters(
             command=launch.command[0],
@@ -133,12 +140,13 @@ async def transport(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Any]:
 
 
 async def _raise_if_refused(response: httpx2.Response) -> None:
-    """The SDK would report these without their status."""
+    """Raise for the HTTP errors that the SDK would report without their status code."""
     if response.request.method == "POST" and response.status_code in (401, 403, 404, 405):
         response.raise_for_status()
 
 
-async def _pages(fetch: Callable[..., Awaitable[Any]], field: str, warn: Callable[[str], object]) -> list[JSON]:
+async def _fetch_pages(fetch: Callable[..., Awaitable[Any]], field: str, warn: Callable[[str], object]) -> list[JSON]:
+    """Fetch every page of a list without duplicates, and stop if the pages never end."""
     items: dict[str, JSON] = {}
     cursor, seen = None, set[str]()
     while True:
@@ -153,7 +161,7 @@ async def _pages(fetch: Callable[..., Awaitable[Any]], field: str, warn: Callabl
         items |= {to_json(item): item for item in listed}
         if not (cursor := page.next_cursor):
             return list(items.values())
-        if cursor in seen or len(seen) >= _MOST_PAGES or (getattr(page, field) and len(items) == count):
+        if cursor in seen or len(seen) >= _MAX_PAGES or (getattr(page, field) and len(items) == count):
             warn(
                 f"its list of {field} never ends, since a page or its cursor repeats. The first {len(items)} are taken"
             )
@@ -162,6 +170,7 @@ async def _pages(fetch: Callable[..., Awaitable[Any]], field: str, warn: Callabl
 
 
 def explain(error: BaseException, launch: Launch, timeout: float) -> str:
+    """Describe the cause of a connection failure in a short phrase."""
     if isinstance(error, TimeoutError):
         return f"it gave no answer in {timeout:g} s (see --timeout)"
     if isinstance(error, FileNotFoundError):

@@ -1,4 +1,4 @@
-"""The secrets of a config and of its servers, for the masker."""
+"""Building maskers that hide the secrets of a config and its servers."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -10,13 +10,16 @@ from aw_bridge.util.secrets.variables import in_config, is_path, is_secret_name,
 from aw_bridge.util.values import leaves, parse_container
 
 _PLAIN_HEADERS = {"accept", "content-type", "user-agent", "accept-language", "mcp-protocol-version"}
-_FOLDERS = ("PWD", "OLDPWD")
-"""Their names look like a password's."""
+_FOLDER_VARIABLES = ("PWD", "OLDPWD")
+"""Variables that hold folders, although their names look like a password's."""
 _SHORTEST_SECRET, _SHORTEST_SETTING = 4, 6
 
 
 def config_masker(launches: Iterable[Launch], data: Any = None, passwords: Iterable[str] = ()) -> Masker:
-    """For tool lists and twins. Not every value of `env` is a secret: a server may name its time zone or its folder."""
+    """Build the masker for tool lists and twins.
+
+    It hides only the `env` values that look secret, since a server may mention its time zone or its folder.
+    """
     masker = Masker()
     masker.add_secrets([*passwords, *in_config(data)])
     masker.add_secrets(value for name, value in os.environ.items() if is_secret_name(name) and is_token(value))
@@ -27,16 +30,19 @@ def config_masker(launches: Iterable[Launch], data: Any = None, passwords: Itera
 
 
 def recording_masker(launches: Iterable[Launch]) -> Masker:
-    """For real calls. A result can quote anything, so every value of `env` goes, unless it is short or a path."""
+    """Build the masker for real calls.
+
+    A result can quote anything, so this hides every `env` value that is not short or a path.
+    """
     masker = config_masker(launches := list(launches))
-    masker.settings.update(value for launch in launches for value in _settings(launch))
+    masker.settings.update(value for launch in launches for value in _values_to_mask(launch))
     for launch in launches:
         masker.add_variables(_variables(launch).items())
     return masker
 
 
 def _variables(launch: Launch) -> dict[str, str]:
-    return {name: value for name, value in launch.env.items() if name not in _FOLDERS}
+    return {name: value for name, value in launch.env.items() if name not in _FOLDER_VARIABLES}
 
 
 def _header_parts(launch: Launch) -> Iterator[tuple[str, str]]:
@@ -45,7 +51,7 @@ def _header_parts(launch: Launch) -> Iterator[tuple[str, str]]:
             yield from ((name, value), (name, value.rpartition(" ")[2]))
 
 
-def _settings(launch: Launch) -> Iterator[str]:
+def _values_to_mask(launch: Launch) -> Iterator[str]:
     for name, value in _variables(launch).items():
         value = value.strip()
         if is_secret_name(name) and len(value) >= _SHORTEST_SECRET:

@@ -1,4 +1,4 @@
-"""What a real server says of itself and its tools, in the form that a world takes."""
+"""Converting what a real server says about itself and its tools into the form that a world stores."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ _INFO = ("name", "title", "version", "description", "websiteUrl", "icons")
 
 
 def about_server(info: JSON, capabilities: JSON, instructions: object) -> JSON:
-    """A server's keys in a world, from what it says of itself when a client connects."""
+    """Return a server's keys in a world, from what it reports when a client connects."""
     return {
         "info": {key: value for key, value in info.items() if key in _INFO},
         "capabilities": [name for name in ("logging", "completions") if capabilities.get(name) is not None],
@@ -17,7 +17,7 @@ def about_server(info: JSON, capabilities: JSON, instructions: object) -> JSON:
 
 
 def with_object_schema(tool: Any) -> Any:
-    """A listed tool whose arguments are an object, as in every call. Some servers list `{}`, or another type."""
+    """Make a listed tool's input schema describe an object. Some servers list `{}`, or another type."""
     if not isinstance(tool, dict):
         return tool
     schema, kind = as_mapping(tool.get("inputSchema")), as_mapping(tool.get("inputSchema")).get("type", "object")

@@ -24,6 +24,8 @@ from aw_bridge.util.values import JSON
 
 
 class TomlDocument(Document):
+    """A TOML file whose errors can name a line."""
+
     def _parse(self) -> Any:
         try:
             return tomllib.loads(self.text)
@@ -49,7 +51,7 @@ SYNTAXES: dict[str, Callable[[Path, str], Document]] = {
     ".yaml": YamlDocument,
     ".yml": YamlDocument,
 }
-_WORDS_OF_OLD_YAML = re.compile(r"y|n|yes|no|on|off|[-+]?[\d_:.]+", re.IGNORECASE)
+_OLD_YAML_SCALAR = re.compile(r"y|n|yes|no|on|off|[-+]?[\d_:.]+", re.IGNORECASE)
 
 
 def read_config_file(path: Path) -> Document:
@@ -57,9 +59,9 @@ def read_config_file(path: Path) -> Document:
 
 
 def with_entries(document: Document, entries: Mapping[Location, JSON]) -> str:
-    """The document with these entries replaced, in its own syntax.
+    """Return the document's text with these entries replaced, in its own syntax.
 
-    It is written from the values alone. A comment may hold a secret in any form, so none is copied.
+    The text is written from the values alone. A comment may hold a secret in any form, so no comment is copied.
     """
     data = copy.deepcopy(document.data)
     for (*path, key), entry in entries.items():
@@ -74,11 +76,11 @@ def with_entries(document: Document, entries: Mapping[Location, JSON]) -> str:
 
 
 def _for_yaml(value: Any) -> Any:
-    """A copy without shared parts, in which text stays text also for a client that reads YAML 1.1."""
+    """Copy a value without shared parts, and quote the strings that a YAML 1.1 client would read as another type."""
     if isinstance(value, dict):
         return {key: _for_yaml(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_for_yaml, value))
     if isinstance(value, Spelled):
         return YAML().load(value.typed)  # this writes it back as it was typed
-    return DoubleQuotedScalarString(value) if isinstance(value, str) and _WORDS_OF_OLD_YAML.fullmatch(value) else value
+    return DoubleQuotedScalarString(value) if isinstance(value, str) and _OLD_YAML_SCALAR.fullmatch(value) else value

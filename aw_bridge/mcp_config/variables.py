@@ -39,7 +39,7 @@ _SETTINGS_FOLDERS = {
 
 
 def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
-    """The entry's launch with nothing left to expand, and with the absolute folder to start it in."""
+    """Return the entry's launch with all variables expanded and with an absolute working folder."""
     expand = _Expander(entry, inputs)
     if entry.dialect is FAST_AGENT:
         secrets = fast_agent_secrets(entry.document.path, entry.name)
@@ -47,7 +47,7 @@ def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
         entry = replace(entry, data=entry.fields | added)
     launch = entry.launch()
     # A program such as mcp-remote fills in its arguments from the entry's own `env`.
-    expand.own = env = {name: expand(value) for name, value in launch.env.items()}
+    expand.entry_env = env = {name: expand(value) for name, value in launch.env.items()}
     if launch.transport != "stdio":
         headers = {name: expand(value) for name, value in launch.headers.items()}
         if not (url := expand(launch.url).strip()).lower().startswith(("http://", "https://")):
@@ -58,8 +58,8 @@ def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
     command = [os.path.expanduser(word) for word in words]  # noqa: PTH111 (a word is not always a path)
     cwd = user_path(expand(launch.cwd or "."))
     if " " in command[0] and not _is_program(command[0], expand.workspace / cwd, cwd):
-        command[:1] = _split(entry, command[0])
-    base = _base(expand.workspace, cwd, command)
+        command[:1] = _split_command(entry, command[0])
+    base = _base_folder(expand.workspace, cwd, command)
     if not (base / cwd).is_dir():
         raise entry.error(f"its `cwd`, {base / cwd}, is not a folder.", "cwd")
     if launch.env_file:
@@ -69,12 +69,15 @@ def resolve(entry: Entry, inputs: Mapping[str, str]) -> Launch:
 
 
 def launches_of(config: Config) -> dict[str, Launch]:
-    """As far as they can be worked out: a machine that only simulates need not have the real servers' variables."""
-    found = ((entry.name, _launch(entry, config)) for entry in config.entries if not entry.disabled)
+    """Return the launch of each enabled server, resolved as far as possible.
+
+    A machine that only simulates need not have the real servers' variables, so a missing one is not an error.
+    """
+    found = ((entry.name, _try_resolve(entry, config)) for entry in config.entries if not entry.disabled)
     return {name: launch for name, launch in found if launch}
 
 
-def _launch(entry: Entry, config: Config) -> Launch | None:
+def _try_resolve(entry: Entry, config: Config) -> Launch | None:
     try:
         return resolve(entry, config.inputs({}))
     except InputError:
@@ -88,16 +91,19 @@ def _is_program(word: str, *folders: Path) -> bool:
     return any(shutil.which(candidate) for candidate in (word, *(str(folder / word) for folder in folders)))
 
 
-def _split(entry: Entry, line: str) -> list[str]:
-    """Some clients take a whole command line in `command`."""
+def _split_command(entry: Entry, line: str) -> list[str]:
+    """Split `command` into words, since some clients accept a whole command line there."""
     try:
         return shlex.split(line, posix=os.name != "nt") or [line]
     except ValueError as error:
         raise entry.error(f"`command` can't be split into words: {error}.", "command") from None
 
 
-def _base(workspace: Path, cwd: Path, command: list[str]) -> Path:
-    """Editors start servers in the workspace, and agents in the current folder. Take the one where the paths exist."""
+def _base_folder(workspace: Path, cwd: Path, command: list[str]) -> Path:
+    """Choose the folder that relative paths start from: the one in which more of the command's paths exist.
+
+    Editors start servers in the workspace, and agents start them in the current folder.
+    """
 
     def paths_found(base: Path) -> int:
         return os.path.isdir(base / cwd) + sum(os.path.exists(base / cwd / word) for word in command if word)  # noqa: PTH110, PTH112
@@ -106,6 +112,8 @@ def _base(workspace: Path, cwd: Path, command: list[str]) -> Path:
 
 
 class _Expander:
+    """Expands the references in an entry's strings, such as `${VAR}`, `${input:ID}` and `{file:PATH}`."""
+
     def __init__(self, entry: Entry, inputs: Mapping[str, str]) -> None:
         self._entry = entry
         self._folder = entry.document.path.absolute().parent
@@ -113,8 +121,8 @@ class _Expander:
             self._folder = self._folder.parent
         self.workspace = self._folder.parent if self._folder.name in _SETTINGS_FOLDERS else self._folder
         self._inputs = inputs
-        self.own: Mapping[str, str] = {}
-        """The entry's own variables, which outweigh the shell's."""
+        self.entry_env: Mapping[str, str] = {}
+        """The entry's own variables, which take precedence over the shell's."""
         self._built_in = {
             "workspaceFolder": str(self.workspace),
             "workspaceRoot": str(self.workspace),
@@ -136,8 +144,8 @@ class _Expander:
     def _value(self, match: re.Match[str], strict: bool) -> str:
         if match["secret"]:
             return self._secret(match["secret"])
-        if (name := match["bare"] or match["braced"]) in self.own:
-            return self.own[name] if strict else match[0]
+        if (name := match["bare"] or match["braced"]) in self.entry_env:
+            return self.entry_env[name] if strict else match[0]
         if match["bare"]:
             return os.environ.get(match["bare"], match[0])  # it may just be a password with a dollar sign
         reference = match["braced"] or match["tagged"]
@@ -160,7 +168,7 @@ class _Expander:
         return os.environ.get(name, match[0])
 
     def _secret(self, name: str) -> str:
-        """From where Continue looks for one."""
+        """Look up a secret where Continue does: in the nearby `.env` files, and then in the environment."""
         for folder in (self.workspace, self._folder):
             if (file := folder / ".env").is_file() and (
                 value := dotenv_values(stream=io.StringIO(self.read(file))).get(name)

@@ -1,4 +1,4 @@
-"""The entries of Continue, Goose and fast-agent, in the keys that all other clients use, and back."""
+"""Translating the entries of Continue, Goose and fast-agent into the keys that other clients use, and back."""
 
 import shlex
 from pathlib import Path
@@ -9,7 +9,7 @@ from aw_bridge.util.documents.yaml_document import YamlDocument
 from aw_bridge.util.values import JSON, as_mapping
 
 GOOSE_OWN_TYPES = ("builtin", "platform", "frontend", "inline_python")
-"""Extensions that are part of Goose, and no servers."""
+"""The types of extension that are part of Goose, and are not MCP servers."""
 _GOOSE_KEYS = {"cmd": "command", "envs": "env", "env_keys": "env_vars"}
 _SECRETS_FILES = ("fastagent.secrets.yaml", "fast-agent.secrets.yaml")
 
@@ -36,7 +36,10 @@ def from_continue(entry: JSON) -> JSON:
 
 
 def from_fast_agent(entry: JSON) -> JSON:
-    """Its `target` is a URL, a command line, or an npm package. Raises ValueError if it can't be split into words."""
+    """Expand an entry's `target`, which is a URL, a command line or an npm package.
+
+    Raises ValueError if the target can't be split into words.
+    """
     if not isinstance(target := entry.get("target"), str):
         return entry
     rest = {key: value for key, value in entry.items() if key != "target"}
@@ -55,7 +58,7 @@ def to_fast_agent(entry: JSON, original: JSON) -> JSON:
 
 
 def fast_agent_secrets(config: Path, server: str) -> JSON:
-    """What the file of secrets beside a config adds to one of its servers."""
+    """Return the settings that the secrets file beside a config adds to one of its servers."""
     for file in filter(Path.is_file, (config.with_name(name) for name in _SECRETS_FILES)):
         settings = as_mapping(as_mapping(YamlDocument(file, read_text(file)).data).get("mcp"))
         return as_mapping(as_mapping(settings.get("servers")).get(server))

@@ -1,1 +1,1 @@
-"""`clone`: listing real servers into a world, from a config or from a running agent."""
+"""The `clone` command: listing real servers into a world, from a config or from a running agent."""

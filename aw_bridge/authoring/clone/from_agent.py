@@ -1,6 +1,6 @@
-"""`clone -- AGENT`: finding an agent's servers by starting it.
+"""The `clone -- AGENT` command, which finds an agent's servers by starting the agent.
 
-The agent never speaks to a real server. We list each one that it opens, and it gets a stand-in with those lists.
+The agent never talks to a real server. Each server that it opens is listed, and the agent gets a stub with those lists.
 """
 
 import logging
@@ -13,7 +13,7 @@ from typing import Any
 
 import anyio
 
-from aw_bridge.authoring.clone.from_config import NOTHING_WRITTEN, Cloned, cloned_server, save
+from aw_bridge.authoring.clone.from_config import NOTHING_WRITTEN, Cloned, clone_server, save_servers
 from aw_bridge.authoring.world_writer import check_can_write_world, stored_fingerprints
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.store.store import new_episode_id
@@ -44,12 +44,12 @@ _REMEDY = "Clone from the MCP config that it uses: aw-bridge clone CONFIG -o WOR
 
 
 @dataclass(eq=False)
-class _StandIn:
-    """A server that the agent opened."""
+class _Stub:
+    """A server that the agent opened. It serves the real lists, and ends the session at the first tool call."""
 
     launch: Launch
     session: AgentSession
-    listing: anyio.Lock
+    lock: anyio.Lock
     world: World
     server: Server | None = None
     failure: str | None = None
@@ -63,12 +63,12 @@ class _StandIn:
         raise AssertionError
 
 
-class _Cloning(GatewayCaller):
-    """The agent's `ServerRouter`, which also stops it at its first model request that offers tools."""
+class _CloningRouter(GatewayCaller):
+    """The agent's `ServerRouter` during cloning. It also stops the agent at its first model request with tools."""
 
     def __init__(self, launcher: AgentLauncher) -> None:
         self._launcher, self._session = launcher, launcher.session
-        self.opened: dict[str, _StandIn] = {}
+        self.opened: dict[str, _Stub] = {}
 
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
         if not is_sure:
@@ -80,28 +80,28 @@ class _Cloning(GatewayCaller):
                     logger.warning("`%s` is opened with different keys. They count as one server.", described(launch))
                 return {"server": key}
         key = str(len(self.opened))
-        self.opened[key] = _StandIn(launch, self._session, anyio.Lock(), World(servers={key: Server()}))
+        self.opened[key] = _Stub(launch, self._session, anyio.Lock(), World(servers={key: Server()}))
         return {"server": key}
 
     def tolerates(self, launch: Launch) -> bool:
         raise InputError(f"The agent reaches a server in a way that the hook can't follow. {_REMEDY}")
 
-    async def handler_for(self, server: str) -> _StandIn:
+    async def handler_for(self, server: str) -> _Stub:
         if (opened := self.opened.get(server)) is None:
             raise InputError("there is no such server")
         self._session.contacted = True
         with self._session.clock.paused():
-            async with opened.listing:
+            async with opened.lock:
                 if opened.server is None and opened.failure is None:
-                    await self._list(server, opened)
+                    await self._list_server(server, opened)
                     self._session.clock.reset(min(_SECONDS_BETWEEN_SERVERS, self._session.timeout))
         return opened
 
-    async def _list(self, key: str, opened: _StandIn) -> None:
+    async def _list_server(self, key: str, opened: _Stub) -> None:
         launch = opened.launch
         masker = config_masker([launch])
         try:
-            opened.server = await cloned_server(label(launch), launch, masker, self._session.timeout)
+            opened.server = await clone_server(label(launch), launch, masker, self._session.timeout)
             opened.world = World(servers={key: opened.server})
         except ListingError as error:
             # The agent gets a server with no tools, so that it goes on to its others.
@@ -131,7 +131,7 @@ def _own_settings(launch: Launch) -> dict[str, str]:
 async def clone_agent(
     command: AgentCommand, path: Path, *, keep: Collection[str], timeout: float, force: bool, snapshot: bool
 ) -> Cloned:
-    """On any failure nothing is written."""
+    """Start an agent, list the servers that it opens, and write them into a world. A failure writes nothing."""
     if command.is_told_its_servers:
         raise InputError(
             f"{{config}} and {{server:NAME}} stand for simulated servers, and there are none yet. {_REMEDY}"
@@ -140,12 +140,12 @@ async def clone_agent(
     check_can_write_world(path, force)
     stored = stored_fingerprints(path)
     session = AgentSession(new_episode_id(), timeout, Masker.of_environment(command.words[1:]))
-    cloning = _Cloning(launcher := CommandLauncher(session, command, _TASK, files=None, watch_hook=True))
+    router = _CloningRouter(launcher := CommandLauncher(session, command, _TASK, files=None, watch_hook=True))
     async with open_host(Gateway(Routes(os.environ, dotenv_near(command.words[1:]), needs_no_key=True))) as host:
-        await serve_agent(host, HookHandler(host.origin, session, launcher, cloning), cloning)
+        await serve_agent(host, HookHandler(host.origin, session, launcher, router), router)
     if session.refusal:
         raise session.refusal
-    found = [opened for opened in cloning.opened.values() if opened.server or opened.failure]
+    found = [opened for opened in router.opened.values() if opened.server or opened.failure]
     if not found:
         hint = " It failed first." if session.status == "agent_error" else " If it used any, they were the real ones."
         if "task" in command.placeholders:
@@ -153,7 +153,7 @@ async def clone_agent(
         elif not command.stdin:
             hint += " If it waits for a query before it opens one, type that with --stdin."
         raise InputError(f"The agent opened no MCP server that the hook could see.{hint}{launcher.last_words()}")
-    named = _named(found, stored, keep)
+    named = _name_servers(found, stored, keep)
     if failures := [
         f"{name}: {opened.failure}" for name, opened in named.items() if opened.failure and name not in keep
     ]:
@@ -166,19 +166,19 @@ async def clone_agent(
     if session.status == "agent_error":
         logger.warning("The agent may not have opened all its servers.%s", launcher.last_words())
     launches = {name: opened.launch for name, opened in named.items()}
-    return save(path, servers, launches, force=force, snapshot=snapshot, again="add --force --snapshot")
+    return save_servers(path, servers, launches, force=force, snapshot=snapshot, snapshot_hint="add --force --snapshot")
 
 
-def _named(found: list[_StandIn], stored: Mapping[str, list[str]], keep: Collection[str]) -> dict[str, _StandIn]:
-    """By the name that the world has for it, or else by the one that it gives itself."""
-    named: dict[str, _StandIn] = {}
+def _name_servers(found: list[_Stub], stored: Mapping[str, list[str]], keep: Collection[str]) -> dict[str, _Stub]:
+    """Name each server: by the name that the world already has for it, or else by the name that it gives itself."""
+    named: dict[str, _Stub] = {}
     taken = {name for name, known in stored.items() if known}
     for opened in sorted(found, key=lambda opened: described(opened.launch)):
         launch = opened.launch
-        own = slug(str(opened.server.info.get("name") or label(launch))) if opened.server else label(launch)
+        own_name = slug(str(opened.server.info.get("name") or label(launch))) if opened.server else label(launch)
         name = next((name for name, known in stored.items() if name not in named and match_score(launch, known)), None)
         if name is None:
-            name = first = label(launch) if label(launch) in keep else own
+            name = first = label(launch) if label(launch) in keep else own_name
             number = 1
             while name in named or name in taken:
                 name = f"{first}-{(number := number + 1)}"

@@ -1,4 +1,4 @@
-"""`clone`: listing a config's real servers into a world."""
+"""The `clone CONFIG` command, which lists a config's real servers into a world."""
 
 import logging
 import shlex
@@ -30,6 +30,8 @@ NOTHING_WRITTEN = "Nothing was written. Fix the server, or leave it out with --k
 
 
 class Cloned(NamedTuple):
+    """The servers that were written into the world, and the names of those that were left out."""
+
     servers: dict[str, Server]
     left_out: list[str]
 
@@ -44,7 +46,10 @@ async def clone(
     force: bool,
     snapshot: bool,
 ) -> Cloned:
-    """Write the world at `path`, with a file of lists beside it for each server. On any failure nothing is written."""
+    """List a config's servers, and write them into the world at `path`. A failure writes nothing.
+
+    Each server's lists go into a file beside the world.
+    """
     entries = {entry.name: entry for entry in config.without(keep) if not entry.disabled}
     if path.resolve() == config.document.path.resolve():
         raise InputError(f"{path} is the config itself. Choose another name for the world.")
@@ -55,7 +60,7 @@ async def clone(
 
     async def list_one(name: str) -> None:
         try:
-            outcomes[name] = await cloned_server(name, launches[name], masker, timeout)
+            outcomes[name] = await clone_server(name, launches[name], masker, timeout)
         except ListingError as error:
             outcomes[name] = entries[name].error(f"can't list it: {masker.message(str(error))}")
 
@@ -66,38 +71,45 @@ async def clone(
     if failed := [str(outcomes[name]) for name in entries if name not in servers]:
         raise InputError("\n".join([*failed, NOTHING_WRITTEN]))
     kept = {name: launch for name, launch in launches_of(config).items() if name in keep}
-    again = snapshot_command(config.document.path, path)
-    return save(path, servers, launches | kept, force=force, snapshot=snapshot, again=again)
+    hint = snapshot_command(config.document.path, path)
+    return save_servers(path, servers, launches | kept, force=force, snapshot=snapshot, snapshot_hint=hint)
 
 
-async def cloned_server(name: str, launch: Launch, masker: Masker, timeout: float) -> Server:
+async def clone_server(name: str, launch: Launch, masker: Masker, timeout: float) -> Server:
+    """List one real server, mask its secrets, and assign it a domain. Raises ListingError."""
     logger.info("Listing %s (%s)", name, launch.transport)
     listed = await list_server(
         launch, timeout, lambda text: logger.warning("Server %r: %s.", name, masker.message(text))
     )
-    return _recognised(_server(name, listed, masker), launch)
+    server = _build_server(name, listed, masker)
+    keys = {key: value for key, value in _domain_keys(server, launch).items() if key != "sql"}
+    return server.with_keys(keys) if keys else server
 
 
-def save(
+def save_servers(
     path: Path,
     servers: Mapping[str, Server],
     launches: Mapping[str, Launch],
     *,
     force: bool,
     snapshot: bool,
-    again: str,
+    snapshot_hint: str,
 ) -> Cloned:
-    """`launches` also has the servers that are left out. `again` says how to ask for a snapshot."""
-    databases = {name: keys["sql"] for name in servers if "sql" in (keys := _keys(servers[name], launches[name]))}
+    """Write listed servers into a world, with their fingerprints, their database and any snapshot.
+
+    `launches` also includes the servers that are left out. `snapshot_hint` tells the user how to ask for a snapshot.
+    """
+    domain_keys = {name: _domain_keys(server, launches[name]) for name, server in servers.items()}
+    databases = {name: keys["sql"] for name, keys in domain_keys.items() if "sql" in keys}
     roots = {root: name for name, server in servers.items() for root in server.roots if Path(root).is_dir()}
     if snapshot and not (roots or databases):
         raise InputError(
             "--snapshot found no filesystem server with a folder on this machine. "
             "Leave it out, and name any folders under `state.folders` in the world."
         )
-    for root, name in () if snapshot else roots.items():
-        if not servers[name].empty:
-            logger.info("The model will invent what %s holds. To copy its real files: %s", root, again)
+    for root, name in roots.items():
+        if not snapshot and not servers[name].empty:
+            logger.info("The model will invent what %s holds. To copy its real files: %s", root, snapshot_hint)
     known = {
         name: fingerprints(launch, launches.values(), strict=name not in servers) for name, launch in launches.items()
     }
@@ -113,7 +125,10 @@ def snapshot_command(config: Path, world: Path) -> str:
 def _with_one_database(
     servers: Mapping[str, Server], paths: Mapping[str, str]
 ) -> tuple[Mapping[str, Server], tuple[str, bytes] | None]:
-    """A world has one SQL database: the first server's, by its name. The model answers for any other."""
+    """Return the servers, and the name and database image of the first server that has a SQL database.
+
+    A world has only one SQL database, so a server that uses another is changed to be answered by the model.
+    """
     plugins, database = installed_plugins(), None
     users = [name for name, server in servers.items() if plugins.domain(server.domain).uses_sql(server)]
     first = next(iter(paths), None)
@@ -130,13 +145,8 @@ def _with_one_database(
     return {**servers, **{name: servers[name].with_keys({"options": {"sqlite": False}}) for name in others}}, database
 
 
-def _recognised(server: Server, launch: Launch) -> Server:
-    keys = {key: value for key, value in _keys(server, launch).items() if key != "sql"}
-    return server.with_keys(keys) if keys else server
-
-
-def _keys(server: Server, launch: Launch) -> JSON:
-    """What the first domain that knows the server says of it."""
+def _domain_keys(server: Server, launch: Launch) -> JSON:
+    """Return the world keys from the first domain that recognises the server."""
     for name, domain in installed_plugins().domains.items():
         try:
             if (keys := domain.recognise(server, launch.command, Path(launch.cwd or ".").absolute())) is not None:
@@ -146,7 +156,8 @@ def _keys(server: Server, launch: Launch) -> JSON:
     return {}
 
 
-def _server(name: str, listed: JSON, masker: Masker) -> Server:
+def _build_server(name: str, listed: JSON, masker: Masker) -> Server:
+    """Build a `Server` from its lists, with secrets masked. Raises ListingError if the lists are invalid."""
     try:
         listed = clean(listed)
         masked = masker.known(listed)

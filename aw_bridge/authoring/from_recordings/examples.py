@@ -19,20 +19,22 @@ from aw_bridge.small_models.retrieval import relevant_facts
 from aw_bridge.util.secrets.files import MASK
 from aw_bridge.util.values import to_json
 
-MOST_EXAMPLES = 8
-_MOST_ERRORS = 3
-_ROOM_CHARS = 4000
-_LONGEST_CHARS = 12_000
+MAX_EXAMPLES = 8
+_MAX_ERRORS = 3
+_CHARS_PER_TOOL = 4000
+_MAX_EXAMPLE_CHARS = 12_000
 
 
 class Candidate(NamedTuple):
+    """A recorded call that could become one of a server's examples."""
+
     episode: str
     server: str
     example: Example
 
     @property
     def kind(self) -> Hashable:
-        """Examples of one kind teach the same."""
+        """A key that is equal for examples that teach the model the same thing."""
         example = self.example
         return example.error, example.split, situation_of(example.given or ()), structure(example.text)
 
@@ -42,6 +44,8 @@ class Candidate(NamedTuple):
 
 
 class Wording(NamedTuple):
+    """The template of the error with which a server refused one kind of invalid call."""
+
     episode: str
     server: str
     kind: str
@@ -49,6 +53,7 @@ class Wording(NamedTuple):
 
 
 def candidates_in(episode: RealEpisode, answerer: Answerer) -> tuple[list[Candidate], list[Wording]]:
+    """Return an episode's possible examples, and the wordings with which its servers refused invalid calls."""
     candidates, wordings = [], []
     for step in episode.steps:
         try:
@@ -59,12 +64,12 @@ def candidates_in(episode: RealEpisode, answerer: Answerer) -> tuple[list[Candid
         else:
             is_text = all(block_data(block) is None for block in step.result["content"])  # no model can write an image
             if is_text and step.tool in answerer.history.world.servers[step.server].tools_by_name:
-                candidates.append(Candidate(episode.summary.id, step.server, _example(call, step, answerer)))
+                candidates.append(Candidate(episode.summary.id, step.server, _make_example(call, step, answerer)))
         answerer.add(step)
-    return [candidate for candidate in candidates if candidate.size <= _LONGEST_CHARS], wordings
+    return [candidate for candidate in candidates if candidate.size <= _MAX_EXAMPLE_CHARS], wordings
 
 
-def _example(call: Call, step: Step, answerer: Answerer) -> Example:
+def _make_example(call: Call, step: Step, answerer: Answerer) -> Example:
     result, text = step.result, shown(step.result)
     observation: Any = result["content"] if reading.has_distinct_blocks(result) and not step.is_error else text
     if items := items_in(result):
@@ -82,15 +87,19 @@ def _example(call: Call, step: Step, answerer: Answerer) -> Example:
     )
 
 
-def chosen(candidates: Iterable[Candidate]) -> list[Candidate]:
+def choose_examples(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Choose a few varied examples for each tool."""
     by_tool: dict[tuple[str, str], list[Candidate]] = defaultdict(list)
     for candidate in candidates:
         by_tool[candidate.server, candidate.example.tool].append(candidate)
-    return [candidate for tool in sorted(by_tool) for candidate in _varied(by_tool[tool])]
+    return [candidate for tool in sorted(by_tool) for candidate in _choose_varied(by_tool[tool])]
 
 
-def _varied(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """One of each kind, the commonest kinds first, and a second where there is room: two show what varies."""
+def _choose_varied(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Choose one example of each kind, the commonest kinds first.
+
+    A kind gets a second example if there is room, since two show what varies.
+    """
     kinds: dict[Hashable, dict[str, Candidate]] = defaultdict(dict)
     counts = Counter(candidate.kind for candidate in candidates)
     for candidate in sorted(candidates, key=lambda candidate: MASK in candidate.example.text):
@@ -103,18 +112,18 @@ def _varied(candidates: Sequence[Candidate]) -> list[Candidate]:
         ),
         key=lambda pair: pair[0],
     )
-    errors = [candidate for _, candidate in ranked if candidate.example.error][:_MOST_ERRORS]
+    errors = [candidate for _, candidate in ranked if candidate.example.error][:_MAX_ERRORS]
     successes = [candidate for _, candidate in ranked if not candidate.example.error]
     picked: list[Candidate] = []
     for candidate in (*successes[:1], *errors, *successes[1:]):
         is_first = not any(other.example.error == candidate.example.error for other in picked)
-        if len(picked) < MOST_EXAMPLES and (is_first or sum(c.size for c in [*picked, candidate]) <= _ROOM_CHARS):
+        if len(picked) < MAX_EXAMPLES and (is_first or sum(c.size for c in [*picked, candidate]) <= _CHARS_PER_TOOL):
             picked.append(candidate)
     return sorted(picked, key=lambda candidate: candidate.example.error)
 
 
-def commonest(wordings: Sequence[Wording]) -> Mapping[tuple[str, str], Wording]:
-    """By server and kind."""
+def commonest_wordings(wordings: Sequence[Wording]) -> Mapping[tuple[str, str], Wording]:
+    """Return the commonest wording for each server and kind of refusal."""
     counts = Counter(wording[1:] for wording in wordings)
     best: dict[tuple[str, str], Wording] = {}
     for wording in sorted(wordings, key=lambda wording: -counts[wording[1:]]):

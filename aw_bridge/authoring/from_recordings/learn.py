@@ -1,4 +1,4 @@
-"""`clone --from-episodes`: adding what real episodes show to a world file."""
+"""The `clone --from-episodes` command, which adds what real episodes show to a world file."""
 
 import re
 from collections.abc import Sequence
@@ -31,6 +31,8 @@ from aw_bridge.util.values import leaves
 
 
 class Learnt(NamedTuple):
+    """How much of each kind of content was added, and which episodes were used or held out."""
+
     examples: int
     refusals: int
     files: int
@@ -41,7 +43,10 @@ class Learnt(NamedTuple):
 
 
 def prepare(store_path: Path, ids: Sequence[str], world: Path | None) -> None:
-    """Fail before anything is written. A missing `world` starts with the tools that the episodes' clients listed."""
+    """Check the store and the episode ids before anything is written, and create `world` if it is missing.
+
+    A new world starts with the tools that the episodes' clients listed.
+    """
     with closing(open_store(store_path)) as store:
         servers: dict[str, Server] = {}
         for entry in real_entries(store, ids):
@@ -53,16 +58,19 @@ def prepare(store_path: Path, ids: Sequence[str], world: Path | None) -> None:
 
 
 def learn(path: Path, store_path: Path, ids: Sequence[str]) -> Learnt:
-    """What the world already says stays, also where it was learnt before and has been edited since."""
+    """Add examples, refusals, state and recorded reads from real episodes to the world at `path`.
+
+    Whatever the world already says is kept, even if it was learnt earlier and has been edited since.
+    """
     written, named = load_with_named_paths(path, installed_plugins())
     world, takes_tables = without_reads(written), not any(each.location == ("state", "records") for each in named)
     with closing(open_store(store_path)) as store:
         episodes = real_episodes(store, world, ids)
-        teachers = episodes if ids else _teachers(episodes, world)
-        lessons = _lessons(world, list(map(_without_secret_files, teachers)), store, takes_tables=takes_tables)
-        reads = _new_reads(written, real_episodes(store, world), {episode.summary.id for episode in teachers})
+        chosen = episodes if ids else _episodes_to_learn_from(episodes, world)
+        lessons = _collect_lessons(world, list(map(_without_secret_files, chosen)), store, takes_tables=takes_tables)
+        reads = _new_reads(written, real_episodes(store, world), {episode.summary.id for episode in chosen})
         sources = {*lessons.sources, *(read.episode for read in reads)}
-        lessons.sources[:] = [episode.summary.id for episode in teachers if episode.summary.id in sources]
+        lessons.sources[:] = [episode.summary.id for episode in chosen if episode.summary.id in sources]
         write_lessons(path, lessons)
         write_reads(path, written, reads)
         used = {*(world.learnt_from or ()), *lessons.sources}
@@ -78,24 +86,27 @@ def learn(path: Path, store_path: Path, ids: Sequence[str]) -> Learnt:
     )
 
 
-def _teachers(episodes: Sequence[RealEpisode], world: World) -> list[RealEpisode]:
-    """The newest third is left for `fidelity`, but for one that is the first to show a tool succeed or fail."""
+def _episodes_to_learn_from(episodes: Sequence[RealEpisode], world: World) -> list[RealEpisode]:
+    """Choose the episodes to learn from, and hold out the newest third for `fidelity`.
+
+    A new episode is still used if it is the first to show some tool succeed or fail.
+    """
     older = len(episodes) - (len(episodes) + 1) // 3
-    teachers: list[RealEpisode] = []
+    chosen: list[RealEpisode] = []
     seen: set[tuple[str, str, bool]] = set()
     for place, episode in enumerate(episodes):
         shows = {(step.server, step.tool, step.is_error) for step in episode.steps}
         if place < older or shows - seen or episode.summary.id in (world.learnt_from or ()):
-            teachers.append(episode)
+            chosen.append(episode)
             seen |= shows
-    return teachers
+    return chosen
 
 
-def _new_reads(world: World, episodes: Sequence[RealEpisode], teachers: set[str]) -> list[Read]:
-    """Also a read that no longer holds is not learnt again: the state was edited after it."""
-    had = {Read("", name, read).key for name, server in world.servers.items() for read in server.reads}
-    found = reads_in(episodes, teachers, world)
-    return [each for each in found if each.key not in had and not _names_a_secret_file(each.read.arguments)]
+def _new_reads(world: World, episodes: Sequence[RealEpisode], chosen: set[str]) -> list[Read]:
+    """Return the reads that the world lacks. A stale read is not learnt again, since the state was edited after it."""
+    existing = {Read("", name, read).key for name, server in world.servers.items() for read in server.reads}
+    found = reads_in(episodes, chosen, world)
+    return [each for each in found if each.key not in existing and not _names_a_secret_file(each.read.arguments)]
 
 
 def _without_secret_files(episode: RealEpisode) -> RealEpisode:
@@ -104,14 +115,14 @@ def _without_secret_files(episode: RealEpisode) -> RealEpisode:
 
 
 def _names_a_secret_file(arguments: object) -> bool:
-    """A world is shared more widely than a store."""
+    """Whether arguments name a file of secrets. Such steps are not learnt, since worlds are shared more than stores."""
     words = (word for leaf in leaves(arguments) for word in re.findall(r"[\w./-]+", str(leaf)[:500]))
     return any(has_secret_name(name) for word in words if "/" in word or "." in word for name in word.split("/"))
 
 
 def _initial_state(world: World, episodes: Sequence[RealEpisode], store: Store) -> InitialState:
     # A domain may need examples in order to read a tool's results, so these come first, and are chosen again later.
-    first = examples.chosen(
+    first = examples.choose_examples(
         c for e in episodes for c in examples.candidates_in(e, answerer_without_model(world, store))[0]
     )
     servers = {
@@ -126,24 +137,24 @@ def _initial_state(world: World, episodes: Sequence[RealEpisode], store: Store) 
     return initial
 
 
-def _lessons(world: World, episodes: Sequence[RealEpisode], store: Store, *, takes_tables: bool) -> Lessons:
+def _collect_lessons(world: World, episodes: Sequence[RealEpisode], store: Store, *, takes_tables: bool) -> Lessons:
     tolerance = tolerance_in(world, episodes)
     world = tolerance.added_to(world)
     initial = _initial_state(world, episodes, store)
     state = _new_part(initial.state(), world, takes_tables=takes_tables)
 
     # An example carries what was known when it was made, so that has to be what the new world will know.
-    informed = world.with_keys({"state": state.extended(world.state)})
-    found = [examples.candidates_in(episode, answerer_without_model(informed, store)) for episode in episodes]
+    new_world = world.with_keys({"state": state.extended(world.state)})
+    found = [examples.candidates_in(episode, answerer_without_model(new_world, store)) for episode in episodes]
     lessons = Lessons(state, keys=tolerance.keys)
     sources = {*tolerance.sources, *(initial.sources if state != State() else ())}
-    for candidate in examples.chosen(candidate for candidates, _ in found for candidate in candidates):
-        had = [e for e in world.servers[candidate.server].examples if e.tool == candidate.example.tool]
-        is_new = not any(e.given is not None and e.error == candidate.example.error for e in had)
+    for candidate in examples.choose_examples(candidate for candidates, _ in found for candidate in candidates):
+        existing = [e for e in world.servers[candidate.server].examples if e.tool == candidate.example.tool]
+        is_new = not any(e.given is not None and e.error == candidate.example.error for e in existing)
         if is_new:
             lessons.examples.setdefault(candidate.server, []).append(candidate.example)
             sources.add(candidate.episode)
-    for (name, kind), wording in examples.commonest([w for _, wordings in found for w in wordings]).items():
+    for (name, kind), wording in examples.commonest_wordings([w for _, wordings in found for w in wordings]).items():
         if getattr(world.servers[name].refusals, kind, None) is None:
             lessons.refusals.setdefault(name, {})[kind] = wording.template
             sources.add(wording.episode)
@@ -152,13 +163,16 @@ def _lessons(world: World, episodes: Sequence[RealEpisode], store: Store, *, tak
 
 
 def _new_part(state: State, world: World, *, takes_tables: bool) -> State:
-    """A world that describes files, or a collection, is taken at its word. So is one that has its records in a file."""
-    had = world.state
-    tables = [table for name, table in state.tables.items() if takes_tables and name not in had.records]
+    """Return the part of a learnt state that may be added to the world.
+
+    A world that already describes files, or a collection, keeps its own. So does one that has its records in a file.
+    """
+    existing = world.state
+    tables = [table for name, table in state.tables.items() if takes_tables and name not in existing.records]
     if any(server.program for server in world.servers.values()):  # it refuses a table whose keys are unsound
         tables = [table for table in tables if not (table.flaw and any("id" in row for row in table.rows))]
     # Recordings show only some of a table's rows.
     new = State(records={t.name: t.collection for t in tables}, partial=[t.name for t in tables if not t.flaw])
-    if had.files or had.unknown or had.binary:
+    if existing.files or existing.unknown or existing.binary:
         return new
     return new.extended(State(files=state.files, unknown=state.unknown))

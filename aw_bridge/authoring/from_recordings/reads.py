@@ -1,4 +1,4 @@
-"""The recorded reads that can answer themselves: those that show the state at the start, and would do so again."""
+"""Finding the recorded reads that can be replayed: those that show the starting state, and would repeat."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -17,11 +17,13 @@ from aw_bridge.util.secrets.files import MASK
 from aw_bridge.util.values import sorted_json, to_json
 
 _ABSENCE = re.compile(r"not found|no such|does(?: not|n't) exist", re.IGNORECASE)
-"""Any other failure may be a passing one."""
-_CHANGEABLE = re.compile(r"(?<![a-z])(?:time|now|clock|random|uuid)(?![a-z])")
+"""Failures that say that something is missing. Any other failure may be temporary."""
+_VARYING_TOOL = re.compile(r"(?<![a-z])(?:time|now|clock|random|uuid)(?![a-z])")
 
 
 class Read(NamedTuple):
+    """A recorded read, with the episode and the server that it came from."""
+
     episode: str
     server: str
     read: RecordedRead
@@ -31,8 +33,12 @@ class Read(NamedTuple):
         return self.server, self.read.tool, self.read.task, sorted_json(self.read.arguments)
 
 
-def reads_in(episodes: Sequence[RealEpisode], teachers: Container[str], world: World) -> list[Read]:
-    """`episodes` are all, oldest first: one that teaches nothing may still have written, or show that a tool varies."""
+def reads_in(episodes: Sequence[RealEpisode], learn_from: Container[str], world: World) -> list[Read]:
+    """Return the replayable reads of the episodes whose ids are in `learn_from`.
+
+    `episodes` must be all real episodes, oldest first. One that is not learnt from may still have written something, or
+    show that a tool's results vary.
+    """
     found: dict[object, Read] = {}
     first: dict[object, Read] = {}
     varying: set[tuple[str, str]] = set()
@@ -40,15 +46,15 @@ def reads_in(episodes: Sequence[RealEpisode], teachers: Container[str], world: W
     for episode in episodes:
         for step, read in _before_any_write(episode, world):
             # Under `run --real` each episode starts afresh. A recording may go on from where the last one stopped.
-            if not episode.summary.run and _may_show(step, written):
+            if not episode.summary.run and _may_show_writes(step, written):
                 continue
             if first.setdefault(read.key, read).read.result != read.read.result:
                 varying.add((step.server, step.tool))
-            elif episode.summary.id in teachers and _would_repeat(step, episode, world.for_task(read.read.task)):
+            elif episode.summary.id in learn_from and _would_repeat(step, episode, world.for_task(read.read.task)):
                 found.setdefault(read.key, read)
         for step in episode.steps:
             if is_write(step, world) and not step.is_error:
-                written = {*(written or ()), *_words(step)}
+                written = {*(written or ()), *_named_values(step)}
     return [read for read in found.values() if (read.server, read.read.tool) not in varying]
 
 
@@ -66,17 +72,17 @@ def _before_any_write(episode: RealEpisode, world: World) -> Iterator[tuple[Step
             yield step, Read(episode.summary.id, step.server, read)
 
 
-def _may_show(step: Step, written: set[str] | None) -> bool:
-    """Whether a read may show what earlier episodes wrote. Only a look-up of a thing that they never named does not."""
+def _may_show_writes(step: Step, written: set[str] | None) -> bool:
+    """Whether a read may show what earlier episodes wrote. Only a look-up of something they never named is safe."""
     if written is None:
         return False
     asked, text = values_in(step.arguments), shown(step.result)
     is_look_up = bool(asked) and not text.lstrip().startswith("[") and all(value in text for value in asked)
-    return not is_look_up or not written.isdisjoint(_words(step))
+    return not is_look_up or not written.isdisjoint(_named_values(step))
 
 
-def _words(step: Step) -> set[str]:
-    """What a step names: its arguments' values, and the words of its result that could be a key."""
+def _named_values(step: Step) -> set[str]:
+    """Return what a step names: the values of its arguments, and the words in its result that could be keys."""
     keys = (word for word in re.findall(r"[\w#@.-]*\w", shown(step.result)) if _is_like_a_key(word))
     return {*values_in(step.arguments), *keys}
 
@@ -86,11 +92,12 @@ def _is_like_a_key(word: str) -> bool:
 
 
 def _would_repeat(step: Step, episode: RealEpisode, world: World) -> bool:
+    """Whether the same call would give the same result in another episode."""
     server, text = world.servers[step.server], shown(step.result)
     if server.roots or server.domain != "mcp" or MASK in to_json([step.arguments, step.result]):
         return False  # files and screens are known in other ways, and a masked secret is not what the server said
     has_failed = step.is_error or reports_failure(text)
-    if (has_failed and not _ABSENCE.search(text)) or _CHANGEABLE.search(step.tool.lower()):
+    if (has_failed and not _ABSENCE.search(text)) or _VARYING_TOOL.search(step.tool.lower()):
         return False
     if any(days_after(episode.summary.started, time) in (-1, 0, 1) for time in times_in(text)):
         return False  # it may show the clock
@@ -98,7 +105,7 @@ def _would_repeat(step: Step, episode: RealEpisode, world: World) -> bool:
 
 
 def _agrees_with_records(step: Step, world: World, *, has_failed: bool) -> bool:
-    """Where the world's own rows say otherwise, the world is taken at its word."""
+    """Whether a result is consistent with the world's own rows, which take precedence."""
     records = EpisodeState(world).records
     if has_failed:
         return not any(named_rows(records, values_in(step.arguments)))

@@ -1,4 +1,4 @@
-"""What real servers were seen to take, or to send, although their own schemas rule it out."""
+"""Finding the values that real servers accepted or returned although their own schemas forbid them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,10 +16,12 @@ from aw_bridge.util.values import JSON, as_mapping
 
 @dataclass
 class Tolerance:
+    """The settings that make a world's servers as tolerant as the real ones."""
+
     keys: dict[str, JSON] = field(default_factory=dict)
-    """By server, the new values of `lenient`, `null_arguments` and `null_results`."""
+    """The new values of `lenient`, `null_arguments` and `null_results`, by server."""
     sources: set[str] = field(default_factory=set)
-    """The episodes that showed them."""
+    """The ids of the episodes that showed the need for them."""
 
     def added_to(self, world: World) -> World:
         changed = {name: world.servers[name].with_keys(keys) for name, keys in self.keys.items()}
@@ -27,6 +29,7 @@ class Tolerance:
 
 
 def tolerance_in(world: World, episodes: Sequence[RealEpisode]) -> Tolerance:
+    """Find the successful calls that break their tool's schemas, and return the settings that would allow them."""
     found, servers = Tolerance(), dict(world.servers)
     for episode in episodes:
         for step in episode.steps:
@@ -43,27 +46,28 @@ def _new_keys(server: Server, tool: Tool, step: Step) -> JSON:
     arguments, structured = as_mapping(step.arguments), step.result.get("structuredContent")
     keys: JSON = {}
 
-    def takes(places: tuple[str, ...]) -> bool:
+    def accepts_arguments(places: tuple[str, ...]) -> bool:
         loose = tool.with_nulls(places, ())
         given = arguments if server.lenient is False else leniently(loose, arguments)
         return loose.input_validator.problem(given) is None
 
-    def sends(places: tuple[str, ...]) -> bool:
+    def accepts_result(places: tuple[str, ...]) -> bool:
         return tool.with_nulls((), places).output_validator.problem(structured) is None
 
     # A server that flags no errors may have refused the null in words.
-    taken = () if is_marked(step.text) else _needed_nulls(arguments, takes)
-    for key, places in (("null_arguments", taken), ("null_results", _needed_nulls(structured, sends))):
+    null_arguments = () if is_marked(step.text) else _needed_nulls(arguments, accepts_arguments)
+    null_results = _needed_nulls(structured, accepts_result)
+    for key, places in (("null_arguments", null_arguments), ("null_results", null_results)):
         if places:
-            had = getattr(server, key)
-            keys[key] = had | {tool.name: [*had.get(tool.name, ()), *places]}
-    if server.lenient is None and leniently(tool.with_nulls(taken, ()), arguments) != arguments:
+            existing = getattr(server, key)
+            keys[key] = existing | {tool.name: [*existing.get(tool.name, ()), *places]}
+    if server.lenient is None and leniently(tool.with_nulls(null_arguments, ()), arguments) != arguments:
         keys["lenient"] = True
     return keys
 
 
 def _needed_nulls(value: Any, is_valid: Callable[[tuple[str, ...]], bool]) -> tuple[str, ...]:
-    """The places at which a schema has to take null for the value to be valid. None, if that would not be enough."""
+    """Return the places where a schema must allow null to accept the value. It is empty if that would not suffice."""
     places = tuple(dict.fromkeys(nulls_in(value)))
     if not places or is_valid(()) or not is_valid(places):
         return ()

@@ -1,4 +1,4 @@
-"""Writing what was learnt into a world file, whose comments and order stay."""
+"""Writing what was learnt into a world file, while keeping its comments and order."""
 
 import re
 from collections.abc import Sequence
@@ -21,37 +21,44 @@ from aw_bridge.util.values import JSON
 
 _FITS_A_BLOCK = re.compile(r"\S(?:[^\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]*\S)?\n?")
 _PLAIN = re.compile(r"[A-Za-z/][\w ./,()-]*[\w./)]")
-_WORDS_OF_YAML = {"null", "true", "false", "yes", "no", "on", "off"}
+_YAML_KEYWORDS = {"null", "true", "false", "yes", "no", "on", "off"}
 
 
 @dataclass(frozen=True)
 class Lessons:
+    """The content that recordings add to a world. The dictionaries are keyed by server."""
+
     state: State
     examples: dict[str, list[Example]] = field(default_factory=dict)
     refusals: dict[str, dict[str, str]] = field(default_factory=dict)
     keys: dict[str, JSON] = field(default_factory=dict)
-    """By server, keys with their new values."""
+    """The server settings that get new values."""
     sources: list[str] = field(default_factory=list)
+    """The ids of the episodes that contributed."""
 
 
 def write_lessons(path: Path, lessons: Lessons) -> None:
     with editing(path) as world:
         for name, keys in lessons.keys.items():
-            world["servers"][name].update(_readable(keys))
+            world["servers"][name].update(_styled(keys))
         for name, refusals in lessons.refusals.items():
-            _part(world["servers"][name], "refusals", {}).update(_readable(refusals))
+            _get_or_add(world["servers"][name], "refusals", {}).update(_styled(refusals))
         for name, examples in lessons.examples.items():
-            _part(world["servers"][name], "examples", []).extend(_readable(_as_written(e)) for e in examples)
+            _get_or_add(world["servers"][name], "examples", []).extend(_styled(_as_written(e)) for e in examples)
         for key, value in lessons.state.model_dump(exclude_defaults=True).items():
-            part = _part(_part(world, "state", {}), key, type(value)())
-            (part.update if isinstance(value, dict) else part.extend)(_readable(value))
+            part = _get_or_add(_get_or_add(world, "state", {}), key, type(value)())
+            (part.update if isinstance(value, dict) else part.extend)(_styled(value))
         if lessons.sources:
-            listed = _part(world, "learnt_from", [])
-            listed.extend(_readable([source for source in lessons.sources if source not in listed]))
+            listed = _get_or_add(world, "learnt_from", [])
+            listed.extend(_styled([source for source in lessons.sources if source not in listed]))
 
 
 def write_reads(path: Path, before: World, new: Sequence[Read]) -> None:
-    """After the lessons, since a read is tied to the state as it is now. `before` is the world without them."""
+    """Write each server's recorded reads to a file beside the world.
+
+    Call this after `write_lessons`, since a read is tied to a digest of the current state. `before` is the world
+    without the lessons.
+    """
     if not (new or any(server.reads for server in before.servers.values())):
         return
     world, named = load_with_named_paths(path, installed_plugins())
@@ -59,8 +66,8 @@ def write_reads(path: Path, before: World, new: Sequence[Read]) -> None:
     digest = cache(partial(state_digest, world))
     with editing(path) as written:
         for name, server in before.servers.items():
-            true = {id(read) for read in true_reads(before, server) if read.state}
-            reads = [r.model_copy(update={"state": digest(r.task)}) if id(r) in true else r for r in server.reads]
+            still_true = {id(read) for read in true_reads(before, server) if read.state}
+            reads = [r.model_copy(update={"state": digest(r.task)}) if id(r) in still_true else r for r in server.reads]
             reads += [
                 each.read.model_copy(update={"state": digest(each.read.task)}) for each in new if each.server == name
             ]
@@ -82,29 +89,30 @@ def _as_written(example: Example) -> JSON:
     }
 
 
-def _part(parent: JSON, key: str, empty: Any) -> Any:
+def _get_or_add(parent: JSON, key: str, empty: Any) -> Any:
+    """Return `parent[key]`, after setting it to `empty` if it is missing or blank."""
     if not parent.get(key):
         parent[key] = empty
     return parent[key]
 
 
-def _readable(value: Any) -> Any:
-    """Text of several lines becomes a block, and any that YAML could take for something else is quoted."""
+def _styled(value: Any) -> Any:
+    """Style a value for YAML: multi-line text becomes a block, and text that could be misread is quoted."""
     if isinstance(value, dict):
-        return {_as_key(key): _readable(item) for key, item in value.items()}
+        return {_as_key(key): _styled(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_readable(item) for item in value]
-    if not isinstance(value, str) or (_PLAIN.fullmatch(value) and value.lower() not in _WORDS_OF_YAML):
+        return [_styled(item) for item in value]
+    if not isinstance(value, str) or (_PLAIN.fullmatch(value) and value.lower() not in _YAML_KEYWORDS):
         return value
     if "\n" in value and _FITS_A_BLOCK.fullmatch(value):
         return LiteralScalarString(value)
-    return value if _is_one_quiet_line(value) else DoubleQuotedScalarString(value)
+    return value if _suits_single_quotes(value) else DoubleQuotedScalarString(value)
 
 
 def _as_key(key: str) -> str:
     return key if _PLAIN.fullmatch(key) or key.isidentifier() else DoubleQuotedScalarString(key)
 
 
-def _is_one_quiet_line(text: str) -> bool:
-    """The writer puts such a line in single quotes if it needs any, which spares JSON its backslashes."""
+def _suits_single_quotes(text: str) -> bool:
+    """Whether the YAML writer can be left to single-quote the text, which saves escaping the quotes in JSON."""
     return '"' in text and text.isprintable()

@@ -1,4 +1,4 @@
-"""The model that writes generated content. What it writes is checked, and asked for again if it is of no use."""
+"""The model that writes generated content. Its replies are checked, and requested again if they are unusable."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,14 +14,16 @@ from aw_bridge.util.errors import ModelError
 from aw_bridge.util.values import JSON, clean_text, derive_seed, parse_container, to_json
 
 _ASSUMED_CONTEXT = 32_768
-_MOST_TOKENS = 8192
+_MAX_TOKENS = 8192
 _Read = TypeVar("_Read")
 
 
-class Brief(NamedTuple):
+class AuthorPrompt(NamedTuple):
+    """A few-shot prompt for the author, with the JSON schema of the reply."""
+
     role: str
     examples: Sequence[tuple[str, JSON]]
-    """Each a question and its reply."""
+    """Pairs of a question and its reply."""
     question: str
     schema: JSON
 
@@ -34,6 +36,8 @@ class Brief(NamedTuple):
 
 
 class Author:
+    """Asks a model for JSON objects, and counts its replies and the unusable ones among them."""
+
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self.model = model
         self.timeout = settings.timeout
@@ -41,11 +45,15 @@ class Author:
         self.unusable = 0
         self._settings = settings
 
-    async def ask(self, brief: Brief, read: Callable[[JSON], _Read], *seed: Any) -> _Read:
-        """`read` raises ValueError or UnusableReplyError. The latter is raised when no attempt is left."""
+    async def ask(self, prompt: AuthorPrompt, read: Callable[[JSON], _Read], *seed: Any) -> _Read:
+        """Ask the model, and return what `read` makes of its reply.
+
+        If `read` raises ValueError or UnusableReplyError, the model is asked again. When no attempt is left, this
+        raises UnusableReplyError.
+        """
         problem = ""
         for attempt in range(self._settings.attempts):
-            reply = await self._complete(brief, derive_seed(*seed, attempt))
+            reply = await self._complete(prompt, derive_seed(*seed, attempt))
             self.replies += 1
             try:
                 return read(_object_in(reply))
@@ -54,13 +62,13 @@ class Author:
                 problem = str(error)
         raise UnusableReplyError(problem)
 
-    async def _complete(self, brief: Brief, seed: int) -> Reply:
+    async def _complete(self, prompt: AuthorPrompt, seed: int) -> Reply:
         settings = self._settings
         with model_deadline(self.timeout):
             context = settings.context_length or await self.model.context_length() or _ASSUMED_CONTEXT
-            room = min(settings.max_tokens or _MOST_TOKENS, context // 4)
+            max_tokens = min(settings.max_tokens or _MAX_TOKENS, context // 4)
             # The world's own temperature is for answering calls. Proposals have to differ from each other.
-            request = Request(brief.messages, 0.7, 0.95, 40, room, seed, brief.schema)
+            request = Request(prompt.messages, 0.7, 0.95, 40, max_tokens, seed, prompt.schema)
             with suppress(SchemaRefusedError):
                 return await self.model.complete(request)
             return await self.model.complete(replace(request, schema=None))
@@ -76,9 +84,9 @@ def _object_in(reply: Reply) -> JSON:
     return value
 
 
-def text(longest: int, shortest: int = 1) -> JSON:
+def text_schema(longest: int, shortest: int = 1) -> JSON:
     return {"type": "string", "minLength": shortest, "maxLength": longest}
 
 
-def several(item: JSON, fewest: int, most: int) -> JSON:
+def array_schema(item: JSON, fewest: int, most: int) -> JSON:
     return {"type": "array", "items": item, "minItems": fewest, "maxItems": most}

@@ -1,4 +1,4 @@
-"""What the commands and the functions share. It imports nothing, so that `--help` stays quick."""
+"""Defaults that the commands and the Python functions share. This imports nothing, so that `--help` stays quick."""
 
 TEST_SHARE = 0.2
 USUAL_QUESTIONS = 20

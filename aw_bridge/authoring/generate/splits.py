@@ -1,4 +1,4 @@
-"""Train or test. It depends on what a task is about and on nothing else, so adding tasks moves none."""
+"""Assigning tasks to the train or the test split."""
 
 from typing import Literal
 
@@ -7,6 +7,7 @@ from aw_bridge.util.values import derive_seed
 
 
 def split_of(subject: str, test_share: float) -> Literal["train", "test"]:
+    """Choose a task's split from its subject alone, so that adding tasks never moves an existing one."""
     return "test" if derive_seed("split", subject) < test_share * 2**31 else "train"
 
 

@@ -1,1 +1,1 @@
-"""`export`: a store's episodes in other formats."""
+"""The `export` command, which writes a store's episodes in other formats."""

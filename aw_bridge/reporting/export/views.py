@@ -1,4 +1,4 @@
-"""An episode as exporters see it."""
+"""Building the view of an episode that exporters get."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +21,8 @@ from aw_bridge_servers.gateway import translation
 from aw_bridge_servers.gateway.apis import objects, text_of
 
 
-def exported(entry: Entry, store: Store, world: World, *, only_real: bool) -> Exported:
+def load_exported(entry: Entry, store: Store, world: World, *, only_real: bool) -> Exported:
+    """Load an episode for an exporter. Its conversations and exchanges are only built on demand."""
     summary, steps = entry.summary, store.steps(entry.key)
     steps, world = real_steps(steps) if only_real else steps, world_of(summary, world)
     return Exported(
@@ -39,16 +40,16 @@ def _exchanges(calls: Sequence[ModelCall]) -> list[Exchange]:
     exchanges: list[Exchange] = []
     for call in calls:
         request = translation.chat_request(call.api, call.request)
-        messages = [_plain(message) for message in objects(request.get("messages"))]
+        messages = [_simplify(message) for message in objects(request.get("messages"))]
         at = int(bool(call.request.get("instructions")))
-        messages[at:at] = _on_the_server(call, exchanges)
-        reply = _plain(translation.chat_message(call.api, as_mapping(call.response)) | {"role": "assistant"})
+        messages[at:at] = _referenced_turns(call, exchanges)
+        reply = _simplify(translation.chat_message(call.api, as_mapping(call.response)) | {"role": "assistant"})
         exchanges.append(Exchange(messages, objects(request.get("tools")), reply, call))
     return exchanges
 
 
-def _on_the_server(call: ModelCall, earlier: Sequence[Exchange]) -> list[JSON]:
-    """The turns that a call of the Responses API only refers to. Instructions are not carried over."""
+def _referenced_turns(call: ModelCall, earlier: Sequence[Exchange]) -> list[JSON]:
+    """Return the earlier turns that a Responses API call only refers to. Instructions are not carried over."""
     previous, conversation = call.request.get("previous_response_id"), call.request.get("conversation")
     for other in reversed(earlier):
         if (previous and as_mapping(other.call.response).get("id") == previous) or (
@@ -58,7 +59,8 @@ def _on_the_server(call: ModelCall, earlier: Sequence[Exchange]) -> list[JSON]:
     return []
 
 
-def _plain(message: JSON) -> JSON:
+def _simplify(message: JSON) -> JSON:
+    """Reduce a chat message to the keys that exporters use."""
     role = str(message.get("role"))
     more = {
         "reasoning_content": text_of(message.get("reasoning_content") or message.get("reasoning")),
@@ -71,6 +73,7 @@ def _plain(message: JSON) -> JSON:
 
 
 def _functions(world: World) -> dict[tuple[str, str], JSON]:
+    """Return each tool as a function definition. A name that several servers have gets the server's name in front."""
     tools = {(server, tool["name"]): tool for server, listed in world.listed_tools().items() for tool in listed}
     owners = Counter(name for _, name in tools)
     return {
@@ -80,7 +83,7 @@ def _functions(world: World) -> dict[tuple[str, str], JSON]:
 
 
 def _conversations(steps: Sequence[Step], world: World, store: Store) -> list[Conversation]:
-    """A call that its tool's schema refuses never reaches the world model, so it has no turn."""
+    """Rebuild the world model's conversation for each domain. A call that its tool's schema refuses has no turn."""
     answerer, style = answerer_without_model(without_reads(world), store), FullStyle()
     turns: dict[str, list[tuple[str, str]]] = {}
     for step in (step for step in steps if step.happened):
@@ -93,8 +96,8 @@ def _conversations(steps: Sequence[Step], world: World, store: Store) -> list[Co
             user = agentworld.with_rows(turn.user, answerer.history.steps[-1].shown_rows)
             turns.setdefault(turn.domain, []).append((user, style.assistant_turn(observation)))
     conversations = []
-    for name, of_domain in turns.items():
+    for name, domain_turns in turns.items():
         domain = installed_plugins().domain(name)
         [system] = style.opening(world, answerer.history.state.initial, domain, Scope.of(world, name))
-        conversations.append(Conversation(name, system["content"], of_domain, style.reminder((), False, None)))
+        conversations.append(Conversation(name, system["content"], domain_turns, style.reminder((), False, None)))
     return conversations

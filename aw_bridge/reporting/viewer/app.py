@@ -1,4 +1,4 @@
-"""The viewer's web app. It only reads."""
+"""The viewer's web app, which never writes to the store."""
 
 import math
 import secrets
@@ -27,7 +27,7 @@ _HEADERS = {"content-security-policy": SERVED_POLICY, "x-content-type-options": 
 _LARGEST = 2**62
 
 
-class _Paths(Links):
+class _UrlLinks(Links):
     is_served = True
 
     def to(self, view: str, name: str) -> str:
@@ -35,29 +35,31 @@ class _Paths(Links):
 
 
 class _NoStoreError(InputError):
-    pass
+    """The store does not exist yet."""
 
 
 class Viewer(AbstractContextManager["Viewer"]):
+    """The pages of one store, as the Starlette app in `app`."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._opened = Store(path, may_be_read_only=True) if path.exists() else None
-        self._opening = threading.Lock()
-        self._life = secrets.token_hex(4)
+        self._lock = threading.Lock()
+        self._instance_id = secrets.token_hex(4)
         views: dict[str, Callable[[Request], HtmlPage]] = {
-            "/": lambda r: self._pages.runs(_whole(r, "before")),
-            "/episodes": lambda r: self._pages.episodes(_filter(r, r.query_params.get("run")), _whole(r, "before")),
-            "/run/{name}": lambda r: self._pages.run(_filter(r, r.path_params["name"]), _whole(r, "before")),
-            "/episode/{name}": lambda r: self._pages.episode(r.path_params["name"], _whole(r, "from") or 1),
+            "/": lambda r: self._pages.runs(_integer(r, "before")),
+            "/episodes": lambda r: self._pages.episodes(_filter(r, r.query_params.get("run")), _integer(r, "before")),
+            "/run/{name}": lambda r: self._pages.run(_filter(r, r.path_params["name"]), _integer(r, "before")),
+            "/episode/{name}": lambda r: self._pages.episode(r.path_params["name"], _integer(r, "from") or 1),
             "/comparison/{name}": lambda r: self._pages.comparison(r.path_params["name"], r.query_params.get("with")),
         }
-        routes = [Route(path, self._framed(view)) for path, view in views.items()]
+        routes = [Route(path, self._endpoint(view)) for path, view in views.items()]
         routes += [
             Route("/episode/{name}/steps/{number:int}", self._step),
             Route("/version", lambda request: PlainTextResponse(self._version(), headers=_HEADERS)),
         ]
         self.app = Starlette(
-            routes=routes, exception_handlers={HTTPException: self._refusal, BridgeError: self._refusal}
+            routes=routes, exception_handlers={HTTPException: self._error_page, BridgeError: self._error_page}
         )
 
     def __exit__(self, *failure: object) -> None:
@@ -66,8 +68,8 @@ class Viewer(AbstractContextManager["Viewer"]):
 
     @property
     def _store(self) -> Store:
-        """Looking creates none, and one that a run makes later is found."""
-        with self._opening:
+        """The store, which is opened once it exists. The viewer never creates one."""
+        with self._lock:
             if self._opened is None and not self._path.exists():
                 raise _NoStoreError(f"There is no store at {self._path} yet. Episodes appear here as they are played.")
             self._opened = self._opened or Store(self._path, may_be_read_only=True)
@@ -75,15 +77,16 @@ class Viewer(AbstractContextManager["Viewer"]):
 
     @property
     def _pages(self) -> Pages:
-        return Pages(self._store, _Paths())
+        return Pages(self._store, _UrlLinks())
 
     def _version(self) -> str:
+        """Return a token that changes with the store or when the viewer restarts, so that pages know to refresh."""
         try:
-            return f"{self._life}-{self._store.catalogue.version()}"
+            return f"{self._instance_id}-{self._store.catalogue.version()}"
         except BridgeError:
-            return self._life
+            return self._instance_id
 
-    def _framed(self, view: Callable[[Request], HtmlPage]) -> Callable[[Request], Response]:
+    def _endpoint(self, view: Callable[[Request], HtmlPage]) -> Callable[[Request], Response]:
         def respond(request: Request) -> Response:
             version = self._version()  # first, so that what is written meanwhile is not missed
             return self._response(view(request), version)
@@ -95,14 +98,14 @@ class Viewer(AbstractContextManager["Viewer"]):
         return HTMLResponse(render("served", **values), status, _HEADERS)
 
     def _step(self, request: Request) -> Response:
-        """Whole, and with all of its prompt."""
+        """Respond with a step as JSON, uncut and with its whole prompt."""
         number = request.path_params["number"]
         steps = self._store.steps(self._pages.entry(request.path_params["name"]).key)
         if not 1 <= number <= len(steps):
             raise InputError(f"The episode has no step {number}.")
         return JSONResponse(steps[number - 1].model_dump() | {"prompt": as_sent(steps[:number])}, headers=_HEADERS)
 
-    def _refusal(self, request: Request, error: Exception) -> Response:
+    def _error_page(self, request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
             status, words = error.status_code, error.detail
         else:
@@ -137,5 +140,5 @@ def _number(request: Request, name: str) -> float | None:
     return number
 
 
-def _whole(request: Request, name: str) -> int | None:
+def _integer(request: Request, name: str) -> int | None:
     return None if (number := _number(request, name)) is None else int(number)

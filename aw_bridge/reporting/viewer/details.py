@@ -13,8 +13,8 @@ from aw_bridge.engine.world_model.prompt import as_sent
 from aw_bridge.models.model import Message
 from aw_bridge.reporting.viewer.screens import ScreenNode, tree
 
-_MOST_COMPARED_LINES, _MOST_DIFF_LINES = 5000, 400
-_WORDS = {
+_MAX_COMPARED_LINES, _MAX_DIFF_LINES = 5000, 400
+_VERBS = {
     "write": "wrote",
     "guess": "is thought to have written",
     "make_folder": "made the folder",
@@ -23,22 +23,26 @@ _WORDS = {
 
 
 class FileChange(NamedTuple):
+    """A description of what a step did to a file, with the lines of its diff."""
+
     words: str
     diff: list[str]
 
 
 class Details(NamedTuple):
+    """A step's prompt, file changes and screen, as a page shows them."""
+
     repeated: int
-    """How many of the prompt's first messages were also those of the prompt that was shown before."""
+    """How many of the prompt's first messages were already in the prompt that was shown before."""
     prompt: list[Message]
-    """The others."""
+    """The prompt's remaining messages."""
     files: list[FileChange]
     screen: list[ScreenNode]
 
 
 def details(world: World, steps: Sequence[Step], shown: range) -> dict[int, Details]:
-    """By number, for the steps that are shown."""
-    knowledge, found, last_prompt = EpisodeState(world), {}, list[Message]()
+    """Return the details of the steps in `shown`, by step number."""
+    state, found, last_prompt = EpisodeState(world), {}, list[Message]()
     screens = {name: server.screen for name, server in world.servers.items()}
     for step in steps[: shown.stop - 1]:
         screen = step.memory.get("screen")
@@ -48,10 +52,10 @@ def details(world: World, steps: Sequence[Step], shown: range) -> dict[int, Deta
                 list(takewhile(lambda pair: pair[0] == pair[1], zip(prompt[:-1], last_prompt, strict=False)))
             )
             nodes = tree(screen, screens.get(step.server) or "") if isinstance(screen, str) else []
-            files = list(_file_changes(step.changes, knowledge.files()))
+            files = list(_file_changes(step.changes, state.files()))
             found[step.number], last_prompt = Details(repeated, prompt[repeated:], files, nodes), prompt or last_prompt
         screens |= {step.server: screen} if isinstance(screen, str) else {}
-        knowledge.add(step)
+        state.add(step)
     return found
 
 
@@ -62,17 +66,17 @@ def _file_changes(changes: Sequence[Change], before: Files) -> Iterator[FileChan
         old = texts.get(change.path, file and file.text)
         if change.kind == "move":
             yield FileChange(f"moved {change.path} to {change.to}", [])
-        elif change.kind in _WORDS:
-            is_blind = change.text is not None and file is not None and old is None
-            remark = ", whose earlier text is unknown" * is_blind
-            yield FileChange(f"{_WORDS[change.kind]} {change.path}{remark}", _diff(old or "", change.text or ""))
+        elif change.kind in _VERBS:
+            is_old_unknown = change.text is not None and file is not None and old is None
+            remark = ", whose earlier text is unknown" if is_old_unknown else ""
+            yield FileChange(f"{_VERBS[change.kind]} {change.path}{remark}", _diff(old or "", change.text or ""))
         texts |= {} if change.text is None else {change.path: change.text}
 
 
 def _diff(old: str, new: str) -> list[str]:
-    olds, news = old.splitlines(), new.splitlines()
-    if max(len(olds), len(news)) > _MOST_COMPARED_LINES:
-        return [f"@@ {len(olds):,} lines before and {len(news):,} after, which are too many to compare @@"]
-    lines = list(islice(difflib.unified_diff(olds, news, lineterm=""), 2, None))
-    left_out = len(lines) - _MOST_DIFF_LINES
-    return lines[:_MOST_DIFF_LINES] + [f"@@ and {left_out:,} more lines @@"] * (left_out > 0)
+    old_lines, new_lines = old.splitlines(), new.splitlines()
+    if max(len(old_lines), len(new_lines)) > _MAX_COMPARED_LINES:
+        return [f"@@ {len(old_lines):,} lines before and {len(new_lines):,} after, which are too many to compare @@"]
+    lines = list(islice(difflib.unified_diff(old_lines, new_lines, lineterm=""), 2, None))
+    left_out = len(lines) - _MAX_DIFF_LINES
+    return [*lines[:_MAX_DIFF_LINES], f"@@ and {left_out:,} more lines @@"] if left_out > 0 else lines

@@ -1,4 +1,4 @@
-"""A run's views as one HTML file, which has no script and loads nothing."""
+"""Writing a run's pages as one HTML file, which has no script and loads nothing."""
 
 from contextlib import closing
 from itertools import islice
@@ -13,11 +13,11 @@ from aw_bridge.reporting.viewer.rendering import FILE_POLICY, STYLE, render
 from aw_bridge.util.documents.text import write_text
 
 MARK = " · aw-bridge</title>"
-"""Every report has this near its start."""
-_MOST_EPISODES = 50
+"""Every report has this text near its start, by which it can be recognised."""
+_MAX_EPISODES = 50
 
 
-class _Anchors(Links):
+class _AnchorLinks(Links):
     is_served = False
 
     def __init__(self) -> None:
@@ -28,12 +28,12 @@ class _Anchors(Links):
 
 
 def write_report(store_path: Path, run: str, path: Path) -> bool:
-    """False for a run that stopped before it was recorded."""
+    """Write a run's HTML report. Return False if the run stopped before it was stored."""
     with closing(Store(store_path)) as store:
         if (row := store.catalogue.run(run)) is None:
             return False
-        pages = Pages(store, links := _Anchors())
-        chosen = _chosen(store, run, pages.report(row))
+        pages = Pages(store, links := _AnchorLinks())
+        chosen = _choose_episodes(store, run, pages.report(row))
         controls = {entry.summary.id: control for entry in chosen if (control := pages.control(entry))}
         entries = {entry.summary.id: entry for entry in (*chosen, *controls.values())}
         links.pages = {("run", run), *(("episode", name) for name in entries), *(("comparison", n) for n in controls)}
@@ -44,8 +44,8 @@ def write_report(store_path: Path, run: str, path: Path) -> bool:
     return True
 
 
-def _chosen(store: Store, run: str, report: object) -> list[Entry]:
-    """Those that the report names, then those that did not pass, then the others."""
+def _choose_episodes(store: Store, run: str, report: object) -> list[Entry]:
+    """Choose the episodes to include: those that the report names, then those that did not pass, then the others."""
     names: list[str] = []
     if isinstance(report, StressReport):
         names = [*(fault.episode for fault in report.faults if fault.episode), *report.control.failures]
@@ -53,5 +53,5 @@ def _chosen(store: Store, run: str, report: object) -> list[Entry]:
         names = [miss.episode for model in report.models for miss in model.worst]
     keys = [store.key_of(name) for name in dict.fromkeys(names)]
     for passed in (False, True):
-        keys += store.catalogue.episodes(Filter(run, passed=passed), _MOST_EPISODES)
-    return [store.entry(key) for key in islice(filter(None, dict.fromkeys(keys)), _MOST_EPISODES)]
+        keys += store.catalogue.episodes(Filter(run, passed=passed), _MAX_EPISODES)
+    return [store.entry(key) for key in islice(filter(None, dict.fromkeys(keys)), _MAX_EPISODES)]

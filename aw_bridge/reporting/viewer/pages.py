@@ -1,4 +1,4 @@
-"""The views, each as a title and a piece of HTML. They know nothing of where they are shown."""
+"""The viewer's pages, which are the same whether they are served or written to a file."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -24,23 +24,29 @@ from aw_bridge.util.errors import InputError
 
 ROWS, STEPS = 50, 200
 _REPORTS: dict[str, type[Record]] = {"stress": StressReport, "fidelity": FidelityReport, "train": TrainingReport}
-_LEAST_A_POINT, _MOST_POINTS = 10, 50
+_MIN_EPISODES_PER_POINT, _MAX_POINTS = 10, 50
 
 
 class HtmlPage(NamedTuple):
+    """A page's title and the HTML of its body."""
+
     title: str
     body: Markup
 
 
 class Links(ABC):
+    """Makes the links between pages."""
+
     is_served: bool
 
     @abstractmethod
     def to(self, view: str, name: str) -> str | None:
-        """None where that page is not to be had."""
+        """Return the URL of a page, or None if that page is not available."""
 
 
 class Pages:
+    """Renders a store's runs and episodes as pages."""
+
     def __init__(self, store: Store, links: Links) -> None:
         self._store, self._catalogue, self._links = store, store.catalogue, links
 
@@ -69,16 +75,17 @@ class Pages:
         }
 
     def report(self, run: RunRow) -> Record | None:
+        """Return the stored report of a stress test, a fidelity measurement or a training, if the run has one."""
         text = self._store.runs.report(run.id)
         return _REPORTS[run.command].model_validate_json(text) if text else None
 
     def run(self, matching: Filter, before: int | None = None, only: list[int] | None = None) -> HtmlPage:
-        """`only` has the episodes to list, in place of a page of those that match."""
+        """Render a run. `only` gives the episodes to list, in place of a page of those that match."""
         if (run := self._catalogue.run(str(matching.run))) is None:
             raise InputError(f"There is no run {matching.run!r} in this store.")
         report = self.report(run)
         unit, lines = (
-            ("step", lines_of(report)) if isinstance(report, TrainingReport) else ("episode", self._rewards(run))
+            ("step", lines_of(report)) if isinstance(report, TrainingReport) else ("episode", self._reward_curve(run))
         )
         return self._page(
             "run",
@@ -91,11 +98,11 @@ class Pages:
             **self._listing(matching, before, only),
         )
 
-    def _rewards(self, run: RunRow) -> Lines:
-        """A stress test's episodes come in the order of its search, so their curve would say nothing."""
-        if run.command == "stress" or len(rewards := self._catalogue.rewards(run.id)) < 2 * _LEAST_A_POINT:
+    def _reward_curve(self, run: RunRow) -> Lines:
+        """Return a run's reward curve. A stress test has none, since its episodes come in the order of its search."""
+        if run.command == "stress" or len(rewards := self._catalogue.rewards(run.id)) < 2 * _MIN_EPISODES_PER_POINT:
             return {}
-        size = max(-(-len(rewards) // _MOST_POINTS), _LEAST_A_POINT)
+        size = max(-(-len(rewards) // _MAX_POINTS), _MIN_EPISODES_PER_POINT)
         points = [(min(at + size, len(rewards)), fmean(rewards[at : at + size])) for at in range(0, len(rewards), size)]
         return {f"{size} at a time": points}
 
@@ -105,18 +112,20 @@ class Pages:
         return entry
 
     def control(self, entry: Entry) -> Entry | None:
-        """Only for an episode that failed or was struck."""
+        """Return the control of an episode that failed or that a fault struck, if it has one."""
         summary = entry.summary
         is_failed = not summary.passed and summary.status not in ("running", "simulator_error")
         key = self._catalogue.control(entry.key) if is_failed or self._catalogue.struck(entry.key) else None
         return self._store.entry(key) if key else None
 
     def episode(self, episode: str, first: int = 1) -> HtmlPage:
+        """Render an episode, with one page of steps from the step numbered `first`."""
         entry = self.entry(episode)
         summary, steps, shown = entry.summary, self._store.steps(entry.key), range(first, first + STEPS)
         world, events, number = self._store.world(entry.world_hash), [], 1
         for event in timeline(steps, self._store.agents.calls(entry.key)):
-            events += [event] * (min(number, len(steps) or 1) in shown)
+            if min(number, len(steps) or 1) in shown:
+                events.append(event)
             number += isinstance(event, Step)
         return self._page(
             "episode",
@@ -132,6 +141,7 @@ class Pages:
         )
 
     def comparison(self, episode: str, other: str | None = None) -> HtmlPage:
+        """Render an episode beside its control, or beside the episode `other`."""
         entry = self.entry(episode)
         if (control := self.entry(other) if other else self.control(entry)) is None:
             why = (
@@ -160,7 +170,7 @@ class Pages:
 
 
 def _grid(report: StressReport) -> dict[str, Any]:
-    """Kinds by tools, the worst of both first. Combinations have no one tool, and are listed apart."""
+    """Arrange single faults by kind and tool, the worst first. Combinations have no one tool, and are listed apart."""
     cells: dict[tuple[str, str], list[FaultReport]] = defaultdict(list)
     for fault in report.faults:
         if len(fault.faults) == 1:

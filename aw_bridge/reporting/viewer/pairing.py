@@ -1,4 +1,4 @@
-"""Two episodes side by side, with like calls in the same row."""
+"""Aligning two episodes side by side, with equal calls in the same row."""
 
 import difflib
 from collections.abc import Sequence
@@ -10,13 +10,15 @@ from aw_bridge.util.values import sorted_json
 
 
 class Row(NamedTuple):
+    """A step from each of two episodes, and how they differ."""
+
     left: Step | None
     right: Step | None
     difference: str | None
 
 
 def rows(left: Sequence[Step], right: Sequence[Step]) -> list[Row]:
-    """Of repeated calls, the first ones are paired, since it is the retry that the other episode lacks."""
+    """Align the steps of two episodes. Of repeated calls the first are paired, since the retry is the extra one."""
     lefts, rights = ([sorted_json([s.server, s.tool, s.arguments]) for s in steps] for steps in (left, right))
     same = next((at for at, (a, b) in enumerate(zip_longest(lefts, rights)) if a != b), len(lefts))
     pairs: list[tuple[Step | None, Step | None]] = list(zip(left[:same], right[:same], strict=True))

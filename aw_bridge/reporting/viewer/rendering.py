@@ -1,4 +1,4 @@
-"""Templates to HTML. Every value is escaped, and the policy lets nothing load or run but our own style and script."""
+"""Rendering the templates. Every value is escaped, and the security policy allows only our own style and script."""
 
 import base64
 import hashlib
@@ -34,27 +34,27 @@ SERVED_POLICY = (
 )
 
 
-def _cut(text: str) -> str:
+def _truncate(text: str) -> str:
     if (left_out := len(text) - _SHOWN_CHARS) <= 0:
         return text
     half = _SHOWN_CHARS // 2
     return f"{text[:half]}\n[{left_out:,} more characters are in the JSON]\n{text[-half:]}"
 
 
-def _laid_out(value: Any) -> str:
+def _format_json(value: Any) -> str:
     line = json.dumps(value, ensure_ascii=False)
-    return _cut(line if len(line) <= 100 else json.dumps(value, ensure_ascii=False, indent=2))
+    return _truncate(line if len(line) <= 100 else json.dumps(value, ensure_ascii=False, indent=2))
 
 
 class _Block(NamedTuple):
     label: str = ""
     text: str | None = None
     image: str = ""
-    """As a data URL."""
+    """The image as a data URL."""
 
 
 def _blocks(result: dict[str, Any]) -> list[_Block]:
-    """A result with very many blocks is shown as one text."""
+    """Prepare a result's content blocks for display. A result with very many blocks is shown as one text."""
     if not 0 < len(result["content"]) <= _SHOWN_BLOCKS:
         return [_Block(text=_readable(shown(result)))]
     blocks = []
@@ -66,7 +66,7 @@ def _blocks(result: dict[str, Any]) -> list[_Block]:
 
 
 def _readable(text: str) -> str:
-    return _cut(text) if len(text) <= 100 or (value := parse_container(text)) is None else _laid_out(value)
+    return _truncate(text) if len(text) <= 100 or (value := parse_container(text)) is None else _format_json(value)
 
 
 def _or_dash(template: str) -> Callable[[Any], str]:
@@ -82,8 +82,8 @@ _environment = Environment(
     finalize=lambda value: visible(value) if type(value) is str else value,
 )
 _environment.filters |= {
-    "cut": _cut,
-    "json": _laid_out,
+    "cut": _truncate,
+    "json": _format_json,
     "blocks": _blocks,
     "percent": _or_dash("{:.0%}"),
     "reward": _or_dash("{:.2f}"),

@@ -1,4 +1,4 @@
-"""An episode in the order in which it happened: the agent's talk with its own model, and its calls."""
+"""An episode's tool calls and the agent's calls to its own model, in the order in which they happened."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -11,34 +11,35 @@ from aw_bridge_servers.gateway.apis import api_named, text_of
 
 
 class Talk(NamedTuple):
-    """A model call. Of its request, only what is new and is not shown elsewhere, as results and earlier replies are."""
+    """A model call for display. It leaves out what is shown elsewhere, such as tool results and earlier messages."""
 
     model: str
     seconds: float
     lines: list[tuple[str, str]]
-    """Each with its role, or with `calls` or `failed`."""
+    """Pairs of a label and a text. The label is a role, `calls` or `failed`."""
 
 
 def timeline(steps: Sequence[Step], calls: Sequence[ModelCall]) -> Iterator[Talk | Step]:
+    """Merge an episode's steps and model calls in the order in which they happened."""
     waiting = deque(sorted(calls, key=lambda call: (call.after_step, call.started)))
-    told: set[tuple[str, str]] = set()
+    seen: set[tuple[str, str]] = set()
     for step in [*steps, None]:
         while waiting and (step is None or waiting[0].after_step < step.number):
-            yield _talk(waiting.popleft(), told)
+            yield _make_talk(waiting.popleft(), seen)
         if step:
             yield step
 
 
-def _talk(call: ModelCall, told: set[tuple[str, str]]) -> Talk:
-    lines = [line for line in _said_to_it(call.request) if line not in told]
-    told.update(lines)
+def _make_talk(call: ModelCall, seen: set[tuple[str, str]]) -> Talk:
+    lines = [line for line in _input_messages(call.request) if line not in seen]
+    seen.update(lines)
     lines += [("assistant", call.text)] if call.text else []
     lines += [("calls", tool) for tool in api_named(call.api).tool_calls(call.response)]
     lines += [("failed", call.error)] if call.error else []
     return Talk(str(call.request.get("model") or call.url), call.seconds, lines)
 
 
-def _said_to_it(request: JSON) -> Iterator[tuple[str, str]]:
+def _input_messages(request: JSON) -> Iterator[tuple[str, str]]:
     messages = request.get("messages") or request.get("input")
     given: Sequence[Any] = messages if isinstance(messages, list) else [{"role": "user", "content": messages}]
     for message in [{"role": "system", "content": request.get("system") or request.get("instructions")}, *given]:

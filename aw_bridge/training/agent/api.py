@@ -1,4 +1,4 @@
-"""`train agent`, for programs and for the command."""
+"""The public function `train_agent`, and the setup that it shares with the `train agent` command."""
 
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -58,11 +58,12 @@ async def open_training(
     output: StrPath,
     **flags: Any,
 ) -> AsyncIterator[tuple[EpisodeExecutor, Training]]:
+    """Sort the flags of `train agent` into its configs, and yield the executor and the training for it to run."""
     require_extra("train", "trl", "peft", "datasets", *discovery.MODULES)
     refuse_flags(flags, "repeats", "tokens", "policy_model")
-    own = {field.name: flags.pop(field.name) for field in fields(TrainingConfig) if field.name in flags}
-    own |= {name: listed(own.get(name, ())) for name in ("eval_tasks", "report_to")}
-    own["chat_template"] = own.get("chat_template") and os.fspath(own["chat_template"])
-    recipe = TrainingConfig(discovery.LocalModel.named(os.fspath(policy)).source, **own)
+    settings = {field.name: flags.pop(field.name) for field in fields(TrainingConfig) if field.name in flags}
+    settings |= {name: listed(settings.get(name, ())) for name in ("eval_tasks", "report_to")}
+    settings["chat_template"] = settings.get("chat_template") and os.fspath(settings["chat_template"])
+    config = TrainingConfig(discovery.LocalModel.named(os.fspath(policy)).source, **settings)
     async with open_run(world, *make_config(agent, tokens=True, **flags)) as executor:
-        yield executor, Training(executor, recipe, Path(output))
+        yield executor, Training(executor, config, Path(output))

@@ -1,4 +1,4 @@
-"""What a training is asked to do. It imports little, so that `--help` can show the defaults."""
+"""The settings of a training. This module imports little, so that `--help` can show the defaults."""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ _MAY_CHANGE = ("steps", "save_every", "eval_every", "eval_n", "report_to", "max_
 
 @dataclass(frozen=True)
 class TrainingConfig:
+    """The settings of `train agent`, or of one stage of `train world`. Each field is a flag of the command."""
+
     policy: str
     steps: int = 100
     groups: int = 4
@@ -35,13 +37,14 @@ class TrainingConfig:
         check_numbers(asdict(self))
 
     @property
-    def lasting(self) -> dict[str, Any]:
-        """What has to be the same for a training to be resumed."""
+    def fixed_settings(self) -> dict[str, Any]:
+        """The settings that must not change when a training is resumed."""
         kept = {name: value for name, value in asdict(self).items() if name not in _MAY_CHANGE}
         return kept | {"eval_tasks": sorted(self.eval_tasks)}
 
 
 def check_numbers(settings: dict[str, Any]) -> None:
+    """Raise InputError if a numeric setting is out of its range."""
     for name, value in settings.items():
         if isinstance(value, bool) or not isinstance(value, int | float):
             continue

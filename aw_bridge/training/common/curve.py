@@ -10,12 +10,13 @@ CURVE = "rewards.svg"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 620, 40, 290
 _BARS = "▁▂▃▄▅▆▇█"
 _COLOURS = ("#3b82f6", "#ea580c")
-_MOST_DOTS = 60
+_MAX_DOTS = 60
 Lines: TypeAlias = Mapping[str, Sequence[tuple[int, float]]]
-"""By name, which is our own text: the mean reward at each place."""
+"""Points of a position and a mean reward, by the line's name. Names are not escaped, so they must be our own text."""
 
 
 def lines_of(report: TrainingReport) -> Lines:
+    """Return the reward curves of the training tasks and of the held-out tasks."""
     named: dict[str, Sequence[TrainingStep | Evaluation]]
     named = {"training tasks": report.steps, "held-out tasks": report.evaluations}
     lines = {
@@ -26,7 +27,7 @@ def lines_of(report: TrainingReport) -> Lines:
 
 
 def as_svg(unit: str, lines: Lines) -> str:
-    """In a page it takes the colour of the text, and a style sheet can hide its `paper`."""
+    """Draw reward curves as SVG. In a page it takes the text's colour, and a style sheet can hide its `paper`."""
     last = max((place for points in lines.values() for place, _ in points), default=0) or 1
 
     def x(place: float) -> float:
@@ -51,12 +52,13 @@ def as_svg(unit: str, lines: Lines) -> str:
     for points, colour in zip(lines.values(), _COLOURS, strict=False):
         path = " ".join(f"{x(place)},{y(reward)}" for place, reward in points)
         parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>')
-        for place, reward in points if len(points) <= _MOST_DOTS else ():
+        for place, reward in points if len(points) <= _MAX_DOTS else ():
             parts.append(f'<circle cx="{x(place)}" cy="{y(reward)}" r="3" fill="{colour}"/>')
     return "\n".join([*parts, "</svg>\n"])
 
 
 def as_bars(report: TrainingReport, width: int = 50) -> str:
+    """Draw the training rewards as a sparkline of at most `width` characters."""
     rewards = [step.mean_reward for step in report.steps if step.mean_reward is not None]
     size = max(-(-len(rewards) // width), 1)
     means = [fmean(rewards[at : at + size]) for at in range(0, len(rewards), size)]

@@ -17,12 +17,14 @@ _Log = TypeVar("_Log", bound=Log)
 
 
 class Folder(Generic[_Log]):
-    def __init__(self, path: Path, kind: type[_Log]) -> None:
-        self.path = path.absolute()
-        self._kind = kind
+    """The output folder of a training, which reads and writes its log."""
 
-    def earlier(self, *, resume: bool) -> _Log | None:
-        """The log to go on from. Without `resume`, the folder has to be free."""
+    def __init__(self, path: Path, log_type: type[_Log]) -> None:
+        self.path = path.absolute()
+        self._log_type = log_type
+
+    def earlier_log(self, *, resume: bool) -> _Log | None:
+        """Return the log to resume from. Without `resume`, check that the folder is free and return None."""
         if resume:
             return self._read()
         if (self.path / LOG).exists():
@@ -35,16 +37,16 @@ class Folder(Generic[_Log]):
     def _read(self) -> _Log:
         if not (file := self.path / LOG).exists():
             raise InputError(f"There is nothing to resume: {self.path} has no {LOG}.")
-        return read_record(file, self._kind, command="it is another `train` command's. Name a new folder.")
+        return read_record(file, self._log_type, command="it is another `train` command's. Name a new folder.")
 
     def write(self, log: _Log) -> None:
         write_record(self.path / LOG, log)
 
-    def check_is_the_same(self, earlier: JSON, settings: JSON, words: Mapping[str, str]) -> None:
-        """`words` are for settings whose values would say nothing."""
+    def check_same_settings(self, earlier: JSON, settings: JSON, descriptions: Mapping[str, str]) -> None:
+        """Raise InputError if a setting has changed. `descriptions` replace values that mean nothing to a user."""
         for name, value in settings.items():
             if (old := earlier.get(name)) != value:
-                given = words.get(name) or f"`{name}` {old!r}, not {value!r}"
+                given = descriptions.get(name) or f"`{name}` {old!r}, not {value!r}"
                 raise InputError(f"{self.path} can't be resumed: it began with {given}.")
 
 
@@ -52,11 +54,14 @@ def checkpoint(folder: Path, step: int) -> Path:
     return folder / f"checkpoint-{step}"
 
 
-def last_checkpoint(folder: Path, most: int) -> int:
-    """Its step, or 0. The trainer writes its state last, so one that a kill cut short is passed over."""
+def last_checkpoint(folder: Path, max_step: int) -> int:
+    """Return the step of the last checkpoint up to `max_step`, or 0 if there is none.
+
+    The trainer writes its state file last, so a checkpoint that a kill cut short is skipped.
+    """
     steps = [0]
     for found in folder.glob("checkpoint-*"):
         if re.fullmatch(r"checkpoint-\d+", found.name):
             with suppress(OSError, ValueError, KeyError):
                 steps.append(json.loads((found / "trainer_state.json").read_text())["global_step"])
-    return max(step for step in steps if step <= most)
+    return max(step for step in steps if step <= max_step)

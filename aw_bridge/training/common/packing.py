@@ -1,6 +1,6 @@
-"""Reading rows that begin alike as one tree of tokens, so that what they share is computed once.
+"""Packing rows with a common prefix into one tree of tokens, so that the prefix is computed once.
 
-The rollouts of a group share their prompt with its tool definitions, which is often most of each row.
+The rollouts of a group share their prompt and its tool definitions, which is often most of each row.
 """
 
 import os
@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-_MORE_TOKENS = 640
-"""What a batch may add to its first row. Attention over the whole tree is paid for, also where it is masked."""
+_MAX_ADDED_TOKENS = 640
+"""How many tokens a batch may add to its first row. Attention costs time over the whole tree, even where masked."""
 
 
 def can_pack(model: Any) -> bool:
-    """Only where a token's place is all in its position id, and what it sees is all in the mask."""
+    """Whether the model allows packing: position ids alone must place a token, and the mask alone limit its view."""
     config = model.config.get_text_config()
     kinds = getattr(config, "layer_types", None) or ["sliding" if getattr(config, "sliding_window", None) else "full"]
     is_plain = set(kinds) <= {"full", "full_attention"} and not getattr(model, "_is_stateful", False)
@@ -23,13 +23,13 @@ def can_pack(model: Any) -> bool:
 
 
 def batches(rows: Sequence[list[int]], *, packed: bool) -> Iterator[list[int]]:
-    """The rows' indexes, with those that begin alike together."""
+    """Yield batches of row indexes, keeping rows with a common prefix together."""
     batch: list[int] = []
     added = 0
     for index in sorted(range(len(rows)), key=rows.__getitem__):
         shared = len(os.path.commonprefix([rows[batch[-1]], rows[index]])) if packed and batch else 0  # noqa: RUF071
         added += len(rows[index]) - shared if batch else 0
-        if added > _MORE_TOKENS:
+        if added > _MAX_ADDED_TOKENS:
             yield batch
             batch, added = [], 0
         batch.append(index)
@@ -40,7 +40,7 @@ def batches(rows: Sequence[list[int]], *, packed: bool) -> Iterator[list[int]]:
 def logprobs_and_entropies(
     model: Any, ids: torch.Tensor, lengths: Sequence[int], wanted: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Of each token after a row's first, where `wanted` is set. The rows are padded at their ends."""
+    """Compute the logprob and entropy of each `wanted` token after a row's first. The rows are padded on the right."""
     nodes: dict[tuple[int, int], int] = {}
     paths = []
     for row, length in zip(ids.tolist(), lengths, strict=True):
@@ -54,7 +54,7 @@ def logprobs_and_entropies(
         sees[nodes_of_row[:, None], nodes_of_row] = True
         positions[nodes_of_row] = torch.arange(len(nodes_of_row))
         node_at[number, : len(nodes_of_row)] = nodes_of_row
-    # A node is numbered after all that it follows, so the lower triangle is what came before.
+    # A node has a higher number than its ancestors, so the lower triangle holds the tokens that came before it.
     mask = torch.zeros(sees.shape, dtype=model.dtype).masked_fill(~sees.tril(), torch.finfo(model.dtype).min)
     predicting, which = torch.unique(node_at.to(ids.device)[:, :-1][wanted], return_inverse=True)
     logits = model(
@@ -64,9 +64,9 @@ def logprobs_and_entropies(
         logits_to_keep=predicting,
         use_cache=False,
     ).logits[0]
-    every = logits.float().log_softmax(-1)
+    all_logprobs = logits.float().log_softmax(-1)
     with torch.no_grad():
-        entropies = -(every.exp() * every).sum(-1)
-    zeros = every.new_zeros(wanted.shape)
-    logprobs = zeros.masked_scatter(wanted, every[which, ids[:, 1:][wanted]])
+        entropies = -(all_logprobs.exp() * all_logprobs).sum(-1)
+    zeros = all_logprobs.new_zeros(wanted.shape)
+    logprobs = zeros.masked_scatter(wanted, all_logprobs[which, ids[:, 1:][wanted]])
     return logprobs, zeros.masked_scatter(wanted, entropies[which])

@@ -1,4 +1,4 @@
-"""What a training has done so far."""
+"""The log of a training: its steps and evaluations so far."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -13,30 +13,34 @@ from aw_bridge.util.values import JSON
 
 
 class Update(Record):
-    """What the trainer made of a step's rollouts."""
+    """The trainer's figures for one step's rollouts."""
 
     too_long: int
-    """Rows that were left out for their length."""
+    """How many rows were left out because of their length."""
     logprob_gap: float | None
     """The mean distance of the sampler's logprobs from the trainer's. None if no row was trained on."""
 
 
 class TrainingStep(Tally, Update):
+    """The figures of one step of `train agent`."""
+
     step: int
     groups: int
     equal_groups: int
-    """Those whose rewards were all the same, and which therefore taught nothing."""
+    """How many groups had all the same rewards, and therefore taught nothing."""
     split: int
+    """How many of the `later_turns` could not be joined to an earlier turn's row."""
     later_turns: int
-    """Of the turns after an episode's first, `split` could not be joined to an earlier one."""
+    """How many model turns came after the first of their episode."""
     sources: dict[str, int]
     """How many tool calls each source answered."""
     failures: dict[str, tuple[int, int]]
-    """With a curriculum: by fault, the episodes that failed after it struck, and all that were given it."""
+    """With a curriculum, for each fault: the episodes that failed after it struck, and all that were given it."""
     seconds: float
 
     @classmethod
     def after(cls, groups: Sequence[Sequence[Rollout]], update: Update, **more: object) -> Self:
+        """Summarise a step from its groups of rollouts and the trainer's update."""
         rollouts, splits = [rollout for group in groups for rollout in group], Splits()
         for rollout in rollouts:
             splits = splits.plus(rollout.rows)
@@ -50,17 +54,21 @@ class TrainingStep(Tally, Update):
 
 
 class Evaluation(Tally):
+    """The scores on the held-out tasks at one point in a training."""
+
     step: int
     """How many steps had been trained."""
 
 
 class Log(Record):
-    """What every training keeps in its folder."""
+    """The fields that every kind of training keeps in its `training.json`."""
 
     version: Literal[1] = 1
     command: str
+    """The `train` subcommand that started the training."""
     seed: int
     settings: JSON
+    """The settings that must not change when the training is resumed."""
 
     @property
     @abstractmethod
@@ -68,17 +76,24 @@ class Log(Record):
 
 
 class TrainingReport(Log):
+    """The log of `train_agent`, which is also saved as `training.json` in its output folder."""
+
     command: Literal["agent"] = "agent"
     run: str
-    """The training episodes' run. Those of the held-out tasks are in the run of this name with `-eval` at its end."""
+    """The run of the training episodes. The held-out episodes are in the run of this name plus `-eval`."""
     held_out: list[str]
+    """The ids of the tasks that are only evaluated on."""
     steps: list[TrainingStep] = []
+    """The rewards and other figures of each training step."""
     evaluations: list[Evaluation] = []
+    """The scores on the held-out tasks at each evaluation."""
 
     @property
     def has_begun(self) -> bool:
+        """Whether at least one step has been trained."""
         return bool(self.steps)
 
     def until(self, step: int) -> Self:
+        """Return the log as it was after this step."""
         evaluations = [evaluation for evaluation in self.evaluations if evaluation.step <= step]
         return self.model_copy(update={"steps": self.steps[:step], "evaluations": evaluations})

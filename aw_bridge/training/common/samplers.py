@@ -1,4 +1,4 @@
-"""Where the agent's model calls are answered with the weights that are being trained."""
+"""Samplers, which answer model calls with the weights that are being trained."""
 
 import re
 import secrets
@@ -26,13 +26,15 @@ from aw_bridge_servers.mcp.urls import DEFAULT_HOST, origin
 
 
 class Sampler(ABC):
+    """Serves the weights that are being trained."""
+
     @abstractmethod
     def current(self, routes: Routes) -> AbstractAsyncContextManager[Routes]:
-        """The gateway's routes to the weights as they are now. These must not change meanwhile."""
+        """Serve the current weights, and yield the gateway's routes to them. The weights must not change meanwhile."""
 
 
 class InProcess(Sampler):
-    """The embedded server, on the very model that the trainer holds."""
+    """Samples with the embedded server, on the same model object that the trainer holds."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self._model = model
@@ -41,7 +43,7 @@ class InProcess(Sampler):
         self._app = EmbeddedApp("policy", self._key, self._load)
 
     def _load(self, name: str) -> Generator:
-        """In the thread that will sample, which starts on the first GPU."""
+        """Return the generator. This runs in the sampling thread, which starts on the first GPU and must be moved."""
         if self._model.device.type == "cuda":
             torch.cuda.set_device(self._model.device)
         return self._generator
@@ -68,7 +70,7 @@ class InProcess(Sampler):
 
 
 class Vllm(Sampler):
-    """It is handed each step's adapter as a folder, under a new name, since its prefix cache goes by the name."""
+    """Samples on a vLLM server. Each step's adapter is loaded under a new name, since the prefix cache goes by name."""
 
     def __init__(self, model: Any, folder: Path, how_to_start: str) -> None:
         self._model, self._folder, self._how_to_start = model, folder, how_to_start
@@ -98,7 +100,10 @@ class Vllm(Sampler):
                         await server.send("unload_lora_adapter", {"lora_name": name})
 
     async def _check_version(self, server: OpenAICompatible) -> None:
-        """vLLM has a Qwen3.5 model's layers under `language_model.`, and up to 0.35 skips an adapter without that."""
+        """Refuse a vLLM that would silently ignore a Qwen3.5 adapter.
+
+        vLLM keeps that model's layers under `language_model.`, and up to 0.35 it skips an adapter without that prefix.
+        """
         if not self._model.config.model_type.startswith("qwen3_5"):
             return
         version = str(as_mapping((await server.send("../version")).data).get("version"))

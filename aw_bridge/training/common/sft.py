@@ -11,38 +11,38 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 from aw_bridge.engine.log.token_rows import TokenRow
 from aw_bridge.training.common.config import TrainingConfig
-from aw_bridge.training.common.trl_setup import Tuner, configured, new_adapter
+from aw_bridge.training.common.trl_setup import TrainerMixin, make_trl_config, new_adapter
 from aw_bridge_servers.embedded.generator import has_bfloat16
 
 _NO_LOSS = -100
 
 
-class RowTrainer(Tuner, SFTTrainer):
-    """A step takes `recipe.groups` rows in each process. They go one at a time, so nothing is padded or cut."""
+class RowTrainer(TrainerMixin, SFTTrainer):
+    """An SFT trainer that takes `config.groups` rows a step in each process, singly, so that none is padded or cut."""
 
     def __init__(
         self,
         model: Any,
         tokenizer: Any,
-        recipe: TrainingConfig,
+        config: TrainingConfig,
         folder: Path,
         seed: int,
         rows: Sequence[Callable[[], TokenRow]],
     ) -> None:
-        """A row is made when it is due, since a long episode's prompts would fill the memory."""
+        """Set up the trainer. Each of `rows` builds its row on demand, since all at once would fill the memory."""
         self.loss = 0.0
-        """Summed over the rows since it was last cleared."""
+        """The sum of the rows' losses since the caller last reset it."""
         self._rows = rows
-        config = configured(
+        args = make_trl_config(
             SFTConfig,
-            recipe,
+            config,
             folder,
             seed,
             per_device_train_batch_size=1,
-            gradient_accumulation_steps=recipe.groups,
+            gradient_accumulation_steps=config.groups,
             train_sampling_strategy="sequential",
             lr_scheduler_type="linear",
-            warmup_steps=recipe.steps // 20,
+            warmup_steps=config.steps // 20,
             bf16=has_bfloat16(),
             max_length=None,
             dataset_kwargs={"skip_prepare_dataset": True},
@@ -53,21 +53,21 @@ class RowTrainer(Tuner, SFTTrainer):
         SFTTrainer.__init__(
             self,
             model,
-            config,
+            args,
             data_collator=self._as_tensors,
             train_dataset=datasets.Dataset.from_dict({"at": list(range(len(rows)))}),
             processing_class=tokenizer,
-            peft_config=new_adapter(model, recipe),
+            peft_config=new_adapter(model, config),
         )
 
-    def _as_tensors(self, places: list[Any]) -> dict[str, torch.Tensor]:
-        row = self._rows[places[0]["at"]]()
+    def _as_tensors(self, batch: list[Any]) -> dict[str, torch.Tensor]:
+        row = self._rows[batch[0]["at"]]()
         ids = torch.tensor([row.input_ids])
         labels = ids.masked_fill(torch.tensor([row.loss_mask]) == 0, _NO_LOSS)
         return {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": labels}
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        """A finished stage's checkpoint has the rate 0, and may since have been given more steps."""
+        """Recompute the learning rate on resuming. A finished stage saved the rate 0, but may now have more steps."""
         super()._load_optimizer_and_scheduler(checkpoint)
         schedule: Any = self.lr_scheduler
         for group, share in zip(schedule.optimizer.param_groups, schedule.lr_lambdas, strict=True):

@@ -1,4 +1,4 @@
-"""A trainer works in a thread of its own, and asks the event loop for whatever needs a model's server."""
+"""Running a trainer in its own thread."""
 
 import asyncio
 import concurrent.futures
@@ -18,10 +18,12 @@ class StoppedError(Exception):
 
 
 class TrainerThread:
+    """Runs a trainer in a thread, from which it can ask the event loop for anything that needs a model's server."""
+
     _portal: BlockingPortal
 
     async def run(self, work: Callable[[], None], stop: Callable[[], object]) -> None:
-        """If this is cancelled, `stop` has to make the work end soon."""
+        """Run `work` in a thread. On cancellation, call `stop`, which must make the work end soon, and wait for it."""
         # Not anyio's threads: asyncio's own cancellation would leave one behind, still writing its checkpoint.
         try:
             async with BlockingPortal() as self._portal:
@@ -37,7 +39,7 @@ class TrainerThread:
             raise first_cause(group) from None
 
     def wait_for(self, function: Callable[[], Awaitable[_Result]]) -> _Result:
-        """From the thread."""
+        """Run an async function on the event loop, and wait for its result. Call this from the trainer's thread."""
         try:
             return self._portal.call(function)
         except (concurrent.futures.CancelledError, asyncio.CancelledError):

@@ -13,17 +13,17 @@ from aw_bridge.training.common.config import TrainingConfig
 _KEPT_CHECKPOINTS = 3
 
 
-class Tuner(transformers.Trainer):
-    """It goes before TRL's trainer among a class's bases."""
+class TrainerMixin(transformers.Trainer):
+    """A mixin for our trainers. It must come before TRL's trainer in a class's bases."""
 
     def _send_telemetry(self) -> None:
-        """TRL would report each training to the hub."""
+        """Do nothing. TRL would otherwise report each training to the hub."""
 
     def save_checkpoint(self) -> None:
         self._save_checkpoint(self.model, None)  # type: ignore[arg-type]
 
     def after_each_step(self, call: Callable[[], object]) -> None:
-        """In place of the trainer's own printing."""
+        """Register a callback for the end of each step, and turn off the trainer's own printing."""
         self.remove_callback(transformers.PrinterCallback)
         self.add_callback(_AfterStep(call))
 
@@ -39,29 +39,30 @@ class _AfterStep(transformers.TrainerCallback):
         self._call()
 
 
-def new_adapter(model: Any, recipe: TrainingConfig) -> peft.LoraConfig | None:
-    """None for a model that has one to go on with."""
-    rank = recipe.lora_rank
+def new_adapter(model: Any, config: TrainingConfig) -> peft.LoraConfig | None:
+    """Return the config of a new LoRA adapter, or None if the model already has an adapter to continue with."""
+    rank = config.lora_rank
     adapter = peft.LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=2 * rank, target_modules="all-linear")
     return None if isinstance(model, peft.PeftModel) else adapter
 
 
-def configured(kind: type[Any], recipe: TrainingConfig, folder: Path, seed: int, **own: Any) -> Any:
+def make_trl_config(config_class: type[Any], config: TrainingConfig, folder: Path, seed: int, **overrides: Any) -> Any:
+    """Build one of TRL's config classes from the shared settings and a trainer's `overrides`."""
     has_gpu = torch.cuda.is_available()
     shared = {
         "output_dir": str(folder),
-        "max_steps": recipe.steps,
-        "learning_rate": recipe.learning_rate,
+        "max_steps": config.steps,
+        "learning_rate": config.learning_rate,
         "activation_checkpointing": has_gpu,
         "use_cpu": not has_gpu,
         "bf16": has_gpu and torch.cuda.is_bf16_supported(),
         "seed": seed % 2**32,
-        "save_steps": recipe.save_every,
+        "save_steps": config.save_every,
         "save_total_limit": _KEPT_CHECKPOINTS,
         "logging_steps": 1,
-        "report_to": list(recipe.report_to) or "none",
+        "report_to": list(config.report_to) or "none",
         "disable_tqdm": True,
     }
-    config = kind(**shared | own)
-    config._n_gpu = min(config.n_gpu, 1)  # with more, the trainer would ask for a batch for each
-    return config
+    args = config_class(**shared | overrides)
+    args._n_gpu = min(args.n_gpu, 1)  # with more, the trainer would ask for a batch for each
+    return args

@@ -1,4 +1,4 @@
-"""`train world` and `train warmup`, for programs and for the commands."""
+"""The public functions `train_world` and `train_warmup`, which the commands of those names also call."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -27,17 +27,36 @@ _DEFAULT_WORLD = Path("world.yaml")
 
 
 async def train_world(*, base: StrPath, output: StrPath, **flags: Any) -> WorldTrainingReport:
-    """Train `base` to predict the observations of recorded episodes, and write the result to the folder `output`.
+    """Train a model to predict the observations of recorded episodes, so that it can serve as a world model.
 
-    The other arguments act like the flags of `aw-bridge train world`. `judge` and `teacher` may also be a `Model`.
-    `on_progress` is given each piece of news, in the trainer's thread. If this is cancelled or raises, `resume=True`
-    goes on from the last step.
+    Args:
+        base: The model to train: a name on the hub, or a folder.
+        output: The folder for the checkpoints, the log and the trained model.
+        **flags: The other flags of `aw-bridge train world`, with `stages` for `--stage`. `judge` and `teacher` may
+            also be a `Model`. `on_progress` is called in the trainer's thread with the data's summary, each step, each
+            fidelity score and each message. After a cancellation or an error, `resume=True` goes on from the last step.
+
+    Examples:
+        >>> report = await aw_bridge.train_world(base="HuggingFaceTB/SmolLM2-135M-Instruct", output="my-world-model")
+        >>> print(report.fidelity[-1].masked_match)
     """
     return await _train("world", base, Path(output), **flags)
 
 
 async def train_warmup(*, policy: StrPath, output: StrPath, **flags: Any) -> WorldTrainingReport:
-    """The `rl` stage of `train_world`, on an agent's model. `train_agent` takes `output` as its policy."""
+    """Teach an agent's model to predict what its tools answer, as a warm-up for `train_agent`.
+
+    This runs the `rl` stage of `train_world` on the agent's model.
+
+    Args:
+        policy: The agent's model: a name on the hub, or a folder.
+        output: The folder for the checkpoints, the log and the trained model. Pass it to `train_agent` as `policy`.
+        **flags: As for `train_world`, but without `stages` and the teacher's flags.
+
+    Examples:
+        >>> await aw_bridge.train_warmup(policy="Qwen/Qwen3-0.6B", output="warm")
+        >>> report = await aw_bridge.train_agent("world.yaml", agent, policy="warm", output="trained")
+    """
     for name in {"stages", "teacher", "teacher_url", "teacher_tries"} & flags.keys():
         raise TypeError(f"train_warmup() got an unexpected keyword argument {name!r}")
     return await _train("warmup", policy, Path(output), stages=["rl"], **flags)
@@ -62,42 +81,42 @@ async def _train(
     seed: int | None = None,
     resume: bool = False,
     on_progress: Callable[[News], object] | None = None,
-    **own: Any,
+    **settings: Any,
 ) -> WorldTrainingReport:
     require_extra("train", "trl", "peft", "datasets", *discovery.MODULES)
-    own |= {"stages": listed(own.get("stages") or STAGES), "report_to": listed(own.get("report_to", ()))}
-    own["chat_template"] = own.get("chat_template") and os.fspath(own["chat_template"])
-    recipe = WorldTrainingConfig(discovery.LocalModel.named(os.fspath(base)).source, **own)
+    settings |= {"stages": listed(settings.get("stages") or STAGES), "report_to": listed(settings.get("report_to", ()))}
+    settings["chat_template"] = settings.get("chat_template") and os.fspath(settings["chat_template"])
+    config = WorldTrainingConfig(discovery.LocalModel.named(os.fspath(base)).source, **settings)
     if jobs < 1:
         raise InputError(f"`jobs` must be above 0, not {jobs}.")
-    if Path(recipe.base).is_absolute() and Path(recipe.base) == output.resolve():
+    if Path(config.base).is_absolute() and Path(config.base) == output.resolve():
         raise InputError(f"{output} is the model that is to be trained. Name another folder for the result.")
     if data and (world or simulated):
         raise InputError("--data takes the place of the store, so --world and --simulated don't go with it.")
-    tell = on_progress or (lambda _: None)
+    notify = on_progress or (lambda _: None)
     if not data and world is None and _DEFAULT_WORLD.exists():
         world = _DEFAULT_WORLD
-        tell(f"Prompts are built with {world}. --world names another.")
+        notify(f"Prompts are built with {world}. --world names another.")
     loaded = None if world is None else read_world(world)[0]
     options = Options.in_force(store=store, model_timeout=model_timeout)
-    async with AsyncExitStack() as closing:
+    async with AsyncExitStack() as stack:
         judge, judge_url = judge or variable(JUDGE), judge_url or variable(JUDGE_URL)
-        its_judge = loaded.judge if loaded else ModelSettings()
-        judging = model_for("judge", judge, judge_url, JUDGE_API_KEY, its_judge, options, closing)
-        teaching = model_for("teacher", teacher, teacher_url, TEACHER_API_KEY, ModelSettings(), options, closing)
-        if teaching and "sft" not in recipe.stages:
+        judge_settings = loaded.judge if loaded else ModelSettings()
+        judge_model = model_for("judge", judge, judge_url, JUDGE_API_KEY, judge_settings, options, stack)
+        teacher_model = model_for("teacher", teacher, teacher_url, TEACHER_API_KEY, ModelSettings(), options, stack)
+        if teacher_model and "sft" not in config.stages:
             raise InputError("A teacher is for the stage sft. Add --stage sft, or leave --teacher out.")
         training = WorldTraining(
             command,
-            recipe,
+            config,
             Source(options.store_path, loaded, os.fspath(data) if data else None, simulated),
             output,
             seed,
             resume,
-            Judge(judging[0], judging[1], None) if judging else None,
-            Teacher(teaching[0], teaching[1], recipe, jobs) if teaching else None,
+            Judge(judge_model[0], judge_model[1], None) if judge_model else None,
+            Teacher(teacher_model[0], teacher_model[1], config, jobs) if teacher_model else None,
             Routes(os.environ, {}, sampler_url and checked_url(sampler_url, add_version=True)),
             jobs,
-            tell,
+            notify,
         )
         return await training.run()

@@ -1,4 +1,4 @@
-"""What a world model's training is asked to do. It imports little, so that `--help` can show the defaults."""
+"""The settings of a world model's training. This module imports little, so that `--help` can show the defaults."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
@@ -10,16 +10,18 @@ from aw_bridge.util.errors import InputError, suggest
 STAGES = ("cpt", "sft", "rl")
 PROMPTS = ("auto", "full", "compact")
 LEARNING_RATES = {"cpt": 2e-4, "sft": 2e-4, "rl": 2e-5}
-_LASTING = ("base", "lora_rank", "chat_template", "holdout", "sample")
-_OF_STAGES = {"cpt": (), "sft": ("teacher_tries",), "rl": ("group_size", "judge_weight")}
+_FIXED = ("base", "lora_rank", "chat_template", "holdout", "sample")
+_FIXED_BY_STAGE = {"cpt": (), "sft": ("teacher_tries",), "rl": ("group_size", "judge_weight")}
 
 
 @dataclass(frozen=True)
 class WorldTrainingConfig:
+    """The settings of `train world` and `train warmup`. Each field is a flag of the commands."""
+
     base: str
     stages: Sequence[str] = STAGES
     steps: int | None = None
-    """Of each stage. By default, one pass over its data."""
+    """The number of steps in each stage. The default is one pass over the stage's data."""
     batch_size: int = 4
     group_size: int = 8
     learning_rate: float | None = None
@@ -49,15 +51,16 @@ class WorldTrainingConfig:
         return [stage for stage in STAGES if stage in self.stages]
 
     @property
-    def lasting(self) -> dict[str, Any]:
-        """What has to be the same for a training to be resumed."""
-        return {name: getattr(self, name) for name in _LASTING}
+    def fixed_settings(self) -> dict[str, Any]:
+        """The settings that must not change when a training is resumed."""
+        return {name: getattr(self, name) for name in _FIXED}
 
-    def lasting_in(self, stage: str) -> dict[str, Any]:
-        """And what has to be for a stage that has begun."""
-        return {name: getattr(self, name) for name in ("batch_size", "learning_rate", *_OF_STAGES[stage])}
+    def fixed_stage_settings(self, stage: str) -> dict[str, Any]:
+        """Return the further settings that must not change once this stage has begun."""
+        return {name: getattr(self, name) for name in ("batch_size", "learning_rate", *_FIXED_BY_STAGE[stage])}
 
-    def of_stage(self, stage: str, steps: int) -> TrainingConfig:
+    def stage_config(self, stage: str, steps: int) -> TrainingConfig:
+        """Return the trainer's config for one stage."""
         shared = {
             field.name: getattr(self, field.name) for field in fields(TrainingConfig) if hasattr(self, field.name)
         }

@@ -1,4 +1,4 @@
-"""What an episode has to teach, wherever it came from."""
+"""The training data that one episode provides, whether it came from a store or from AgentWorldBench rows."""
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
@@ -16,50 +16,53 @@ from aw_bridge.util.values import JSON, digest
 
 @dataclass(frozen=True, eq=False)
 class Transition:
-    """A step that the world model would be asked about, and its truth."""
+    """A step that the world model would be asked to predict, with its real result."""
 
     messages: list[Message]
     sampling: JSON
-    """As the simulator would ask."""
+    """The sampling parameters that the simulator would use."""
     observation: str
-    """The truth, as a model writes it."""
+    """The real result, in the form that a model should write it."""
     result: JSON
     as_result: Callable[[str], JSON]
-    """What the simulator makes of an observation. Raises UnusableReplyError."""
+    """Converts an observation to a tool result, as the simulator would. Raises UnusableReplyError."""
     action: str
     earlier: Sequence[tuple[str, str]]
-    """Each an action and its observation, for the judge."""
+    """The earlier pairs of an action and its observation, for the judge."""
     arguments: JSON = field(default_factory=dict)
     known_ids: Container[str] = ()
     is_shared: bool = False
-    """Whether it is known to be part of another episode too."""
+    """Whether the step is known to be part of another episode too."""
 
     @cached_property
     def key(self) -> str:
-        """The same for steps that differ only in the new ids and times of their results."""
+        """A hash that is the same for steps that differ only in the new ids and times in their results."""
         return digest(self.messages, masked(self.observation, self.arguments, self.known_ids))
 
     def compared(self, observation: str) -> Comparison | None:
-        """None if the simulator would not take it."""
+        """Compare a predicted observation with the real result. Return None if the simulator would reject it."""
         try:
             return compare(self.result, self.as_result(observation), self.arguments, self.known_ids)
         except UnusableReplyError:
             return None
 
     def is_matched_by(self, observation: str | None) -> bool:
+        """Whether a predicted observation equals the real result, apart from new ids and times."""
         return observation is not None and bool((found := self.compared(observation)) and found.masked)
 
     def reply(self, style: PromptStyle) -> str:
-        """With no reasoning. A small model is spared the tags, unless the observation would be misread without."""
+        """Return the target reply, without reasoning. A compact one has no tags, unless it would be misread."""
         is_plain = style.compact and observation_in(Reply(self.observation), style) == self.observation
         return self.observation if is_plain else agentworld.tagged(self.observation)
 
 
 class TranscriptTurn(NamedTuple):
+    """One action and its observation in a transcript."""
+
     user: str
     assistant: str
     is_whole: bool
-    """A transcript shortens a long observation, which then must not be learnt."""
+    """False if the transcript shortened the observation, which then must not be trained on."""
 
 
 class Trajectory(NamedTuple):
@@ -71,18 +74,21 @@ class Trajectory(NamedTuple):
 
 @dataclass(eq=False)
 class TrainingData:
+    """The transitions and trajectories of one episode."""
+
     episode: str
     key: str
-    """The same for episodes that went the same way."""
+    """A hash that is the same for episodes with the same calls and results."""
     transitions: list[Transition] = field(default_factory=list)
     trajectories: list[Trajectory] = field(default_factory=list)
     unreadable: int = 0
-    """Steps whose real result no reply of a model would give."""
+    """How many steps have a real result that no reply of a model could produce."""
     is_in_world: bool = False
-    """Whether the world has learnt from it, so that prompts may hold its answers."""
+    """Whether the world has learnt from this episode, so that prompts may contain its answers."""
 
 
 def observation_in(reply: Reply, style: PromptStyle) -> str | None:
+    """Return the observation in a reply, or None if the reply is unusable."""
     try:
         return read_reply(reply, style)[1]
     except UnusableReplyError:

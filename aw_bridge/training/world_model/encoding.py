@@ -1,4 +1,4 @@
-"""Messages as tokens, with the loss on what the world model writes."""
+"""Encoding messages as tokens, with the loss on what the world model writes."""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -15,11 +15,13 @@ from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
 from aw_bridge_servers.embedded.template import Template
 
 _MARK = f"@{secrets.token_hex(8)}@"
-"""Stands for a reply while the chat template is applied, which shows where the replies are."""
+"""A placeholder for each reply while the chat template is applied, so that the replies can be located."""
 _BLANK = TranscriptTurn(".", "", is_whole=True)
 
 
 class Encoder:
+    """Encodes transitions and trajectories with a model's chat template."""
+
     def __init__(self, tokenizer: Any, style: PromptStyle) -> None:
         self._template = Template(tokenizer)
         self._style = style
@@ -30,7 +32,7 @@ class Encoder:
         except BadRequestError as error:
             raise InputError(f"{error}. Name another template with --chat-template.") from None
         self.may_think = self.is_thinking or agentworld.has_reasoning_tags(str(tokenizer.chat_template))
-        """Some models open their reasoning themselves."""
+        """Whether the model may reason before it answers. Some models open their reasoning themselves."""
         if not self._ending:
             raise InputError("The chat template ends a reply with no token. Name another with --chat-template.")
 
@@ -38,32 +40,38 @@ class Encoder:
         return self._template.prompt(ChatRequest.model_validate({"model": "", "messages": transition.messages}))
 
     def reply(self, transition: Transition, reasoning: str | None = None) -> list[int]:
+        """Return the tokens of the target reply, including the end of the turn."""
         if reasoning or self.is_thinking:
             text = agentworld.reasoned(reasoning or "", transition.observation, is_open=self.is_thinking)
         else:
             text = transition.reply(self._style)
-        return self._template.encoded(text) + self._end
+        return self._template.encoded(text) + self._ending_tokens
 
     def prediction(self, transition: Transition, reasoning: str | None = None) -> TokenRow:
+        """Encode a transition as a row, with the loss on the reply."""
         return _row([(self.prompt(transition), False), (self.reply(transition, reasoning), True)])
 
     def trajectory(self, trajectory: Trajectory) -> TokenRow:
+        """Encode a trajectory as a row, with the loss on each observation that is whole."""
         first, *later = self._parts(trajectory)
         pieces = [(self._template.encoded(first), False)]
         for turn, after in zip(trajectory.turns, later, strict=True):
-            ends = after.startswith(self._ending)
-            pieces.append((self._template.encoded(turn.assistant) + self._end * ends, turn.is_whole))
+            end = self._ending_tokens if after.startswith(self._ending) else []
+            pieces.append((self._template.encoded(turn.assistant) + end, turn.is_whole))
             pieces.append((self._template.encoded(after.removeprefix(self._ending)), False))
         return _row(pieces[:-1])
 
-    def stretches(self, trajectory: Trajectory, most: int) -> Iterator[Trajectory | None]:
-        """Runs of whole turns that fit in `most` tokens, each after the opening. None for a turn that does not."""
-        room = most - len(self.trajectory(trajectory._replace(turns=[_BLANK])).input_ids)
-        around = len(self.trajectory(Trajectory([], [_BLANK] * 2)).input_ids)
-        around -= len(self.trajectory(Trajectory([], [_BLANK])).input_ids)
+    def chunks(self, trajectory: Trajectory, max_length: int) -> Iterator[Trajectory | None]:
+        """Cut a trajectory into chunks that each repeat its opening and fit in `max_length` tokens.
+
+        A turn that is too long even by itself yields None.
+        """
+        room = max_length - len(self.trajectory(trajectory._replace(turns=[_BLANK])).input_ids)
+        overhead = len(self.trajectory(Trajectory([], [_BLANK] * 2)).input_ids)
+        overhead -= len(self.trajectory(Trajectory([], [_BLANK])).input_ids)
         turns, left = list[TranscriptTurn](), room
         for turn in trajectory.turns:
-            size = around + len(self._template.encoded(turn.user)) + len(self._template.encoded(turn.assistant))
+            size = overhead + len(self._template.encoded(turn.user)) + len(self._template.encoded(turn.assistant))
             if size > left and turns:
                 yield trajectory._replace(turns=turns)
                 turns, left = [], room
@@ -76,10 +84,11 @@ class Encoder:
             yield trajectory._replace(turns=turns)
 
     @cached_property
-    def _end(self) -> list[int]:
+    def _ending_tokens(self) -> list[int]:
         return self._template.encoded(self._ending)
 
     def _parts(self, trajectory: Trajectory) -> list[str]:
+        """Render a trajectory with the chat template, and return the texts around its replies."""
         messages = list(trajectory.opening)
         for turn in trajectory.turns:
             messages += [Message(role="user", content=turn.user), Message(role="assistant", content=_MARK)]

@@ -1,4 +1,4 @@
-"""AgentWorldBench rows as training material. They bring their own prompts."""
+"""Turning AgentWorldBench rows into training data. The rows bring their own prompts."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,28 +17,28 @@ _REMINDER = FullStyle().reminder((), False, None)
 
 
 def from_rows(rows: Sequence[Row], settings: ModelSettings) -> list[TrainingData]:
-    """Ids are not unique, so a row belongs to the episode of a longer row that begins as it does."""
+    """Group rows into episodes. Their ids are not unique, so a row joins a longer row that begins the same way."""
     episodes: list[TrainingData] = []
-    by_beginning: dict[str, TrainingData] = {}
+    by_prefix: dict[str, TrainingData] = {}
     owners = Counter[str]()
     for row in sorted(rows, key=lambda row: -len(row.history)):
         row.check_names_its_turn()
-        transition, beginnings = _transition(row, settings), _beginnings(row)
-        if (material := by_beginning.get(beginnings[-1])) is None:
-            material = TrainingData(beginnings[-1][:12], beginnings[-1], trajectories=[_trajectory(row, transition)])
-            episodes.append(material)
-            owners.update(beginnings)
-            for beginning in beginnings:
-                by_beginning.setdefault(beginning, material)
+        transition, prefixes = _transition(row, settings), _prefix_hashes(row)
+        if (episode := by_prefix.get(prefixes[-1])) is None:
+            episode = TrainingData(prefixes[-1][:12], prefixes[-1], trajectories=[_trajectory(row, transition)])
+            episodes.append(episode)
+            owners.update(prefixes)
+            for prefix in prefixes:
+                by_prefix.setdefault(prefix, episode)
         if transition.is_matched_by(agentworld.read_observation(transition.reply(FullStyle()))):
-            material.transitions.append(replace(transition, is_shared=owners[beginnings[-1]] > 1))
+            episode.transitions.append(replace(transition, is_shared=owners[prefixes[-1]] > 1))
         else:
-            material.unreadable += 1
+            episode.unreadable += 1
     return episodes
 
 
-def _beginnings(row: Row) -> list[str]:
-    """One for each turn. A row's last action may end in a reminder, so only an action's start counts."""
+def _prefix_hashes(row: Row) -> list[str]:
+    """Hash the row up to each of its turns. The last action may end in a reminder, so only an action's start counts."""
     found, before = [], digest(row.domain, [message for message in row.messages if message["role"] == "system"])
     for action, observation in [*row.history, (row.action, row.truth)]:
         found.append(digest(before, observation, action.partition("\n\n")[0]))

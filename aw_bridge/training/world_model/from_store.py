@@ -1,4 +1,4 @@
-"""Recorded episodes as training material. Their prompts come from the code that serves a world."""
+"""Turning recorded episodes into training data. Their prompts are built by the code that serves a world."""
 
 from collections.abc import Container, Iterator
 from dataclasses import replace
@@ -38,60 +38,60 @@ from aw_bridge.wiring.prompt_format import style_for
 def from_store(
     store: Store, world: World | None, settings: ModelSettings, *, simulated: bool, only: Container[str] | None
 ) -> Iterator[TrainingData]:
-    """Without a world, each episode is put in the one that it was recorded with."""
+    """Yield the training data of each episode in a store. Without `world`, each uses the one it was recorded with."""
     has_real = any(entry.summary.step_count for entry in store.entries(real=True))
     others = simulated_episodes(store, world) if simulated or not has_real else []
     if not has_real and not (simulated and others):
-        hint = f" Its {len(others)} simulated ones count as truth only with --simulated." * bool(others)
+        hint = f" Its {len(others)} simulated ones count as truth only with --simulated." if others else ""
         raise InputError(f"There are no real episodes in {store.path}.{hint} {HOW_TO_RECORD}")
     predictor = Predictor(NoModel(), style_for(NoModel.name, settings), settings, store)
     for episode in [*(real_episodes(store, world) if has_real else ()), *others]:
         if only is None or episode.summary.id in only:
             own = without_reads(world_of(episode.summary, episode.world))  # they would leave the model nothing to learn
-            yield _material(episode, Answerer(History(own, 0, installed_plugins().domain), predictor), predictor)
+            yield _training_data(episode, Answerer(History(own, 0, installed_plugins().domain), predictor), predictor)
 
 
-def _material(episode: RealEpisode, answerer: Answerer, predictor: Predictor) -> TrainingData:
-    key = digest([(step.server, step.tool, step.arguments, _gist(step)) for step in episode.steps])
-    material = TrainingData(
+def _training_data(episode: RealEpisode, answerer: Answerer, predictor: Predictor) -> TrainingData:
+    key = digest([(step.server, step.tool, step.arguments, _masked_observation(step)) for step in episode.steps])
+    data = TrainingData(
         episode.summary.id, key, is_in_world=episode.summary.id in (answerer.history.world.learnt_from or ())
     )
-    said = [as_exchange(step) for step in episode.steps]
+    exchanges = [as_exchange(step) for step in episode.steps]
     for _, step, known in with_facts(episode, answerer.history.world):
-        if call := _for_the_model(step, answerer):
-            question, count = answerer.request(call), len(answerer.history.steps)
+        if call := _call_for_model(step, answerer):
+            request, count = answerer.request(call), len(answerer.history.steps)
             text = agentworld.without_control_tokens(reading.as_observation(step.result))
             transition = Transition(
                 messages=predictor.messages(
-                    _without_its_answer(step, call, answerer) if material.is_in_world else question
+                    _request_without_answer(step, call, answerer) if data.is_in_world else request
                 ),
-                sampling=predictor.sampling(question),
+                sampling=predictor.sampling(request),
                 observation=text,
                 result=step.result,
-                as_result=partial(_result_now, question),
-                action=said[count][0],
-                earlier=said[:count],
+                as_result=partial(_to_result, request),
+                action=exchanges[count][0],
+                earlier=exchanges[:count],
                 arguments=step.arguments,
                 known_ids=known,
             )
-            # The simulator puts back the layout and the last line end that it spares a small model.
-            forms = [one_line(text).rstrip()] * predictor.style.compact + [text]
+            # A small model may leave out the layout and the final newline, since the simulator restores them.
+            forms = [one_line(text).rstrip(), text] if predictor.style.compact else [text]
             if (form := next(filter(transition.is_matched_by, forms), None)) is None:
-                material.unreadable += 1
+                data.unreadable += 1
             else:
-                later = partial(_result_later, answerer, count)
-                material.transitions.append(replace(transition, observation=form, as_result=later))
+                as_result = partial(_to_result_at, answerer, count)
+                data.transitions.append(replace(transition, observation=form, as_result=as_result))
         answerer.add(step)
-    material.trajectories = _trajectories(answerer)
-    return material
+    data.trajectories = _trajectories(answerer)
+    return data
 
 
-def _gist(step: Step) -> str:
+def _masked_observation(step: Step) -> str:
     return masked(reading.as_observation(step.result), step.arguments)
 
 
-def _without_its_answer(step: Step, call: Call, answerer: Answerer) -> PredictionRequest:
-    """The world may have this very step as an example, and then all that it would teach is to copy."""
+def _request_without_answer(step: Step, call: Call, answerer: Answerer) -> PredictionRequest:
+    """Build a step's request without the world's example of that same step, which would only teach copying."""
     world, own = answerer.history.world, (step.tool, step.arguments, shown(step.result))
     server = world.servers[step.server]
     others = [example for example in server.examples if (example.tool, example.arguments, example.text) != own]
@@ -101,7 +101,8 @@ def _without_its_answer(step: Step, call: Call, answerer: Answerer) -> Predictio
     return answerer.request(call)
 
 
-def _for_the_model(step: Step, answerer: Answerer) -> Call | None:
+def _call_for_model(step: Step, answerer: Answerer) -> Call | None:
+    """Return the step's call if it is valid and only the world model could answer it."""
     try:
         call = answerer.history.validate(step.server, step.tool, step.arguments)
     except InvalidCallError:
@@ -109,20 +110,21 @@ def _for_the_model(step: Step, answerer: Answerer) -> Call | None:
     return call if answerer.needs_model(call) else None
 
 
-def _result_now(question: PredictionRequest, observation: str) -> JSON:
-    """A model in training is asked no second question, so what it has not marked as a failure is a success."""
+def _to_result(request: PredictionRequest, observation: str) -> JSON:
+    """Convert an observation to a result. No follow-up question is asked, so an unmarked one is a success."""
     try:
-        return question.outcome(observation).result
+        return request.outcome(observation).result
     except reading.UnclearOutcomeError as unclear:
-        return question.outcome(observation, is_marked(unclear.text)).result
+        return request.outcome(observation, is_marked(unclear.text)).result
 
 
-def _result_later(answerer: Answerer, count: int, observation: str) -> JSON:
-    return _result_now(_question_after(answerer, count), observation)
+def _to_result_at(answerer: Answerer, count: int, observation: str) -> JSON:
+    """Convert an observation for the step at index `count`, rebuilding that step's request on demand."""
+    return _to_result(_request_after(answerer, count), observation)
 
 
 @lru_cache(maxsize=32)
-def _question_after(answerer: Answerer, count: int) -> PredictionRequest:
+def _request_after(answerer: Answerer, count: int) -> PredictionRequest:
     earlier, step = answerer.until(count), answerer.history.steps[count]
     return earlier.request(earlier.history.validate(step.server, step.tool, step.arguments))
 

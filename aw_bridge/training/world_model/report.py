@@ -1,4 +1,4 @@
-"""What a world model's training has done so far."""
+"""The log of a world model's training: its data, its steps and its fidelity so far."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -14,31 +14,34 @@ START = "start"
 
 
 class Census(Record):
-    """The data, and what became of it. A step is one that the model would be asked about."""
+    """A summary of the training data, and of what was left out. It counts only steps that the model would predict."""
 
     episodes: list[str]
     held_out: list[str]
     repeated_episodes: int
     steps: int
-    """Those for training."""
+    """How many steps are used for training."""
     held_out_steps: int
     repeated_steps: int
     unreadable: int
-    """Steps whose real result no reply of a model would give, such as an image."""
+    """How many steps have a real result that no reply of a model could produce, such as an image."""
     max_length: int
     too_long: int
     longest: int | None
-    """The tokens of the longest step that is too long."""
+    """The length in tokens of the longest step that is too long."""
     trajectories: int
-    """The rows of `cpt`."""
+    """How many rows the `cpt` stage has."""
     long_turns: int
-    """The turns that are too long for those."""
+    """How many turns are too long for a row of `cpt`."""
 
 
 class StageStep(Record):
+    """The figures of one training step in a stage."""
+
     stage: str
     step: int
     of: int
+    """The total number of steps in the stage."""
     seconds: float
     loss: float | None = None
     traces: int | None = None
@@ -47,15 +50,15 @@ class StageStep(Record):
     groups: int = 0
     equal_groups: int = 0
     unjudged: int = 0
-    """Replies with no reward, since the judge failed."""
+    """How many replies got no reward because the judge failed."""
     logprob_gap: float | None = None
 
 
 class Fidelity(Record):
-    """Of the first reply to each held-out step, on the true history."""
+    """How well the model's first reply to each held-out step matched, given the true history."""
 
     after: str
-    """A stage, or `start`."""
+    """The stage after which this was measured, or `start`."""
     steps: int
     exact_match: float
     masked_match: float
@@ -64,7 +67,7 @@ class Fidelity(Record):
     same_outcome: float
     similarity: float
     failed: int
-    """Replies that the simulator would not take. They count as misses."""
+    """How many replies the simulator would reject. They count as misses."""
 
     @classmethod
     def of(cls, after: str, found: Sequence[Comparison | None]) -> Self:
@@ -85,25 +88,33 @@ class Fidelity(Record):
 
 
 class WorldTrainingReport(Log):
+    """The log of `train_world` or `train_warmup`, which is also saved as `training.json` in the output folder."""
+
     command: Literal["world", "warmup"]
     prompt: Literal["full", "compact"]
+    """The prompt format that the model learns."""
     data: Census
+    """How many episodes and steps were trained on, held out or left out."""
     stages: dict[str, JSON] = {}
-    """The settings that each began with."""
+    """The settings that each stage began with."""
     steps: list[StageStep] = []
+    """The loss or reward of each training step, over all stages."""
     finished: dict[str, int] = {}
-    """By stage, the steps that it ended with."""
+    """The number of steps that each finished stage ended with."""
     fidelity: list[Fidelity] = []
+    """The model's scores on the held-out steps, at the start and after each stage."""
 
     @property
     def has_begun(self) -> bool:
+        """Whether at least one step has been trained."""
         return bool(self.steps)
 
     def steps_of(self, stage: str) -> list[StageStep]:
+        """Return the training steps of one stage."""
         return [step for step in self.steps if step.stage == stage]
 
     def reopened(self, stage: str, done: int) -> Self:
-        """As it was when the stage had made so many steps."""
+        """Return the log as it was when the stage had made `done` steps."""
         return self.model_copy(
             update={
                 "steps": [step for step in self.steps if step.stage != stage or step.step <= done],

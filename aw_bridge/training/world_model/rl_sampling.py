@@ -1,4 +1,4 @@
-"""The `rl` stage's side of a step: sampling groups of predictions, and scoring them."""
+"""Sampling and scoring groups of predictions for a step of the `rl` stage."""
 
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -21,49 +21,54 @@ if TYPE_CHECKING:
     from aw_bridge.training.common.samplers import Sampler
 
 
-class Asked(NamedTuple):
+class SampleRequest(NamedTuple):
+    """A request for one sampled prediction."""
+
     transition: Transition
     seed: int
     max_tokens: int
 
 
-class Guess(NamedTuple):
+class Prediction(NamedTuple):
+    """The tokens of a sampled prediction, and its reward."""
+
     rows: list[TokenRow]
     reward: float | None
 
 
-async def guesses(
-    asked: Sequence[Asked], sampler: "Sampler", routes: Routes, rewards: Rewards, jobs: int
-) -> list[Guess]:
+async def sample_predictions(
+    requests: Sequence[SampleRequest], sampler: "Sampler", routes: Routes, rewards: Rewards, jobs: int
+) -> list[Prediction]:
+    """Sample a prediction for each request with the current weights, and score them."""
     sampled: dict[int, tuple[Reply, TokenRow]] = {}
     async with sampler.current(routes) as current:
         endpoint = Endpoint(str(current.url), current.environment.get(POLICY_API_KEY))
         async with aclosing(OpenAICompatible(str(current.model), endpoint)) as server:
 
-            async def sample(place: int) -> None:
-                sampled[place] = await _sampled(server, asked[place])
+            async def sample(index: int) -> None:
+                sampled[index] = await _sample_reply(server, requests[index])
 
-            await each(range(len(asked)), sample, jobs)
-    scores = await rewards.of([(one.transition, sampled[place][0]) for place, one in enumerate(asked)])
-    return [Guess([sampled[place][1]], score) for place, score in enumerate(scores)]
+            await each(range(len(requests)), sample, jobs)
+    scores = await rewards.of([(request.transition, sampled[index][0]) for index, request in enumerate(requests)])
+    return [Prediction([sampled[index][1]], score) for index, score in enumerate(scores)]
 
 
-def figures(played: Sequence[float | None], size: int) -> JSON:
-    """Of a step's rewards, group after group."""
-    groups = [{reward for reward in played[at : at + size] if reward is not None} for at in range(0, len(played), size)]
-    scored = [reward for reward in played if reward is not None]
+def reward_figures(rewards: Sequence[float | None], group_size: int) -> JSON:
+    """Summarise a step's rewards, which are given group after group."""
+    groups = [set(rewards[at : at + group_size]) - {None} for at in range(0, len(rewards), group_size)]
+    scored = [reward for reward in rewards if reward is not None]
     return {
         "mean_reward": fmean(scored) if scored else None,
         "groups": len(groups),
         "equal_groups": sum(len(group) < 2 for group in groups),
-        "unjudged": len(played) - len(scored),
+        "unjudged": len(rewards) - len(scored),
     }
 
 
-async def _sampled(server: OpenAICompatible, asked: Asked) -> tuple[Reply, TokenRow]:
-    """From the model's own distribution, whatever its generation config says."""
-    body = {"model": server.served_name, "messages": asked.transition.messages, "seed": asked.seed}
-    body |= {"temperature": 1, "top_p": 1, "top_k": -1, "repetition_penalty": 1, "max_tokens": asked.max_tokens}
+async def _sample_reply(server: OpenAICompatible, request: SampleRequest) -> tuple[Reply, TokenRow]:
+    """Sample one reply from the model's own distribution, whatever its generation config says."""
+    body = {"model": server.served_name, "messages": request.transition.messages, "seed": request.seed}
+    body |= {"temperature": 1, "top_p": 1, "top_k": -1, "repetition_penalty": 1, "max_tokens": request.max_tokens}
     response = await server.send("chat/completions", asking_for_tokens(body))
     if response.status != 200:
         raise ModelError(f"Sampling failed: {server.failure(response)}.")

@@ -1,4 +1,4 @@
-"""Where a training's material comes from, and in which format its model is asked."""
+"""Where a training's data comes from, and which prompt format its model learns."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -20,22 +20,24 @@ from aw_bridge_servers.embedded import discovery
 
 @dataclass(frozen=True)
 class Source:
+    """The source of a training's data: a store's episodes, or the AgentWorldBench rows that `data` names."""
+
     store: Path
     world: World | None
     data: str | None
     simulated: bool
 
-    def settings(self, recipe: WorldTrainingConfig) -> ModelSettings:
-        """Those with which the base model would be served. Their `prompt` is never `auto`."""
-        if self.data and recipe.prompt == "compact":
+    def settings(self, config: WorldTrainingConfig) -> ModelSettings:
+        """Return the settings with which the base model would be served. Their `prompt` is never `auto`."""
+        if self.data and config.prompt == "compact":
             raise InputError("The rows of --data bring their own prompts, which are full ones. Leave --prompt out.")
-        own, name = self.world.model if self.world else ModelSettings(), discovery.PREFIX + recipe.base
-        prompt = "full" if self.data else own.prompt if recipe.prompt == "auto" else recipe.prompt
-        settings = as_trained(own.model_copy(update={"name": name, "prompt": prompt}))
+        world_settings, name = self.world.model if self.world else ModelSettings(), discovery.PREFIX + config.base
+        prompt = "full" if self.data else world_settings.prompt if config.prompt == "auto" else config.prompt
+        settings = as_trained(world_settings.model_copy(update={"name": name, "prompt": prompt}))
         return settings.model_copy(update={"prompt": "compact" if style_for(name, settings).compact else "full"})
 
     def material(self, settings: ModelSettings, only: Sequence[str] | None) -> list[TrainingData]:
-        """`only` keeps a resumed training to its episodes, whatever has been recorded since."""
+        """Load the training data. `only` limits a resumed training to its episodes, whatever was recorded since."""
         if self.data:
             return from_rows(rows_in(data_files(self.data)), settings)
         with closing(open_store(self.store)) as store:

@@ -1,4 +1,4 @@
-"""A teacher model's reasoning, kept only where it led to the real observation."""
+"""Collecting a teacher model's reasoning, which is kept only where it led to the real observation."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,19 +21,23 @@ from aw_bridge.wiring.own_files import append_line
 
 
 class Teacher:
-    """It is shown what its pupil is shown, and never the truth, so its reasoning needs nothing that the pupil lacks."""
+    """A model that supplies reasoning for the `sft` stage.
 
-    def __init__(self, model: Model, settings: ModelSettings, recipe: WorldTrainingConfig, jobs: int) -> None:
+    It sees the student's prompt and never the real result, so its reasoning needs nothing that the student lacks.
+    """
+
+    def __init__(self, model: Model, settings: ModelSettings, config: WorldTrainingConfig, jobs: int) -> None:
         self.model = model
-        self._settings, self._recipe, self._jobs = settings, recipe, jobs
-        self._file = f"traces-{digest(model.name, recipe.teacher_tries, recipe.max_tokens)[:8]}.jsonl"
+        self._settings, self._config, self._jobs = settings, config, jobs
+        self._file = f"traces-{digest(model.name, config.teacher_tries, config.max_tokens)[:8]}.jsonl"
 
     def traces_in(self, folder: Path) -> dict[str, str | None]:
+        """Return the saved reasoning by step key. It is None for a step that the teacher got wrong."""
         lines = read_lines(folder / self._file, may_be_cut_off=True) if (folder / self._file).exists() else ()
         return {str(line.get("step")): line.get("reasoning") for _, line in lines}
 
     async def teach(self, steps: Sequence[Transition], folder: Path, on_progress: Callable[[str], object]) -> None:
-        """Each outcome is on disk as soon as it is there, and is not asked for again."""
+        """Ask for reasoning for each step that has no saved outcome, and save each outcome as soon as it is known."""
         known, file = self.traces_in(folder), folder / self._file
         write_text(file, "".join(as_line({"step": key, "reasoning": text}) for key, text in known.items()))
         waiting, done = {step.key: step for step in steps if step.key not in known}, 0
@@ -54,12 +58,12 @@ class Teacher:
         *earlier, last = step.messages
         reminder = "" if agentworld.blocks_in(last["content"]) else FullStyle().reminder((), False, None)
         messages = [*earlier, Message(role="user", content=last["content"] + reminder)]
-        for attempt in range(self._recipe.teacher_tries):
+        for attempt in range(self._config.teacher_tries):
             try:
                 reply = None
                 with model_deadline(self._settings.timeout):
-                    room = min(self._recipe.max_tokens, (await self.model.context_length() or 10**9) // 2)
-                    sampling: JSON = FullStyle().sampling(self._settings) | {"max_tokens": room}
+                    max_tokens = min(self._config.max_tokens, (await self.model.context_length() or 10**9) // 2)
+                    sampling: JSON = FullStyle().sampling(self._settings) | {"max_tokens": max_tokens}
                     reply = await self.model.complete(
                         Request(messages, seed=derive_seed(step.key, attempt), **sampling)
                     )
@@ -71,7 +75,7 @@ class Teacher:
             reasoning = agentworld.without_control_tokens(
                 reasoning or agentworld.before_blocks(reply.text or "")
             ).strip()
-            # Tags inside the reasoning could make the pupil's reply read as another observation.
+            # Tags inside the reasoning could make the student's reply read as another observation.
             whole = agentworld.reasoned(reasoning, step.observation, is_open=False)
             if reasoning and step.is_matched_by(observation) and FullStyle().read(whole, None)[0] == reasoning:
                 return reasoning

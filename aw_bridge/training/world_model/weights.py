@@ -28,7 +28,7 @@ _Item = TypeVar("_Item")
 
 
 class ModelWeights:
-    """Under `accelerate launch` there is one in each process, and each holds the whole model."""
+    """Loads, saves and scores the model. Under `accelerate launch`, each process has one with the whole model."""
 
     def __init__(self, base: str, template: str | None, stopping: threading.Event) -> None:
         if "true" in (os.environ.get(f"ACCELERATE_USE_{name}", "").lower() for name in ("FSDP", "DEEPSPEED")):
@@ -43,22 +43,23 @@ class ModelWeights:
         self.context_length = policy.context_of(base)
         self._base, self._stopping = base, stopping
 
-    def gathered(self, own: Sequence[_Item]) -> list[_Item]:
-        """With those of the other processes, for which it waits."""
+    def gather(self, items: Sequence[_Item]) -> list[_Item]:
+        """Wait for the other processes, and return the items of all of them. With no items, this is a barrier."""
         self._claim_device()
-        return list(accelerate.utils.gather_object(list(own)))
+        return list(accelerate.utils.gather_object(list(items)))
 
     def model(self, adapter: Path | None) -> Any:
+        """Load the base model for training, with an earlier stage's adapter if one is given."""
         if adapter and not (adapter / "adapter_config.json").exists():
             raise InputError(
                 f"{adapter} is gone, and training goes on from it. Name its folder's model as a new --base."
             )
-        self._make_room()
+        self._free_memory()
         model = policy.model_of(self._base)
         return peft.PeftModel.from_pretrained(model, adapter, is_trainable=True) if adapter else model
 
     def save(self, adapter: Path, folder: Path) -> None:
-        """File by file, and the config last, so that the folder never serves half a model."""
+        """Save the model with the adapter merged in. The config comes last, so half a model is never served."""
         with tempfile.TemporaryDirectory(prefix="merging-", dir=folder) as draft:
             self.model(adapter).merge_and_unload().save_pretrained(draft)
             self.tokenizer.save_pretrained(draft)
@@ -67,34 +68,35 @@ class ModelWeights:
                 shutil.move(file, folder / file.name)
 
     def predictions(
-        self, source: str, steps: Sequence[Transition], style: PromptStyle, room: Callable[[Transition], int]
+        self, source: str, steps: Sequence[Transition], style: PromptStyle, token_limit: Callable[[Transition], int]
     ) -> list[Comparison | None]:
+        """Predict each step with the model at `source`, and compare it with the real result. None is unusable."""
         if not steps:
             return []
-        self._make_room()
+        self._free_memory()
         with policy.loading(source):
             generator = Generator(load_model(source), self.tokenizer)
         found = []
         for step in steps[self.rank :: self.processes]:
-            asked = {
+            request = {
                 "model": source,
                 "messages": step.messages,
-                "max_tokens": room(step),
+                "max_tokens": token_limit(step),
                 "seed": derive_seed(step.key),
             }
-            made = generator.generate(ChatRequest.model_validate(step.sampling | asked), self._stopping)
+            output = generator.generate(ChatRequest.model_validate(step.sampling | request), self._stopping)
             if self._stopping.is_set():
                 raise StoppedError
-            observation = observation_in(Reply(made.text, finish_reason=made.finish_reason), style)
+            observation = observation_in(Reply(output.text, finish_reason=output.finish_reason), style)
             found.append(None if observation is None else step.compared(observation))
-        return self.gathered(found)
+        return self.gather(found)
 
-    def _make_room(self) -> None:
+    def _free_memory(self) -> None:
         self._claim_device()
         gc.collect()  # a trainer and its model refer to each other
         torch.cuda.empty_cache()
 
     def _claim_device(self) -> None:
-        """Each thread starts on the first GPU."""
+        """Select this process's GPU for the current thread, since each thread starts on the first GPU."""
         if self._device.type == "cuda" and self._device.index is not None:
             torch.cuda.set_device(self._device)

@@ -1,1 +1,1 @@
-"""`generate world`: a database, the pages that tell its facts, and questions about them."""
+"""The `generate world` command: making a database, pages that state its facts, and questions about them."""

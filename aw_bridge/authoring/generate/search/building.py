@@ -1,4 +1,4 @@
-"""One search world's files, from a design or a database. They appear together or not at all."""
+"""Building one search world's files from a design or a database."""
 
 import json
 import random
@@ -11,9 +11,9 @@ from pathlib import Path
 from aw_bridge.authoring.generate.search.corpus_file import write_corpus
 from aw_bridge.authoring.generate.search.design import Design
 from aw_bridge.authoring.generate.search.facts import FactDatabase
-from aw_bridge.authoring.generate.search.filling import filled
+from aw_bridge.authoring.generate.search.filling import invent_database
 from aw_bridge.authoring.generate.search.publishing import Web
-from aw_bridge.authoring.generate.search.questions import SERVER, Examiner
+from aw_bridge.authoring.generate.search.questions import SERVER, QuestionWriter
 from aw_bridge.engine.loading.world_parts import JSON_SUFFIXES
 from aw_bridge.engine.log.steps import Record
 from aw_bridge.engine.world.world import WORLD_VERSION
@@ -36,6 +36,8 @@ tasks: {tasks}
 
 
 class GeneratedWorld(Record):
+    """A summary of one generated world."""
+
     path: str
     topic: str
     seed: int
@@ -47,7 +49,9 @@ class GeneratedWorld(Record):
 
 
 @dataclass(frozen=True)
-class Order:
+class WorldSpec:
+    """Everything that is needed to build one world. It can be sent to another process."""
+
     path: Path
     source: Design | FactDatabase
     seed: int
@@ -58,32 +62,33 @@ class Order:
 
 
 def files_of(world: Path) -> tuple[Path, Path, Path]:
-    """Its corpus, its tasks, and itself."""
+    """Return the paths of a world's corpus, its tasks and the world file itself."""
     return world.with_name(f"{world.stem}.corpus.db"), world.with_name(f"{world.stem}.tasks.jsonl"), world
 
 
-def build(order: Order) -> GeneratedWorld:
-    dice, source = random.Random(order.seed), order.source
-    database = filled(source, order.rows, dice) if isinstance(source, Design) else source
+def build_world(spec: WorldSpec) -> GeneratedWorld:
+    """Write a world's files. They are built in a temporary folder, so that they appear together or not at all."""
+    rng, source = random.Random(spec.seed), spec.source
+    database = invent_database(source, spec.rows, rng) if isinstance(source, Design) else source
     made_by = (source.made_by if isinstance(source, Design) else None) or "aw-bridge"
-    web, files = Web(database, dice), files_of(order.path)
+    web, files = Web(database, rng), files_of(spec.path)
     try:
-        order.path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{order.path.stem[:40]}.", dir=order.path.parent) as drafts:
-            corpus, listed, world = (Path(drafts, file.name) for file in files)
+        spec.path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{spec.path.stem[:40]}.", dir=spec.path.parent) as drafts:
+            corpus, tasks_file, world = (Path(drafts, file.name) for file in files)
             with closing(sqlite3.connect(corpus)) as file:
                 write_corpus(file, database, web.pages)
-                tasks = Examiner(database, web, Corpus(file), dice).tasks(order.questions, made_by, order.test_share)
-            listed.write_bytes("".join(map(as_line, tasks)).encode())
-            world.write_bytes(_world_text(order, made_by).encode())
+                tasks = QuestionWriter(database, web, Corpus(file), rng).tasks(spec.questions, made_by, spec.test_share)
+            tasks_file.write_bytes("".join(map(as_line, tasks)).encode())
+            world.write_bytes(_world_text(spec, made_by).encode())
             for final in files:
                 Path(drafts, final.name).replace(final)
     except (OSError, sqlite3.OperationalError) as error:
-        raise InputError(f"{order.path}: can't write it: {getattr(error, 'strerror', error)}.") from None
+        raise InputError(f"{spec.path}: can't write it: {getattr(error, 'strerror', error)}.") from None
     return GeneratedWorld(
-        path=str(order.path),
+        path=str(spec.path),
         topic=database.topic,
-        seed=order.seed,
+        seed=spec.seed,
         made_by=made_by,
         rows=database.row_count,
         pages=len(web.pages),
@@ -92,10 +97,10 @@ def build(order: Order) -> GeneratedWorld:
     )
 
 
-def _world_text(order: Order, made_by: str) -> str:
-    corpus, tasks, _ = (file.name for file in files_of(order.path))
-    pages = "exact" if order.exact else "model"
-    if order.path.suffix.lower() in JSON_SUFFIXES:
+def _world_text(spec: WorldSpec, made_by: str) -> str:
+    corpus, tasks, _ = (file.name for file in files_of(spec.path))
+    pages = "exact" if spec.exact else "model"
+    if spec.path.suffix.lower() in JSON_SUFFIXES:
         server: JSON = {"domain": "search", "options": {"corpus": corpus, "pages": pages}}
         world = {"version": WORLD_VERSION, "made_by": made_by, "servers": {SERVER: server}, "tasks": tasks}
         return json.dumps(world, indent=2) + "\n"

@@ -1,4 +1,4 @@
-"""The table in a CSV file, without its title and notes. A line that could be either stops the import."""
+"""Reading the table in a CSV file, without its title and notes. An ambiguous line stops the import."""
 
 import csv
 import io
@@ -22,16 +22,17 @@ _NOTE = re.compile(r"(?i)(?:source|note)s?:(?: |$)")
 _Lines = list[tuple[int, list[str]]]
 
 
-def delimited(path: Path, encoding: str | None) -> list[Sheet]:
+def read_csv(path: Path, encoding: str | None) -> list[Sheet]:
+    """Read a CSV or TSV file as one sheet. Its delimiter, its header and any notes are detected."""
     text = read_text(path, encoding)
     declared = re.match(r'"?sep=(.)"?(?=[\r\n])', text)
     text = text[declared.end() :] if declared else text
     delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda each: _regularity(text[:200_000], each))
-    lines = [line for line in _lines(text, delimiter, path) if not "".join(line[1]).startswith("```")]
+    lines = [line for line in _parse_lines(text, delimiter, path) if not "".join(line[1]).startswith("```")]
     rows = [row for _, row in lines]
-    if (start := _header_place(rows)) is None:
+    if (start := _find_header(rows)) is None:
         raise InputError(f"{path} has no table with two columns or more, separated by commas, semicolons, tabs or |.")
-    end = _notes_place(rows, start)
+    end = _find_notes(rows, start)
     for number, row in lines[:start]:
         if (
             _filled(row) > 1
@@ -44,28 +45,35 @@ def delimited(path: Path, encoding: str | None) -> list[Sheet]:
             raise _unclear(path, number, "may be a note or a row. Remove it, or else the empty line above it")
     if others := [str(number) for number, row in (*lines[:start], *lines[end:]) if any(row)]:
         logger.info("%s: left out as a title or notes: line %s.", path, ", ".join(others[:20]))
-    return [_under_header(path, lines[start:end])]
+    return [_build_sheet(path, lines[start:end])]
 
 
 def _unclear(path: Path, line: int, problem: str) -> InputError:
     return InputError(f"{path}:{line}: this line {problem}.")
 
 
-def _header_place(rows: Sequence[Sequence[str]]) -> int | None:
-    """A title may have a separator too. Then the row after it is wider, or follows a gap and has words over numbers."""
+def _find_header(rows: Sequence[Sequence[str]]) -> int | None:
+    """Return the index of the header row, or None if there is no table.
+
+    A title may contain the delimiter too. It is recognised by the next row, which is wider, or which follows a gap and
+    has words above numbers.
+    """
     width = _usual_width(rows)
     wide = [at for at, row in enumerate(rows[:200]) if _filled(row) > max(width / 2, 1)]
     for at, following, third in zip(wide, wide[1:], [*wide[2:], None], strict=False):
         is_words = not any(map(_NUMBER.fullmatch, rows[following]))
-        is_wider = _filled(rows[following]) == width > len(rows[at]) - _empty_end(rows[at])
+        is_wider = _filled(rows[following]) == width > len(rows[at]) - _trailing_blanks(rows[at])
         is_apart = following > at + 1 and third is not None and any(map(_NUMBER.fullmatch, rows[third]))
         if not (is_words and (is_wider or (is_apart and _filled(rows[following]) == width))):
             return at
     return wide[-1] if wide else None
 
 
-def _notes_place(rows: Sequence[Sequence[str]], start: int) -> int:
-    """Notes fill half a row at most and follow a gap, or are shorter than a row and start with a word like Source:."""
+def _find_notes(rows: Sequence[Sequence[str]], start: int) -> int:
+    """Return the index at which the notes below the table start.
+
+    Notes follow a gap and fill at most half a row, or they are shorter than a row and start with a word like "Source:".
+    """
     end = len(rows)
     while end > start + 2 and (_filled(row := rows[end - 1]) <= _filled(rows[start]) / 2 or _is_note(row, rows[start])):
         end -= 1
@@ -76,11 +84,12 @@ def _is_note(row: Sequence[str], header: Sequence[str]) -> bool:
     return bool(row and _NOTE.match(row[0])) and _filled(row) < _filled(header)
 
 
-def _empty_end(row: Sequence[str]) -> int:
+def _trailing_blanks(row: Sequence[str]) -> int:
     return next((at for at, value in enumerate(reversed(row)) if value), len(row))
 
 
-def _lines(text: str, delimiter: str, path: Path | None = None) -> Iterator[tuple[int, list[str]]]:
+def _parse_lines(text: str, delimiter: str, path: Path | None = None) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row with its line number. Quoting errors are only reported if `path` is given."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     text = re.sub(r'"[ \t]+(?=[\r\n]|\Z)', '"', text) if delimiter != "\t" else text
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=bool(path))
@@ -96,8 +105,11 @@ def _lines(text: str, delimiter: str, path: Path | None = None) -> Iterator[tupl
 
 
 def _regularity(text: str, delimiter: str) -> tuple[int, int]:
-    """How many rows agree on a number of columns, with the header among them where decimal commas come close."""
-    widths = Counter(len(row) for _, row in _lines(text, delimiter) if len(row) > 1 and any(row))
+    """Score a delimiter by how many rows it gives the same number of columns, and then by that number.
+
+    The header counts as a row, which settles the close cases that decimal commas cause.
+    """
+    widths = Counter(len(row) for _, row in _parse_lines(text, delimiter) if len(row) > 1 and any(row))
     return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
 
 
@@ -110,7 +122,8 @@ def _usual_width(rows: Sequence[Sequence[str]]) -> int:
     return counts[len(counts) * 9 // 10] if counts else 0
 
 
-def _under_header(path: Path, lines: _Lines) -> Sheet:
+def _build_sheet(path: Path, lines: _Lines) -> Sheet:
+    """Build a sheet from a header and the lines below it. Raises InputError for a line that is not a clear row."""
     (first, header), *rest = lines
     body = [(number, row) for number, row in rest if any(row) and row != header]
     named = [at for at, name in enumerate(header) if name]
@@ -123,7 +136,7 @@ def _under_header(path: Path, lines: _Lines) -> Sheet:
                     f"{first}. Name it, or put quotes around a value that holds the separator."
                 )
     names, rows = [header[at] for at in named], [[row[at] if at < len(row) else "" for at in named] for _, row in body]
-    if (odd := _value_in(names, rows)) is not None:
+    if (odd := _data_in_header(names, rows)) is not None:
         raise InputError(
             f"{path}:{first}: {odd!r} looks like a value, not a column's name. The table needs a header with names. "
             "If this is the header, rename that column."
@@ -139,10 +152,10 @@ def _under_header(path: Path, lines: _Lines) -> Sheet:
     return Sheet(path.stem, str(path), names, rows)
 
 
-def _value_in(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str | None:
-    """A cell of the header that could be data: a number, or a text like those below it, apart from its digits.
+def _data_in_header(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str | None:
+    """Return a header cell that looks like data: a number, or a text that matches one below it but for its digits.
 
-    Two or more years or dates are names, as in `country,2020,2021`, unless years stand below them too.
+    Two or more years or dates are column names, as in `country,2020,2021`, unless there are years below them too.
     """
     periods = sum(1 for name in header if _PERIOD.fullmatch(name))
     for at, name in enumerate(header):
@@ -150,10 +163,10 @@ def _value_in(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str | Non
         if periods > 1 and _PERIOD.fullmatch(name):
             if 2 * sum(1 for value in below if _PERIOD.fullmatch(value)) > len(below):
                 return name
-        elif _NUMBER.fullmatch(name) or _form(name) in map(_form, below):
+        elif _NUMBER.fullmatch(name) or _without_digits(name) in map(_without_digits, below):
             return name
     return None
 
 
-def _form(text: str) -> str:
+def _without_digits(text: str) -> str:
     return re.sub(r"\d[\d.,]*", "0", text)

@@ -1,4 +1,4 @@
-"""A design: the tables of an invented subject and the sentences that tell their facts, without any row."""
+"""Designs, which describe the tables of an invented subject and the sentences that state their facts."""
 
 import re
 from functools import cache
@@ -17,14 +17,16 @@ from aw_bridge_plugins.checks.overlap import heading
 _BUILT_IN = Path(__file__).with_name("designs")
 
 
-def phrase(text: str) -> str:
-    """It goes into questions, tables and lists of answers, so it has nothing that separates their parts."""
+def check_phrase(text: str) -> str:
+    """Validate a label or a value. It goes into questions, tables and answers, so it may not hold their separators."""
     if not re.fullmatch(r"[^\W_][\w '\u2019/&().%-]{0,39}", text := " ".join(text.split())):
         raise ValueError(f"{text!r} should be a few plain words, of 40 characters at most")
     return text
 
 
-def _having(*fields: str) -> AfterValidator:
+def _template_with(*fields: str) -> AfterValidator:
+    """Make a validator for a one-line template that has each of these fields exactly once."""
+
     def check(text: str) -> str:
         if sorted(re.findall(r"\{[^{}]*\}|[{}\n]", text)) != sorted(fields):
             raise ValueError(f"{text!r} should be one line with {' and '.join(fields)} once, and no other braces")
@@ -33,15 +35,17 @@ def _having(*fields: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Phrase = Annotated[str, AfterValidator(phrase)]
+Phrase = Annotated[str, AfterValidator(check_phrase)]
 
 
 class ColumnDesign(Section):
+    """A column, whose values are numbers in a range, one of some choices, or links to another table."""
+
     label: Phrase
     between: tuple[int, int] | None = None
     choices: list[Phrase] = []
     link: str | None = None
-    sentences: list[Annotated[str, _having("{it}", "{value}")]] = []
+    sentences: list[Annotated[str, _template_with("{it}", "{value}")]] = []
 
     @model_validator(mode="after")
     def _has_values(self) -> Self:
@@ -55,10 +59,12 @@ class ColumnDesign(Section):
 
 
 class TableDesign(Section):
+    """A kind of entity. `share` is the table's relative number of rows."""
+
     singular: Phrase
     plural: Phrase
     share: float = Field(default=1, gt=0, le=10**6)
-    names: list[Annotated[str, _having("{word}")]] = Field(default=["{word}"], min_length=1)
+    names: list[Annotated[str, _template_with("{word}")]] = Field(default=["{word}"], min_length=1)
     columns: list[ColumnDesign] = Field(min_length=2)
 
     @model_validator(mode="after")
@@ -70,6 +76,8 @@ class TableDesign(Section):
 
 
 class Design(Section):
+    """The tables of a subject, without any rows."""
+
     topic: str = Field(min_length=1)
     made_by: str | None = None
     tables: list[TableDesign] = Field(min_length=1)
@@ -95,6 +103,7 @@ def built_in(name: str) -> Design:
 
 
 def find_design(given: str) -> Design:
+    """Load the built-in design of this name, or else the file at this path."""
     if given in built_in_names():
         return built_in(given)
     if not (path := Path(given)).suffix and not path.exists():

@@ -1,4 +1,4 @@
-"""The facts of a search world, whether they are invented or a user's."""
+"""The facts of a search world, which are either invented or imported from a user's files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,23 +9,27 @@ PLAIN_SENTENCE = "The {label} of {it} is {value}."
 
 @dataclass(frozen=True)
 class Column:
+    """One kind of fact about the entities in a table."""
+
     label: str
     sentences: Sequence[str] = ()
-    """Each has `{it}` and `{value}`."""
+    """Templates that state the fact. Each has `{it}` and `{value}`."""
     link: str | None = None
-    """The table whose rows its values name."""
+    """The table whose rows this column's values name, if there is one."""
 
 
 @dataclass(frozen=True)
 class FactTable:
+    """The facts about one kind of entity."""
+
     singular: str
     plural: str
     columns: Sequence[Column]
     rows: dict[str, list[str]]
-    """By the entity's name, a value for each column. An empty one is not known."""
+    """A value for each column, by the entity's name. An empty value is unknown."""
 
     def groups(self, at: int) -> dict[str, list[str]]:
-        """The entities that have each value of a column."""
+        """Group the entities' names by their value in the column at this index."""
         found: dict[str, list[str]] = {}
         for name, values in self.rows.items():
             if values[at]:
@@ -34,17 +38,21 @@ class FactTable:
 
 
 class Article(NamedTuple):
+    """An imported document, which is published as it is."""
+
     title: str
     text: str
     name: str
-    """Its file's, without a suffix."""
+    """The name of its file, without the suffix."""
 
 
 @dataclass(frozen=True)
 class FactDatabase:
+    """All the tables and articles of a search world."""
+
     topic: str
     tables: dict[str, FactTable]
-    """By `singular`."""
+    """The tables, by their singular names."""
     articles: Sequence[Article] = field(default_factory=list)
 
     @property

@@ -16,13 +16,13 @@ from aw_bridge_plugins.domains.search.retrieval import HITS
 SERVER = "search"
 _LONGEST_VALUE = 60
 _ROWS = range(3, 13)
-_MISSES = 200
-"""Draws in a row that give nothing new, after which a kind of question has run out."""
+_MAX_MISSES = 200
+"""After this many draws in a row that give nothing new, a kind of question counts as exhausted."""
 _NO_ANSWER = {"", "na", "none", "unknown", "tbd"}
 
 
 class Lead(NamedTuple):
-    """A query, and the pages that it leads to: the first as a hit, and the others by its links."""
+    """A query and the pages that it leads to. The first page is a search hit, and the others are linked from it."""
 
     query: str
     urls: Sequence[str]
@@ -31,6 +31,8 @@ class Lead(NamedTuple):
 
 
 class Question(NamedTuple):
+    """A question, with its check, its answer and the searches that find the answer."""
+
     subject: str
     prompt: str
     check: JSON
@@ -38,15 +40,17 @@ class Question(NamedTuple):
     leads: Sequence[Lead]
 
 
-class Examiner:
-    def __init__(self, database: FactDatabase, web: Web, corpus: Corpus, dice: random.Random) -> None:
-        self._tables, self._web, self._corpus, self._dice = database.tables, web, corpus, dice
+class QuestionWriter:
+    """Draws random questions of three kinds from a database: `lookup`, `hops` and `wide`."""
+
+    def __init__(self, database: FactDatabase, web: Web, corpus: Corpus, rng: random.Random) -> None:
+        self._tables, self._web, self._corpus, self._rng = database.tables, web, corpus, rng
         self._entities = [(table, name) for table in database.tables.values() for name in table.rows]
         self._lists = list(web.lists)
         self._listed = {(kind, at) for kind, at, _ in web.lists}
 
     def tasks(self, count: int, made_by: str, test_share: float) -> list[JSON]:
-        """The kinds take turns. There are fewer than `count` if the database has no more."""
+        """Make `count` tasks, taking the kinds in turn. There are fewer if the database has no more."""
         kinds: dict[str, Callable[[], Question | None]] = {
             "lookup": self._lookup,
             "hops": self._hops,
@@ -55,7 +59,7 @@ class Examiner:
         tasks: dict[str, JSON] = {}
         while kinds and self._entities and len(tasks) < count:
             for kind in list(kinds)[: count - len(tasks)]:
-                drawn = filter(None, (kinds[kind]() for _ in range(_MISSES)))
+                drawn = filter(None, (kinds[kind]() for _ in range(_MAX_MISSES)))
                 usable = (q for q in drawn if q.prompt not in tasks and _can_be_passed(q) and self._can_be_found(q))
                 if question := next(usable, None):
                     tasks[question.prompt] = _task(kind, question, made_by, test_share)
@@ -64,12 +68,12 @@ class Examiner:
         return list(tasks.values())
 
     def _lookup(self) -> Question | None:
-        """Two facts that no page has together. A list's title tells one of its own, so those are the last choice."""
-        table, name = self._dice.choice(self._entities)
-        known = _askable(table, name)
+        """Ask for two facts that no page has together. Listed facts are the last choice, as a title reveals them."""
+        table, name = self._rng.choice(self._entities)
+        known = _askable_columns(table, name)
         if len(unlisted := [at for at in known if (table.singular, at) not in self._listed]) > 1:
             known = unlisted
-        places = sorted(self._dice.sample(known, min(2, len(known))))
+        places = sorted(self._rng.sample(known, min(2, len(known))))
         leads = [self._lead(table, name, at) for at in places]
         if not leads or len({lead.urls[0] for lead in leads}) < min(2, len(table.columns)):
             return None
@@ -79,14 +83,14 @@ class Examiner:
         return Question(name, prompt, {"items": values, "ordered": True}, f"Answer: {'; '.join(values)}", leads)
 
     def _hops(self) -> Question | None:
-        """One or two links, and then any fact of where they lead."""
-        table, start = self._dice.choice(self._entities)
-        name, labels, leads, hops = start, list[str](), list[Lead](), self._dice.choice((1, 1, 2))
+        """Ask for a fact about the entity that is one or two links away from another."""
+        table, start = self._rng.choice(self._entities)
+        name, labels, leads, hops = start, list[str](), list[Lead](), self._rng.choice((1, 1, 2))
         seen, own = [start], table.rows[start]
         for hop in range(hops + 1):
-            if not (known := [at for at in _askable(table, name) if hop == hops or table.columns[at].link]):
+            if not (known := [at for at in _askable_columns(table, name) if hop == hops or table.columns[at].link]):
                 return None
-            at = self._dice.choice(known)
+            at = self._rng.choice(known)
             labels.insert(0, table.columns[at].label)
             leads.append(self._lead(table, name, at))
             if (name := table.rows[name][at]) in seen:
@@ -99,16 +103,16 @@ class Examiner:
         return Question(start, prompt, {"items": [name]}, f"Answer: {name}", leads)
 
     def _wide(self) -> Question | None:
-        """A list's entities, each with two or three facts that the list does not give."""
+        """Ask for a table of the entities on a list, each with two or three facts that the list does not give."""
         if not self._lists:
             return None
-        kind, by, value = key = self._dice.choice(self._lists)
+        kind, by, value = key = self._rng.choice(self._lists)
         table, (members, urls, is_ambiguous) = self._tables[kind], self._web.lists[key]
         if len(members) not in _ROWS or is_ambiguous:
             return None
-        if not (known := sorted(set.intersection(*(set(_askable(table, name)) for name in members)) - {by})):
+        if not (known := sorted(set.intersection(*(set(_askable_columns(table, name)) for name in members)) - {by})):
             return None
-        places = sorted(self._dice.sample(known, min(self._dice.choice((2, 3)), len(known))))
+        places = sorted(self._rng.sample(known, min(self._rng.choice((2, 3)), len(known))))
         columns = [table.singular, *(table.columns[at].label for at in places)]
         rows = [[name, *(table.rows[name][at] for at in places)] for name in members]
         label = table.columns[by].label
@@ -121,19 +125,19 @@ class Examiner:
         return Question(value, prompt, {"table": {"columns": columns, "rows": rows}}, answer, leads)
 
     def _lead(self, table: FactTable, name: str, at: int) -> Lead:
-        return Lead(f"{name} {table.columns[at].label}", [self._web.places[table.singular, name, at]], name)
+        return Lead(f"{name} {table.columns[at].label}", [self._web.fact_urls[table.singular, name, at]], name)
 
     def _can_be_found(self, question: Question) -> bool:
-        """A word that is on so few pages finds them all, which saves ranking them."""
+        """Whether each query finds its page. A search is skipped if the entity's rarest word is on few enough pages."""
         return all(
             ((word := self._web.handles.get(name, "")).isalnum() and 0 < self._corpus.count(word) <= HITS)
             or urls[0] in (page.url for page in self._corpus.search(query, HITS))
-            for query, urls, name in _once(question)
+            for query, urls, name in _distinct_leads(question)
         )
 
 
-def _askable(table: FactTable, name: str) -> list[int]:
-    """Nobody can be asked to repeat a long text to the letter."""
+def _askable_columns(table: FactTable, name: str) -> list[int]:
+    """Return the columns that can be asked about. An agent can't be expected to repeat a long text exactly."""
     values = table.rows.get(name, []) if len(name) <= 2 * _LONGEST_VALUE else []
     return [
         at
@@ -143,7 +147,7 @@ def _askable(table: FactTable, name: str) -> list[int]:
 
 
 def _can_be_passed(question: Question) -> bool:
-    """A user's values may be such that an answer can't be read back, or that two rows look the same."""
+    """Whether the reference answer passes the check. Imported values may be unreadable, or make two rows look alike."""
     if "items" in question.check:
         return item_f1(question.check["items"], question.answer, ordered=True) == 1
     try:
@@ -152,7 +156,7 @@ def _can_be_passed(question: Question) -> bool:
         return False
 
 
-def _once(question: Question) -> list[Lead]:
+def _distinct_leads(question: Question) -> list[Lead]:
     return list({lead.urls[0]: lead for lead in question.leads}.values())
 
 
@@ -162,7 +166,7 @@ def _table_line(cells: Sequence[str]) -> str:
 
 def _task(kind: str, question: Question, made_by: str, test_share: float) -> JSON:
     calls: list[JSON] = []
-    for query, urls, _ in _once(question):
+    for query, urls, _ in _distinct_leads(question):
         calls.append({"server": SERVER, "tool": "web_search", "arguments": {"query": query}})
         calls += [{"server": SERVER, "tool": "web_extractor", "arguments": {"url": url}} for url in urls]
     return {

@@ -1,4 +1,4 @@
-"""Tables as people save them: JSON lines, JSON and SQLite. Every value stays the text that it was."""
+"""Reading tables from JSON lines, JSON and SQLite files. Every value keeps the text that it was written as."""
 
 import logging
 import re
@@ -17,29 +17,32 @@ from aw_bridge.util.values import JSON, clean_text, members, to_json
 from aw_bridge_plugins.domains.search.corpus import APPLICATION_ID
 
 logger = logging.getLogger(__name__)
-_NOTHING = {"NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan"}
+_NULL_MARKERS = {"NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan"}
 
 
 class Sheet(NamedTuple):
+    """A table of text cells, as it was read from a user's file."""
+
     name: str
     place: str
-    """For messages."""
+    """Where the table came from, for use in messages."""
     header: list[str]
     rows: list[list[str]]
     keys: Mapping[str, tuple[str, str | None]] = {}
-    """The foreign keys that it declares: by a column, another sheet and that one's column."""
+    """The declared foreign keys. Each maps a column to another sheet and a column of that sheet."""
 
 
 class _AsText(JsonDocument):
     decimal = str
 
 
-def json_lines(path: Path, encoding: str | None) -> list[Sheet]:
-    return [_of_objects(path.stem, path, [value for _, value in read_lines(path, encoding=encoding, as_text=True)])]
+def read_json_lines(path: Path, encoding: str | None) -> list[Sheet]:
+    objects = [value for _, value in read_lines(path, encoding=encoding, as_text=True)]
+    return [_sheet_from_objects(path.stem, path, objects)]
 
 
-def json_file(path: Path, encoding: str | None) -> list[Sheet]:
-    """A list of objects or an object of them by their ids, or an object with such tables."""
+def read_json(path: Path, encoding: str | None) -> list[Sheet]:
+    """Read a JSON file with one table or an object of tables, each a list of objects or an object of them by id."""
     data = _AsText(path, read_text(path, encoding)).data
     is_one = not isinstance(data, dict) or (_objects_in(data) and not any(map(_objects_in, data.values())))
     parts = {path.stem: data} if is_one else data
@@ -47,7 +50,7 @@ def json_file(path: Path, encoding: str | None) -> list[Sheet]:
         raise InputError(f"{path} has no table. That is a list of objects, or an object with such lists.")
     if others := [name for name in parts if name not in tables]:
         logger.warning("%s: left out, since they are no tables: %s.", path, ", ".join(others[:20]))
-    return [_of_objects(name, path, objects) for name, objects in tables.items()]
+    return [_sheet_from_objects(name, path, objects) for name, objects in tables.items()]
 
 
 def _objects_in(value: Any) -> list[JSON]:
@@ -57,7 +60,7 @@ def _objects_in(value: Any) -> list[JSON]:
     return [{"id": key} | item if isinstance(key, str) else item for key, item in given]
 
 
-def _of_objects(name: str, path: Path, objects: Sequence[JSON]) -> Sheet:
+def _sheet_from_objects(name: str, path: Path, objects: Sequence[JSON]) -> Sheet:
     flat = [dict(_flattened(each)) for each in objects]
     header = list(dict.fromkeys(key for each in flat for key in each))
     return Sheet(name, str(path), header, [row for each in flat if any(row := [each.get(key, "") for key in header])])
@@ -71,33 +74,34 @@ def _flattened(value: JSON, prefix: str = "") -> Iterator[tuple[str, str]]:
             yield prefix + cell(key), cell(item)
 
 
-def sqlite(path: Path, encoding: str | None) -> list[Sheet]:
+def read_sqlite(path: Path, encoding: str | None) -> list[Sheet]:
     listing = (
         "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name"
     )
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as file:
-            is_corpus = file.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
-            names = [name for (name,) in file.execute(listing) if not (is_corpus and name.startswith("_"))]
-            virtual = file.execute("SELECT name || '_' FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL%'").fetchall()
-            return [_of_sqlite(file, path, name) for name in names if not any(map(name.startswith, virtual))]
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            is_corpus = db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
+            names = [name for (name,) in db.execute(listing) if not (is_corpus and name.startswith("_"))]
+            virtual = db.execute("SELECT name || '_' FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL%'").fetchall()
+            return [_sheet_from_sqlite(db, path, name) for name in names if not any(map(name.startswith, virtual))]
     except sqlite3.Error as error:
         raise InputError(f"{path} can't be read as SQLite: {error}.") from None
 
 
-def _of_sqlite(file: sqlite3.Connection, path: Path, name: str) -> Sheet:
+def _sheet_from_sqlite(db: sqlite3.Connection, path: Path, name: str) -> Sheet:
     quoted = '"' + name.replace('"', '""') + '"'
-    keys = file.execute('SELECT "from", "table", "to" FROM pragma_foreign_key_list(?)', (name,)).fetchall()
-    rows = file.execute(f"SELECT * FROM {quoted}")
+    keys = db.execute('SELECT "from", "table", "to" FROM pragma_foreign_key_list(?)', (name,)).fetchall()
+    rows = db.execute(f"SELECT * FROM {quoted}")
     header, links = [column[0] for column in rows.description], {own: (table, to) for own, table, to in keys}
     return Sheet(name, f"{path}, table {name}", header, [list(map(cell, row)) for row in rows], links)
 
 
 def cell(value: Any) -> str:
+    """Convert a value to clean text. Nulls, blobs and markers such as `N/A` become empty."""
     if value is None or isinstance(value, bytes):
         return ""
     if isinstance(value, list):
         return ", ".join(filter(None, map(cell, value)))
     text = value if isinstance(value, str) else to_json(value)
     text = unicodedata.normalize("NFC", clean_text(text)).replace("\r\n", "\n").replace("\0", "")
-    return "" if (text := re.sub("[\ufeff\u200b]", "", text).strip()) in _NOTHING else text
+    return "" if (text := re.sub("[\ufeff\u200b]", "", text).strip()) in _NULL_MARKERS else text

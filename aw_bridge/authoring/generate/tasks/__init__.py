@@ -1,1 +1,1 @@
-"""`generate tasks`: a model proposes tasks, and the simulator tries each."""
+"""The `generate tasks` command: a model proposes tasks, and the simulator tries each one."""

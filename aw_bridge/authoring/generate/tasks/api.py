@@ -1,4 +1,4 @@
-"""`generate_tasks`."""
+"""The public function `generate_tasks`, and its report."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 from aw_bridge.authoring.generate.author import Author
 from aw_bridge.authoring.generate.defaults import TEST_SHARE
 from aw_bridge.authoring.generate.splits import check_share, split_of
-from aw_bridge.authoring.generate.tasks.deduplication import Prompts, gist
+from aw_bridge.authoring.generate.tasks.deduplication import PromptIndex, word_set
 from aw_bridge.authoring.generate.tasks.journal import Journal, JournalHeader, Proposal, read_journal
 from aw_bridge.authoring.generate.tasks.output import Output
 from aw_bridge.authoring.generate.tasks.proposing import Proposer
@@ -29,21 +29,29 @@ from aw_bridge.wiring.models import ChosenModels, model_for
 from aw_bridge.wiring.opening import StrPath, world_path
 from aw_bridge.wiring.options import AUTHOR_API_KEY
 
-PROPOSALS_A_TASK = 10
+PROPOSALS_PER_TASK = 10
 
 
 class TaskGenerationReport(Record):
+    """The outcome of `generate_tasks`."""
+
     world: str | None
-    """The file that was written. None if no task passed."""
+    """The world file that was written, or None if no task was accepted."""
     journal: str
+    """The file that holds every proposal and its outcome."""
     author: str
+    """The name of the model that proposed the tasks."""
     seed: int
     wanted: int
+    """How many tasks were asked for."""
     proposed: int
+    """How many proposals were accepted or rejected."""
     accepted: int
+    """How many proposals became tasks. It can be fewer than `wanted`."""
     test_tasks: int
+    """How many of the accepted tasks have `split: test`."""
     rejected: dict[str, int]
-    """By reason."""
+    """How many proposals were rejected for each reason."""
 
 
 async def generate_tasks(
@@ -67,9 +75,36 @@ async def generate_tasks(
     store: StrPath | None = None,
     on_progress: Callable[[str], object] | None = None,
 ) -> TaskGenerationReport:
-    """Like `aw-bridge generate tasks`. Fewer than `n` tasks is no error here: see `accepted`."""
-    most = PROPOSALS_A_TASK * n if max_proposals is None else max_proposals
-    if min(n, most, jobs) < 1:
+    """Have a model propose tasks for a world, and keep those that hold up in the simulator.
+
+    Getting fewer than `n` tasks is not an error here, so check the report's `accepted`.
+
+    Args:
+        world: The path of a world file, or a domain's name for its starter world.
+        n: How many tasks to add.
+        output: The world file to write, which may be `world` itself. The tasks go into a file beside it.
+        about: Tells the author what kind of task you want.
+        test_share: The share of the tasks that get `split: test`.
+        max_proposals: Give up after this many proposals. The default is ten for each task.
+        jobs: How many proposals to work on at a time.
+        seed: The seed of the proposals. The default is random.
+        resume: Continue from the proposals so far, also towards a higher `n`.
+        force: Start afresh, and replace files that exist.
+        author: The model that proposes tasks, as a name or a `Model`. The default is the world model.
+        author_url: The URL of the author's server.
+        model: The world model, as a name or a `Model`.
+        base_url: The URL of the world model's OpenAI-compatible server.
+        api_key_file: A file that holds that server's key.
+        model_timeout: How many seconds to wait for a model.
+        store: The path of the episode store.
+        on_progress: Called with each line of progress.
+
+    Examples:
+        >>> report = await aw_bridge.generate_tasks("world.yaml", n=200, output="world.yaml")
+        >>> print(report.accepted, report.rejected)
+    """
+    max_proposals = PROPOSALS_PER_TASK * n if max_proposals is None else max_proposals
+    if min(n, max_proposals, jobs) < 1:
         raise InputError("`n`, `max_proposals` and `jobs` must be above 0.")
     check_share(test_share)
     check_new_episode(None, seed)
@@ -79,31 +114,31 @@ async def generate_tasks(
     out = Output(source, Path(output), paths)
     if not any(server.tools for server in loaded.servers.values()):
         raise InputError(f"{source} has no tools to write tasks for.")
-    before, earlier = _earlier(out, resume, force)
+    earlier_header, earlier = _earlier_proposals(out, resume, force)
     replaced = out.replaced_ids()
     kept = [task for task in loaded.tasks if task.id not in replaced]
     bare = loaded.with_keys({"tasks": [], "faults": []})
     flags: JSON = {"base_url": base_url, "api_key_file": api_key_file, "model_timeout": model_timeout, "store": store}
     async with AsyncExitStack() as stack:
-        backends = ChosenModels.chosen(loaded, model, **flags)
-        stack.push_async_callback(backends.aclose)
-        named = model_for("author", author, author_url, AUTHOR_API_KEY, ModelSettings(), backends.options, stack)
-        writer = Author(*named or (backends.world_model, backends.settings))
-        seed = (before.seed if before else secrets.randbelow(10**6)) if seed is None else seed
-        heading = JournalHeader(world=_identity(bare), author=writer.model.name, about=about, seed=seed)
-        if before and (changed := [key for key, value in heading if value != getattr(before, key)]):
+        chosen = ChosenModels.chosen(loaded, model, **flags)
+        stack.push_async_callback(chosen.aclose)
+        named = model_for("author", author, author_url, AUTHOR_API_KEY, ModelSettings(), chosen.options, stack)
+        writer = Author(*named or (chosen.world_model, chosen.settings))
+        seed = (earlier_header.seed if earlier_header else secrets.randbelow(10**6)) if seed is None else seed
+        header = JournalHeader(world=_world_hash(bare), author=writer.model.name, about=about, seed=seed)
+        if earlier_header and (changed := [key for key, value in header if value != getattr(earlier_header, key)]):
             raise InputError(f"{out.journal} was begun with another {changed[0]}. Pass --force to start afresh.")
-        models = backends.models(stack.enter_context(closing(Store(backends.options.store_path))))
-        journal = Journal(out.journal, heading, earlier, Prompts(task.prompt or "" for task in kept), n)
-        proposer = Proposer(bare, heading, writer, models, backends.settings.timeout, plugins, journal.twin_of)
-        await _fill(journal, proposer, most, jobs, n, on_progress or (lambda _: None))
-    tasks = [_finished(task, heading.author, test_share) for task in journal.tasks]
+        models = chosen.models(stack.enter_context(closing(Store(chosen.options.store_path))))
+        journal = Journal(out.journal, header, earlier, PromptIndex(task.prompt or "" for task in kept), n)
+        proposer = Proposer(bare, header, writer, models, chosen.settings.timeout, plugins, journal.find_duplicate)
+        await _fill_journal(journal, proposer, max_proposals, jobs, n, on_progress or (lambda _: None))
+    tasks = [_with_metadata(task, header.author, test_share) for task in journal.tasks]
     if tasks:
-        out.write(tasks, is_resumed=before is not None)
+        out.write(tasks, is_resumed=earlier_header is not None)
     return TaskGenerationReport(
         world=str(out.path) if tasks else None,
         journal=str(out.journal),
-        author=heading.author,
+        author=header.author,
         seed=seed,
         wanted=n,
         proposed=journal.counted,
@@ -113,14 +148,15 @@ async def generate_tasks(
     )
 
 
-def _identity(world: World) -> str:
-    """The same when its folder has moved: a corpus also has an id."""
+def _world_hash(world: World) -> str:
+    """Hash a world without its models and its corpus path, so that moving its folder does not change the hash."""
     return digest(
         world.model_dump(exclude={"model": True, "judge": True, "servers": {"__all__": {"options": {"corpus"}}}})
     )
 
 
-def _earlier(out: Output, resume: bool, force: bool) -> tuple[JournalHeader | None, list[Proposal]]:
+def _earlier_proposals(out: Output, resume: bool, force: bool) -> tuple[JournalHeader | None, list[Proposal]]:
+    """Return the journal to resume from. Without one, check that the output files may be written."""
     if resume and force:
         raise InputError("--resume goes on, and --force starts afresh. Give one of them.")
     if resume and out.journal.exists():
@@ -132,11 +168,13 @@ def _earlier(out: Output, resume: bool, force: bool) -> tuple[JournalHeader | No
     return None, []
 
 
-async def _fill(
-    journal: Journal, proposer: Proposer, most: int, jobs: int, n: int, tell: Callable[[str], object]
+async def _fill_journal(
+    journal: Journal, proposer: Proposer, max_proposals: int, jobs: int, n: int, on_progress: Callable[[str], object]
 ) -> None:
+    """Make proposals until the journal has enough tasks, or `max_proposals` have been made."""
+
     def numbers() -> Iterator[int]:
-        for number in range(most):
+        for number in range(max_proposals):
             if journal.is_full:
                 return
             if number not in journal.proposals:
@@ -145,11 +183,12 @@ async def _fill(
     async def work(number: int) -> None:
         journal.add(proposal := await proposer.propose(number))
         if n <= 100 or len(journal.proposals) % (n // 100) == 0:
-            tell(f"{len(journal.tasks)}/{n} tasks. Proposal {number + 1}: {proposal.reason or 'valid'}")
+            on_progress(f"{len(journal.tasks)}/{n} tasks. Proposal {number + 1}: {proposal.reason or 'valid'}")
 
     await each(numbers(), work, min(jobs, n))
 
 
-def _finished(task: JSON, author: str, test_share: float) -> JSON:
-    split = split_of(" ".join(sorted(gist(task["prompt"]))), test_share)
+def _with_metadata(task: JSON, author: str, test_share: float) -> JSON:
+    """Add an id, a split and the author's name to an accepted task."""
+    split = split_of(" ".join(sorted(word_set(task["prompt"]))), test_share)
     return {"id": f"task-{digest(task['prompt'])[:10]}", **task, "split": split, "made_by": author}

@@ -1,10 +1,10 @@
-"""Every proposal's outcome, on disk as soon as it is there. They count by their numbers, whichever ends first."""
+"""The journal, which saves each proposal's outcome as soon as it is known."""
 
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from aw_bridge.authoring.generate.tasks.deduplication import Prompts
+from aw_bridge.authoring.generate.tasks.deduplication import PromptIndex
 from aw_bridge.engine.log.steps import Record
 from aw_bridge.util.documents.json_lines import as_line, read_lines
 from aw_bridge.util.documents.text import write_text
@@ -17,15 +17,19 @@ JOURNAL_VERSION = 1
 
 
 class JournalHeader(Record):
+    """A journal's first line: the settings that must be the same in order to resume it."""
+
     version: int = JOURNAL_VERSION
     world: str
-    """A hash, without its tasks."""
+    """The hash of the world without its tasks."""
     author: str
     about: str | None
     seed: int
 
 
 class Proposal(Record):
+    """The outcome of one proposal: a task, or the reason why it was rejected."""
+
     number: int
     task: JSON | None = None
     prompt: str | None = None
@@ -34,15 +38,17 @@ class Proposal(Record):
 
 
 class Journal:
+    """Records proposals and counts them in numerical order, so that it does not matter which one finishes first."""
+
     def __init__(
-        self, path: Path, heading: JournalHeader, earlier: Iterable[Proposal], known: Prompts, wanted: int
+        self, path: Path, header: JournalHeader, earlier: Iterable[Proposal], known: PromptIndex, wanted: int
     ) -> None:
         self.tasks: list[JSON] = []
         self.rejected = Counter[str]()
         self.counted = 0
         self.proposals = {proposal.number: proposal for proposal in earlier}
         self._path, self._known, self._wanted = path, known, wanted
-        write_text(path, "".join(map(as_line, [dict(heading), *map(_values, self.proposals.values())])))
+        write_text(path, "".join(map(as_line, [dict(header), *map(_values, self.proposals.values())])))
         self._count()
 
     @property
@@ -54,14 +60,14 @@ class Journal:
         self.proposals[proposal.number] = proposal
         self._count()
 
-    def twin_of(self, prompt: str) -> str | None:
-        """Among the tasks that count so far. Those come before any proposal that is still being made."""
-        return self._known.like(prompt)
+    def find_duplicate(self, prompt: str) -> str | None:
+        """Return a near-duplicate among the tasks counted so far, which all precede any unfinished proposal."""
+        return self._known.find_similar(prompt)
 
     def _count(self) -> None:
         while not self.is_full and (proposal := self.proposals.get(self.counted)):
             self.counted += 1
-            if proposal.prompt and self.twin_of(proposal.prompt):
+            if proposal.prompt and self.find_duplicate(proposal.prompt):
                 self.rejected["duplicate"] += 1
             elif proposal.task is None:
                 self.rejected[proposal.reason or "unusable"] += 1

@@ -1,15 +1,15 @@
-"""The two requests that make a task. Its checks are asked for last, once the real results can be shown."""
+"""The two prompts that make a task. The checks are requested last, when the results of the calls can be shown."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from aw_bridge.authoring.generate.author import Brief, several, text
+from aw_bridge.authoring.generate.author import AuthorPrompt, array_schema, text_schema
 from aw_bridge.authoring.generate.tasks.world_view import Offer, WorldView
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.util.values import JSON, shorten, to_json
 from aw_bridge_plugins.domains.common.replies import closed
 
-MOST_CALLS = 8
+MAX_CALLS = 8
 _PLANNER = """\
 You write test tasks for an agent that uses tools. Reply with one JSON object:
 - "state": the start of the task, in detail and with invented names and values. {parts}
@@ -60,7 +60,7 @@ _WITH_PAGES = (
         "prompt": "When was the Tarn kiln lit?",
     },
 )
-_CHECKED: list[tuple[str, JSON]] = [
+_CHECK_EXAMPLES: list[tuple[str, JSON]] = [
     (
         f'Task: {_LOAN_TASK}\n> get_loan {{"id": "L31"}}\n{to_json(_LOANS[1])}\n> renew_loan {{"id": "L31"}}\nRenewed.',
         {
@@ -83,40 +83,47 @@ _CHECKED: list[tuple[str, JSON]] = [
 ]
 
 
-def for_a_plan(setting: WorldView) -> Brief:
+def plan_prompt(view: WorldView) -> AuthorPrompt:
+    """Build the prompt that asks for a task's starting state, its reference calls and its text."""
     state: JSON = {}
-    if setting.has_records:
-        state["records"] = _records(setting.samples())
-    if setting.has_files:
-        state["files"] = several(closed(path=text(120), text=text(4000, 0)), 1, 8)
+    if view.has_records:
+        state["records"] = _records_schema(view.samples())
+    if view.has_files:
+        state["files"] = array_schema(closed(path=text_schema(120), text=text_schema(4000, 0)), 1, 8)
     parts = " ".join(_PARTS[part] for part in state) or "Here it is empty, since the pages are all there is."
-    calls = [closed(tool={"const": setting.label(offer)}, arguments=_arguments(offer)) for offer in setting.offers]
+    calls = [closed(tool={"const": view.label(offer)}, arguments=_arguments_schema(offer)) for offer in view.offers]
     # The prompt comes last, so that it is written for calls that exist.
-    schema = closed(state=closed(**state), calls=several({"anyOf": calls}, 1, MOST_CALLS), prompt=text(600, 10))
-    example = _WITH_FILES if setting.has_files else _WITH_RECORDS if setting.has_records else _WITH_PAGES
-    return Brief(_PLANNER.format(parts=parts), [example], setting.describe(), schema)
+    calls_schema = array_schema({"anyOf": calls}, 1, MAX_CALLS)
+    schema = closed(state=closed(**state), calls=calls_schema, prompt=text_schema(600, 10))
+    example = _WITH_FILES if view.has_files else _WITH_RECORDS if view.has_records else _WITH_PAGES
+    return AuthorPrompt(_PLANNER.format(parts=parts), [example], view.describe(), schema)
 
 
-def for_checks(setting: WorldView, prompt: str, steps: Sequence[Step]) -> Brief:
+def checks_prompt(view: WorldView, prompt: str, steps: Sequence[Step]) -> AuthorPrompt:
+    """Build the prompt that asks for a task's answer and checks, given the results of its reference calls."""
     used = {(step.server, step.tool) for step in steps}
-    kinds = [closed(kind={"const": "answer"}, contains=text(80))]
-    for offer in setting.offers:
-        tool = {"const": setting.label(offer)}
+    kinds = [closed(kind={"const": "answer"}, contains=text_schema(80))]
+    for offer in view.offers:
+        tool, arguments = {"const": view.label(offer)}, _arguments_schema(offer)
         if (offer.server, offer.tool.name) in used and not offer.tool.seems_to_read:
-            some = {key: value for key, value in _arguments(offer).items() if key != "required"}
-            kinds.append(closed(kind={"const": "called"}, tool=tool, arguments=some))
-        if offer.tool.seems_to_read and setting.has_state:
-            kinds.append(closed(kind={"const": "probe"}, tool=tool, arguments=_arguments(offer), contains=text(80)))
-    if setting.has_files:
-        ends = [{"contains": text(200)}, {"exists": {"type": "boolean"}}]
-        kinds += [closed(kind={"const": "file"}, path=text(120), **end) for end in ends]
+            all_optional = {key: value for key, value in arguments.items() if key != "required"}
+            kinds.append(closed(kind={"const": "called"}, tool=tool, arguments=all_optional))
+        if offer.tool.seems_to_read and view.has_state:
+            kinds.append(closed(kind={"const": "probe"}, tool=tool, arguments=arguments, contains=text_schema(80)))
+    if view.has_files:
+        conditions = [{"contains": text_schema(200)}, {"exists": {"type": "boolean"}}]
+        kinds += [closed(kind={"const": "file"}, path=text_schema(120), **condition) for condition in conditions]
     shown = [f"> {step.tool} {to_json(step.arguments)}\n{shorten(step.text, 6000 // len(steps))}" for step in steps]
-    schema = closed(answer=text(400), checks=several({"anyOf": kinds}, 1, 4))
-    return Brief(_CHECKER + _FILE_CHECKS * setting.has_files, _CHECKED, "\n".join([f"Task: {prompt}", *shown]), schema)
+    schema = closed(answer=text_schema(400), checks=array_schema({"anyOf": kinds}, 1, 4))
+    role = _CHECKER + _FILE_CHECKS if view.has_files else _CHECKER
+    return AuthorPrompt(role, _CHECK_EXAMPLES, "\n".join([f"Task: {prompt}", *shown]), schema)
 
 
-def _arguments(offer: Offer) -> JSON:
-    """A reference would point at the root of the wrong schema. Arguments are checked when the call is made anyway."""
+def _arguments_schema(offer: Offer) -> JSON:
+    """Return the schema of a tool's arguments, for use inside the schema of a reply.
+
+    A `$ref` would point at the wrong root there, so such a tool takes any object. The call is validated later anyway.
+    """
     schema = offer.tool.without_broken_schemas.input_schema
     if '"$ref"' in to_json(schema) or not isinstance(schema.get("properties"), dict):
         return {"type": "object"}
@@ -124,17 +131,18 @@ def _arguments(offer: Offer) -> JSON:
     return {"type": "object", **kept, "additionalProperties": False}
 
 
-def _records(samples: JSON) -> JSON:
+def _records_schema(samples: JSON) -> JSON:
     if not samples:
-        return {"type": "object", "additionalProperties": several({"type": "object"}, 1, 8), "minProperties": 1}
-    return closed(**{name: _like(rows) for name, rows in samples.items()})
+        return {"type": "object", "additionalProperties": array_schema({"type": "object"}, 1, 8), "minProperties": 1}
+    return closed(**{name: _schema_like(rows) for name, rows in samples.items()})
 
 
-def _like(value: Any) -> JSON:
+def _schema_like(value: Any) -> JSON:
+    """Infer a JSON schema from a sample value."""
     if isinstance(value, dict):
-        return closed(**{key: _like(item) for key, item in value.items()})
+        return closed(**{key: _schema_like(item) for key, item in value.items()})
     if isinstance(value, list):
-        return several(_like(value[0]), 1, 8) if value else {"type": "array"}
+        return array_schema(_schema_like(value[0]), 1, 8) if value else {"type": "array"}
     if isinstance(value, str):
-        return text(2 * len(value) + 60, 0)
+        return text_schema(2 * len(value) + 60, 0)
     return {} if value is None else {"type": "boolean" if isinstance(value, bool) else "number"}

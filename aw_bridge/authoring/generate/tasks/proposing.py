@@ -1,4 +1,4 @@
-"""One proposal, from the first request to its verdict."""
+"""Making one proposal, from the first request to its acceptance or rejection."""
 
 import random
 from collections.abc import Callable
@@ -24,30 +24,32 @@ from aw_bridge.wiring.concurrency import check_is_up
 
 @dataclass(frozen=True)
 class Proposer:
+    """Asks the author for a task, and tries the task in the simulator."""
+
     world: World
-    heading: JournalHeader
+    header: JournalHeader
     author: Author
     models: Models
     timeout: float
-    """The world model's."""
+    """The world model's timeout, in seconds."""
     plugins: Plugins
-    twin_of: Callable[[str], str | None]
+    find_duplicate: Callable[[str], str | None]
 
     async def propose(self, number: int) -> Proposal:
-        """Raises ModelError only if a model is down, which says nothing about the proposal."""
+        """Make a proposal. Raises ModelError only if a model is down, which is no fault of the proposal."""
         await anyio.lowlevel.checkpoint()
-        seed, prompt = derive_seed(self.heading.seed, number), None
-        setting = WorldView(self.world, self.heading.about, random.Random(seed))
+        seed, prompt = derive_seed(self.header.seed, number), None
+        view = WorldView(self.world, self.header.about, random.Random(seed))
         try:
-            plan = await self.author.ask(prompts.for_a_plan(setting), read_plan, seed, "plan")
-            if twin := self.twin_of(prompt := plan.prompt):
-                raise RejectedError("duplicate", twin)
-            trial = TaskValidator(
-                self.world, plan if setting.has_state else plan._replace(state={}), seed, self.plugins, self.models
+            plan = await self.author.ask(prompts.plan_prompt(view), read_plan, seed, "plan")
+            if duplicate := self.find_duplicate(prompt := plan.prompt):
+                raise RejectedError("duplicate", duplicate)
+            validator = TaskValidator(
+                self.world, plan if view.has_state else plan._replace(state={}), seed, self.plugins, self.models
             )
-            await trial.play()
-            brief = prompts.for_checks(setting, plan.prompt, trial.steps)
-            task = await trial.task(*await self.author.ask(brief, read_checks, seed, "checks"))
+            await validator.run_calls()
+            checks_prompt = prompts.checks_prompt(view, plan.prompt, validator.steps)
+            task = await validator.build_task(*await self.author.ask(checks_prompt, read_checks, seed, "checks"))
         except RejectedError as error:
             return Proposal(number=number, prompt=prompt, reason=error.reason, detail=str(error))
         except UnusableReplyError as error:

@@ -1,4 +1,4 @@
-"""Why a proposal is no task."""
+"""The reasons for which a proposed task can be rejected."""
 
 from aw_bridge.util.values import shorten
 
@@ -17,6 +17,8 @@ REASONS = {
 
 
 class RejectedError(Exception):
+    """A proposal was rejected. Its `reason` is a key of `REASONS`."""
+
     def __init__(self, reason: str, detail: object) -> None:
         super().__init__(shorten(str(detail), 400))
         self.reason = reason
