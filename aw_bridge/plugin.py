@@ -1,4 +1,4 @@
-"""All that a plugin may use. The built-in plugins use nothing else."""
+"""The public API for plugins. The built-in plugins use nothing else."""
 
 from aw_bridge.engine.domain.agentworld import fence, json_action
 from aw_bridge.engine.domain.domain import Answer, Demonstration, Domain, Layout, Needs, Primer

@@ -1,1 +1,4 @@
-"""Worlds, episodes and the store. The engine knows no transport or domain by name and is handed its model."""
+"""The engine: worlds, episodes and the store.
+
+It knows no transport or domain by name, and its caller gives it the model to use.
+"""

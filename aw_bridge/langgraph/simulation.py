@@ -1,4 +1,4 @@
-"""The world behind a set of stand-ins, and the thread that it runs on."""
+"""`simulate`, and the thread on which the world behind its stand-in tools runs."""
 
 import asyncio
 import logging
@@ -39,10 +39,27 @@ def simulate(
     store: StrPath | None = None,
     seed: int | None = None,
 ) -> list[BaseTool]:
-    """Stand-ins for `tools`, with the same names and schemas. A world model answers, and the real tools never run.
+    """Return simulated stand-ins for a LangGraph agent's tools, with the same names and schemas.
 
-    `world` is a world file, or the values of one, such as `{"state": {"notes": "..."}}`. It needs no `servers`: these
-    tools become its server `tools`. Each `thread_id` is an episode of that id, and calls without one share an episode.
+    The simulator answers their calls, and the real tools never run. Each `thread_id` is an episode of that id, and
+    calls without one share an episode.
+
+    Args:
+        tools: All of the graph's tools, as LangChain tools or plain functions.
+        world: The path of a world file, or the values of one. It needs no `servers`, since these tools become its
+            server `tools`.
+        task: The id of the world's task that each episode starts on.
+        model: The world model, as a name like that of `--model`, or as a `Model` of your own.
+        base_url: The URL of the world model's server.
+        store: The path of the store. The default is `.aw-bridge/episodes.db`.
+        seed: The seed of each episode. By default it is random.
+
+    Raises:
+        InputError: There are no tools, or the world is not valid.
+
+    Examples:
+        >>> tools = simulate([refund_order], {"state": {"notes": "Order B7 was delivered and cost 99."}})
+        >>> print(tools[0].invoke({"order_id": "B7"}, {"configurable": {"thread_id": "run-1"}}))
     """
     originals = [tool if isinstance(tool, BaseTool) else as_tool(tool) for tool in tools]
     if not originals:
@@ -60,10 +77,10 @@ def simulate(
 
 
 class _Simulation:
-    """Graphs call tools from any thread and any event loop, so the world gets a loop of its own."""
+    """Runs a world on an event loop of its own, since graphs call tools from any thread and any event loop."""
 
     def __init__(self, runtime: Runtime, task: str | None, seed: int | None) -> None:
-        self._unthreaded = new_episode_id()
+        self._default_episode = new_episode_id()
         self._seen: set[str] = set()
         self._loop = asyncio.new_event_loop()
         thread = threading.Thread(target=_run, args=(self._loop, runtime), name="aw-bridge", daemon=True)
@@ -72,7 +89,7 @@ class _Simulation:
         self._router = EpisodeRouter(runtime, task, seed)
 
     def call(self, thread_id: object, tool: str, arguments: JSON) -> Future[Step]:
-        episode = self._unthreaded if thread_id is None else _episode_id(str(thread_id))
+        episode = self._default_episode if thread_id is None else _episode_id(str(thread_id))
         return asyncio.run_coroutine_threadsafe(self._call(episode, tool, arguments), self._loop)
 
     async def _call(self, episode: str, tool: str, arguments: JSON) -> Step:

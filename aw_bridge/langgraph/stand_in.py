@@ -20,12 +20,13 @@ from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.util.errors import BridgeError, InputError
 from aw_bridge.util.values import JSON, clean, to_json
 
-_KEPT = ("name", "description", "return_direct", "response_format", "tags", "metadata", "callbacks", "extras")
+_COPIED_FIELDS = ("name", "description", "return_direct", "response_format", "tags", "metadata", "callbacks", "extras")
 
 
 def describe(tool: BaseTool) -> JSON:
-    """The tool as an MCP server would list it. Injected arguments are left out, as they are for the agent's model."""
-    listed = {"name": tool.name, "description": tool.description, "inputSchema": _input_schema(tool)}
+    """Return the tool as an MCP server would list it. Injected arguments are left out, as for the agent's model."""
+    input_schema = convert_to_openai_tool(tool)["function"]["parameters"]
+    listed: JSON = {"name": tool.name, "description": tool.description, "inputSchema": input_schema}
     if returns := _return_type(tool):
         schema = returns.json_schema()
         definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
@@ -34,13 +35,11 @@ def describe(tool: BaseTool) -> JSON:
     return listed
 
 
-def _input_schema(tool: BaseTool) -> JSON:
-    schema: JSON = convert_to_openai_tool(tool)["function"]["parameters"]
-    return schema
-
-
 def _return_type(tool: BaseTool) -> TypeAdapter[Any] | None:
-    """What the function says it returns, if that is data and more than text: a graph's own code may index into it."""
+    """Return an adapter for the tool's annotated return type, or None unless that is structured data.
+
+    The stand-in has to return that type, since a graph's own code may index into the value.
+    """
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
     if tool.response_format != "content":
         return None
@@ -56,25 +55,31 @@ def _return_type(tool: BaseTool) -> TypeAdapter[Any] | None:
 
 
 def _is_control_flow(annotation: Any) -> bool:
-    """Commands and messages steer a graph, which a world model has no business doing."""
+    """Return whether a type includes a command or a message. Those steer a graph, which a world model must not do."""
     origin = typing.get_origin(annotation) or annotation
-    ours = inspect.isclass(origin) and origin.__module__.startswith(("langgraph", "langchain"))
-    return ours or any(_is_control_flow(argument) for argument in typing.get_args(annotation))
+    is_framework_type = inspect.isclass(origin) and origin.__module__.startswith(("langgraph", "langchain"))
+    return is_framework_type or any(_is_control_flow(argument) for argument in typing.get_args(annotation))
 
 
 class StandIn(BaseTool):
+    """A tool with the name and schema of a real one, whose calls go to the simulator."""
+
     _definition: Tool
     _returns: TypeAdapter[Any] | None
     _is_wrapped: bool
-    """Whether the return value is no object, and so stands under `result`."""
+    """Whether the return type is not a JSON object, so that the structured result holds the value under `result`."""
     _submit: Callable[[object, str, JSON], Future[Step]]
 
     @classmethod
     def of(cls, tool: BaseTool, definition: Tool, submit: Callable[[object, str, JSON], Future[Step]]) -> Self:
+        """Make the stand-in for `tool`.
+
+        `submit` takes a thread id, the tool's name and arguments, and starts the call.
+        """
         schema = definition.input_schema if tool.args_schema is None else tool.args_schema
-        kept = {field: getattr(tool, field) for field in _KEPT}
+        copied = {field: getattr(tool, field) for field in _COPIED_FIELDS}
         stand_in = cls(
-            **kept,
+            **copied,
             args_schema=schema,
             handle_tool_error=tool.handle_tool_error or True,
             handle_validation_error=tool.handle_validation_error,
@@ -84,7 +89,7 @@ class StandIn(BaseTool):
         return stand_in
 
     def _to_args_and_kwargs(self, tool_input: str | JSON, tool_call_id: str | None) -> tuple[tuple[Any, ...], JSON]:
-        """The agent's arguments as one value, so that none of their names can clash with a parameter of `_run`."""
+        """Pass the agent's arguments as one value, so that none of their names can clash with a parameter of `_run`."""
         names = self._definition.input_schema.get("properties", {})
         if isinstance(tool_input, str):
             tool_input = dict.fromkeys(list(names)[:1], tool_input)

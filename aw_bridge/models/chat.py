@@ -16,7 +16,7 @@ from aw_bridge.util.values import JSON, as_mapping, parse_seconds, shorten
 
 logger = logging.getLogger(__name__)
 _OPTIONAL = ("cache_control", "chat_template_kwargs", "top_k", "top_p", "seed", "temperature", "max_tokens")
-"""If a refusal names several, they go one at a time, in this order."""
+"""The fields that a request can do without. If a refusal names several, they are dropped one at a time, in order."""
 _NEWER_NAME = "max_completion_tokens"
 _OVERFLOW = re.compile(
     r"context (?:length|window|size|limit)|context_length_exceeded|maximum model length|(?:prompt|input) is too long"
@@ -47,7 +47,7 @@ class NotFoundError(WrongServerError):
 
 
 class RefusedError(ModelError):
-    """The server does not like something in the request."""
+    """The server rejects something in the request."""
 
 
 @dataclass(frozen=True)
@@ -56,27 +56,24 @@ class _Quirks:
 
     refused: frozenset[str] = frozenset()
     wants_newer_name: bool = False
-    most_output: int | None = None
+    max_output: int | None = None
 
-    def after(self, refusal: str, body: JSON) -> Self | None:
-        """With the smallest change that may answer a refusal of this body, or None."""
+    def adjusted_for(self, refusal: str, body: JSON) -> Self | None:
+        """Return the quirks with the smallest change that may fix a refusal of this body, or None if none would."""
         name = _NEWER_NAME if self.wants_newer_name else "max_tokens"
-        # Each provider words it otherwise, but all give the most that they allow.
+        # Each provider words this differently, but all of them state the maximum that they allow.
         numbers = map(int, re.findall(r"\b\d{4,7}\b", refusal.partition(" answered ")[2]))
-        if name in refusal and (most := max((n for n in numbers if n < body.get(name, 0)), default=None)):
-            return replace(self, most_output=most)
-        if (
-            "max_tokens" in body
-            and _NEWER_NAME in refusal
-            and re.search(r"(?i)unsupported|not supported|instead", refusal)
-        ):
+        if name in refusal and (allowed := max((n for n in numbers if n < body.get(name, 0)), default=None)):
+            return replace(self, max_output=allowed)
+        suggests_newer_name = _NEWER_NAME in refusal and re.search(r"(?i)unsupported|not supported|instead", refusal)
+        if "max_tokens" in body and suggests_newer_name:
             return replace(self, wants_newer_name=True)
         sent = {*body, *(["cache_control"] if any(isinstance(m["content"], list) for m in body["messages"]) else [])}
         named = (field for field in (*_OPTIONAL, _NEWER_NAME) if field in sent and re.search(rf"\b{field}\b", refusal))
         return replace(self, refused=self.refused | {field}) if (field := next(named, None)) else None
 
 
-class Dialogue:
+class ChatSender:
     """Sends requests to one server, and changes or leaves out the optional fields that it turns out to refuse."""
 
     def __init__(self, model: str, send: Callable[[JSON], Awaitable[Reply]]) -> None:
@@ -90,7 +87,7 @@ class Dialogue:
             try:
                 reply = await self._send(body := _body(self._model, request, quirks))
             except RefusedError as error:
-                if (changed := quirks.after(str(error), body)) is None:
+                if (changed := quirks.adjusted_for(str(error), body)) is None:
                     raise (error if request.schema is None else SchemaRefusedError(str(error))) from None
                 quirks = changed
                 continue
@@ -110,7 +107,7 @@ def _body(model: str, request: Request, quirks: _Quirks) -> JSON:
         "temperature": request.temperature,
         "top_p": request.top_p,
         "top_k": request.top_k,
-        _NEWER_NAME if quirks.wants_newer_name else "max_tokens": min(request.max_tokens, quirks.most_output or 2**31),
+        _NEWER_NAME if quirks.wants_newer_name else "max_tokens": min(request.max_tokens, quirks.max_output or 2**31),
         "seed": request.seed,
     }
     if not request.may_think:
@@ -122,7 +119,11 @@ def _body(model: str, request: Request, quirks: _Quirks) -> JSON:
 
 
 def _with_cache_marks(messages: Sequence[Message]) -> list[Any]:
-    """Claude caches only up to a mark. Episodes share the system message, and the next step all but the last turn."""
+    """Add the cache marks that Claude needs, since it caches a prompt only up to a mark.
+
+    One goes on the system message, which episodes share. The other goes just before the last turn, since the next step
+    shares everything up to there.
+    """
     marked: list[Any] = list(messages)
     lasting = [at for at, message in enumerate(messages[:-1]) if message["content"].strip()]
     for at in {*lasting[:1], *lasting[-1:]}:
@@ -132,6 +133,7 @@ def _with_cache_marks(messages: Sequence[Message]) -> list[Any]:
 
 
 def read_reply(data: Any, where: str) -> Reply:
+    """Parse a chat completion. Raises TransientError, naming the server as `where`, if `data` is not one."""
     try:
         choice = data["choices"][0]
         message, usage = choice["message"], data.get("usage") or {}
@@ -156,7 +158,7 @@ def read_reply(data: Any, where: str) -> Reply:
 
 
 def cache_counts(usage: JSON) -> tuple[int, int]:
-    """The prompt's tokens that were read from the provider's cache, and those written to it, in any API's `usage`."""
+    """Return the prompt tokens that were read from the provider's cache and written to it, from any API's `usage`."""
     details = as_mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     read = details.get("cached_tokens") or usage.get("cache_read_input_tokens") or usage.get("prompt_cache_hit_tokens")
     written = usage.get("cache_creation_input_tokens") or details.get("cache_write_tokens")
@@ -164,12 +166,12 @@ def cache_counts(usage: JSON) -> tuple[int, int]:
 
 
 def _count(tokens: Any) -> int:
-    """Some servers say -1 for a count that they lack."""
+    """Return a token count, or 0 if it is not valid. Some servers say -1 for a count that they lack."""
     return count if 0 <= (count := int(tokens or 0)) < 2**31 else 0
 
 
 def error_message(body: str) -> str:
-    """The message in an error body, wherever this server puts it."""
+    """Return the message in an error body, wherever this server puts it."""
     try:
         value = json.loads(body)
     except (ValueError, RecursionError):
@@ -181,7 +183,7 @@ def error_message(body: str) -> str:
 
 
 def failure(status: int, body: str, retry_after: str | None, where: str) -> ModelError:
-    """The error for an HTTP status. Its class says what is worth trying next."""
+    """Return the error for an HTTP status. Its class says what is worth trying next."""
     message = f"{where} answered {status}: {error_message(body)}".rstrip(".: ")
     if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body)):
         limit = next(filter(None, (pattern.search(body) for pattern in _LIMITS)), None)
@@ -189,7 +191,7 @@ def failure(status: int, body: str, retry_after: str | None, where: str) -> Mode
     if _NO_CREDIT.search(body):  # OpenAI sends it as a 429, but no pause helps
         return WrongServerError(f"{message}. The account is out of credit")
     if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
-        return TransientError(message, _seconds(retry_after))
+        return TransientError(message, _retry_after_seconds(retry_after))
     if status in (401, 403):
         return WrongServerError(f"{message}. Give the key in AW_BRIDGE_API_KEY, or in a file named by --api-key-file")
     if status == 404:
@@ -199,8 +201,8 @@ def failure(status: int, body: str, retry_after: str | None, where: str) -> Mode
     return WrongServerError(message)
 
 
-def _seconds(retry_after: str | None) -> float | None:
-    """Retry-After is a number of seconds or a date."""
+def _retry_after_seconds(retry_after: str | None) -> float | None:
+    """Parse a Retry-After header, which is a number of seconds or a date."""
     if not retry_after:
         return None
     if (seconds := parse_seconds(retry_after.strip())) is not None:

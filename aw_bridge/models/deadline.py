@@ -1,4 +1,4 @@
-"""The time that a model has for an answer. It stands still while the delay is not that model's."""
+"""The deadline for a model's answer. It is paused during delays that are not that model's fault."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _scope = ContextVar[anyio.CancelScope | None]("model deadline", default=None)
 
 @contextmanager
 def model_deadline(seconds: float) -> Iterator[None]:
-    """Like `move_on_after`."""
+    """Cancel the block after `seconds`, like `anyio.move_on_after`, but allow `deadline_paused` inside it."""
     with anyio.move_on_after(seconds) as scope:
         token = _scope.set(scope)
         try:
@@ -22,7 +22,8 @@ def model_deadline(seconds: float) -> Iterator[None]:
 
 
 @contextmanager
-def off_the_clock() -> Iterator[None]:
+def deadline_paused() -> Iterator[None]:
+    """Keep the time spent in the block from counting towards the enclosing `model_deadline`."""
     scope = _scope.get() or anyio.CancelScope()
     left, scope.deadline = scope.deadline - anyio.current_time(), math.inf
     try:

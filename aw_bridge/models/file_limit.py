@@ -1,4 +1,4 @@
-"""Room for a connection or two for each of thousands of episodes."""
+"""Raising the open file limit, since each of thousands of episodes may need a connection or two."""
 
 import sys
 from contextlib import suppress
@@ -7,7 +7,7 @@ _WANTED = 65_536
 
 
 def allow_many_connections() -> None:
-    """Most systems start a process with a limit of 1,024 open files, which it may raise by itself."""
+    """Raise this process's soft limit on open files, which is 1,024 on most systems."""
     if sys.platform == "win32":
         return
     import resource

@@ -1,4 +1,4 @@
-"""Every other provider, through litellm."""
+"""Calling hosted providers through litellm."""
 
 import os
 from types import ModuleType
@@ -11,8 +11,8 @@ from aw_bridge.util.errors import ModelError, is_installed, require_extra
 from aw_bridge.util.values import JSON
 
 PREFIX = "litellm:"
-_OF_VLLM = ("top_k", "chat_template_kwargs")
-"""Most other providers refuse these."""
+_VLLM_ONLY = ("top_k", "chat_template_kwargs")
+"""Request fields that vLLM takes and most other providers refuse."""
 _PRICES = (
     "input_cost_per_token",
     "output_cost_per_token",
@@ -22,19 +22,21 @@ _PRICES = (
 
 
 class LiteLLM(Model):
+    """A model that is called through litellm."""
+
     _in_use = 0
-    """litellm keeps its HTTP clients for the whole process, so only the last user may close them."""
+    """How many instances use litellm. It keeps its HTTP clients for the whole process, so only the last closes them."""
 
     def __init__(self, name: str, base_url: str | None, api_key: str | None, timeout: float) -> None:
         require_extra("litellm", "litellm")
         self.name = name
         self._api_key = api_key
         self._options = {"api_base": base_url, "api_key": api_key, "timeout": timeout}
-        self._dialogue = chat.Dialogue(name.removeprefix(PREFIX), self._chat)
+        self._sender = chat.ChatSender(name.removeprefix(PREFIX), self._chat)
         self._litellm: ModuleType | None = None
 
     async def complete(self, request: Request) -> Reply:
-        return await self._dialogue.complete(request)
+        return await self._sender.complete(request)
 
     async def _chat(self, body: JSON) -> Reply:
         # The import takes seconds, during which a server must go on answering.
@@ -42,9 +44,9 @@ class LiteLLM(Model):
         if self._litellm is None:
             self._litellm = litellm
             LiteLLM._in_use += 1
-        fields = {field: value for field, value in body.items() if field not in _OF_VLLM}
+        fields = {field: value for field, value in body.items() if field not in _VLLM_ONLY}
         if body["model"].startswith("hosted_vllm/"):
-            fields["extra_body"] = {field: body[field] for field in _OF_VLLM if field in body}
+            fields["extra_body"] = {field: body[field] for field in _VLLM_ONLY if field in body}
         try:
             response = await litellm.acompletion(**fields, **self._options, drop_params=True, max_retries=0)
         except Exception as error:
@@ -72,7 +74,10 @@ class LiteLLM(Model):
 
 
 def listed_prices() -> dict[str, tuple[float, ...]]:
-    """Dollars for a million tokens, by the list that litellm ships: in, out, read from the cache, written to it."""
+    """Return each model's prices from the list that litellm ships, or nothing if litellm is not installed.
+
+    The prices are dollars per million tokens of input, output, cache reads and cache writes.
+    """
     listed = _import_litellm().model_cost if is_installed("litellm") else {}
     return {
         name: tuple((entry[_PRICES[0]] if entry.get(key) is None else entry[key]) * 1e6 for key in _PRICES)

@@ -1,4 +1,4 @@
-"""Telling of each request's outcome, as a model that wraps a model. Budgets and metrics listen."""
+"""Reporting the outcome of each request to listeners, such as budgets and metrics."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -7,10 +7,12 @@ from aw_bridge.models.model import Model, Reply, Request
 from aw_bridge.util.errors import ModelError
 
 Listener: TypeAlias = Callable[[str, Request, Reply | None], object]
-"""It is given the model as the user named it, the request, and the reply if there was one, usable or not."""
+"""Is called with the model's label, the request, and the reply. The reply is None if the request failed."""
 
 
 class Metered(Model):
+    """Wraps a model, and reports each of its requests to the listeners, whether or not the reply proves usable."""
+
     def __init__(self, model: Model, label: str, listeners: Sequence[Listener]) -> None:
         self.name, self.address = model.name, model.address
         self._model = model
@@ -21,12 +23,12 @@ class Metered(Model):
         try:
             reply = await self._model.complete(request)
         except ModelError:
-            self._tell(request, None)
+            self._notify(request, None)
             raise
-        self._tell(request, reply)
+        self._notify(request, reply)
         return reply
 
-    def _tell(self, request: Request, reply: Reply | None) -> None:
+    def _notify(self, request: Request, reply: Reply | None) -> None:
         for listener in self._listeners:
             listener(self._label, request, reply)
 

@@ -26,22 +26,27 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 10
 _NAME_SECONDS = 3
 _LENGTH_KEYS = ("max_model_len", "context_length", "context_window", "max_context_length")
-_OF_OLLAMA = re.compile(r"[^:]+:[\w.-]+")
-"""Its models' names end in a tag."""
+_OLLAMA_NAME = re.compile(r"[^:]+:[\w.-]+")
+"""Matches the names of Ollama's models, which end in a tag."""
 
 
 class Endpoint(NamedTuple):
+    """A server's base URL, and its API key if it needs one."""
+
     base_url: str
     api_key: str | None = None
 
 
 class Response(NamedTuple):
+    """An HTTP response, read in full."""
+
     status: int
     text: str
     retry_after: str | None
 
     @property
     def data(self) -> Any:
+        """The body parsed as JSON, or the text itself if it is not JSON."""
         try:
             return json.loads(self.text)
         except (ValueError, RecursionError):
@@ -49,16 +54,18 @@ class Response(NamedTuple):
 
 
 class OpenAICompatible(Model):
+    """A client of one model on one OpenAI-compatible server."""
+
     def __init__(self, name: str, endpoint: Endpoint, identity: str | None = None) -> None:
         self.name = identity or name
         self.served_name = name
         self.endpoint = endpoint
-        self._dialogue = chat.Dialogue(name, self._chat)
+        self._sender = chat.ChatSender(name, self._chat)
         self._session: aiohttp.ClientSession | None = None
         self._listed: JSON | None = None
 
     async def complete(self, request: Request) -> Reply:
-        return await self._dialogue.complete(request)
+        return await self._sender.complete(request)
 
     async def _chat(self, body: JSON) -> Reply:
         response = await self.send("chat/completions", body)
@@ -67,7 +74,7 @@ class OpenAICompatible(Model):
         return chat.read_reply(response.data, self.endpoint.base_url)
 
     async def served_models(self) -> dict[str, JSON]:
-        """What the server says of each of its models, by name."""
+        """Return the server's description of each of its models, by name."""
         response = await self.send("models")
         if response.status != 200:
             raise self.failure(response)
@@ -85,22 +92,27 @@ class OpenAICompatible(Model):
                     self._listed = _own_entry(await self.served_models(), self.served_name)
                 except ModelError as error:
                     self._listed = None if isinstance(error, TransientError) else {}
-        if self._listed and _OF_OLLAMA.fullmatch(str(self._listed.get("id"))) and not _context_length(self._listed):
+        if self._listed and _OLLAMA_NAME.fullmatch(str(self._listed.get("id"))) and not _context_length(self._listed):
             with suppress(ModelError):
                 self._listed = await self._loaded_in_ollama(self._listed["id"])
         return _context_length(self._listed or {})
 
     async def _loaded_in_ollama(self, name: str) -> JSON:
-        """Ollama settles a model's context when it loads it, and tells that only in its own API."""
+        """Have Ollama load a model, and return its description.
+
+        Ollama fixes a model's context length when it loads it, and reports that only in its own API.
+        """
         await self.send("../api/generate", {"model": name})  # with no prompt, this only loads it
         loaded = members(as_mapping((await self.send("../api/ps")).data).get("models"))
         return next((model for _, model in loaded if as_mapping(model).get("name") == name), {})
 
     def failure(self, response: Response) -> ModelError:
+        """Return the error for a response that was not successful."""
         return chat.failure(response.status, response.text, response.retry_after, self.endpoint.base_url)
 
     async def send(self, path: str, body: JSON | None = None) -> Response:
-        import aiohttp  # a fifth of a stdio server's start, and listing tools does not need it
+        """POST `body` to a path below the base URL, or GET that path if there is no body."""
+        import aiohttp  # it takes a fifth of a stdio server's start-up time, and listing tools does not need it
 
         self._session = self._session or new_session(proxy_for(self.endpoint.base_url))
         base_url, key = self.endpoint
@@ -134,7 +146,7 @@ def _encoded(body: JSON) -> bytes:
 
 
 def _own_entry(served: dict[str, JSON], name: str) -> JSON:
-    """llama.cpp answers to any name, so a server's only model is the one."""
+    """Return the named model's entry, or else the server's only entry, since llama.cpp answers to any name."""
     only = next(iter(served.values())) if len(served) == 1 else {}
     return served.get(name) or served.get(f"{name}:latest") or only
 
@@ -145,7 +157,7 @@ def _context_length(model: JSON) -> int | None:
 
 
 def only_model(endpoint: Endpoint) -> str | None:
-    """The name of the server's model, if it answers at once and has just one."""
+    """Return the name of the server's model, if the server answers quickly and has just one."""
     request, proxy = urllib.request.Request(f"{endpoint.base_url}/models"), proxy_for(endpoint.base_url)
     if endpoint.api_key:
         request.add_unredirected_header("Authorization", f"Bearer {endpoint.api_key}")
@@ -162,6 +174,7 @@ def only_model(endpoint: Endpoint) -> str | None:
 
 
 def new_session(proxy: str | None = None) -> "aiohttp.ClientSession":
+    """Create an HTTP session with no cookies and no limit on connections."""
     import aiohttp
 
     allow_many_connections()
@@ -174,10 +187,12 @@ def new_session(proxy: str | None = None) -> "aiohttp.ClientSession":
 
 
 def unreachable_cause(error: Exception) -> str:
+    """Return a short reason for a connection error."""
     return getattr(getattr(error, "os_error", None), "strerror", None) or str(error) or type(error).__name__
 
 
 def proxy_for(url: str) -> str | None:
+    """Return the system's HTTP proxy for a URL, or None. Loopback addresses never use one."""
     parts = urlsplit(url)
     host = parts.hostname or "localhost"
     if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):

@@ -1,4 +1,4 @@
-"""The servers of one model, as one model: it keeps an episode on one, fails over, and bounds what waits."""
+"""Several servers of one model, used as a single model."""
 
 import logging
 import math
@@ -10,7 +10,7 @@ from time import monotonic
 import anyio
 
 from aw_bridge.models.chat import WrongServerError
-from aw_bridge.models.deadline import off_the_clock
+from aw_bridge.models.deadline import deadline_paused
 from aw_bridge.models.model import Model, Reply, Request
 from aw_bridge.models.retry import TransientError
 from aw_bridge.models.settings import ModelSettings
@@ -23,14 +23,17 @@ _LONGEST_REST = 60.0
 
 @dataclass(eq=False)
 class Member:
+    """One server in a pool, with its load and its health."""
+
     address: str
     model: Model
-    places: anyio.Semaphore
+    slots: anyio.Semaphore
     in_flight: int = 0
     waiting: int = 0
     rest: float = 0
-    """How long it was last left alone for. It is 0 while the server answers."""
-    rested: float = 0
+    """The seconds for which the server was last avoided after a failure. It is 0 while the server answers."""
+    retry_at: float = 0
+    """The monotonic time at which the server may be tried again."""
 
     @property
     def load(self) -> int:
@@ -38,18 +41,27 @@ class Member:
 
     @property
     def is_usable(self) -> bool:
-        """After its rest, a server that failed gets one request, and the others only once it has answered that."""
-        return not self.rest or (not self.load and monotonic() >= self.rested)
+        """Whether the server may get a request.
+
+        After its rest, a server that failed gets one request, and gets more only once it has answered that.
+        """
+        return not self.rest or (not self.load and monotonic() >= self.retry_at)
 
     def note_failure(self, retry_after: float | None) -> None:
-        if (now := monotonic()) >= self.rested:  # requests that fail together count once
+        """Start a rest, which doubles with each failure in a row."""
+        if (now := monotonic()) >= self.retry_at:  # requests that fail together count once
             self.rest = min(max(self.rest * 2, FIRST_REST), _LONGEST_REST)
-            self.rested = now + max(self.rest, retry_after or 0)
+            self.retry_at = now + max(self.rest, retry_after or 0)
 
 
 class Pool(Model):
+    """Spreads requests over a model's servers.
+
+    It keeps each episode on one server, fails over, and bounds the queue.
+    """
+
     def __init__(self, models: dict[str, Model], settings: ModelSettings) -> None:
-        """`models` are by their address."""
+        """`models` maps each server's address to its client."""
         self.name = next(iter(models.values())).name
         self.address = ",".join(sorted(address for address in models if "://" in address))
         self.members = [
@@ -57,9 +69,12 @@ class Pool(Model):
             for address, model in models.items()
         ]
         self.label = settings.name or self.members[0].address
-        """As the user named it. The name of a model in a folder goes by its weights."""
+        """The model's name as the user gave it.
+
+        That differs from `name` for a folder, which is named by its weights.
+        """
         self.room = settings.max_requests + settings.max_queue
-        """How many requests it is sure to take at once, as it does if they all go to one server."""
+        """How many requests the pool is sure to accept at once, even if they all go to one server."""
         self._settings = settings
         self._context_length: int | None = None
 
@@ -70,7 +85,7 @@ class Pool(Model):
     @property
     def is_full(self) -> bool:
         """Whether the next request may be refused."""
-        return self.waiting >= self._settings.max_queue and not all(member.places.value for member in self.members)
+        return self.waiting >= self._settings.max_queue and not all(member.slots.value for member in self.members)
 
     @property
     def is_crowded(self) -> bool:
@@ -78,62 +93,62 @@ class Pool(Model):
         return self.is_full or self.waiting > self._settings.max_queue // 2
 
     async def complete(self, request: Request) -> Reply:
-        """Each server that is worth asking has the whole timeout. If all fail, it raises the last one's error."""
-        left = list(self.members)
+        """Ask the usable servers in turn, giving each the whole timeout. If all fail, raise the last one's error."""
+        untried = list(self.members)
         while True:
-            member = self._choose(left, request.episode)
-            left.remove(member)
-            has_fallback = any(other.is_usable for other in left)
+            member = self._choose(untried, request.episode)
+            untried.remove(member)
+            has_fallback = any(other.is_usable for other in untried)
             try:
-                with off_the_clock() if has_fallback else nullcontext():
+                with deadline_paused() if has_fallback else nullcontext():
                     return await self._ask(member, request, self._settings.timeout if has_fallback else math.inf)
             except (TransientError, WrongServerError) as error:
-                was_well = not member.rest
+                was_healthy = not member.rest
                 member.note_failure(error.retry_after if isinstance(error, TransientError) else None)
-                if not any(other.is_usable for other in left):
+                if not any(other.is_usable for other in untried):
                     raise
-                if was_well:
+                if was_healthy:
                     logger.warning("Its requests go to the other servers for now: %s.", error)
 
-    def _choose(self, left: Sequence[Member], episode: int | None) -> Member:
-        """It goes by the episode's number alone, so that every process of an episode makes the same choice."""
-        usable = [member for member in left if member.is_usable] or left
+    def _choose(self, untried: Sequence[Member], episode: int | None) -> Member:
+        """Choose a server by the episode's number, so that every process of an episode makes the same choice."""
+        usable = [member for member in untried if member.is_usable] or untried
         if episode is None:
             return min(usable, key=lambda member: member.load)
         rounds, at = divmod(episode, len(self.members))
         return self.members[at] if self.members[at] in usable else usable[rounds % len(usable)]
 
-    async def _ask(self, member: Member, request: Request, patience: float) -> Reply:
-        was_well = not member.rest
+    async def _ask(self, member: Member, request: Request, timeout: float) -> Reply:
+        was_healthy = not member.rest
         await self._queue_for(member)
         member.in_flight += 1
         try:
-            if was_well and member.rest and patience < math.inf:
+            if was_healthy and member.rest and timeout < math.inf:
                 raise TransientError(f"{member.address} failed while this request waited for it")
-            with anyio.move_on_after(patience):
+            with anyio.move_on_after(timeout):
                 reply = await member.model.complete(request)
                 member.rest = 0
                 return reply
         finally:
             member.in_flight -= 1
-            member.places.release()
-        raise TransientError(f"{member.address} gave no answer in {patience:g} s")
+            member.slots.release()
+        raise TransientError(f"{member.address} gave no answer in {timeout:g} s")
 
     async def _queue_for(self, member: Member) -> None:
-        if not member.places.value and self.waiting >= self._settings.max_queue:
+        if not member.slots.value and self.waiting >= self._settings.max_queue:
             raise ModelError(
                 f"the queue for {self.label} is full, with {self.waiting:,} requests. Play fewer episodes at once, add "
                 "a server, or raise `model.max_queue`"
             )
         member.waiting += 1
         try:
-            with nullcontext() if member.places.value else off_the_clock():
-                await member.places.acquire()
+            with nullcontext() if member.slots.value else deadline_paused():
+                await member.slots.acquire()
         finally:
             member.waiting -= 1
 
     async def context_length(self) -> int | None:
-        """That of the first server which tells. A shorter one shows itself by an overflow."""
+        """Return the context length of the first server that reports one. An overflow reveals any shorter one."""
         for member in [member for member in self.members if not member.rest] or self.members[:1]:
             self._context_length = self._context_length or await member.model.context_length()
         return self._context_length

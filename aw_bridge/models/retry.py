@@ -1,4 +1,4 @@
-"""Retries with backoff, as a model that wraps a model."""
+"""Retrying a model's requests, with backoff."""
 
 import random
 
@@ -21,6 +21,8 @@ class TransientError(ModelError):
 
 
 class Retrying(Model):
+    """Wraps a model, and retries its transient errors with exponential backoff."""
+
     def __init__(self, model: Model, retries: int) -> None:
         self.name, self.address = model.name, model.address
         self.model = model

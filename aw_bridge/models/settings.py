@@ -8,38 +8,40 @@ from aw_bridge.util.section import Section
 
 
 def as_one_text(value: Any) -> Any:
-    """Several URLs as flags and variables hold them."""
+    """Join a list of URLs with commas, as flags and environment variables hold them. Other values are unchanged."""
     is_texts = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
     return (",".join(value) or None) if is_texts else value
 
 
 class ModelSettings(Section):
+    """A world's `model` or `judge` section: which model to use, and how to call it."""
+
     name: str | None = None
-    """`NAME` (with `base_url`), `litellm:PROVIDER/NAME` or `local:HUB_NAME_OR_FOLDER`."""
+    """The model: `NAME` (with `base_url`), `litellm:PROVIDER/NAME` or `local:HUB_NAME_OR_FOLDER`."""
     base_url: Annotated[str | None, BeforeValidator(as_one_text, json_schema_input_type=str | list[str] | None)] = None
-    """One server, or a list of servers that all run the model."""
+    """The URL of the model's server, or a list of servers that all run the model."""
     prompt: Literal["auto", "full", "compact"] = "auto"
-    """`auto` gives the compact prompt to models of under 4 billion parameters."""
+    """The prompt format. `auto` gives the compact prompt to models of under 4 billion parameters."""
     temperature: float | None = Field(default=None, ge=0)
-    """For sampling. Its default goes by the prompt."""
+    """The sampling temperature. The default depends on the prompt format."""
     top_p: float | None = Field(default=None, gt=0, le=1)
-    """Like `temperature`."""
+    """The nucleus sampling threshold. The default depends on the prompt format."""
     top_k: int | None = Field(default=None, ge=1)
-    """Like `temperature`."""
+    """How many of the likeliest tokens to sample from. The default depends on the prompt format."""
     max_tokens: int | None = Field(default=None, ge=1)
-    """The room for a reply, with its reasoning."""
+    """The most tokens that a reply may have, including its reasoning."""
     context_length: int | None = Field(default=None, ge=256)
-    """For servers that don't report it."""
+    """The length of the model's context in tokens, for servers that don't report it."""
     timeout: float = Field(default=900, gt=0)
-    """Seconds that one step may wait for the model, with retries but without its time in the queue."""
+    """Seconds that one step may wait for the model. Retries count towards this, but time in the queue does not."""
     retries: int = Field(default=4, ge=0)
-    """Further tries after a connection error, a 429 or a 5xx."""
+    """How many times to retry after a connection error, a 429 or a 5xx."""
     attempts: int = Field(default=3, ge=1)
-    """Replies to ask for before giving up on a step whose replies are unusable."""
+    """How many replies to ask for before giving up on a step whose replies are unusable."""
     max_requests: int = Field(default=1024, ge=1)
-    """Requests that one server has at a time. Further ones wait in a queue."""
+    """The most requests that one server gets at a time. Further ones wait in a queue."""
     max_queue: int = Field(default=4096, ge=0)
-    """Requests that may wait."""
+    """The most requests that may wait in the queue."""
 
     @property
     def base_urls(self) -> list[str]:

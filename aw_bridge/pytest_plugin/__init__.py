@@ -13,12 +13,12 @@ from aw_bridge.util.errors import BridgeError
 if TYPE_CHECKING:
     from aw_bridge.pytest_plugin.served import ServedEpisode
 
-_WORLD = "aw_bridge_world"
+_WORLD_OPTION = "aw_bridge_world"
 _SERVED = pytest.StashKey["ServedEpisode"]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addini(_WORLD, "The world of the aw_episode fixture, unless a test's marker names another.")
+    parser.addini(_WORLD_OPTION, "The world of the aw_episode fixture, unless a test's marker names another.")
     parser.addini(AGENT, "The command of the agent that *.replay.json files are replayed with.", type="args")
     parser.addini(OPTIONS, "Further options of `aw-bridge replay`, such as --world world.yaml.", type="args")
 
@@ -42,10 +42,11 @@ def aw_episode(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPath
     for marker in reversed(list(request.node.iter_markers("aw_bridge"))):
         given |= dict(zip(("world", "task"), marker.args, strict=False)) | dict(marker.kwargs)
     folder = request.path.parent if "world" in given else request.config.rootpath
-    world = given.pop("world", request.config.getini(_WORLD))
+    world = given.pop("world", request.config.getini(_WORLD_OPTION))
     if not world:
         pytest.fail(
-            f'aw_episode needs a world: @pytest.mark.aw_bridge("world.yaml"), or {_WORLD} in the ini file.', False
+            f'aw_episode needs a world: @pytest.mark.aw_bridge("world.yaml"), or {_WORLD_OPTION} in the ini file.',
+            False,
         )
     if isinstance(world, str | Path):
         world = next((each / world for each in (folder, request.config.rootpath) if (each / world).is_file()), world)
@@ -61,5 +62,5 @@ def aw_episode(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPath
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.failed and report.when == "call" and _SERVED in item.stash:
-        report.sections.append(("aw-bridge episode", item.stash[_SERVED].described()))
+        report.sections.append(("aw-bridge episode", item.stash[_SERVED].describe()))
     return report

@@ -1,4 +1,4 @@
-"""Replay files as tests."""
+"""Collecting replay files as tests."""
 
 import shlex
 import subprocess
@@ -14,11 +14,15 @@ AGENT, OPTIONS = "aw_bridge_agent", "aw_bridge_replay_options"
 
 
 class ReplayFile(pytest.File):
+    """A replay file, which holds one test."""
+
     def collect(self) -> Iterator["Replay"]:
         yield Replay.from_parent(self, name="replay")
 
 
 class Replay(pytest.Item):
+    """The test that replays a file with the agent that pytest's ini file names."""
+
     def setup(self) -> None:
         if not self.config.getini(AGENT):
             problem = f"to replay this file, set {AGENT} in pytest's ini file, as in: python agent.py {{task}}"
@@ -28,7 +32,7 @@ class Replay(pytest.Item):
             pytest.fail(problem, pytrace=False)
 
     def runtest(self) -> None:
-        """It is the command, in a process of its own, so that a test fails exactly when that would."""
+        """Run `aw-bridge replay` in a subprocess, so that the test fails exactly when that command would."""
         options, agent = (self.config.getini(name) for name in (OPTIONS, AGENT))
         done = subprocess.run(
             [sys.executable, "-m", "aw_bridge", "replay", self.path, *options, "--", *agent],

@@ -29,14 +29,14 @@ _FLAGS = ("model", "base_url", "judge", "judge_url", "store")
 
 
 class ServedEpisode:
-    """What the `aw_episode` fixture gives. Its methods block, in async tests too."""
+    """The value of the `aw_episode` fixture. Its methods block, even in async tests."""
 
     def __init__(self, portal: BlockingPortal, episode: Episode, world: World, config: JSON, path: Path) -> None:
         self.id = episode.id
         task = episode.summary().task
         self.prompt = world.task(task).prompt if task else None
         self.config = config
-        """`{"mcpServers": {NAME: {"type": "http", "url": ...}}}`."""
+        """An MCP config for the episode's servers: `{"mcpServers": {NAME: {"type": "http", "url": ...}}}`."""
         self.config_path = path
         self._portal = portal
         self._episode = episode
@@ -55,7 +55,8 @@ class ServedEpisode:
             raise ModelError(summary.error)
         return summary
 
-    def described(self) -> str:
+    def describe(self) -> str:
+        """Return a description of the episode, for the report of a failed test."""
         with redirect_stdout(StringIO()) as text:
             say_episode(self._episode, self._world)
         return text.getvalue()
@@ -70,6 +71,7 @@ def served(
     seed: int | None = None,
     **flags: Any,
 ) -> Iterator[ServedEpisode]:
+    """Start an episode, and serve it over HTTP on loopback until the block ends. Its MCP config goes in `folder`."""
     if unknown := flags.keys() - set(_FLAGS):
         hint = suggest(min(unknown), ("world", "task", "faults", "seed", *_FLAGS))
         raise InputError(f"The aw_bridge marker has no argument {min(unknown)!r}. {hint}")

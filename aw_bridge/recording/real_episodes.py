@@ -27,24 +27,26 @@ HOW_TO_RECORD = (
 
 
 class RealEpisode(NamedTuple):
+    """An episode's calls to real servers, placed in a world."""
+
     summary: Summary
     steps: list[Step]
-    """The calls that reached a real server, as they really happened, numbered anew."""
+    """The calls that reached a real server, as they really happened, renumbered from 1."""
     numbers: list[int]
-    """Their numbers in the episode."""
+    """The original numbers of those steps."""
     world: World
-    """The one that it is put in, before its task's state is added."""
+    """The world that the episode is placed in, before its task's state is added."""
 
 
 def open_store(path: Path) -> Store:
-    """Looking creates nothing."""
+    """Open a store to read it. Raises InputError if there is none, and never creates one."""
     if not path.exists():
         raise InputError(f"There are no real episodes: there is no store at {path} (see --store). {HOW_TO_RECORD}")
     return Store(path, may_be_read_only=True)
 
 
 def real_entries(store: Store, ids: Sequence[str] = ()) -> list[Entry]:
-    """Oldest first. Raises InputError if there is none."""
+    """Return the real episodes that have steps, oldest first. Raises InputError if there are none."""
     entries = {entry.summary.id: entry for entry in store.entries(real=True) if entry.summary.step_count}
     if not entries:
         raise InputError(f"There are no real episodes in {store.path}. {HOW_TO_RECORD}")
@@ -56,16 +58,16 @@ def real_entries(store: Store, ids: Sequence[str] = ()) -> list[Entry]:
 
 
 def real_episodes(store: Store, world: World | None, ids: Sequence[str] = ()) -> list[RealEpisode]:
-    """With the steps on the world's servers. Without a world, each episode has its own."""
+    """Return the real episodes, with their steps on the world's servers. Without a world, each uses its own."""
     found: list[RealEpisode] = []
-    others: set[str] = set()
+    recorded: set[str] = set()
     for entry in real_entries(store, ids):
         real = [step for step in store.steps(entry.key) if _was_answered(step)]
-        others.update(step.server for step in real)
+        recorded.update(step.server for step in real)
         found += _on_servers_of(world or store.world(entry.world_hash), entry, real)
-    if not found and others and world:
+    if not found and recorded and world:
         raise InputError(
-            f"The real episodes in {store.path} are of the servers {', '.join(sorted(others))}, and the world has "
+            f"The real episodes in {store.path} are of the servers {', '.join(sorted(recorded))}, and the world has "
             f"{', '.join(world.servers)}. The names have to be the same."
         )
     if not found:
@@ -74,7 +76,7 @@ def real_episodes(store: Store, world: World | None, ids: Sequence[str] = ()) ->
 
 
 def simulated_episodes(store: Store, world: World | None) -> list[RealEpisode]:
-    """As if they were real: with the calls that happened, as they really went."""
+    """Return the simulated episodes as if they were real, with the true results of the calls that happened."""
     found: list[RealEpisode] = []
     for entry in store.entries(real=False):
         steps = [step for step in store.steps(entry.key) if step.happened]
@@ -83,13 +85,14 @@ def simulated_episodes(store: Store, world: World | None) -> list[RealEpisode]:
 
 
 def _on_servers_of(world: World, entry: Entry, steps: Sequence[Step]) -> list[RealEpisode]:
-    """The episode, or nothing."""
-    own = [step for step in steps if step.server in world.servers and not _is_spoilt(step, world)]
-    true = [_as_it_happened(step, number) for number, step in enumerate(own, 1)]
-    return [RealEpisode(entry.summary, true, [step.number for step in own], world)] * bool(own)
+    """Return a list of the episode with its steps on the world's servers, or an empty list if there are none."""
+    own = [step for step in steps if step.server in world.servers and not _is_broken_by_masking(step, world)]
+    renumbered = [_as_it_happened(step, number) for number, step in enumerate(own, 1)]
+    return [RealEpisode(entry.summary, renumbered, [step.number for step in own], world)] if own else []
 
 
 def real_steps(steps: Sequence[Step]) -> list[Step]:
+    """Return the calls that a real server answered, as they really happened, renumbered from 1."""
     return [_as_it_happened(step, number) for number, step in enumerate(filter(_was_answered, steps), 1)]
 
 
@@ -97,8 +100,8 @@ def _was_answered(step: Step) -> bool:
     return step.source == "real" and step.error_code != CONNECTION_CLOSED
 
 
-def _is_spoilt(step: Step, world: World) -> bool:
-    """Whether masking has made a call's arguments invalid."""
+def _is_broken_by_masking(step: Step, world: World) -> bool:
+    """Return whether masking has made a call's arguments invalid."""
     tool = world.servers[step.server].tools_by_name.get(step.tool)
     if tool is None or step.is_error or MASK not in to_json(step.arguments):
         return False
@@ -111,12 +114,12 @@ def _as_it_happened(step: Step, number: int) -> Step:
 
 
 def world_of(episode: Summary, world: World) -> World:
-    """With the state of the episode's task, if the world has that task."""
+    """Return the world with the state of the episode's task, if the world has that task."""
     return world.for_task(next((task.id for task in world.tasks if task.id == episode.task), None))
 
 
 def without_reads(world: World) -> World:
-    """With no recorded reads."""
+    """Return the world without its recorded reads."""
     servers = {name: server.with_keys({"reads": []}) for name, server in world.servers.items() if server.reads}
     return world.with_keys({"servers": world.servers | servers}) if servers else world
 

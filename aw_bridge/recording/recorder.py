@@ -1,4 +1,4 @@
-"""Writing one real server's calls to the store, which must never get in the agent's way."""
+"""Writing one real server's calls to the store, without ever getting in the agent's way."""
 
 import logging
 from collections.abc import Callable
@@ -21,11 +21,14 @@ from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import JSON, shorten, to_json
 
 logger = logging.getLogger(__name__)
-_PATIENCE_SECONDS = 1.0
+_WRITE_WAIT_SECONDS = 1.0
 
 
 class Recorder:
-    """A step is stored before its reply goes on, unless the store is slow. Then it follows."""
+    """Stores one server's calls as steps, on a thread of its own.
+
+    A step is stored before its reply is passed on. If the store is slow, the reply goes first.
+    """
 
     def __init__(self, store: Path, origin: str, episode: str, server: str, masker: Masker) -> None:
         self._path = store
@@ -38,7 +41,7 @@ class Recorder:
         self._writer = ThreadPoolExecutor(max_workers=1)
 
     def add(self, tool: str, arguments: Any, draft: StepDraft, started: float, about: JSON) -> None:
-        """`about` is what the server has said of itself and its tools."""
+        """Store an answered call. `about` is what the server has said about itself and its tools."""
         timed = draft.as_step(StepHeader(0, self._server, shorten(tool, 500), arguments), started)
 
         def write(store: Store, entry: Entry) -> None:
@@ -51,6 +54,7 @@ class Recorder:
         self._submit(tool, write)
 
     def unanswered(self, tool: str, arguments: Any, how: str) -> None:
+        """Note in the episode that a call got no answer. `how` says how the connection ended."""
         call = shorten(f"{tool} {to_json(self._masker.likely(arguments))}", 500)
         reason = f"The call {call} got no answer: the server {self._server!r} {self._masker.likely(how)}."
         self._submit(tool, lambda store, entry: store.set_reason(entry.key, reason))
@@ -61,7 +65,7 @@ class Recorder:
             self._store.close()
 
     def _submit(self, tool: str, write: Callable[[Store, Entry], None]) -> None:
-        wait([self._writer.submit(self._write, tool, write)], _PATIENCE_SECONDS)
+        wait([self._writer.submit(self._write, tool, write)], _WRITE_WAIT_SECONDS)
 
     def _write(self, tool: str, write: Callable[[Store, Entry], None]) -> None:
         try:
@@ -83,7 +87,11 @@ class Recorder:
         return entry
 
     def _with_server(self, world: World, about: JSON) -> World:
-        """A client that starts its server anew for each call does not list the tools each time."""
+        """Return the world with this server's description and tools updated.
+
+        Tools that are already known are kept, since a client that restarts its server for each call does not list them
+        each time.
+        """
         server = world.servers.get(self._server, Server())
         tools = dict(server.tools_by_name)
         for listed in self._masker.listed(list(about["tools"].values())):

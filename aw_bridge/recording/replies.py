@@ -1,4 +1,4 @@
-"""A real server's reply as a step."""
+"""Turning a real server's reply into a step."""
 
 from typing import Any
 
@@ -8,12 +8,14 @@ from aw_bridge.util.values import JSON, as_mapping, members
 
 
 def of_error(error: JSON) -> StepDraft:
+    """Make a step from a JSON-RPC error."""
     code = error.get("code")
     result = error_result(str(error.get("message", "")))
     return StepDraft("real", result, error_code=code if isinstance(code, int) else 0)
 
 
 def of_result(tool: str, result: JSON) -> StepDraft:
+    """Make a step from the result of a tool call, a resource read or a prompt request."""
     blocks: list[Any]
     if tool == READ_RESOURCE and "contents" in result:
         parts = [as_mapping(part) for _, part in members(result["contents"])]

@@ -1,4 +1,4 @@
-"""Following the messages between a client and a real server. It changes none, and fails on none."""
+"""Watching the messages between a client and a real server. No message is changed, and none causes an error."""
 
 import json
 import logging
@@ -34,39 +34,47 @@ class _Request(NamedTuple):
 
 
 class Tap:
+    """Matches a client's requests with a real server's replies, and hands each completed call to the recorder."""
+
     def __init__(self, recorder: Recorder) -> None:
         self.tools: dict[str, JSON] = {}
         self.version: str | None = None
         """The protocol revision that a handshake agreed on."""
         self._recorder = recorder
         self._about: JSON = {}
-        self._open: dict[str, _Request] = {}
+        self._pending: dict[str, _Request] = {}
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._open)
+        """Whether any request is still unanswered."""
+        return bool(self._pending)
 
     def from_client(self, line: bytes) -> None:
+        """Note the requests and cancellations in a line that the client sent."""
         for message in _messages(line):
             params = as_mapping(message.get("params"))
             if message.get("method") == "notifications/cancelled":
-                self._open.pop(to_json(params.get("requestId")), None)
+                self._pending.pop(to_json(params.get("requestId")), None)
             elif "id" in message and isinstance(message.get("method"), str):
-                self._open[to_json(message["id"])] = _Request(message["method"], params, time.time())
+                self._pending[to_json(message["id"])] = _Request(message["method"], params, time.time())
 
     def from_server(self, line: bytes) -> None:
+        """Handle the replies in a line that the server sent."""
         for message in _messages(line):
-            if "method" not in message and (request := self._open.pop(to_json(message.get("id")), None)):
-                self._answered(request, message)
+            if "method" not in message and (request := self._pending.pop(to_json(message.get("id")), None)):
+                self._handle_reply(request, message)
 
     def close(self, how: str) -> None:
-        """`how` says how the connection ended. A call that got no result is no step, but the episode names it."""
-        for request in list(self._open.values()):
+        """Close the recorder. `how` says how the connection ended.
+
+        A call that got no result does not become a step, but the episode names it.
+        """
+        for request in list(self._pending.values()):
             if request.method in _CALLS:
                 self._recorder.unanswered(*request.call, how)
         self._recorder.close()
 
-    def _answered(self, request: _Request, message: JSON) -> None:
+    def _handle_reply(self, request: _Request, message: JSON) -> None:
         result = as_mapping(message.get("result"))
         if request.method in ("initialize", "server/discover") and result:
             info = result.get("serverInfo") or as_mapping(result.get("_meta")).get("io.modelcontextprotocol/serverInfo")

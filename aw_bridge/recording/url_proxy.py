@@ -1,4 +1,4 @@
-"""Being a stdio server whose messages all go to one session of a real server at a URL."""
+"""Recording a real server that is at a URL."""
 
 import asyncio
 import sys
@@ -19,18 +19,24 @@ from aw_bridge.util.errors import InputError, first_cause
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import JSON, as_mapping
 
-_LAST_WORDS_SECONDS = 2.0
+_DRAIN_SECONDS = 2.0
 
 
 class UrlProxy:
-    def __init__(self, tap: Tap, wire: int) -> None:
+    """Acts as a stdio server, and relays all its messages to one session of a real server at a URL."""
+
+    def __init__(self, tap: Tap, client_fd: int) -> None:
         self._tap = tap
-        self._wire = wire
+        self._client_fd = client_fd
         self._requests: asyncio.Queue[bytes] = asyncio.Queue()
         self._unanswered: list[bytes] | None = []
-        """What the client has sent, until the server first answers: it may have to go by the other transport."""
+        """The client's lines until the server first answers, and then None.
+
+        They are resent if the transport was wrong.
+        """
 
     async def relay(self, name: str, launch: Launch, masker: Masker) -> None:
+        """Relay until the client closes its input. If the transport is a guess and fails, try the other one."""
         threading.Thread(target=self._read, args=(asyncio.get_running_loop(),), daemon=True).start()
         how = ""
         try:
@@ -63,18 +69,18 @@ class UrlProxy:
 
     def _pass_reply(self, line: bytes) -> None:
         self._tap.from_server(line)
-        send(self._wire, line)
+        send(self._client_fd, line)
 
     async def _pass_requests(self, outgoing: Any, session: anyio.CancelScope) -> None:
-        again = list(self._unanswered or ())
-        while line := again.pop(0) if again else await self._next_request():
+        resend = list(self._unanswered or ())
+        while line := resend.pop(0) if resend else await self._next_request():
             try:
                 message = jsonrpc_message_adapter.validate_json(line, by_name=False)
             except ValueError:
                 continue  # a stdio server passes over such a line too
             headers = self._headers(message.model_dump(by_alias=True))
             await outgoing.send(SessionMessage(message, ClientMessageMetadata(headers=headers)))
-        with anyio.move_on_after(_LAST_WORDS_SECONDS):
+        with anyio.move_on_after(_DRAIN_SECONDS):
             while self._tap.is_waiting:  # noqa: ASYNC110
                 await anyio.sleep(0.02)
         session.cancel()
@@ -87,7 +93,7 @@ class UrlProxy:
         return line
 
     def _headers(self, message: JSON) -> dict[str, str]:
-        """What an HTTP client would have sent beside this message."""
+        """Return the headers that an HTTP client would have sent with this message."""
         method, params = message.get("method"), as_mapping(message.get("params"))
         if not isinstance(version := as_mapping(params.get("_meta")).get(PROTOCOL_VERSION_META_KEY), str):
             agreed = self._tap.version if method != "initialize" else None

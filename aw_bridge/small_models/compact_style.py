@@ -1,4 +1,4 @@
-"""The compact prompt."""
+"""The compact prompt style."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,10 +26,10 @@ from aw_bridge.util.values import JSON, as_code, shorten, to_json
 
 
 class CompactStyle(PromptStyle):
-    """Small models follow what they are shown, not what they are told, and they copy any markup that they see.
+    """The prompt style for small models, which follow examples better than instructions and copy any markup.
 
-    So there are no tool definitions, headings or fences: a worked session comes first, each call is one line with
-    its tool's purpose below it, and the data that a call names is repeated right after it.
+    It has no tool definitions, headings or fences. A worked session comes first, each call is one line with its tool's
+    purpose below it, and the data that a call names is repeated right after it.
     """
 
     compact = True
@@ -47,21 +47,24 @@ class CompactStyle(PromptStyle):
     def prompt(
         self, transcript: Transcript, call: Call, needs: Needs, known: Known, conditions: Sequence[str] = ()
     ) -> Prompt:
-        """Use a primer in place of the history if there is one: the domain's, or one made of recorded examples."""
+        """Build the prompt for a call.
+
+        A primer replaces the history if there is one: the domain's own, or one made of recorded examples.
+        """
         history, primer, hints = transcript.history, needs.primer, needs.hints
         if not (primer or needs.screen or hints) and has_recorded_examples(call, known.server):
             given = relevant_facts(call, history.world, history.steps, known.records)
             primer = few_shot_primer(call, known.server, given)
         if primer and primer.question:
-            return replace(_standalone(primer, history.world), hints=conditions)
+            return replace(_standalone_prompt(primer, history.world), hints=conditions)
         facts = list(transcript.file_facts(needs, known))
-        context = StateContext(() if primer else transcript.elsewhere, self.state_chars, facts, needs.screen)
+        context = StateContext(() if primer else transcript.other_turns, self.state_chars, facts, needs.screen)
         if primer:
-            opening = _primed(primer, history.world)
+            opening = _primer_opening(primer, history.world)
             prompt = Prompt(opening, [], transcript.action(call), context, is_primer=True, primer=primer)
         else:
             hints = hints or data_hints(call, history.steps, known.records)
-            prompt = transcript.continued(call, context, seen=None)  # it does not look back, so it is told again
+            prompt = transcript.continued(call, context, seen=None)  # a small model needs earlier facts repeated
         return replace(prompt, hints=[*hints, *conditions])
 
     def row_prompt(self, rows: RowQuestion, world: World) -> Prompt:
@@ -71,16 +74,18 @@ class CompactStyle(PromptStyle):
         turns = [(question(facts, arguments), reply) for facts, arguments, reply in rows.examples]
         longest = max(len(text) for text in (*rows.facts, *(reply for _, reply in turns), ""))
         primer = Primer(rows.role, turns, question(rows.facts, rows.arguments), min(256 + longest, 2048))
-        return _standalone(primer, world)
+        return _standalone_prompt(primer, world)
 
     def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
-        shown = domain.demonstration(scope)
-        turns = [(self._data("Data:", shown.state), "Ready.")] if shown.turns else []
-        for call, text in (*shown.turns, *example_calls(scope, recorded=False)):
+        demonstration = domain.demonstration(scope)
+        turns = [(self._format_data("Data:", demonstration.state), "Ready.")] if demonstration.turns else []
+        for call, text in (*demonstration.turns, *example_calls(scope, recorded=False)):
             turns.append((call if isinstance(call, str) else self.user_turn(0, domain, scope, call), text))
         files = [fact.text for fact in self.initial_facts(initial)]
-        turns.append((self._data("Now a different server. Data:", world.state, *files, world.instructions), "Ready."))
-        return _session(shown.role, turns)
+        turns.append(
+            (self._format_data("Now a different server. Data:", world.state, *files, world.instructions), "Ready.")
+        )
+        return _as_messages(demonstration.role, turns)
 
     def user_turn(self, number: int, domain: Domain, scope: Scope, call: Call) -> str:
         return domain.compact_action(scope, call)
@@ -98,26 +103,26 @@ class CompactStyle(PromptStyle):
         observation = agentworld.read_observation(text)
         return reasoning, "" if observation is None and reasoning is None else observation
 
-    def _data(self, heading: str, state: State, *more: str) -> str:
-        lines = (heading, state.notes, *self._lines(state), *more)
+    def _format_data(self, heading: str, state: State, *more: str) -> str:
+        lines = (heading, state.notes, *self._table_lines(state), *more)
         return agentworld.without_control_tokens("\n".join(line.strip() for line in lines if line.strip()))
 
-    def _lines(self, state: State) -> Iterator[str]:
+    def _table_lines(self, state: State) -> Iterator[str]:
         for name, table in small_tables(state.tables, self.table_chars).items():
             yield from (to_json(row if isinstance(row, dict) else {name: row}) for row in whole_rows(table))
 
 
-def _standalone(primer: Primer, world: World) -> Prompt:
+def _standalone_prompt(primer: Primer, world: World) -> Prompt:
     question = agentworld.without_control_tokens(primer.question)
-    return Prompt(_primed(primer, world), [], question, is_primer=True, primer=primer)
+    return Prompt(_primer_opening(primer, world), [], question, is_primer=True, primer=primer)
 
 
-def _primed(primer: Primer, world: World) -> list[Message]:
+def _primer_opening(primer: Primer, world: World) -> list[Message]:
     about = [primer.role, shorten(world.state.notes.strip(), 1000), world.instructions.strip()]
-    return _session(agentworld.without_control_tokens("\n".join(filter(None, about))), primer.turns)
+    return _as_messages(agentworld.without_control_tokens("\n".join(filter(None, about))), primer.turns)
 
 
-def _session(role: str, turns: Sequence[tuple[str, str]]) -> list[Message]:
+def _as_messages(role: str, turns: Sequence[tuple[str, str]]) -> list[Message]:
     messages = [Message(role="system", content=role)]
     for user, assistant in turns:
         user, assistant = map(agentworld.without_control_tokens, (user, assistant))

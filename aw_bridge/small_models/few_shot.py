@@ -1,4 +1,4 @@
-"""Asking a small model to answer as the real server answered the calls that are most like this one."""
+"""Few-shot prompts that show a small model how the real server answered the calls most like this one."""
 
 import re
 from collections.abc import Sequence
@@ -12,26 +12,28 @@ from aw_bridge.small_models.retrieval import DATA
 from aw_bridge.util.values import JSON, as_code, members, one_line, parse_container
 
 _ROLE = "You are a server. Each message is a tool call. Reply with only its result."
-_SHOWN = 3
-_MOST_TOKENS = 1024
+_SHOWN_EXAMPLES = 3
+_MAX_TOKENS = 1024
 
 
 def few_shot_primer(call: Call, server: Server, given: Sequence[str]) -> Primer:
-    own = [example for example in server.examples if example.tool == call.tool.name and example.given is not None]
+    """Build a primer from the tool's most similar recorded examples. `given` has the facts relevant to the call."""
+    examples = [example for example in server.examples if example.tool == call.tool.name and example.given is not None]
     question, situation = _question(call.tool.name, call.arguments, given), situation_of(given)
 
-    def nearness(example: Example) -> float:
+    def similarity_to_call(example: Example) -> float:
         return similarity(_question(example.tool, example.arguments, example.given or ()), question)
 
-    alike = [example for example in own if situation_of(example.given or ()) == situation]
-    # A small model can't see that a ticket's id was given for an order's, so it is shown only how such calls end.
+    alike = [example for example in examples if situation_of(example.given or ()) == situation]
+    # A small model can't tell that, say, a ticket's id was passed as an order's. So it is shown only examples that
+    # end, in success or failure, like those whose arguments match the same fields of the data.
     links = _links(call.arguments, given)
     if outcomes := {example.error for example in alike if _links(example.arguments, example.given or ()) == links}:
         alike = [example for example in alike if example.error in outcomes]
-    chosen = sorted(alike or own, key=nearness)[-_SHOWN:]  # the last one counts most
+    chosen = sorted(alike or examples, key=similarity_to_call)[-_SHOWN_EXAMPLES:]  # the last one counts most
     turns = [(_question(e.tool, e.arguments, e.given or ()), _reply(e)) for e in chosen]
     longest = max(len(text) for text in (question, *(reply for _, reply in turns)))
-    return Primer(_ROLE, turns, question, max_tokens=min(64 + longest, _MOST_TOKENS))
+    return Primer(_ROLE, turns, question, max_tokens=min(64 + longest, _MAX_TOKENS))
 
 
 def has_recorded_examples(call: Call, server: Server) -> bool:
@@ -39,12 +41,12 @@ def has_recorded_examples(call: Call, server: Server) -> bool:
 
 
 def situation_of(given: Sequence[str]) -> frozenset[str]:
-    """What kinds of fact there are, whatever their values."""
+    """Return the kinds of fact among `given`, ignoring their values."""
     return frozenset(re.sub(r"(?s)^(Since: \w+|Data: \{\"\w+|\w+).*", r"\1", line) for line in given)
 
 
 def _links(arguments: JSON, given: Sequence[str]) -> set[tuple[str, str]]:
-    """Which argument has the value of which field of the data."""
+    """Return the pairs of an argument and a field of the given data that have the same value."""
     rows = [parse_container(line.removeprefix(DATA)) for line in given if line.startswith(DATA)]
     fields = [field for row in rows for field in members(row)]
     return {(name, str(key)) for name, value in arguments.items() for key, held in fields if held == value}

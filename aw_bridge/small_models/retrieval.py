@@ -1,4 +1,4 @@
-"""The few facts that bear on a call. A small model can't find them in a history, but it can use them."""
+"""Picking the few facts relevant to a call. A small model can't find them in a history, but it can use them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,36 +17,43 @@ from aw_bridge.util.values import JSON, members, one_line, parse_container, shor
 
 DATA, BEFORE, SINCE = "Data: ", "Before: ", "Since: "
 RESULT = "result"
-"""In a record under a tool's name, the key of what that tool returns at the start. The other keys are arguments."""
-_MOST_DATA, _MOST_CHANGES, _LINE_CHARS, _NAMED_CHARS = 4, 4, 1200, 4000
+"""In a table named after a tool, the key that holds what the tool returns at the start. Other keys are arguments."""
+_MAX_DATA, _MAX_CHANGES, _LINE_CHARS, _NAMED_CHARS = 4, 4, 1200, 4000
 
 
 def relevant_facts(call: Call, world: World, steps: Sequence[Step], records: Records) -> list[str]:
-    """For a read that was made before: its result, and the changes since. Otherwise the data that the call names."""
+    """Return the lines of facts to show with a call.
+
+    For a read that was made before, these are its earlier result and the changes since. Otherwise they are the data
+    that the call names.
+    """
     done = [step for step in steps if step.succeeded and step.turn]
     tools = {tool.name for server in world.servers.values() for tool in server.tools}
     found = [each for each in rows_for(call, records) if each.table not in tools]
-    before = _before(call, world, done) if call.tool.seems_to_read else None
+    before = _earlier_result(call, world, done) if call.tool.seems_to_read else None
     if before and not any(each.is_named and _known_at(each, records) > before[0] for each in found):
         number, text = before
         changes = [step for step in done if step.number > number and may_have_changed(step, call, world)]
         values = _values(call.arguments)
         if parse_container(text) and values & _values(parse_container(text)):
             changes = [step for step in changes if values & _values(step.arguments)]
-        return [BEFORE + shorten(one_line(text), _LINE_CHARS), *_since(changes, call)]
-    return _data(call, world, done, found, records)
+        return [BEFORE + shorten(one_line(text), _LINE_CHARS), *_since_lines(changes, call)]
+    return _data_facts(call, world, done, found, records)
 
 
 def data_hints(call: Call, steps: Sequence[Step], records: Records) -> list[str]:
-    """For a tool that has no recorded examples: the rows that the call names, and what may have changed them since."""
-    if not (found := rows_for(call, records)[:_MOST_DATA]):
+    """Return the rows that a call names, and the later calls that may have changed them.
+
+    These hints are for a tool that has no recorded examples.
+    """
+    if not (found := rows_for(call, records)[:_MAX_DATA]):
         return []
     values, known_at = _values(call.arguments), min(_known_at(each, records) for each in found)
     later = [step for step in steps[known_at:] if step.source != "program" and step.tool != call.tool.name]
     turns = [step.turn for step in later if step.turn and step.turn.may_write]
     changes = [turn for turn in turns if any(to_json(value) in turn.brief for value in values)]
     since = [f"Since then: {turn.brief.partition(': ')[2]}" for turn in changes[-2:]]
-    return [*(_line(as_data(each, records), is_named=each.is_named) for each in found), *since]
+    return [*(_data_line(as_data(each, records), is_named=each.is_named) for each in found), *since]
 
 
 def _known_at(found: Found, records: Records) -> int:
@@ -54,12 +61,12 @@ def _known_at(found: Found, records: Records) -> int:
     return version.step if version else 0
 
 
-def _line(row: Any, *, is_named: bool) -> str:
+def _data_line(row: Any, *, is_named: bool) -> str:
     return DATA + shorten(to_json(row), _NAMED_CHARS if is_named else _LINE_CHARS)
 
 
 def may_have_changed(step: Step, call: Call, world: World) -> bool:
-    """Whether an earlier step wrote to the call's server, or to files below a path that the call names."""
+    """Return whether an earlier step wrote to the call's server, or to files below a path that the call names."""
     folders = [value for value in _values(call.arguments) if value.startswith("/")]
     touched = [c.to or c.path for c in step.changes if c.kind not in ("read", "list")]
     if step.server != call.server:
@@ -68,7 +75,8 @@ def may_have_changed(step: Step, call: Call, world: World) -> bool:
     return step.succeeded and tool is not None and not tool.seems_to_read
 
 
-def _before(call: Call, world: World, done: Sequence[Step]) -> tuple[int, str] | None:
+def _earlier_result(call: Call, world: World, done: Sequence[Step]) -> tuple[int, str] | None:
+    """Return the step number and result of the latest identical call. A result from the initial state is step 0."""
     for step in reversed(done):
         if (step.server, step.tool, step.arguments) == (call.server, call.tool.name, call.arguments):
             return step.number, shown(step.true_result or step.result)
@@ -78,7 +86,8 @@ def _before(call: Call, world: World, done: Sequence[Step]) -> tuple[int, str] |
     return None
 
 
-def _data(call: Call, world: World, done: Sequence[Step], found: Sequence[Found], records: Records) -> list[str]:
+def _data_facts(call: Call, world: World, done: Sequence[Step], found: Sequence[Found], records: Records) -> list[str]:
+    """Return the latest version of each row relevant to the call, and the steps that may have changed them since."""
     values = {value for value in _values(call.arguments) if not value.startswith("/")}
     rows: dict[str, tuple[int, JSON, bool]] = {}
     for each in found:
@@ -90,7 +99,7 @@ def _data(call: Call, world: World, done: Sequence[Step], found: Sequence[Found]
                 number, _, is_named = rows.get(identity(row), (0, row, False))
                 if number <= step.number:
                     rows[identity(row)] = step.number, row, is_named
-    chosen = list(rows.values())[:_MOST_DATA]
+    chosen = list(rows.values())[:_MAX_DATA]
     newest = {number for number, *_ in chosen}
     named = values | {str(next(iter(row.values()), "")) for _, row, _ in chosen}
     is_overview = not values or (call.tool.seems_to_read and not chosen and values != _values(call.arguments))
@@ -101,11 +110,14 @@ def _data(call: Call, world: World, done: Sequence[Step], found: Sequence[Found]
         if (may_have_changed(step, call, world) and (named & _values(step.arguments) or is_overview))
         or any(change.path.endswith(f"/{value}") for change in step.changes if not change.is_doubt for value in values)
     ]
-    return [*(_line(row, is_named=is_named) for _, row, is_named in chosen), *_since(changes, call)]
+    return [*(_data_line(row, is_named=is_named) for _, row, is_named in chosen), *_since_lines(changes, call)]
 
 
 def _rows_in_result(call: Call, step: Step, records: Records) -> list[JSON]:
-    """Those that bear on the call. A table's own rows are left out, since the records have their latest versions."""
+    """Return the rows in a step's result that are relevant to the call.
+
+    Rows that belong to a table are left out, since the records have their latest versions.
+    """
     result = step.true_result or step.result
     if not (rows := list(rows_in(parse_container(shown(result))))):
         return []
@@ -114,11 +126,11 @@ def _rows_in_result(call: Call, step: Step, records: Records) -> list[JSON]:
     return [each.row for each in rows_for(call, others)]
 
 
-def _since(changes: Sequence[Step], call: Call) -> list[str]:
-    """Without the folder that the call names, which would be most of each line."""
+def _since_lines(changes: Sequence[Step], call: Call) -> list[str]:
+    """Describe the latest changes, leaving out any folder that the call names, which would be most of each line."""
     folders = [value for value in _values(call.arguments) if value.startswith("/")]
     lines = []
-    for step in changes[-_MOST_CHANGES:]:
+    for step in changes[-_MAX_CHANGES:]:
         given = {key: value for key, value in members(step.arguments) if value not in folders}
         text = ", ".join(f"{key}={to_json(value)}" for key, value in given.items())
         for folder in folders:
@@ -128,7 +140,7 @@ def _since(changes: Sequence[Step], call: Call) -> list[str]:
 
 
 def identity(row: JSON) -> str:
-    """The same for two versions of one thing."""
+    """Return a key that is the same for two versions of one row."""
     key = next((key for key in ("id", "uuid", "key", "name") if key in row), None)
     return to_json([sorted(row), row[key]] if key else row)
 

@@ -24,9 +24,10 @@ from aw_bridge.wiring.options import Options
 
 
 class Archive(AbstractContextManager["Archive"]):
+    """Reads, finishes and deletes the episodes in a store. It never creates the store."""
+
     def __init__(self, store: str | None) -> None:
         self.path = Options.in_force(store=store).store_path
-        # Looking creates nothing.
         self._opened = Store(self.path, may_be_read_only=True) if self.path.exists() else None
 
     def __exit__(self, *failure: object) -> None:
@@ -43,15 +44,16 @@ class Archive(AbstractContextManager["Archive"]):
         return (entry.summary for entry in (self._store.entries(**filters) if self._opened else ()))
 
     def episode(self, name: str, world: Path | None) -> Episode:
-        """For all that needs no model."""
+        """Open an episode, for anything that needs no model. `world` says whose episode `current` means."""
         return self._episode(*self._find(name, world), self._no_models())
 
     def world(self, episode_id: str) -> World:
-        """As the episode's task sees it."""
+        """Return an episode's world, with its task applied."""
         entry, stored = self._find(episode_id, None)
         return stored.for_task(entry.summary.task)
 
     async def finish(self, episode_id: str, answer: str | None, status: Ending, **flags: Any) -> Summary:
+        """End an episode and score it. Models are opened only if one of its checks may ask them."""
         entry, stored = self._find(episode_id, None)
         summary, models = entry.summary, self._no_models()
         checks = stored.task(summary.task).checks if summary.task else []

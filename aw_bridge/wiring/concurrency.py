@@ -1,4 +1,4 @@
-"""Many requests to a model, side by side, for commands that go on after one has failed."""
+"""Sending many requests to a model concurrently, for commands that go on after one request has failed."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
@@ -14,6 +14,7 @@ _Item = TypeVar("_Item")
 
 
 async def each(items: Iterable[_Item], work: Callable[[_Item], Awaitable[None]], jobs: int) -> None:
+    """Run `work` on every item, with at most `jobs` running at once. The first exception cancels the rest."""
     waiting = iter(items)
 
     async def worker() -> None:
@@ -29,12 +30,15 @@ async def each(items: Iterable[_Item], work: Callable[[_Item], Awaitable[None]],
 
 
 def is_milestone(done: int, total: int, milestones: int = 20) -> bool:
-    """Whether progress is worth telling, so that long work gives only so many lines."""
+    """Return whether to report progress after `done` items, so that long work prints only `milestones` lines."""
     return done * milestones // total > (done - 1) * milestones // total
 
 
 async def check_is_up(model: Model, seconds: float, name: str = "The world model") -> None:
-    """One failure may be down to its own prompt, so the model gets a request that anything can answer."""
+    """Raise ModelError if the model can't answer a trivial request.
+
+    This tells a model that is down from a request that failed because of its own prompt.
+    """
     try:
         with model_deadline(seconds):
             await model.complete(_PING)

@@ -35,10 +35,21 @@ def check_domain(
     world: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     calls: Iterable[tuple[str, Mapping[str, Any]]] = (),
 ) -> None:
-    """Raise an AssertionError that lists what is wrong with a domain, given as an instance or by its installed name.
+    """Test a domain plugin the way that the engine will use it, with no model.
 
-    In `world`, by default the starter world, it makes `calls` (each a tool's name and arguments) and then calls of
-    its own with odd arguments. It hands the domain odd replies for each.
+    It makes `calls`, and then calls of its own with odd arguments. For each call, it builds the prompts and hands the
+    domain odd replies to read.
+
+    Args:
+        domain: A `Domain` instance, or the name of an installed domain.
+        world: The path or the values of a world that uses the domain. The default is the domain's starter world.
+        calls: Valid calls to make first, each a tool's name and its arguments.
+
+    Raises:
+        AssertionError: The domain has problems, which the message lists.
+
+    Examples:
+        >>> check_domain(Lamp(), {"servers": {"hall": {"domain": "lamp"}}})
     """
     __tracebackhide__ = True
     try:
@@ -69,11 +80,11 @@ def _problems(domain: Domain, world: World, given: list[tuple[str, Mapping[str, 
         return [f"there is no tool {unknown[0]!r}."]
     calls = [(owners[tool], tool, dict(arguments)) for tool, arguments in given]
     calls += [
-        (name, tool.name, _sample(tool.input_schema, text, whole))
+        (name, tool.name, _sample(tool.input_schema, text, with_optional))
         for name, server in servers.items()
         for tool in server.tools
         for text in _TEXTS
-        for whole in (False, True)
+        for with_optional in (False, True)
     ]
     # A schema seldom forbids other keys, so an agent can send those of a sibling tool, with any value.
     strays = {
@@ -85,10 +96,10 @@ def _problems(domain: Domain, world: World, given: list[tuple[str, Mapping[str, 
     for name, tool, arguments in calls[len(given) :: len(_TEXTS)]:
         own = servers[name].tools_by_name[tool].input_schema.get("properties", ())
         calls.append((name, tool, {key: value for key, value in strays.items() if key not in own} | arguments))
-    first, second = _Trial(domain, world), _Trial(domain, world)
-    for trial in (first, second):
+    first, second = _TestEpisode(domain, world), _TestEpisode(domain, world)
+    for episode in (first, second):
         for number, call in enumerate(calls):
-            trial.make(*call, must_be_valid=number < len(given))
+            episode.try_call(*call, must_be_valid=number < len(given))
     if first.results != second.results:
         first.problems["repeat"] = (
             "the same calls gave other results in a second episode. "
@@ -97,22 +108,22 @@ def _problems(domain: Domain, world: World, given: list[tuple[str, Mapping[str, 
     return list(first.problems.values())
 
 
-class _Trial:
-    """One episode."""
+class _TestEpisode:
+    """One test episode, which collects the domain's problems and results."""
 
     def __init__(self, domain: Domain, world: World) -> None:
         self.problems: dict[str, str] = {}
-        """Only the first of each kind for a tool."""
+        """The first problem of each kind for each tool."""
         self.results: list[JSON] = []
         self._domain = domain
         self._world = world
         self._history = History(world, 0, lambda _: domain)
         self._state = self._history.state
 
-    def make(self, server: str, tool: str, arguments: JSON, *, must_be_valid: bool) -> None:
+    def try_call(self, server: str, tool: str, arguments: JSON, *, must_be_valid: bool) -> None:
         try:
             call = validate_call(self._domain, server, self._world.servers[server], tool, arguments)
-            found = [*self._in_prompts(call), *self._in_results(call)]
+            found = [*self._prompt_problems(call), *self._result_problems(call)]
         except InvalidCallError as error:
             found = [f"the call was refused: {error}"] if must_be_valid else []
         except Exception as error:
@@ -120,7 +131,7 @@ class _Trial:
         for problem in found:
             self.problems.setdefault(f"{tool} {problem[:30]}", f"{tool} {shorten(to_json(arguments), 200)}: {problem}")
 
-    def _in_prompts(self, call: Call) -> Iterator[str]:
+    def _prompt_problems(self, call: Call) -> Iterator[str]:
         needs = self._domain.needs(call, self._state.draft(call.server))
         for style in (FullStyle(), CompactStyle()):
             transcript = Transcript(self._history, self._domain, style)
@@ -131,7 +142,7 @@ class _Trial:
         if (schema := self._domain.reply_schema(call, self._state.draft(call.server))) is not None:
             Schema(schema)
 
-    def _in_results(self, call: Call) -> Iterator[str]:
+    def _result_problems(self, call: Call) -> Iterator[str]:
         outcomes: list[Outcome] = []
         for reply in _REPLIES:
             with suppress(UnusableReplyError):
@@ -154,22 +165,22 @@ def _is_result(result: Any) -> bool:
     return isinstance(blocks, list) and isinstance(result.get("isError"), bool) and all("type" in b for b in blocks)
 
 
-def _sample(schema: Any, text: str, whole: bool) -> Any:
-    """A value that a simple schema takes. `whole` adds the optional properties."""
+def _sample(schema: Any, text: str, with_optional: bool) -> Any:
+    """Return a value that fits a simple schema. `with_optional` adds the optional properties."""
     schema = as_mapping(schema)
     if choices := schema.get("enum"):
-        return choices[(_TEXTS.index(text) * 2 + whole) % len(choices)]
+        return choices[(_TEXTS.index(text) * 2 + with_optional) % len(choices)]
     if choices := schema.get("anyOf") or schema.get("oneOf"):
-        return _sample(choices[0], text, whole)
+        return _sample(choices[0], text, with_optional)
     match schema.get("type"):
         case "object":
             properties = as_mapping(schema.get("properties"))
-            keys = properties if whole else schema.get("required", ())
-            return {key: _sample(properties.get(key), text, whole) for key in keys}
+            keys = properties if with_optional else schema.get("required", ())
+            return {key: _sample(properties.get(key), text, with_optional) for key in keys}
         case "array":
-            return [_sample(schema.get("items"), text, whole)]
+            return [_sample(schema.get("items"), text, with_optional)]
         case "integer" | "number":
             return schema.get("minimum", _TEXTS.index(text) - 1)
         case "boolean":
-            return whole
+            return with_optional
     return text

@@ -1,4 +1,4 @@
-"""`model check`: what is wrong with a model endpoint, found by using it."""
+"""The `model check` command's tests, which find what is wrong with a model endpoint by using it."""
 
 import json
 import time
@@ -24,8 +24,8 @@ from aw_bridge.util.errors import ModelError, suggest
 from aw_bridge.util.values import shorten
 from aw_bridge.wiring.prompt_format import format_of, style_for
 
-_LEAST_CONTEXT = 4096
-_LEAST_FOR_AGENTWORLD = 32_768  # a quarter of the context is kept for the reply, and it thinks at length
+_MIN_CONTEXT = 4096
+_MIN_AGENTWORLD_CONTEXT = 32_768  # a quarter of the context is kept for the reply, and it thinks at length
 _LENGTH_SETTINGS = "--max-model-len (vLLM), --ctx-size (llama.cpp) or OLLAMA_CONTEXT_LENGTH"
 _QUESTION = [Message(role="user", content="Name one colour, in one word.")]
 _COLOUR = {
@@ -37,19 +37,22 @@ _COLOUR = {
 
 
 class Finding(NamedTuple):
+    """The result of one test of a model server."""
+
     topic: str
     level: Literal["ok", "warning", "problem"]
     detail: str
 
 
 async def check_servers(pool: Pool, settings: ModelSettings, world: World | None) -> AsyncIterator[Finding]:
+    """Test each server in the pool, and yield the findings. With a world, the context must also fit its prompts."""
     for member in pool.members:
         async for finding in _check_model(member.model, settings, world):
             yield finding
 
 
 async def _check_model(model: Model, settings: ModelSettings, world: World | None) -> AsyncIterator[Finding]:
-    """Findings as they are made. It stops at a problem that would only repeat itself."""
+    """Yield the findings for one server, and stop at a problem that would only make the later tests fail too."""
     if isinstance(model, OpenAICompatible):
         listing = await _check_listing(model, settings)
         yield listing
@@ -95,7 +98,7 @@ def _check_context(name: str, context: int | None, settings: ModelSettings, worl
     if context is None:
         advice = "the server does not say, so it is learnt from the first overflow. Or set `model.context_length`"
         return Finding("context", "warning", advice)
-    needed = _LEAST_FOR_AGENTWORLD if agentworld.is_agentworld(name) else _LEAST_CONTEXT
+    needed = _MIN_AGENTWORLD_CONTEXT if agentworld.is_agentworld(name) else _MIN_CONTEXT
     if world is not None:
         # The system message should leave as much again for history and the reply.
         needed = max(needed, 2 * _opening_tokens(world, style_for(name, settings)))
@@ -116,7 +119,10 @@ def _opening_tokens(world: World, style: PromptStyle) -> int:
 
 
 def _check_reply(reply: Reply, seconds: float, *, is_trained: bool) -> Finding:
-    """A model that has learnt only to be tools may answer a question with nothing, or at any length."""
+    """Check the reply to a simple question.
+
+    A model that was trained only to simulate tools may answer with nothing, or at any length.
+    """
     if reply.finish_reason == "length" and not is_trained:
         return Finding("reply", "problem", f"a one-word answer was cut off after {reply.completion_tokens} tokens")
     if not ((reply.text or "").strip() or is_trained):

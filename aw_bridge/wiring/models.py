@@ -35,7 +35,10 @@ _STAND_IN = discovery.PREFIX + discovery.DEFAULT_MODEL
 
 
 class NoModel(Model):
-    """Episodes can still be read and tools listed, and every call that needs a model says what is missing."""
+    """The placeholder for when no model is available.
+
+    Episodes can still be read and tools listed. Each call that needs a model fails, and says what is missing.
+    """
 
     name = "no model"
     problem = (
@@ -48,7 +51,7 @@ class NoModel(Model):
 
 
 class _SpareStandIn(Embedded):
-    """For a world that should need no model. It is announced only if a fault or a check turns out to ask it."""
+    """The stand-in for a world that should need no model. It warns only if a fault or a check turns out to ask it."""
 
     def __init__(self) -> None:
         super().__init__(_STAND_IN)
@@ -60,13 +63,13 @@ class _SpareStandIn(Embedded):
 
 
 def choose_model(
-    settings: ModelSettings,
-    api_key: str | None,
-    url_flag: str = "--base-url",
-    *,
-    is_spare: bool = False,
+    settings: ModelSettings, api_key: str | None, url_flag: str = "--base-url", *, is_spare: bool = False
 ) -> Pool:
-    """The back end, without retries. Nothing is contacted or started before its first request."""
+    """Return the pool of clients for a model, without retries.
+
+    Nothing is contacted or started before its first request. `is_spare` means that the world should need no model, so a
+    missing one is not warned about up front.
+    """
     if settings.name is None and not is_installed(*discovery.MODULES):
         if not is_spare:
             logger.warning("Calls will fail: %s", NoModel.problem)
@@ -101,7 +104,7 @@ class ChosenModels:
     judge: Model
     judge_settings: ModelSettings
     listeners: list[Listener] = field(default_factory=list)
-    """They hear of each request that an episode or a check makes."""
+    """The listeners that are told of each request that an episode or a check makes."""
 
     @classmethod
     def chosen(
@@ -112,30 +115,32 @@ class ChosenModels:
         judge_url: str | None = None,
         **flags: object,
     ) -> Self:
+        """Choose the models for a world. `flags` are the fields of `Options`."""
         options = Options.in_force(model=model if isinstance(model, str) else None, **flags)
         settings = options.model_settings(world.model)
         if not isinstance(model, Model):
             pool = choose_model(settings, options.api_key(), is_spare=_is_all_exact(world))
             model = Retrying(pool, settings.retries)
-        named = judge if isinstance(judge, str) else variable(JUDGE)
+        judge_name = judge if isinstance(judge, str) else variable(JUDGE)
         url = judge_url or variable(JUDGE_URL)
-        if (url or world.judge.base_url) and not (named or world.judge.name):
+        if (url or world.judge.base_url) and not (judge_name or world.judge.name):
             raise InputError("The judge has a URL but no name. Name its model with --judge, or in `judge.name`.")
-        own = Options(named, url, model_timeout=options.model_timeout).model_settings(world.judge)
+        judge_settings = Options(judge_name, url, model_timeout=options.model_timeout).model_settings(world.judge)
         if isinstance(judge, Model):
-            return cls(options, model, settings, judge, own)
-        if own.name is None:
-            return cls(options, model, settings, NoJudge(), own)
-        if own.base_url is None and kind_of(own.name) == kind_of(settings.name) == "server":
-            own = own.model_copy(update={"base_url": settings.base_url})
+            return cls(options, model, settings, judge, judge_settings)
+        if judge_settings.name is None:
+            return cls(options, model, settings, NoJudge(), judge_settings)
+        if judge_settings.base_url is None and kind_of(judge_settings.name) == kind_of(settings.name) == "server":
+            judge_settings = judge_settings.model_copy(update={"base_url": settings.base_url})
         # The world model's key goes only to the world model's server.
-        key = variable(JUDGE_API_KEY) or (
-            options.api_key() if own.base_url and own.base_url == settings.base_url else None
-        )
-        return cls(options, model, settings, Retrying(choose_model(own, key, "--judge-url"), own.retries), own)
+        is_same_server = judge_settings.base_url and judge_settings.base_url == settings.base_url
+        key = variable(JUDGE_API_KEY) or (options.api_key() if is_same_server else None)
+        judge_model = Retrying(choose_model(judge_settings, key, "--judge-url"), judge_settings.retries)
+        return cls(options, model, settings, judge_model, judge_settings)
 
     @classmethod
     def without_world(cls, **flags: Any) -> Self:
+        """Choose the models from the flags and the environment alone."""
         return cls.chosen(World(servers={"none": Server()}), **flags)
 
     async def aclose(self) -> None:
@@ -144,6 +149,7 @@ class ChosenModels:
             await self.judge.aclose()
 
     def models(self, store: Store) -> Models:
+        """Return the predictor and the judge that episodes use, with their replies cached in `store`."""
         model = Metered(self.world_model, self.labels[0], self.listeners)
         judge = self.judge if isinstance(self.judge, NoJudge) else Metered(self.judge, self.labels[1], self.listeners)
         predictor = Predictor(
@@ -158,18 +164,18 @@ class ChosenModels:
 
     @property
     def pool(self) -> Pool | None:
-        """The world model's servers, unless it is a caller's own `Model`."""
+        """The pool of the world model's servers, or None if the caller passed its own `Model`."""
         return _pool_of(self.world_model)
 
     @property
     def labels(self) -> tuple[str, str]:
-        """The world model and the judge, as the user named them."""
+        """The names of the world model and the judge, as the user gave them."""
         model, judge = (pool.label if (pool := _pool_of(m)) else m.name for m in (self.world_model, self.judge))
         return model, judge
 
 
 def _is_all_exact(world: World) -> bool:
-    """Whether code can answer every tool: a program, SQL, or a corpus that serves its own sentences."""
+    """Return whether code can answer every tool, with a program, SQL, or a corpus that serves its own sentences."""
 
     def is_exact(server: Server) -> bool:
         if server.program and all(server.program.answers(tool.name) for tool in server.tools):
@@ -194,7 +200,11 @@ def model_for(
     options: Options,
     closing: AsyncExitStack,
 ) -> tuple[Model, ModelSettings] | None:
-    """A model that has flags of its own, such as --teacher and --teacher-url, if one is named. `key` is a variable."""
+    """Return the model and settings for a role with its own flags, such as --teacher and --teacher-url.
+
+    Returns None if no model is named. `key` is the name of the environment variable that holds its API key. A model
+    that is opened here is closed by `closing`.
+    """
     if not isinstance(given, Model) and (url or settings.base_url) and not (given or settings.name):
         raise InputError(f"The {role} has a URL but no name. Name its model with --{role}.")
     named = Options(given if isinstance(given, str) else None, url, model_timeout=options.model_timeout)
@@ -209,7 +219,7 @@ def model_for(
 
 
 def stand_in() -> str:
-    """The name of the model that answers when none is configured."""
+    """Warn that no model is configured, and return the name of the model that answers instead."""
     require_extra("local", *discovery.MODULES)
     logger.warning(
         "No model is configured, so %s answers where code can't. It is a small stand-in that gets facts wrong, and an "

@@ -25,30 +25,43 @@ def open_world(
     store: StrPath | None = None,
     judge: str | Model | None = None,
 ) -> Simulator:
-    """Open a world file, a domain's starter world by its name, or a world given as the values of such a file.
+    """Open a world, to start episodes in it and call their tools directly.
 
-    `model`, `base_url`, `store` and `judge` act like the flags of those names. `model` and `judge` may also be a
-    `Model` of your own.
+    Args:
+        world: The path of a world file, a domain's name for its starter world, or the values of such a file.
+        model: The world model, as a name like that of `--model`, or as a `Model` of your own.
+        base_url: The URL of the world model's server.
+        store: The path of the store. The default is `.aw-bridge/episodes.db`.
+        judge: The judge, as a name like that of `--judge`, or as a `Model` of your own.
 
-        async with open_world("world.yaml") as world:
-            episode = await world.start()
-            step = await episode.call("shop", "get_order", {"id": "B7"})
+    Returns:
+        The open world. Use it in `async with`, or close it with `aclose`.
+
+    Raises:
+        InputError: The world or a model's settings are not valid.
+
+    Examples:
+        >>> async with aw_bridge.open_world("world.yaml") as world:
+        ...     episode = await world.start()
+        ...     step = await episode.call("shop", "get_order", {"id": "B7"})
     """
     loaded, origin = read_world(world)
     return Simulator(open_runtime(lambda: loaded, origin, model, base_url=base_url, store=store, judge=judge))
 
 
 def open_runtime(world: Callable[[], World], origin: str, model: str | Model | None = None, **flags: Any) -> Runtime:
+    """Choose the models that the flags name, and open a runtime with them."""
     return runtime_with(world, origin, ChosenModels.chosen(world(), model, **flags))
 
 
-def runtime_with(world: Callable[[], World], origin: str, backends: ChosenModels) -> Runtime:
-    store = Store(backends.options.store_path)
-    return Runtime(world, origin, backends.models(store), store, installed_plugins())
+def runtime_with(world: Callable[[], World], origin: str, chosen: ChosenModels) -> Runtime:
+    """Open the store, and return a runtime that uses models which have already been chosen."""
+    store = Store(chosen.options.store_path)
+    return Runtime(world, origin, chosen.models(store), store, installed_plugins())
 
 
 def read_world(world: StrPath | Mapping[str, Any]) -> tuple[World, str]:
-    """A world, and what its episodes know it by."""
+    """Load a world, and return it with its origin, which identifies the world in the store."""
     if isinstance(world, Mapping):
         loaded = world_from_data(dict(world), installed_plugins(), Path.cwd())
         return loaded, f"values:{loaded.hash[:16]}"
@@ -57,10 +70,10 @@ def read_world(world: StrPath | Mapping[str, Any]) -> tuple[World, str]:
 
 
 def world_path(world: StrPath) -> Path:
-    """A domain's name stands for its starter world."""
+    """Return the file that a WORLD argument means. A domain's name stands for its starter world."""
     return find_world(Path(world), installed_plugins())
 
 
 def origin_of(path: Path) -> str:
-    """What episodes know a world file by, however its path was written."""
+    """Return the name that identifies a world file in the store, however its path was written."""
     return str(path.resolve())

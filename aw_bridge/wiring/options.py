@@ -1,4 +1,4 @@
-"""The settings that commands share. A flag beats the environment, which beats the world."""
+"""The settings that commands share. A flag overrides the environment, which overrides the world."""
 
 import os
 import re
@@ -27,7 +27,10 @@ _UNEXPANDED = re.compile(r"\$\{.*\}|\$[A-Z_]+|\{env:.*\}")
 
 @dataclass(frozen=True)
 class Options:
-    """Each field has a flag, and a variable: `base_url` has `--base-url` and `AW_BRIDGE_BASE_URL`."""
+    """The options that choose the world model and the store.
+
+    Each field has a flag and an environment variable: `base_url` has `--base-url` and `AW_BRIDGE_BASE_URL`.
+    """
 
     model: str | None = None
     base_url: str | None = None
@@ -37,6 +40,7 @@ class Options:
 
     @classmethod
     def in_force(cls, **flags: object) -> Self:
+        """Return the options that apply: each flag that was given, and otherwise its environment variable."""
         texts = {name: as_one_text(value) for name, value in flags.items()}
         given = {name: str(value) for name, value in texts.items() if value is not None}
         inherited = {field.name: variable(f"AW_BRIDGE_{field.name.upper()}") for field in fields(cls)}
@@ -55,6 +59,10 @@ class Options:
         return key.strip() if key else None
 
     def model_settings(self, world: ModelSettings) -> ModelSettings:
+        """Return a world's model settings with these options applied.
+
+        If there is a URL but no name, this asks that server for the name of its model.
+        """
         name = self.model or world.name
         base_url = self.base_url or (world.base_url if kind_of(name) == kind_of(world.name or name) else None)
         if kind_of(name) == "local":
@@ -76,17 +84,25 @@ class Options:
 
 
 def variable(name: str) -> str | None:
-    """A client that does not expand variables passes on the reference itself, which is no value."""
+    """Return an environment variable's value, or None if it is unset or empty.
+
+    A reference such as `${KEY}` also counts as unset, since a client that does not expand variables passes that on.
+    """
     value = os.environ.get(name)
     return None if not value or _UNEXPANDED.fullmatch(value) else value
 
 
 def kind_of(name: str | None) -> str:
+    """Return how a named model is run: `local`, `litellm` or `server`."""
     prefix = (name or "").partition(":")[0]
     return prefix if prefix in ("local", "litellm") else "server"
 
 
 def checked_url(url: str, *, add_version: bool, key: str = API_KEY) -> str:
+    """Validate and normalise a base URL.
+
+    `add_version` appends `/v1` to a URL with no path. `key` is the variable to suggest for credentials.
+    """
     if "@" in url.partition("//")[2].partition("/")[0] or "?" in url:
         raise InputError(f"A base URL can't hold a password or a query, since it is written to files. Use {key}.")
     try:

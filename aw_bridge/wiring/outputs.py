@@ -24,6 +24,7 @@ def refuse_input(output: Path, inputs: Iterable[Path], what: str = "an input") -
 
 
 def refuse_store(output: Path, store: Path) -> None:
+    """Raise InputError if `output` is the store, or one of the files that go with it."""
     files = [Path(f"{store}{suffix}") for suffix in ("", "-wal", "-shm", "-locks")]
     refuse_input(output, files, "the store itself")
 
@@ -39,7 +40,10 @@ def refuse_world(output: Path, world: Path) -> None:
 
 
 def check_report(output: Path, mark: str, store: Path) -> None:
-    """A report may replace only an empty file, or an earlier report, which has `mark` near its start."""
+    """Raise InputError unless a report may be written to `output`.
+
+    A report may replace only an empty file, or an earlier report, which has `mark` near its start.
+    """
     check_writable(output.parent)
     refuse_store(output, store)
     if os.path.lexists(output) and not starts_with_mark(output, mark):
@@ -49,7 +53,7 @@ def check_report(output: Path, mark: str, store: Path) -> None:
 
 
 def starts_with_mark(file: Path, mark: str) -> bool:
-    """Also True for an empty file, in which there is nothing to lose."""
+    """Return whether a file has `mark` near its start, or is empty and so has nothing to lose."""
     if not file.is_file():
         return False
     with file.open("rb") as opened:

@@ -1,4 +1,4 @@
-"""Files that a command writes in order to read them again: a record, or a journal that grows by the line."""
+"""Files that a command writes in order to read them again: a JSON record, or a journal that grows line by line."""
 
 from pathlib import Path
 
@@ -18,7 +18,10 @@ def write_record(path: Path, record: BaseModel) -> None:
 
 
 def read_record(path: Path, kind: type[Parsed], **reasons: str) -> Parsed:
-    """`kind` has a `version`. `reasons` say, by key, what a wrong value of that key means."""
+    """Read and validate a record whose class, `kind`, has a `version` field.
+
+    `reasons` maps a key to the error message to use if that key's value is wrong.
+    """
     document = JsonDocument(path, read_text(path))
     version = as_mapping(document.data).get("version")
     if isinstance(version, int) and version > kind.model_fields["version"].default:
@@ -32,6 +35,7 @@ def read_record(path: Path, kind: type[Parsed], **reasons: str) -> Parsed:
 
 
 def append_line(path: Path, value: JSON) -> None:
+    """Append a value to a JSON Lines file."""
     try:
         with path.open("ab") as file:
             file.write(as_line(value).encode())

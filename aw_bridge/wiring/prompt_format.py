@@ -20,25 +20,30 @@ FILE = "world_model.json"
 
 
 class PromptFormat(Record):
+    """The prompt format that a model was trained on, as saved in its folder."""
+
     version: Literal[1] = 1
     prompt: Literal["full", "compact"]
     max_tokens: int | None = Field(default=None, ge=1)
-    """The room for a reply, if the model has learnt to reason first."""
+    """The most tokens for a reply. It is set if the model was trained to reason first."""
 
     def save(self, folder: Path) -> None:
         write_record(folder / FILE, self)
 
 
 def format_of(model: str | None) -> PromptFormat | None:
-    """vLLM names a model after its folder, so that is looked for with or without `local:`."""
+    """Return the prompt format that is saved in a model's folder, or None.
+
+    vLLM names a model after its folder, so the name is tried as a folder with or without `local:`.
+    """
     file = os.path.expanduser(f"{(model or '').removeprefix('local:')}/{FILE}")  # noqa: PTH111
-    if not model or not os.path.isfile(file):  # noqa: PTH113  Path's own raise for some names
+    if not model or not os.path.isfile(file):  # noqa: PTH113  Path's methods raise for some names
         return None
     return read_record(Path(file), PromptFormat)
 
 
 def as_trained(settings: ModelSettings) -> ModelSettings:
-    """What the world leaves open is as the model's folder says."""
+    """Return the settings with whatever they leave open filled in from the model's saved prompt format."""
     if (trained := format_of(settings.name)) is None:
         return settings
     if settings.prompt not in ("auto", trained.prompt):
@@ -55,7 +60,11 @@ _SIZE = re.compile(r"(?<![a-z0-9.])(\d+(?:\.\d+)?)([mb])(?![a-z0-9])")
 
 
 def style_for(model: str, settings: ModelSettings) -> PromptStyle:
-    """By default, compact if the name gives under 4 billion parameters, or gives no size and the model is embedded."""
+    """Return the prompt style for a model.
+
+    With `prompt: auto`, it is compact if the name gives a size of under 4 billion parameters, or if it gives no size
+    and the model is embedded.
+    """
     if settings.prompt != "auto":
         return CompactStyle() if settings.prompt == "compact" else FullStyle()
     sizes = [

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import anyio
 
 from aw_bridge.engine.answering.exact import ExactAnswer, exact_answer, may_be_slow
-from aw_bridge.engine.answering.real_results import correct_records, observed, update_records
+from aw_bridge.engine.answering.real_results import correct_records, real_outcome, update_records
 from aw_bridge.engine.domain.agentworld import without_control_tokens
 from aw_bridge.engine.domain.history import History
 from aw_bridge.engine.domain.validation import InvalidCallError
@@ -31,19 +31,26 @@ from aw_bridge.util.limits import MAX_EXACT_CHARS, MAX_ROW_QUESTIONS
 
 
 class FaultedCall(NamedTuple):
-    """A call, and what faults want of its answer."""
+    """A call, with what faults require of its answer."""
 
     call: Call
     conditions: Sequence[str] = ()
+    """The conditions that the world model is told to obey."""
     memory: Mapping[str, Any] = {}
+    """The values that faults added to the server's remembered state."""
     exact: bool = True
+    """If False, the world model answers even where code could."""
     moment: Moment | None = None
     """A clock and a seed to use in place of the step's own."""
     rows: AskedRows = AskedRows()
+    """The rows that the model has supplied for this call so far."""
 
 
 class Answerer:
-    """Answering a call changes nothing. The history moves on only when the call's step is passed to `add`."""
+    """Answers the next call of an episode.
+
+    Answering changes nothing. The history moves on only when the call's step is passed to `add`.
+    """
 
     def __init__(self, history: History, predictor: Predictor, episode: int | None = None) -> None:
         self.history = history
@@ -54,6 +61,7 @@ class Answerer:
         self._episode = episode
 
     def add(self, step: Step) -> None:
+        """Append a step to the history."""
         self.history.append(self._interpreted(step) if step.source == "real" else step)
 
     def until(self, count: int, world: World | None = None) -> "Answerer":
@@ -73,18 +81,18 @@ class Answerer:
         while len(faulted.rows.requests) < MAX_ROW_QUESTIONS:
             try:
                 if is_slow:
-                    draft = await anyio.to_thread.run_sync(self.by_code, faulted, abandon_on_cancel=True)
+                    draft = await anyio.to_thread.run_sync(self.answer_by_code, faulted, abandon_on_cancel=True)
                 else:
-                    draft = self.by_code(faulted)
+                    draft = self.answer_by_code(faulted)
                 break
             except RowsNeededError as needed:
                 faulted = await self._with_rows(needed, faulted)
-        faulted.rows.add_cost_to(draft := draft or await self._by_model(faulted))
+        faulted.rows.add_cost_to(draft := draft or await self._answer_by_model(faulted))
         return draft
 
-    def by_code(self, faulted: FaultedCall) -> StepDraft | None:
+    def answer_by_code(self, faulted: FaultedCall) -> StepDraft | None:
         """Answer with no model, or return None. Raises RowsNeededError if the model has to supply rows first."""
-        if (exact := self._exact(faulted)) is None:
+        if (exact := self._exact_answer(faulted)) is None:
             return None
         if (size := len(result_text(exact.outcome.result))) > MAX_EXACT_CHARS:
             raise SimulationError(f"the result is too large ({size:,} characters; the limit is {MAX_EXACT_CHARS:,})")
@@ -94,9 +102,9 @@ class Answerer:
         return draft
 
     def needs_model(self, call: Call) -> bool:
-        """Whether `answer` would ask the model anything."""
+        """Return whether `answer` would ask the model anything."""
         try:
-            return self._exact(FaultedCall(call)) is None
+            return self._exact_answer(FaultedCall(call)) is None
         except RowsNeededError:
             return True
         except (SimulationError, InvalidCallError):
@@ -107,7 +115,10 @@ class Answerer:
         return self.prompts.request(call, partial(self._known, FaultedCall(call)))
 
     async def find_rows(self, needed: RowsNeededError) -> StepDraft:
-        """Ask the model for rows that a check needs. The step that this returns is no call of the agent's."""
+        """Ask the model for rows that a check needs.
+
+        The returned step carries those rows, and is not an agent's call.
+        """
         call = Call(next(iter(self.history.world.servers)), Tool(name="rows"), {})
         faulted = await self._with_rows(needed, FaultedCall(call))
         draft = StepDraft("model", text_result(""), "predicted")
@@ -123,7 +134,7 @@ class Answerer:
         known.exact &= faulted.exact
         known.remembered |= faulted.memory
         if faulted.rows.changes:
-            _ = known.records  # they are part of the step, whoever answers it
+            _ = known.records  # load the supplied rows, which are part of the step whoever answers it
         return known
 
     def _records(self, faulted: FaultedCall) -> Records:
@@ -131,7 +142,7 @@ class Answerer:
         records.adopt(faulted.rows.changes, faulted.rows.statements)
         return records
 
-    def _exact(self, faulted: FaultedCall) -> ExactAnswer | None:
+    def _exact_answer(self, faulted: FaultedCall) -> ExactAnswer | None:
         domain, known = self.history.domain(faulted.call.server), partial(self._known, faulted)
         return exact_answer(domain, faulted.call, known, is_untouched=self.history.state.is_untouched)
 
@@ -141,7 +152,7 @@ class Answerer:
         rows = await ask_for_rows(faulted.rows, question, self._predictor, world, seed, faulted.call, known)
         return faulted._replace(rows=rows)
 
-    async def _by_model(self, faulted: FaultedCall) -> StepDraft:
+    async def _answer_by_model(self, faulted: FaultedCall) -> StepDraft:
         call, transcript = faulted.call, self._transcript(faulted.call)
         request = self.prompts.request(call, partial(self._known, faulted), faulted.conditions)
         prediction = await self._predictor.predict(request)
@@ -150,16 +161,21 @@ class Answerer:
         draft = outcome.as_draft("model" if prediction.usage.requests else "cache")
         draft.exactness, draft.guessed = "predicted", self._predictor.is_stand_in
         draft.usage, draft.request, draft.compaction = prediction.usage, prediction.request, prediction.compaction
-        draft.turn = transcript.turn(call, None if prompt.is_primer else prediction.told, outcome, outcome.observation)
-        draft.shown_rows = prediction.told.rows
+        draft.turn = transcript.turn(
+            call, None if prompt.is_primer else prediction.shown_state, outcome, outcome.observation
+        )
+        draft.shown_rows = prediction.shown_state.rows
         if prompt.is_primer:
-            draft.primer = prompt.messages(prediction.reminder, prediction.told)
+            draft.primer = prompt.messages(prediction.reminder, prediction.shown_state)
         else:
             draft.opening, draft.reminder = None if transcript.opening else list(prompt.opening), prediction.reminder
         return draft
 
     def _interpreted(self, step: Step) -> Step:
-        """Add its turn and its changes to a real server's step. The log lacks them, since they depend on the world."""
+        """Return a real server's step with its transcript turn and its state changes filled in.
+
+        The log does not store those, since they depend on the world.
+        """
         history = self.history
         if step.server not in history.world.servers:
             return step
@@ -170,9 +186,9 @@ class Answerer:
             return step
         faulted, exact = FaultedCall(call, moment=step.moment), None
         with suppress(RowsNeededError, SimulationError, InvalidCallError):
-            exact = self._exact(faulted)
+            exact = self._exact_answer(faulted)
         result = step.true_result or step.result
-        outcome = observed(domain, call, result, exact and exact.outcome, partial(self._known, faulted))
+        outcome = real_outcome(domain, call, result, exact and exact.outcome, partial(self._known, faulted))
         if not exact or outcome.known is not exact.outcome.known:
             if exact and exact.outcome.known.records.used_sql and not result.get("isError"):
                 self.sql_differs_at = self.sql_differs_at or step.number
@@ -183,10 +199,10 @@ class Answerer:
         draft, transcript = replace(StepDraft.of(step), row_changes=[], sql=[], shown_rows=""), self._transcript(call)
         if exact:
             draft.turn = transcript.exact_turn(call, outcome)
-        else:  # as if the model had been asked, and been right
+        else:  # write the turn as if the model had been asked, and had been right
             prompt = self.request(call).prompt
-            told = None if prompt.is_primer else prompt.told
-            draft.turn = transcript.turn(call, told, outcome, without_control_tokens(outcome.observation))
-            draft.shown_rows = told.rows if told else ""
+            shown_state = None if prompt.is_primer else prompt.shown_state
+            draft.turn = transcript.turn(call, shown_state, outcome, without_control_tokens(outcome.observation))
+            draft.shown_rows = shown_state.rows if shown_state else ""
         outcome.add_changes_to(draft)
         return step.model_copy(update=vars(draft))

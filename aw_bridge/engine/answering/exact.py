@@ -18,6 +18,8 @@ from aw_bridge.util.values import clean
 
 
 class ExactAnswer(NamedTuple):
+    """An answer that code gave, and where it came from."""
+
     source: Source
     outcome: Outcome
 
@@ -25,9 +27,10 @@ class ExactAnswer(NamedTuple):
 def exact_answer(
     domain: Domain, call: Call, new_draft: Callable[[], Known], *, is_untouched: bool
 ) -> ExactAnswer | None:
-    """The first answer that code can give, or None. A recording holds only while the episode `is_untouched`.
+    """Answer from known state, a program or a recording, in that order, or return None.
 
-    Raises RowsNeededError if code could answer once the model has been asked for some rows.
+    A recording is used only while the episode `is_untouched`, since a write may have changed the result. Raises
+    RowsNeededError if code could answer once the model has supplied some rows.
     """
     if not (known := new_draft()).exact:
         return None
@@ -43,7 +46,7 @@ def exact_answer(
 
 
 def may_be_slow(domain: Domain, call: Call, server: Server) -> bool:
-    """Whether `exact_answer` may run a program or SQL, which would hold up other episodes."""
+    """Return whether `exact_answer` may run a program or SQL, which would hold up other episodes."""
     return (server.program is not None and server.program.answers(call.tool.name)) or domain.uses_sql(server)
 
 
@@ -58,7 +61,7 @@ def _from_program(call: Call, known: Known, new_draft: Callable[[], Known]) -> O
         raise
     except UnknownError:
         return None
-    # To be true to a server that flags no errors, a program returns them.
+    # A program that imitates a server which never sets isError returns its errors as ordinary results.
     if is_plain_refusal(result_text(result), call):
         known.failed = not (known.records.statements or any(change.kind == "put" for change in known.records.changes))
     return Outcome(result, as_observation(result), known)

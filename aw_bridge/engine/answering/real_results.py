@@ -1,4 +1,4 @@
-"""What a result that no code gave teaches the simulator: the model's, or a real server's."""
+"""Updating the known state from a result that came from the world model or a real server, and not from code."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,16 +19,21 @@ from aw_bridge.engine.world.world import Server, World
 from aw_bridge.util.values import JSON
 
 
-def observed(domain: Domain, call: Call, result: JSON, exact: Outcome | None, draft: Callable[[], Known]) -> Outcome:
-    """A real result, as if the simulator had given it. `exact` is what code would have answered."""
+def real_outcome(
+    domain: Domain, call: Call, result: JSON, exact: Outcome | None, new_draft: Callable[[], Known]
+) -> Outcome:
+    """Turn a real result into an outcome, as if the simulator had given it.
+
+    `exact` is what code would have answered.
+    """
     observation = reading.as_observation(result)
     if exact and compare(result, exact.result, call.arguments).masked:
         return Outcome(result, observation, exact.known)
-    known = draft()
-    if exact:  # what was known is wrong
-        for path in _named(domain, call, known):
+    known = new_draft()
+    if exact:  # code gave a different answer, so the state that it used is wrong
+        for path in _named_paths(domain, call, known):
             known.files.forget(path)
-        _doubt_what_was_used(exact, known, is_error=bool(result.get("isError")))
+        _doubt_written_rows(exact, known, is_error=bool(result.get("isError")))
     domain.forget(call, known)
     known.failed = failed = bool(result.get("isError")) or is_plain_refusal(result_text(result), call)
     with suppress(Exception):  # a real result is true, whatever the domain makes of it
@@ -48,7 +53,7 @@ def update_records(
     *,
     may_add_rows: bool = True,
 ) -> None:
-    """Put in doubt what the call may have changed, and take in the rows that its result shows."""
+    """Put in doubt the rows that the call may have changed, and learn the rows that its result shows."""
     if not (world.state.records or world.state.sql):
         return
     records = outcome.known.records
@@ -59,7 +64,7 @@ def update_records(
 
 
 def correct_records(call: Call, outcome: Outcome, *, is_untouched: bool) -> None:
-    """Where a real read shows a row otherwise than the records have it, the real server is right."""
+    """Correct the known rows that a real read shows differently from the records."""
     records = outcome.known.records
     for table, key, row in shown_rows(records, call.arguments, outcome.result) if call.tool.seems_to_read else ():
         if records.last_known(table, key) is not None:
@@ -67,23 +72,30 @@ def correct_records(call: Call, outcome: Outcome, *, is_untouched: bool) -> None
 
 
 def _tables_of(world: World, domains: Callable[[str], Domain], server: Server) -> list[str | None]:
-    """The tables that a server's tools or its program speak of, and those that no server's do. None is the SQL."""
+    """Return the tables that a call to this server may change. None in the list stands for the SQL database.
 
-    def deals_with(one: Server, table: str | None) -> bool:
+    These are the tables that its tools or its program mention, and those that no server mentions.
+    """
+
+    def mentions(candidate: Server, table: str | None) -> bool:
         if table is not None:
-            return is_mentioned(table, one.tools_as_text) or bool(one.program and table in one.program.outline.texts)
+            return is_mentioned(table, candidate.tools_as_text) or bool(
+                candidate.program and table in candidate.program.outline.texts
+            )
         assert world.state.database is not None
-        if domains(one.domain).uses_sql(one) or (one.program and one.program.outline.uses_sql):
+        if domains(candidate.domain).uses_sql(candidate) or (candidate.program and candidate.program.outline.uses_sql):
             return True
-        return any(is_mentioned(name, one.tools_as_text) for name in sql_tables.definitions(world.state.database))
+        return any(is_mentioned(name, candidate.tools_as_text) for name in sql_tables.definitions(world.state.database))
 
     tables = [*world.state.records, *([None] if world.state.sql else [])]
     others = world.servers.values()
-    return [name for name in tables if deals_with(server, name) or not any(deals_with(one, name) for one in others)]
+    return [
+        name for name in tables if mentions(server, name) or not any(mentions(candidate, name) for candidate in others)
+    ]
 
 
-def _doubt_what_was_used(exact: Outcome, known: Known, *, is_error: bool) -> None:
-    """A program that is wrong about a call may be wrong about each row that it wrote, unless the real call failed."""
+def _doubt_written_rows(exact: Outcome, known: Known, *, is_error: bool) -> None:
+    """Put in doubt each row that a program wrote for a call that it answered wrongly, unless the real call failed."""
     if is_error:
         return
     for change in exact.known.records.changes:
@@ -92,7 +104,7 @@ def _doubt_what_was_used(exact: Outcome, known: Known, *, is_error: bool) -> Non
             known.records.record(RowChange.model_validate({"kind": kind, "table": change.table, "key": change.key}))
 
 
-def _named(domain: Domain, call: Call, known: Known) -> list[str]:
-    """Also the paths at which nothing was known to be."""
+def _named_paths(domain: Domain, call: Call, known: Known) -> list[str]:
+    """Return the paths that a call names, including those at which no file was known."""
     texts = [value for value in call.arguments.values() if isinstance(value, str)]
     return list(dict.fromkeys([*domain.needs(call, known.scratch()).files, *(t for t in texts if t.startswith("/"))]))

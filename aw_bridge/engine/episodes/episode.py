@@ -1,4 +1,4 @@
-"""An episode, as users' programs see it."""
+"""The public interface of an episode."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +41,7 @@ class Episode:
         """
         step = await self._pipeline.step(server, tool, arguments)
         if step.delay:
-            await anyio.sleep(step.delay)  # the step is committed, so an agent that gives up now has itself to blame
+            await anyio.sleep(step.delay)  # the step is committed, so cancelling now is not a simulator error
         return step
 
     async def finish(

@@ -27,27 +27,28 @@ class EpisodeFinishedError(InputError):
 
 
 def simulator_error_text(reason: object) -> str:
+    """Return the message that tells an agent that the simulator failed, and why."""
     cause = shorten(clean_text(str(reason)), 2000).rstrip(".")
     return f"aw-bridge simulator error (not caused by this call): {cause}{'' if cause.endswith('?') else '.'}"
 
 
 class EpisodeLog:
-    """Several processes may hold the log of one episode."""
+    """Reads and writes one episode in the store. Several processes may each have a log of the same episode."""
 
     def __init__(self, entry: Entry, world: World, store: Store) -> None:
         self.id, self.key, self.store = entry.summary.id, entry.key, store
         self.masker = store.masker.copy()
-        """Keeps secrets out of what is stored, and of what the episode's models are sent."""
-        # Steps have to go on matching the world, whose records or checks may hold a test token.
+        """Keeps secrets out of the store, and out of the requests to the episode's models."""
+        # Values in the world itself, such as a test token, stay unmasked so that steps still match its checks.
         self.step_masker = self.masker.except_in(world.stored)
         self.pending_call = store.pending_call(entry)
         self.has_real_results = False
-        """Whether real servers answer. Whatever looks like a secret is then masked too."""
+        """Whether real servers answer the calls. If so, anything that looks like a secret is masked too."""
         self.on_step: Callable[[Step], None] = lambda step: None
-        """Gets every step in order, whichever process wrote it."""
+        """Is called with every step in order, whichever process wrote it."""
         self._step_count = 0
         self._has_lost_a_call = False
-        """Known only here, if the store could not even take the note of that call."""
+        """Remembers a lost call in memory, in case the store could not even note that the call was pending."""
 
     def summary(self) -> Summary:
         return self.store.entry(self.key).summary
@@ -77,7 +78,7 @@ class EpisodeLog:
         self.store.mark_failed(self.key, self.masker.known(clean_text(reason)))
 
     def stored_answer(self, answer: str | None) -> str | None:
-        """An answer without secrets, and without its middle if it is long."""
+        """Return the agent's answer as it is stored: with secrets masked, and its middle cut out if it is long."""
         if answer is None:
             return None
         # Cut first, since the search for secrets is slow, and again afterwards, in case that split one.
@@ -114,7 +115,7 @@ class EpisodeLog:
                 self.mark_invalid(simulator_error_text(_LOST))
             raise
         except anyio.get_cancelled_exc_class():
-            # Also for a call that was still in the queue: it leaves no step, but it too was lost to our slowness.
+            # This includes a call that was still waiting for the lock. It leaves no step, but our slowness lost it too.
             self.mark_invalid(simulator_error_text(GAVE_UP))
             raise
 

@@ -34,6 +34,8 @@ Ending: TypeAlias = Literal["completed", "truncated", "agent_error"]
 
 
 class Models(NamedTuple):
+    """The models that an episode uses: the world model's predictor, and the judge."""
+
     predictor: Predictor
     judge: Judge
 
@@ -44,7 +46,7 @@ class Models(NamedTuple):
 
 
 def guess_text(tools: Sequence[str]) -> str:
-    """Why an episode has no score, where the stand-in guessed these tools' results."""
+    """Return the message that says an episode has no score because the stand-in guessed these tools' results."""
     return (
         f"No model is named, so a small stand-in guessed the result of: {shorten(', '.join(tools), 1000)}. "
         "A guess decides no score. Write a program for that (`program:` in the world), record the real server "
@@ -53,7 +55,7 @@ def guess_text(tools: Sequence[str]) -> str:
 
 
 class EpisodePipeline:
-    """An episode as aw-bridge itself uses it. Everything that it holds in memory is rebuilt from the store."""
+    """The internal implementation of an episode. Everything that it holds in memory can be rebuilt from the store."""
 
     def __init__(self, entry: Entry, world: World, store: Store, plugins: Plugins, models: Models) -> None:
         self.entry = entry
@@ -87,19 +89,22 @@ class EpisodePipeline:
             try:
                 draft = await self._answer(server, tool, given)
             except anyio.get_cancelled_exc_class():
-                self.log.commit(server, tool, given, started, self._failure(GAVE_UP))
+                self.log.commit(server, tool, given, started, self._simulator_error(GAVE_UP))
                 raise
             except StoreError:
-                raise  # the note stays, and marks the episode once the store can be written
+                raise  # the pending call stays noted, and invalidates the episode once the store can be written
             except BridgeError as error:
-                draft = self._failure(error)
+                draft = self._simulator_error(error)
             except Exception as error:
                 logger.exception("A plugin or aw-bridge itself failed on %s", tool)
-                draft = self._failure(f"{type(error).__name__}: {error}")
+                draft = self._simulator_error(f"{type(error).__name__}: {error}")
             return self.log.commit(server, tool, given, started, draft)
 
     async def _real_step(self, servers: RealCaller, server: str, tool: str, arguments: JSON) -> Step:
-        """Real calls run side by side, unless there are faults. Those count calls, so the calls then take turns."""
+        """Make a call on real servers and commit its step.
+
+        Real calls run concurrently, unless there are faults. Faults count calls, so the calls then run one at a time.
+        """
         started = time.time()
         draft = None if self._faults else await servers.call(server, tool, arguments)
         with anyio.CancelScope(shield=draft is not None):
@@ -111,7 +116,7 @@ class EpisodePipeline:
         return step
 
     async def _answer(self, server: str, tool: str, arguments: Any) -> StepDraft:
-        """Check the arguments, ask the faults before, get the answer, and ask the faults after."""
+        """Validate the arguments, and get the answer with the faults applied before, during and after it."""
         real = self._real_servers
         try:
             call = self._history.validate(server, tool, arguments)
@@ -123,7 +128,7 @@ class EpisodePipeline:
             return await faults.after(faulted.call, draft)
         except InvalidCallError as error:
             if real:
-                return await real.call(server, tool, arguments)  # it refuses in its own words
+                return await real.call(server, tool, arguments)  # let the real server word the refusal
             return StepDraft("invalid", error.result(self._history.domain(server), self._world.servers[server]))
 
     async def repeat(self, recorded: Step) -> Step:
@@ -133,6 +138,7 @@ class EpisodePipeline:
             return self.log.commit(recorded.server, recorded.tool, recorded.arguments, time.time(), draft)
 
     def fork(self, at: int, episode_id: str | None, seed: int | None) -> "EpisodePipeline":
+        """Create an episode that begins with this one's first `at` steps."""
         check_new_episode(episode_id, seed)
         name, count = self.log.id, self.log.summary().step_count
         if not 0 <= at <= count:
@@ -145,7 +151,7 @@ class EpisodePipeline:
         # Not made in __init__: showing or finishing an episode must work without its faults' plugins.
         return [self._plugins.fault(spec) for spec in self._world.faults]
 
-    def _failure(self, reason: object) -> StepDraft:
+    def _simulator_error(self, reason: object) -> StepDraft:
         text = self.log.masker.known(simulator_error_text(reason))
         logger.warning("Episode %s: %s", self.log.id, text)
         return StepDraft("simulator_error", error_result(text))
@@ -153,7 +159,10 @@ class EpisodePipeline:
     async def finish(
         self, answer: str | None, status: Ending, reason: str | None = None, recall: RecordedFindings | None = None
     ) -> Summary:
-        """End the episode and score it. Rules see the answer with any secrets. `recall` is asked before any model."""
+        """End the episode and score it, unless it has already ended.
+
+        Rule checks see the answer with its secrets unmasked. `recall` is consulted before any model is asked.
+        """
         if status not in get_args(Ending):
             raise InputError(f"An episode ends as completed, truncated or agent_error, not as {status!r}.")
         answer, reason = (text and clean_text(text) for text in (answer, reason))
@@ -164,17 +173,16 @@ class EpisodePipeline:
                     if status == "completed":
                         if recall is None:  # a replay may have the judge's reply
                             require_judge(self._checks(), self._models.judge)
-                        result = await score(self._checks(), self._finished(answer, recall))
+                        result = await score(self._checks(), self._finished_episode(answer, recall))
                     result = with_faults_verdicts(result, self._world, self._plugins, steps, answer)
                 probes = [found.step for verdict in result.verdicts for found in verdict.findings if found.step]
                 guesses = [step for step in (*steps, *probes) if step.guessed]
-                # Where the stand-in was asked what a call did to some rows, that call is the one to name.
+                # Name the guessed calls that have a turn, if any, and not the steps that only asked about their rows.
                 guessed = list(dict.fromkeys(step.tool for step in [s for s in guesses if s.turn] or guesses))
                 if error := guess_text(guessed) if guessed else result.error:
                     self.log.mark_invalid(error)
-                exact = all(each.exactness == "exact" for each in steps) and all(
-                    v.exactness == "exact" for v in result.verdicts
-                )
+                exactness = [step.exactness for step in steps] + [verdict.exactness for verdict in result.verdicts]
+                exact = all(each == "exact" for each in exactness)
                 verdicts = [masked_record(verdict, self.log.masker) for verdict in result.verdicts]
                 texts = self.log.stored_answer(answer), self.log.masker.likely(reason)
                 self.log.store.finish(
@@ -185,10 +193,10 @@ class EpisodePipeline:
     def _checks(self) -> list[Check]:
         return [self._plugins.check(spec) for spec in self._task.checks] if self._task else []
 
-    def _finished(self, answer: str | None, recall: RecordedFindings | None) -> FinishedEpisode:
+    def _finished_episode(self, answer: str | None, recall: RecordedFindings | None) -> FinishedEpisode:
         prompt = self._task.prompt if self._task else None
         steps = [step.detached() for step in self._history.steps]  # a user's check may change them
-        tools = self.log.masker, self._plugins, self._predictor, self._judge
+        services = self.log.masker, self._plugins, self._predictor, self._judge
         return FinishedEpisode(
-            self._world, self._history.seed, steps, prompt, answer, *tools, recall, self._real_servers
+            self._world, self._history.seed, steps, prompt, answer, *services, recall, self._real_servers
         )

@@ -16,12 +16,16 @@ _PROCESS = "process:"
 
 
 class EpisodeRouter:
-    """How servers reach episodes: by an id, which first use creates, or as the open episode of a holder."""
+    """Routes a server's calls to episodes by name, and creates an episode on first use.
+
+    A name is an episode id or a holder. A holder is `current` or an agent process. It stands for the episode that it
+    has open, and gets a new one when that ends.
+    """
 
     def __init__(self, runtime: Runtime, task: str | None = None, seed: int | None = None) -> None:
         check_new_episode(None, seed)
         self.world = runtime.world()
-        """As it was when serving began, which settles the servers that there are."""
+        """The world as it was when serving began, which fixes the set of servers."""
         if task is not None:
             self.world.task(task)
         self._runtime = runtime
@@ -29,16 +33,20 @@ class EpisodeRouter:
         self._seed = seed
 
     async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        """Make a call in the episode that `name` stands for."""
         while True:
             try:
                 return await Episode(self._load(name)[0]).call(server, tool, arguments)
             except EpisodeFinishedError:
                 if not is_holder(name):
                     raise
-                # It ended while this call was in the queue, and the holder moves on to a new one.
+                # The episode ended while this call was waiting, so try again in the holder's next one.
 
     def world_of(self, name: str) -> World:
-        """The world to list tools from. Listing starts no episode for a holder: an IDE lists far more than it runs."""
+        """Return the world to list tools from.
+
+        Listing starts no episode for a holder, since an IDE lists tools far more often than it calls them.
+        """
         if is_holder(name) and self._find(name) is None:
             return self._runtime.world()
         return self._load(name)[1]
@@ -48,8 +56,8 @@ class EpisodeRouter:
         return next(iter(runtime.store.held_by(name, runtime.origin)), None) if is_holder(name) else runtime.find(name)
 
     def _load(self, name: str) -> tuple[EpisodePipeline, World]:
-        how = {"holder" if is_holder(name) else "episode_id": name}
-        while (entry := self._find(name) or self._runtime.create(self._task, self._seed, **how)) is None:
+        naming = {"holder" if is_holder(name) else "episode_id": name}
+        while (entry := self._find(name) or self._runtime.create(self._task, self._seed, **naming)) is None:
             pass  # a sibling server created it first
         if self._task not in (None, entry.summary.task):
             raise InputError(
@@ -60,16 +68,20 @@ class EpisodeRouter:
 
 
 def process_holder(identity: str) -> str:
-    """The name of an agent process's open episode. No id can look like it."""
+    """Return the holder name for an agent process. It can't clash with an episode id."""
     return _PROCESS + identity
 
 
 def is_holder(name: str) -> bool:
+    """Return whether a name is `current` or an agent process's, and so not an episode id."""
     return name == CURRENT or name.startswith(_PROCESS)
 
 
 def find_episode(store: Store, name: str, origin: str | None = None) -> Entry:
-    """The episode with this id, or the one that is `current`: in the world at `origin`, or in the only one."""
+    """Return the episode with this id, or raise InputError.
+
+    `current` means the current episode of the world at `origin`. Without `origin`, only one world may have one.
+    """
     check_episode_id(name)
     if name != CURRENT:
         if entry := store.find(name):

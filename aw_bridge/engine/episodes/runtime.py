@@ -29,27 +29,28 @@ class _Loaded(NamedTuple):
     entry: Entry
     episode: EpisodePipeline
     world: World
-    used: float
+    last_used: float
 
 
 class Runtime:
-    """A world, its models and a store."""
+    """Creates and loads the episodes of one world, and caches the recently used ones in memory."""
 
     def __init__(self, world: Callable[[], World], origin: str, models: Models, store: Store, plugins: Plugins) -> None:
         self.world = world
-        """The world that an episode would start in now. A server's follows its file."""
+        """Returns the world that a new episode would start in. For a server, it follows edits to the world file."""
         self.origin = origin
         self.store = store
         self._plugins = plugins
         self._models = models
         self._episodes: OrderedDict[int, _Loaded] = OrderedDict()
-        """The one that was used last is last."""
+        """The cached episodes by key, from least to most recently used."""
 
     async def aclose(self) -> None:
         await self._models.aclose()
         self.store.close()
 
     def create(self, task: str | None, seed: int | None, **naming: Any) -> Entry | None:
+        """Add an episode to the store. Returns None if its id or holder already has one."""
         world = self.world()
         if task is not None:
             world.task(task)
@@ -61,7 +62,7 @@ class Runtime:
         require_judge(list(map(self._plugins.check, specs)), self._models.judge)
 
     def load(self, entry: Entry) -> tuple[EpisodePipeline, World]:
-        """The episode, and its world as it was at the start."""
+        """Return the episode, and its world as it was when the episode started."""
         if entry.summary.real and entry.summary.run is None:
             raise OtherWorldError(f"Episode {entry.summary.id} is a recording of real servers. Use another id.")
         if entry.key in self._episodes:
@@ -75,21 +76,28 @@ class Runtime:
         return episode, world
 
     def find(self, episode_id: str) -> Entry | None:
-        """Quicker than the store's, and right only in what an episode never changes."""
+        """Look an episode up, preferring the cache.
+
+        Only the entry's fields that never change are sure to be current.
+        """
         loaded = self._episodes.get(self.store.key_of(episode_id) or 0)
         return loaded.entry if loaded else self.store.find(episode_id)
 
     @property
     def loaded(self) -> int:
+        """The number of episodes in memory."""
         return len(self._episodes)
 
     def unload_idle(self, seconds: float) -> None:
-        """Their next call finds them in the store."""
-        while self._episodes and next(iter(self._episodes.values())).used < time.monotonic() - seconds:
+        """Drop from memory the episodes that have been unused for this long. Their next call loads them again."""
+        while self._episodes and next(iter(self._episodes.values())).last_used < time.monotonic() - seconds:
             self._episodes.popitem(last=False)
 
     def invalidate_calls_under_way(self, reason: str) -> None:
-        """Before they are cancelled, which would blame their clients."""
+        """Mark each episode that has a call in progress as a simulator error.
+
+        Call this before cancelling those calls, or the error would say that their clients gave up.
+        """
         for entry, *_ in self._episodes.values():
             if self.store.pending_call(entry).exists():
                 self.store.mark_failed(entry.key, simulator_error_text(reason))
@@ -102,7 +110,7 @@ class Runtime:
         self._episodes.pop(entry.key, None)
 
     def _world_of(self, entry: Entry) -> World:
-        with suppress(InputError):  # a file that is broken now does not concern an episode that has begun
+        with suppress(InputError):  # an episode that has begun can go on even if the world file is now broken
             if entry.world_hash == (world := self.world()).hash:
                 return world
         summary = entry.summary
@@ -112,6 +120,7 @@ class Runtime:
             logger.warning(
                 "The world has changed since episode %s began, and the episode keeps the world as it was. "
                 "To end it: aw-bridge episodes finish %s",
-                *(summary.id, summary.id),
+                summary.id,
+                summary.id,
             )
         return self.store.world(entry.world_hash)

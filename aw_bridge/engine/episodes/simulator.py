@@ -1,4 +1,4 @@
-"""An open world, as programs use it."""
+"""The public interface of an open world."""
 
 from typing import Any, Self
 
@@ -10,7 +10,10 @@ from aw_bridge.util.errors import InputError
 
 
 class Simulator:
-    """What `open_world` returns. Use it in `async with`, or close it with `aclose`."""
+    """An open world, in which episodes can be started and resumed. `open_world` returns one.
+
+    Use it in `async with`, or close it with `aclose`.
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -22,7 +25,7 @@ class Simulator:
         await self.aclose()
 
     async def aclose(self) -> None:
-        """Episodes stay open: only `Episode.finish` ends one."""
+        """Close the models and the store. Episodes stay open, since only `Episode.finish` ends one."""
         await self._runtime.aclose()
 
     @property
@@ -33,12 +36,34 @@ class Simulator:
     async def start(
         self, task: str | None = None, *, episode_id: str | None = None, seed: int | None = None
     ) -> Episode:
-        """Start a new episode. Its seed is random unless given, and is recorded."""
+        """Start a new episode.
+
+        Args:
+            task: The id of one of the world's tasks. Without a task, the episode has no checks.
+            episode_id: The episode's name in the store. By default one is made up.
+            seed: The episode's seed. By default it is random. It is stored either way.
+
+        Raises:
+            InputError: The world has no such task, or the id is invalid or already taken.
+
+        Examples:
+            >>> episode = await world.start("refund", seed=1)
+        """
         check_new_episode(episode_id, seed)
         if (entry := self._runtime.create(task, seed, episode_id=episode_id)) is None:
             raise InputError(f"There is already an episode {episode_id!r}. Resume it, or choose another id.")
         return Episode(self._runtime.load(entry)[0])
 
     async def resume(self, episode_id: str) -> Episode:
-        """Pick up an episode of this world from the store, whichever process started it."""
+        """Load an episode of this world from the store, whichever process started it.
+
+        Args:
+            episode_id: The episode's name in the store, or `current`.
+
+        Raises:
+            InputError: There is no such episode, or it belongs to another world.
+
+        Examples:
+            >>> episode = await world.resume("demo")
+        """
         return Episode(self._runtime.load(find_episode(self._runtime.store, episode_id, self._runtime.origin))[0])

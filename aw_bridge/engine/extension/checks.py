@@ -1,4 +1,4 @@
-"""What a check plugin provides, and what it may look at."""
+"""The interface that a check plugin implements, and the evidence that a check can examine."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -22,48 +22,58 @@ class Evidence(ABC):
     """A finished episode, as one check sees it. Nothing that the check does here becomes part of the episode."""
 
     steps: Sequence[Step]
+    """The episode's steps, in order."""
     answer: str | None
+    """The agent's final answer, if it gave one."""
     prompt: str | None
-    """The task's."""
+    """The task's prompt."""
 
     @property
     @abstractmethod
     def files(self) -> Files:
-        """The file tree at the end, with whatever this check's probes have shown."""
+        """The file tree at the end of the episode, including anything that this check's probes have shown."""
 
     @property
     @abstractmethod
     def records(self) -> Records:
-        """The records at the end, with `get`, `find` and `sql`.
+        """The records at the end of the episode, with `get`, `find` and `sql`.
 
-        Reading a row that is not known raises UnknownError. If the check lets that through, the row is found out and
-        the check runs again: the world model is asked, or a real server is read.
+        Reading a row that is not known raises UnknownError. If the check does not catch it, aw-bridge gets the row from
+        the world model or from a real server, and runs the check again.
         """
 
     @abstractmethod
     async def differences_from(self, calls: Sequence[tuple[str | None, str, JSON]]) -> list[RowChange]:
-        """How the records differ from what these calls alone would have made of them.
+        """Return how the records differ from what these calls alone would have made of them.
 
-        A call is a server, a tool and arguments. In each change, `before` is the expected row.
+        Each call is a server, a tool and arguments. In each returned change, `before` is the expected row.
         """
 
     @abstractmethod
     async def probe(self, server: str | Server | None, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
-        """One more call, with no faults. None means the one server that has the tool.
+        """Make one more call, with no faults, and return its step.
 
-        A `Server` joins the world for this call alone, for a tool that the agent did not have.
+        Args:
+            server: A server's name, or None for the one server that has the tool. A `Server` is added to the world for
+                this call alone, to use a tool that the agent did not have.
+            tool: The tool's name.
+            arguments: The tool's arguments.
         """
 
     @abstractmethod
     async def ask_judge(self, write: Callable[[int], str], schema: JSON, read: Callable[[str], Read]) -> Read:
-        """Put a question to the judge model.
+        """Put a question to the judge model, and return what `read` makes of its reply.
 
-        `write` gives the question in about so many characters. The reply is held to `schema` where the server can do
-        that. `read` raises UnusableReplyError to have the model asked again.
+        Args:
+            write: Is given a number of characters, and returns the question in about that many.
+            schema: The JSON Schema that constrains the reply, where the server supports that.
+            read: Parses the reply. It raises UnusableReplyError to have the model asked again.
         """
 
 
 class Grade(NamedTuple):
+    """The outcome of one check, which may include partial credit."""
+
     passed: bool
     credit: float
     """The share of the check's weight that it earns, from 0 to 1."""
@@ -73,38 +83,42 @@ class Grade(NamedTuple):
 
 
 class Check(Section):
-    """A kind of condition on a finished episode.
+    """The base class of check kinds. A check is a condition on a finished episode.
 
     A subclass gives `kind` a default, and overrides `failure`, or `grade` for partial credit. If either raises, the
     episode gets no reward.
     """
 
     kind: str
-    """Which check it is."""
+    """The name of the check kind."""
     weight: float = Field(default=1, gt=0)
-    """Its share of the reward, against the other checks."""
+    """The check's share of the reward, relative to the weights of the other checks."""
 
     is_rule: ClassVar[bool] = True
-    """False for a matter of opinion, which earns nothing unless every rule holds."""
+    """False if the check is a matter of opinion. Such a check earns nothing unless every rule holds."""
     may_ask_model: ClassVar[bool] = False
-    """Whether it probes or asks the judge."""
+    """Whether the check probes or asks the judge."""
     needs_judge: ClassVar[bool] = False
-    """Whether it is refused unless the user has named a judge."""
+    """Whether the check is refused unless the user has named a judge."""
     runs_code: ClassVar[bool] = False
-    """Whether its keys name code to run. A replay file is then not trusted with it."""
+    """Whether the check's keys name code to run. If so, a replay file is not trusted to supply the check."""
 
     async def failure(self, evidence: Evidence) -> str | None:
-        """Why the check does not hold, or None if it does."""
+        """Return the reason why the check does not hold, or None if it does."""
         raise NotImplementedError(f"{type(self).__name__} has neither `failure` nor `grade`")
 
     async def grade(self, evidence: Evidence) -> Grade:
+        """Grade the episode. By default, it gets full credit if `failure` returns None, and otherwise none."""
         failure = await self.failure(evidence)
         return Grade(failure is None, float(failure is None), failure or "")
 
     def problem_in(self, world: World) -> str | None:
-        """Why this can't apply to `world`, or None."""
+        """Return the reason why this check can't be used in `world`, or None if it can."""
         return None
 
     def located(self, find_file: Callable[[str], Path]) -> JSON:
-        """New values for the keys that name files. `find_file` takes a path that is relative to the world file."""
+        """Return new values for the check's keys that name files.
+
+        `find_file` resolves a path that is relative to the world file.
+        """
         return {}

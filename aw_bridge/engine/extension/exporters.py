@@ -1,4 +1,4 @@
-"""What an exporter plugin provides, and what it is given."""
+"""The interface that an exporter plugin implements, and the data that it is given."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,15 +17,15 @@ class Conversation(NamedTuple):
     domain: str
     system: str
     turns: Sequence[tuple[str, str]]
-    """Each the user message with an action, and the assistant message with its observation."""
+    """Pairs of a user message with an action and the assistant message with its observation."""
     reminder: str
-    """What closes the user message that the model is to answer."""
+    """The text that ends the user message which the model is to answer."""
 
 
 class Exchange(NamedTuple):
-    """A call of the agent to its own model that was answered, in the form of Chat Completions whatever its API was.
+    """One answered call from the agent to its own model, in Chat Completions form whichever API the agent used.
 
-    A message's content is text, and a tool call's arguments are an object unless the model wrote no JSON.
+    A message's content is text. A tool call's arguments are an object, unless the model wrote invalid JSON.
     """
 
     messages: list[JSON]
@@ -36,7 +36,10 @@ class Exchange(NamedTuple):
 
 @dataclass(frozen=True)
 class Exported:
-    """Nothing of a task but its prompt is here, so that no check or hidden fact can end up in a prompt."""
+    """One episode, as an exporter gets it.
+
+    It holds nothing of the task but its prompt, so that no check or hidden fact can end up in an exported prompt.
+    """
 
     summary: Summary
     steps: Sequence[Step]
@@ -44,32 +47,35 @@ class Exported:
     exchanges: Callable[[], Sequence[Exchange]]
     prompt: str | None
     tools: Mapping[tuple[str, str], JSON]
-    """By server and name, each tool as a function of Chat Completions, with a name that no other has."""
+    """Each tool as a Chat Completions function with a unique name, keyed by server and tool name."""
     group: str
-    """The same for episodes whose rewards can be compared."""
+    """A key that is equal for episodes whose rewards can be compared."""
 
 
 class ExportNotes(NamedTuple):
+    """What an exporter reports about the output that it wrote."""
+
     rows: int
     figures: Mapping[str, float] = {}
-    """For `export --json`."""
+    """Extra numbers for the output of `export --json`."""
     remarks: Sequence[str] = ()
-    """Sentences for the user."""
+    """Sentences to show to the user."""
 
 
 class Exporter(ABC):
-    """A file format for recorded episodes."""
+    """The base class of exporters. An exporter writes stored episodes in one file format."""
 
     name: ClassVar[str]
+    """The name of the format."""
     only_real: ClassVar[bool] = False
-    """Whether it takes only episodes on real servers, and of those only the calls that reached one."""
+    """Whether the exporter takes only episodes on real servers, and only those of their calls that reached a server."""
 
     def refuses(self, episode: Exported) -> str | None:
-        """Why this episode can't be written, or None. Refused episodes are counted by their reasons."""
+        """Return the reason why this episode can't be written, or None. Refused episodes are counted by reason."""
         return None
 
     def length(self, episode: Exported) -> int | None:
-        """The tokens of its longest row, if the format is one whose rows a trainer may cut."""
+        """Return the tokens in the episode's longest row, or None unless a trainer may cut this format's rows."""
         return None
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The pluggy hooks. They only register things; per-call work is plain code on what they registered."""
+"""The pluggy hooks and the plugin registry. Hooks only register things, and none runs during a call."""
 
 import logging
 import sys
@@ -52,9 +52,11 @@ class Plugins:
         self.checks: dict[str, type[Check]] = {}
         self.exporters: dict[str, Exporter] = {}
         self.broken: list[str] = []
+        """The names of the plugins that failed to load."""
 
     def add(self, plugin: object) -> None:
-        # A manager for each plugin, so that a failure can be laid at the right door.
+        """Register everything that a plugin provides, or raise and register none of it."""
+        # Each plugin gets its own manager, so that a failure can be traced to it.
         manager = pluggy.PluginManager(GROUP)
         manager.add_hookspecs(_Hooks)
         manager.register(plugin)
@@ -66,7 +68,7 @@ class Plugins:
         manager.hook.register_exporters(register=lambda exporter: _add(new.exporters, exporter.name, exporter))
         if not (new.domains or new.faults or new.checks or new.exporters):
             raise TypeError("it registers nothing. Does each of its hooks have @hookimpl?")
-        # All of a plugin or none of it.
+        # Merge everything before assigning, so that a clash of names leaves the registry unchanged.
         self.domains, self.faults, self.checks, self.exporters = (
             _merged(self.domains, new.domains),
             _merged(self.faults, new.faults),
@@ -97,6 +99,7 @@ def _merged(table: dict[str, _Thing], new: dict[str, _Thing]) -> dict[str, _Thin
 
 
 def checked_domain(domain: object) -> Domain:
+    """Return `domain`, or raise TypeError if it is not a complete `Domain` instance."""
     if not isinstance(domain, Domain):
         raise TypeError(f"register_domains takes an instance of a Domain, not {domain!r}")
     for attribute in ("name", "role"):
@@ -115,11 +118,11 @@ def _get(table: dict[str, _Thing], name: str, what: str) -> _Thing:
 
 @cache
 def installed_plugins() -> Plugins:
+    """Load every installed plugin, once. A plugin that fails to load is skipped with a warning."""
     plugins = Plugins()
-    # Built-ins first, so that a clash of names is the newcomer's error.
-    for entry in sorted(
-        entry_points(group=GROUP), key=lambda e: (not e.value.startswith("aw_bridge_plugins."), e.name)
-    ):
+    # Built-ins load first, so that a clash of names is reported against the other plugin.
+    entries = sorted(entry_points(group=GROUP), key=lambda e: (not e.value.startswith("aw_bridge_plugins."), e.name))
+    for entry in entries:
         try:
             with redirect_stdout(sys.stderr):  # stdout may be a world file, JSON or MCP
                 plugins.add(entry.load())

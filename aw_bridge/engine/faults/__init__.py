@@ -1,1 +1,1 @@
-"""What may go wrong on a call."""
+"""Faults: the ways in which a call can be made to go wrong."""

@@ -1,4 +1,4 @@
-"""What a world's faults do to one call."""
+"""Applying a world's faults to one call."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,30 +27,36 @@ class FaultInjector:
         self._call = call
         self._faults = faults
         self._steps = history.steps
-        self._all = [
+        self._scenes = [
             Scene(answerer, call, index, is_due=is_due(fault, index, call, history.steps, history.seed))
             for index, fault in enumerate(faults)
         ]
-        self._asked = [(at, fault, self._all[at]) for at, fault in enumerate(faults) if fault.applies(self._all[at])]
+        self._applying = [
+            (index, fault, self._scenes[index])
+            for index, fault in enumerate(faults)
+            if fault.applies(self._scenes[index])
+        ]
         self._struck: dict[int, None] = {}
-        self._told: list[int] = []
+        self._described_to_model: list[int] = []
 
     def before(self) -> StepDraft | None:
-        for index, fault, scene in self._asked:
-            if (result := self._legal(fault.before(scene))) is not None:
+        """Return the step of the first fault that stops the call from happening, or None if no fault does."""
+        for index, fault, scene in self._applying:
+            if (result := self._conforming(fault.before(scene))) is not None:
                 return self._refused(index, result)
         return None
 
     def during(self) -> FaultedCall:
-        call, texts, exact = self._call, self._ended(), True
+        """Return the call together with the conditions that faults place on its answer."""
+        call, texts, exact = self._call, self._ended_conditions(), True
         memory: JSON = {}
-        for index, fault, scene in self._asked:
+        for index, fault, scene in self._applying:
             if (condition := fault.during(scene)) is None:
                 continue
             if condition.text:
                 texts.append(condition.text)
                 scene.note[_TOLD] = condition.text
-                self._told.append(index)
+                self._described_to_model.append(index)
             if condition.arguments is not None:
                 call = replace(call, arguments=clean(condition.arguments))
             if condition.arguments is not None or scene.known.remembered:
@@ -60,34 +66,35 @@ class FaultInjector:
         return FaultedCall(call, texts, memory, exact)
 
     async def after(self, happened: Call, draft: StepDraft) -> StepDraft:
-        for index, fault, scene in self._asked:
-            if (result := self._legal(fault.instead(scene, draft.changes))) is not None:
-                refusal = self._refused(index, result)  # it keeps only what the model did for the answer
+        """Let faults replace or alter the answer, and record their strikes. `happened` is the call as it really ran."""
+        for index, fault, scene in self._applying:
+            if (result := self._conforming(fault.instead(scene, draft.changes))) is not None:
+                refusal = self._refused(index, result)  # only the model's costs and exactness carry over
                 refusal.usage, refusal.request, refusal.row_requests = draft.usage, draft.request, draft.row_requests
                 refusal.exactness, refusal.guessed = draft.exactness, draft.guessed
                 return refusal
         if draft.source in ("model", "cache", "real"):
-            self._struck |= dict.fromkeys(self._told)
-        shown = truth = draft.result
-        for index, fault, scene in self._asked:
-            if (result := self._legal(await fault.after(scene, clean(shown)), truth)) is not None:
+            self._struck |= dict.fromkeys(self._described_to_model)
+        shown = true_result = draft.result
+        for index, fault, scene in self._applying:
+            if (result := self._conforming(await fault.after(scene, clean(shown)), true_result)) is not None:
                 self._struck.pop(index, None)
                 self._struck[index], shown = None, result
         draft.result = shown
-        if shown != truth:
-            draft.true_result, draft.error_code = truth, None
+        if shown != true_result:
+            draft.true_result, draft.error_code = true_result, None
         if happened.arguments != self._call.arguments:
             draft.true_arguments = happened.arguments
-        answers = [draft, *(asked for scene in self._all for asked in scene.asked)]
+        answers = [draft, *(asked for scene in self._scenes for asked in scene.asked)]
         draft.usage = Usage.total([each.usage for each in answers if each.usage])
         draft.exactness = least_exact(*(each.exactness for each in answers))
         draft.guessed = any(each.guessed for each in answers)
         return self._with_strikes(draft)
 
-    def _ended(self) -> list[str]:
-        """The model's history still shows a condition that has passed."""
+    def _ended_conditions(self) -> list[str]:
+        """Return a notice for each lasting condition that has ended, since the model's history still shows it."""
         ended = []
-        for index, (fault, scene) in enumerate(zip(self._faults, self._all, strict=True)):
+        for index, (fault, scene) in enumerate(zip(self._faults, self._scenes, strict=True)):
             if fault.lasts and is_over(fault, index, self._steps) and not fault.applies(scene):
                 ended += [_ENDED + note[_TOLD] for step, note in scene.earlier if step.turn and _TOLD in note][-1:]
         return ended
@@ -97,14 +104,17 @@ class FaultInjector:
         return self._with_strikes(StepDraft("fault", result))
 
     def _with_strikes(self, draft: StepDraft) -> StepDraft:
-        for at in self._struck:
-            draft.fault = self._faults[at].kind
-            draft.strikes.append(Strike(index=at, kind=draft.fault, note=clean(self._all[at].note)))
-            draft.delay += self._all[at].delay
+        for index in self._struck:
+            draft.fault = self._faults[index].kind
+            draft.strikes.append(Strike(index=index, kind=draft.fault, note=clean(self._scenes[index].note)))
+            draft.delay += self._scenes[index].delay
         return draft
 
-    def _legal(self, result: JSON | None, truth: JSON | None = None) -> JSON | None:
-        """Clients raise on a success without the structured content that its tool promises."""
+    def _conforming(self, result: JSON | None, true_result: JSON | None = None) -> JSON | None:
+        """Make a fault's result conform to the tool's outputSchema, or return None if it can't.
+
+        Clients raise an error on a success that lacks the structured content which its tool promises.
+        """
         if result is None:
             return None
         tool = self._call.tool
@@ -113,7 +123,7 @@ class FaultInjector:
             shown = with_structure(tool, shown)
         if tool.output_schema is None or shown["isError"]:
             return shown
-        if "structuredContent" not in shown and truth and "structuredContent" in truth:
-            shown["structuredContent"] = truth["structuredContent"]
-        is_legal = "structuredContent" in shown and not tool.output_validator.problem(shown["structuredContent"])
-        return shown if is_legal else None
+        if "structuredContent" not in shown and true_result and "structuredContent" in true_result:
+            shown["structuredContent"] = true_result["structuredContent"]
+        conforms = "structuredContent" in shown and not tool.output_validator.problem(shown["structuredContent"])
+        return shown if conforms else None

@@ -1,4 +1,4 @@
-"""What is wrong with a program, as far as that shows when its world is loaded."""
+"""Finding the problems in a program that can be seen when its world is loaded."""
 
 import logging
 from collections.abc import Callable
@@ -13,6 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 def check_syntax(program: Program) -> None:
+    """Raise InputError if the program is not valid Python."""
     try:
         _ = program.outline
     except SyntaxError as error:
@@ -24,7 +25,10 @@ def check_syntax(program: Program) -> None:
 
 
 def check_program(program: Program, server: Server, new_draft: Callable[[], Records]) -> None:
-    """Raises InputError. The program's top level is run in the sandbox, which knows only a part of Python."""
+    """Raise InputError if the program does not fit the server's tools, or if its top level fails.
+
+    The top level is run in the sandbox, which supports only a subset of Python.
+    """
     from aw_bridge.engine.programs import sandbox  # a world with no program need not load it
 
     outline, tools = program.outline, {python_name(tool.name): tool for tool in server.tools}

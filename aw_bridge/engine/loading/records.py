@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection
 
-from aw_bridge.engine.loading.world_parts import Parts, is_table_file
+from aw_bridge.engine.loading.world_parts import WorldParts, is_table_file
 from aw_bridge.engine.world.world import RecordedRead, Server, State, World
 from aw_bridge.util.documents.base import Location
 from aw_bridge.util.errors import suggest
@@ -12,43 +12,43 @@ logger = logging.getLogger(__name__)
 
 
 def with_written_tables(world: World) -> World:
-    """With an empty table for each that a program writes to and the state lacks."""
+    """Return the world with an empty table for each one that a program writes to and the state lacks."""
     programs = [server.program for server in world.servers.values() if server.program]
     names = [name for program in programs for name in program.outline.written_tables if name not in world.state.records]
-    return (
-        world.with_keys({"state": world.state.extended(State(records={name: [] for name in names}))})
-        if names
-        else world
-    )
+    if not names:
+        return world
+    return world.with_keys({"state": world.state.extended(State(records={name: [] for name in names}))})
 
 
 def state_digest(world: World, task: str | None) -> str | None:
-    """Of the state that a task starts with. None if the world has no such task."""
+    """Return the digest of the state that a task starts with, or None if the world has no such task."""
     if task is None:
         return world.state.digest
     return next((world.state.extended(own.state).digest for own in world.tasks if own.id == task), None)
 
 
 def true_reads(world: World, server: Server) -> list[RecordedRead]:
-    """The recorded reads that were learnt with the state as it is now."""
+    """Return the server's recorded reads that are still valid, since the state has not changed after recording."""
     digests = {task: state_digest(world, task) for task in {read.task for read in server.reads}}
     return [read for read in server.reads if digests[read.task] and read.state in (None, digests[read.task])]
 
 
 def without_stale_reads(world: World) -> World:
+    """Return the world without the recorded reads that a change of its state has made invalid, with a warning."""
     for name, server in world.servers.items():
-        if len(true := true_reads(world, server)) < len(server.reads):
+        if len(valid := true_reads(world, server)) < len(server.reads):
             logger.warning(
                 "The state has changed since %d of the recorded reads of %r were learnt, so they are not used. If the "
                 "real server still starts as the state says, delete its `reads` and run `clone --from-episodes` again.",
-                *(len(server.reads) - len(true), name),
+                len(server.reads) - len(valid),
+                name,
             )
-            world = world.with_keys({"servers": world.servers | {name: server.with_keys({"reads": true})}})
+            world = world.with_keys({"servers": world.servers | {name: server.with_keys({"reads": valid})}})
     return world
 
 
-def check_records(world: World, parts: Parts) -> None:
-    """Raises InputError for a collection that is used as a table and is none. Others may have any form."""
+def check_records(world: World, parts: WorldParts) -> None:
+    """Raise InputError for a collection that is used as a table but is not one. Others may have any form."""
     collections = {name for state in (world.state, *(task.state for task in world.tasks)) for name in state.records}
     _check_state(world, world.state, world.state, ("state",), collections, parts)
     for index, task in enumerate(world.tasks):
@@ -58,8 +58,9 @@ def check_records(world: World, parts: Parts) -> None:
 
 
 def _check_state(
-    world: World, own: State, whole: State, location: Location, collections: Collection[str], parts: Parts
+    world: World, own: State, whole: State, location: Location, collections: Collection[str], parts: WorldParts
 ) -> None:
+    """Check one `state` section. `own` is that section, and `whole` is the state that results once it is applied."""
     for section, names in (("keys", list(own.keys)), ("partial", own.partial)):
         for at, name in enumerate(names):
             if name not in collections:

@@ -1,4 +1,4 @@
-"""What makes a server's entry in a world unusable, beyond the types of its keys."""
+"""Finding the problems in a world's server entry that go beyond the types of its keys."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ _SCHEMA_KEYS = {"type", "properties", "required", "$schema", "$ref", "anyOf", "o
 
 
 def problems_in(server: Server) -> Iterator[tuple[Location, str]]:
-    """Each with its place in the server's entry."""
+    """Yield each problem of a server, with its location in the server's entry."""
     for index, tool in enumerate(server.tools):
         where = ("tools", index)
         if server.tools_by_name[tool.name] is not tool:

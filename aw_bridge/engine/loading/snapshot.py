@@ -11,21 +11,22 @@ from aw_bridge.util.paths import is_too_long
 from aw_bridge.util.secrets.files import has_secret_name, holds_secret
 from aw_bridge.util.values import clean_text
 
-_NEVER = ".git\n.hg/\n.svn/\n.aw-bridge/\nnode_modules/\n__pycache__/\n.venv/\n.DS_Store"
+_ALWAYS_EXCLUDED = ".git\n.hg/\n.svn/\n.aw-bridge/\nnode_modules/\n__pycache__/\n.venv/\n.DS_Store"
 _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 
 
 class Snapshot:
-    """Raises ValueError if the folder is over its limits."""
+    """A copy of a real folder, as a `State`. Making one raises ValueError if the folder is over its limits."""
 
     def __init__(self, real: Path, at: str, settings: Folder, hidden: Collection[Path]) -> None:
         self.sources: list[Path] = []
-        """What was looked at, so that a change to it can be noticed."""
+        """The files and folders that were read, so that a change to them can be noticed."""
         self.secrets: list[str] = []
+        """The paths that were left out as likely secrets."""
         self._real = real.resolve()
         self._settings = settings
         self._hidden = {path.resolve() for path in hidden}
-        self._exclude = IgnoreRules().extended(self._real.as_posix(), "\n".join([_NEVER, *settings.exclude]))
+        self._exclude = IgnoreRules().extended(self._real.as_posix(), "\n".join([_ALWAYS_EXCLUDED, *settings.exclude]))
         self._files: dict[str, str] = {}
         self._binary: dict[str, int] = {}
         self._unknown: list[str] = []
@@ -34,13 +35,13 @@ class Snapshot:
         self.state = State(files=self._files, binary=self._binary, unknown=self._unknown)
 
     def _rules_from_above(self) -> IgnoreRules:
-        """The ignore files between the repository's top and the folder."""
+        """Return the rules of the ignore files between the repository's root and the folder."""
         rules = IgnoreRules()
         top = next((folder for folder in (self._real, *self._real.parents) if (folder / ".git").exists()), self._real)
         for folder in reversed(self._real.parents):
             if folder.is_relative_to(top):
                 rules = self._with_rules_of(folder, rules)
-        # A folder that is itself ignored, such as build/site, was asked for by name.
+        # If the folder itself is ignored, as build/site may be, the user named it on purpose, so skip those rules.
         return IgnoreRules() if rules.ignores(self._real.as_posix(), True) else rules
 
     def _with_rules_of(self, folder: Path, rules: IgnoreRules) -> IgnoreRules:
@@ -72,7 +73,7 @@ class Snapshot:
                 else:
                     self._copy_file(path, place)
             except OSError:
-                self._unknown.append(place + "/" * is_folder)
+                self._unknown.append(f"{place}/" if is_folder else place)
             self._check_limits(place)
         if self._count == count:
             self._files[f"{at}/"] = ""

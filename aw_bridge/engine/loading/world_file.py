@@ -11,7 +11,7 @@ from aw_bridge.engine.loading.program_checks import check_program, check_syntax
 from aw_bridge.engine.loading.records import check_records, with_written_tables, without_stale_reads
 from aw_bridge.engine.loading.server_checks import problems_in
 from aw_bridge.engine.loading.snapshot import Snapshot
-from aw_bridge.engine.loading.world_parts import LISTS, NamedPath, Parts, plain, read_document, stamp
+from aw_bridge.engine.loading.world_parts import LISTS, NamedPath, WorldParts, plain, read_document, stamp
 from aw_bridge.engine.loading.yaml_numbers import keep_as_typed
 from aw_bridge.engine.state.known import EpisodeState
 from aw_bridge.engine.state.seeding import TreeCheck
@@ -22,11 +22,11 @@ from aw_bridge.util.errors import InputError, suggest
 from aw_bridge.util.values import JSON, as_mapping, shorten
 
 logger = logging.getLogger(__name__)
-_Reply = TypeVar("_Reply")
+_Result = TypeVar("_Reply")
 
 
 def find_world(given: Path, plugins: Plugins) -> Path:
-    """The file that WORLD means: itself, or else the starter world of the domain of that name."""
+    """Return the file that a WORLD argument means: the path itself, or the starter world of the domain of that name."""
     if given.is_file() or given.suffix or len(given.parts) != 1:
         return given
     starters = {name: Path(domain.starter) for name, domain in plugins.domains.items() if domain.starter}
@@ -40,33 +40,41 @@ def find_world(given: Path, plugins: Plugins) -> Path:
 
 
 def load_world(path: Path, plugins: Plugins, tools: Mapping[str, list[JSON]] | None = None) -> World:
-    """`tools` gives the tools of servers that are defined in code. The file need not mention those servers."""
+    """Load and check a world file.
+
+    `tools` gives the tools of servers that are defined in code. The file need not mention those servers.
+    """
     return _Loader(read_document(path), plugins).load(tools or {})
 
 
 def load_with_named_paths(path: Path, plugins: Plugins) -> tuple[World, list[NamedPath]]:
-    """For a program that edits the file. The world also has the recorded reads that no longer hold."""
+    """Load a world for a command that edits its file, and also return the paths that the file names.
+
+    Unlike `load_world`, this keeps the recorded reads that are no longer valid.
+    """
     loader = _Loader(read_document(path), plugins)
     return loader.load_as_written({}), loader.parts.named
 
 
 def world_from_data(data: JSON, plugins: Plugins, folder: Path, tools: Mapping[str, list[JSON]] | None = None) -> World:
-    """A world given as Python values. Its paths are relative to `folder`."""
-    return _Loader(_Values(folder / "world", data), plugins).load(tools or {})
+    """Load and check a world that is given as Python values. Its paths are relative to `folder`."""
+    return _Loader(_ValuesDocument(folder / "world", data), plugins).load(tools or {})
 
 
 def with_faults(world: World, faults: Sequence[JSON], plugins: Plugins) -> World:
-    """With more faults, which are checked as those of a file are."""
-    return _Loader(_Values(Path("world"), {"faults": faults}), plugins).added_to(world) if faults else world
+    """Return the world with more faults, which are checked like those in a file."""
+    return (
+        _Loader(_ValuesDocument(Path("world"), {"faults": faults}), plugins).add_faults_to(world) if faults else world
+    )
 
 
 def checked_task(world: World, data: JSON, plugins: Plugins) -> Task:
-    """A task that names no file, checked as one of this world's own is."""
-    return _Loader(_Values(Path("world"), data), plugins).task_for(world)
+    """Validate a task as if it were one of this world's own. The task can't name any file."""
+    return _Loader(_ValuesDocument(Path("world"), data), plugins).load_task_for(world)
 
 
 class WorldFile:
-    """A world that follows its files, for a server that outlives edits to them."""
+    """A world that is reloaded when its files change, for a server that keeps running while they are edited."""
 
     def __init__(self, path: Path, plugins: Plugins) -> None:
         self._path = path
@@ -74,18 +82,21 @@ class WorldFile:
         self._load()
 
     def current(self) -> World:
+        """Return the world, after reloading it if any of its files has changed."""
         if any(stamp(path) != known for path, known in self._stamps.items()):
             self._load()
         return self._world
 
     def _load(self) -> None:
-        own = stamp(self._path)
+        own_stamp = stamp(self._path)
         loader = _Loader(read_document(self._path), self._plugins)
         self._world = loader.load({})
-        self._stamps = {self._path: own, **loader.parts.stamps}
+        self._stamps = {self._path: own_stamp, **loader.parts.stamps}
 
 
-class _Values(Document):
+class _ValuesDocument(Document):
+    """A document made of Python values, which has no file or line numbers."""
+
     def __init__(self, path: Path, data: JSON) -> None:
         self._given = data
         super().__init__(path, "")
@@ -104,7 +115,7 @@ class _Loader:
     def __init__(self, document: Document, plugins: Plugins) -> None:
         self._document = document
         self._plugins = plugins
-        self.parts = Parts(document)
+        self.parts = WorldParts(document)
         self._error = self.parts.error
 
     def load(self, tools: Mapping[str, list[JSON]]) -> World:
@@ -127,14 +138,14 @@ class _Loader:
         self._check_kinds(world, world.faults, "fault", ("faults",))
         for index in range(len(world.tasks)):
             self._check_task(world, index, trees)
-        return self._equipped(world)
+        return self._with_fault_arguments(world)
 
-    def added_to(self, world: World) -> World:
+    def add_faults_to(self, world: World) -> World:
         given = self._validate(Task, {"id": "any", **plain(self._document)}, ())
         self._check_kinds(world, given.faults, "fault", ("faults",))
-        return self._equipped(world.with_keys({"faults": world.faults + given.faults}))
+        return self._with_fault_arguments(world.with_keys({"faults": world.faults + given.faults}))
 
-    def task_for(self, world: World) -> Task:
+    def load_task_for(self, world: World) -> Task:
         task = self._validate(Task, plain(self._document), ())
         self._check_task(world.with_keys({"tasks": [task]}), 0, TreeCheck(world))
         return task
@@ -150,15 +161,15 @@ class _Loader:
             check_program(program, server, EpisodeState(first).records_draft)
         return world
 
-    def _equipped(self, world: World) -> World:
-        """With the arguments that faults add to tools. A server lists the same tools for every task."""
+    def _with_fault_arguments(self, world: World) -> World:
+        """Return the world with the arguments that faults add to tools. Servers list the same tools for every task."""
         servers = dict(world.servers)
         for fault in map(self._plugins.fault, [*world.faults, *(spec for task in world.tasks for spec in task.faults)]):
             servers = {name: fault.equipped(name, server) for name, server in servers.items()}
         return world.with_keys({"servers": servers})
 
     def _resolve(self, world: World) -> World:
-        """The world as an episode stores it, which depends on no plugin's defaults and on no real folder."""
+        """Return the world as an episode stores it, which depends on no plugin's defaults and on no real folder."""
         servers = {name: self._resolve_server(server, ("servers", name)) for name, server in world.servers.items()}
         # Checks first, so that a snapshot of a folder leaves their files out.
         checks = [
@@ -201,7 +212,7 @@ class _Loader:
             raise self._error(location, f"there is no {what} {name!r}. {suggest(name, known)}")
 
     def _resolve_server(self, server: Server, location: Location) -> Server:
-        """The server with its domain's tools, if it gives none."""
+        """Check a server, and return it with its domain's tools if it lists none of its own."""
         self._check_domain(server.domain, (*location, "domain"))
         domain = self._plugins.domains[server.domain]
         self._validate(domain.options, server.options, (*location, "options"))
@@ -210,17 +221,17 @@ class _Loader:
         except ValueError as error:
             raise self._error((*location, "options"), f"{error}.") from None
         server = server.with_keys({"options": server.options | located}) if located else server
-        if "tools" not in server.model_fields_set and (tools := self._ask(domain.tools, server, location)):
+        if "tools" not in server.model_fields_set and (tools := self._call_plugin(domain.tools, server, location)):
             server = server.with_keys({"tools": list(tools)})
         elif not server.model_fields_set & LISTS.keys():
             raise self._error(location, "the server needs `tools`: a list, or the path of a tools/list result.")
         for where, problem in problems_in(server):
             raise self._error((*location, *where), problem)
-        if unusable := self._ask(domain.problem_in, server, location):
+        if unusable := self._call_plugin(domain.problem_in, server, location):
             raise self._error(location, unusable)
         return server
 
-    def _ask(self, method: Callable[[Server], _Reply], server: Server, location: Location) -> _Reply:
+    def _call_plugin(self, method: Callable[[Server], _Result], server: Server, location: Location) -> _Result:
         try:
             return method(server)
         except Exception as error:
@@ -233,16 +244,16 @@ class _Loader:
             raise self._error(location, f"there is no domain {name!r}. {suggest(name, self._plugins.domains)}{broken}")
 
     def _resolve_state(self, state: State, location: Location) -> State:
-        """The state with its real folders copied in. What it lists itself outweighs them."""
+        """Return the state with its real folders copied in. Files that it lists itself take precedence."""
         copied = State()
         for at, folder in state.folders.items():
-            real = self.parts.path(folder.path, (*location, "folders", at))
-            if not real.is_dir():
-                problem = f"there is no folder {real}. Paths are relative to the world file."
+            real_folder = self.parts.path(folder.path, (*location, "folders", at))
+            if not real_folder.is_dir():
+                problem = f"there is no folder {real_folder}. Paths are relative to the world file."
                 raise self._error((*location, "folders", at), problem)
             try:
                 # The world holds the tasks' checks, which an agent must not be able to read.
-                snapshot = Snapshot(real, at, folder, hidden=[self._document.path, *self.parts.files])
+                snapshot = Snapshot(real_folder, at, folder, hidden=[self._document.path, *self.parts.files])
             except (ValueError, OSError) as error:
                 raise self._error((*location, "folders", at), f"{error}.") from None
             if snapshot.secrets:

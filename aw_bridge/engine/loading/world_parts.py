@@ -1,4 +1,4 @@
-"""A world's document with the files that it names, and which of them a value came from."""
+"""Reading a world's document and the files that it names, and tracking which file each value came from."""
 
 import base64
 import os
@@ -18,13 +18,13 @@ from aw_bridge.util.limits import MAX_JSON_BYTES, MAX_YAML_BYTES
 from aw_bridge.util.values import JSON, as_mapping, clean, is_clean, members, shorten
 
 LISTS = {"tools": "tools", "resources": "resources", "resource_templates": "resourceTemplates", "prompts": "prompts"}
-"""A server's lists: their key in a world, and in an MCP result."""
+"""Maps the key of each of a server's lists in a world to its key in an MCP result."""
 
 JSON_SUFFIXES = (".json", ".jsonc", ".json5")
 _JSON_LINES = (".jsonl", ".ndjson")
 _TASK_FILES = (".yaml", ".yml", *_JSON_LINES, *JSON_SUFFIXES)
 _OTHER_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".db", ".sqlite", ".sqlite3")
-"""Files of tables that are not read. Without an error, the file's name would pass for the table's data."""
+"""Table formats that are not supported. They get an error, or the file's name would be taken for the table's data."""
 
 
 class NamedPath(NamedTuple):
@@ -36,10 +36,12 @@ class NamedPath(NamedTuple):
 
 
 def read_document(path: Path) -> Document:
+    """Read a YAML, JSON or JSON Lines file, going by its suffix. Raises InputError if it is too large."""
     is_json = path.suffix.lower() in (*_JSON_LINES, *JSON_SUFFIXES)
-    _check_size(
-        path, MAX_JSON_BYTES if is_json else MAX_YAML_BYTES, " Save it as JSON, which may be larger." * (not is_json)
-    )
+    if is_json:
+        _check_size(path, MAX_JSON_BYTES)
+    else:
+        _check_size(path, MAX_YAML_BYTES, " Save it as JSON, which may be larger.")
     if path.suffix.lower() in _JSON_LINES:
         return JsonLinesDocument(path, "")
     return (JsonDocument if is_json else YamlDocument)(path, read_text(path))
@@ -54,12 +56,13 @@ def _read_records(path: Path) -> Document:
     return (CsvDocument if suffix in CSV_SUFFIXES else DataDocument)(path, read_text(path))
 
 
-def _check_size(path: Path, most: int, remedy: str = "") -> None:
-    if (found := stamp(path)) and found[1] > most:
-        raise InputError(f"{path}: the file has {found[1]:,} bytes, and the limit is {most >> 20} MiB.{remedy}")
+def _check_size(path: Path, max_bytes: int, remedy: str = "") -> None:
+    if (found := stamp(path)) and found[1] > max_bytes:
+        raise InputError(f"{path}: the file has {found[1]:,} bytes, and the limit is {max_bytes >> 20} MiB.{remedy}")
 
 
 def stamp(path: Path) -> tuple[int, int] | None:
+    """Return a file's modification time and size, or None if it can't be accessed."""
     try:
         status = path.stat()
     except OSError:
@@ -68,7 +71,7 @@ def stamp(path: Path) -> tuple[int, int] | None:
 
 
 def plain(document: Document) -> Any:
-    """The document's values as clean JSON."""
+    """Return the document's values as clean JSON, or raise InputError at the first one that JSON can't hold."""
     if isinstance(document, DataDocument | JsonLinesDocument | CsvDocument) and is_clean(document.data):
         return document.data
     try:
@@ -77,7 +80,9 @@ def plain(document: Document) -> Any:
         raise document.error(_first_unclean(document.data), f"{error}. Put it in quotes.") from None
 
 
-class Parts:
+class WorldParts:
+    """A world's document together with the files that it names. Errors point into the file that a value came from."""
+
     def __init__(self, document: Document) -> None:
         self.document = document
         self.stamps: dict[Path, tuple[int, int] | None] = {}
@@ -87,15 +92,16 @@ class Parts:
         self._included: dict[Location, tuple[Document, Location]] = {}
 
     def error(self, location: Location, message: str) -> InputError:
-        document, place = self._place(location)
+        """Return an error that names the file and the line of the value at `location`."""
+        document, place = self._source_of(location)
         return document.error(place, f"{dotted(location)}: {message}" if location else message)
 
     def include(self, data: JSON) -> None:
-        """Put what the files hold in place of their names."""
+        """Replace each file name in `data` with what that file holds."""
         for name, server in as_mapping(data.get("servers")).items():
             for key in LISTS.keys() & as_mapping(server).keys():
                 server[key] = self._list(server[key], ("servers", name, key))
-            self._include_answers(as_mapping(server), ("servers", name))
+            self._include_program_and_reads(as_mapping(server), ("servers", name))
         self._include_state(as_mapping(data.get("state")), ("state",))
         templates = as_mapping(data.get("templates"))
         for domain, path in templates.items():
@@ -112,14 +118,14 @@ class Parts:
                 self._include_state(as_mapping(as_mapping(task).get("state")), ("tasks", index, "state"))
 
     def is_included(self, location: Location) -> bool:
-        """Whether the value at this place comes from a file of its own."""
+        """Return whether the value at this location comes from a file of its own."""
         return location in self._included
 
     def is_yaml(self, location: Location) -> bool:
-        """Whether the value at this place comes from a YAML file."""
-        return isinstance(self._place(location)[0], YamlDocument)
+        """Return whether the value at this location comes from a YAML file."""
+        return isinstance(self._source_of(location)[0], YamlDocument)
 
-    def _include_answers(self, server: JSON, location: Location) -> None:
+    def _include_program_and_reads(self, server: JSON, location: Location) -> None:
         if isinstance(name := server.get("program"), str):
             _check_size(file := self.file(name, (*location, "program")), MAX_YAML_BYTES)
             server["program"] = {"source": read_text(file).replace("\r\n", "\n"), "file": name}
@@ -150,11 +156,13 @@ class Parts:
         return self._read[file][1]
 
     def path(self, name: str, location: Location) -> Path:
-        document, place = self._place(location)
+        """Resolve a path relative to the world file, and note that the value at `location` names it."""
+        document, place = self._source_of(location)
         self.named.append(NamedPath(document.path, place, name))
         return self._beside(name.replace("\\", "/"))
 
     def file(self, name: str, location: Location) -> Path:
+        """Resolve the path of a file that must exist, and note it as one of the world's files."""
         path = self.path(name, location)
         if not path.is_file():
             raise self.error(location, f"there is no file {path}. Paths are relative to the world file.")
@@ -165,7 +173,8 @@ class Parts:
     def _beside(self, name: str) -> Path:
         return self.document.path.parent / user_path(name)
 
-    def _place(self, location: Location) -> tuple[Document, Location]:
+    def _source_of(self, location: Location) -> tuple[Document, Location]:
+        """Return the document that holds the value at `location`, and the value's location within it."""
         for depth in range(len(location), 1, -1):
             if included := self._included.get(location[:depth]):
                 return included[0], (*included[1], *location[depth:])
@@ -185,7 +194,10 @@ class Parts:
         return value
 
     def _tasks(self, given: Any, *, is_generated: bool) -> list[Any]:
-        """An empty file of tasks is a mistake, except in a generated world: one made from documents has no tasks."""
+        """Return the tasks that are given inline or in files.
+
+        An empty file of tasks is an error, except in a generated world: one made from documents has no tasks.
+        """
         found: list[tuple[Any, Document, Location]] = []
         for index, item in enumerate(given if isinstance(given, list) else [given]):
             location: Location = ("tasks", index) if isinstance(given, list) else ("tasks",)
@@ -208,6 +220,7 @@ class Parts:
 
 
 def is_table_file(value: Any) -> bool:
+    """Return whether a value looks like the name of a file of records."""
     return isinstance(value, str) and value.lower().endswith((*_TASK_FILES, *CSV_SUFFIXES, *_OTHER_TABLES))
 
 

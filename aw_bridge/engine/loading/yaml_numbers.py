@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from aw_bridge.engine.loading.world_parts import Parts
+from aw_bridge.engine.loading.world_parts import WorldParts
 from aw_bridge.util.documents.base import Location
 from aw_bridge.util.documents.decimals import is_plain_number
 from aw_bridge.util.documents.yaml_numbers import spelled_in
 from aw_bridge.util.values import JSON, as_mapping, members
 
 
-def keep_as_typed(world: JSON, parts: Parts) -> None:
-    """Turn such values into the text that was typed. `world` has the values of all its files, and is changed.
+def keep_as_typed(world: JSON, parts: WorldParts) -> None:
+    """Turn such values back into the text that was typed, changing `world` in place.
 
-    An amount such as `price: 9.50` stays a number. Elsewhere, text would break a sum or a comparison without any
-    error. So this raises InputError for a value whose field holds a number in another place, or is named by a program.
+    `world` holds the values of all its files. An amount such as `price: 9.50` stays a number. Text where a number was
+    meant would silently break a sum or a comparison, so this raises InputError for a value whose field holds a number
+    elsewhere, or is named by a program.
     """
     owners: dict[Location, JSON] = {(): world}
     owners |= {("tasks", index): as_mapping(task) for index, task in members(world.get("tasks"))}
@@ -30,11 +31,11 @@ def keep_as_typed(world: JSON, parts: Parts) -> None:
     if found:
         servers = [as_mapping(server) for server in as_mapping(world.get("servers")).values()]
         code = "".join(str(as_mapping(server.get("program")).get("source")) for server in servers)
-        compared = _with_numbers(_fields([rules, [server.get("examples") for server in servers]], ""))
+        compared = _numeric_fields(_fields([rules, [server.get("examples") for server in servers]], ""))
         numbers: dict[str | int, set[str]] = {location[0]: set() for _, _, (location, _, _) in found}
         for _, records, name in tables:
             if name in numbers:
-                numbers[name] |= _with_numbers(_table_fields(name, records[name]))
+                numbers[name] |= _numeric_fields(_table_fields(name, records[name]))
         for start, records, (location, holder, value) in found:
             if reason := _why_a_number(location, numbers[location[0]] | compared, code):
                 problem = f'{value} may be a number, since {reason}. Write {value!r} if so, or "{value}" for the text.'
@@ -45,7 +46,10 @@ def keep_as_typed(world: JSON, parts: Parts) -> None:
 
 
 def _tables(owners: dict[Location, JSON]) -> Iterator[tuple[Location, JSON, str]]:
-    """Each table's name, after the `records` that hold it and their location. A shared file's table comes once."""
+    """Yield the location of each `records` mapping, the mapping, and the name of each table in it.
+
+    A table from a file that several tasks share is yielded once.
+    """
     seen: set[tuple[str, int]] = set()
     for start, owner in owners.items():
         for name, table in (records := as_mapping(as_mapping(owner.get("state")).get("records"))).items():
@@ -55,12 +59,16 @@ def _tables(owners: dict[Location, JSON]) -> Iterator[tuple[Location, JSON, str]
 
 
 def _names(location: Location) -> list[str]:
-    """The keys that lead to a value from its row, or else its table's name."""
+    """Return the keys that lead from a row to a value, or the table's name if there are none."""
     return [key for key in location[2:] if isinstance(key, str)] or [str(location[0])]
 
 
 def _why_a_number(location: Location, numbers: set[str], code: str) -> str | None:
-    """`location` starts with a table and a row. `numbers` are the fields that hold one, and `code` is all programs."""
+    """Return a reason to think that the value at `location` was meant as a number, or None.
+
+    `location` starts with a table and a row. `numbers` are the fields that hold a number somewhere, and `code` is the
+    source of all the programs.
+    """
     names = _names(location)
     if names[-1] in numbers:
         return f"{names[-1]!r} is one elsewhere"
@@ -77,7 +85,7 @@ def _match_texts(rules: list[Any], fields: Iterable[tuple[str, Any]]) -> None:
             holder[location[-1]] = str(value)
 
 
-def _with_numbers(fields: Iterable[tuple[str, Any]]) -> set[str]:
+def _numeric_fields(fields: Iterable[tuple[str, Any]]) -> set[str]:
     return {name for name, value in fields if type(value) in (int, float)}
 
 
@@ -86,7 +94,7 @@ def _table_fields(name: str, table: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _fields(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Each plain value at any depth, with the nearest key above it, or else with `name`."""
+    """Yield each scalar at any depth, with the nearest key above it, or with `name` if it has none."""
     if not isinstance(value, dict | list):
         yield name, value
     for key, item in members(value):

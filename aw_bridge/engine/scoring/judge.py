@@ -11,45 +11,44 @@ from aw_bridge.engine.log.steps import Usage
 from aw_bridge.engine.results.reading import UnusableReplyError
 from aw_bridge.engine.store.store import Store
 from aw_bridge.models.deadline import model_deadline
-from aw_bridge.models.model import (
-    ContextOverflowError,
-    Message,
-    Model,
-    Reply,
-    Request,
-    SchemaRefusedError,
-)
+from aw_bridge.models.model import ContextOverflowError, Message, Model, Reply, Request, SchemaRefusedError
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.util.errors import InputError, ModelError
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import JSON, clean_text, derive_seed, digest
 
 _ASSUMED_CONTEXT = 32_768
-"""After an overflow that names no limit."""
+"""The context length to assume after an overflow error that gives no limit."""
 _CHARS_PER_TOKEN = 2
-_LEAST_CHARS, _MOST_CHARS = 1000, 2_000_000
-_LEAST_REPLY_TOKENS = 1024
-_NAME_ONE = "no judge is named. Name a strong model with --judge, AW_BRIDGE_JUDGE or `judge:` in the world"
+_MIN_CHARS, _MAX_CHARS = 1000, 2_000_000
+_MIN_REPLY_TOKENS = 1024
+_NO_JUDGE = "no judge is named. Name a strong model with --judge, AW_BRIDGE_JUDGE or `judge:` in the world"
 
 
-class Ruling(NamedTuple):
+class JudgeReply(NamedTuple):
+    """The judge's reply, with its cost and the key under which it is cached."""
+
     text: str
     usage: Usage
     request: str
 
 
 class NoJudge(Model):
-    """Stands where no judge is named. The world model never fills in, since it is easily talked into a top score."""
+    """The placeholder for when no judge is named.
+
+    The world model is never used instead, since it is easily talked into a top score.
+    """
 
     name = "no judge"
 
     async def complete(self, request: Request) -> Reply:
-        raise ModelError(_NAME_ONE)
+        raise ModelError(_NO_JUDGE)
 
 
 class Judge:
+    """Asks the judge model, retries unusable replies, and caches the accepted ones if it has a store."""
+
     def __init__(self, model: Model, settings: ModelSettings, store: Store | None) -> None:
-        """Without a store, nothing is shared."""
         self.model = model
         self.timeout = settings.timeout
         self._settings = settings
@@ -58,42 +57,46 @@ class Judge:
     def require(self, asker: str) -> None:
         """Raise InputError if no judge is named. `asker` is what needs one."""
         if isinstance(self.model, NoJudge):
-            raise InputError(f"{asker} needs a judge, and {_NAME_ONE}.")
+            raise InputError(f"{asker} needs a judge, and {_NO_JUDGE}.")
 
     def masked_by(self, masker: Masker) -> "Judge":
-        """A judge for one episode, which is never sent that episode's secrets."""
+        """Return a judge for one episode, which is never sent that episode's secrets."""
         return Judge(MaskedModel(self.model, masker), self._settings, self._store)
 
     async def ask(
         self, write: Callable[[int], str], schema: JSON | None, read: Callable[[str], object], seed: int, role: str = ""
-    ) -> Ruling:
-        """`write` is given the room for its question, in characters. An unknown context is taken to be large enough."""
+    ) -> JudgeReply:
+        """Ask a question that is cut to fit the model's context.
+
+        `write` is given the room for the question, in characters. An unknown context is assumed to be large enough.
+        `read` raises UnusableReplyError to have the model asked again.
+        """
         with model_deadline(self._settings.timeout):
             context = self._settings.context_length or await self.model.context_length()
-            chars = _room(context, role) if context else _MOST_CHARS
+            chars = _question_chars(context, role) if context else _MAX_CHARS
             while True:
                 request = self._request(role, write(chars), schema, seed)
                 try:
                     room = min(request.max_tokens, context // 4) if context else request.max_tokens
-                    return await self._shared(replace(request, max_tokens=room), read)
+                    return await self._ask_cached(replace(request, max_tokens=room), read)
                 except ContextOverflowError as overflow:
                     if context is None:
                         context = overflow.limit or _ASSUMED_CONTEXT
-                        chars = _room(context, role)
+                        chars = _question_chars(context, role)
                     # Text can take far more tokens than usual, and an agent must not get out of its grade that way.
-                    elif (chars := chars // 2) < _LEAST_CHARS:
+                    elif (chars := chars // 2) < _MIN_CHARS:
                         raise
         raise self._too_slow()
 
-    async def ask_whole(self, question: str, read: Callable[[str], object], role: str) -> Ruling:
-        """With nothing cut and nothing added. Only the room for the reply gives way to a short context."""
+    async def ask_whole(self, question: str, read: Callable[[str], object], role: str) -> JudgeReply:
+        """Ask a question with nothing cut or added. If the context is short, only the room for the reply shrinks."""
         request = replace(self._request(role, question, None, 0), top_p=None, top_k=None)
         with model_deadline(self._settings.timeout):
             while True:
                 try:
-                    return await self._shared(request, read)
+                    return await self._ask_cached(request, read)
                 except ContextOverflowError:
-                    if (room := request.max_tokens // 2) < _LEAST_REPLY_TOKENS:
+                    if (room := request.max_tokens // 2) < _MIN_REPLY_TOKENS:
                         raise
                     request = replace(request, max_tokens=room)
         raise self._too_slow()
@@ -114,22 +117,23 @@ class Judge:
             schema=schema,
         )
 
-    async def _shared(self, request: Request, read: Callable[[str], object]) -> Ruling:
+    async def _ask_cached(self, request: Request, read: Callable[[str], object]) -> JudgeReply:
         key = digest("judge", self.model.identity, vars(request))
         replies: list[Reply] = []
         if self._store is None:
-            return Ruling(await self._usable(request, read, replies), Usage.of(self.model.name, replies), key)
+            reply = await self._ask_until_usable(request, read, replies)
+            return JudgeReply(reply, Usage.of(self.model.name, replies), key)
         async with self._store.locks.hold(f"request {key}"):
             if (text := self._store.reply(key)) is None:
-                text = await self._usable(request, read, replies)
+                text = await self._ask_until_usable(request, read, replies)
                 self._store.keep_reply(key, text)
-        return Ruling(text, Usage.of(self.model.name, replies), key)
+        return JudgeReply(text, Usage.of(self.model.name, replies), key)
 
-    async def _usable(self, request: Request, read: Callable[[str], object], replies: list[Reply]) -> str:
+    async def _ask_until_usable(self, request: Request, read: Callable[[str], object], replies: list[Reply]) -> str:
         problem = ""
         for attempt in range(self._settings.attempts):
             replies.append(await self._complete(request))
-            # Reasoning may quote the agent, or try a verdict out.
+            # Drop the reasoning, which may quote the agent or try out a verdict.
             text = agentworld.split_reasoning(clean_text(replies[-1].text or ""))[1]
             try:
                 if replies[-1].finish_reason == "length":
@@ -148,5 +152,5 @@ class Judge:
         return await self.model.complete(replace(request, schema=None))
 
 
-def _room(context: int, role: str) -> int:
-    return max(context * 3 // 4 * _CHARS_PER_TOKEN - len(role), _LEAST_CHARS)
+def _question_chars(context: int, role: str) -> int:
+    return max(context * 3 // 4 * _CHARS_PER_TOKEN - len(role), _MIN_CHARS)

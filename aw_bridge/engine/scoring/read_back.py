@@ -21,7 +21,7 @@ from aw_bridge.util.values import JSON, as_mapping, parse_container, to_json
 
 
 class ReadBack:
-    """What the servers show is added to `history`."""
+    """Reads rows from real servers for a check, and adds what they show to the answerer's history."""
 
     def __init__(self, answerer: Answerer, probe: Callable[[str, str, JSON], Awaitable[Step]]) -> None:
         self._answerer = answerer
@@ -33,26 +33,28 @@ class ReadBack:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the servers showed all that was asked for."""
+        """Whether the servers showed everything that was asked for."""
         return bool(self._was_shown or self._queried) and all(self._was_shown.values())
 
     @property
     def can_query(self) -> bool:
+        """Whether some server has a tool that runs SQL."""
         return self._query_call("SELECT 1") is not None
 
     def rows_of(self, query: str) -> list[JSON]:
-        """Raises QueryNeededError until `run` has been given the query."""
+        """Return the rows of a query. Raises QueryNeededError until `run_query` has run it."""
         if (step := self._queried.get(query)) is None:
             raise QueryNeededError(query)
         return self._history.domain(step.server).query_rows(step.result)
 
-    async def run(self, query: str) -> None:
+    async def run_query(self, query: str) -> None:
+        """Run a query on the real database, and keep its result for `rows_of`."""
         call = self._query_call(as_select(query))  # so that a check can't write to a real database
         assert call is not None
         self._queried[query] = await self._probe(*call)
 
-    async def row(self, table: str, key: str, *, is_lenient: bool = False) -> bool:
-        """Returns whether the real server has now shown the row for the first time.
+    async def read_row(self, table: str, key: str, *, is_lenient: bool = False) -> bool:
+        """Read a row from a real server. Returns True if the server has now shown it for the first time.
 
         `is_lenient` keeps the program's row where the real one differs only in ids and times. That is for a comparison
         with reference calls, whose ids and times are the program's too.
@@ -66,9 +68,9 @@ class ReadBack:
         is_made_up = last is not None and records.tables[table].row(key) is None
         if is_made_up and not any(key in to_json([s.arguments, s.true_result or s.result]) for s in self._steps):
             return False
-        if (reader := await anyio.to_thread.run_sync(self._reader, table, key)) is None:
+        if (found := await anyio.to_thread.run_sync(self._find_read_call, table, key)) is None:
             return False
-        call, when_missing = reader
+        call, when_missing = found
         step = await self._probe(call.server, call.tool.name, call.arguments)
         row = None if step.is_error else parse_container(step.text)
         if when_missing and compare(step.result, when_missing, call.arguments).masked:
@@ -76,7 +78,11 @@ class ReadBack:
         elif not isinstance(row, dict):
             return False
         if is_lenient and row and last:
-            row = last if compare(_as_result(row), _as_result(last), known=self._start(table, key)).masked else row
+            row = (
+                last
+                if compare(_as_result(row), _as_result(last), known=self._known_ids_text(table, key)).masked
+                else row
+            )
         draft = self._history.state.records_draft()
         is_unseen = table in records.partial and last is None and not records.extended_by(table)
         correct(draft, table, key, row, is_at_start=is_unseen or self._history.state.is_untouched)
@@ -90,34 +96,41 @@ class ReadBack:
                 return name, *call
         return None
 
-    def _start(self, table: str, key: str) -> str:
-        """The text of all whose ids are facts, and not made up."""
+    def _known_ids_text(self, table: str, key: str) -> str:
+        """Return the initial row and the calls' arguments as text. The ids in it are real, and not made up."""
         return to_json([self._history.state.records.tables[table].row(key), [s.arguments for s in self._steps]])
 
-    def _reader(self, table: str, key: str) -> tuple[Call, JSON | None] | None:
-        """A read of this row by a tool whose program returns such rows as they are, and its result if there is none."""
+    def _find_read_call(self, table: str, key: str) -> tuple[Call, JSON | None] | None:
+        """Find a call that reads this row, through a tool whose program returns the row unchanged.
+
+        Returns the call and the result that it would have if the row did not exist, or None if no tool fits.
+        """
         initial = self._history.state.records.tables[table]
-        like = self._history.state.records.last_known(table, key) or next(iter(initial.rows), None)
+        sample_row = self._history.state.records.last_known(table, key) or next(iter(initial.rows), None)
         for name, server in self._history.world.servers.items():
             for tool in server.tools:
                 required = tool.input_schema.get("required") or list(as_mapping(tool.input_schema.get("properties")))
-                if not (
-                    server.program and server.program.answers(tool.name) and tool.seems_to_read and len(required) == 1
-                ):
+                has_program = server.program and server.program.answers(tool.name)
+                if not (has_program and tool.seems_to_read and len(required) == 1):
                     continue
                 for value in (key, *([int(key)] if key.isdecimal() else [])):
                     with suppress(InvalidCallError):
                         call = self._history.validate(name, tool.name, {required[0]: value})
-                        result = self._if_the_row_were(like, table, key, call)
-                        if like and result and comparable(parse_container(result_text(result))) == comparable(like):
-                            return call, self._if_the_row_were(None, table, key, call)
+                        result = self._result_with_row(sample_row, table, key, call)
+                        if (
+                            sample_row
+                            and result
+                            and comparable(parse_container(result_text(result))) == comparable(sample_row)
+                        ):
+                            return call, self._result_with_row(None, table, key, call)
         return None
 
-    def _if_the_row_were(self, row: Any, table: str, key: str, call: Call) -> JSON | None:
+    def _result_with_row(self, row: Any, table: str, key: str, call: Call) -> JSON | None:
+        """Return what code would answer if the row had this value, or None if it can't answer or the call writes."""
         trial = self._answerer.until(0)
         trial.history.append_rows([RowChange(kind="put", table=table, key=key, row=row)])
         with suppress(UnknownError, SimulationError):
-            if (draft := trial.by_code(FaultedCall(call))) and not (draft.row_changes or draft.sql):
+            if (draft := trial.answer_by_code(FaultedCall(call))) and not (draft.row_changes or draft.sql):
                 return draft.result
         return None
 

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class Score(NamedTuple):
+    """An episode's reward, and the verdicts that it comes from."""
+
     reward: float | None
     verdicts: Sequence[Verdict] = ()
     error: str | None = None
@@ -33,7 +35,8 @@ def require_judge(checks: Sequence[Check], judge: Judge) -> None:
             judge.require(f"A `{check.kind}` check")
 
 
-async def score(checks: Sequence[Check], case: FinishedEpisode) -> Score:
+async def score(checks: Sequence[Check], episode: FinishedEpisode) -> Score:
+    """Run the checks and weigh their verdicts. Checks that are not rules run last, and only if every rule holds."""
     verdicts: dict[int, Verdict] = {}
     rules_hold = True
     for index, check in sorted(enumerate(checks), key=lambda pair: not pair[1].is_rule):
@@ -41,7 +44,7 @@ async def score(checks: Sequence[Check], case: FinishedEpisode) -> Score:
             verdicts[index] = Verdict(kind=check.kind, passed=False, detail="not asked, since a rule failed")
             continue
         try:
-            verdicts[index] = await _verdict(check, case)
+            verdicts[index] = await _verdict(check, episode)
         except StoreError:
             raise
         except Exception as error:
@@ -58,7 +61,10 @@ async def score(checks: Sequence[Check], case: FinishedEpisode) -> Score:
 def with_faults_verdicts(
     score: Score, world: World, plugins: Plugins, steps: Sequence[Step], answer: str | None
 ) -> Score:
-    """An agent that fell for a fault earns nothing. One that did not earns what it would have without the fault."""
+    """Add the verdicts of the faults that struck and that judge the agent's response.
+
+    An agent that fell for a fault earns nothing. Otherwise the reward is unchanged.
+    """
     failures: dict[str, str | None] = {}
     for step in steps:
         for strike in step.strikes:
@@ -74,15 +80,17 @@ def _in_order(verdicts: dict[int, Verdict]) -> list[Verdict]:
     return [verdicts[index] for index in sorted(verdicts)]
 
 
-def _for_a_judge(case: FinishedEpisode) -> FinishedEpisode:
-    steps = [masked_real_step(step, case.masker) for step in case.steps] if case.real_servers else case.steps
-    return replace(case, steps=steps, answer=case.masker.likely(case.answer))
+def _masked_for_judge(episode: FinishedEpisode) -> FinishedEpisode:
+    steps = (
+        [masked_real_step(step, episode.masker) for step in episode.steps] if episode.real_servers else episode.steps
+    )
+    return replace(episode, steps=steps, answer=episode.masker.likely(episode.answer))
 
 
-async def _verdict(check: Check, case: FinishedEpisode) -> Verdict:
-    evidence = EpisodeEvidence(case if check.is_rule else _for_a_judge(case), check)
+async def _verdict(check: Check, episode: FinishedEpisode) -> Verdict:
+    evidence = EpisodeEvidence(episode if check.is_rule else _masked_for_judge(episode), check)
     grade = await evidence.grade()
-    detail = shorten(clean_text(case.masker.likely(grade.detail)), 2000)
+    detail = shorten(clean_text(episode.masker.likely(grade.detail)), 2000)
     return Verdict(
         kind=check.kind,
         passed=grade.passed,

@@ -1,1 +1,1 @@
-"""Asking the world model: its format, its transcript, and never asking twice."""
+"""Asking the world model: building its prompts, fitting them to its context, and caching its replies."""

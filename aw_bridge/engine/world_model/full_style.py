@@ -22,6 +22,8 @@ _ONLY_THE_FORMAT = "These examples show the format only. They did not happen in 
 
 
 class FullStyle(PromptStyle):
+    """The prompt style for large world models, with tool definitions, Markdown headings and tagged observations."""
+
     compact = False
     state_chars = 32_000
     table_chars = 16_000
@@ -29,8 +31,10 @@ class FullStyle(PromptStyle):
     _sampling = agentworld.SAMPLING
 
     def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
-        examples = self._shown(domain, scope, example_calls(scope, recorded=True)) if scope.lists_tools else ""
-        parts = (domain.action_space(scope), self._state(world.state, initial), examples, world.instructions)
+        examples = (
+            self._format_examples(domain, scope, example_calls(scope, recorded=True)) if scope.lists_tools else ""
+        )
+        parts = (domain.action_space(scope), self._format_state(world.state, initial), examples, world.instructions)
         if template := world.templates.get(domain.name):
             return [Message(role="system", content=agentworld.system_message_from_template(template, *parts))]
         return [Message(role="system", content=agentworld.system_message(domain.role, *parts))]
@@ -41,7 +45,7 @@ class FullStyle(PromptStyle):
         facts = [*self._definitions(transcript.domain, transcript.scope, call), *transcript.file_facts(needs, known)]
         screen, other = (needs.screen, "") if transcript.domain.has_screen else ("", needs.screen)
         rows, remark = transcript.rows(call, needs, known), "\n".join(filter(None, [*conditions, other]))
-        context = StateContext(transcript.elsewhere, self.state_chars, facts, screen, rows, remark)
+        context = StateContext(transcript.other_turns, self.state_chars, facts, screen, rows, remark)
         seen = {fact.key: fact.version for fact in self.initial_facts(transcript.initial_files)}
         return transcript.continued(call, context, seen)
 
@@ -61,11 +65,11 @@ class FullStyle(PromptStyle):
         """Describe the called tool, if the system message does not list the tools."""
         if scope.lists_tools:
             return []
-        examples = self._shown(domain, scope, example_calls(scope, recorded=True, like=call))
+        examples = self._format_examples(domain, scope, example_calls(scope, recorded=True, like=call))
         text = "\n\n".join(filter(None, [domain.definition(scope, call), examples]))
         return [Fact(f"\0{call.server}\0{call.tool.name}", digest(text)[:12], text)] if text else []
 
-    def _shown(self, domain: Domain, scope: Scope, examples: Iterable[tuple[Call, str]]) -> str:
+    def _format_examples(self, domain: Domain, scope: Scope, examples: Iterable[tuple[Call, str]]) -> str:
         shown = [
             agentworld.example(scope.label(call.server, call.tool.name), domain.action(scope, call), observation)
             for call, observation in examples
@@ -87,7 +91,7 @@ class FullStyle(PromptStyle):
             reasoning, text = agentworld.split_reasoning(text)
         return reasoning, agentworld.read_observation(text)
 
-    def _state(self, state: State, initial: Files) -> str:
+    def _format_state(self, state: State, initial: Files) -> str:
         parts = [state.notes.strip()]
         parts += opening_parts(state, self.table_chars)
         parts += [fact.text for fact in self.initial_facts(initial)]

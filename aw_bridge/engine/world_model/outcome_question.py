@@ -35,7 +35,7 @@ _WORD = re.compile(r"\W*(fail|succe)", re.IGNORECASE)
 
 
 def outcome_prompt(call: Call, unclear: UnclearOutcomeError) -> Prompt:
-    """It stands outside the transcript, so it is short whatever the episode's length."""
+    """Build the prompt that asks whether a call failed. It has no history, so it is short in any episode."""
     opening = [Message(role="system", content=_ROLE)]
     for code, reply, outcome in _EXAMPLES:
         opening += [Message(role="user", content=_question(code, reply)), Message(role="assistant", content=outcome)]
@@ -48,7 +48,10 @@ def _question(code: str, reply: str) -> str:
 
 
 def says_it_failed(reply: str) -> bool | None:
-    """None if the reply does not say. A model may also give its result again, this time with a mark."""
+    """Return whether the model's reply says that the call failed, or None if it does not say.
+
+    Instead of answering in a word, a model may repeat its result, this time marked as an error.
+    """
     fields = as_mapping(parse_container(reply))
     if isinstance(flag := fields.get("isError"), bool):
         return flag

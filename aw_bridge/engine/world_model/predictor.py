@@ -29,27 +29,30 @@ from aw_bridge.util.values import JSON, clean_text, derive_seed, digest, shorten
 
 
 class _Accepted(Record):
-    """A reply that passed its checks, as the store shares it."""
+    """A reply that passed validation, in the form in which the store caches it."""
 
     observation: str
     reasoning: str | None
     told: ShownState
     compaction: Compaction | None
-    """Only one that this request made, since a summary is long."""
+    """Set only if this request made a new compaction, since a summary is long."""
     chars_per_token: float | None
     reminder: str = ""
     failed: bool | None = None
-    """What the model said of the outcome, if it had to be asked."""
+    """Whether the model said that the call failed, if it had to be asked."""
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """The world model's answer to a call, with what it was shown and what it cost."""
+
     outcome: Outcome
-    told: ShownState
+    shown_state: ShownState
     reminder: str
     compaction: Compaction | None
     usage: Usage
     request: str
+    """The digest under which the reply is cached."""
 
 
 @dataclass(frozen=True)
@@ -59,76 +62,84 @@ class PredictionRequest:
     domain: Domain
     call: Call
     known: Callable[[], Known]
-    """Gives a fresh draft, so that a reply which proves unusable leaves no trace."""
+    """Returns a fresh draft of the known state, so that a reply which proves unusable leaves no trace."""
     prompt: Prompt
     seed: int
     chars_per_token: float | None
     episode: int | None
     unmasked: Callable[[str], str] = str
-    """Puts back a secret that the model has echoed in its masked form."""
+    """Restores any secret that the model has echoed in its masked form."""
 
     def outcome(self, observation: str, failed: bool | None = None) -> Outcome:
-        """Raises UnclearOutcomeError if it needs to be told whether the call `failed`."""
+        """Read an observation as the call's outcome.
+
+        Raises UnclearOutcomeError if `failed` is None and the observation does not show whether the call failed.
+        """
         known = self.known()
         known.failed = failed
         return from_observation(self.domain, self.call, self.unmasked(observation), known)
 
 
 class Predictor:
+    """Asks the world model, retries unusable replies, and caches the accepted ones in the store."""
+
     def __init__(
         self, model: Model, style: PromptStyle, settings: ModelSettings, store: Store, *, is_stand_in: bool = False
     ) -> None:
         self.model = model
         self.is_stand_in = is_stand_in
-        """Whether the model answers only because the user named none. Its guesses then decide no score."""
+        """Whether the model answers only because the user named none. If so, an episode with a guess gets no score."""
         self.style = style
         self._settings = settings
         self._store = store
-        self._learnt = Limits()
+        self._limits = Limits()
         self._masker = Masker()
 
     def masked_by(self, masker: Masker) -> "Predictor":
-        """A predictor for one episode, which neither sends nor stores that episode's secrets."""
-        own = copy.copy(self)
-        own.model, own._masker = MaskedModel(self.model, masker), masker
-        return own
+        """Return a predictor for one episode, which neither sends nor stores that episode's secrets."""
+        masked = copy.copy(self)
+        masked.model, masked._masker = MaskedModel(self.model, masker), masker
+        return masked
 
     async def predict(self, question: PredictionRequest) -> Prediction:
-        # The reply is shared under the first attempt's request, so that failed attempts are not repeated either.
+        """Return the cached prediction for a request, or else ask the model. Raises ModelError if that fails."""
+        # The reply is cached under the first attempt's request, so that failed attempts are not repeated either.
         prompt = question.prompt
         fingerprint = digest(messages := self.messages(question))
         question = replace(question, unmasked=self._masker.restorer(message["content"] for message in messages))
-        request = digest(self.model.identity, fingerprint, self.sampling(question), question.seed)
+        key = digest(self.model.identity, fingerprint, self.sampling(question), question.seed)
         began = anyio.current_time()
-        async with self._store.locks.hold(f"request {request}"):
-            if shared := self._shared(request, question):
-                return shared
-            # The wait for a twin request counts only if that failed, since it may have stood in a long queue.
+        async with self._store.locks.hold(f"request {key}"):
+            if cached := self._cached(key, question):
+                return cached
+            # Waiting for an identical request has no deadline, since that one may be in a long queue.
+            # If it failed, the time spent waiting counts against this request.
             with model_deadline(began + self._settings.timeout - anyio.current_time()):
                 reported = None if self._settings.context_length else await self.model.context_length()
                 context = self._settings.context_length or reported
                 context = context or (prompt.compaction.context_length if prompt.compaction else None)
-                window = Window(self.model, prompt, context, bool(reported), self._learnt, question.chars_per_token)
+                window = Window(self.model, prompt, context, bool(reported), self._limits, question.chars_per_token)
                 accepted, outcome = await self._ask(window, question, fingerprint)
-                self._store.keep_reply(request, masked_record(accepted, self._masker).model_dump_json())
-                return self._prediction(request, accepted, outcome, window.replies)
+                self._store.keep_reply(key, masked_record(accepted, self._masker).model_dump_json())
+                return self._prediction(key, accepted, outcome, window.replies)
         raise ModelError(f"{self.model.name} gave no answer in {self._settings.timeout:g} s (see --model-timeout)")
 
     def messages(self, question: PredictionRequest) -> list[Message]:
-        """Those of the first attempt, where they fit the context."""
+        """Return the messages of the first attempt, as they are sent if they fit the context."""
         return question.prompt.messages(self._reminder(question))
 
     def sampling(self, question: PredictionRequest) -> JSON:
+        """Return the sampling fields for a request."""
         return self.style.sampling(self._settings, question.prompt.primer)
 
-    def _shared(self, request: str, question: PredictionRequest) -> Prediction | None:
-        if (body := self._store.reply(request)) is None:
+    def _cached(self, key: str, question: PredictionRequest) -> Prediction | None:
+        if (body := self._store.reply(key)) is None:
             return None
         accepted = _Accepted.model_validate_json(body)
         try:
-            return self._prediction(request, accepted, question.outcome(accepted.observation, accepted.failed), [])
+            return self._prediction(key, accepted, question.outcome(accepted.observation, accepted.failed), [])
         except UnusableReplyError:
-            return None  # the checks have become stricter since
+            return None  # validation has become stricter since the reply was cached
 
     async def _ask(self, window: Window, question: PredictionRequest, fingerprint: str) -> tuple[_Accepted, Outcome]:
         problem = None
@@ -149,7 +160,7 @@ class Predictor:
             accepted = _Accepted(
                 observation=observation,
                 reasoning=reasoning,
-                told=window.prompt.told,
+                told=window.prompt.shown_state,
                 compaction=None if window.prompt.compaction == question.prompt.compaction else window.prompt.compaction,
                 chars_per_token=window.chars_per_token,
                 reminder=window.reminder,
@@ -161,14 +172,17 @@ class Predictor:
     async def _ask_if_it_failed(
         self, window: Window, request: Request, call: Call, unclear: UnclearOutcomeError, *, is_retry: bool
     ) -> bool:
-        """Raises `unclear` if the model does not say. The reply counts among the window's."""
-        aside = replace(window, prompt=outcome_question.outcome_prompt(call, unclear))
+        """Ask the model whether a call failed, and raise `unclear` if it does not say.
+
+        The reply is added to the window's replies, so that its cost is counted.
+        """
+        side_window = replace(window, prompt=outcome_question.outcome_prompt(call, unclear))
         request = replace(request, episode=None, temperature=0 if self.style.compact else request.temperature)
         reply = None
         if is_retry:
             with suppress(SchemaRefusedError):
-                reply = await aside.ask(replace(request, schema=outcome_question.SCHEMA), "")
-        said = read_reply(reply or await aside.ask(request, ""), self.style)[1]
+                reply = await side_window.ask(replace(request, schema=outcome_question.SCHEMA), "")
+        said = read_reply(reply or await side_window.ask(request, ""), self.style)[1]
         if (failed := outcome_question.says_it_failed(said)) is None:
             raise unclear
         return failed
@@ -186,7 +200,7 @@ class Predictor:
     def _reminder(self, question: PredictionRequest, *, constrained: bool = False, problem: str | None = None) -> str:
         return self.style.reminder(question.prompt.hints, constrained, problem)
 
-    def _prediction(self, request: str, accepted: _Accepted, outcome: Outcome, replies: list[Reply]) -> Prediction:
+    def _prediction(self, key: str, accepted: _Accepted, outcome: Outcome, replies: list[Reply]) -> Prediction:
         usage = Usage.of(
             self.model.name,
             replies,
@@ -194,11 +208,11 @@ class Predictor:
             chars_per_token=accepted.chars_per_token,
             reasoning=accepted.reasoning,
         )
-        return Prediction(outcome, accepted.told, accepted.reminder, accepted.compaction, usage, request)
+        return Prediction(outcome, accepted.told, accepted.reminder, accepted.compaction, usage, key)
 
 
 def read_reply(reply: Reply, style: PromptStyle) -> tuple[str | None, str]:
-    """Its reasoning and its observation. Raises UnusableReplyError."""
+    """Split a reply into its reasoning and its observation. Raises UnusableReplyError."""
     if reply.finish_reason in ("length", "content_filter", "abort", "error"):
         raise UnusableReplyError(f"the reply was cut off (finish_reason {reply.finish_reason!r})")
     reasoning = clean_text(reply.reasoning) if reply.reasoning else None

@@ -18,25 +18,28 @@ _NOTHING = StateContext((), 0)
 
 @dataclass(frozen=True)
 class Prompt:
+    """The parts of one prompt: the opening messages, the earlier turns, and the call to answer."""
+
     opening: Sequence[Message]
     turns: Sequence[Turn]
     action: str
-    """The last user turn, without its state_context."""
+    """The last user turn, without its state context."""
     state_context: StateContext = _NOTHING
     seen: Mapping[str, str] | None = None
-    """The facts that the opening holds. None to repeat a fact even if an earlier turn holds it."""
+    """The version of each fact that the opening holds. If None, a fact is repeated even if an earlier turn holds it."""
     compaction: Compaction | None = None
     state_limit: int | None = None
-    """The characters that the context has for the state_context, once that is known."""
+    """The characters that the model's context leaves for the state context, once that is known."""
     is_primer: bool = False
-    """Whether it stands outside the transcript."""
+    """Whether the prompt stands alone, and does not continue the transcript."""
     primer: Primer | None = None
-    """The primer that it was made from, if any."""
+    """The primer that the prompt was made from, if any."""
     hints: Sequence[str] = ()
     """Lines to follow the call, which the transcript does not keep."""
 
     @property
     def dropped(self) -> int:
+        """The number of early turns that a summary has replaced."""
         return self.compaction.dropped_turns if self.compaction else 0
 
     @property
@@ -44,18 +47,18 @@ class Prompt:
         return self.compaction.summary if self.compaction else ""
 
     @cached_property
-    def told(self) -> ShownState:
-        """The last turn's state_context. A fact that a compaction dropped is told again."""
+    def shown_state(self) -> ShownState:
+        """The state that the last turn shows. A fact that a compaction dropped is shown again."""
         seen = dict(self.seen or {})
         if self.seen is not None and self.state_context.facts:
             for index, turn in enumerate(self.turns):
                 seen |= turn.shown if index >= self.dropped else dict.fromkeys(turn.shown, "dropped")
-        return self.state_context.told(seen, self.state_limit)
+        return self.state_context.render(seen, self.state_limit)
 
     @property
-    def most_state_chars(self) -> int:
-        """What the state_context would take if all the history were dropped."""
-        return self.state_context.told({}, self.state_limit).chars
+    def max_state_chars(self) -> int:
+        """The characters that the state context would take if the whole history were dropped."""
+        return self.state_context.render({}, self.state_limit).chars
 
     @property
     def opening_chars(self) -> int:
@@ -65,13 +68,17 @@ class Prompt:
     def history_chars(self) -> int:
         return len(self.summary) + sum(_chars(turn) for turn in self.turns[self.dropped :])
 
-    def messages(self, reminder: str, told: ShownState | None = None) -> list[Message]:
-        messages, told = list(self.opening), told or self.told
+    def messages(self, reminder: str, shown_state: ShownState | None = None) -> list[Message]:
+        """Return the messages to send. `reminder` ends the last one, and `shown_state` replaces the prompt's own."""
+        messages, shown_state = list(self.opening), shown_state or self.shown_state
         for turn in self.turns[self.dropped :]:
             if not turn.looked_up:
                 messages += [Message(role="user", content=turn.user), Message(role="assistant", content=turn.assistant)]
         messages.append(
-            Message(role="user", content=agentworld.with_rows(told.kept_in(self.action), told.rows) + reminder)
+            Message(
+                role="user",
+                content=agentworld.with_rows(shown_state.added_to(self.action), shown_state.rows) + reminder,
+            )
         )
         if self.summary and agentworld.is_turn(self.action):
             messages[0] = Message(role="system", content=agentworld.with_summary(messages[0]["content"], self.summary))
@@ -81,7 +88,7 @@ class Prompt:
         return messages
 
     def compacted(self, chars: int, context_length: int | None) -> Self:
-        """The prompt with its history cut to `chars`: the latest turns, after a summary of the others."""
+        """Return the prompt with its history cut to `chars`: the latest turns, after a summary of the others."""
         dropped, room = len(self.turns), chars * (1 - _SUMMARY_SHARE)
         while dropped > self.dropped and (room := room - _chars(self.turns[dropped - 1])) >= 0:
             dropped -= 1
@@ -93,18 +100,21 @@ class Prompt:
 
 
 def as_sent(steps: Sequence[Step]) -> list[Message] | None:
-    """The prompt that the last of an episode's steps got its answer to, from the log alone. None if there was none."""
+    """Rebuild from the log the prompt that was sent for the last of these steps.
+
+    Returns None if the model was not asked, or if the log does not hold enough to rebuild the prompt.
+    """
     *earlier, last = steps
     if last.primer or last.source not in ("model", "cache") or not (last.turn and last.usage):
         return last.primer
     if any(step.source == "real" for step in earlier):
         return None  # their turns are not stored
-    own = [step for step in steps if step.turn and step.turn.domain == last.turn.domain]
-    alike = (step for step in reversed(own) if step.usage and step.usage.compact == last.usage.compact)
-    if (opening := next((step.opening for step in alike if step.opening), None)) is None:
+    domain_steps = [step for step in steps if step.turn and step.turn.domain == last.turn.domain]
+    same_style = (step for step in reversed(domain_steps) if step.usage and step.usage.compact == last.usage.compact)
+    if (opening := next((step.opening for step in same_style if step.opening), None)) is None:
         return None
-    compaction = next((step.compaction for step in reversed(own) if step.compaction), None)
-    turns = [step.turn for step in own[:-1] if step.turn]
+    compaction = next((step.compaction for step in reversed(domain_steps) if step.compaction), None)
+    turns = [step.turn for step in domain_steps[:-1] if step.turn]
     action = agentworld.with_rows(last.turn.user, last.shown_rows)
     return Prompt(opening, turns, action, compaction=compaction).messages(last.reminder)
 

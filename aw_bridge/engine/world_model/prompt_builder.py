@@ -12,16 +12,17 @@ from aw_bridge.engine.world_model.transcript import Transcript
 
 
 class PromptBuilder:
-    """It keeps a transcript for each domain, and brings that up to date whenever it is used."""
+    """Builds the world model's requests for one episode, and keeps a transcript for each domain."""
 
     def __init__(self, history: History, style: PromptStyle, episode: int | None = None) -> None:
         self._history = history
         self._style = style
         self._episode = episode
         self._transcripts: dict[str, tuple[Transcript, int]] = {}
-        """By domain, with the number of steps that each has read."""
+        """Each domain's transcript, with the number of steps that it has read."""
 
     def transcript(self, domain: Domain) -> Transcript:
+        """Return a domain's transcript, brought up to date with the history."""
         history = self._history
         transcript, read = self._transcripts.get(domain.name) or (Transcript(history, domain, self._style), 0)
         for step in history.steps[read:]:
@@ -30,7 +31,7 @@ class PromptBuilder:
         return transcript
 
     def request(self, call: Call, known: Callable[[], Known], conditions: Sequence[str] = ()) -> PredictionRequest:
-        """Build the request for a call. It can read replies only until the history gets its next step."""
+        """Build the request for a call. The request can parse replies only until the history gets its next step."""
         transcript = self.transcript(domain := self._history.domain(call.server))
         prompt = self._style.prompt(transcript, call, domain.needs(call, known()), known(), conditions)
         chars_per_token = transcript.usage.chars_per_token if transcript.usage else None

@@ -1,4 +1,4 @@
-"""Putting a question about rows to the world model, in its style."""
+"""Sending a question about rows to the world model, in the model's prompt style."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -17,17 +17,18 @@ from aw_bridge.util.values import JSON
 
 
 class AskedRows(NamedTuple):
-    """All that the model has said of rows for one call, and what that cost."""
+    """Everything that the model has said about rows for one call, and what that cost."""
 
     changes: Sequence[RowChange] = ()
     statements: Sequence[Statement] = ()
     usages: Sequence[Usage] = ()
     requests: Sequence[str] = ()
     messages: list[Message] | None = None
-    """The last prompt."""
+    """The prompt of the last question."""
     guessed: bool = False
 
     def add_cost_to(self, draft: StepDraft) -> None:
+        """Add the usage and the requests of these questions to a step."""
         if self.requests:
             draft.usage = Usage.total([*filter(None, [draft.usage]), *self.usages])
             draft.row_requests = list(self.requests)
@@ -37,7 +38,7 @@ class AskedRows(NamedTuple):
 
 
 class _RowReader(Domain):
-    """Has the predictor check a reply, and ask again, as it does for a tool's result."""
+    """A minimal domain that makes the predictor validate a reply about rows, and retry, as it does for a tool."""
 
     name = role = "rows"
 
@@ -57,24 +58,27 @@ class _RowReader(Domain):
 
 async def ask_for_rows(
     asked: AskedRows,
-    rows: RowQuestion,
+    question: RowQuestion,
     predictor: Predictor,
     world: World,
     seed: int,
     call: Call,
-    draft: Callable[[], Known],
+    new_draft: Callable[[], Known],
 ) -> AskedRows:
-    """`asked` with the answer to one more question. `call` is the one that needs it, and is not shown to the model."""
-    prompt = predictor.style.row_prompt(rows, world)
-    question = PredictionRequest(_RowReader(rows), call, draft, prompt, seed, None, None)
-    prediction = await predictor.predict(question)
-    answer = rows.read(prediction.outcome.observation)
+    """Ask the model one more question about rows, and return `asked` with the answer added.
+
+    `call` is the call that needs the rows. It is not shown to the model.
+    """
+    prompt = predictor.style.row_prompt(question, world)
+    request = PredictionRequest(_RowReader(question), call, new_draft, prompt, seed, None, None)
+    prediction = await predictor.predict(request)
+    answer = question.read(prediction.outcome.observation)
     is_guess = predictor.is_stand_in and any(change.exactness == "predicted" for change in answer.changes)
     return AskedRows(
         changes=[*asked.changes, *answer.changes],
         statements=[*asked.statements, *answer.statements],
         usages=[*asked.usages, prediction.usage],
         requests=[*asked.requests, prediction.request],
-        messages=prompt.messages(prediction.reminder, prediction.told),
+        messages=prompt.messages(prediction.reminder, prediction.shown_state),
         guessed=asked.guessed or is_guess,
     )

@@ -18,7 +18,7 @@ from aw_bridge.engine.world.world import World
 from aw_bridge.util.schemas import Schema
 from aw_bridge.util.values import JSON, clean, shorten, to_json
 
-_SAMPLES, _MOST_ROWS, _ROW_CHARS, _ROWS_CHARS = 3, 12, 2000, 6000
+_SAMPLES, _MAX_ROWS, _ROW_CHARS, _ROWS_CHARS = 3, 12, 2000, 6000
 _FENCED = re.compile(r"\A\s*```\w*\s*(.*?)```\s*\Z", re.DOTALL)
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
@@ -41,16 +41,18 @@ _ROOM = '"R2": {"id": "R2", "beds": 2, "free": true}'
 
 
 class RowAnswer(NamedTuple):
+    """The changes to the records that the model's answer to a `RowQuestion` amounts to."""
+
     changes: Sequence[RowChange] = ()
     statements: Sequence[Statement] = ()
 
 
 class RowQuestion(NamedTuple):
-    """It stands outside the episode's transcript."""
+    """A question about rows for the world model. It is asked on its own, outside the episode's transcript."""
 
     role: str
     examples: Sequence[tuple[Sequence[str], JSON, str]]
-    """Each has facts, the action's arguments and the reply."""
+    """Worked examples, each with its facts, the action's arguments and the reply."""
     facts: Sequence[str]
     action: str
     arguments: JSON
@@ -58,7 +60,7 @@ class RowQuestion(NamedTuple):
     interpret: Callable[[Any], RowAnswer]
 
     def read(self, observation: str) -> RowAnswer:
-        """Raises UnusableReplyError."""
+        """Parse and validate the model's reply. Raises UnusableReplyError."""
         fenced = _FENCED.match(observation)
         try:
             value = clean(json.loads(fenced[1] if fenced else observation, strict=False))
@@ -68,16 +70,19 @@ class RowQuestion(NamedTuple):
 
 
 def row_question(needed: RowsNeededError, records: Records, world: World, steps: Sequence[Step]) -> RowQuestion:
-    """`records` is a draft for the call that needs the rows."""
+    """Build the question that gets the needed rows. `records` is the draft of the call that needs them."""
     if needed.table is None:
-        return _about_sql(records, _made(records.extended_by(None), steps), world)
+        return _about_sql(records, _steps_numbered(records.extended_by(None), steps), world)
     if needed.is_missing:
         return _about_missing_row(world, records.tables[needed.table], str(needed.key))
     return _about_table(records, records.tables[needed.table], needed.key, steps, world)
 
 
 def _about_missing_row(world: World, table: Table, key: str) -> RowQuestion:
-    """It depends on the state at the start and not on the history, so all episodes with one seed share it."""
+    """Build the question that has the model invent a row which nobody has seen.
+
+    It depends on the initial state and not on the history, so all episodes with one seed share the answer.
+    """
     samples = [(at, table.row(at)) for at in table.keys[:_SAMPLES]]
     schema = _schema_of(table.rows[:20], is_row=True) if samples else {"type": "object"}
     validator, field = Schema(schema), table.key_field
@@ -105,13 +110,16 @@ def _about_missing_row(world: World, table: Table, key: str) -> RowQuestion:
 def _about_table(
     records: Records, table: Table, wanted: str | None, steps: Sequence[Step], world: World
 ) -> RowQuestion:
+    """Build the question of what earlier calls did to the rows of a table that are in doubt."""
     name, new_rows = table.name, records.extended_by(table.name)
-    shown = _rows_to_ask_about(records, table, wanted, _made(new_rows, steps))
-    made = _made(sorted({*new_rows, *chain.from_iterable(records.doubted_by(name, key) for key in shown)}), steps)
-    facts = _calls(made, world)
+    shown = _rows_to_ask_about(records, table, wanted, _steps_numbered(new_rows, steps))
+    writes = _steps_numbered(
+        sorted({*new_rows, *chain.from_iterable(records.doubted_by(name, key) for key in shown)}), steps
+    )
+    facts = _describe_calls(writes, world)
     for key, row in shown.items():
         first = records.doubted_by(name, key)[0]
-        before = "" if first == made[0].number else f"Just before {steps[first - 1].tool} at step {first}: "
+        before = "" if first == writes[0].number else f"Just before {steps[first - 1].tool} at step {first}: "
         facts.append(f"{before}{to_json(key)}: {shorten(to_json(row), _ROW_CHARS)}")
     if table.rows and not shown:
         facts.append(f"A row of {name} looks like this: {shorten(to_json(table.rows[0]), _ROW_CHARS)}")
@@ -139,7 +147,7 @@ def _about_table(
     rooms = {"table": "rooms"}
     examples = [([_MAIL, _ROOM], rooms, "{}"), ([_BOOKING, _ROOM], rooms, '{"R2": {"free": false}}')]
     schema: JSON = {"type": "object"}
-    if not new_rows or shown:  # held to the rows that it was shown, a weak model at least gives a usable reply
+    if not new_rows or shown:  # limiting a weak model to the rows that it was shown makes its reply usable
         fields = {
             key: {"anyOf": [_schema_of([row], is_required=False), {"type": "null"}]} for key, row in shown.items()
         }
@@ -147,25 +155,26 @@ def _about_table(
     return RowQuestion(_CHANGED_ROWS, examples, facts, "get_changes", {"table": name}, schema, interpret)
 
 
-def _rows_to_ask_about(records: Records, table: Table, wanted: str | None, made: Sequence[Step]) -> JSON:
-    """The row that is needed, and as many other rows in doubt as fit."""
-    related = rows_about(records, [value for step in made for value in values_in(step.arguments)])
-    others = chain(related, islice(first_rows(records, table), _MOST_ROWS))
+def _rows_to_ask_about(records: Records, table: Table, wanted: str | None, writes: Sequence[Step]) -> JSON:
+    """Return by key the row that is needed, and as many other rows in doubt as fit."""
+    related = rows_about(records, [value for step in writes for value in values_in(step.arguments)])
+    others = chain(related, islice(first_rows(records, table), _MAX_ROWS))
     keys = [wanted, *records.keys_in_doubt(table.name), *(found.key for found in others if found.table == table.name)]
     shown: JSON = {}
     for key in keys:
         if key is not None and records.doubted_by(table.name, key):
             row = records.last_known(table.name, key)
-            if shown and (len(shown) == _MOST_ROWS or len(to_json([shown, row])) > _ROWS_CHARS):
+            if shown and (len(shown) == _MAX_ROWS or len(to_json([shown, row])) > _ROWS_CHARS):
                 break
             shown[key] = row
     return shown
 
 
-def _about_sql(records: Records, made: Sequence[Step], world: World) -> RowQuestion:
+def _about_sql(records: Records, writes: Sequence[Step], world: World) -> RowQuestion:
+    """Build the question of which SQL statements some earlier calls ran."""
     database = records.database
     assert database is not None
-    values = [value for step in made for value in values_in(step.arguments)][:30]
+    values = [value for step in writes for value in values_in(step.arguments)][:30]
     rows = [f"{name}: {to_json(row)}" for name, row in sql_tables.rows_with(database, values, _SAMPLES)]
     tables = [shorten("\n".join(part), _ROWS_CHARS) for part in (list(sql_tables.definitions(database).values()), rows)]
 
@@ -184,18 +193,20 @@ def _about_sql(records: Records, made: Sequence[Step], world: World) -> RowQuest
     booked = to_json(["UPDATE rooms SET free = 0 WHERE id = 'R2'"])
     examples: list[tuple[Sequence[str], JSON, str]] = [([_MAIL, rooms], {}, "[]"), ([_BOOKING, rooms], {}, booked)]
     schema = {"type": "array", "items": {"type": "string"}}
-    return RowQuestion(_CHANGED_SQL, examples, [*_calls(made, world), *tables], "get_statements", {}, schema, interpret)
+    return RowQuestion(
+        _CHANGED_SQL, examples, [*_describe_calls(writes, world), *tables], "get_statements", {}, schema, interpret
+    )
 
 
-def _made(numbers: Sequence[int], steps: Sequence[Step]) -> list[Step]:
+def _steps_numbered(numbers: Sequence[int], steps: Sequence[Step]) -> list[Step]:
     return [steps[number - 1] for number in numbers]
 
 
-def _calls(made: Sequence[Step], world: World) -> list[str]:
-    """Each call with its result, after what its tool says of itself."""
-    tools = [world.servers[step.server].tools_by_name.get(step.tool) for step in made]
+def _describe_calls(writes: Sequence[Step], world: World) -> list[str]:
+    """Return lines that describe these steps' tools, followed by each call with its result."""
+    tools = [world.servers[step.server].tools_by_name.get(step.tool) for step in writes]
     about = [f"{tool.name}: {shorten(tool.description, 1000)}" for tool in tools if tool and tool.description]
-    return [*dict.fromkeys(about), *(step.turn.brief for step in made if step.turn)]
+    return [*dict.fromkeys(about), *(step.turn.brief for step in writes if step.turn)]
 
 
 def _merged(row: Any, changed: Any) -> Any:
@@ -210,7 +221,7 @@ def _merged(row: Any, changed: Any) -> Any:
 
 
 def _schema_of(samples: Sequence[Any], *, is_row: bool = False, is_required: bool = True) -> JSON:
-    """The shape that some values have in common. A row may have no other fields than its samples."""
+    """Infer the JSON Schema that some values share. With `is_row`, it forbids fields that no sample has."""
     kinds = {_TYPES.get(type(sample), "number" if isinstance(sample, float) else "null") for sample in samples}
     if not kinds - {"null"}:
         return {}

@@ -1,4 +1,4 @@
-"""What the world model is shown of the records: small tables at the start, and the rows that bear on each call."""
+"""Choosing which records the world model sees: small tables at the start, and the rows relevant to each call."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
@@ -21,16 +21,16 @@ from aw_bridge.engine.world.table import Table, comparable, field_of
 from aw_bridge.engine.world.world import State
 from aw_bridge.util.values import JSON, as_mapping, parse_container, shorten, to_json
 
-_MOST_ROWS, _MOST_LISTED = 6, 40
+_MAX_ROWS, _MAX_LISTED = 6, 40
 _OTHER_ROWS_CHARS = 4000
-"""For all the rows that a call does not name."""
+"""The total room for the rows that a call does not name."""
 _SAMPLE_CHARS = 600
 _LONG_FIELD_CHARS = 1000
 _HEADING = "The rows that bear on this call, as they are now:"
 
 
 def small_tables(tables: Mapping[str, Table], chars: int) -> dict[str, Table]:
-    """Those that go whole into the opening: the smallest, for as long as they fit."""
+    """Return the tables that the opening shows in full: the smallest ones, up to `chars` characters in total."""
     chosen = set()
     for table in sorted(tables.values(), key=lambda table: table.chars):
         if (chars := chars - table.chars) >= 0:
@@ -39,11 +39,12 @@ def small_tables(tables: Mapping[str, Table], chars: int) -> dict[str, Table]:
 
 
 def whole_rows(table: Table) -> list[Any]:
+    """Return a table's data as items to show one to a line: the rows of a list, or else the whole collection."""
     return table.collection if table.is_list and table.collection else [table.collection]
 
 
 def opening_parts(state: State, chars: int) -> Iterator[str]:
-    """For the system message: each small table, and a description of each large one."""
+    """Yield the system message's text about the records: each small table, and a description of each large one."""
     small = small_tables(state.tables, chars)
     for name, table in state.tables.items():
         title = f"{name} (only some of its rows are known)" if name in state.partial else name
@@ -52,11 +53,8 @@ def opening_parts(state: State, chars: int) -> Iterator[str]:
         elif table.flaw and table.flaw[0] is None:
             yield f"{title}:\n{shorten(to_json(table.collection), chars)}"
         else:
-            absent = (
-                ""
-                if table.flaw or name in state.partial
-                else " If a call gives a key and no such row is shown, there is none."
-            )
+            is_complete = not table.flaw and name not in state.partial
+            absent = " If a call gives a key and no such row is shown, there is none." if is_complete else ""
             yield (
                 f"{title} has {len(table.rows):,} rows. Each turn shows those that bear on its call, under Records."
                 f"{absent} A row looks like this:\n{shorten(to_json(table.rows[0]), _SAMPLE_CHARS)}"
@@ -67,7 +65,7 @@ def opening_parts(state: State, chars: int) -> Iterator[str]:
 
 
 def looked_up_row(call: Call, result: JSON, records: Records, opening_chars: int) -> tuple[str, str] | None:
-    """The table and the key of a large table's row, if the call is a read that names it and returns just that row."""
+    """Return the table and key of a large table's row, if the call is a read that names it and returns only it."""
     if not call.tool.seems_to_read or result.get("isError") or (value := parse_container(result_text(result))) is None:
         return None
     small = small_tables(records.tables, opening_chars)
@@ -80,9 +78,10 @@ def looked_up_row(call: Call, result: JSON, records: Records, opening_chars: int
 def current_rows(
     call: Call, records: Records, opening_chars: int, screen: str, looked_up: Container[tuple[str, str | None]]
 ) -> list[str]:
-    """Lines for a turn. There are none while the opening has all the records as they are.
+    """Return the lines that show a turn the current rows relevant to its call.
 
-    `looked_up` has the rows whose turns the prompt leaves out. One that holds a value of the call is always shown.
+    There are none while the opening still shows all the records as they are. `looked_up` has the rows whose turns the
+    prompt leaves out. Such a row is always shown if it holds one of the call's values.
     """
     small = small_tables(records.tables, opening_chars)
     if len(small) == len(records.tables) and not records.versions and not records.database:
@@ -100,23 +99,23 @@ def current_rows(
     named = [each for each in (*found, *deleted) if each.is_named]
     unnamed = [each for each in found if not each.is_named]
     seen = [each for each in unnamed if each[:2] in looked_up and held_by(each.row).intersection(values)]
-    others = chain(seen, [each for each in unnamed if each not in seen][:_MOST_ROWS], reversed(stale), listed)
+    others = chain(seen, [each for each in unnamed if each not in seen][:_MAX_ROWS], reversed(stale), listed)
     lines = [_line(each, records) for each in named]
     lines += _fitting((_line(each, records, values) for each in others), _OTHER_ROWS_CHARS, len(seen))
     if records.database:
-        rows = sql_tables.rows_with(records.database, values[:30], _MOST_ROWS)
+        rows = sql_tables.rows_with(records.database, values[:30], _MAX_ROWS)
         lines += _fitting((f"{name}: {to_json(row)}" for name, row in rows), _OTHER_ROWS_CHARS)
     return [_HEADING, *dict.fromkeys(lines)] if lines else []
 
 
 def rows_for(call: Call, records: Records) -> list[Found]:
-    """A read also finds rows by their words, as a search would."""
+    """Return the rows relevant to a call. For a read, that includes rows that match by their words, as in a search."""
     values = [value for value in values_in(call.arguments) if not value.startswith("/") or not call.tool.seems_to_read]
     return rows_about(records, values, loosely=call.tool.seems_to_read, tool=call.tool.name)
 
 
 def as_data(found: Found, records: Records) -> Any:
-    """A row for a small model, which copies what it is shown: bare, unless its key would be lost."""
+    """Return a row to show to a small model, which copies what it sees. It is bare, unless that would lose its key."""
     field = records.tables[found.table].key_field
     holds_key = field is not None and str(field_of(found.row, field)) == found.key
     if isinstance(found.row, dict) and (found.key is None or found.is_named or holds_key):
@@ -125,14 +124,15 @@ def as_data(found: Found, records: Records) -> Any:
 
 
 def _overview(call: Call, records: Records, small: Mapping[str, Table]) -> Iterator[Found]:
+    """Return the first rows of the large tables that the tool's name or description mentions."""
     large = [table for name, table in records.tables.items() if name not in small]
     about = f"{call.tool.name} {call.tool.description or ''}"
     tables = [table for table in large if is_mentioned(table.name, about)]
-    return islice(chain.from_iterable(first_rows(records, table) for table in tables), _MOST_LISTED)
+    return islice(chain.from_iterable(first_rows(records, table) for table in tables), _MAX_LISTED)
 
 
 def _line(found: Found, records: Records, values: Sequence[str] = ()) -> str:
-    """With `values`, a long mapping in the row that has some of them as keys is cut down to those entries."""
+    """Format a row as one line. A long mapping in it that has some of `values` as keys is cut to those entries."""
     if found.key is None:
         return f"{found.table}: {to_json(found.row)}"
     row, notes = found.row, []
@@ -148,7 +148,7 @@ def _line(found: Found, records: Records, values: Sequence[str] = ()) -> str:
 
 
 def _fitting(lines: Iterable[str], chars: int, at_least: int = 0) -> Sequence[str]:
-    """The first line or the first `at_least` lines, however long, and then those that fit."""
+    """Keep the first line or the first `at_least` lines, however long, and then those that fit in `chars`."""
     kept: dict[str, None] = {}
     for line in lines:
         if line not in kept and (len(kept) < max(at_least, 1) or len(line) <= chars):

@@ -26,13 +26,16 @@ class PromptStyle(ABC):
     """A way of talking to a world model: Qwen-AgentWorld's own format, or the compact one for small models."""
 
     compact: ClassVar[bool]
-    """Whether this is the plain format, with no Markdown and no tags. Steps keep it, since styles share no opening."""
+    """Whether this is the plain format, with no Markdown or tags.
+
+    Steps record it, since each style's opening differs.
+    """
     state_chars: ClassVar[int]
-    """The most that one turn tells of files and of other domains' steps."""
+    """The most characters that one turn spends on files and on other domains' steps."""
     table_chars: ClassVar[int]
-    """The most that the opening holds of the records."""
+    """The most characters that the opening spends on the records."""
     listed_paths: ClassVar[int]
-    """The most paths in a folder's list."""
+    """The most paths that the listing of a folder shows."""
     _sampling: ClassVar[dict[str, Any]]
 
     def sampling(self, settings: ModelSettings, primer: Primer | None = None) -> dict[str, Any]:
@@ -40,7 +43,7 @@ class PromptStyle(ABC):
         return self._sampling | settings.model_dump(include=set(self._sampling), exclude_none=True)
 
     def initial_facts(self, initial: Files) -> list[Fact]:
-        """What the opening says of files: all of a small tree, and only the paths of a larger one."""
+        """Return the opening's facts about files: the contents of a small tree, or only the paths of a larger one."""
         facts, room = [], self.state_chars // 4
         for file in initial.last_known_below("/"):
             if file.is_folder:
@@ -62,21 +65,26 @@ class PromptStyle(ABC):
 
     @abstractmethod
     def opening(self, world: World, initial: Files, domain: Domain, scope: Scope) -> list[Message]:
-        """The messages before the first turn."""
+        """Build the messages that come before the first turn."""
 
     @abstractmethod
-    def user_turn(self, number: int, domain: Domain, scope: Scope, call: Call) -> str: ...
+    def user_turn(self, number: int, domain: Domain, scope: Scope, call: Call) -> str:
+        """Write a call as the user message of turn `number`."""
 
     @abstractmethod
-    def assistant_turn(self, observation: str) -> str: ...
+    def assistant_turn(self, observation: str) -> str:
+        """Write an observation as an assistant message."""
 
     @abstractmethod
     def reminder(self, hints: Sequence[str], constrained: bool, problem: str | None) -> str:
-        """What closes the last user turn. It is not kept in the transcript."""
+        """Return the text that ends the last user turn. It is not kept in the transcript."""
 
     @abstractmethod
     def read(self, text: str, reasoning: str | None) -> tuple[str | None, str | None]:
-        """A reply's reasoning and its observation. `reasoning` is what the server has already set apart."""
+        """Split a reply into its reasoning and its observation.
+
+        `reasoning` is any that the server already split off.
+        """
 
 
 def example_calls(scope: Scope, *, recorded: bool, like: Call | None = None) -> Iterator[tuple[Call, str]]:

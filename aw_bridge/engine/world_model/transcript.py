@@ -24,25 +24,27 @@ from aw_bridge.engine.world_model.style import PromptStyle
 from aw_bridge.models.model import Message
 from aw_bridge.util.values import shorten, to_json
 
-_MOST_DOUBTS = 5
+_MAX_DOUBTS = 5
 
 
 class Transcript:
+    """The turns of one domain in an episode, as the world model reads them."""
+
     def __init__(self, history: History, domain: Domain, style: PromptStyle) -> None:
         self.history = history
         self.domain = domain
         self.opening: list[Message] | None = None
-        """As it was first sent, once a model that takes this style has been asked."""
+        """The opening messages as they were first sent, or None until a model has been asked in this style."""
         self.compaction: Compaction | None = None
         self.usage: Usage | None = None
-        """Of the latest step that the model answered."""
+        """The usage of the latest step that the model answered."""
         self.initial_files = history.state.initial
         self.scope = Scope.of(history.world, domain.name)
         self._world = history.world
         self._style = style
         self._turns: list[Turn] = []
-        self.elsewhere: list[Turn] = []
-        """The turns of other domains since this one's last."""
+        self.other_turns: list[Turn] = []
+        """The turns of other domains since this domain's last turn."""
         self._looked_up: set[tuple[str, str]] = set()
         """The rows whose turns prompts leave out."""
         self._returns_rows_of: dict[tuple[str, str], str] = {}
@@ -53,9 +55,9 @@ class Transcript:
         if step.turn is None:
             return
         if step.turn.domain != self.domain.name:
-            self.elsewhere.append(step.turn)
+            self.other_turns.append(step.turn)
             return
-        self.elsewhere, self._latest = [], None
+        self.other_turns, self._latest = [], None
         self._turns.append(step.turn)
         if step.turn.looked_up:
             self._looked_up.add(step.turn.looked_up)
@@ -70,26 +72,33 @@ class Transcript:
         return Prompt(self.first_messages(), self._turns, self.action(call), context, seen, self.compaction)
 
     def first_messages(self) -> list[Message]:
+        """Return the opening messages that were sent earlier, or else build them."""
         return self.opening or self._style.opening(self._world, self.initial_files, self.domain, self.scope)
 
     def exact_turn(self, call: Call, outcome: Outcome) -> Turn:
-        """The tree keeps what such a call wrote or read, so the transcript can do with less."""
+        """Make the turn for a call that code answered.
+
+        Its observation may be shortened, since the file tree keeps whatever the call wrote or read.
+        """
         observation = shorten(outcome.observation, self._style.state_chars // 2)
         return self.turn(call, None, outcome, agentworld.without_control_tokens(observation))
 
-    def turn(self, call: Call, told: ShownState | None, outcome: Outcome, observation: str) -> Turn:
-        """What `call` will add to the transcript once its step is committed. Without `told`, it has only the news."""
-        told = told or StateContext(self.elsewhere, self._style.state_chars).told({})
+    def turn(self, call: Call, shown_state: ShownState | None, outcome: Outcome, observation: str) -> Turn:
+        """Make the turn that `call` will add to the transcript once its step is committed.
+
+        Without `shown_state`, the only state that the turn shows is what happened in other domains.
+        """
+        shown_state = shown_state or StateContext(self.other_turns, self._style.state_chars).render({})
         arguments = shorten(to_json(call.arguments), 2000)
         failed = outcome.result.get("isError")
         return Turn(
             domain=self.domain.name,
-            user=told.kept_in(self.action(call)),
+            user=shown_state.added_to(self.action(call)),
             assistant=self._style.assistant_turn(observation),
             brief=f"- {call.server}: {call.tool.name} {arguments} -> {shorten(to_json(observation), 1000)}",
             may_write=not failed and not call.tool.is_read_only,
-            shown=told.shown,
-            looked_up=None if told.notes or told.screen else self._looked_up_row(call, outcome),
+            shown=shown_state.shown,
+            looked_up=None if shown_state.notes or shown_state.screen else self._looked_up_row(call, outcome),
         )
 
     def _looked_up_row(self, call: Call, outcome: Outcome) -> tuple[str, str] | None:
@@ -98,14 +107,14 @@ class Transcript:
         return looked_up_row(call, outcome.result, outcome.known.records, self._style.table_chars)
 
     def action(self, call: Call) -> str:
-        """Write a call as a user turn. The latest is kept, since a step needs it for its prompt and for its turn."""
+        """Write a call as a user turn. The latest is cached, since a step needs it for its prompt and for its turn."""
         if self._latest is None or self._latest[0] is not call:
             turn = self._style.user_turn(len(self._turns) + 1, self.domain, self.scope, call)
             self._latest = call, agentworld.without_control_tokens(turn)
         return self._latest[1]
 
     def rows(self, call: Call, needs: Needs, known: Known) -> list[str]:
-        """List the current rows that bear on a call."""
+        """Return lines that show the current rows relevant to a call."""
         if not (self._world.state.records or self._world.state.sql):
             return []
         lines = current_rows(call, known.records, self._style.table_chars, needs.screen, self._looked_up)
@@ -122,13 +131,10 @@ class Transcript:
             if file.is_folder:
                 fact = folder_fact(file.path, known.files, self.initial_files, self._style.listed_paths)
             else:
-                since = [shorten(step.turn.brief, 300) for step in known.since(path)[-_MOST_DOUBTS:] if step.turn]
+                since = [shorten(step.turn.brief, 300) for step in known.since(path)[-_MAX_DOUBTS:] if step.turn]
                 fact = file_fact(file, since, fenced=not self._style.compact)
             room -= len(fact.text)
             yield fact
-            if (
-                path in needs.originals
-                and (first := self.initial_files.last_known(path))
-                and first.text not in (None, file.text)
-            ):
-                yield original_fact(first, fenced=not self._style.compact)
+            original = self.initial_files.last_known(path) if path in needs.originals else None
+            if original and original.text not in (None, file.text):
+                yield original_fact(original, fenced=not self._style.compact)
