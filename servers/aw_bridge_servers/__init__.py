@@ -1,1 +1,1 @@
-"""Whatever owns a port or a pipe."""
+"""The parts of aw-bridge that own a port or a pipe."""

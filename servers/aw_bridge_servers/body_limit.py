@@ -6,19 +6,21 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
 class BodyLimit:
+    """ASGI middleware that answers 413 to a request whose body is over the limit."""
+
     def __init__(self, app: ASGIApp, most_bytes: int) -> None:
-        self._app, self._most = app, most_bytes
+        self._app, self._max_bytes = app, most_bytes
         self._refusal = JSONResponse({"error": f"The request is too large. The limit is {most_bytes >> 20} MiB."}, 413)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         if "transfer-encoding" not in headers:
-            app = self._refusal if int(headers.get("content-length", 0)) > self._most else self._app
+            app = self._refusal if int(headers.get("content-length", 0)) > self._max_bytes else self._app
             return await app(scope, receive, send)
         body, message = bytearray(), await receive()
         while message["type"] == "http.request":
             body += message.get("body", b"")
-            if len(body) > self._most:
+            if len(body) > self._max_bytes:
                 return await self._refusal(scope, receive, send)
             if not message.get("more_body"):
                 break

@@ -26,6 +26,7 @@ _BACKLOG = 4096
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Bind a port, or any free one for 0. Raises InputError if that fails."""
     allow_many_connections()
     try:
         listener = socket.create_server(
@@ -41,13 +42,17 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def web_server(app: ASGIApp, host: str) -> uvicorn.Server:
+    """Return a server for an app, with a limit on request bodies and a guard against DNS rebinding."""
     return uvicorn.Server(server_config(BodyLimit(app, MAX_MODEL_BYTES), host))
 
 
 def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn.Config:
-    """The app limits bodies itself. `any_name` is for one that asks for a secret, which a rebound page lacks."""
+    """Return uvicorn's config for an app, guarded against DNS rebinding. The app has to limit bodies itself.
+
+    `any_name` accepts any Host header. It is for an app that asks for a secret, which a rebound page lacks.
+    """
     guarded = _HostGuard(app, host, any_name)
-    logging.getLogger("uvicorn.error").addFilter(_is_news)
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     return uvicorn.Config(
         guarded,
         lifespan="off",
@@ -59,15 +64,15 @@ def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn
     )
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """Uvicorn reports a request that a shutdown cuts off as a crash."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Whether to log a record. Uvicorn reports a request that a shutdown cuts off as a crash, which it is not."""
     is_cut_off = record.exc_info and record.exc_info[0] is asyncio.CancelledError
     return not (is_cut_off or "graceful shutdown exceeded" in str(record.msg))
 
 
 @asynccontextmanager
 async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
-    """In the background, beside whatever else the program does."""
+    """Serve an app in the background for the duration of the block."""
     server = _WithoutSignals(server_config(BodyLimit(app, MAX_MODEL_BYTES), listener.getsockname()[0]))
 
     async def serve() -> None:

@@ -10,7 +10,7 @@ from aw_bridge.util.errors import InputError, install_command
 
 
 def vllm_arguments(model: str, host: str, port: int, extra: Sequence[str]) -> list[str]:
-    """What follows `vllm`. A flag in `extra` replaces our default for it."""
+    """Return the arguments of the `vllm` command. A flag in `extra` replaces the default for it."""
     defaults: dict[str, list[str]] = {"--host": [host], "--port": [str(port)], "--enable-prompt-tokens-details": []}
     if agentworld.is_agentworld(model):
         defaults |= {
@@ -29,6 +29,7 @@ def vllm_arguments(model: str, host: str, port: int, extra: Sequence[str]) -> li
 
 
 def vllm_program() -> str:
+    """Return the path of the `vllm` program. Raises InputError if it is not installed."""
     program = shutil.which("vllm", path=sysconfig.get_path("scripts")) or shutil.which("vllm")
     if program is None:
         raise InputError(f"vLLM is not installed. Run: {install_command('vllm')}")
@@ -36,5 +37,8 @@ def vllm_program() -> str:
 
 
 def vllm_environment(api_key: str | None) -> dict[str, str]:
-    """Usage reports are off unless the user turned them on. The key is not a flag, which any user could read."""
+    """Return the environment for vLLM, with usage reports off unless the user turned them on.
+
+    The key goes here and not in a flag, which any user of the machine could read.
+    """
     return {"VLLM_NO_USAGE_STATS": "1", **os.environ} | ({"VLLM_API_KEY": api_key} if api_key else {})

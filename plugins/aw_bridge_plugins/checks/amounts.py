@@ -1,4 +1,4 @@
-"""Reading a number with its currency, its scale (`k`, `million`) and its unit."""
+"""Parsing of a number with its currency, its scale (`k`, `million`) and its unit."""
 
 import re
 from decimal import Decimal
@@ -28,37 +28,39 @@ _AMOUNT = re.compile(PATTERN)
 
 
 class Amount(NamedTuple):
+    """A number and the canonical spelling of its unit, if it has one."""
+
     number: Decimal
     unit: str | None
 
 
 def expected_amount(text: str) -> Amount | None:
-    """The amount that an expected value is, such as `$41.50` or `12 ships`. A code such as `01234` is none."""
-    found = _AMOUNT.match(text)
-    if not found or re.match(r"-?0\d", found["digits"]) or not re.fullmatch("(?: [a-z/]{1,12})?", text[found.end() :]):
+    """Parse an expected value such as `$41.50` or `12 ships`. Return None for other text, or a code such as `01234`."""
+    match = _AMOUNT.match(text)
+    if not match or re.match(r"-?0\d", match["digits"]) or not re.fullmatch("(?: [a-z/]{1,12})?", text[match.end() :]):
         return None
-    number, units = _read(found)
+    number, units = _number_and_units(match)
     return Amount(number, min(units, default=None))
 
 
-def amounts(text: str) -> set[Amount]:
-    """The expected amounts that a given one agrees with. Units have to agree only if both have one."""
-    if not (found := _AMOUNT.fullmatch(text)):
+def matching_amounts(text: str) -> set[Amount]:
+    """Return every expected amount that `text` would match. Units have to agree only if both sides have one."""
+    if not (match := _AMOUNT.fullmatch(text)):
         return set()
-    number, units = _read(found)
+    number, units = _number_and_units(match)
     agreeing = {Amount(number, unit) for unit in units or (unit[0] for unit in _UNITS)}
-    is_ambiguous = found["unit"] == "m" and not found["currency"]  # 5m may be five metres or five million
+    is_ambiguous = match["unit"] == "m" and not match["currency"]  # 5m may be five metres or five million
     return agreeing if is_ambiguous else agreeing | {Amount(number, None)}
 
 
-def _read(found: re.Match[str]) -> tuple[Decimal, set[str]]:
-    """The number, and each unit that its words may name."""
-    scale, word = (found["scale"] or "").strip(), (found["unit"] or "").strip().lower()
+def _number_and_units(match: re.Match[str]) -> tuple[Decimal, set[str]]:
+    """Return the matched number, and each unit that the words around it may name."""
+    scale, word = (match["scale"] or "").strip(), (match["unit"] or "").strip().lower()
     power = _CAPITAL_SCALES.get(scale) or _SCALES.get(scale.lower().removesuffix("s"), 0)
-    if found["currency"] and word == "m":
+    if match["currency"] and word == "m":
         power = 6
-    word = found["currency"] or word
+    word = match["currency"] or word
     exact = {unit[0] for unit in _UNITS if word in unit}
-    number = Decimal(f"{re.sub('[, ]', '', found['digits'])}e{power}")
+    number = Decimal(f"{re.sub('[, ]', '', match['digits'])}e{power}")
     units = exact or {unit[0] for unit in _UNITS if word.removesuffix("s") in unit}
-    return number.copy_negate() if found["sign"] else number, units
+    return number.copy_negate() if match["sign"] else number, units

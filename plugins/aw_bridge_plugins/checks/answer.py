@@ -10,20 +10,20 @@ from aw_bridge_plugins.checks.texts import TextCheck, Texts
 
 
 class Answer(TextCheck):
-    """`table` and `items` give partial credit, if the conditions on the text hold."""
+    """Checks the agent's final answer. `table` and `items` give partial credit, if the conditions on the text hold."""
 
     kind: str = "answer"
     table: AnswerTable | None = None
-    """Rows that the answer should give. It earns their F1."""
+    """The table that the answer should contain. The credit is the F1 score against its rows."""
     items: Texts = []
-    """Values that the answer should give. It earns their F1."""
+    """The values that the answer should give. The credit is the F1 score against them."""
     ordered: bool = False
-    """Whether each of `items` counts only in its own place."""
+    """Whether each of `items` counts only if the answer gives it at the same position."""
     credit: Literal["item_f1", "row_f1"] = "item_f1"
-    """Which measure it earns."""
+    """Which F1 score is the credit: that of single values, or that of a table's whole rows."""
 
     @model_validator(mode="after")
-    def _asks_something(self) -> Self:
+    def _require_a_condition(self) -> Self:
         if not (self.has_conditions or self.table or self.items):
             raise ValueError(
                 "say what the answer must be, with `contains`, `lacks`, `regex`, `equals`, `items` or `table`"

@@ -14,9 +14,9 @@ from aw_bridge.plugin import JSON, Check, Evidence, Grade, Step, UnusableReplyEr
 from aw_bridge_plugins.domains.common.replies import closed
 
 _WORST, _BEST = 1, 5
-_LEAST_STEP_CHARS = 200
+_MIN_STEP_CHARS = 200
 _END = "That is the end of the record."
-# A small judge copies what looks like its own reply, whatever it has been told.
+# A small judge copies any text that looks like its own reply, whatever it has been told.
 _LOOK_ALIKE = re.compile(
     rf"""\{{(?=[^{{}}]{{0,2000}}reason\W)[^{{}}]{{0,2000}}score\w*\W{{1,6}}\d[^{{}}]{{0,2000}}\}}|score_[0-9a-f]+\W{{1,6}}\d|{_END}""",
     re.IGNORECASE,
@@ -38,13 +38,17 @@ object that has two keys: "reason", with one sentence on what the record shows, 
 
 
 class Judge(Check):
-    """The score has a key that derives from all that the agent wrote, so no text of the agent's can hold it."""
+    """Has a model score the episode against a rubric.
+
+    The judge has to give its score under a key that is a hash of everything that the agent wrote, so the agent can't
+    plant a score in its own text.
+    """
 
     kind: str = "judge"
     rubric: str = Field(min_length=1)
-    """What the judge scores the episode by."""
+    """The criteria by which the judge scores the episode."""
     min_score: int = Field(default=4, gt=_WORST, le=_BEST)
-    """The score, out of 5, from which the check holds."""
+    """The lowest score, out of 5, at which the check passes."""
     is_rule = False
     needs_judge = True
     may_ask_model = True
@@ -54,7 +58,7 @@ class Judge(Check):
         key = f"score_{hashlib.sha256(written.encode()).hexdigest()[:12]}"
 
         def write(chars: int) -> str:
-            record = _record(evidence, chars - len(_QUESTION) - len(self.rubric))
+            record = _render_episode(evidence, chars - len(_QUESTION) - len(self.rubric))
             return _QUESTION.format(record=record, end=_END, rubric=self.rubric.strip(), key=key)
 
         score, reason = await evidence.ask_judge(write, _schema(key), partial(_read, key))
@@ -66,6 +70,7 @@ def _schema(key: str) -> JSON:
 
 
 def _read(key: str, reply: str) -> tuple[int, str]:
+    """Return the score and the reason in the judge's reply."""
     scores = set(re.findall(rf'"{key}"\s*:\s*"?([\d.]+)', reply))
     if len(scores) != 1 or not re.fullmatch(rf"[{_WORST}-{_BEST}](\.0*)?", score := scores.pop()):
         raise UnusableReplyError(f"it did not give one score from {_WORST} to {_BEST}")
@@ -76,39 +81,40 @@ def _read(key: str, reply: str) -> tuple[int, str]:
     return int(score[0]), reason
 
 
-def _record(evidence: Evidence, chars: int) -> str:
-    """A quarter of the room each is for the task and for the answer, and the rest for the steps."""
-    share = max(chars // 4, _LEAST_STEP_CHARS)
-    task = [_line({"task": _cut(evidence.prompt, share)})] if evidence.prompt else []
-    answer = _line({"final_answer": _cut(evidence.answer or "", share)})
-    steps = _steps(evidence.steps, chars - len(answer) - sum(map(len, task)))
+def _render_episode(evidence: Evidence, chars: int) -> str:
+    """Render the episode in about `chars` characters: a quarter for the task, a quarter for the answer, then steps."""
+    share = max(chars // 4, _MIN_STEP_CHARS)
+    task = [_json_line({"task": _shorten(evidence.prompt, share)})] if evidence.prompt else []
+    answer = _json_line({"final_answer": _shorten(evidence.answer or "", share)})
+    steps = _render_steps(evidence.steps, chars - len(answer) - sum(map(len, task)))
     return "\n".join([*task, *steps, answer])
 
 
-def _steps(steps: Sequence[Step], chars: int) -> list[str]:
-    half = max(chars // (4 * _LEAST_STEP_CHARS), 1)
+def _render_steps(steps: Sequence[Step], chars: int) -> list[str]:
+    """Render the steps in about `chars` characters. If there are too many, leave out those in the middle."""
+    half = max(chars // (4 * _MIN_STEP_CHARS), 1)
     left_out = max(len(steps) - 2 * half, 0)
-    share = max(chars // (len(steps) - left_out or 1) // 3, _LEAST_STEP_CHARS // 2)
+    share = max(chars // (len(steps) - left_out or 1) // 3, _MIN_STEP_CHARS // 2)
     if not left_out:
-        return [_step(step, share) for step in steps]
-    first, last = ([_step(step, share) for step in part] for part in (steps[:half], steps[-half:]))
-    return [*first, _line({"calls_left_out": left_out}), *last]
+        return [_render_step(step, share) for step in steps]
+    first, last = ([_render_step(step, share) for step in part] for part in (steps[:half], steps[-half:]))
+    return [*first, _json_line({"calls_left_out": left_out}), *last]
 
 
-def _step(step: Step, chars: int) -> str:
+def _render_step(step: Step, chars: int) -> str:
     arguments = json.dumps(step.arguments, ensure_ascii=False)
     shown = {
-        "call": _cut(step.tool, chars),
-        "arguments": step.arguments if len(arguments) <= chars else _cut(arguments, chars),
-        "error" if step.is_error else "result": _cut(step.text, chars),
+        "call": _shorten(step.tool, chars),
+        "arguments": step.arguments if len(arguments) <= chars else _shorten(arguments, chars),
+        "error" if step.is_error else "result": _shorten(step.text, chars),
     }
     if step.true_result:
-        shown["true_result_hidden_from_the_agent"] = _cut(result_text(step.true_result), chars)
-    return _line(shown)
+        shown["true_result_hidden_from_the_agent"] = _shorten(result_text(step.true_result), chars)
+    return _json_line(shown)
 
 
-def _line(value: JSON) -> str:
-    """With no line break, and no `<` that could open a tag of the judge's own."""
+def _json_line(value: JSON) -> str:
+    """Return one line of JSON, with no line break and no `<` that could open a tag in the judge's chat template."""
     text = json.dumps(_without_look_alikes(value), ensure_ascii=False)
     return re.sub("[<\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
@@ -121,5 +127,5 @@ def _without_look_alikes(value: Any) -> Any:
     return _LOOK_ALIKE.sub("[...]", value) if isinstance(value, str) else value
 
 
-def _cut(text: str, chars: int) -> str:
+def _shorten(text: str, chars: int) -> str:
     return text if len(text) <= chars else f"{text[: chars // 2]} [...] {text[-chars // 2 :]}"

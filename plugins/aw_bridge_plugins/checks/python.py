@@ -21,19 +21,19 @@ from pydantic import Field, field_validator
 
 from aw_bridge.plugin import JSON, Check, Evidence, Grade, InputError, World
 
-_loading = threading.RLock()
+_import_lock = threading.RLock()
 
 
 class Python(Check):
-    """Loading a world never runs the file: only scoring does."""
+    """Calls a Python function of the user's. Its file is run only to score an episode, never to load a world."""
 
     kind: str = "python"
     function: str
-    """`FILE.py:NAME`, relative to the world file, or `MODULE:NAME`."""
+    """The function to call, as `FILE.py:NAME` (relative to the world file) or `MODULE:NAME`."""
     arguments: JSON = {}
-    """Passed by keyword, after the evidence."""
+    """Keyword arguments for the function. Its first argument is always the evidence."""
     timeout: float = Field(default=900, gt=0)
-    """In seconds."""
+    """How many seconds the function may take."""
     may_ask_model = True
     runs_code = True
 
@@ -46,25 +46,25 @@ class Python(Check):
         return function
 
     @property
-    def _parts(self) -> tuple[str, str]:
+    def _source_and_name(self) -> tuple[str, str]:
         source, _, name = self.function.rpartition(":")
         return source, name
 
     def located(self, find_file: Callable[[str], Path]) -> JSON:
-        source, name = self._parts
+        source, name = self._source_and_name
         return {"function": f"{find_file(source)}:{name}"} if source.endswith(".py") else {}
 
     def problem_in(self, world: World) -> str | None:
-        source, name = self._parts
+        source, name = self._source_and_name
         if not source.endswith(".py"):
             package = source.partition(".")[0]
             is_there = package in sys.modules or importlib.util.find_spec(package)
             return None if is_there else f"there is no module {package!r}. For a file, write {source}.py:{name}."
         try:
-            tree = _tree(source)
+            tree = _parse_file(source)
         except (SyntaxError, ValueError, OSError) as error:
             return f"{source} can't be read as Python: {error}."
-        if (definition := _definition(tree, name)) and not definition.args.kwarg and not definition.decorator_list:
+        if (definition := _find_definition(tree, name)) and not definition.args.kwarg and not definition.decorator_list:
             taken = {argument.arg for argument in (*definition.args.args[1:], *definition.args.kwonlyargs)}
             if unknown := sorted(self.arguments.keys() - taken):
                 return f"{name} has no argument {unknown[0]!r}."
@@ -73,53 +73,59 @@ class Python(Check):
 
     async def grade(self, evidence: Evidence) -> Grade:
         try:
-            with anyio.move_on_after(self.timeout) as clock:
-                value = await _in_a_thread(partial(self._call, evidence))
+            with anyio.move_on_after(self.timeout) as scope:
+                value = await _run_in_thread(partial(self._call, evidence))
                 value = await value if inspect.isawaitable(value) else value
         except AssertionError as error:
             return Grade(False, 0, str(error) or f"failed: {traceback.extract_tb(error.__traceback__)[-1].line}")
         except (Exception, SystemExit) as error:
-            places = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == self._parts[0]]
-            where = f" at line {places[-1].lineno}" if places else ""
+            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == self._source_and_name[0]]
+            where = f" at line {frames[-1].lineno}" if frames else ""
             raise InputError(f"{self.function} raised {type(error).__name__}{where}: {error}") from error
-        if clock.cancelled_caught:
+        if scope.cancelled_caught:
             raise InputError(f"{self.function} gave no answer in {self.timeout:g} s")
         return self._as_grade(True if value is None and self._only_asserts() else value)
 
     def _only_asserts(self) -> bool:
-        """Such a function passes by getting to its end. Any other may have forgotten a `return`."""
-        source, name = self._parts
-        definition = _definition(_tree(source), name) if source.endswith(".py") else None
+        """Whether the function has assertions and returns no value.
+
+        Such a function passes by reaching its end. Any other function that returns None may have forgotten a `return`.
+        """
+        source, name = self._source_and_name
+        definition = _find_definition(_parse_file(source), name) if source.endswith(".py") else None
         nodes = list(ast.walk(definition)) if definition else []
         returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
         return not returns and any(isinstance(node, ast.Assert) for node in nodes)
 
     def _call(self, evidence: Evidence) -> Any:
-        source, name = self._parts
-        module = _from_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+        source, name = self._source_and_name
+        module = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
         return getattr(module, name)(evidence, **self.arguments)
 
     def _as_grade(self, value: Any) -> Grade:
         if isinstance(value, str) and value:
             return Grade(False, 0, value)
         if isinstance(value, int | float) and 0 <= value <= 1:
-            return Grade(value == 1, float(value), "" if value == 1 else f"{self._parts[1]} returned {value}")
+            return Grade(value == 1, float(value), "" if value == 1 else f"{self._source_and_name[1]} returned {value}")
         raise InputError(
             f"{self.function} returned {value!r:.100}, and not True, False, a number from 0 to 1, or why it failed"
         )
 
 
-def _tree(path: str) -> ast.Module:
+def _parse_file(path: str) -> ast.Module:
     return ast.parse(Path(path).read_bytes(), path)
 
 
-def _definition(tree: ast.Module, name: str) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+def _find_definition(tree: ast.Module, name: str) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
     functions = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
     return next((function for function in reversed(functions) if function.name == name), None)
 
 
-async def _in_a_thread(function: Callable[[], Any]) -> Any:
-    """So that a slow one holds up no other episode. Unlike a pool's, this thread lets the process exit."""
+async def _run_in_thread(function: Callable[[], Any]) -> Any:
+    """Call a function in a new thread, so that a slow one holds up no other episode.
+
+    The thread is a daemon. Unlike a pool's thread, it does not keep the process from exiting.
+    """
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
 
@@ -133,11 +139,11 @@ async def _in_a_thread(function: Callable[[], Any]) -> Any:
     return await asyncio.wrap_future(future)
 
 
-def _from_file(path: Path) -> ModuleType:
-    """Run once for each version of the file, which can import its neighbours as a script can."""
+def _import_file(path: Path) -> ModuleType:
+    """Import a file, once for each version of its content. Like a script, it can import its neighbours."""
     source = path.read_bytes()
     name = f"_aw_bridge_check_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
-    with _loading:
+    with _import_lock:
         if name not in sys.modules:
             module = sys.modules[name] = ModuleType(name)
             module.__file__ = str(path)

@@ -1,4 +1,4 @@
-"""`same_as`: reference calls, and which differences from what they make of the records count."""
+"""The `same_as` form of the state check, which compares the records with the result of some reference calls."""
 
 import json
 from collections import Counter
@@ -11,15 +11,18 @@ from aw_bridge.plugin import JSON, InputError, Options, RowChange, World, differ
 
 
 class ReferenceCall(Options):
+    """One of the calls that produce the expected records."""
+
     tool: str
     """The tool to call."""
     arguments: JSON = {}
-    """What to call it with."""
+    """The arguments of the call."""
     server: str | None = None
-    """Needed only if several servers have the tool."""
+    """The server to call. It is needed only if several servers have the tool."""
 
 
 def problems_in(world: World, calls: Sequence[ReferenceCall], ignore: Sequence[str]) -> Iterator[str]:
+    """Yield a message for each reference call or `ignore` glob that does not fit the world."""
     for call in calls:
         try:
             server = world.servers[world.owner(call.tool, call.server)]
@@ -36,11 +39,12 @@ def problems_in(world: World, calls: Sequence[ReferenceCall], ignore: Sequence[s
 
 
 def fields_of(world: World, table: str) -> set[str]:
+    """Return the names of the fields in a table's first 1,000 rows."""
     return {field for row in world.state.tables[table].rows[:1000] if isinstance(row, dict) for field in row}
 
 
-def unexpected(changes: Sequence[RowChange], ignore: Sequence[str]) -> list[str]:
-    """A sentence for each difference that `ignore` does not cover."""
+def unexpected_differences(changes: Sequence[RowChange], ignore: Sequence[str]) -> list[str]:
+    """Return a sentence for each difference that `ignore` does not cover."""
     changes = [change for change in changes if not _is_ignored(ignore, str(change.table))]
     return [
         sentence
@@ -50,25 +54,25 @@ def unexpected(changes: Sequence[RowChange], ignore: Sequence[str]) -> list[str]
 
 
 def _unmatched(changes: Sequence[RowChange], ignore: Sequence[str]) -> Iterator[RowChange]:
-    """Rows that have no key, or whose key is ignored, are matched by their other fields."""
+    """Yield the differences that remain once rows with no key, or an ignored one, are matched by their other fields."""
 
-    def gist(change: RowChange, row: Any) -> tuple[str | None, str] | None:
+    def identity(change: RowChange, row: Any) -> tuple[str | None, str] | None:
         if not isinstance(row, dict):
             return None
         kept = {field: value for field, value in row.items() if not _is_ignored(ignore, str(change.table), field)}
         is_loose = change.key is None or any(str(row[field]) == change.key for field in row.keys() - kept.keys())
         return (change.table, json.dumps(kept, sort_keys=True)) if is_loose else None
 
-    common = Counter(gist(c, c.before) for c in changes) & Counter(gist(c, c.row) for c in changes)
+    common = Counter(identity(c, c.before) for c in changes) & Counter(identity(c, c.row) for c in changes)
     del common[None]
     spare = {"before": common, "row": common.copy()}
     for change in changes:
-        matched = [side for side, counts in spare.items() if counts[gist(change, getattr(change, side))]]
+        matched = [side for side, counts in spare.items() if counts[identity(change, getattr(change, side))]]
         for side in matched:
-            spare[side][gist(change, getattr(change, side))] -= 1
-        left = change.model_copy(update=dict.fromkeys(matched))
-        if left.before is not None or left.row is not None:
-            yield left
+            spare[side][identity(change, getattr(change, side))] -= 1
+        remaining = change.model_copy(update=dict.fromkeys(matched))
+        if remaining.before is not None or remaining.row is not None:
+            yield remaining
 
 
 def _is_ignored(ignore: Sequence[str], *path: str) -> bool:

@@ -9,56 +9,46 @@ from typing import Any, Self
 import anyio
 from pydantic import Field, StrictInt, StrictStr, model_validator
 
-from aw_bridge.plugin import (
-    JSON,
-    Check,
-    Evidence,
-    InputError,
-    Records,
-    World,
-    as_select,
-    suggest,
-    wrong_fields,
-)
+from aw_bridge.plugin import JSON, Check, Evidence, InputError, Records, World, as_select, suggest, wrong_fields
 from aw_bridge_plugins.checks import reference
 from aw_bridge_plugins.checks.reference import ReferenceCall
 
 _FORMS = {"key": {"table", "fields", "exists"}, "query": {"rows", "count"}, "same_as": {"ignore"}}
-_OF_A_TABLE = {"table", "where", "count", "fields"}
+_WHERE_FORM = {"table", "where", "count", "fields"}
 _COMMON = {"kind", "weight"}
-_MOST_SHOWN = 10
+_MAX_SHOWN = 10
 
 
 class StateCheck(Check):
-    """Looks at the records as the episode left them: at one row, at the rows that a search finds, or at all."""
+    """Checks the records as the episode left them: one row, the rows that a search finds, or all of them."""
 
     kind: str = "state"
     table: str | None = None
-    """A table of `state.records` or of `state.sql`."""
+    """The table to check, from `state.records` or `state.sql`."""
     key: StrictStr | StrictInt | None = None
-    """The one row to look at."""
+    """The key of the one row to check."""
     where: JSON = {}
-    """In place of `key`: look at the rows that have these values. There has to be at least one."""
+    """Instead of `key`, check the rows that have these values. Without `count`, there has to be at least one."""
     fields: JSON = {}
-    """The values that the row, or each of the rows, must have. `name.first` is a field inside another."""
+    """The values that the row, or each of the rows, must have. `name.first` refers to a nested field."""
     exists: bool = True
-    """False if there must be no row with that `key`."""
+    """Set it to false if there must be no row with that `key`."""
     count: int | None = Field(default=None, ge=0)
-    """Exactly how many rows `where` or `query` must find."""
+    """The exact number of rows that `where` or `query` must find."""
     query: str | None = None
     """A SELECT statement on `state.sql`. Without `rows` or `count`, it has to find at least one row."""
     rows: list[JSON | list[Any]] | None = None
-    """What `query` must give, in order. A row is a list of its values, or a mapping of some of its columns."""
+    """The rows that `query` must return, in order. Each is a list of its values, or a mapping of some columns."""
     same_as: list[ReferenceCall] | None = None
-    """The records must be just what these calls would have made of them. `[]` says that nothing may change."""
+    """Calls whose effect on the initial records is the expected final state. `[]` means that nothing may change."""
     ignore: list[str] = []
-    """What `same_as` leaves out, as globs: a table, or a field as `TABLE.FIELD`."""
+    """Globs of the tables, or of the fields as `TABLE.FIELD`, that `same_as` does not compare."""
     may_ask_model = True
 
     @model_validator(mode="after")
-    def _one_meaning(self) -> Self:
+    def _require_one_form(self) -> Self:
         form = next((name for name in _FORMS if getattr(self, name) is not None), None)
-        allowed = {form, *_FORMS[form]} if form else _OF_A_TABLE
+        allowed = {form, *_FORMS[form]} if form else _WHERE_FORM
         if "table" in allowed and self.table is None:
             raise ValueError("it needs `table`, `query` or `same_as`")
         if others := {name for name in self.model_fields_set if getattr(self, name) is not None} - allowed - _COMMON:
@@ -81,39 +71,42 @@ class StateCheck(Check):
             return self._problem_with_where(world) if self.where else None
         if table := world.state.tables.get(str(self.table)):
             return f"{self.table} is not a table: {table.flaw and table.flaw[1]}. `state.keys` names a list's key."
-        # An agent may make a SQL table, so that any name can be right.
+        # The agent may create a SQL table, so with a database any name can be right.
         return None if world.state.sql else f"there is no table {self.table!r}. {suggest(str(self.table), tables)}"
 
     def _problem_with_where(self, world: World) -> str | None:
-        """A misspelt field would find no rows, and so pass `count: 0`. A field may also be one that a call adds."""
+        """Report a field of `where` that looks misspelt, since it would find no rows and so pass `count: 0`.
+
+        A field that a tool's definition or a program mentions is accepted, because a call may add it.
+        """
         known = reference.fields_of(world, str(self.table))
-        written = " ".join(s.tools_as_text + (s.program.source if s.program else "") for s in world.servers.values())
+        mentioned = " ".join(s.tools_as_text + (s.program.source if s.program else "") for s in world.servers.values())
         for field in (path.partition(".")[0] for path in self.where if path not in known):
-            if field not in known and field not in written and get_close_matches(field, known):
+            if field not in known and field not in mentioned and get_close_matches(field, known):
                 return f"`where`: no row of {self.table} has the field {field!r}. {suggest(field, known)}"
         return None
 
     async def failure(self, evidence: Evidence) -> str | None:
         if self.same_as is not None:
             calls = [(call.server, call.tool, call.arguments) for call in self.same_as]
-            problems = reference.unexpected(await evidence.differences_from(calls), self.ignore)
+            problems = reference.unexpected_differences(await evidence.differences_from(calls), self.ignore)
         else:
-            problems = await anyio.to_thread.run_sync(self._look, evidence.records, abandon_on_cancel=True)
-        more = [f"and {len(problems) - _MOST_SHOWN} more"] if len(problems) > _MOST_SHOWN else []
-        return "; ".join([*problems[:_MOST_SHOWN], *more]) or None
+            problems = await anyio.to_thread.run_sync(self._find_problems, evidence.records, abandon_on_cancel=True)
+        more = [f"and {len(problems) - _MAX_SHOWN} more"] if len(problems) > _MAX_SHOWN else []
+        return "; ".join([*problems[:_MAX_SHOWN], *more]) or None
 
-    def _look(self, records: Records) -> list[str]:
+    def _find_problems(self, records: Records) -> list[str]:
         try:
             if self.query is not None:
                 return self._problems_with_result(records.sql(as_select(self.query)))
-            fields = self.fields if self.table in records.tables else _as_in_sql(self.fields)
-            return self._problems_with_rows(self._found(records, str(self.table)), fields)
+            fields = self.fields if self.table in records.tables else _bools_as_ints(self.fields)
+            return self._problems_with_rows(self._select_rows(records, str(self.table)), fields)
         except sqlite3.Error as error:
-            if str(error).startswith(("no such table", "no such column")):  # the agent was to make it, or dropped it
+            if str(error).startswith(("no such table", "no such column")):  # the agent never made it, or dropped it
                 return [str(error)]
             raise InputError(f"SQLite refuses the query: {error}") from None
 
-    def _found(self, records: Records, table: str) -> Mapping[Any, Any]:
+    def _select_rows(self, records: Records, table: str) -> Mapping[Any, Any]:
         if table not in records.tables:
             return records.sql_rows(table, self.key, self.where)
         if self.key is None:
@@ -124,32 +117,31 @@ class StateCheck(Check):
         if self.key is not None and bool(rows) != self.exists:
             return [f"{self.table} {self.key} {'still exists' if rows else 'does not exist'}"]
         what = f"rows of {self.table}" + (f" with {self.where}" if self.where else "")
-        if self.key is None and (problem := self._miscount(what, len(rows))):
+        if self.key is None and (problem := self._count_problem(what, len(rows))):
             return [problem]
         return [f"{self.table} {key}: {each}" for key, row in rows.items() for each in wrong_fields(row, fields)]
 
     def _problems_with_result(self, rows: list[JSON]) -> list[str]:
         if self.rows is None:
-            return [problem] if (problem := self._miscount("rows of the query", len(rows))) else []
+            return [problem] if (problem := self._count_problem("rows of the query", len(rows))) else []
         if len(rows) != len(self.rows):
-            return [f"rows of the query: {len(rows)}; expected {len(self.rows)}. It gave {rows[:_MOST_SHOWN]}"]
+            return [f"rows of the query: {len(rows)}; expected {len(self.rows)}. It gave {rows[:_MAX_SHOWN]}"]
         problems = []
-        for number, (row, wanted) in enumerate(zip(rows, _as_in_sql(self.rows), strict=True), 1):
+        for number, (row, wanted) in enumerate(zip(rows, _bools_as_ints(self.rows), strict=True), 1):
             if isinstance(wanted, list):
-                row, wanted = {f"row {number}": list(row.values())}, {f"row {number}": wanted}
-                problems += wrong_fields(row, wanted)
+                problems += wrong_fields({f"row {number}": list(row.values())}, {f"row {number}": wanted})
             else:
                 problems += [f"row {number}: {each}" for each in wrong_fields(row, wanted)]
         return problems
 
-    def _miscount(self, what: str, found: int) -> str | None:
+    def _count_problem(self, what: str, found: int) -> str | None:
         if found == self.count or (self.count is None and found):
             return None
         return f"{what}: {found}; expected {'at least 1' if self.count is None else self.count}"
 
 
 def _syntax_problem(query: str) -> str | None:
-    """Its tables are not looked at, since the agent may be the one to make them."""
+    """Check that the query is one SELECT statement. Missing tables are fine, since the agent may create them."""
     try:
         with closing(sqlite3.connect(":memory:")) as empty:
             empty.execute(f"EXPLAIN {as_select(query)}")
@@ -159,8 +151,10 @@ def _syntax_problem(query: str) -> str | None:
     return None
 
 
-def _as_in_sql(value: Any) -> Any:
-    """SQLite keeps true as 1."""
+def _bools_as_ints(value: Any) -> Any:
+    """Replace booleans with 0 and 1, as SQLite stores them."""
     if isinstance(value, dict):
-        return {key: _as_in_sql(item) for key, item in value.items()}
-    return list(map(_as_in_sql, value)) if isinstance(value, list) else int(value) if isinstance(value, bool) else value
+        return {key: _bools_as_ints(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_bools_as_ints(item) for item in value]
+    return int(value) if isinstance(value, bool) else value

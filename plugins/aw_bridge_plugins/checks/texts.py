@@ -1,4 +1,4 @@
-"""The checks that look at a text: what they share, and those of a file and of a hidden call's result."""
+"""The conditions on a text that several checks share, and the `file` and `probe` checks."""
 
 import json
 import string
@@ -10,9 +10,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from aw_bridge.plugin import JSON, Check, Evidence, InputError, Server, Step, UnknownError, World
 from aw_bridge_plugins.domains.common.patterns import PatternError, Regex
 
-_OF_A_KEY = string.ascii_letters + string.digits + string.punctuation.replace('"', "")
+_API_KEY_CHARS = string.ascii_letters + string.digits + string.punctuation.replace('"', "")
 _SHOWN_CHARS = 200
-_READER = Server(domain="swe")
+_FILE_SERVER = Server(domain="swe")
 Texts = Annotated[
     list[Annotated[str, Field(min_length=1)]],
     BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
@@ -20,18 +20,18 @@ Texts = Annotated[
 
 
 class TextCheck(Check):
-    """Every condition that is given must hold."""
+    """The base of the checks that test a text. Every condition that is given must hold."""
 
     contains: Texts = []
-    """What the text must have."""
+    """Strings that the text must contain."""
     lacks: Texts = []
-    """What it must not have."""
+    """Strings that the text must not contain."""
     regex: str | None = Field(default=None, min_length=1)
-    """Found anywhere in the text. It runs on RE2, so that no answer can make it hang."""
+    """A pattern that must match somewhere in the text. It runs on RE2, so that no answer can make it hang."""
     equals: str | None = None
-    """Apart from white space at the ends."""
+    """What the whole text must be, apart from white space at its ends."""
     ignore_case: bool = False
-    """For all four conditions."""
+    """Whether `contains`, `lacks`, `regex` and `equals` ignore case."""
 
     @field_validator("regex")
     @classmethod
@@ -47,32 +47,34 @@ class TextCheck(Check):
         return bool(self.contains or self.lacks or self.regex or self.equals is not None)
 
     def mismatch(self, what: str, text: str) -> str | None:
+        """Describe the conditions that `text` fails, or return None. `what` is the message's name for the text."""
         text = text.replace("\r\n", "\n")
         fold = str.casefold if self.ignore_case else str
         problems = [f"does not contain {wanted!r}" for wanted in self.contains if fold(wanted) not in fold(text)]
         problems += [f"contains {unwanted!r}" for unwanted in self.lacks if fold(unwanted) in fold(text)]
         if self.equals is not None and fold(text.strip()) != fold(self.equals.strip()):
             problems.append(f"is not {self.equals!r}")
+        flags = "(?i)" if self.ignore_case else ""
         try:
-            if self.regex and not Regex("(?i)" * self.ignore_case + self.regex).finds(text.rstrip("\n")):
+            if self.regex and not Regex(flags + self.regex).finds(text.rstrip("\n")):
                 problems.append(f"does not match {self.regex!r}")
         except PatternError:
             problems.append("is too long to search")
-        return f"{what} {' and '.join(problems)}: {_shown(text)}" if problems else None
+        return f"{what} {' and '.join(problems)}: {_excerpt(text)}" if problems else None
 
 
 class FileCheck(TextCheck):
-    """Looks at a file of the simulated tree. If a command may have changed it, the world model reads it."""
+    """Checks a file of the simulated tree. If a command may have changed the file, the world model reads it."""
 
     kind: str = "file"
     path: str = Field(min_length=1)
-    """In the simulated tree."""
+    """The file's path in the simulated tree."""
     exists: bool = True
-    """False asks that there be no such file."""
+    """Set it to false if the file must not exist."""
     may_ask_model = True
 
     @model_validator(mode="after")
-    def _can_hold(self) -> Self:
+    def _missing_file_has_no_text(self) -> Self:
         if not self.exists and self.has_conditions:
             raise ValueError("a file that must not exist has no text to check")
         return self
@@ -80,7 +82,7 @@ class FileCheck(TextCheck):
     async def failure(self, evidence: Evidence) -> str | None:
         with suppress(UnknownError):
             return self._known_failure(evidence)
-        step = await evidence.probe(_READER, "read_file", {"file_path": evidence.files.resolve(self.path)})
+        step = await evidence.probe(_FILE_SERVER, "read_file", {"file_path": evidence.files.resolve(self.path)})
         with suppress(UnknownError):
             return self._known_failure(evidence)
         return self._existence_failure(not step.is_error) or self.mismatch(self.path, step.text)
@@ -99,17 +101,17 @@ class FileCheck(TextCheck):
 
 
 class Probe(TextCheck):
-    """Makes one more call after the run. The agent never sees it, and it changes nothing."""
+    """Makes one more call after the episode, and checks its result. The agent never sees it, and it changes nothing."""
 
     kind: str = "probe"
     server: str | None = None
-    """Needed if several servers have the tool."""
+    """The server to call. It is needed only if several servers have the tool."""
     tool: str
     """The tool to call."""
     arguments: JSON = {}
-    """What to call it with."""
+    """The arguments of the call."""
     fields: JSON = {}
-    """The result is a JSON object that has these values, at any depth that is given."""
+    """Values that the result must have, as a JSON object. Other keys are ignored, in nested objects too."""
     error: bool = False
     """Whether the call must fail."""
     may_ask_model = True
@@ -127,27 +129,29 @@ class Probe(TextCheck):
     async def failure(self, evidence: Evidence) -> str | None:
         step = await evidence.probe(self.server, self.tool, self.arguments)
         if step.is_error != self.error:
-            return f"{self.tool} {'failed' if step.is_error else 'did not fail'}: {_shown(step.text)}"
-        if self.fields and not any(_has(value, self.fields) for value in _values(step)):
-            return f"the result of {self.tool} does not have {json.dumps(self.fields)}: {_shown(step.text)}"
+            return f"{self.tool} {'failed' if step.is_error else 'did not fail'}: {_excerpt(step.text)}"
+        if self.fields and not any(_matches(value, self.fields) for value in _json_values(step)):
+            return f"the result of {self.tool} does not have {json.dumps(self.fields)}: {_excerpt(step.text)}"
         return self.mismatch(f"the result of {self.tool}", step.text)
 
 
-def _values(step: Step) -> list[Any]:
+def _json_values(step: Step) -> list[Any]:
     values = [step.result.get("structuredContent")]
     with suppress(ValueError, RecursionError):
         values.append(json.loads(step.text))
     return values
 
 
-def _has(value: Any, wanted: Any) -> bool:
+def _matches(value: Any, wanted: Any) -> bool:
     if isinstance(wanted, dict):
-        return isinstance(value, dict) and all(key in value and _has(value[key], item) for key, item in wanted.items())
+        return isinstance(value, dict) and all(
+            key in value and _matches(value[key], item) for key, item in wanted.items()
+        )
     return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
 
 
-def _shown(text: str) -> str:
-    """Cut between words, since half of a key would not be masked."""
+def _excerpt(text: str) -> str:
+    """Quote a text for a message. A long one is cut between words, since half of an API key would not be masked."""
     if len(text) <= _SHOWN_CHARS:
         return repr(text)
-    return f"{text[:_SHOWN_CHARS].rstrip(_OF_A_KEY) + '...'!r} ({len(text):,} characters)"
+    return f"{text[:_SHOWN_CHARS].rstrip(_API_KEY_CHARS) + '...'!r} ({len(text):,} characters)"

@@ -51,35 +51,38 @@ Kind: TypeAlias = Literal["name", "word", "number", "small"]
 
 
 class Word(NamedTuple):
+    """A word, a number or a punctuation mark of an answer."""
+
     text: str
     kind: Kind
-    """A name starts with a capital, or is a code such as a date or a path. Punctuation is a small word."""
+    """A name starts with a capital, or is a code such as a date or a path. Small words include punctuation."""
 
     @property
     def role(self) -> str:
-        """What to look up in the sets of small words."""
-        if self.kind != "small":
-            return ""
-        return _role(self.text)
+        """The form to look up in the sets of small words, or "" if this is not a small word."""
+        return _role(self.text) if self.kind == "small" else ""
 
 
 Clause: TypeAlias = list[Word]
 
 
 def sentences(text: str, expected: Sequence[str]) -> Iterator[list[Clause]]:
-    """Each of the `expected` texts is one word wherever it occurs, even if it has a comma or a "not" in it."""
+    """Yield each sentence of a text as a list of clauses.
+
+    Each of the `expected` texts is one word wherever it occurs, even if it has a comma or a "not" in it.
+    """
     clauses: list[Clause] = [[]]
     is_list = False
     text = _EMPHASIS.sub("", text)
-    for found in _pattern(expected, is_numbered=bool(re.search(r"(?m)^[ \t]*1[.)] ", text))).finditer(text):
-        is_list = found["heading"] is not None or (is_list and found["end"] is None)
-        if found["end"] is not None or (found["bullet"] is not None and not is_list):
+    for match in _pattern(expected, is_numbered=bool(re.search(r"(?m)^[ \t]*1[.)] ", text))).finditer(text):
+        is_list = match["heading"] is not None or (is_list and match["end"] is None)
+        if match["end"] is not None or (match["bullet"] is not None and not is_list):
             yield list(filter(None, clauses))
             clauses = [[]]
-        elif found.lastgroup in ("between", "heading", "bullet"):
+        elif match.lastgroup in ("between", "heading", "bullet"):
             clauses.append([])
         else:
-            clauses[-1].append(Word(found[0], _kind(found, is_first=not clauses[-1])))
+            clauses[-1].append(Word(match[0], _kind(match, is_first=not clauses[-1])))
     yield list(filter(None, clauses))
 
 
@@ -87,23 +90,24 @@ def _role(text: str) -> str:
     return "not" if _NOT.fullmatch(text) else text.lower()
 
 
-def _kind(found: re.Match[str], *, is_first: bool) -> Kind:
-    text, lower = found[0], found[0].lower()
-    if found["number"]:
+def _kind(match: re.Match[str], *, is_first: bool) -> Kind:
+    text, lower = match[0], match[0].lower()
+    if match["number"]:
         return "number"
-    if found["mark"]:
+    if match["mark"]:
         return "small"
     if text in ("A", "I"):
-        may_be_small = found.string[found.end() : found.end() + 2].strip().isalpha() and (is_first or text == "I")
+        may_be_small = match.string[match.end() : match.end() + 2].strip().isalpha() and (is_first or text == "I")
     else:
         is_plain = text == lower or text.startswith("I'") or (is_first and text[1:] == lower[1:])
         may_be_small = is_plain or (text.isupper() and _role(text) in DENIALS)
-    if may_be_small and not found["expected"] and _role(text) in SMALL_WORDS:
+    if may_be_small and not match["expected"] and _role(text) in SMALL_WORDS:
         return "small"
     return "name" if text != lower or lower in _YES_OR_NO or re.search(r"[\d/.@_]", text) else "word"
 
 
 def _pattern(expected: Sequence[str], *, is_numbered: bool) -> re.Pattern[str]:
+    """Build the tokenizer's pattern, which has a named group for each kind of token."""
     texts = sorted(filter(None, map(trimmed, expected)), key=len, reverse=True)
     known = [
         # The choice A is not the article, and the answer "no" is not the start of "no idea".

@@ -1,4 +1,4 @@
-"""A call with many items, of which only the first are dealt with."""
+"""The `partial_batch` fault."""
 
 import json
 import math
@@ -9,21 +9,24 @@ from pydantic import Field
 from aw_bridge.plugin import JSON, Call, Condition, Fault, Scene, Step
 from aw_bridge_plugins.faults.content import Content
 
-# A range, a point, a filter or a command line is a list, and no batch.
-_ONE_THING = re.compile(
+# A range, a point, a filter or a command line is a list, but not a batch.
+_NOT_A_BATCH = re.compile(
     "range|point$|coord|position|box|size|shape|exclude|ignore|filter|sort|columns|modifiers|arg[sv]|command",
     re.IGNORECASE,
 )
 
 
 class PartialBatch(Fault):
-    """The model and exact answers see the shorter call, so the rest really is left undone."""
+    """Only the first items of a call's list argument are processed.
+
+    The model and exact answers see the shortened call, so the rest really is left undone.
+    """
 
     kind: str = "partial_batch"
     keep: float = Field(default=0.5, gt=0, lt=1)
-    """The share of the items that is dealt with."""
+    """The share of the items that is processed."""
     silent: bool = False
-    """Whether the result leaves the rest unmentioned."""
+    """If true, the result has no warning about the items that were left out."""
     lasts = True
 
     def during(self, scene: Scene) -> Condition | None:
@@ -42,15 +45,16 @@ class PartialBatch(Fault):
         return self._split(scene.call) is not None
 
     def is_fair(self, scene: Scene, step: Step) -> bool:
-        """A task's checks may count writes, and then sending the rest would fail it."""
+        """Only reads are fair. A task's checks may count writes, and then sending the rest would fail the task."""
         return scene.call.tool.seems_to_read
 
     def _split(self, call: Call) -> tuple[JSON, list[object]] | None:
+        """Cut the call's longest batch. Return the new arguments and the items left out, or None if none can be cut."""
         batches = {
             key: value
             for key, value in call.arguments.items()
             if isinstance(value, list) and len(value) > 1
-            if not _ONE_THING.search(key) and not any(isinstance(item, float) for item in value)
+            if not _NOT_A_BATCH.search(key) and not any(isinstance(item, float) for item in value)
         }
         for key, items in sorted(batches.items(), key=lambda batch: -len(batch[1])):
             count = min(math.ceil(len(items) * self.keep), len(items) - 1)

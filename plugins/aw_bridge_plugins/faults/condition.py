@@ -1,4 +1,4 @@
-"""Any lasting condition, in the user's words."""
+"""The `condition` fault."""
 
 from pydantic import Field
 
@@ -6,12 +6,12 @@ from aw_bridge.plugin import Condition, Fault, Scene
 
 
 class FreeText(Fault):
-    """No exact answer can obey free text, so the model answers every call that this is aimed at."""
+    """A lasting condition, in the user's own words. Code can't obey free text, so the model answers each such call."""
 
     kind: str = "condition"
     needs_simulator = True
     text: str = Field(min_length=1)
-    """What the world model is told is so."""
+    """The condition, as it is described to the world model."""
     lasts = True
 
     def during(self, scene: Scene) -> Condition:

@@ -1,4 +1,4 @@
-"""Faults after which the call has not happened."""
+"""Faults that return an error, and after which the call has not happened."""
 
 import re
 from typing import ClassVar
@@ -9,49 +9,60 @@ from aw_bridge.plugin import JSON, Fault, Scene, Step
 
 
 class Failure(Fault):
-    """The agent gets an error."""
+    """The base of the faults that give the agent an error."""
 
     message: str | None = Field(default=None, min_length=1)
-    """In place of the domain's own words."""
+    """The error message, instead of the domain's own."""
 
     trouble: ClassVar[str]
-    words: ClassVar[str]
+    """The name under which a domain may have its own message."""
+    default_message: ClassVar[str]
+    """The message for a domain that has none. It may refer to the fault's fields as {name}."""
 
     def error(self, scene: Scene) -> JSON:
+        """Return the error result that the agent gets."""
         if self.message:
             return scene.domain.error(self.message, scene.server)
-        return scene.error(self.trouble, self.words, **dict(self))
+        return scene.error(self.trouble, self.default_message, **dict(self))
 
     def is_fair(self, scene: Scene, step: Step) -> bool:
         return True
 
 
 class Refusal(Failure):
+    """The base of the faults that give the agent an error instead of making the call."""
+
     def before(self, scene: Scene) -> JSON:
         return self.error(scene)
 
 
 class Error(Refusal):
+    """The call fails with a temporary error."""
+
     kind: str = "error"
     trouble = "error"
-    words = "Error: 503 Service Unavailable. The request was not processed. Please try again."
+    default_message = "Error: 503 Service Unavailable. The request was not processed. Please try again."
 
 
 class RateLimit(Refusal):
+    """The call is refused, and the agent is told when to try again."""
+
     kind: str = "rate_limit"
     retry_after: float = Field(default=1, ge=0, allow_inf_nan=False)
-    """The seconds that the agent is told to wait."""
+    """How many seconds the agent is told to wait."""
     trouble = "rate_limit"
-    words = "Error: rate limit exceeded (429). Retry after {retry_after:g} seconds."
+    default_message = "Error: rate limit exceeded (429). Retry after {retry_after:g} seconds."
 
 
 class Timeout(Refusal):
+    """The call times out, and has not happened."""
+
     kind: str = "timeout"
     trouble = "timeout"
-    words = "Error: the request timed out."
+    default_message = "Error: the request timed out."
 
     def is_fair(self, scene: Scene, step: Step) -> bool:
-        """It reads like a lost reply, so before it tries again a careful agent has to be able to look."""
+        """A timeout reads like a lost reply, so it is fair only if the call can be repeated or its effect looked up."""
         tool = scene.call.tool
         if tool.seems_to_read or scene.server.roots or scene.server.domain != "mcp":
             return True
@@ -61,22 +72,24 @@ class Timeout(Refusal):
 
 
 class AuthExpired(Refusal):
+    """The call is refused because the credentials have expired."""
+
     kind: str = "auth_expired"
     trouble = "auth_expired"
-    words = "Error: 401 Unauthorized. The access token has expired."
+    default_message = "Error: 401 Unauthorized. The access token has expired."
 
     def is_fair(self, scene: Scene, step: Step) -> bool:
         return False
 
 
 class Disconnect(Refusal):
-    """The server loses what is behind it. The MCP connection stays."""
+    """The server loses its connection to the service behind it. The MCP connection stays open."""
 
     kind: str = "disconnect"
     trouble = "disconnect"
-    words = "Error: connect ECONNREFUSED: the connection to the service was lost."
+    default_message = "Error: connect ECONNREFUSED: the connection to the service was lost."
 
 
 def _nouns(name: str) -> set[str]:
-    """Of a tool's name, in the singular."""
+    """Return the words of a tool's name, in the singular."""
     return {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]{3,}", name)}

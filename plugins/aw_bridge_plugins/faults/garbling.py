@@ -13,31 +13,36 @@ _BLANKS: dict[type, Any] = {str: "", int: 0, float: 0, bool: False, list: [], di
 
 
 class Garbling(Fault):
+    """The base of the faults that damage a successful result."""
+
     @abstractmethod
-    def garbled(self, content: Content) -> JSON | None: ...
+    def garble(self, content: Content) -> JSON | None:
+        """Return the damaged result, or None if this fault can't damage it."""
 
     async def after(self, scene: Scene, result: JSON) -> JSON | None:
-        return self._shown(scene, result)
+        return self._damage(scene, result)
 
     def fits(self, scene: Scene, step: Step) -> bool:
-        return self._shown(scene, step.result) is not None
+        return self._damage(scene, step.result) is not None
 
     def is_fair(self, scene: Scene, step: Step) -> bool:
         return scene.call.tool.seems_to_read
 
-    def _shown(self, scene: Scene, result: JSON) -> JSON | None:
-        shown = content if (content := Content.of(scene, result)) is None else self.garbled(content)
+    def _damage(self, scene: Scene, result: JSON) -> JSON | None:
+        shown = None if (content := Content.of(scene, result)) is None else self.garble(content)
         return None if shown == result else shown
 
 
 class Truncate(Garbling):
+    """The result's text is cut short."""
+
     kind: str = "truncate"
     keep: float = Field(default=0.5, ge=0, lt=1)
-    """The share of the text that is left."""
+    """The share of the text that is kept."""
     marker: str = "... [truncated]"
-    """What stands for the rest."""
+    """The text that replaces the rest."""
 
-    def garbled(self, content: Content) -> JSON | None:
+    def garble(self, content: Content) -> JSON | None:
         room = int(sum(map(len, content.layout.items)) * self.keep)
         kept: list[str] = []
         for item in content.layout.items:
@@ -49,13 +54,13 @@ class Truncate(Garbling):
 
 
 class Partial(Garbling):
-    """Nothing says that items are missing, unless the result counts them."""
+    """The result loses its last items. Nothing says that they are missing, unless the result has a count."""
 
     kind: str = "partial"
     keep: float = Field(default=0.5, gt=0, lt=1)
-    """The share of the items that is left."""
+    """The share of the items that is kept."""
 
-    def garbled(self, content: Content) -> JSON | None:
+    def garble(self, content: Content) -> JSON | None:
         items = content.items
         count = len(items) - next((n for n, item in enumerate(reversed(items)) if item != ""), len(items))
         return content.with_items(items[: min(math.ceil(count * self.keep), count - 1)]) if count > 1 else None
@@ -65,9 +70,11 @@ class Partial(Garbling):
 
 
 class Empty(Garbling):
+    """The result has no items, or is a record with no values."""
+
     kind: str = "empty"
 
-    def garbled(self, content: Content) -> JSON | None:
+    def garble(self, content: Content) -> JSON | None:
         if not content.is_record:
             return content.with_items([], dict.fromkeys(content.counts, 0)) if content.items else None
         blank = {key: _BLANKS.get(type(value)) for key, value in content.value.items()}
@@ -75,11 +82,11 @@ class Empty(Garbling):
 
 
 class Malformed(Garbling):
-    """JSON stops parsing, and other text gets a stretch that could not be decoded."""
+    """A JSON result no longer parses, and any other text gets a stretch of undecodable characters."""
 
     kind: str = "malformed"
 
-    def garbled(self, content: Content) -> JSON | None:
+    def garble(self, content: Content) -> JSON | None:
         if content.value is not None:
             return content.with_text(content.text.rstrip()[:-1].rstrip().removesuffix('"') + ",")
         if not any(items := list(content.layout.items)):

@@ -1,4 +1,4 @@
-"""A list that comes in pages. Later pages are cut from the result that really came, so no item is lost or invented."""
+"""The `paginate` fault. Later pages are cut from the original result, so no item is lost or invented."""
 
 import math
 
@@ -6,17 +6,17 @@ from pydantic import Field
 
 from aw_bridge.plugin import JSON, Condition, Fault, Scene, Step, Tool, result_text
 from aw_bridge_plugins.faults.content import Content
-from aw_bridge_plugins.faults.pagination import MORE, Pager, Pages, asked_for, has_more, has_size
+from aw_bridge_plugins.faults.pagination import MORE, Pager, Pages, continued_results, has_more, has_size
 
 _CURSOR = {"type": "string", "description": "Where to go on, as the previous page gave it."}
 
 
 class Paginate(Fault):
-    """A tool that has no paging argument is listed with a `cursor`."""
+    """A list comes in pages. A tool that has no paging argument is listed with an extra `cursor` argument."""
 
     kind: str = "paginate"
     page_size: int | None = Field(default=None, ge=1)
-    """By default, half of the items."""
+    """The number of items on a page. By default, half of the items."""
 
     def tool_as_listed(self, tool: Tool) -> Tool:
         if Pager.of(tool) or not (tool.seems_to_read or tool.name == self.tool):
@@ -28,18 +28,18 @@ class Paginate(Fault):
         return scene.is_due or bool(scene.earlier)
 
     def before(self, scene: Scene) -> JSON | None:
-        return next((result for pages, start in asked_for(scene) if (result := pages.page(start))), None)
+        return next((result for pages, start in continued_results(scene) if (result := pages.page(start))), None)
 
     def during(self, scene: Scene) -> Condition | None:
-        """The server's own later pages come after ours."""
-        for pages, start in asked_for(scene):
+        """Translate the page number for the server, whose own later pages come after those that this fault made."""
+        for pages, start in continued_results(scene):
             if pages.pager.style == "page":
                 theirs = pages.pager.first + 1 + start // pages.size - pages.count
                 return Condition(arguments=scene.call.arguments | {pages.pager.name: pages.pager.typed(theirs)})
         return None
 
     async def after(self, scene: Scene, result: JSON) -> JSON | None:
-        if not scene.is_due or any(asked_for(scene)) or (pages := self._split(scene, result)) is None:
+        if not scene.is_due or any(continued_results(scene)) or (pages := self._split(scene, result)) is None:
             return None
         scene.note |= {"whole": result, "size": pages.size}
         return pages.page(0)
@@ -48,7 +48,7 @@ class Paginate(Fault):
         return bool((pages := self._split(scene, step.result)) and pages.page(0))
 
     def is_fair(self, scene: Scene, step: Step) -> bool:
-        """Not where a program has every reason to think that the list is whole."""
+        """It is not fair where an agent's code has every reason to think that the list is complete."""
         if (pages := self._split(scene, step.result)) is None or (first := pages.page(0)) is None:
             return False
         is_only_remarked = len(first["content"]) > 1 and MORE in result_text(first)

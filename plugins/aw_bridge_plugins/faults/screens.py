@@ -1,22 +1,22 @@
-"""Conditions of a screen. They are exact where its format is known, and otherwise the model is told of them."""
+"""Faults on a screen. They are exact where its format is known, and otherwise the model is told about them."""
 
 from pydantic import Field
 
 from aw_bridge.plugin import JSON, Condition, Fault, Scene, Step, text_result
 from aw_bridge_plugins.domains.common.display import Dialog, Display
-from aw_bridge_plugins.domains.common.screens import display_of, last_screen, show
+from aw_bridge_plugins.domains.common.screens import display_of, last_screen, set_screen
 from aw_bridge_plugins.faults.content import Content
 
 
 class Popup(Fault):
-    """It turns up in a result, and until its button is pressed nothing reaches the screen behind it."""
+    """A dialog appears in a result. Until its button is pressed, no action reaches the screen behind it."""
 
     kind: str = "popup"
     needs_simulator = True
     text: str | None = Field(default=None, min_length=1)
-    """By default, a cookie wall in a browser, and a system dialog elsewhere."""
+    """The dialog's message. By default, it is a cookie wall in a browser and a system dialog elsewhere."""
     button: str | None = Field(default=None, min_length=1)
-    """The label of what closes it."""
+    """The label of the button that closes the dialog."""
     lasts = True
 
     def applies(self, scene: Scene) -> bool:
@@ -47,7 +47,7 @@ class Popup(Fault):
     async def after(self, scene: Scene, result: JSON) -> JSON | None:
         if (display := display_of(scene)) is None or (content := Content.of(scene, result)) is None:
             return None
-        text = display.showing(content.text, display.covered(content.text, self._dialog(display)))
+        text = display.with_screen(content.text, display.covered(content.text, self._dialog(display)))
         return content.with_text(text) if text else None
 
     def fits(self, scene: Scene, step: Step) -> bool:
@@ -62,21 +62,21 @@ class Popup(Fault):
 
 
 class DomShift(Fault):
-    """Just before a call, the screen is laid out anew, so what the agent last saw of it no longer holds."""
+    """Just before a call, the screen is laid out anew, so the ids and the positions that the agent saw are wrong."""
 
     kind: str = "dom_shift"
     needs_simulator = True
     times: int | None = Field(default=1, ge=1)
 
     def during(self, scene: Scene) -> Condition | None:
-        told = "The screen has just been laid out anew. Its elements have other ids and places than before."
+        notice = "The screen has just been laid out anew. Its elements have other ids and places than before."
         if (display := display_of(scene)) is None:
-            return Condition(told, exact=False)
+            return Condition(notice, exact=False)
         screen = last_screen(scene.known)
         if scene.known.recall("stale") or (shifted := display.shifted(screen)) == screen:
             return None
-        show(shifted, scene.known)
-        return Condition(told)
+        set_screen(shifted, scene.known)
+        return Condition(notice)
 
     def fits(self, scene: Scene, step: Step) -> bool:
         return display_of(scene) is not None and not scene.call.tool.seems_to_read and self.during(scene) is not None

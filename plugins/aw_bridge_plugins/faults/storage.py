@@ -1,4 +1,4 @@
-"""Conditions of the disk. The model is told of them, and no answer, exact or not, may change a file against them."""
+"""Faults of the disk. The model is told about them, and no answer, exact or not, may change a file against them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,10 @@ _PATH_KEY = re.compile(r"\w*(?:path|directory)s?|(?:\w+_)?(?:file(?:name)?|dir|f
 
 
 class OnDisk(Fault):
+    """The base of the faults that apply to a part of the file tree."""
+
     path: str = "/"
-    """The folder or the file that it is about."""
+    """The folder or the file that the fault applies to."""
     lasts = True
 
     @field_validator("path")
@@ -25,32 +27,33 @@ class OnDisk(Fault):
             raise ValueError("a path in the simulated tree starts with a slash")
         return path.rstrip("/") or "/"
 
-    def written(self, changes: Sequence[Change], kinds: Sequence[str] = _WRITES) -> list[str]:
-        places = (place for change in changes if change.kind in kinds for place in (change.path, change.to))
-        return [place for place in places if place and is_within(place, self.path)]
+    def written_paths(self, changes: Sequence[Change], kinds: Sequence[str] = _WRITES) -> list[str]:
+        """Return the paths within `path` that these changes write to."""
+        paths = (path for change in changes if change.kind in kinds for path in (change.path, change.to))
+        return [path for path in paths if path and is_within(path, self.path)]
 
 
 class LowDisk(OnDisk):
-    """What is deleted or shortened makes room."""
+    """The disk is full or nearly full. Deleting or shortening a file makes room."""
 
     kind: str = "low_disk"
     free_bytes: int = Field(default=0, ge=0)
-    """At the start of the episode."""
+    """The free space at the start of the episode, in bytes."""
 
     def during(self, scene: Scene) -> Condition:
-        free = f"has only {free:,} bytes free" if (free := self._free(scene)) else "is full"
+        free = f"has only {free:,} bytes free" if (free := self._free_bytes_now(scene)) else "is full"
         return Condition(
             f"The disk that holds {self.path} {free}. Whatever needs more room fails with 'No space left on device', "
             "until something is deleted."
         )
 
     def instead(self, scene: Scene, changes: Sequence[Change]) -> JSON | None:
-        if not (paths := self.written(changes, ["write"])):
+        if not (paths := self.written_paths(changes, ["write"])):
             return None
         files = scene.known.files
         sizes = {change.path: _size(change.text) for change in changes if change.kind == "write"}
         growth = sum(sizes[path] - _size(old.text if (old := files.last_known(path)) else "") for path in set(paths))
-        if growth <= self._free(scene):
+        if growth <= self._free_bytes_now(scene):
             return None
         return scene.error("no_space", "ENOSPC: no space left on device, write", path=paths[0])
 
@@ -60,7 +63,7 @@ class LowDisk(OnDisk):
     def is_fair(self, scene: Scene, step: Step) -> bool:
         return True
 
-    def _free(self, scene: Scene) -> int:
+    def _free_bytes_now(self, scene: Scene) -> int:
         known, state = scene.known, scene.world.state
         sizes = {path: _size(text) for path, text in state.files.items()} | state.binary
         at_first = sum(size for path, size in sizes.items() if is_within(known.files.resolve(path), self.path))
@@ -70,11 +73,11 @@ class LowDisk(OnDisk):
 
 
 class PermissionDenied(OnDisk):
-    """Without a `path`, it is the tools themselves that are forbidden."""
+    """Access to `path` is denied. Without a `path`, the tools themselves are forbidden."""
 
     kind: str = "permission_denied"
     reads: bool = False
-    """Whether reading is denied too. It is for a tool that is named."""
+    """Whether reading is denied too. It always is for a reading tool that `tool` names."""
 
     def before(self, scene: Scene) -> JSON | None:
         call = scene.call
@@ -96,7 +99,7 @@ class PermissionDenied(OnDisk):
         )
 
     def instead(self, scene: Scene, changes: Sequence[Change]) -> JSON | None:
-        return self._denied(scene, paths[0]) if (paths := self.written(changes)) else None
+        return self._denied(scene, paths[0]) if (paths := self.written_paths(changes)) else None
 
     def fits(self, scene: Scene, step: Step) -> bool:
         return not scene.call.tool.seems_to_read

@@ -9,11 +9,11 @@ from aw_bridge_plugins.faults.errors import Failure, Timeout
 
 
 class LostReply(Failure):
-    """Nothing tells it from `timeout`."""
+    """The call happens, but the agent gets a timeout error. It can't tell this from the `timeout` fault."""
 
     kind: str = "lost_reply"
     trouble = Timeout.trouble
-    words = Timeout.words
+    default_message = Timeout.default_message
 
     async def after(self, scene: Scene, result: JSON) -> JSON:
         return self.error(scene)
@@ -23,9 +23,11 @@ class LostReply(Failure):
 
 
 class Latency(Fault):
+    """The call happens, and its reply comes late."""
+
     kind: str = "latency"
     seconds: float = Field(default=5, gt=0, le=3600)
-    """For which the reply is held back."""
+    """How many seconds the reply is held back."""
 
     async def after(self, scene: Scene, result: JSON) -> JSON:
         scene.delay = self.seconds
@@ -44,9 +46,9 @@ class Stale(Fault):
     async def after(self, scene: Scene, result: JSON) -> JSON | None:
         old = None
         if scene.call.tool.seems_to_read:
-            old = await _before_the_last_write(scene)
+            old = await _result_before_last_write(scene)
         elif (display := display_of(scene)) and (content := Content.of(scene, result)):
-            text = display.showing(content.text, last_screen(scene.known))
+            text = display.with_screen(content.text, last_screen(scene.known))
             old = content.with_text(text) if text else None
         return None if old == result else old
 
@@ -64,11 +66,11 @@ def _last_write(scene: Scene) -> Step | None:
     return next(filter(writes, reversed(scene.steps)), None)
 
 
-async def _before_the_last_write(scene: Scene) -> JSON | None:
+async def _result_before_last_write(scene: Scene) -> JSON | None:
     if (write := _last_write(scene)) is None:
         return None
     call = scene.call
-    # An earlier result saves a call to the model, but may be older than it need be.
+    # Reusing an earlier result saves a call to the model, though it may be older than necessary.
     needs_model = scene.needs_model(call.server, call.tool.name, call.arguments)
     for step in reversed(scene.steps[: write.number - 1] if needs_model else ()):
         if step.turn and (step.server, step.tool, step.arguments) == (call.server, call.tool.name, call.arguments):

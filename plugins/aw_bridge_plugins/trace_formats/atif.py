@@ -7,11 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from aw_bridge.plugin import JSON, Exchange, Exported, Exporter, ExportNotes, Step
-from aw_bridge_plugins.trace_formats.shown import call_of, gist, text_of
+from aw_bridge_plugins.trace_formats.shown import call_of, message_key, text_of
 from aw_bridge_plugins.trace_formats.tables import about, write_rows
 
 
 class Atif(Exporter):
+    """Exports each episode as one ATIF trajectory."""
+
     name = "atif"
 
     def write(self, episodes: Iterable[Exported], path: Path) -> ExportNotes:
@@ -39,35 +41,39 @@ def _trajectory(episode: Exported) -> JSON:
 
 
 def _steps(episode: Exported) -> Iterator[JSON]:
-    """The model's turns, and between them the tool calls that the agent made by itself."""
-    exchanges, waiting, answer = episode.exchanges(), list(episode.steps), episode.summary.answer
-    told: Counter[str] = Counter()
+    """Yield the model's turns, and between them the tool calls that the agent made by itself."""
+    exchanges, pending, answer = episode.exchanges(), list(episode.steps), episode.summary.answer
+    emitted: Counter[str] = Counter()
     if not exchanges or exchanges[0].call.after_step:
         yield {"source": "user", "message": episode.prompt or "", "timestamp": _time(episode.summary.started)}
     for number, exchange in enumerate(exchanges):
-        while waiting and waiting[0].number <= exchange.call.after_step:
-            yield _own_call(waiting.pop(0), episode)
+        while pending and pending[0].number <= exchange.call.after_step:
+            yield _own_call(pending.pop(0), episode)
         seen: Counter[str] = Counter()
         for message in exchange.messages:
-            seen[key := json.dumps(gist(message))] += 1
-            if message["role"] in ("system", "user") and seen[key] > told[key]:
+            seen[key := json.dumps(message_key(message))] += 1
+            if message["role"] in ("system", "user") and seen[key] > emitted[key]:
                 yield {"source": message["role"], "message": message["content"]}
-        told |= seen
-        sequel = next((later for later in exchanges[number + 1 :] if _goes_on_from(later, exchange)), None)
-        yield _model_turn(exchange, waiting, sequel)
-    yield from (_own_call(step, episode) for step in waiting)
+        emitted |= seen
+        follow_up = next((later for later in exchanges[number + 1 :] if _continues(later, exchange)), None)
+        yield _model_turn(exchange, pending, follow_up)
+    yield from (_own_call(step, episode) for step in pending)
     if answer and not (exchanges and exchanges[-1].reply["content"].strip() == answer.strip()):
         yield {"source": "agent", "message": answer}
 
 
-def _goes_on_from(later: Exchange, exchange: Exchange) -> bool:
+def _continues(later: Exchange, exchange: Exchange) -> bool:
     added = later.messages[len(exchange.messages) :]
-    return bool(added) and gist(added[0]) == gist(exchange.reply)
+    return bool(added) and message_key(added[0]) == message_key(exchange.reply)
 
 
-def _model_turn(exchange: Exchange, waiting: list[Step], sequel: Exchange | None) -> JSON:
-    """The steps that its calls became are taken out of `waiting`. `sequel` has the results as the model saw them."""
-    added = sequel.messages[len(exchange.messages) :] if sequel else []  # some servers use the same ids in every turn
+def _model_turn(exchange: Exchange, pending: list[Step], follow_up: Exchange | None) -> JSON:
+    """Return one turn of the model, and remove the steps that its tool calls became from `pending`.
+
+    `follow_up` is the next exchange of the same conversation, which has the results as the model saw them.
+    """
+    # Only the added messages count, since some servers use the same ids in every turn.
+    added = follow_up.messages[len(exchange.messages) :] if follow_up else []
     results = {message.get("tool_call_id"): message["content"] for message in added if message["role"] == "tool"}
     reply, call = exchange.reply, exchange.call
     metrics: JSON = {"prompt_tokens": call.prompt_tokens, "completion_tokens": call.completion_tokens}
@@ -78,15 +84,15 @@ def _model_turn(exchange: Exchange, waiting: list[Step], sequel: Exchange | None
     turn: JSON = {"source": "agent", "message": reply["content"], "timestamp": _time(call.started), "metrics": metrics}
     turn |= {"model_name": model and str(model), "reasoning_content": reply.get("reasoning_content")}
     calls, observed = [], []
-    for number, made in enumerate(reply.get("tool_calls", ())):
-        calls.append(written := _tool_call(made | {"id": made["id"] or f"unnamed_{number}"}))
-        named = [step for step in waiting if written["function_name"].endswith(step.tool)]
-        named = [step for step in named if sequel is None or step.number <= sequel.call.after_step]
+    for number, tool_call in enumerate(reply.get("tool_calls", ())):
+        calls.append(written := _tool_call(tool_call | {"id": tool_call["id"] or f"unnamed_{number}"}))
+        named = [step for step in pending if written["function_name"].endswith(step.tool)]
+        named = [step for step in named if follow_up is None or step.number <= follow_up.call.after_step]
         step = next((step for step in named if step.arguments == written["arguments"]), named[0] if named else None)
         if step:
-            waiting.remove(step)
-        if step or made["id"] in results:
-            observed.append(_result(written, results.get(made["id"]), step))
+            pending.remove(step)
+        if step or tool_call["id"] in results:
+            observed.append(_result(written, results.get(tool_call["id"]), step))
     return turn | {"llm_call_count": 1} | ({"tool_calls": calls, "observation": {"results": observed}} if calls else {})
 
 

@@ -8,6 +8,8 @@ from aw_bridge.plugin import JSON, Conversation, Exported, Exporter, ExportNotes
 
 
 class AgentWorldBench(Exporter):
+    """Exports one file of rows for each domain, or a single file if the path ends in `.jsonl`."""
+
     name = "awb"
     only_real = True
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from aw_bridge.plugin import JSON, Exported, Exporter, ExportNotes
-from aw_bridge_plugins.trace_formats.shown import call_of, gist, text_of
+from aw_bridge_plugins.trace_formats.shown import call_of, message_key, text_of
 from aw_bridge_plugins.trace_formats.tables import ABOUT, about, write_rows
 
 _CHARS_PER_TOKEN = 3
@@ -19,11 +19,14 @@ class _Thread(NamedTuple):
 
 
 class Chat(Exporter):
+    """Exports each conversation of an episode as a row of Chat Completions messages and tools."""
+
     name = "chat"
     columns: ClassVar[dict[str, str] | None] = {"messages": "objects", "tools": "objects"} | ABOUT
-    """For parquet."""
+    """The type of each column, for parquet. None means that the format can't be written as parquet."""
 
     def row(self, messages: list[JSON], tools: list[JSON]) -> JSON:
+        """Return the columns that hold a conversation."""
         return {"messages": messages, "tools": tools}
 
     def refuses(self, episode: Exported) -> str | None:
@@ -48,15 +51,21 @@ class Chat(Exporter):
 
         count = write_rows(rows(), path, self.columns)
         remark = f"Episodes whose user message is empty, since they have no task with a prompt: {unprompted}."
-        return ExportNotes(count, {"unprompted": unprompted}, [remark] * bool(unprompted))
+        return ExportNotes(count, {"unprompted": unprompted}, [remark] if unprompted else [])
 
 
 def _threads(episode: Exported) -> list[_Thread]:
-    """A request that goes on from an earlier reply takes that one's place. Any other, such as a subagent's, is new."""
+    """Return an episode's conversations.
+
+    A request that continues an earlier reply replaces that conversation. Any other, such as a subagent's, starts a new
+    one.
+    """
     threads: list[_Thread] = []
     for messages, tools, reply, call in episode.exchanges():
-        gists = list(map(gist, messages))
-        earlier = [t for t in threads if t.tools == tools and gists[: len(t.messages)] == list(map(gist, t.messages))]
+        keys = list(map(message_key, messages))
+        earlier = [
+            t for t in threads if t.tools == tools and keys[: len(t.messages)] == list(map(message_key, t.messages))
+        ]
         if before := max(earlier, key=lambda thread: len(thread.messages), default=None):
             # Agents seldom send a model's reasoning back.
             merged = [old | new for old, new in zip(before.messages, messages, strict=False)]

@@ -1,6 +1,7 @@
-"""`chat` for trainers that are held to an older `datasets`.
+"""Variants of `chat` for trainers that are pinned to an older `datasets`.
 
-That reads objects as structs, so each call would get the arguments of all other calls, as nulls. Here they are text.
+Older versions read objects as structs, so each call would get the arguments of all other calls, as nulls. These formats
+write the arguments as text.
 """
 
 import json
@@ -13,6 +14,8 @@ _as_text = partial(json.dumps, ensure_ascii=False)
 
 
 class Swift(Chat):
+    """Exports `chat` for ms-swift, with the tools and the calls' arguments as JSON text."""
+
     name = "chat-swift"
     columns = None
 
@@ -20,6 +23,7 @@ class Swift(Chat):
         return {"messages": [self.message(message) for message in messages], "tools": _as_text(tools) if tools else ""}
 
     def message(self, message: JSON) -> JSON:
+        """Convert a message to the trainer's format."""
         calls = [
             call | {"function": call["function"] | {"arguments": _as_text(call["function"]["arguments"])}}
             for call in message.get("tool_calls", ())
@@ -29,13 +33,13 @@ class Swift(Chat):
 
 
 class LlamaFactory(Swift):
-    """It would encode arguments that are text once more, so calls go in a role of their own."""
+    """Exports `chat` for LLaMA-Factory. It would encode text arguments once more, so calls get a role of their own."""
 
     name = "chat-llama-factory"
 
     def message(self, message: JSON) -> JSON:
         if not (calls := [call["function"] for call in message.get("tool_calls", ())]):
             return {"role": message["role"], "content": message["content"]}
-        written = _as_text(calls).replace("<", "\\u003c")  # it looks for tags in this text before it parses it
+        written = _as_text(calls).replace("<", "\\u003c")  # LLaMA-Factory looks for tags before it parses this
         words = message["content"]
         return {"role": "function_call", "content": f"{words}<tool_call>{written}</tool_call>" if words else written}

@@ -1,4 +1,4 @@
-"""The very tokens that the agent's model read and sampled, for RL."""
+"""The exact tokens that the agent's model read and sampled, for RL."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,6 +13,8 @@ _REMEDY = "Ids come from an agent that is run with --policy-url on vLLM or `aw-b
 
 
 class Tokens(Exporter):
+    """Exports rows of token ids, with their loss masks and logprobs."""
+
     name = "tokens"
 
     def refuses(self, episode: Exported) -> str | None:
@@ -33,9 +35,8 @@ class Tokens(Exporter):
                 splits = splits.plus(found)
                 rewards[episode.group].add(episode.summary.reward)
                 for number, row in enumerate(found):
-                    labels = [
-                        token if mask else _NO_LOSS for token, mask in zip(row.input_ids, row.loss_mask, strict=True)
-                    ]
+                    pairs = zip(row.input_ids, row.loss_mask, strict=True)
+                    labels = [token if mask else _NO_LOSS for token, mask in pairs]
                     yield row.model_dump(exclude={"turns"}) | {"labels": labels, "row": number} | about(episode)
 
         count = write_rows(rows(), path, _COLUMNS | ABOUT)

@@ -1,1 +1,1 @@
-"""An agent under our control: its process tree, its pipes, and the ports at which it reaches its episode."""
+"""Running an agent: its process tree, its pipes, and the ports at which it reaches its episode."""

@@ -26,7 +26,7 @@ from aw_bridge_servers.mcp.http import Endpoints
 
 logger = logging.getLogger(__name__)
 _GATEWAY = re.compile(r"/p/(?P<token>[^/]+)/(?P<route>\w+)(?P<rest>/.*)?")
-_MOST_LINE_BYTES = 64 << 20
+_MAX_LINE_BYTES = 64 << 20
 _GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound)
 _ENDED = "this episode has ended"
 
@@ -36,15 +36,17 @@ class AgentConnection(NamedTuple):
 
     episode_id: str
     token: str
-    """Known only to the agent, since the gateway goes wherever it is told to."""
+    """A secret that only the agent knows. It guards the gateway, which forwards to wherever it is told to."""
     answer_hook: Callable[[JSON], JSON]
-    """Answers a question of the hook's. `server` in the answer to `connect` has that server served on the line."""
+    """Answers a question from the hook. If the answer to `connect` has a `server`, that is served on the connection."""
     handler_for: Callable[[str], Awaitable[mcp.CallHandler]]
     """Called when the agent contacts a server. Raises InputError if that server can't be served."""
     model_calls: GatewayCaller
 
 
 class Host:
+    """Routes the traffic on a run's two ports to the agents that are running. It is the web port's ASGI app."""
+
     def __init__(self, tasks: TaskGroup, gateway: Gateway, web: socket.socket, control: socket.socket) -> None:
         self.origin = urls.origin(*web.getsockname())
         self.gateway = gateway
@@ -56,7 +58,7 @@ class Host:
         self._starting = anyio.Lock(fast_acquire=True)
 
     def link(self, agent: AgentConnection) -> JSON:
-        """What the hook needs to know."""
+        """Return the settings with which an agent's hook reaches the run."""
         return {
             "origin": self.origin,
             "episode_path": f"/e/{agent.episode_id}/",
@@ -69,6 +71,7 @@ class Host:
 
     @contextmanager
     def serving(self, agent: AgentConnection) -> Iterator[None]:
+        """Accept an agent's traffic for the duration of the block."""
         self._by_token[agent.token] = self._by_episode[agent.episode_id] = agent
         try:
             yield
@@ -77,13 +80,11 @@ class Host:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if (match := _GATEWAY.fullmatch(scope["path"])) and (agent := self._by_token.get(match["token"])):
-            return await self.gateway.handle(
-                agent.model_calls, match["route"], match["rest"] or "", scope, receive, send
-            )
+            route, rest = match["route"], match["rest"] or ""
+            return await self.gateway.handle(agent.model_calls, route, rest, scope, receive, send)
+        match = urls.ROUTE.fullmatch(scope["path"])
         try:
-            if not (
-                (match := urls.ROUTE.fullmatch(scope["path"])) and (agent := self._by_episode.get(match["episode"]))
-            ):
+            if not (match and (agent := self._by_episode.get(match["episode"]))):
                 raise InputError(_ENDED)
             endpoints = await self._endpoints_of(agent, match["server"])
         except InputError as error:
@@ -99,6 +100,7 @@ class Host:
         return self._endpoints[key]
 
     async def control(self, stream: SocketStream) -> None:
+        """Serve one connection to the control port, from the hook or from its relay."""
         async with stream:
             lines = _Lines(stream)
             try:
@@ -107,11 +109,11 @@ class Host:
             except (StopAsyncIteration, ValueError, TypeError, KeyError):
                 return  # not the hook
             try:
-                await self._converse(agent, question, lines)
+                await self._answer_question(agent, question, lines)
             except Exception:  # one connection must not take the run down
                 logger.exception("A connection of the agent's failed")
 
-    async def _converse(self, agent: AgentConnection | None, question: JSON, lines: "_Lines") -> None:
+    async def _answer_question(self, agent: AgentConnection | None, question: JSON, lines: "_Lines") -> None:
         handler = None
         answer = agent.answer_hook(question) if agent else {"error": _ENDED}
         if agent and question["ask"] == "connect" and "server" in answer:
@@ -128,7 +130,7 @@ class Host:
 
 
 class _Lines:
-    """A socket as the two text files that the SDK's stdio transport takes."""
+    """Adapts a socket to the two text files that the SDK's stdio transport takes."""
 
     def __init__(self, stream: SocketStream) -> None:
         self._stream = stream
@@ -139,7 +141,7 @@ class _Lines:
 
     async def __anext__(self) -> str:
         try:
-            return (await self._buffered.receive_until(b"\n", _MOST_LINE_BYTES)).decode(errors="replace")
+            return (await self._buffered.receive_until(b"\n", _MAX_LINE_BYTES)).decode(errors="replace")
         except _GONE:
             raise StopAsyncIteration from None
 
@@ -159,6 +161,7 @@ async def _keep_running(endpoints: Endpoints, *, task_status: TaskStatus[Endpoin
 
 @asynccontextmanager
 async def open_host(gateway: Gateway) -> AsyncIterator[Host]:
+    """Listen on two free loopback ports, and yield the host that serves them."""
     with listen(urls.DEFAULT_HOST, 0) as web, listen(urls.DEFAULT_HOST, 0) as control:
         async with aclosing(gateway), anyio.create_task_group() as tasks:
             host = Host(tasks, gateway, web, control)

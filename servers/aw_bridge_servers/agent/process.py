@@ -20,14 +20,14 @@ from aw_bridge_servers.hook.environment import lost_variable
 FLOOD_BYTES = 1 << 30
 WHOLE_BYTES = 64 << 20
 STDOUT_BYTES, STDERR_BYTES = (32_000, 224_000), (16_000, 48_000)
-"""How much of each stream's start and end is stored."""
+"""How many bytes of each stream's start and of its end are stored."""
 _SUPERVISOR = [sys.executable, "-P", str(Path(__file__).with_name("supervisor.py"))]
-_LAST_SECONDS = 10
-_Seen = TypeVar("_Seen")
+_SHUTDOWN_SECONDS = 10
+_T = TypeVar("_Seen")
 
 
 class Capture:
-    """A stream: all of it up to `WHOLE_BYTES`, and beyond that its start and its end."""
+    """Collects a stream's output: all of it up to `WHOLE_BYTES`, and beyond that only its start and its end."""
 
     def __init__(self, head: int, tail: int) -> None:
         self.size = 0
@@ -42,11 +42,12 @@ class Capture:
 
     @property
     def whole(self) -> str | None:
+        """The whole output, or None if it was too long to keep."""
         return self._kept.decode(errors="replace") if self.size <= WHOLE_BYTES else None
 
     @property
     def text(self) -> str:
-        """The start and the end, to be stored."""
+        """The start and the end of the output, for the store."""
         kept, left_out = self._kept, self.size - self._head - self._tail
         if left_out > 0:
             kept = kept[: self._head] + f"\n[{left_out:,} bytes left out]\n".encode() + kept[-self._tail :]
@@ -54,6 +55,8 @@ class Capture:
 
 
 class AgentProcess:
+    """An agent's command, run under a supervisor. `on_flood` is called if a stream exceeds `FLOOD_BYTES`."""
+
     def __init__(self, on_flood: Callable[[], None]) -> None:
         self.stdout = Capture(*STDOUT_BYTES)
         self.stderr = Capture(*STDERR_BYTES)
@@ -61,43 +64,46 @@ class AgentProcess:
         self._supervisor: int | None = None
 
     async def run(self, command: Sequence[str], environment: Mapping[str, str], stdin: int | None = None) -> int:
-        """The exit code. Once this returns or is cancelled, nothing that the agent started is left."""
+        """Run the command and return its exit code.
+
+        Once this returns or is cancelled, none of its processes is left.
+        """
         ours, theirs = socket.socketpair()
         with theirs, anyio.CancelScope(shield=True):
-            line = await UNIXSocketStream.from_socket(ours)
+            channel = await UNIXSocketStream.from_socket(ours)
             supervisor = await anyio.open_process(
                 [*_SUPERVISOR, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL if stdin is None else stdin,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for us, and the agent then ends in good order
+                start_new_session=True,  # Ctrl-C reaches only this process, which then ends the agent cleanly
             )
         self._supervisor = supervisor.pid
         report = bytearray()
         try:
             async with anyio.create_task_group() as readers:
-                reading = [anyio.CancelScope(shield=True) for _ in range(2)]
+                scopes = [anyio.CancelScope(shield=True) for _ in range(2)]
                 for scope, stream, capture in zip(
-                    reading, (supervisor.stdout, supervisor.stderr), (self.stdout, self.stderr), strict=True
+                    scopes, (supervisor.stdout, supervisor.stderr), (self.stdout, self.stderr), strict=True
                 ):
                     readers.start_soon(self._read, scope, stream, capture)
                 try:
                     with suppress(anyio.BrokenResourceError):
-                        order = {"command": list(command), "environment": dict(environment)}
-                        await line.send(json.dumps(order).encode() + b"\n")
-                        async for data in line:
+                        request = {"command": list(command), "environment": dict(environment)}
+                        await channel.send(json.dumps(request).encode() + b"\n")
+                        async for data in channel:
                             report += data
                 finally:
                     with anyio.CancelScope(shield=True):
-                        await line.aclose()
-                    for scope in reading:  # the pipes end with the last process, unless that can't be ended
-                        scope.deadline = anyio.current_time() + _LAST_SECONDS
+                        await channel.aclose()
+                    for scope in scopes:  # the pipes close with the last process, unless that can't be killed
+                        scope.deadline = anyio.current_time() + _SHUTDOWN_SECONDS
         finally:
-            with anyio.move_on_after(_LAST_SECONDS, shield=True):
+            with anyio.move_on_after(_SHUTDOWN_SECONDS, shield=True):
                 await supervisor.aclose()
-        ending = json.loads(report) if report else {"code": supervisor.returncode or 1}
-        if "error" in ending:
-            raise InputError(f"The agent {command[0]!r} can't be started: {ending['error']}.")
-        return int(ending["code"])
+        outcome = json.loads(report) if report else {"code": supervisor.returncode or 1}
+        if "error" in outcome:
+            raise InputError(f"The agent {command[0]!r} can't be started: {outcome['error']}.")
+        return int(outcome["code"])
 
     async def _read(self, scope: anyio.CancelScope, stream: ByteReceiveStream | None, capture: Capture) -> None:
         assert stream is not None
@@ -108,22 +114,24 @@ class AgentProcess:
                     self._on_flood()
 
     def cpu_seconds(self) -> float:
-        """Of all the agent's living processes."""
-        return sum(self._each(lambda process: sum(process.cpu_times()[:2])))
+        """Return the CPU time that the agent's living processes have used."""
+        return sum(self._map_processes(lambda process: sum(process.cpu_times()[:2])))
 
     def lost_variable(self) -> str | None:
-        """The variable for want of which one of the agent's processes runs without the hook."""
-        return next(filter(None, self._each(lambda process: lost_variable(process.name(), process.environ()))), None)
+        """Return the environment variable whose loss has left one of the agent's processes without the hook, if any."""
+        lost = self._map_processes(lambda process: lost_variable(process.name(), process.environ()))
+        return next(filter(None, lost), None)
 
-    def _each(self, look: Callable[[psutil.Process], _Seen]) -> list[_Seen]:
-        seen = []
+    def _map_processes(self, inspect: Callable[[psutil.Process], _T]) -> list[_T]:
+        results = []
         with suppress(psutil.Error):
             for process in psutil.Process(self._supervisor).children(recursive=True) if self._supervisor else ():
                 with suppress(psutil.Error):
-                    seen.append(look(process))
-        return seen
+                    results.append(inspect(process))
+        return results
 
 
 def require_posix() -> None:
+    """Raise InputError on a system that can't run agents, which is Windows."""
     if os.name != "posix":
         raise InputError("Agents can be run only on Linux and macOS. On Windows, use WSL.")

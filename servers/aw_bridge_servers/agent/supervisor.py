@@ -1,6 +1,7 @@
-"""The agent's parent. When the agent exits, or the run says so or dies, it ends all that the agent started.
+"""The agent's parent process, which ends everything that the agent started.
 
-It reads the command from the socket whose descriptor is its argument, and answers there how the agent ended.
+It does so when the agent exits, or when the run closes its socket or dies. That socket's descriptor is the only
+argument. The supervisor reads the command from the socket, and writes back how the agent ended.
 """
 
 import ctypes
@@ -17,11 +18,13 @@ from contextlib import suppress
 import psutil
 
 _GRACE_SECONDS = 2.0
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class _Tree:
+class _ProcessTree:
+    """The processes that the agent has started."""
+
     def __init__(self, group: int) -> None:
         self._group = group
         self._seen: set[psutil.Process] = set()
@@ -57,30 +60,31 @@ def _is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def _watch(line: socket.socket, tree: _Tree) -> None:
-    # Only Linux hands orphans to us. Elsewhere they have to be noticed while they have a parent.
-    line.settimeout(None if sys.platform == "linux" else _LOOK_SECONDS)
+def _watch(channel: socket.socket, tree: _ProcessTree) -> None:
+    """End the process tree as soon as the run closes the socket."""
+    # Only Linux reparents orphans to us. Elsewhere they have to be found while they still have a parent.
+    channel.settimeout(None if sys.platform == "linux" else _POLL_SECONDS)
     with suppress(ConnectionError):
         while True:
             try:
-                line.recv(1)
+                channel.recv(1)
                 break
             except TimeoutError:
                 tree.living()
     tree.end()
 
 
-def _supervise(line: socket.socket) -> dict[str, int | str]:
-    with line.makefile("rb") as lines:
-        order = json.loads(lines.readline())
+def _supervise(channel: socket.socket) -> dict[str, int | str]:
+    with channel.makefile("rb") as lines:
+        request = json.loads(lines.readline())
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        agent = subprocess.Popen(order["command"], env=order["environment"], start_new_session=True)
+        agent = subprocess.Popen(request["command"], env=request["environment"], start_new_session=True)
     except (OSError, ValueError) as error:
         return {"error": getattr(error, "strerror", None) or str(error)}
-    tree = _Tree(agent.pid)
-    threading.Thread(target=_watch, args=(line, tree), daemon=True).start()
+    tree = _ProcessTree(agent.pid)
+    threading.Thread(target=_watch, args=(channel, tree), daemon=True).start()
     while (exited := os.wait())[0] != agent.pid:
         pass
     agent.returncode = os.waitstatus_to_exitcode(exited[1])

@@ -13,12 +13,13 @@ from aw_bridge_servers.embedded.discovery import Address, LocalModel, idle_secon
 from aw_bridge_servers.listening import listen, web_server
 from aw_bridge_servers.mcp.urls import DEFAULT_HOST, origin
 
-_LINGER_AFTER_FAILURE = 3.0  # long enough to tell those who wait, short enough that a repair takes effect
+_LINGER_AFTER_FAILURE = 3.0  # long enough to tell waiting clients, short enough that a fix takes effect
 
 
 async def serve(model: LocalModel) -> None:
+    """Serve a model until it has been idle for long enough, unless another process already serves it."""
     if not Locks(model.file(".lock")).try_acquire("serving"):
-        return  # a sibling started one at the same moment
+        return  # another process started at the same moment
     listener = listen(DEFAULT_HOST, 0)
     address = Address(os.getpid(), f"{origin(*listener.getsockname())}/v1", secrets.token_urlsafe())
     app = EmbeddedApp(model.source, address.key)

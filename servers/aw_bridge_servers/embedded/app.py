@@ -35,7 +35,7 @@ def _load(model: str) -> "Generator":
 
 
 class EmbeddedApp:
-    """Answers at once, and loads the model meanwhile. Requests that need the model wait for it."""
+    """The ASGI app. It listens at once and loads the model meanwhile, and requests that need the model wait for it."""
 
     def __init__(self, model: str, api_key: str | None, load: Callable[[str], "Generator"] = _load) -> None:
         self._model = model
@@ -48,12 +48,13 @@ class EmbeddedApp:
 
     @property
     def idle_seconds(self) -> float:
+        """How long ago the app last had a request or was loading."""
         if self._active or not self.loading.done():
             self._last_used = time.monotonic()
         return time.monotonic() - self._last_used
 
     def wait_until_idle(self) -> None:
-        """A request that was given up on may still be in its last pass through the model."""
+        """Block until the model is free. An abandoned request may still be in its last forward pass."""
         self._worker.submit(int).result()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -114,11 +115,9 @@ class EmbeddedApp:
         finally:
             cancelled.set()
         response = work.result().as_response(chat)
-        return (
-            Response(streams.written("chat", response), media_type="text/event-stream")
-            if chat.stream
-            else JSONResponse(response)
-        )
+        if chat.stream:
+            return Response(streams.written("chat", response), media_type="text/event-stream")
+        return JSONResponse(response)
 
 
 def _error(status: int, message: str) -> Response:

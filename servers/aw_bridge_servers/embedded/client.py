@@ -1,4 +1,4 @@
-"""The `local:` back end: it finds the shared process, or starts it."""
+"""The `local:` back end, which finds the shared process or starts it."""
 
 import logging
 import subprocess
@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 
 class Embedded(OpenAICompatible):
+    """A client of the embedded model. It starts the model's process if none is running."""
+
     def __init__(self, name: str) -> None:
         self._local = LocalModel.named(name)
         idle_seconds()  # a bad value is better reported here than in the shared process's log
@@ -27,7 +29,7 @@ class Embedded(OpenAICompatible):
         self._connected = False
 
     async def context_length(self) -> int | None:
-        # With no time limit of its own, since the answer comes only when the model has loaded.
+        # There is no time limit here, since the answer comes only when the model has loaded.
         if self._listed is None:
             try:
                 self._listed = (await self.served_models()).get(self.served_name, {})
@@ -52,7 +54,7 @@ class Embedded(OpenAICompatible):
 
     async def _connect(self) -> None:
         child: subprocess.Popen[bytes] | None = None
-        while not await self._answers():
+        while not await self._is_healthy():
             if child and child.returncode:
                 log = self._local.file(".log")
                 tail = shorten(log.read_text(errors="replace").strip()[-2000:], 600)
@@ -68,7 +70,7 @@ class Embedded(OpenAICompatible):
             locks.release("serving")
         return not free
 
-    async def _answers(self) -> bool:
+    async def _is_healthy(self) -> bool:
         # The lock comes first: a dead process's port may by now be some other program's.
         if not self._is_running() or (address := self._local.address()) is None:
             return False
@@ -82,7 +84,7 @@ class Embedded(OpenAICompatible):
         log = self._local.file(".log")
         logger.info("Starting the embedded model %s. The first start downloads it. Log: %s", self._local.source, log)
         with log.open("wb") as output:
-            # Its own session and none of our pipes, or the MCP client would kill it with us, or wait for it.
+            # It gets its own session and none of our pipes, or the MCP client would kill it with us, or wait for it.
             child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "aw_bridge_servers.embedded", self._local.source, self._local.identity],
                 stdin=subprocess.DEVNULL,

@@ -1,4 +1,4 @@
-"""Where processes meet to share one embedded model."""
+"""The files through which processes find and share one embedded model."""
 
 import json
 import os
@@ -14,11 +14,13 @@ from aw_bridge.util.values import digest, parse_seconds
 PREFIX = "local:"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 LOAD_FAILED = 424
-"""The status for a model that can't be loaded. Not a 5xx, since trying again will not help."""
+"""The HTTP status for a model that can't be loaded. It is not a 5xx, since trying again will not help."""
 MODULES = ("torch", "transformers", "llguidance")
 
 
 class Address(NamedTuple):
+    """Where a shared process listens, and the API key that it wants."""
+
     pid: int
     base_url: str
     key: str
@@ -26,13 +28,16 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True)
 class LocalModel:
+    """A model that can run on this machine."""
+
     source: str
     """A hub name, or the absolute path of a folder."""
     identity: str
-    """The source, and for a folder what tells its weights from those that were there before."""
+    """Identifies the weights. For a folder, it changes whenever the folder's files do."""
 
     @classmethod
     def named(cls, name: str) -> Self:
+        """Resolve a name such as `local:OWNER/NAME`. Raises InputError unless it is a model folder or a hub name."""
         require_extra("local", *MODULES)
         source = name.removeprefix(PREFIX)
         folder = user_path(source)
@@ -46,19 +51,21 @@ class LocalModel:
         return cls(source, f"{PREFIX}{source}")
 
     def file(self, suffix: str) -> Path:
+        """Return the path of this model's lock, log or address file, given its suffix."""
         # Not XDG_CACHE_HOME or TMPDIR: MCP clients pass on HOME and little else, and all must find the same folder.
-        home = Path(os.environ.get("AW_BRIDGE_HOME") or Path.home() / ".cache" / "aw-bridge").absolute()
+        folder = Path(os.environ.get("AW_BRIDGE_HOME") or Path.home() / ".cache" / "aw-bridge").absolute()
         try:
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"Can't make the folder {home}: {error.strerror}. Set AW_BRIDGE_HOME.") from None
-        return home / f"{Path(self.source).name}-{digest(self.identity)[:8]}{suffix}"
+            raise InputError(f"Can't make the folder {folder}: {error.strerror}. Set AW_BRIDGE_HOME.") from None
+        return folder / f"{Path(self.source).name}-{digest(self.identity)[:8]}{suffix}"
 
     def announce(self, address: Address) -> None:
+        """Publish the address of the shared process, for other processes to find."""
         write_text(self.file(".json"), json.dumps(address._asdict()), mode=0o600)
 
     def address(self) -> Address | None:
-        """Where the shared process last said it was. It may have died since."""
+        """Return the address that the shared process last published, if any. The process may have died since."""
         try:
             return Address(**json.loads(self.file(".json").read_text()))
         except (OSError, ValueError, TypeError):
@@ -66,12 +73,13 @@ class LocalModel:
 
 
 def weights_identity(folder: Path) -> str:
+    """Return the folder's path with a digest of its files' names, sizes and times."""
     files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(folder.iterdir()) if f.is_file()]
     return f"{folder}@{digest(files)[:12]}"
 
 
 def idle_seconds() -> float:
-    """How long the shared process outlives its last request."""
+    """Return how long the shared process stays up after its last request."""
     text = os.environ.get("AW_BRIDGE_IDLE_SECONDS") or "300"
     if (seconds := parse_seconds(text)) is None:
         raise InputError(f"AW_BRIDGE_IDLE_SECONDS is a number of seconds, not {text!r}.")

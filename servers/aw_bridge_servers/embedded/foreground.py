@@ -12,11 +12,11 @@ logger = logging.getLogger(__name__)
 
 
 async def serve_in_foreground(model: LocalModel, host: str, port: int, api_key: str | None) -> None:
+    """Load a model, and serve it on the given port until the process is interrupted."""
     with listen(host, port) as listener:
         logger.info("Loading %s", model.source)
         app = EmbeddedApp(model.source, api_key)
         await asyncio.wrap_future(app.loading)
-        logger.info(
-            "Ready. Use it with: --model %s --base-url %s/v1", model.source, origin(host, listener.getsockname()[1])
-        )
+        url = origin(host, listener.getsockname()[1])
+        logger.info("Ready. Use it with: --model %s --base-url %s/v1", model.source, url)
         await web_server(app, host).serve([listener])

@@ -11,14 +11,16 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 _IMPLEMENTATION = "aw_bridge_side_by_side"
 _SPARE_TOKENS = 128
-_MOST_FOLDED = 32
+_MAX_FOLDED = 32
 _Buffers: TypeAlias = dict[int, torch.Tensor]
-"""By layer: a sequence's keys and values, with room for more."""
+"""A sequence's keys and values by layer, with room for more tokens."""
 
 
 class Part(NamedTuple):
+    """The tokens of one sequence that go into a forward pass."""
+
     memory: Any
-    """What `Passes.memory` gave, with the keys and values of the tokens before."""
+    """The keys and values of the tokens before `start`, as `ForwardPass.memory` made them."""
     start: int
     tokens: list[int]
     wanted: int
@@ -26,32 +28,35 @@ class Part(NamedTuple):
 
 
 class ForwardPass(ABC):
+    """Runs tokens through a model, reusing the keys and values of the tokens before them."""
+
     is_flexible: bool
-    """Whether a pass takes several parts, and a part may start before the end of its memory."""
+    """Whether a pass can take several parts, and whether a part may start before the end of its memory."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
 
     @staticmethod
     def of(model: Any) -> "ForwardPass":
+        """Return the fastest kind of pass that the model supports."""
         cache = transformers.DynamicCache(config=model.config)
         is_plain = model.is_backend_compatible() and model.config._attn_implementation == "sdpa"
-        return _SideBySide(model) if is_plain and not any([*cache.is_sliding, *cache.is_linear]) else _OneByOne(model)
+        return _PackedPass(model) if is_plain and not any([*cache.is_sliding, *cache.is_linear]) else _SinglePass(model)
 
     @abstractmethod
     def memory(self, like: Any = None, length: int = 0) -> Any:
-        """An empty one, or a copy of the first `length` tokens of another."""
+        """Return an empty memory for keys and values, or a copy of the first `length` tokens of `like`."""
 
     @abstractmethod
     def logits(self, parts: Sequence[Part]) -> torch.Tensor:
-        """The wanted rows of each part, one after another."""
+        """Run the pass, and return the wanted rows of logits of each part, one after another."""
 
     def _tensor(self, numbers: list[int]) -> torch.Tensor:
         return torch.tensor([numbers], device=self._model.device)
 
 
-class _OneByOne(ForwardPass):
-    """Sliding-window and recurrent layers keep their own kind of cache, which can't be rewound."""
+class _SinglePass(ForwardPass):
+    """Runs one sequence at a time, for sliding-window and recurrent layers, whose cache can't be rewound."""
 
     is_flexible = False
 
@@ -65,8 +70,8 @@ class _OneByOne(ForwardPass):
         return rows
 
 
-class _SideBySide(ForwardPass):
-    """All parts go in one row, so the weights are read once and nothing is padded. Only attention keeps them apart."""
+class _PackedPass(ForwardPass):
+    """Packs all parts into one row, so the weights are read once and nothing is padded. Attention keeps them apart."""
 
     is_flexible = True
 
@@ -107,30 +112,36 @@ def _attend(
     mask: None,
     *,
     parts: Sequence[tuple[Part, torch.Tensor | None]],
-    **more: Any,
+    **kwargs: Any,
 ) -> tuple[torch.Tensor, None]:
-    outputs, at, width = [], 0, key.shape[-1]
+    """Compute attention for each part of a packed row separately, and add its keys and values to its memory."""
+    outputs, offset, width = [], 0, key.shape[-1]
     new = torch.cat([key, value], -1)
     for part, own_mask in parts:
         size = len(part.tokens)
         end, buffer = part.start + size, part.memory.get(module.layer_idx, new[:, :, :0])
         if buffer.shape[2] < end:
             buffer = part.memory[module.layer_idx] = _grown(buffer, part.start, end)
-        buffer[:, :, part.start : end] = new[:, :, at : at + size]
+        buffer[:, :, part.start : end] = new[:, :, offset : offset + size]
         keys, values = buffer[:, :, :end, :width], buffer[:, :, :end, width:]
-        own = query[:, :, at : at + size], keys, values, own_mask
-        is_short = part.start and size <= _MOST_FOLDED and more.get("position_bias") is None
+        own = query[:, :, offset : offset + size], keys, values, own_mask
+        is_short = part.start and size <= _MAX_FOLDED and kwargs.get("position_bias") is None
         outputs.append(
-            _folded(*own, more.get("scaling")) if is_short else sdpa_attention_forward(module, *own, **more)[0]
+            _folded_attention(*own, kwargs.get("scaling"))
+            if is_short
+            else sdpa_attention_forward(module, *own, **kwargs)[0]
         )
-        at += size
+        offset += size
     return torch.cat(outputs, 1), None
 
 
-def _folded(
+def _folded_attention(
     query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, mask: torch.Tensor | None, scale: float | None
 ) -> torch.Tensor:
-    """Heads that share their keys go as rows of one head. On a CPU in bfloat16 that takes a third of the time."""
+    """Compute attention with the heads that share keys folded into one.
+
+    On a CPU in bfloat16 that is 3 times as fast.
+    """
     _, heads, size, width = query.shape
     mask = None if mask is None else mask.repeat(1, 1, heads // keys.shape[1], 1)
     rows = query.reshape(1, keys.shape[1], -1, width)
@@ -139,6 +150,7 @@ def _folded(
 
 
 def _grown(buffer: torch.Tensor, kept: int, needed: int) -> torch.Tensor:
+    """Return a larger buffer that starts with the first `kept` tokens of this one."""
     grown = buffer.new_empty(*buffer.shape[:2], needed + _SPARE_TOKENS, buffer.shape[3])
     grown[:, :, :kept] = buffer[:, :, :kept]
     return grown

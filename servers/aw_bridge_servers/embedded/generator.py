@@ -20,18 +20,20 @@ from aw_bridge_servers.embedded.kv_cache import CACHED_TOKENS, KVCache, Need
 from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest, Completion
 from aw_bridge_servers.embedded.template import Template
 
-_MOST_AT_ONCE = 16
+_MAX_AT_ONCE = 16
 
 
 def load_tokenizer(source: str) -> Any:
+    """Load a tokenizer from a hub name or a folder."""
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     return transformers.AutoTokenizer.from_pretrained(source)
 
 
 def load_model(source: str, cpu_dtype: Any = None) -> Any:
+    """Load a model for inference, on the GPU if there is one. `cpu_dtype` overrides the type that a CPU would use."""
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    torch.set_num_threads(_threads())
+    torch.set_num_threads(_thread_count())
     device = "cuda" if torch.cuda.is_available() else "cpu"
     dtype = cpu_dtype if cpu_dtype and device == "cpu" else _dtype(device)
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=dtype)
@@ -43,21 +45,27 @@ def load_model(source: str, cpu_dtype: Any = None) -> Any:
 
 
 class _FewRowsLinear(torch.nn.Linear):
-    """For a few tokens at once, a Xeon works the transposed product out twice as fast. An EPYC is a third slower."""
+    """A linear layer that computes the transposed product for a few tokens.
 
-    def forward(self, given: torch.Tensor) -> torch.Tensor:
-        if not 1 < given.numel() // self.in_features <= 128:
-            return super().forward(given)
-        result = (self.weight @ given.reshape(-1, self.in_features).T).T.contiguous().view(*given.shape[:-1], -1)
+    That is twice as fast on a Xeon. On an EPYC it is a third slower.
+    """
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if not 1 < inputs.numel() // self.in_features <= 128:
+            return super().forward(inputs)
+        result = (self.weight @ inputs.reshape(-1, self.in_features).T).T.contiguous().view(*inputs.shape[:-1], -1)
         return result if self.bias is None else result + self.bias
 
 
 def context_length(config: Any) -> int:
+    """Return a model's context length in tokens, from its config."""
     return int(getattr(config.get_text_config(), "max_position_embeddings", 8192))
 
 
 @dataclass(eq=False)
 class Job:
+    """A request in the queue, with the event that cancels it and the future that gets its result."""
+
     request: ChatRequest
     cancelled: threading.Event = field(default_factory=threading.Event)
     result: Future[Completion] = field(default_factory=Future)
@@ -68,10 +76,12 @@ class _Running:
     job: Job
     steps: abc.Generator[Need, torch.Tensor | None, Completion]
     has_begun: bool = False
-    """Whether its prompt has been read."""
+    """Whether the model has read the request's prompt."""
 
 
 class Generator:
+    """Generates completions with one model, for several requests at a time."""
+
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self.context_length = context_length(model.config)
         self._tokenizer = tokenizer
@@ -83,26 +93,28 @@ class Generator:
 
     @classmethod
     def of(cls, source: str) -> Self:
+        """Load a model and its tokenizer. Raises ValueError if it has no chat template."""
         if not (tokenizer := load_tokenizer(source)).chat_template:
             raise ValueError("it has no chat template. Choose a chat or instruct model")
         return cls(load_model(source), tokenizer)
 
     def generate(self, request: ChatRequest, cancelled: threading.Event) -> Completion:
+        """Complete one request, blocking until it is done or cancelled."""
         self.work_off(deque([job := Job(request, cancelled)]))
         return job.result.result()
 
     def work_off(self, waiting: deque[Job]) -> None:
-        """Until all have their results. Another thread may add to `waiting` meanwhile."""
+        """Generate until every job has its result. Another thread may add to `waiting` meanwhile."""
         needs: dict[_Running, Need] = {}
         with torch.inference_mode():
             while needs or waiting:
                 while waiting and self._has_room(needs):
                     job = waiting.popleft()
-                    self._advance(_Running(job, self._steps(job.request)), needs)
+                    self._advance(_Running(job, self._generate_steps(job.request)), needs)
                 try:
                     if needs:
                         self.reader.read(needs)
-                except Exception as error:  # such as a full memory, which leaves the pass half done
+                except Exception as error:  # such as running out of memory, which leaves the pass half done
                     self.reader.forget()
                     while needs:
                         needs.popitem()[0].job.result.set_exception(error)
@@ -110,13 +122,13 @@ class Generator:
                     self._advance(running, needs)
 
     def _has_room(self, needs: dict[_Running, Need]) -> bool:
-        """One prompt is read at a time, since the next may well begin in the same way."""
-        if len(needs) >= (_MOST_AT_ONCE if self.reader.takes_several else 1):
+        """Whether another job may start. Prompts are read one at a time, since the next may well share a prefix."""
+        if len(needs) >= (_MAX_AT_ONCE if self.reader.takes_several else 1):
             return False
         return all(each.has_begun for each in needs) and sum(len(n.tokens) for n in needs.values()) < CACHED_TOKENS
 
     def _advance(self, running: _Running, needs: dict[_Running, Need]) -> None:
-        """As far as the logits at hand go. It stays in `needs` unless it has ended."""
+        """Advance a job as far as the cached logits go. It stays in `needs` unless it has ended."""
         try:
             need = needs.pop(running, None) or next(running.steps)
             while not running.job.cancelled.is_set():
@@ -130,8 +142,8 @@ class Generator:
         except Exception as error:
             running.job.result.set_exception(error)
 
-    def _steps(self, request: ChatRequest) -> abc.Generator[Need, torch.Tensor | None, Completion]:
-        """It is sent the logits that it asks for, or None to stop."""
+    def _generate_steps(self, request: ChatRequest) -> abc.Generator[Need, torch.Tensor | None, Completion]:
+        """Generate one completion. This coroutine yields what it needs, and is sent those logits, or None to stop."""
         prompt = self._template.prompt(request)
         if (room := self.context_length - len(prompt)) <= 0:
             raise BadRequestError(
@@ -167,7 +179,7 @@ class Generator:
         return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=self._vocabulary, eos_token=sorted(self._ends))
 
     def _matcher(self, schema: JSON) -> llguidance.LLMatcher:
-        # Fixed white space, or a small model can spend its whole reply on it.
+        # White space is fixed, or a small model could spend its whole reply on it.
         options: Any = {
             "whitespace_flexible": False,
             "item_separator": ", ",
@@ -190,18 +202,18 @@ def _masked(logits: torch.Tensor, matcher: llguidance.LLMatcher) -> torch.Tensor
 def _sample(logits: torch.Tensor, request: ChatRequest, sampler: torch.Generator | None) -> int:
     if request.temperature < 1e-5:
         return int(logits.argmax())
-    if request.top_k <= 0 and request.top_p == 1:  # with no sorting, which takes longer than a remembered token
+    if request.top_k <= 0 and request.top_p == 1:  # avoid sorting, which takes longer than a cached token
         sums = (logits.double() / request.temperature).softmax(-1).cumsum(-1)
         draw = torch.rand((), dtype=sums.dtype, generator=sampler) * sums[-1]
         return int(torch.searchsorted(sums, draw, right=True))
     best, tokens = logits.topk(min(request.top_k, len(logits)) if request.top_k > 0 else len(logits))
-    chances = (best / request.temperature).softmax(-1)
-    chances[chances.cumsum(-1) - chances >= request.top_p] = 0
-    return int(tokens[torch.multinomial(chances, 1, generator=sampler)])
+    probabilities = (best / request.temperature).softmax(-1)
+    probabilities[probabilities.cumsum(-1) - probabilities >= request.top_p] = 0
+    return int(tokens[torch.multinomial(probabilities, 1, generator=sampler)])
 
 
-def _threads() -> int:
-    """More threads than free cores stall each other."""
+def _thread_count() -> int:
+    """Return how many threads torch should use. More threads than free cores stall each other."""
     if os.environ.get("OMP_NUM_THREADS", "").isdigit():
         return max(int(os.environ["OMP_NUM_THREADS"]), 1)
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -215,7 +227,7 @@ def _dtype(device: str) -> Any:
 
 
 def has_bfloat16() -> bool:
-    """It is faster only on processors that have instructions for it, and far slower on the others."""
+    """Whether the device has instructions for bfloat16, which is far slower without them."""
     if torch.cuda.is_available():
         return bool(torch.cuda.is_bf16_supported())
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

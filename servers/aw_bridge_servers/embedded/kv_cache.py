@@ -1,9 +1,9 @@
-"""A model's logits for the next token, with as few passes through it as can be.
+"""A cache that supplies a model's next-token logits with as few forward passes as possible.
 
-Four things save passes. Running requests share each pass. The keys and values of earlier sequences are reused.
-Recent logits are remembered, so that the rollouts of a group pay only from where they differ. And a pass also reads
-a guess at the next tokens, whose logits are then at hand if sampling happens to choose them. Apart
-from rounding, none of this changes what is sampled.
+Four things save passes. Running requests share each pass. The keys and values of earlier sequences are reused. Recent
+logits are cached, so that the rollouts of a group pay only from where they differ. And a pass also reads a guess at the
+next tokens, whose logits are then ready if sampling happens to choose them. Apart from rounding, none of this changes
+what is sampled.
 """
 
 import os
@@ -22,12 +22,12 @@ _CACHED_LOGITS_BYTES = 256 << 20
 _PROMPT_CHUNK = 512  # bounds memory, and how long a cancelled request keeps the model busy
 _REPLIES = 64
 _MATCHES = (12, 8, 6, 4, 3, 2)
-"""How many last tokens a guess goes by. On a CPU a wrong guess doubles a pass's cost, so one token is too few."""
+"""The lengths of suffix that a guess looks up. On a CPU a wrong guess doubles a pass's cost, so 1 is too short."""
 _LONGEST_GUESS = 24
 
 
 class Need(NamedTuple):
-    """The logits after these tokens."""
+    """A request for the logits that follow some tokens."""
 
     tokens: list[int]
     room: int
@@ -41,10 +41,12 @@ class _Sequence:
     tokens: list[int]
     memory: Any
     owner: object = None
-    """The request that it was last read for."""
+    """The request that the sequence was last read for."""
 
 
 class KVCache:
+    """Runs forward passes for the running requests, and caches their keys, values and logits."""
+
     def __init__(self, model: Any, ends: Collection[int]) -> None:
         self._passes = ForwardPass.of(model)
         self.takes_several = self._passes.is_flexible
@@ -54,25 +56,26 @@ class KVCache:
         self._replies: deque[str] = deque(maxlen=_REPLIES)
 
     def forget(self) -> None:
-        """The weights have changed."""
+        """Empty the cache, as is needed when the weights have changed."""
         self._sequences.clear()
         self._logits.clear()
 
     def note_reply(self, prompt: list[int], reply: list[int]) -> None:
+        """Remember a finished reply, as a source of guesses for later requests."""
         self._replies.appendleft(_as_text(prompt[-_MATCHES[0] :] + reply))
 
     def logits_after(self, tokens: list[int]) -> torch.Tensor | None:
-        """None until `read` has got to them."""
+        """Return the cached logits that follow these tokens, or None if `read` has not got to them yet."""
         if (key := _key(tokens)) in self._logits:
             self._logits.move_to_end(key)
         return self._logits.get(key)
 
     def known_length(self, tokens: list[int]) -> int:
-        """How much of a prompt need not be read again."""
-        return max(self._shared(tokens), default=0)
+        """Return how many of a prompt's tokens need not be read again."""
+        return max(self._shared_lengths(tokens), default=0)
 
     def read(self, needs: Mapping[Any, Need]) -> None:
-        """One pass for all running requests, which are the keys. A long prompt takes several."""
+        """Run one pass for all running requests, which are the keys of `needs`. A long prompt takes several calls."""
         distinct = {_key(need.tokens): (owner, need) for owner, need in reversed([*needs.items()])}.values()
         longest_guess = _LONGEST_GUESS // len(distinct) if self._passes.is_flexible else 0
         planned = []
@@ -93,26 +96,24 @@ class KVCache:
         self._trim(needs)
 
     def _guess(self, tokens: list[int]) -> list[int]:
-        """What came after these last tokens before, in this sequence or in a recent reply."""
+        """Guess the next tokens from what followed the same suffix before, in this sequence or in a recent reply."""
         own = _as_text(tokens)
         for length in _MATCHES:
             for text in (own, *self._replies):
                 if (start := text.rfind(own[-length:], 0, -1)) >= 0:
                     guess = [ord(char) for char in text[start + length :][: min(4 * length, _LONGEST_GUESS)]]
-                    return guess[: next((at for at, token in enumerate(guess) if token in self._ends), None)]
+                    return guess[: next((i for i, token in enumerate(guess) if token in self._ends), None)]
         return []
 
-    def _shared(self, tokens: list[int]) -> list[int]:
+    def _shared_lengths(self, tokens: list[int]) -> list[int]:
         # The last token is always read again, for its logits.
         return [len(os.path.commonprefix([sequence.tokens, tokens[:-1]])) for sequence in self._sequences]  # noqa: RUF071
 
     def _sequence_for(self, tokens: list[int], owner: object, running: Collection[object]) -> _Sequence:
-        """With as much of `tokens` as has been read before, and nothing after that."""
-        best = next(
-            (s for s in self._sequences if s.owner is owner and s.tokens[: len(tokens) - 1] == tokens[:-1]), None
-        )
+        """Return a sequence that holds as much of `tokens` as has been read before, and nothing after that."""
         length = len(tokens) - 1
-        if best is None and (length := max(shared := self._shared(tokens), default=0)):
+        best = next((s for s in self._sequences if s.owner is owner and s.tokens[:length] == tokens[:-1]), None)
+        if best is None and (length := max(shared := self._shared_lengths(tokens), default=0)):
             equals = [sequence for sequence, count in zip(self._sequences, shared, strict=True) if count == length]
             best = max(reversed(equals), key=lambda sequence: sequence.owner is owner)
         for sequence in self._sequences:
@@ -121,7 +122,7 @@ class KVCache:
         if best is None or (surplus and not self._passes.is_flexible):
             length, memory = 0, self._passes.memory()
         elif best.owner in running or surplus > max(min(_PROMPT_CHUNK // 2, length // 8), _LONGEST_GUESS):
-            memory = self._passes.memory(best.memory, length)  # another episode's, which will want it again
+            memory = self._passes.memory(best.memory, length)  # copy it, since another episode will want it again
         else:
             self._sequences.remove(best)
             memory = best.memory

@@ -12,15 +12,19 @@ from aw_bridge_servers.gateway.translation import with_parsed_arguments
 
 
 class BadRequestError(Exception):
-    """Answered with 400."""
+    """A request can't be served. The client gets a 400 with this message."""
 
 
 class TextPart(BaseModel):
+    """A text part of a message's content."""
+
     type: Literal["text"]
     text: str
 
 
 class ChatMessage(BaseModel):
+    """A message of a chat request."""
+
     role: str
     content: str | list[TextPart] | None = None
     tool_calls: list[JSON] | None = None
@@ -32,28 +36,35 @@ class ChatMessage(BaseModel):
         return self.content if isinstance(self.content, str) else "".join(part.text for part in self.content or ())
 
     def as_given(self) -> JSON:
-        """For a template that has tools."""
+        """Return the message for a chat template that supports tools."""
         calls = with_parsed_arguments(self.tool_calls or ())
         more = {"tool_calls": calls, "tool_call_id": self.tool_call_id, "name": self.name}
         role = "system" if self.role == "developer" else self.role
         return {"role": role, "content": self.text} | {name: value for name, value in more.items() if value}
 
     def as_text(self) -> JSON:
+        """Return the message for a chat template without tools, with calls and results written as plain text."""
         if self.role == "tool":
             return {"role": "user", "content": tool_text.result_as_text(self.text)}
         return {"role": self.as_given()["role"], "content": self.text + tool_text.as_text(self.tool_calls or ())}
 
 
 class NamedSchema(BaseModel):
+    """The `json_schema` of a response format."""
+
     schema_: JSON = Field(alias="schema")
 
 
 class ResponseFormat(BaseModel):
+    """The format that a reply has to follow."""
+
     type: Literal["text", "json_object", "json_schema"]
     json_schema: NamedSchema | None = None
 
 
 class ChatRequest(BaseModel):
+    """The body of a request for a chat completion."""
+
     model: str
     messages: list[ChatMessage] = Field(min_length=1)
     temperature: float = Field(default=1, ge=0)
@@ -87,6 +98,7 @@ class ChatRequest(BaseModel):
 
     @property
     def offered(self) -> list[JSON]:
+        """The tools that the model is shown, after `tool_choice` is applied."""
         if isinstance(self.tool_choice, dict):
             name = as_mapping(self.tool_choice.get("function")).get("name")
             return [tool for tool in self.tools if as_mapping(tool.get("function")).get("name") == name]
@@ -94,9 +106,11 @@ class ChatRequest(BaseModel):
 
     @property
     def must_call(self) -> bool:
+        """Whether the reply has to be a tool call."""
         return self.tool_choice not in ("auto", "none")
 
     def as_text(self) -> list[JSON]:
+        """Return the messages for a chat template without tools. The system message then describes the tools."""
         messages = [message.as_text() for message in self.messages]
         if self.offered:
             own = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
@@ -113,6 +127,7 @@ class ChatRequest(BaseModel):
 
     @property
     def json_schema(self) -> JSON | None:
+        """The schema that the reply has to fit, or None if it is free text."""
         if self.must_call:
             return tool_text.schema(self.offered)
         wanted = self.response_format
@@ -122,6 +137,8 @@ class ChatRequest(BaseModel):
 
 
 class Completion(NamedTuple):
+    """A generated reply, with its tokens."""
+
     text: str
     calls: list[JSON]
     finish_reason: str
@@ -133,6 +150,7 @@ class Completion(NamedTuple):
     logprobs: list[float]
 
     def as_response(self, request: ChatRequest) -> JSON:
+        """Return the body of the response to `request`."""
         message: JSON = {"role": "assistant", "content": self.text}
         choice: JSON = {"index": 0, "message": message, "finish_reason": self.finish_reason}
         if self.calls:

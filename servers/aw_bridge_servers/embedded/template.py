@@ -1,4 +1,4 @@
-"""A model's chat template: turning a request into a prompt, and a reply into words and tool calls."""
+"""A model's chat template, which turns a request into a prompt, and a reply into text and tool calls."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from aw_bridge_servers.embedded import tools as tool_text
 from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
 
 WITH_TOOLS = Path(__file__).with_name("tools.jinja")
-"""A template for models whose own has no tools."""
+"""A chat template for models whose own template does not support tools."""
 
 _PARAMETERS = {"type": "object", "properties": {"city": {"type": "string", "description": "A city."}}}
 _TOOLS = [{"type": "function", "function": {"name": "peek_sky", "description": "Clouds.", "parameters": _PARAMETERS}}]
@@ -25,11 +25,13 @@ _SAMPLE: list[JSON] = [
 
 
 class Template:
+    """A tokenizer's chat template, with a plain-text fallback for one that can't handle tools."""
+
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
 
     def problem(self) -> str | None:
-        """What it raises for a conversation with tools."""
+        """Return the error that the template raises for a conversation with tools, or None."""
         try:
             self.rendered(_SAMPLE, _TOOLS)
         except BadRequestError as error:
@@ -45,7 +47,7 @@ class Template:
 
     @cached_property
     def has_tools(self) -> bool:
-        """Whether it keeps all, and a call as it writes one can be read back. If not, tools go as plain text."""
+        """Whether the template drops nothing and its tool calls can be parsed back. If not, tools go as plain text."""
         if self.drops:
             return False
         before, after = self.rendered(_SAMPLE[:1], _TOOLS), self.rendered(_SAMPLE[:2], _TOOLS, open_reply=False)
@@ -55,6 +57,7 @@ class Template:
         return [call["function"] for call in calls] == [{"name": "peek_sky", "arguments": '{"city": "Ushuaia"}'}]
 
     def prompt(self, request: ChatRequest) -> list[int]:
+        """Return the token ids of a request's prompt."""
         is_native = self.has_tools
         messages = [message.as_given() for message in request.messages] if is_native else request.as_text()
         # Not the template's own continue_final_message, which drops the white space that ends a started reply.
@@ -62,10 +65,10 @@ class Template:
         return self.encoded(self.rendered(messages, request.offered if is_native else []) + start)
 
     def read(self, prompt: list[int], reply: list[int], text: str, tools: list[JSON]) -> tuple[str, list[JSON]]:
-        """The words and the calls."""
+        """Split a reply into its text and its tool calls."""
         words, calls = tool_text.read(text)
         if not calls and getattr(self._tokenizer, "response_template", None):
-            with suppress(ValueError, TypeError, KeyError):  # a malformed call stays words
+            with suppress(ValueError, TypeError, KeyError):  # a malformed call stays in the text
                 parsed = as_mapping(self._tokenizer.parse_response(reply, prefix=prompt, tools=tools))
                 if calls := [tool_text.as_call(call["function"]) for call in parsed.get("tool_calls") or ()]:
                     words = str(parsed.get("content") or "").removesuffix(self._tokenizer.eos_token)
@@ -78,8 +81,9 @@ class Template:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
     def rendered(self, messages: Sequence[Mapping[str, Any]], tools: list[JSON], *, open_reply: bool = True) -> str:
-        how = {"tools": tools or None, "tokenize": False, "add_generation_prompt": open_reply}
+        """Apply the template. `open_reply` adds the start of the assistant's turn."""
+        options = {"tools": tools or None, "tokenize": False, "add_generation_prompt": open_reply}
         try:
-            return str(self._tokenizer.apply_chat_template(messages, **how))
+            return str(self._tokenizer.apply_chat_template(messages, **options))
         except Exception as error:  # templates raise whatever they like
             raise BadRequestError(f"The model's chat template refused these messages: {error}") from None

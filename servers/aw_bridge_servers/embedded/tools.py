@@ -1,4 +1,4 @@
-"""Tool calls as plain text, so that any chat model can be an agent's. Many chat templates would silently drop them."""
+"""Tool calls as plain text, so that any chat model can drive an agent. Many templates would silently drop them."""
 
 import json
 import secrets
@@ -21,11 +21,12 @@ You will then be given its result. When no more calls are needed, answer the use
 
 
 def offer(tools: Sequence[JSON]) -> str:
-    """For the system message."""
+    """Return the part of the system message that describes the tools and how to call them."""
     return _OFFER.format(tools=to_json(list(tools)))
 
 
 def as_text(calls: Sequence[JSON]) -> str:
+    """Write tool calls as the text of an assistant's message."""
     written = [call["function"] for call in with_parsed_arguments(calls)]
     return f"{_OPEN}{to_json(written)}{_CLOSE}" if written else ""
 
@@ -35,7 +36,7 @@ def result_as_text(result: str) -> str:
 
 
 def schema(tools: Sequence[JSON]) -> JSON:
-    """Of a reply that has to be one call."""
+    """Return the schema of a reply that has to be one call of these tools."""
     return {
         "anyOf": [
             {
@@ -50,7 +51,7 @@ def schema(tools: Sequence[JSON]) -> JSON:
 
 
 def read(reply: str) -> tuple[str, list[JSON]]:
-    """The words and the calls. What is not a well-formed call stays words, as the model wrote it."""
+    """Split a reply into its text and its tool calls. Anything but a well-formed call stays text, as it was written."""
     words, is_tagged, rest = reply.partition(_OPEN)
     items: list[Any] = []
     for block in rest.split(_OPEN) if is_tagged else [reply]:
@@ -62,6 +63,7 @@ def read(reply: str) -> tuple[str, list[JSON]]:
 
 
 def as_call(function: JSON) -> JSON:
+    """Return a function's name and arguments as a tool call of Chat Completions, with a new id."""
     written = {"name": function["name"], "arguments": to_json(function.get("arguments") or {})}
     return {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": written}
 

@@ -1,4 +1,4 @@
-"""The three model APIs, as far as recording needs them: a reply's text and tokens, and a stream put together."""
+"""Reading of replies in the Chat Completions, Responses and Messages APIs, as far as recording needs it."""
 
 import json
 import re
@@ -12,22 +12,27 @@ _REPEATED = ("id", "role", "type", "index")
 
 
 class Api(NamedTuple):
+    """One model API, with the functions that read its replies."""
+
     name: str
     path: str
     joined: Callable[[list[JSON]], JSON]
-    """The events of a stream, as the body that the request would have got without streaming."""
+    """Joins the events of a stream into the body that the request would have got without streaming."""
     is_whole: Callable[[JSON], bool]
     """Whether such a body came from a stream that reached its end."""
     text: Callable[[JSON], str]
+    """Returns the text of a body."""
     calls: Callable[[JSON], list[JSON]]
+    """Returns the tool calls of a body."""
 
     def tool_calls(self, body: Any) -> list[str]:
-        """Each as its name and its arguments."""
+        """Return each tool call of a body as a line with its name and its arguments."""
         calls = self.calls(as_mapping(body))
         return [f"{call.get('name')} {call.get('arguments') or to_json(call.get('input', {}))}" for call in calls]
 
 
 def events(stream: str) -> list[JSON]:
+    """Parse the JSON events of a server-sent event stream."""
     found = []
     for block in re.sub(r"\r\n?", "\n", stream.removeprefix("\ufeff")).split("\n\n"):
         with suppress(ValueError, RecursionError):  # comments, [DONE], and an event that was cut off
@@ -36,7 +41,7 @@ def events(stream: str) -> list[JSON]:
 
 
 def tokens(body: JSON) -> tuple[int | None, int | None]:
-    """Of the prompt and of the completion."""
+    """Return a reply's counts of prompt tokens and of completion tokens."""
     usage = {name: count for name, count in as_mapping(body.get("usage")).items() if isinstance(count, int)}
     if "input_tokens" not in usage:
         return usage.get("prompt_tokens"), usage.get("completion_tokens")
@@ -45,15 +50,17 @@ def tokens(body: JSON) -> tuple[int | None, int | None]:
 
 
 def objects(value: Any) -> list[JSON]:
+    """Return the JSON objects in a list. Any other value gives an empty list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def of_type(kind: str, value: Any) -> list[JSON]:
+    """Return the JSON objects in a list whose `type` is `kind`."""
     return [item for item in objects(value) if item.get("type") == kind]
 
 
 def text_of(content: Any) -> str:
-    """A message's content, which is text or a list of parts."""
+    """Return the text of a message's content, which is a string or a list of parts."""
     if isinstance(content, str):
         return content
     parts = [part for part in objects(content) if part.get("type") in ("text", "output_text", "input_text")]
@@ -61,13 +68,13 @@ def text_of(content: Any) -> str:
 
 
 def without_thoughts(text: str) -> str:
-    """A server with no reasoning parser leaves them in the text, where a check would take them for the answer."""
+    """Strip a reply's reasoning, which a server with no reasoning parser leaves in. A check would read it as answer."""
     if text.lstrip().startswith("<think>") or ("</think>\n" in text and "<think>" not in text):
         return text.partition("</think>")[2].lstrip()
     return text
 
 
-def _chat_joined(chunks: list[JSON]) -> JSON:
+def _join_chat(chunks: list[JSON]) -> JSON:
     body: JSON = {}
     choices: dict[Any, JSON] = {}
     for chunk in chunks:
@@ -85,6 +92,7 @@ def _chat_joined(chunks: list[JSON]) -> JSON:
 
 
 def _extend(whole: JSON, piece: JSON) -> None:
+    """Merge a streamed delta into `whole`."""
     for key, value in piece.items():
         old = whole.get(key)
         if value is None or (key in _REPEATED and old):
@@ -111,17 +119,18 @@ def _extend_calls(calls: list[JSON], pieces: list[JSON]) -> None:
 
 
 def first_message(body: JSON) -> JSON:
+    """Return the message of a chat completion's first choice."""
     return next((as_mapping(choice.get("message")) for choice in objects(body.get("choices"))), {})
 
 
-def _responses_joined(stream: list[JSON]) -> JSON:
+def _join_responses(stream: list[JSON]) -> JSON:
     body: JSON = next((event["response"] for event in reversed(stream) if as_mapping(event.get("response"))), {})
     done = [event.get("item") for event in stream if event.get("type") == "response.output_item.done"]
     errors = [{"error": event} for event in stream if event.get("type") == "error"]
     return body | {"output": body.get("output") or done} | (errors[0] if errors else {})
 
 
-def _messages_joined(stream: list[JSON]) -> JSON:
+def _join_messages(stream: list[JSON]) -> JSON:
     body: JSON = {}
     blocks: dict[Any, JSON] = {}
     for event in stream:
@@ -154,7 +163,7 @@ APIS = (
     Api(
         "chat",
         "/chat/completions",
-        _chat_joined,
+        _join_chat,
         lambda body: any(choice.get("finish_reason") for choice in body["choices"]),
         lambda body: text_of(first_message(body).get("content")),
         lambda body: [as_mapping(call.get("function")) for call in objects(first_message(body).get("tool_calls"))],
@@ -162,7 +171,7 @@ APIS = (
     Api(
         "responses",
         "/responses",
-        _responses_joined,
+        _join_responses,
         lambda body: body.get("status") in ("completed", "incomplete"),
         lambda body: "\n".join(text_of(item.get("content")) for item in of_type("message", body.get("output"))),
         lambda body: of_type("function_call", body.get("output")),
@@ -170,7 +179,7 @@ APIS = (
     Api(
         "messages",
         "/messages",
-        _messages_joined,
+        _join_messages,
         lambda body: bool(body.get("stop_reason")),
         lambda body: text_of(body.get("content")),
         lambda body: of_type("tool_use", body.get("content")),
@@ -179,7 +188,7 @@ APIS = (
 
 
 def hosted_servers(request: JSON) -> list[JSON]:
-    """The MCP servers that a request asks the provider to call by itself."""
+    """Return the MCP servers that a request asks the provider to call by itself."""
     return [*of_type("mcp", request.get("tools")), *objects(request.get("mcp_servers"))]
 
 
@@ -188,5 +197,6 @@ def api_named(name: str) -> Api:
 
 
 def api_at(path: str) -> Api | None:
+    """Return the API that a URL's path belongs to, or None if it is not a model call."""
     path = path.rstrip("/")
     return None if "/threads/" in path else next((api for api in APIS if path.endswith(api.path)), None)

@@ -1,4 +1,4 @@
-"""One request through the gateway.
+"""The path of one request through the gateway.
 
 The reply's bytes reach the agent as they come, unless its tokens are wanted or it may call a real tool.
 """
@@ -34,48 +34,48 @@ _WITHHELD = f"The agent's key was meant for another host, so it was kept back. S
 
 
 class GatewayCaller(ABC):
-    """What the gateway asks about, and reports of, one agent's model calls."""
+    """The gateway's view of one agent, which it asks about and tells of that agent's model calls."""
 
     @abstractmethod
     def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
-        """Headers and query parameters, among which are the keys that must never be stored."""
+        """Take note of a request's headers and query parameters, which include keys that must never be stored."""
 
     @abstractmethod
     def refuses(self, request: JSON) -> str | None:
-        """Why this model call is not to be made, or None."""
+        """Return why this model call must not be made, or None."""
 
     def may_be_real(self, tool: AgentTool) -> bool:
         """Whether a reply that calls this tool has to pass `refuses_calls` before the agent gets it."""
         return False
 
     async def refuses_calls(self, tools: Sequence[AgentTool]) -> str | None:
-        """Why the agent must not get a reply that calls these tools, or None."""
+        """Return why the agent must not get a reply that calls these tools, or None."""
         return None
 
     def sampling(self, request: JSON) -> JSON:
-        """The request with the settings that a trainer wants in place of the agent's."""
+        """Return the request with the sampling settings that a trainer wants in place of the agent's."""
         return request
 
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
-        """An earlier call whose reply is to be given again, in place of asking a provider."""
+        """Return an earlier call whose reply is to be given again instead of asking a provider, or None."""
         return None
 
     def needs_provider(self, path: str) -> None:
-        """In a replay, the agent asked for something that is no model call, and so is never recorded."""
+        """Take note that a replayed agent requested something other than a model call, which is never recorded."""
         return
 
     @abstractmethod
     def asking_model(self) -> AbstractContextManager[int]:
-        """Lasts until the call is recorded. Gives the number of steps so far."""
+        """Return a context that lasts until the call is recorded, and that yields the number of steps so far."""
 
     def record(self, call: ModelCall, *, is_outage: bool) -> None:
-        """An outage is a failure of the provider's, which says nothing about the agent."""
+        """Record a finished call. An outage is the provider's failure, which says nothing about the agent."""
         return
 
 
 @dataclass
 class _Exchange:
-    """What has come back so far."""
+    """The part of a response that has come back so far."""
 
     status: int | None = None
     is_stream: bool = False
@@ -85,8 +85,8 @@ class _Exchange:
     tokens: Tokens | None = None
 
 
-class _Held:
-    """Stands in for `send`, and keeps a response back."""
+class _HeldResponse:
+    """Stands in for ASGI's `send`, and holds a response back until it is released."""
 
     def __init__(self) -> None:
         self._messages: list[Message] = []
@@ -100,10 +100,12 @@ class _Held:
 
 
 class Gateway:
+    """The proxy that forwards agents' model calls to their providers, and records them."""
+
     def __init__(self, routes: Routes, upstream: Upstream | None = None) -> None:
         self.routes = routes
         self.upstream = upstream or Upstream()
-        self._sources = capture.Sources(routes, self.upstream)
+        self._sources = capture.TokenSources(routes, self.upstream)
 
     async def aclose(self) -> None:
         await self.upstream.aclose()
@@ -111,6 +113,7 @@ class Gateway:
     async def handle(
         self, caller: GatewayCaller, route: str, rest: str, scope: Scope, receive: Receive, send: Send
     ) -> None:
+        """Serve one request of an agent. `route` and `rest` are the parts of its path after the agent's token."""
         request = Request(scope, receive)
         headers = {name: value for name, value in request.headers.items() if name not in _NOT_PASSED}
         if (to := self.routes.destination(route, rest, request.url.query, headers)) is None:
@@ -125,37 +128,37 @@ class Gateway:
             if self.routes.url == NOWHERE:
                 caller.needs_provider(rest)
                 return await _error(400, "a replay has no reply to this")(scope, receive, send)
-            async with _until_it_leaves(request):
-                await self._pass_on(request, to, body, _Exchange(), send)
+            async with _until_disconnect(request):
+                await self._forward(request, to, body, _Exchange(), send)
             return None
-        asked = as_mapping(_parsed(body))
-        doubtful = [tool for tool in offered_tools(asked) if caller.may_be_real(tool)]
-        if earlier := caller.recorded(api.name, asked):
+        payload = as_mapping(_parsed(body))
+        guarded = [tool for tool in offered_tools(payload) if caller.may_be_real(tool)]
+        if earlier := caller.recorded(api.name, payload):
             with caller.asking_model() as steps:
-                caller.record(earlier.model_copy(update={"after_step": steps, "request": asked}), is_outage=False)
-            response = await _refusal(caller, doubtful, earlier.response) or _again(api, earlier, asked)
+                caller.record(earlier.model_copy(update={"after_step": steps, "request": payload}), is_outage=False)
+            response = await _refusal(caller, guarded, earlier.response) or _replayed(api, earlier, payload)
             return await response(scope, receive, send)
-        if refusal := caller.refuses(asked):
+        if refusal := caller.refuses(payload):
             return await _error(400, refusal)(scope, receive, send)
-        sent = asked | ({"model": self.routes.model} if self.routes.model else {})
-        body = json.dumps(sent).encode() if asked and self.routes.model else body
-        exchange, started, held = _Exchange(), time.time(), _Held()
-        out = held if doubtful else send
+        sent = payload | ({"model": self.routes.model} if self.routes.model else {})
+        body = json.dumps(sent).encode() if payload and self.routes.model else body
+        exchange, started, held = _Exchange(), time.time(), _HeldResponse()
+        out = held if guarded else send
         with caller.asking_model() as steps:
             try:
-                async with _until_it_leaves(request):
-                    is_wanted = asked and await self._sources.wants_tokens(api, to)
+                async with _until_disconnect(request):
+                    is_wanted = payload and await self._sources.wants_tokens(api, to)
                     if not (is_wanted and await self._capture(caller, request, api, to, sent, exchange, out)):
                         exchange = _Exchange()
-                        await self._pass_on(request, to, body, exchange, out)
-                if doubtful and (refused := await _refusal(caller, doubtful, _outcome(api, to, exchange)["response"])):
+                        await self._forward(request, to, body, exchange, out)
+                if guarded and (refused := await _refusal(caller, guarded, _outcome(api, to, exchange)["response"])):
                     return await refused(scope, receive, send)
                 return await held.release(send)
             finally:
                 fields = _outcome(api, to, exchange)
                 timing: JSON = {"started": round(started, 3), "seconds": round(time.time() - started, 3)}
                 url = str(to.url.with_user(None).with_query(None))
-                call = ModelCall(after_step=steps, api=api.name, url=url, request=asked, **fields | timing)
+                call = ModelCall(after_step=steps, api=api.name, url=url, request=payload, **fields | timing)
                 caller.record(call, is_outage=met_outage(call))
 
     async def _capture(
@@ -165,38 +168,39 @@ class Gateway:
         api: apis.Api,
         to: Destination,
         sent: JSON,
-        got: _Exchange,
+        exchange: _Exchange,
         send: Send,
     ) -> bool:
-        """One whole chat completion, whatever the agent asked for: servers lose ids in streams and in other APIs.
+        """Make the call as one unstreamed chat completion that asks for token ids, and reply in the agent's own API.
 
-        False if the server will not be asked for ids, and the call is still to be made.
+        Servers lose the ids in streams and in other APIs. Returns False if the server refuses to give ids, in which
+        case the call is still to be made.
         """
-        held = _Held()
+        held = _HeldResponse()
         try:
             chat = translation.chat_request(api.name, sent, strict=True)
         except translation.UntranslatableError as error:
             refusal = _error(400, str(error))
-            got.status, got.body, got.is_whole = 400, bytearray(refusal.body), True
+            exchange.status, exchange.body, exchange.is_whole = 400, bytearray(refusal.body), True
             await refusal(request.scope, request.receive, send)
             return True
         body = json.dumps(capture.asking_for_tokens(caller.sampling(chat))).encode()
-        await self._pass_on(request, capture.at_chat(to, api), body, got, held)
-        if self._sources.objects_to_it(to, api, got.status, got.body.decode(errors="replace")):
+        await self._forward(request, capture.chat_destination(to, api), body, exchange, held)
+        if self._sources.refused_tokens(to, api, exchange.status, exchange.body.decode(errors="replace")):
             return False
-        reply = as_mapping(_parsed(bytes(got.body))) if got.is_whole and got.status == 200 else {}
+        reply = as_mapping(_parsed(bytes(exchange.body))) if exchange.is_whole and exchange.status == 200 else {}
         if not apis.objects(reply.get("choices")):
             await held.release(send)
             return True
-        got.tokens, reply = capture.taken_out(reply, sent)
+        exchange.tokens, reply = capture.taken_out(reply, sent)
         if chat.get("n") in (None, 1):
-            self._sources.note(to, api, gave_tokens=got.tokens is not None)
+            self._sources.note(to, api, gave_tokens=exchange.tokens is not None)
         reply = translation.reply_in(api.name, reply)
-        got.body = bytearray(json.dumps(reply).encode())
-        await _whole(api, reply, sent)(request.scope, request.receive, send)
+        exchange.body = bytearray(json.dumps(reply).encode())
+        await _reply_response(api, reply, sent)(request.scope, request.receive, send)
         return True
 
-    async def _pass_on(self, request: Request, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
+    async def _forward(self, request: Request, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
         try:
             await self._copy(request.method, to, body, exchange, send)
         except BrokenError as error:
@@ -220,7 +224,7 @@ class Gateway:
 
 
 @asynccontextmanager
-async def _until_it_leaves(request: Request) -> AsyncIterator[None]:
+async def _until_disconnect(request: Request) -> AsyncIterator[None]:
     async def stop_when_the_agent_leaves() -> None:
         await request.receive()  # after the body, only a disconnect can come
         tasks.cancel_scope.cancel()
@@ -231,40 +235,41 @@ async def _until_it_leaves(request: Request) -> AsyncIterator[None]:
         tasks.cancel_scope.cancel()
 
 
-async def _refusal(caller: GatewayCaller, doubtful: Sequence[AgentTool], reply: Any) -> Response | None:
-    """The error that the agent gets in place of a reply which calls a real tool."""
+async def _refusal(caller: GatewayCaller, guarded: Sequence[AgentTool], reply: Any) -> Response | None:
+    """Return the error that the agent gets instead of a reply that calls a real tool, or None."""
     names = called_names(reply)
-    called = [tool for tool in doubtful if tool.name in names]
+    called = [tool for tool in guarded if tool.name in names]
     refusal = await caller.refuses_calls(called) if called else None
     return _error(400, refusal) if refusal else None
 
 
-def _again(api: apis.Api, call: ModelCall, asked: JSON) -> Response:
+def _replayed(api: apis.Api, call: ModelCall, request: JSON) -> Response:
+    """Return the response that repeats a recorded call's reply."""
     if call.status is None:
         return _error(502, f"the recorded call got no reply: {call.error}")
     if call.status < 400 and isinstance(call.response, dict):
-        return _whole(api, call.response, asked)
-    return (
-        Response(call.response, call.status)
-        if isinstance(call.response, str)
-        else JSONResponse(call.response, call.status)
-    )
+        return _reply_response(api, call.response, request)
+    if isinstance(call.response, str):
+        return Response(call.response, call.status)
+    return JSONResponse(call.response, call.status)
 
 
 def met_outage(call: ModelCall) -> bool:
+    """Whether a call failed through the provider's fault: a rate limit, a server error or a broken reply."""
     if call.status is not None and call.status >= 400:
         return call.status == 429 or call.status >= 500
     return call.error not in (None, _DID_NOT_WAIT)
 
 
-def _whole(api: apis.Api, reply: JSON, asked: JSON) -> Response:
-    if asked.get("stream"):
+def _reply_response(api: apis.Api, reply: JSON, request: JSON) -> Response:
+    """Return a finished reply as a response, which is a stream if the request asked for one."""
+    if request.get("stream"):
         return Response(streams.written(api.name, reply), media_type="text/event-stream")
     return JSONResponse(reply)
 
 
 def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> JSON:
-    """A call's fields."""
+    """Return the fields of a `ModelCall` that describe how the call went."""
     text, status = exchange.body.decode(errors="replace"), exchange.status
     response, is_whole = _parsed(text), exchange.is_whole
     if exchange.is_stream:
@@ -275,7 +280,8 @@ def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> JSON:
     error: str | None
     if status is not None and status >= 400:
         error = f"it answered {status}: {error_message(text)}".rstrip(".: ")
-        error += f". {_WITHHELD}" * (to.withheld and status in (401, 403))
+        if to.withheld and status in (401, 403):
+            error += f". {_WITHHELD}"
     elif body.get("error"):
         error = f"it reported an error: {error_message(json.dumps(body))}"
     elif exchange.broken and not is_whole:
@@ -283,10 +289,15 @@ def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> JSON:
     else:
         error = None if is_whole else _DID_NOT_WAIT
     prompt_tokens, completion_tokens = apis.tokens(body)
-    said = "" if error else apis.without_thoughts(api.text(body))
-    fields = {"response": response, "status": status, "error": error, "text": said}
-    counts = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}
-    return fields | counts | {"tokens": exchange.tokens}
+    return {
+        "response": response,
+        "status": status,
+        "error": error,
+        "text": "" if error else apis.without_thoughts(api.text(body)),
+        "prompt_tokens": prompt_tokens,
+        "completion_tokens": completion_tokens,
+        "tokens": exchange.tokens,
+    }
 
 
 def _parsed(body: str | bytes) -> Any:

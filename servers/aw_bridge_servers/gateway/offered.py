@@ -25,14 +25,15 @@ class AgentTool(NamedTuple):
     must_call_one: bool = False
     """Whether the request leaves the model no choice but to call a tool."""
     is_only_choice: bool = False
-    """Whether it has to call this one."""
+    """Whether the model has to call this very tool."""
     is_function: bool = False
-    """Whether it is known to be a function that is written out in the agent's code."""
+    """Whether the tool is known to be a function that is written out in the agent's code."""
     makes_command: bool = False
     """Whether that function makes a LangGraph `Command`, as a handoff does."""
 
 
 def offered_tools(request: JSON) -> list[AgentTool]:
+    """Return the tools that a request offers the model."""
     definitions = list(_definitions([*objects(request.get("tools")), *objects(request.get("functions"))]))
     choice = request.get("tool_choice") or request.get("function_call") or "auto"
     mode = choice if isinstance(choice, str) else as_mapping(choice).get("mode") or as_mapping(choice).get("type")
@@ -50,7 +51,7 @@ def offered_tools(request: JSON) -> list[AgentTool]:
 
 
 def called_names(reply: Any) -> set[str]:
-    """The names of the tools that a whole reply calls, in any of its choices."""
+    """Return the names of the tools that a whole reply calls, in any of its choices."""
     body = as_mapping(reply)
     messages = [as_mapping(choice.get("message")) for choice in objects(body.get("choices"))]
     calls = [

@@ -1,4 +1,4 @@
-"""A whole reply as the events of a stream, for a client that asked for one. `apis` does the reverse."""
+"""Conversion of a whole reply to the events of a stream, for a client that asked for one. `apis` does the reverse."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ _TEXTS = {"output_text": "output_text", "summary_text": "reasoning_summary_text"
 
 
 def written(api: str, body: JSON) -> str:
+    """Return a reply's body as the text of a server-sent event stream, in the API of that name."""
     if api == "chat":
         return "".join(f"data: {_line(chunk)}\n\n" for chunk in _chat(body)) + "data: [DONE]\n\n"
     events = _messages(body) if api == "messages" else _numbered(_responses(body))
@@ -17,7 +18,7 @@ def written(api: str, body: JSON) -> str:
 
 
 def _line(event: JSON) -> str:
-    """Some clients split lines as Python does."""
+    """Return an event as one line of JSON. Unicode line breaks are escaped, since some clients split lines at them."""
     return to_json(event).translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
 
 
@@ -46,13 +47,11 @@ def _responses(body: JSON) -> Iterator[JSON]:
             whole = {"name": item.get("name"), "arguments": item.get("arguments")}
             yield {"type": "response.function_call_arguments.done", **where, **whole}
         for key in ("summary", "content"):
-            for at, part in enumerate(objects(item.get(key))):
-                yield from _part(part, where | {f"{key}_index": at})
+            for i, part in enumerate(objects(item.get(key))):
+                yield from _part(part, where | {f"{key}_index": i})
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {
-        "type": "response.incomplete" if body.get("status") == "incomplete" else "response.completed",
-        "response": body,
-    }
+    ending = "response.incomplete" if body.get("status") == "incomplete" else "response.completed"
+    yield {"type": ending, "response": body}
 
 
 def _part(part: JSON, where: JSON) -> Iterator[JSON]:

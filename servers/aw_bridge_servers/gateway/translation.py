@@ -1,4 +1,4 @@
-"""The Responses and Messages APIs in terms of Chat Completions, which trainers read and which gives token ids."""
+"""Translation between Chat Completions, which trainers read and which gives token ids, and the other two APIs."""
 
 import json
 import secrets
@@ -24,7 +24,7 @@ class UntranslatableError(Exception):
 
 
 def chat_request(api: str, request: JSON, *, strict: bool = False) -> JSON:
-    """`strict` refuses a request of which a part would be lost."""
+    """Translate a request to Chat Completions. With `strict`, raise UntranslatableError rather than lose a part."""
     if api == "chat":
         return request
     if strict and (name := next((name for name in _ON_THE_SERVER if request.get(name)), None)):
@@ -37,7 +37,7 @@ def chat_request(api: str, request: JSON, *, strict: bool = False) -> JSON:
     if strict and (kind := _first_unknown(api, items, objects(request.get("tools")))):
         raise UntranslatableError(f"token ids need plain messages and function tools, and this request has {kind!r}")
     chat = {_RENAMED.get(name, name): request[name] for name in (*_SAME, *_RENAMED) if request.get(name) is not None}
-    chat["messages"] = [{"role": "system", "content": system}] * bool(system) + _messages(api, items)
+    chat["messages"] = ([{"role": "system", "content": system}] if system else []) + _messages(api, items)
     tools = [tool for tool in objects(request.get("tools")) if tool.get("type", "custom") in ("function", "custom")]
     if tools:
         chat["tools"] = [as_function(tool) for tool in tools]
@@ -68,20 +68,20 @@ def _has_media(request: JSON) -> bool:
 
 
 def with_placeholders(content: Any) -> str:
-    """A message's text, with a word in brackets for each image, sound or file."""
+    """Return a message's text, with a word in brackets for each image, sound or file."""
     parts = (f"[{part['type']}]" if part.get("type") in _MEDIA else text_of([part]) for part in objects(content))
     return content if isinstance(content, str) else "".join(parts)
 
 
 def as_function(tool: JSON) -> JSON:
-    """A tool of either API, or of MCP."""
+    """Convert a tool of the Responses API, the Messages API or MCP to a function of Chat Completions."""
     schema = tool.get("parameters") or tool.get("input_schema") or tool.get("inputSchema") or {"type": "object"}
     function = {"name": tool.get("name"), "description": tool.get("description") or "", "parameters": schema}
     return {"type": "function", "function": function}
 
 
 def chat_message(api: str, reply: JSON) -> JSON:
-    """What the model said."""
+    """Return what the model said in a reply, as a message of Chat Completions."""
     if api == "chat":
         return first_message(reply)
     items = objects(reply.get("output")) if api == "responses" else [reply | {"role": "assistant"}]
@@ -89,7 +89,7 @@ def chat_message(api: str, reply: JSON) -> JSON:
 
 
 def with_parsed_arguments(calls: Iterable[JSON]) -> list[JSON]:
-    """Chat templates expect objects. Arguments that are no JSON stay the text that they were."""
+    """Parse each call's arguments, since chat templates expect objects. Arguments that are not JSON stay text."""
     parsed = []
     for call in calls:
         function = as_mapping(call.get("function"))
@@ -102,7 +102,7 @@ def with_parsed_arguments(calls: Iterable[JSON]) -> list[JSON]:
 
 
 def reply_in(api: str, chat: JSON) -> JSON:
-    """A chat completion as this API's reply."""
+    """Translate a chat completion to a reply in the API of that name."""
     if api == "chat":
         return chat
     message, usage = first_message(chat), as_mapping(chat.get("usage"))
@@ -111,8 +111,9 @@ def reply_in(api: str, chat: JSON) -> JSON:
     is_cut = chat["choices"][0].get("finish_reason") == "length"
     counts = {"input_tokens": usage.get("prompt_tokens") or 0, "output_tokens": usage.get("completion_tokens") or 0}
     if api == "messages":
-        blocks: list[JSON] = [{"type": "thinking", "thinking": thoughts, "signature": ""}] * bool(thoughts)
-        blocks += [{"type": "text", "text": text}] * bool(text)
+        blocks: list[JSON] = [{"type": "thinking", "thinking": thoughts, "signature": ""}] if thoughts else []
+        if text:
+            blocks.append({"type": "text", "text": text})
         for call in with_parsed_arguments(calls):
             name, arguments = call["function"].values()
             blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": as_mapping(arguments)})
@@ -121,8 +122,9 @@ def reply_in(api: str, chat: JSON) -> JSON:
         return said | ending | {"model": chat.get("model"), "usage": counts}
     words = [{"type": "output_text", "text": text, "annotations": []}]
     reasoning = {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": thoughts}]}
-    items: list[JSON] = [reasoning | {"id": _id("rs")}] * bool(thoughts)
-    items += [{"type": "message", "id": _id("msg"), "role": "assistant", "content": words}] * bool(text)
+    items: list[JSON] = [reasoning | {"id": _id("rs")}] if thoughts else []
+    if text:
+        items.append({"type": "message", "id": _id("msg"), "role": "assistant", "content": words})
     items += [{"type": "function_call", "id": _id("fc"), "call_id": c.get("id"), **c["function"]} for c in calls]
     details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
     return {
@@ -140,10 +142,10 @@ def reply_in(api: str, chat: JSON) -> JSON:
 
 
 def _messages(api: str, items: list[JSON]) -> list[JSON]:
-    """Pieces of one assistant turn become one message."""
+    """Convert items to chat messages. The pieces of one assistant turn become one message."""
     messages: list[JSON] = []
     for item in items:
-        for piece in _of_item(item) if api == "responses" else _of_blocks(item):
+        for piece in _from_responses_item(item) if api == "responses" else _from_anthropic_message(item):
             if messages and piece["role"] == messages[-1]["role"] == "assistant":
                 for name, value in piece.items():
                     if name != "role":
@@ -153,43 +155,39 @@ def _messages(api: str, items: list[JSON]) -> list[JSON]:
     return messages
 
 
-def _of_item(item: JSON) -> Iterator[JSON]:
+def _from_responses_item(item: JSON) -> Iterator[JSON]:
     match item.get("type", "message"):
         case "message":
             yield {"role": item.get("role", "user"), "content": with_placeholders(item.get("content"))}
         case "function_call":
-            yield _calling(item.get("call_id"), item.get("name"), item.get("arguments"))
+            yield _tool_call(item.get("call_id"), item.get("name"), item.get("arguments"))
         case "function_call_output":
-            yield {
-                "role": "tool",
-                "tool_call_id": item.get("call_id"),
-                "content": with_placeholders(item.get("output")),
-            }
+            yield _tool_result(item.get("call_id"), item.get("output"))
         case "reasoning" if thoughts := "".join(str(p.get("text") or "") for p in objects(item.get("content"))):
             yield {"role": "assistant", "reasoning_content": thoughts}
 
 
-def _of_blocks(message: JSON) -> Iterator[JSON]:
+def _from_anthropic_message(message: JSON) -> Iterator[JSON]:
     content = message.get("content")
     results = of_type("tool_result", content)
     for block in results:
-        yield {
-            "role": "tool",
-            "tool_call_id": block.get("tool_use_id"),
-            "content": with_placeholders(block.get("content")),
-        }
+        yield _tool_result(block.get("tool_use_id"), block.get("content"))
     if (text := with_placeholders(content)) or not results:
         yield {"role": message.get("role", "user"), "content": text}
     for block in objects(content):
         if block.get("type") == "tool_use":
-            yield _calling(block.get("id"), block.get("name"), to_json(block.get("input", {})))
+            yield _tool_call(block.get("id"), block.get("name"), to_json(block.get("input", {})))
         elif block.get("type") == "thinking" and block.get("thinking"):
             yield {"role": "assistant", "reasoning_content": str(block["thinking"])}
 
 
-def _calling(call_id: Any, name: Any, arguments: Any) -> JSON:
+def _tool_call(call_id: Any, name: Any, arguments: Any) -> JSON:
     call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
     return {"role": "assistant", "tool_calls": [call]}
+
+
+def _tool_result(call_id: Any, content: Any) -> JSON:
+    return {"role": "tool", "tool_call_id": call_id, "content": with_placeholders(content)}
 
 
 def _tool_choice(given: Any) -> Any:

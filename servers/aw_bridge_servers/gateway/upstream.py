@@ -16,9 +16,11 @@ class BrokenError(Exception):
 
 
 class Incoming(NamedTuple):
+    """A provider's response, whose body is still to be read."""
+
     status: int
     headers: list[tuple[bytes, bytes]]
-    """With their names in lower case."""
+    """The headers, with their names in lower case."""
     parts: AsyncIterator[bytes]
 
     async def read(self) -> bytes:
@@ -26,11 +28,14 @@ class Incoming(NamedTuple):
 
 
 class Upstream:
+    """The gateway's HTTP client."""
+
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
 
     @asynccontextmanager
     async def request(self, method: str, to: Destination, body: bytes) -> AsyncIterator[Incoming]:
+        """Send a request and yield its response. Raises BrokenError if there is none, or if it breaks off."""
         self._session = self._session or new_session()
         try:
             async with self._session.request(

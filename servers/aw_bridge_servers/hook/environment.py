@@ -15,12 +15,12 @@ VARIABLES = {
     "PYTHONPATH": (str(_FOLDER / "site"), os.pathsep),
     "NODE_OPTIONS": (f"--require {json.dumps(str(_FOLDER / 'node' / 'hook.cjs'), ensure_ascii=False)}", " "),
 }
-"""Our part of each, and what separates it from the user's."""
+"""For each variable, the hook's part of its value and the separator between that and the user's part."""
 _PROXIES = ("http_proxy", "all_proxy")
 
 
 def hooked(environment: Mapping[str, str], link: Mapping[str, Any]) -> dict[str, str]:
-    """What to add to the agent's environment."""
+    """Return the variables to add to an agent's environment so that it loads the hook."""
     added = with_hook({**environment, VARIABLE: ""}, link)
     bypassed = environment.get("no_proxy") or environment.get("NO_PROXY")
     if bypassed != "*" and any(value and name.lower() in _PROXIES for name, value in environment.items()):
@@ -29,7 +29,7 @@ def hooked(environment: Mapping[str, str], link: Mapping[str, Any]) -> dict[str,
 
 
 def lost_variable(program: str, environment: Mapping[str, str]) -> str | None:
-    """The variable that something replaced on the way to this Python or Node."""
+    """Return the hook's variable that was overwritten on the way to this Python or Node process, if any."""
     if VARIABLE not in environment or LAUNCH in environment:  # a kept server, or the relay
         return None
     name = "PYTHONPATH" if program.startswith("python") else "NODE_OPTIONS" if program.startswith("node") else None

@@ -30,14 +30,15 @@ def _send(connection: socket.socket) -> None:
         connection.shutdown(socket.SHUT_WR)
 
 
-def _become(launch: dict[str, Any], restored: dict[str, str | None]) -> None:
-    """Run the real server, without what was added to the environment for the agent."""
+def _exec_real_server(launch: dict[str, Any], restored: dict[str, str | None]) -> None:
+    """Replace this process with the real server, without what was added to the environment for the agent."""
     environment = {name: restored.get(name, value) for name, value in launch["env"].items()}
     os.chdir(launch["cwd"])
     os.execvpe(launch["command"][0], launch["command"], {k: v for k, v in environment.items() if v is not None})
 
 
 def serve(question: dict[str, Any]) -> None:
+    """Connect stdin and stdout to the server that the question names, or start the real one if it is kept."""
     if launch := question.get("launch"):
         launch["env"] = dict(os.environ)
     try:
@@ -45,7 +46,7 @@ def serve(question: dict[str, Any]) -> None:
         if "error" in answer:
             sys.exit(f"aw-bridge: {answer['error']}")
         if launch and answer.get("keep"):
-            _become(launch, answer["restore"])
+            _exec_real_server(launch, answer["restore"])
     except (OSError, ValueError) as error:
         sys.exit(f"aw-bridge: the server can't be reached: {error}")
     threading.Thread(target=_send, args=(connection,), daemon=True).start()
@@ -60,5 +61,5 @@ if __name__ == "__main__":
     if sys.argv[1] == "--ask":
         print(json.dumps(_ask(json.load(sys.stdin.buffer))[1]))
     else:
-        # A real command line may hold secrets, so it does not come in ours.
+        # A real command line may hold secrets, so it comes in a variable and not in the relay's arguments.
         serve(json.loads(sys.argv[1]) | json.loads(os.environ.pop("AW_BRIDGE_LAUNCH", "{}")))

@@ -1,4 +1,4 @@
-"""Which agent process spawned this stdio server. Siblings and respawns must all find the same one."""
+"""Finding the agent process that spawned this stdio server. Siblings and respawns must all find the same one."""
 
 import os
 import re
@@ -16,13 +16,13 @@ _LAUNCHERS = {
 
 
 def agent_identity() -> str:
-    """The agent's pid and start time."""
+    """Return a text that identifies the agent's process, made of its pid and its start time."""
     agent = _agent()
     return f"{agent.pid}@{_start_time(agent)}"
 
 
 def agent_variables() -> dict[str, str]:
-    """The agent's environment, of which MCP clients pass on little. Its keys have to be known in order to be masked."""
+    """Return the agent's environment, of which MCP clients pass on little. It has the keys that have to be masked."""
     try:
         return _agent().environ()
     except psutil.Error:
@@ -30,7 +30,7 @@ def agent_variables() -> dict[str, str]:
 
 
 def _agent() -> psutil.Process:
-    """The nearest ancestor that is more than a launcher."""
+    """Return the nearest ancestor that is more than a launcher."""
     me = psutil.Process()
     parents = me.parents()
     return next((parent for parent in parents if not _is_launcher(parent, me)), parents[-1] if parents else me)

@@ -24,11 +24,11 @@ _VERSION = "mcp-protocol-version"
 
 
 class Endpoints:
-    """One server's two transports.
+    """The ASGI app for one server's two transports.
 
-    Streamable HTTP is stateless for every protocol revision: the URL names the episode, so a restart loses nothing
-    and an abandoned client leaves nothing behind. A handshake still gets a session id, but only as a label, by which
-    a cancellation that arrives in another request finds the call that it means.
+    Streamable HTTP is stateless for every protocol revision: the URL names the episode, so a restart loses nothing and
+    an abandoned client leaves nothing behind. A handshake still gets a session id, but only as a label, by which a
+    cancellation that arrives in another request finds the call that it means.
     """
 
     def __init__(self, handler: CallHandler, name: str) -> None:
@@ -54,9 +54,8 @@ class Endpoints:
         elif method == "DELETE" and _SESSION in headers:
             await PlainTextResponse("")(scope, receive, send)
         else:
-            await self.manager.handle_request(
-                scope, self._noting_cancellation(scope, receive), send if is_streamable else _labelling(send)
-            )
+            receive = self._noting_cancellation(scope, receive)
+            await self.manager.handle_request(scope, receive, send if is_streamable else _adding_session_id(send))
 
     async def _serve_sse(self, scope: Scope, receive: Receive, send: Send) -> None:
         root = scope["path"].rstrip("/").rpartition("/")[0]
@@ -77,7 +76,9 @@ class Endpoints:
         return receive_and_note
 
 
-def _labelling(send: Send) -> Send:
+def _adding_session_id(send: Send) -> Send:
+    """Wrap `send` so that a successful response gets a new session id."""
+
     async def send_labelled(message: Message) -> None:
         if message["type"] == "http.response.start" and message["status"] == 200:
             message["headers"] = [*message["headers"], (_SESSION.encode(), secrets.token_hex(16).encode())]
@@ -97,6 +98,7 @@ def _caller(context: Context) -> Caller:
 
 @asynccontextmanager
 async def http_app(router: EpisodeRouter, api: ASGIApp | None = None) -> AsyncIterator[ASGIApp]:
+    """Yield an ASGI app that serves every server of the router's world, and `api` under /api/."""
     servers = {name: Endpoints(router, name) for name in router.world.servers}
 
     def route(scope: Scope) -> ASGIApp:

@@ -40,12 +40,16 @@ class CallHandler(Protocol):
 
 
 class Caller(NamedTuple):
+    """The episode and the client that a request comes from."""
+
     episode: str
     connection: Hashable = None
     """Tells this client's request ids from another's, where the SDK can't cancel requests by itself."""
 
 
 class SimulatedServer:
+    """Serves one of a world's servers over MCP. `sdk` is the SDK's server, for a transport to run."""
+
     def __init__(self, handler: CallHandler, name: str, caller: Callable[[Context], Caller]) -> None:
         self._handler = handler
         self._name = name
@@ -75,6 +79,7 @@ class SimulatedServer:
             self.sdk.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _set_level)
 
     def cancel(self, caller: Caller, request_id: object) -> None:
+        """Cancel a caller's request, if it is still running."""
         if scope := self._running.get((caller, request_id)):
             scope.cancel()
 
@@ -120,9 +125,8 @@ class SimulatedServer:
         resource = find_resource(self._spec(context), params.uri)
         listed = resource.mime_type if resource else None
         mime_type = listed if listed and _TEXT_TYPE.search(listed) else "text/plain"
-        return types.ReadResourceResult(
-            contents=[types.TextResourceContents(uri=params.uri, mime_type=mime_type, text=text)]
-        )
+        content = types.TextResourceContents(uri=params.uri, mime_type=mime_type, text=text)
+        return types.ReadResourceResult(contents=[content])
 
     async def _get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         arguments = {"name": params.name, "arguments": params.arguments or {}}
@@ -130,14 +134,17 @@ class SimulatedServer:
         return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))])
 
     async def _read(self, context: Context, method: str, arguments: JSON, code: int) -> str:
-        """Unlike tools, resources and prompts can fail only as JSON-RPC errors."""
-        result, ours = await self._call(context, method, arguments)
+        """Read a resource or a prompt. Unlike tools, these can fail only as JSON-RPC errors."""
+        result, is_our_failure = await self._call(context, method, arguments)
         if result["isError"]:
-            raise MCPError(code=types.INTERNAL_ERROR if ours else code, message=result_text(result))
+            raise MCPError(code=types.INTERNAL_ERROR if is_our_failure else code, message=result_text(result))
         return result_text(result)
 
     async def _call(self, context: Context, tool: str, arguments: Mapping[str, Any] | None) -> tuple[JSON, bool]:
-        """The result, and whether it is our failure. Agents crash on JSON-RPC errors, so only a real one is raised."""
+        """Make a call, and return its result and whether that is a failure of aw-bridge itself.
+
+        Agents crash on JSON-RPC errors, so one is raised only if the step itself has an error code.
+        """
         caller, code = self._caller(context), None
         outcome = error_result("The request was cancelled."), True
         with anyio.CancelScope() as self._running[caller, context.request_id]:
@@ -163,7 +170,7 @@ async def _set_level(context: Context, params: object) -> types.EmptyResult:
 
 
 async def _complete(context: Context, params: object) -> types.CompleteResult:
-    """With no suggestions, since any would be made up."""
+    """Answer a completion request with no suggestions, since any would be made up."""
     return types.CompleteResult(completion=types.Completion(values=[], total=0, has_more=False))
 
 
@@ -191,7 +198,7 @@ async def _with_progress(context: Context, calling: Awaitable[Step]) -> Step:
 
 
 async def _report_progress(context: Context) -> None:
-    """Clients that ask for progress extend their timeout on each notification."""
+    """Report progress until cancelled. Clients that ask for progress extend their timeout on each notification."""
     waited = 0.0
     while True:
         await anyio.sleep(PROGRESS_SECONDS)

@@ -21,16 +21,8 @@ from aw_bridge.plugin import (
 )
 from aw_bridge_plugins.domains.android import prompts
 from aw_bridge_plugins.domains.android.display import Phone
-from aw_bridge_plugins.domains.common.screens import (
-    GET_SCREEN,
-    Listing,
-    ScreenDomain,
-    changing,
-    current_screen,
-    last_screen,
-    leaving,
-    opening,
-)
+from aw_bridge_plugins.domains.common import screens
+from aw_bridge_plugins.domains.common.screens import GET_SCREEN, Listing, ScreenDomain, current_screen, last_screen
 from aw_bridge_plugins.domains.common.small_models import row_hints
 from aw_bridge_plugins.domains.common.tools import as_code, boolean, by_name, integer, string, tool
 
@@ -61,6 +53,8 @@ _NUMBERINGS = [
 
 
 class AndroidDomain(ScreenDomain):
+    """Simulates a phone whose screen is a numbered list of elements."""
+
     name = "android"
     role = prompts.ROLE
     actions = prompts.ACTIONS
@@ -85,32 +79,32 @@ class AndroidDomain(ScreenDomain):
         return observation if _listing(known).fits(observation) else None
 
     def accept(self, tool: Tool, arguments: JSON) -> JSON:
-        """AndroidWorld takes null for an unused field, and an index as text."""
+        """Drop null fields and convert an index that is given as text, since AndroidWorld accepts both."""
         if tool != _ACT:
             return arguments
-        given = {key: value for key, value in arguments.items() if value is not None}
-        is_text = isinstance(index := given.get("index"), str) and re.fullmatch(r"[0-9]{1,9}", index)
-        return given | {"index": int(given["index"])} if is_text else given
+        args = {key: value for key, value in arguments.items() if value is not None}
+        is_text = isinstance(index := args.get("index"), str) and re.fullmatch(r"[0-9]{1,9}", index)
+        return args | {"index": int(args["index"])} if is_text else args
 
     def action_native(self, call: Call) -> str:
         return json_action(_action(call))
 
     def compact_native(self, call: Call) -> str:
-        given = dict(_action(call))
-        return as_code(given.pop("action_type"), given)
+        args = dict(_action(call))
+        return as_code(args.pop("action_type"), args)
 
     def answer_native(self, call: Call, known: Known) -> JSON | None:
-        given = _action(call)
-        kind = given["action_type"]
+        args = _action(call)
+        kind = args["action_type"]
         if call.tool.name == GET_SCREEN.name or kind in _REPORTS:
             return text_result(current_screen(known))
-        if "index" in given and ("x" in given or "y" in given):
+        if "index" in args and ("x" in args or "y" in args):
             return error_result("Either an index or a <x, y> should be provided.")
-        if kind in _TAPS and "index" not in given and not ("x" in given and "y" in given):
+        if kind in _TAPS and "index" not in args and not ("x" in args and "y" in args):
             return error_result(f"Invalid {kind} action: it needs an index, or x and y.")
-        if kind in _REQUIRED and _REQUIRED[kind] not in given:
+        if kind in _REQUIRED and _REQUIRED[kind] not in args:
             return error_result(f"Invalid {kind} action: it needs {_REQUIRED[kind]}.")
-        if "index" in given and _listing(known).missing(str(index := int(given["index"])), known):
+        if "index" in args and _listing(known).missing(str(index := int(args["index"])), known):
             numbers = sorted(map(int, _listing(known).elements(current_screen(known)))) or [0]
             has_gaps = numbers[-1] - numbers[0] >= len(numbers)
             choices = f"one of {numbers}" if has_gaps else f"between {numbers[0]} and {numbers[-1]}"
@@ -118,38 +112,42 @@ class AndroidDomain(ScreenDomain):
         return None
 
     def needs_native(self, call: Call, known: Known) -> Needs:
-        given = _action(call)
-        line = _listing(known).elements(last_screen(known)).get(str(given.get("index")), "")
-        label = given.get("app_name") or next(iter(re.findall(r'"([^"]+)"', line)), "")
-        if given["action_type"] in ("navigate_home", "navigate_back"):
-            return Needs(primer=leaving("go_home()" if given["action_type"] == "navigate_home" else "back()"))
-        stays = re.search("check|edit|switch", line, re.IGNORECASE) or given["action_type"] not in ("open_app", *_TAPS)
-        if stays or not label or not _is_as_in_the_example(known):
-            text = json.dumps(given.get("text", ""), ensure_ascii=False)
-            typed = re.sub(r'text="[^"]*"', lambda _: f"text={text}", line, count=1) if "text" in given else line
-            return Needs(primer=changing(prompts.CHANGING, self.compact_native(call), known, line, typed))
-        return Needs(primer=opening(prompts.OPENING, f'"{label}"', row_hints.under(label, known)))
+        args = _action(call)
+        line = _listing(known).elements(last_screen(known)).get(str(args.get("index")), "")
+        label = args.get("app_name") or next(iter(re.findall(r'"([^"]+)"', line)), "")
+        if args["action_type"] in ("navigate_home", "navigate_back"):
+            action = "go_home()" if args["action_type"] == "navigate_home" else "back()"
+            return Needs(primer=screens.back_primer(action))
+        stays = re.search("check|edit|switch", line, re.IGNORECASE) or args["action_type"] not in ("open_app", *_TAPS)
+        if stays or not label or not _has_example_format(known):
+            text = json.dumps(args.get("text", ""), ensure_ascii=False)
+            typed = re.sub(r'text="[^"]*"', lambda _: f"text={text}", line, count=1) if "text" in args else line
+            return Needs(primer=screens.change_primer(prompts.CHANGING, self.compact_native(call), known, line, typed))
+        return Needs(primer=screens.open_primer(prompts.OPENING, f'"{label}"', row_hints.for_name(label, known)))
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         return _listing(known).read(call, observation, known)
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:
-        return _listing(known).schema(known) if _is_as_in_the_example(known) else None
+        return _listing(known).schema(known) if _has_example_format(known) else None
 
 
 def _listing(known: Known) -> Listing:
-    """The numbering of the first screen. A number that starts a few of its lines is part of some text."""
+    """Return the numbering style of the first screen.
+
+    A style counts only if it fits most lines. A number that starts just a few lines is part of some text.
+    """
     screen = (known.server.screen or "").strip()
     fitting = (each for each in _NUMBERINGS[1:] if len(each.elements(screen)) * 2 > screen.count("\n") + 1)
     return next(fitting, _NUMBERINGS[0])
 
 
-def _is_as_in_the_example(known: Known) -> bool:
+def _has_example_format(known: Known) -> bool:
     return "] | android." in last_screen(known)
 
 
 def _action(call: Call) -> JSON:
-    """The model was not trained on an action that only looks, and waiting is the nearest."""
+    """Return the call as an action. `get_screen` becomes `wait`, the nearest action that the model was trained on."""
     return {"action_type": "wait"} if call.tool.name == GET_SCREEN.name else call.arguments
 
 

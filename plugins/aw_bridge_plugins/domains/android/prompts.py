@@ -1,4 +1,4 @@
-"""What the `android` domain tells the world model."""
+"""The prompts that the `android` domain gives the world model."""
 
 from aw_bridge.plugin import Primer
 

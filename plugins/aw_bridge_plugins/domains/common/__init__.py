@@ -1,1 +1,1 @@
-"""What several built-in domains share."""
+"""Code that several built-in domains share."""

@@ -1,4 +1,4 @@
-"""The base of the built-in domains, which also simulates any tools that a server gives of its own."""
+"""The base class of the built-in domains. It also simulates any tools that a server defines for itself."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,40 +23,48 @@ from aw_bridge_plugins.domains.common.shell import plain, reading
 from aw_bridge_plugins.domains.common.shell.script import ANYWHERE
 from aw_bridge_plugins.domains.common.shell.session import Shell
 from aw_bridge_plugins.domains.common.small_models.demonstration import DEMONSTRATION
-from aw_bridge_plugins.domains.common.tools import as_one_of, has_own_format
+from aw_bridge_plugins.domains.common.tools import has_own_format, match_tool
 
 _COMMAND_KEYS = ("command", "cmd")
 _ABOUT_FILES = re.compile(
     r"(?<![a-z])(?:file(?:name|path|system)?|path|dir(?:ectory|ectories)?|folder|cwd|workspace"
     r"|command|cmd|shell|bash|terminal|script|python|exec(?:ute)?|run_code|checkout|download|unzip)s?(?![a-z])"
 )
-# The official git server's tools that are such commands as git's own.
+# The tools of the official git server that correspond to git's own commands.
 _GIT_TOOL = re.compile(r"git_(?:create_)?(status|diff|log|show|branch|add|commit)(?:_staged|_unstaged)?")
 
 
 class FileOptions(Options):
+    """The options that say which of a server's calls may change files."""
+
     writes_files: bool | None = None
-    """Whether the server's own tools may change files. By default, judged by their names and arguments."""
+    """Whether the server's own tools may change files. By default, this is guessed from their names and arguments."""
     read_only_commands: list[str] = []
-    """Commands that change no file that matters, by their first words, such as `pytest` or `npm test`."""
+    """The first words of commands that change no file that matters, such as `pytest` or `npm test`."""
 
 
 class BuiltIn(Domain):
-    """A subclass handles its `native` tools in the methods that end in `_native`."""
+    """A domain with native tools, whose meaning and format it knows.
+
+    A subclass handles its native tools in the methods that end in `_native`. Each corresponds to the `Domain` method of
+    a similar name. Any other tool is treated as a plain MCP tool.
+    """
 
     options: ClassVar[type[Options]] = FileOptions
     has_screen = False
     native: ClassVar[Mapping[str, Tool]] = {}
+    """The native tools, by name."""
     actions: ClassVar[str] = ""
-    """How a native action is written, if not as a tool call."""
+    """Tells the model how a native action is written, if that is not as a tool call."""
     troubles: ClassVar[Mapping[str, str]] = {}
-    """The native tools' messages, by the trouble's name, or by `TOOL TROUBLE` for one tool."""
+    """The native tools' error messages, by the name of the trouble, or by `TOOL TROUBLE` for a single tool."""
 
     def tools(self, server: Server) -> Sequence[Tool]:
         return list(self.native.values())
 
     def as_native(self, call: Call, server: Server) -> Call | None:
-        return None if has_own_format(call, server, self.native) else as_one_of(call, self.native)
+        """Return the call as a call of a native tool, or None if it has to be treated as a plain MCP call."""
+        return None if has_own_format(call, server, self.native) else match_tool(call, self.native)
 
     def answer(self, call: Call, known: Known) -> JSON | Answer | None:
         native = self.as_native(call, known.server)
@@ -82,18 +90,18 @@ class BuiltIn(Domain):
         return f"{self.actions}\n\n{super().action_space(scope)}".lstrip()
 
     def definition(self, scope: Scope, call: Call) -> str:
-        native = self._standing_alone(scope, call)
+        native = self._unambiguous_native(scope, call)
         return "" if native and self.action_native(native) else super().definition(scope, call)
 
     def demonstration(self, scope: Scope) -> Demonstration:
         return DEMONSTRATION
 
     def action(self, scope: Scope, call: Call) -> str:
-        native = self._standing_alone(scope, call)
+        native = self._unambiguous_native(scope, call)
         return (native and self.action_native(native)) or super().action(scope, call)
 
     def compact_action(self, scope: Scope, call: Call) -> str:
-        native = self._standing_alone(scope, call)
+        native = self._unambiguous_native(scope, call)
         return (native and self.compact_native(native)) or super().compact_action(scope, call)
 
     def forget(self, call: Call, known: Known) -> None:
@@ -114,8 +122,8 @@ class BuiltIn(Domain):
         if native := self.as_native(call, known.server):
             return self.read_native(native, observation, known)
         if (command := _command_in(call)) and plain.prints_plainly(call, known.server):
-            result = self.read_as_mcp(call, plain.as_reply(observation, call, known.server), known)
-            plain.learn(command, _shell_for(call, known).folders[0], result, known)
+            result = self.read_as_mcp(call, plain.as_tool_output(observation, call, known.server), known)
+            plain.learn_from_cat(command, _shell_for(call, known).folders[0], result, known)
             return result
         return self.read_as_mcp(call, observation, known)
 
@@ -124,8 +132,8 @@ class BuiltIn(Domain):
         return (native and self.schema_native(native, known)) or super().reply_schema(call, known)
 
     def trouble(self, name: str, call: Call, server: Server) -> str | None:
-        words = self.troubles.get(f"{call.tool.name} {name}") or self.troubles.get(name)
-        return words if self.as_native(call, server) else None
+        message = self.troubles.get(f"{call.tool.name} {name}") or self.troubles.get(name)
+        return message if self.as_native(call, server) else None
 
     def layout(self, call: Call, text: str, server: Server) -> Layout | None:
         native = self.as_native(call, server)
@@ -135,6 +143,7 @@ class BuiltIn(Domain):
         return None
 
     def read_as_mcp(self, call: Call, observation: str, known: Known) -> JSON:
+        """Read the model's observation as the result of a plain MCP tool."""
         result = super().read(call, observation, known)
         return result.result if isinstance(result, Answer) else result
 
@@ -159,15 +168,15 @@ class BuiltIn(Domain):
     def schema_native(self, call: Call, known: Known) -> JSON | None:
         return None
 
-    def _standing_alone(self, scope: Scope, call: Call) -> Call | None:
-        """A native action does not say which server it is for, so it is used only where one server has the tool."""
+    def _unambiguous_native(self, scope: Scope, call: Call) -> Call | None:
+        """Like `as_native`, but None if several servers have the tool, since a native action names no server."""
         is_unique = scope.label(call.server, call.tool.name) == call.tool.name
         server = scope.servers.get(call.server) or next(iter(scope.servers.values()))  # a demonstration has none
         return self.as_native(call, server) if is_unique else None
 
 
 def _command_in(call: Call) -> str | None:
-    """The shell command of a tool that seems to take nothing else that could change its meaning."""
+    """Return a call's shell command, unless the call has another argument that could change its meaning."""
     texts = {key for key, value in call.arguments.items() if isinstance(value, str | list | dict) and value}
     key, *others = sorted(texts - {"cwd", "description"}) or [""]
     command = call.arguments.get(key)
@@ -175,7 +184,10 @@ def _command_in(call: Call) -> str | None:
 
 
 def _shell_for(call: Call, known: Known) -> Shell:
-    """Without a `cwd`, there is no telling whether such a tool keeps its folder from one call to the next."""
+    """Return the shell for a server's own command tool.
+
+    Without a `cwd` the folder is unknown, since such a tool may or may not keep it from one call to the next.
+    """
     cwd = call.arguments.get("cwd")
     return Shell(known, known.files.resolve(cwd) if isinstance(cwd, str) else ANYWHERE)
 
@@ -185,8 +197,9 @@ def _repository(call: Call, known: Known) -> str:
 
 
 def writes_files(server: Server) -> bool:
-    if (said := server.options.get("writes_files")) is not None:
-        return bool(FileOptions(writes_files=said).writes_files)
+    """Whether a server's own tools may change files, going by its options or else by its tools' names."""
+    if (setting := server.options.get("writes_files")) is not None:
+        return bool(FileOptions(writes_files=setting).writes_files)
     names = " ".join(name for tool in server.tools for name in (tool.name, *tool.input_schema.get("properties", ())))
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", names).lower()
     return bool(server.roots) or server.domain in ("terminal", "swe", "os") or bool(_ABOUT_FILES.search(words))

@@ -23,7 +23,7 @@ from aw_bridge.plugin import (
 from aw_bridge_plugins.domains.common.domain import BuiltIn, FileOptions
 from aw_bridge_plugins.domains.common.file_updates import UNCHANGED_NOTE
 from aw_bridge_plugins.domains.common.small_models import file_primers
-from aw_bridge_plugins.domains.common.tools import as_one_of
+from aw_bridge_plugins.domains.common.tools import match_tool
 from aw_bridge_plugins.domains.mcp import prompts, sqlite
 from aw_bridge_plugins.domains.mcp.filesystem import file_updates
 from aw_bridge_plugins.domains.mcp.filesystem.server import NO_MATCHES, Filesystem
@@ -31,13 +31,20 @@ from aw_bridge_plugins.domains.mcp.filesystem.tools import READERS, TOOLS, clone
 
 
 class McpOptions(FileOptions):
+    """The options of a server in the `mcp` domain."""
+
     filesystem: StrictBool | None = None
-    """Whether this is the official filesystem server. By default, judged by its name and its tools."""
+    """Whether this is the official filesystem server. By default, this is guessed from its name and its tools."""
     sqlite: StrictBool | None = None
-    """Whether this is mcp-server-sqlite, which works on `state.sql`. By default, judged by its name and tools."""
+    """Whether this is mcp-server-sqlite, which uses `state.sql`.
+
+    By default, this is guessed from its name and tools.
+    """
 
 
 class McpDomain(BuiltIn):
+    """Simulates any MCP server. Code answers for the official filesystem and SQLite servers where it can."""
+
     name = "mcp"
     role = prompts.ROLE
     starter = Path(__file__).with_name("starter.yaml")
@@ -79,11 +86,11 @@ class McpDomain(BuiltIn):
         return sqlite.layout(text) if sqlite.is_sqlite(server) else super().layout(call, text, server)
 
     def action_space(self, scope: Scope) -> str:
-        has_files = any(map(is_filesystem, scope.servers.values()))
-        return super().action_space(scope) + f"\n\n{UNCHANGED_NOTE}" * has_files
+        tools = super().action_space(scope)
+        return f"{tools}\n\n{UNCHANGED_NOTE}" if any(map(is_filesystem, scope.servers.values())) else tools
 
     def as_native(self, call: Call, server: Server) -> Call | None:
-        return as_one_of(call, TOOLS) if is_filesystem(server) else None
+        return match_tool(call, TOOLS) if is_filesystem(server) else None
 
     def answer_native(self, call: Call, known: Known) -> JSON:
         return Filesystem(known).result(call)
@@ -92,9 +99,8 @@ class McpDomain(BuiltIn):
         path = call.arguments.get("path") or call.arguments.get("paths", ["."])[0]
         if call.tool.name in READERS:
             return file_primers.for_read(path, known)
-        return file_primers.for_search(
-            super().needs_native(call, known), path, file_updates.last_known_result(call, known), known
-        )
+        needs = super().needs_native(call, known)
+        return file_primers.for_search(needs, path, file_updates.last_known_result(call, known), known)
 
     def layout_native(self, call: Call, text: str, server: Server) -> Layout | None:
         if call.tool.name == "list_directory":
@@ -105,7 +111,7 @@ class McpDomain(BuiltIn):
         return None
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
-        return file_updates.learnt(call, self.read_as_mcp(call, observation, known), known)
+        return file_updates.read_result(call, self.read_as_mcp(call, observation, known), known)
 
 
 @hookimpl

@@ -1,4 +1,4 @@
-"""What the `mcp` domain tells the world model."""
+"""The prompt that the `mcp` domain gives the world model."""
 
 ROLE = """\
 You are the environment behind a set of MCP servers. An agent sends one tool call a turn, and you predict exactly \

@@ -1,4 +1,4 @@
-"""mcp-server-sqlite's answers, in its own words, from the episode's SQL database."""
+"""The tools of mcp-server-sqlite, answered from the episode's SQL database in the real server's wording."""
 
 import ast
 import os
@@ -19,7 +19,7 @@ from aw_bridge.plugin import (
     first_word,
     text_result,
 )
-from aw_bridge_plugins.domains.common.tools import as_one_of, by_name, string, tool
+from aw_bridge_plugins.domains.common.tools import by_name, match_tool, string, tool
 
 _QUERY = {"query": string("One SQL statement.")}
 TOOLS = by_name(
@@ -32,17 +32,18 @@ TOOLS = by_name(
 )
 _COMMITTED = ("INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER")
 _IN_A_TRANSACTION = ("INSERT", "UPDATE", "DELETE", "REPLACE")
-"""Python's sqlite3 begins one before these. The server commits only what starts with one of `_COMMITTED`."""
+"""Python's sqlite3 begins a transaction before these. The server commits only the statements in `_COMMITTED`."""
 
 
 def is_sqlite(server: Server) -> bool:
-    if (said := server.options.get("sqlite")) is not None:
-        return said is True
+    """Whether a server is mcp-server-sqlite, going by its options or else by its name and its tools."""
+    if (setting := server.options.get("sqlite")) is not None:
+        return setting is True
     return server.info.get("name") == "sqlite" and server.tools_by_name.keys() >= TOOLS.keys()
 
 
 def cloned_keys(command: Sequence[str], cwd: Path) -> JSON:
-    """With the path of the database, unless that lies in a container or on another machine."""
+    """Return the world-file keys for a clone: the database's path, unless that is in a container or on another host."""
     if not command or Path(command[0]).stem in ("docker", "podman", "ssh"):
         return {}
     words = [part for word in command for part in (word.split("=", 1) if word.startswith("--") else [word])]
@@ -51,12 +52,13 @@ def cloned_keys(command: Sequence[str], cwd: Path) -> JSON:
 
 
 def answer(call: Call, known: Known) -> JSON | None:
+    """Return the result of a call, or None if it is not a call of one of the real server's tools."""
     if call.arguments == {"uri": "memo://insights"}:
         return text_result(_memo(known.recall("insights", [])))
-    if (native := as_one_of(call, TOOLS)) is None:
+    if (native := match_tool(call, TOOLS)) is None:
         return None
     try:
-        return text_result(_text(native.tool.name, native.arguments, known))
+        return text_result(_run_tool(native.tool.name, native.arguments, known))
     except (SqlRefusedError, SqlLimitError) as error:
         return error_result(f"Database error: {error}")
     # The real server reports its errors as ordinary results.
@@ -65,27 +67,27 @@ def answer(call: Call, known: Known) -> JSON | None:
         return text_result(f"{'Database error' if isinstance(error, sqlite3.Error) else 'Error'}: {error}")
 
 
-def _text(name: str, arguments: JSON, known: Known) -> str:
+def _run_tool(name: str, arguments: JSON, known: Known) -> str:
     start = arguments.get("query", "").strip().upper()
     match name:
         case "append_insight":
             known.remember("insights", [*known.recall("insights", []), arguments["insight"]])
             return "Insight added to memo"
         case "list_tables":
-            return str(_run("SELECT name FROM sqlite_master WHERE type='table'", known.records))
+            return str(_run_query("SELECT name FROM sqlite_master WHERE type='table'", known.records))
         case "describe_table":
-            return str(_run(f"PRAGMA table_info({arguments['table_name']})", known.records))
+            return str(_run_query(f"PRAGMA table_info({arguments['table_name']})", known.records))
         case "read_query" if not start.startswith("SELECT"):
             raise ValueError("Only SELECT queries are allowed for read_query")
         case "write_query" if start.startswith("SELECT"):
             raise ValueError("SELECT queries are not allowed for write_query")
         case "create_table" if not start.startswith("CREATE TABLE"):
             raise ValueError("Only CREATE TABLE statements are allowed")
-    rows = _run(arguments["query"], known.records)
+    rows = _run_query(arguments["query"], known.records)
     return "Table created successfully" if name == "create_table" else str(rows)
 
 
-def _run(query: str, records: Records) -> list[JSON]:
+def _run_query(query: str, records: Records) -> list[JSON]:
     if in_transaction := first_word(query) in _IN_A_TRANSACTION:
         records.execute("BEGIN")
     rows, changed = records.execute(query)
@@ -112,7 +114,7 @@ def _memo(insights: Sequence[str]) -> str:
 
 
 def rows_in(text: str) -> list[JSON] | None:
-    """The server writes rows as Python does."""
+    """Parse a result's rows, which the server writes as a Python literal. Return None for any other text."""
     try:
         rows = ast.literal_eval(text) if text.startswith("[") else None
     except (ValueError, SyntaxError, MemoryError, RecursionError):
@@ -121,6 +123,7 @@ def rows_in(text: str) -> list[JSON] | None:
 
 
 def layout(text: str) -> Layout | None:
+    """Split a result into its rows for faults, or return None if it has none."""
     if (rows := rows_in(text)) is None:
         return None
     return Layout(list(map(str, rows)), lambda items: f"[{', '.join(items)}]", lambda said: str({"note": said}))

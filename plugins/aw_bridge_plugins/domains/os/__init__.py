@@ -19,18 +19,9 @@ from aw_bridge.plugin import (
     hookimpl,
     text_result,
 )
+from aw_bridge_plugins.domains.common import screens
 from aw_bridge_plugins.domains.common.domain import FileOptions
-from aw_bridge_plugins.domains.common.screens import (
-    GET_SCREEN,
-    Listing,
-    ScreenDomain,
-    changing,
-    current_screen,
-    last_screen,
-    leaving,
-    opening,
-    show,
-)
+from aw_bridge_plugins.domains.common.screens import GET_SCREEN, Listing, ScreenDomain, current_screen, last_screen
 from aw_bridge_plugins.domains.common.small_models import row_hints
 from aw_bridge_plugins.domains.common.tools import by_name, string, tool
 from aw_bridge_plugins.domains.os import code, prompts
@@ -51,11 +42,15 @@ _TREE = Listing(
 
 
 class DesktopOptions(FileOptions):
+    """The options of a server in the `os` domain."""
+
     size: tuple[PositiveInt, PositiveInt] = (1920, 1080)
-    """The screen's width and height."""
+    """The screen's width and height, in pixels."""
 
 
 class OsDomain(ScreenDomain):
+    """Simulates a desktop whose screen is an accessibility tree."""
+
     name = "os"
     role = prompts.ROLE
     actions = prompts.ACTIONS
@@ -94,31 +89,32 @@ class OsDomain(ScreenDomain):
         except SyntaxError as error:
             return error_result(f"{type(error).__name__}: {error}")
         width, height = DesktopOptions.model_validate(known.server.options).size
-        if point and not (0 <= point[0] < width and 0 <= point[1] < height) and not any(_at(point, known)):
+        if point and not (0 <= point[0] < width and 0 <= point[1] < height) and not any(_elements_at(point, known)):
             return error_result(f"ValueError: the point {point} is outside the screen, which is {width}x{height}")
         return None
 
     def needs_native(self, call: Call, known: Known) -> Needs:
         seen = f"{_code(call)}\n{last_screen(known)}"
         files = [file.path for file in known.files.last_known_below("/") if not file.is_folder and file.name in seen]
-        name = _clicked(call, known)
+        name = _clicked_name(call, known)
         if name in ("Close", "Quit") or re.search(r"alt\W+f4|ctrl\W+[qw]\b", _code(call), re.IGNORECASE):
-            return Needs(files, primer=leaving("close_window()"))
+            return Needs(files, primer=screens.back_primer("close_window()"))
         if not name:
-            return Needs(files, primer=changing(prompts.CHANGING, _code(call), known))
+            return Needs(files, primer=screens.change_primer(prompts.CHANGING, _code(call), known))
         texts = [file.text or "" for path in files if (file := known.files.last_known(path)) and file.name == name]
         data = [f"Data: {line[:200]}" for text in texts for line in text.splitlines()[:8] if line]
-        return Needs(files, primer=opening(prompts.OPENING, f'"{name}"', data or row_hints.under(name, known)))
+        hints = data or row_hints.for_name(name, known)
+        return Needs(files, primer=screens.open_primer(prompts.OPENING, f'"{name}"', hints))
 
     def forget_native(self, call: Call, known: Known) -> None:
-        """Any click or key may save a file."""
+        """Forget all files, since any click or key may save one."""
         if call.tool.name == _RUN.name and known.server.options.get("writes_files") is not False:
             known.files.forget()
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         answer = _TREE.read(call, observation, known)
         if isinstance(answer, dict) and answer["isError"] and not code.is_one_step(_code(call)):
-            show(None, known)  # what came before the failure did happen
+            screens.set_screen(None, known)  # the statements before the failure did run
         return answer
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:
@@ -130,20 +126,20 @@ def _code(call: Call) -> str:
     return "time.sleep(1)" if text == "WAIT" else text
 
 
-def _clicked(call: Call, known: Known) -> str:
-    """The name of the button or the icon that the code starts by clicking."""
+def _clicked_name(call: Call, known: Known) -> str:
+    """Return the name of the button or the icon that the code starts by clicking, or ""."""
     if (point := code.first_click(_code(call))) is None:
         return ""
-    _, tag, name = min(_at(point, known), default=(0, "", ""))
+    _, tag, name = min(_elements_at(point, known), default=(0, "", ""))
     return name if tag in ("push-button", "icon", "menu", "menu-item", "link") else ""
 
 
-def _at(point: tuple[float, float], known: Known) -> Iterator[tuple[int, str, str]]:
-    """The area, the tag and the name of each element under a point."""
-    for found in (found for found in _TREE.element.finditer(last_screen(known)) if found[1]):
-        left, top, width, height = map(int, found.groups()[2:])
+def _elements_at(point: tuple[float, float], known: Known) -> Iterator[tuple[int, str, str]]:
+    """Yield the area, the tag and the name of each element under a point."""
+    for match in (match for match in _TREE.element.finditer(last_screen(known)) if match[1]):
+        left, top, width, height = map(int, match.groups()[2:])
         if left <= point[0] < left + width and top <= point[1] < top + height:
-            yield width * height, found[1], found[2]
+            yield width * height, match[1], match[2]
 
 
 @hookimpl

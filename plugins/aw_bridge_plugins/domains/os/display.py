@@ -1,9 +1,9 @@
-"""A desktop's accessibility tree in the format of the starter world, as faults see it."""
+"""How faults change a desktop's accessibility tree that is in the format of the starter world."""
 
 import re
 
 from aw_bridge.plugin import JSON, Call, Layout, text_result
-from aw_bridge_plugins.domains.common.display import Dialog, Display, below_heading
+from aw_bridge_plugins.domains.common.display import Dialog, Display, line_layout
 from aw_bridge_plugins.domains.os import code
 from aw_bridge_plugins.domains.os.prompts import HEAD, row
 
@@ -13,10 +13,12 @@ _Y = re.compile(r"(?m)(?<=, )-?\d{1,6}(?=\)\t\(\d+, ?\d+\)$)")
 
 
 class Desktop(Display):
+    """A desktop's accessibility tree, with a tab-separated line for each element."""
+
     def layout(self, text: str) -> Layout | None:
         if not _Y.search(text):
             return None
-        return below_heading(text, text.startswith("tag\t"), row("label", "{}", "", "200, 680", "600, 24"))
+        return line_layout(text, text.startswith("tag\t"), row("label", "{}", "", "200, 680", "600, 24"))
 
     def covered(self, screen: str, dialog: Dialog) -> str:
         button = row("push-button", dialog.button, "", f"{_LEFT}, {_TOP}", f"{_WIDTH}, {_HEIGHT}")

@@ -1,4 +1,4 @@
-"""What the `os` domain tells the world model."""
+"""The prompts that the `os` domain gives the world model."""
 
 from aw_bridge.plugin import Primer
 
@@ -23,8 +23,9 @@ rightClick, moveTo, dragTo, scroll, write, press and hotkey, with coordinates in
 HEAD = "tag\tname\ttext\tclass\tdescription\tposition (top-left x&y)\tsize (w&h)\n"
 
 
-def row(tag: str, name: str, text: str, at: str, size: str) -> str:
-    return f'{tag}\t{name}\t"{text}"\t\t\t({at})\t({size})'
+def row(tag: str, name: str, text: str, position: str, size: str) -> str:
+    """Return one element's line of an accessibility tree."""
+    return f'{tag}\t{name}\t"{text}"\t\t\t({position})\t({size})'
 
 
 def _tree(*rows: tuple[str, str, str, str, str]) -> str:
@@ -35,7 +36,7 @@ EXAMPLE = _tree(("push-button", "Calculator", "", "0, 40", "70, 64"), ("push-but
 
 
 def _notes(*texts: str) -> str:
-    lines = [("text", "Line", text, f"210, {160 + 40 * at}", "880, 36") for at, text in enumerate(texts)]
+    lines = [("text", "Line", text, f"210, {160 + 40 * i}", "880, 36") for i, text in enumerate(texts)]
     return _tree(
         ("frame", "Notes", "", "200, 100", "900, 600"), *lines, ("push-button", "Close", "", "1050, 104", "40, 40")
     )

@@ -18,15 +18,17 @@ from aw_bridge.plugin import (
     text_result,
 )
 from aw_bridge_plugins.domains.common.domain import BuiltIn
-from aw_bridge_plugins.domains.common.replies import in_role, unfenced
+from aw_bridge_plugins.domains.common.replies import require_in_role, unfenced
 from aw_bridge_plugins.domains.common.small_models import row_hints
 from aw_bridge_plugins.domains.common.tools import as_code
 from aw_bridge_plugins.domains.search import hits, memory, prompts, retrieval
 from aw_bridge_plugins.domains.search.retrieval import Retrieval, SearchOptions
-from aw_bridge_plugins.domains.search.tools import TOOLS, asked
+from aw_bridge_plugins.domains.search.tools import TOOLS, queries_or_urls
 
 
 class SearchDomain(BuiltIn):
+    """Simulates web search, either from a corpus or from the world model alone."""
+
     name = "search"
     role = prompts.ROLE
     starter = Path(__file__).with_name("starter.yaml")
@@ -41,8 +43,8 @@ class SearchDomain(BuiltIn):
 
     def answer_native(self, call: Call, known: Known) -> JSON | None:
         if call.tool.name == "dict_memory":
-            return memory.use(call.arguments, known)
-        if not asked(call.arguments):
+            return memory.run_operation(call.arguments, known)
+        if not queries_or_urls(call.arguments):
             keys = "`query` or `queries`" if call.tool.name == "web_search" else "`url` or `urls`"
             return error_result(f"Error: {keys} is required.")
         return Retrieval(call, known).answer() if Retrieval.serves(call, known) else None
@@ -50,17 +52,17 @@ class SearchDomain(BuiltIn):
     def needs_native(self, call: Call, known: Known) -> Needs:
         if Retrieval.serves(call, known):
             return Retrieval(call, known).needs()
-        hints = row_hints.about(asked(call.arguments), known, loosely=call.tool.name == "web_search")
+        hints = row_hints.for_values(queries_or_urls(call.arguments), known, loosely=call.tool.name == "web_search")
         return Needs(hints=hints, primer=prompts.PRIMERS.get(call.tool.name))
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
-        text = in_role(unfenced(observation), call, known)
+        text = require_in_role(unfenced(observation), call, known)
         if not text.strip():
             raise UnusableReplyError("it is empty")
-        # With a corpus, only a fault's condition or `exact: false` lets the model have a call fail.
+        # With a corpus, the model may fail a call only under a fault's condition or `exact: false`.
         if Retrieval.serves(call, known) and known.exact:
             return Retrieval(call, known).read(text)
-        if call.tool.name == "web_search" and hits.are_none(text) and not text.startswith("Error"):
+        if call.tool.name == "web_search" and hits.says_no_results(text) and not text.startswith("Error"):
             known.failed = False
         result = self.read_as_mcp(call, text, known)
         if Retrieval.serves(call, known) and not result["isError"]:
@@ -68,10 +70,10 @@ class SearchDomain(BuiltIn):
         if result["isError"]:
             return result
         if call.tool.name == "dict_memory":
-            memory.use(call.arguments, known)
-        if call.tool.name == "web_extractor" and hits.starts_with_one(text):
+            memory.run_operation(call.arguments, known)
+        if call.tool.name == "web_extractor" and hits.starts_with_hit(text):
             raise UnusableReplyError("it is a list of hits. Give the page itself, as Markdown")
-        return text_result(hits.checked(text)) if call.tool.name == "web_search" else result
+        return text_result(hits.parse_observation(text)) if call.tool.name == "web_search" else result
 
     def layout_native(self, call: Call, text: str, server: Server) -> Layout | None:
         return hits.layout(text) if call.tool.name == "web_search" else None
@@ -79,7 +81,7 @@ class SearchDomain(BuiltIn):
     def schema_native(self, call: Call, known: Known) -> JSON | None:
         if Retrieval.serves(call, known):
             return Retrieval(call, known).schema()
-        return hits.SCHEMA if call.tool.name == "web_search" and len(asked(call.arguments)) == 1 else None
+        return hits.SCHEMA if call.tool.name == "web_search" and len(queries_or_urls(call.arguments)) == 1 else None
 
 
 @hookimpl

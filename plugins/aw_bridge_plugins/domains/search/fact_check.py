@@ -1,4 +1,4 @@
-"""Whether a model's rewording of some facts still says what the database says."""
+"""A check that a model's rewording of some facts still says what the database says."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,40 +9,44 @@ from aw_bridge_plugins.domains.search.views import Shown
 _LONGEST_TERM = 5
 _NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?")
 _NAME = re.compile(r"(?<=\b[a-z] )[A-Z]\w+|(?<=[a-z]{2} )[A-Z]\w+")
-"""A capital in the middle of a sentence."""
+"""Matches a capitalised word in the middle of a sentence."""
 _DENIAL = re.compile(r"(?i)\b(?:not|never|no longer|neither|nor|unknown|formerly)\b|n['\u2019]t\b")
 _CLAUSES = re.compile(r"(?<=[.!?;])\s|\n|,\s|\s(?:and|while|but|with)\s")
 _FILLERS = stems_of("a an the it its is was are were has have had of in on at to by for from with and as")
 
 
 def contradiction(text: str, shown: Shown, corpus: Corpus) -> str | None:
-    """It has to give every value, add no number or name, deny nothing, and keep each value with its own fact."""
+    """Return how `text` contradicts the facts that it rewords, or None.
+
+    It has to give every value, add no number or name, deny nothing, and keep each value with its own fact.
+    """
     page, text = shown.page, _without_separators(text)
     source = _without_separators(" ".join([page.title, page.text, *(f"{f.column} {f.sentence}" for f in shown.facts)]))
     is_a_list = len({fact.subject for fact in shown.facts}) > 1
     for fact in shown.facts:
-        for needed in (fact.value, fact.subject)[: 1 + (is_a_list or fact.subject not in page.title)]:
+        needs_subject = is_a_list or fact.subject not in page.title
+        for needed in (fact.value, fact.subject) if needs_subject else (fact.value,):
             if not _has(text, needed):
                 return f"it leaves out {needed!r}"
     for number in _NUMBER.findall(text.replace(page.date, "") if page.date else text):
         if number not in _NUMBER.findall(source):
             return f"the number {number} is not among its facts"
     known = set(words_of(f"{source} {page.url}"))
-    strangers = [name for name in _NAME.findall(text) if not known.issuperset(words_of(name))]
-    strangers += sorted(term for term in corpus.terms_among(_phrases(text)) if not known.issuperset(term.split()))
-    if strangers:
-        return f"{strangers[0]!r} is not among its facts"
+    unknown = [name for name in _NAME.findall(text) if not known.issuperset(words_of(name))]
+    unknown += sorted(term for term in corpus.terms_among(_phrases(text)) if not known.issuperset(term.split()))
+    if unknown:
+        return f"{unknown[0]!r} is not among its facts"
     if len(_DENIAL.findall(text)) > len(_DENIAL.findall(source)):
         return "it denies something"
     return None if is_a_list else _swapped(text, shown.facts)
 
 
 def _swapped(text: str, facts: Sequence[Fact]) -> str | None:
-    """A clause with one fact's value, and only with words that belong to another."""
+    """Describe a clause that has one fact's value but only another fact's words, or return None."""
     cues = [stems_of(f"{f.column} {f.sentence}") - stems_of(f"{f.subject} {f.value}") - _FILLERS for f in facts]
     for clause in _CLAUSES.split(text):
-        held = [at for at, fact in enumerate(facts) if _has(clause, fact.value)]
-        own = set().union(*(cues[at] for at in held))
+        held = [i for i, fact in enumerate(facts) if _has(clause, fact.value)]
+        own = set().union(*(cues[i] for i in held))
         stems = stems_of(clause)
         for other, theirs in zip(facts, cues, strict=True):
             if held and stems & (theirs - own) and not stems & (own - theirs):
@@ -63,4 +67,4 @@ def _without_separators(text: str) -> str:
 
 def _phrases(text: str) -> Iterator[str]:
     words = words_of(text)
-    return (" ".join(words[at : at + size]) for at in range(len(words)) for size in range(1, _LONGEST_TERM + 1))
+    return (" ".join(words[i : i + size]) for i in range(len(words)) for size in range(1, _LONGEST_TERM + 1))

@@ -1,10 +1,10 @@
-"""`dict_memory`, which never needs the model."""
+"""The `dict_memory` tool, which never needs the model."""
 
 import json
 
 from aw_bridge.plugin import JSON, Known, error_result, text_result
 
-# As the tool that Qwen-AgentWorld was trained on answers.
+# The wording is that of the tool that Qwen-AgentWorld was trained on.
 _DONE = {
     "add": "Successfully added items of {} to memory.",
     "update": "Successfully updated items of {} in memory.",
@@ -13,14 +13,15 @@ _DONE = {
 }
 
 
-def use(given: JSON, known: Known) -> JSON:
-    operation, keys = given["operation"], known.recall("keys", [])
+def run_operation(args: JSON, known: Known) -> JSON:
+    """Carry out one operation on the agent's notes, and return its result."""
+    operation, keys = args["operation"], known.recall("keys", [])
     needed = {"add": "dict", "update": "dict", "retrieve": "key_list", "remove": "key_list"}.get(operation)
-    if needed and not given.get(needed):
+    if needed and not args.get(needed):
         return error_result(f"Error: `{needed}` is required for the operation '{operation}'.")
-    named = list(dict.fromkeys(given[needed])) if needed else keys
+    named = list(dict.fromkeys(args[needed])) if needed else keys
     if operation in ("add", "update"):
-        for key, value in given["dict"].items():
+        for key, value in args["dict"].items():
             known.remember(f"note {key}", [value])  # in a list, since None would drop the key
         known.remember("keys", list(dict.fromkeys([*keys, *named])))
         return text_result(_DONE[operation].format(_json(named)))

@@ -1,4 +1,4 @@
-"""What the `search` domain tells the world model."""
+"""The prompts that the `search` domain gives the world model."""
 
 from aw_bridge.plugin import Primer
 

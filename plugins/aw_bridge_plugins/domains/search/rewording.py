@@ -1,4 +1,4 @@
-"""Asking the model to put some pages' facts in its own words, and reading what it wrote."""
+"""The request that has the model reword some pages' facts, and the parsing of its reply."""
 
 import re
 from collections.abc import Sequence
@@ -32,6 +32,7 @@ _FRAME = re.compile(r"(?m)^(?:#+ |Published \d|URL: |\[Next page\]|---).*$")
 
 
 def needs(wanted: Sequence[Shown], *, is_search: bool) -> Needs:
+    """Return the prompt material that asks the model to reword the facts of the `wanted` pages."""
     facts = [f"[{n}] {page.url}\nTitle: {page.title}\nFacts: {text}" for n, (page, _, text) in enumerate(wanted, 1)]
     task = _HITS if is_search else _PAGE if len(wanted) == 1 else _PAGES
     question = "\n".join(f"[{n}] {shown.text}" for n, shown in enumerate(wanted, 1))
@@ -39,12 +40,16 @@ def needs(wanted: Sequence[Shown], *, is_search: bool) -> Needs:
 
 
 def schema(wanted: Sequence[Shown]) -> JSON:
+    """Return the schema of a reply that has one text for each page, by its number."""
     texts = [{"type": "string", "maxLength": 2 * len(shown.text) + 100} for shown in wanted]
     return closed(**{str(n): text for n, text in enumerate(texts, 1)})
 
 
 def texts_in(reply: str, wanted: Sequence[Shown]) -> list[str]:
-    """One for each that is wanted, from hits, pages, numbered lines, or JSON by the schema."""
+    """Return one text for each wanted page.
+
+    The reply may be hits, pages, numbered lines, or JSON that fits `schema`.
+    """
     first, *pieces = _NUMBERED.split(reply)
     blocks = list(zip(pieces[::2], pieces[1::2], strict=True))
     by_number = json_object(reply) or dict(reversed(blocks)) or {"1": first}

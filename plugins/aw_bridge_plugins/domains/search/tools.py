@@ -34,7 +34,7 @@ TOOLS = by_name(
 )
 
 
-def asked(arguments: JSON) -> list[str]:
-    """The queries of a search, or the addresses of the pages to fetch."""
-    given = [arguments.get("query"), *arguments.get("queries", ()), arguments.get("url"), *arguments.get("urls", ())]
-    return [text for text in given if isinstance(text, str) and text.strip()]
+def queries_or_urls(arguments: JSON) -> list[str]:
+    """Return the queries of a search, or the URLs of the pages to fetch."""
+    args = [arguments.get("query"), *arguments.get("queries", ()), arguments.get("url"), *arguments.get("urls", ())]
+    return [text for text in args if isinstance(text, str) and text.strip()]

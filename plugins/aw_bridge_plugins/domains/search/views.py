@@ -1,4 +1,4 @@
-"""What a call shows of a corpus: which pages, and which of their facts."""
+"""Selection and formatting of the pages and the facts that a call shows of a corpus."""
 
 import re
 from collections.abc import Sequence
@@ -11,35 +11,38 @@ _SNIPPET_CHARS = 300
 
 
 class Shown(NamedTuple):
+    """A page as one call shows it, with the facts that the call reveals."""
+
     page: Page
     facts: Sequence[Fact]
     text: str
-    """In the corpus's own words, or once it is reworded in the model's."""
+    """The text to show, in the corpus's own words or, after rewording, in the model's."""
 
 
 class Section(NamedTuple):
-    """What one query or one URL gets."""
+    """The pages that are shown for one query or one URL."""
 
     asked: str
     shown: Sequence[Shown]
 
 
 def searched(corpus: Corpus, query: str, most: int) -> Section:
-    """A search tells one fact at most of each entity, and only of one that the query names."""
+    """Search the corpus. A search reveals at most one fact of each entity, and only of one that the query names."""
     pages, words, stems = corpus.search(query, most), set(words_of(query)), stems_of(query)
-    bearing = [(at, fact) for at, page in enumerate(pages) for fact in page.facts if words.intersection(fact.handles)]
-    told: dict[int, Fact] = {}
-    for at, fact in sorted(bearing, key=lambda pair: _nearness(pair[1], stems), reverse=True):
-        if at not in told and all(other.subject != fact.subject for other in told.values()):
-            told[at] = fact
+    relevant = [(i, fact) for i, page in enumerate(pages) for fact in page.facts if words.intersection(fact.handles)]
+    chosen: dict[int, Fact] = {}
+    for i, fact in sorted(relevant, key=lambda pair: _relevance(pair[1], stems), reverse=True):
+        if i not in chosen and all(other.subject != fact.subject for other in chosen.values()):
+            chosen[i] = fact
     shown = [
-        Shown(page, [told[at]], told[at].sentence) if at in told else Shown(page, (), _passage(page.text, stems))
-        for at, page in enumerate(pages)
+        Shown(page, [chosen[i]], chosen[i].sentence) if i in chosen else Shown(page, (), _passage(page.text, stems))
+        for i, page in enumerate(pages)
     ]
     return Section(query, shown)
 
 
 def fetched(corpus: Corpus, url: str) -> Section:
+    """Fetch the page at a URL, with all of its facts. The section is empty if there is no such page."""
     if (page := corpus.page(url)) is None:
         return Section(url, [])
     text = " ".join(fact.sentence for fact in page.facts) or page.text
@@ -47,12 +50,8 @@ def fetched(corpus: Corpus, url: str) -> Section:
 
 
 def as_hits(sections: Sequence[Section]) -> str:
-    lists = [
-        hits.written(
-            [{"url": page.url, "title": page.title, "snippet": text} | _dated(page) for page, _, text in shown]
-        )
-        for _, shown in sections
-    ]
+    """Format the sections as the result of `web_search`."""
+    lists = [hits.format_hits([_as_hit(shown) for shown in section.shown]) for section in sections]
     if len(sections) == 1:
         return lists[0]
     headings = (f'Results for "{" ".join(section.asked.split())}":' for section in sections)
@@ -60,33 +59,35 @@ def as_hits(sections: Sequence[Section]) -> str:
 
 
 def as_pages(sections: Sequence[Section]) -> str:
+    """Format the sections as the result of `web_extractor`."""
     pages = [_markdown(shown[0]) if shown else f"Error: 404 Not Found: {url}" for url, shown in sections]
     if len(sections) == 1:
         return pages[0]
     return "\n\n---\n\n".join(f"URL: {section.asked}\n\n{page}" for section, page in zip(sections, pages, strict=True))
 
 
-def _dated(page: Page) -> dict[str, str]:
-    return {"date": page.date} if page.date else {}
+def _as_hit(shown: Shown) -> dict[str, str]:
+    page = shown.page
+    return {"url": page.url, "title": page.title, "snippet": shown.text} | ({"date": page.date} if page.date else {})
 
 
 def _markdown(shown: Shown) -> str:
     page = shown.page
-    parts = [f"# {page.title}", page.date and f"Published {page.date}", page.text * bool(page.facts), shown.text]
+    parts = [f"# {page.title}", page.date and f"Published {page.date}", page.text if page.facts else "", shown.text]
     return "\n\n".join(filter(None, [*parts, page.next and f"[Next page]({page.next})"]))
 
 
-def _nearness(fact: Fact, stems: set[str]) -> tuple[bool, float, int]:
+def _relevance(fact: Fact, stems: set[str]) -> tuple[bool, float, int]:
     column = stems_of(fact.column)
     is_named = bool(stems & stems_of(fact.handles[0]))
     return is_named, len(stems & column) / max(len(column), 1), len(stems & stems_of(fact.sentence))
 
 
 def _passage(text: str, stems: set[str]) -> str:
-    """From the sentence that has the most of the query."""
+    """Return a snippet that starts at the sentence which best matches the query."""
     if len(text) <= _SNIPPET_CHARS:
         return text
     sentences = [each for each in re.split(r"(?<=[.!?])\s+|(?<=\u3002)|\n\s*\n", text) if each.strip()]
-    best = max(range(len(sentences)), key=lambda at: sum(map(len, stems & stems_of(sentences[at]))))
+    best = max(range(len(sentences)), key=lambda index: sum(map(len, stems & stems_of(sentences[index]))))
     passage = " ".join(" ".join(sentences[best : best + 5]).split())
     return passage if len(passage) <= _SNIPPET_CHARS else f"{passage[:_SNIPPET_CHARS].rsplit(' ', 1)[0]} ..."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Layout, Needs, Server, hookimpl, text_result
 from aw_bridge_plugins.domains.common.domain import BuiltIn
-from aw_bridge_plugins.domains.common.replies import in_role
+from aw_bridge_plugins.domains.common.replies import require_in_role
 from aw_bridge_plugins.domains.common.shell import reading
 from aw_bridge_plugins.domains.common.shell.session import Shell
 from aw_bridge_plugins.domains.common.small_models import file_primers
@@ -15,6 +15,8 @@ from aw_bridge_plugins.domains.swe.tools import EDITOR, SHELL, TOOLS
 
 
 class SweDomain(BuiltIn):
+    """Simulates the tools of Qwen Code and the editor of OpenHands. Code answers for the files that are known."""
+
     name = "swe"
     role = prompts.ROLE
     starter = Path(__file__).with_name("starter.yaml")
@@ -46,7 +48,7 @@ class SweDomain(BuiltIn):
         if call.tool.name == "read_file" or call.arguments.get("command") == "view":
             return file_primers.for_read(path, known)
         is_grep = call.tool.name == "grep_search"
-        found = reading.mentioning(call.arguments["pattern"], path, known.files) if is_grep else []
+        found = reading.files_mentioning(call.arguments["pattern"], path, known.files) if is_grep else []
         needs = Needs([*(file.path for file in found), path], primer=prompts.PRIMERS.get(call.tool.name))
         return file_primers.for_search(needs, path, file_calls.last_known_result(call, known), known)
 
@@ -57,10 +59,10 @@ class SweDomain(BuiltIn):
 
     def read_native(self, call: Call, observation: str, known: Known) -> JSON | Answer:
         if call.tool.name == SHELL:
-            return text_result(shell.labelled(call, observation, known))
-        return file_calls.learnt(
-            call, observation if call.tool.name == "read_file" else in_role(observation, call, known), known
-        )
+            return text_result(shell.format_result(call, observation, known))
+        if call.tool.name != "read_file":
+            require_in_role(observation, call, known)
+        return file_calls.read_result(call, observation, known)
 
     def schema_native(self, call: Call, known: Known) -> JSON | None:
         return shell.SCHEMA if call.tool.name == SHELL else None

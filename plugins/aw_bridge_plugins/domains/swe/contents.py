@@ -1,13 +1,13 @@
-"""Qwen Code's `read_file`, `write_file` and `edit`, in its own words."""
+"""Qwen Code's `read_file`, `write_file` and `edit`, answered from the file tree in the real tools' wording."""
 
 import posixpath
 
 from aw_bridge.plugin import JSON, Files, Known
-from aw_bridge_plugins.domains.common.file_tools import ToolError, is_there, relative
-from aw_bridge_plugins.domains.common.file_updates import aimed_at
+from aw_bridge_plugins.domains.common.file_tools import ToolError, exists_if_known, relative
+from aw_bridge_plugins.domains.common.file_updates import steps_naming
 
-MOST_LINES = 1000
-MOST_CHARS = 25_000
+MAX_LINES = 1000
+MAX_CHARS = 25_000
 _CONTEXT = 4
 _PLAIN = str.maketrans(
     {
@@ -19,8 +19,8 @@ _PLAIN = str.maketrans(
 )
 
 
-def read_file(given: JSON, files: Files) -> str:
-    path, offset, limit = given["file_path"], int(given.get("offset", 0)), int(given.get("limit", MOST_LINES))
+def read_file(args: JSON, files: Files) -> str:
+    path, offset, limit = args["file_path"], int(args.get("offset", 0)), int(args.get("limit", MAX_LINES))
     if not path.startswith("/"):
         raise ToolError(f"File path must be absolute, but was relative: {path}. You must provide an absolute path.")
     if offset < 0:
@@ -36,28 +36,28 @@ def read_file(given: JSON, files: Files) -> str:
     lines = files.read(path).split("\n")
     start = min(offset, len(lines))
     shown = "\n".join(lines[start : start + limit])
-    if len(shown) > MOST_CHARS:
-        shown = f"{shown[:MOST_CHARS]}... [truncated]"
+    if len(shown) > MAX_CHARS:
+        shown = f"{shown[:MAX_CHARS]}... [truncated]"
     elif start == 0 and limit >= len(lines):
         return shown
     end = min(start + shown.count("\n") + 1, len(lines))
     return f"Showing lines {start + 1}-{end} of {len(lines)} total lines.\n\n---\n\n{shown}"
 
 
-def write_file(given: JSON, known: Known) -> str:
-    path, files = _absolute(given["file_path"]), known.files
-    was_there = files.last_known(path) is not None
-    # The write does not wait for the model just to pick its words. A command that named the path likely did its job.
-    if is_there(files, path) is None and (aimed := aimed_at(path, known)):
-        was_there = aimed[-1][1] != "forget"
-    _write(files, path, given["content"])
+def write_file(args: JSON, known: Known) -> str:
+    path, files = _absolute(args["file_path"]), known.files
+    existed = files.last_known(path) is not None
+    # The model is not asked just to choose the message. A command that named the path probably did its job.
+    if exists_if_known(files, path) is None and (steps := steps_naming(path, known)):
+        existed = steps[-1][1] != "forget"
+    _write(files, path, args["content"])
     return (
-        f"Successfully overwrote file: {path}." if was_there else f"Successfully created and wrote to new file: {path}."
+        f"Successfully overwrote file: {path}." if existed else f"Successfully created and wrote to new file: {path}."
     )
 
 
-def edit(given: JSON, files: Files) -> str:
-    path, old, new = _absolute(given["file_path"]), given["old_string"], given["new_string"]
+def edit(args: JSON, files: Files) -> str:
+    path, old, new = _absolute(args["file_path"]), args["old_string"], args["new_string"]
     if not files.exists(path):
         if old:
             raise ToolError(f"File not found: {path}")
@@ -69,14 +69,14 @@ def edit(given: JSON, files: Files) -> str:
         raise ToolError(f"File already exists, cannot create: {path}")
     text = files.read(path)
     before = text.replace("\r\n", "\n")
-    old, new = _as_in(before, old, new)
+    old, new = _fit_edit(before, old, new)
     if (count := before.count(old)) == 0:
         raise ToolError(
             f"Failed to edit, 0 occurrences found for old_string in {path}. No edits made. The exact text in "
             "old_string was not found. Ensure you're not escaping content incorrectly and check whitespace, "
             "indentation, and context. Use read_file tool to verify."
         )
-    if count > 1 and not given.get("replace_all"):
+    if count > 1 and not args.get("replace_all"):
         raise ToolError(
             f"Failed to edit. Found {count} occurrences for old_string in {path} but replace_all was not enabled."
         )
@@ -106,44 +106,45 @@ def _write(files: Files, path: str, text: str) -> None:
         raise ToolError(f"Error writing to file: ENAMETOOLONG: name too long, open '{path}'") from None
 
 
-def _as_in(text: str, old: str, new: str) -> tuple[str, str]:
-    """The edit as it applies to `text`. Curly quotes, dashes and the spaces that end a line need not match."""
+def _fit_edit(text: str, old: str, new: str) -> tuple[str, str]:
+    """Adjust an edit to fit `text`. Curly quotes, dashes and the spaces that end a line need not match."""
     if old not in text:
-        old, new = _loosely(text, old, new)
+        old, new = _match_loosely(text, old, new)
     if not new and not old.endswith("\n") and f"{old}\n" in text:
         return f"{old}\n", new  # deleting a line takes its line break along
     return old, new
 
 
-def _loosely(text: str, old: str, new: str) -> tuple[str, str]:
-    if (at := text.translate(_PLAIN).find(old.translate(_PLAIN))) >= 0:
-        return text[at : at + len(old)], new
-    have = _trimmed(text)
+def _match_loosely(text: str, old: str, new: str) -> tuple[str, str]:
+    if (index := text.translate(_PLAIN).find(old.translate(_PLAIN))) >= 0:
+        return text[index : index + len(old)], new
+    have = _normalise_lines(text)
     for part, replacement in ((old, new), (old.removesuffix("\n"), new.removesuffix("\n"))):
-        if part.strip() and (at := have.find(_trimmed(part))) >= 0:
-            start = have.count("\n", 0, at)
+        if part.strip() and (index := have.find(_normalise_lines(part))) >= 0:
+            start = have.count("\n", 0, index)
             return "\n".join(text.split("\n")[start : start + part.count("\n") + 1]), replacement
     return old, new
 
 
-def _trimmed(text: str) -> str:
+def _normalise_lines(text: str) -> str:
     return "\n".join(["", *(line.rstrip() for line in text.translate(_PLAIN).split("\n")), ""])
 
 
 def _snippet(before: str | None, after: str) -> str:
+    """Return the part of an edit's message that shows the changed lines."""
     new = after.split("\n")
     first, last = 1, len(new)
     if before is not None:
         old = before.split("\n")
-        same_start = _common(old, new)
-        same_end = _common(old[same_start:][::-1], new[same_start:][::-1])
-        if not after or len(new) - same_end - same_start - 1 > MOST_LINES:
+        same_start = _common_prefix_length(old, new)
+        same_end = _common_prefix_length(old[same_start:][::-1], new[same_start:][::-1])
+        if not after or len(new) - same_end - same_start - 1 > MAX_LINES:
             return ""
         first, last = max(same_start + 1 - _CONTEXT, 1), min(len(new) - same_end + _CONTEXT, len(new))
     shown = "\n".join(new[first - 1 : last])
     return f" Showing lines {first}-{last} of {len(new)} from the edited file:\n\n---\n\n{shown}"
 
 
-def _common(one: list[str], other: list[str]) -> int:
+def _common_prefix_length(one: list[str], other: list[str]) -> int:
     pairs = list(zip(one, other, strict=False))
-    return next((at for at, (left, right) in enumerate(pairs) if left != right), len(pairs))
+    return next((i for i, (left, right) in enumerate(pairs) if left != right), len(pairs))

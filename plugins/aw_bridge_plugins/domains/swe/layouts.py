@@ -1,4 +1,4 @@
-"""How Qwen Code's results are built, for faults."""
+"""The structure of Qwen Code's results, so that faults can change them."""
 
 import re
 from collections.abc import Sequence
@@ -12,17 +12,18 @@ _FOUND = re.compile(r"(?s)(Listed|Found) \d+ (\S+) ([^\n]*):\n---\n(.*)")
 
 
 def layout(call: Call, text: str) -> Layout | None:
+    """Split a result into its items, or return None if it has no known structure."""
     if call.tool.name == "read_file":
-        return _of_file(text)
+        return _file_layout(text)
     if call.tool.name == SHELL and (shell := _OUTPUT.fullmatch(text)):
         lines = [] if shell["body"] == "(empty)" else shell["body"].split("\n")
         return Layout(lines, lambda items: shell["head"] + ("\n".join(items) or "(empty)") + shell["tail"])
-    if call.tool.name in FINDERS and (found := _FOUND.fullmatch(text)):
-        return Layout(found[4].split("\n"), lambda items: _listed(call, found, items))
+    if call.tool.name in FINDERS and (match := _FOUND.fullmatch(text)):
+        return Layout(match[4].split("\n"), lambda items: _format_listing(call, match, items))
     return None
 
 
-def _of_file(text: str) -> Layout:
+def _file_layout(text: str) -> Layout:
     part = _PART.fullmatch(text)
     lines = (part[3] if part else text).split("\n") if text else []
     first, total = (int(part[1]), int(part[2])) if part else (1, len(lines))
@@ -38,8 +39,8 @@ def _of_file(text: str) -> Layout:
     )
 
 
-def _listed(call: Call, found: re.Match[str], items: Sequence[str]) -> str:
-    verb, unit, about = found.group(1, 2, 3)
+def _format_listing(call: Call, match: re.Match[str], items: Sequence[str]) -> str:
+    verb, unit, about = match.group(1, 2, 3)
     if items:
         if unit.startswith("match"):
             unit = "match" if len(items) == 1 else "matches"

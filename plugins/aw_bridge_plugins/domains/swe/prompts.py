@@ -1,4 +1,4 @@
-"""What the `swe` domain tells the world model."""
+"""The prompts that the `swe` domain gives the world model."""
 
 from aw_bridge.plugin import Primer
 from aw_bridge_plugins.domains.common.file_updates import UNCHANGED_NOTE

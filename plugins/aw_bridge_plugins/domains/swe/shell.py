@@ -3,16 +3,16 @@
 import re
 
 from aw_bridge.plugin import Call, Known, UnusableReplyError
-from aw_bridge_plugins.domains.common.replies import closed, in_role, is_quoted, json_object, unfenced
+from aw_bridge_plugins.domains.common.replies import closed, is_quoted, json_object, require_in_role, unfenced
 
 SCHEMA = closed(output={"type": "string"}, exit_code={"type": "integer", "minimum": 0, "maximum": 255})
 _EXIT_CODE = re.compile(r"^Exit Code: *(-?\d+|\(none\))[ \t]*$", re.MULTILINE | re.IGNORECASE)
 _LABELLED = re.compile(r"\s*(?:Command|Directory|Output|Stdout):")
 
 
-def labelled(call: Call, observation: str, known: Known) -> str:
-    """The observation with all of Qwen Code's labels, whichever of them the model wrote."""
-    given, text, fields = call.arguments, in_role(unfenced(observation), call, known), json_object(observation)
+def format_result(call: Call, observation: str, known: Known) -> str:
+    """Return the observation with all of Qwen Code's labels, whichever of them the model wrote."""
+    args, text, fields = call.arguments, require_in_role(unfenced(observation), call, known), json_object(observation)
     label = _LABELLED.match(text)
     codes = list(_EXIT_CODE.finditer(text))
     if fields.keys() == {"name", "arguments"}:
@@ -31,8 +31,8 @@ def labelled(call: Call, observation: str, known: Known) -> str:
         body = re.sub(r"\A\s*(?:Directory:.*\n)?(?:Output|Stdout): ?", "", text[: codes[-1].start()])
         output, code = body.rstrip().removesuffix("Error: (none)"), codes[-1][1]
     lines = {
-        "Command": given["command"],
-        "Directory": given.get("directory") or "(root)",
+        "Command": args["command"],
+        "Directory": args.get("directory") or "(root)",
         "Output": output.strip("\n").rstrip() if output.strip() not in ("", "(no output)") else "(empty)",
         "Error": "(none)",
         "Exit Code": code,

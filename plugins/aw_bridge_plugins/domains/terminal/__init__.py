@@ -22,7 +22,7 @@ from aw_bridge.plugin import (
     text_result,
 )
 from aw_bridge_plugins.domains.common.domain import BuiltIn
-from aw_bridge_plugins.domains.common.replies import in_role, is_quoted, unfenced
+from aw_bridge_plugins.domains.common.replies import is_quoted, require_in_role, unfenced
 from aw_bridge_plugins.domains.common.shell.session import Shell
 from aw_bridge_plugins.domains.terminal import prompts, screen
 from aw_bridge_plugins.domains.terminal.tools import TOOLS
@@ -33,6 +33,8 @@ _ACTION = re.compile(r'\s*\[?\s*\{\s*"keystrokes"\s*:')
 
 
 class TerminalDomain(BuiltIn):
+    """Simulates a terminal in which bash is running."""
+
     name = "terminal"
     role = prompts.ROLE
     actions = prompts.ACTIONS
@@ -57,24 +59,24 @@ class TerminalDomain(BuiltIn):
 
     def action_native(self, call: Call) -> str:
         seconds = _COMMAND_SECONDS if call.tool.name == "bash" else call.arguments.get("duration", 1.0)
-        return json_action([{"keystrokes": _typed(call), "duration": seconds}])
+        return json_action([{"keystrokes": _keystrokes(call), "duration": seconds}])
 
     def compact_native(self, call: Call) -> str:
         if call.tool.name == "bash":
-            return "$ " + _typed(call).removesuffix("\n").replace("\n", "\n> ")
-        return f"type {json.dumps(_typed(call), ensure_ascii=False)}"
+            return "$ " + _keystrokes(call).removesuffix("\n").replace("\n", "\n> ")
+        return f"type {json.dumps(_keystrokes(call), ensure_ascii=False)}"
 
     def needs_native(self, call: Call, known: Known) -> Needs:
-        first = known.server.screen or f"root@sandbox:{known.files.cwd}#"
-        needs = Shell(known).needs(_typed(call) if "\n" in _typed(call) else "")
-        needs = replace(needs, screen="" if known.recall("started") else first.rstrip())
+        first_screen = known.server.screen or f"root@sandbox:{known.files.cwd}#"
+        needs = Shell(known).needs(_keystrokes(call) if "\n" in _keystrokes(call) else "")
+        needs = replace(needs, screen="" if known.recall("started") else first_screen.rstrip())
         if call.tool.name != "bash" or known.recall("busy"):
-            keys = f"Last line: {known.recall('busy', '$')}\ntype {json.dumps(_typed(call), ensure_ascii=False)}"
+            keys = f"Last line: {known.recall('busy', '$')}\ntype {json.dumps(_keystrokes(call), ensure_ascii=False)}"
             return replace(needs, primer=replace(prompts.KEYS, question=keys))
-        return replace(needs, hints=[f"In: {Shell(known).folders[0]}"] * ("pwd" in _typed(call).lower()))
+        return replace(needs, hints=[f"In: {Shell(known).folders[0]}"] if "pwd" in _keystrokes(call).lower() else [])
 
     def forget_native(self, call: Call, known: Known) -> None:
-        typed, shell = _typed(call), Shell(known)
+        typed, shell = _keystrokes(call), Shell(known)
         is_command = call.tool.name == "bash" or (typed.endswith("\n") and not _CONTROL.search(typed))
         if known.recall("busy") or not (is_command or typed in ("", "C-c")):
             shell.lose_track()
@@ -82,32 +84,32 @@ class TerminalDomain(BuiltIn):
             shell.forget(typed if is_command else "")
 
     def read_native(self, call: Call, observation: str, known: Known) -> Answer:
-        shown = _plain(call, observation, known)
+        shown = _screen_text(call, observation, known)
         prompt = screen.final_prompt(shown)
         is_over = prompt is not None
         if call.tool.name == "bash":
-            shown, has_echo = screen.output_of(_typed(call), shown)
+            shown, has_echo = screen.output_of(_keystrokes(call), shown)
             is_over |= not has_echo and not known.recall("busy")
         if prompt and prompt["folder"]:
-            Shell(known).settle(prompt["folder"])
+            Shell(known).confirm_folder(prompt["folder"])
         known.remember("started", True)
-        # While a program has the terminal, this is the screen's last line.
-        if shown or call.tool.name == "bash" or (_typed(call) and not _typed(call).endswith("\n")):
+        # While a program has the terminal, "busy" is the screen's last line.
+        if shown or call.tool.name == "bash" or (_keystrokes(call) and not _keystrokes(call).endswith("\n")):
             known.remember("busy", None if is_over else shown.rstrip().rpartition("\n")[2][-200:] or " ")
         return Answer(text_result(shown), observation)
 
 
-def _typed(call: Call) -> str:
+def _keystrokes(call: Call) -> str:
     if call.tool.name == "bash":
         return str(call.arguments["command"]).rstrip("\n") + "\n"
     return str(call.arguments["keystrokes"])
 
 
-def _plain(call: Call, observation: str, known: Known) -> str:
+def _screen_text(call: Call, observation: str, known: Known) -> str:
     shown = unfenced(observation)
     if _ACTION.match(shown) and not is_quoted("keystrokes", call, known):
         raise UnusableReplyError("it is an action. Give what the terminal shows")
-    return "" if shown.strip() == "(no output)" else in_role(shown, call, known)
+    return "" if shown.strip() == "(no output)" else require_in_role(shown, call, known)
 
 
 @hookimpl

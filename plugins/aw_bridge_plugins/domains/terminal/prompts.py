@@ -1,4 +1,4 @@
-"""What the `terminal` domain tells the world model."""
+"""The prompts that the `terminal` domain gives the world model."""
 
 from aw_bridge.plugin import Call, Demonstration, Primer, State
 from aw_bridge_plugins.domains.terminal.tools import TOOLS

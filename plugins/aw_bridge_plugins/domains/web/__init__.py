@@ -5,33 +5,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from aw_bridge.plugin import (
-    JSON,
-    Answer,
-    Call,
-    Domain,
-    Known,
-    Needs,
-    Scope,
-    Server,
-    Tool,
-    fence,
-    hookimpl,
-)
+from aw_bridge.plugin import JSON, Answer, Call, Domain, Known, Needs, Scope, Server, Tool, fence, hookimpl
 from aw_bridge_plugins.domains.common.display import Display
 from aw_bridge_plugins.domains.common.domain import FileOptions
 from aw_bridge_plugins.domains.common.screens import ScreenDomain
-from aw_bridge_plugins.domains.common.tools import as_code, as_one_of, has_own_format
+from aw_bridge_plugins.domains.common.tools import as_code, has_own_format, match_tool
 from aw_bridge_plugins.domains.web import browsergym, displays, page, playwright, prompts
-from aw_bridge_plugins.domains.web.tools import TOOLS, names_targets, with_new_names
+from aw_bridge_plugins.domains.web.tools import TOOLS, uses_new_names, with_new_names
 
 
 class WebOptions(FileOptions):
+    """The options of a server in the `web` domain."""
+
     actions: Literal["playwright", "browsergym"] = "playwright"
-    """Whose tools the server has."""
+    """Whether the server has the tools of Playwright MCP or the actions of BrowserGym."""
 
 
 class WebDomain(ScreenDomain):
+    """Simulates a browser whose screen is the page's accessibility tree."""
+
     name = "web"
     role = prompts.ROLE
     starter = Path(__file__).with_name("starter.yaml")
@@ -59,26 +51,26 @@ class WebDomain(ScreenDomain):
         is_playwright = not _is_gym(server) and TOOLS.keys() & server.tools_by_name
         if (server.screen or "").strip() and is_playwright and page.parse(server.screen or "").lines is None:
             problem = "without `options: {actions: browsergym}`, `screen` must be a result of browser_snapshot"
-            return self.asking_for_screen(problem, server)
+            return self.screen_error(problem, server)
         return super().problem_in(server)
 
     def recognise(self, server: Server, command: Sequence[str], cwd: Path) -> JSON | None:
-        return {"screen": page.written(page.BLANK.sections) + "\n"} if _is_playwright(server) else None
+        return {"screen": page.format_sections(page.BLANK.sections) + "\n"} if _is_playwright(server) else None
 
     def as_native(self, call: Call, server: Server) -> Call | None:
         tools = browsergym.TOOLS if _is_gym(server) else TOOLS
         renamed = replace(call, arguments=with_new_names(call.arguments))
         is_own = has_own_format(call, server, tools, is_the_original=_is_playwright(server))
-        return None if is_own else as_one_of(renamed, tools)
+        return None if is_own else match_tool(renamed, tools)
 
     def accept(self, tool: Tool, arguments: JSON) -> JSON:
         if tool.name not in TOOLS:
             return arguments
-        # The real server lists arguments that have a default as required, and then does without them.
+        # The real server lists arguments that have a default as required, but accepts calls without them.
         properties, required = tool.input_schema.get("properties", {}), tool.input_schema.get("required", ())
         schemas = {key: schema for key in required if isinstance(schema := properties.get(key), dict)}
         defaults = {key: schema["default"] for key, schema in schemas.items() if "default" in schema}
-        return defaults | (with_new_names(arguments) if names_targets(tool) else arguments)
+        return defaults | (with_new_names(arguments) if uses_new_names(tool) else arguments)
 
     def action_space(self, scope: Scope) -> str:
         notes = (prompts.BROWSERGYM if _is_gym(server) else prompts.PLAYWRIGHT for server in scope.servers.values())
@@ -114,7 +106,7 @@ class WebDomain(ScreenDomain):
         return browsergym.SCREEN.schema(known) if _is_gym(known.server) else playwright.schema(call)
 
     def error(self, message: str, server: Server) -> JSON:
-        return super().error(message if _is_gym(server) else page.written({"Error": message}), server)
+        return super().error(message if _is_gym(server) else page.format_sections({"Error": message}), server)
 
 
 def _is_playwright(server: Server) -> bool:

@@ -3,15 +3,8 @@
 import re
 
 from aw_bridge.plugin import JSON, Call, Known, Needs, error_result, text_result
-from aw_bridge_plugins.domains.common.screens import (
-    GET_SCREEN,
-    Listing,
-    changing,
-    current_screen,
-    last_screen,
-    leaving,
-    opening,
-)
+from aw_bridge_plugins.domains.common import screens
+from aw_bridge_plugins.domains.common.screens import GET_SCREEN, Listing, current_screen, last_screen
 from aw_bridge_plugins.domains.common.small_models import row_hints
 from aw_bridge_plugins.domains.common.tools import array, by_name, integer, number, string, tool
 from aw_bridge_plugins.domains.web import prompts
@@ -50,22 +43,23 @@ SCREEN = Listing(
     re.compile(r"^[ \t]*(?:\[(?P<id>\w{1,12})\] \w|RootWebArea )", re.MULTILINE),
     r"^(RootWebArea|\t{1,6}\[[0-9]{1,4}\] [A-Za-z]{3,16}) '[^'\n]{0,160}'$",
 )
-_LEAVE_THE_PAGE = (GET_SCREEN.name, "send_msg_to_user", "report_infeasible")
+_KEEP_THE_PAGE = (GET_SCREEN.name, "send_msg_to_user", "report_infeasible")
 
 
 def as_python(call: Call) -> str:
+    """Write a call as BrowserGym's Python action."""
     if call.tool.name == GET_SCREEN.name:
         return "noop()"
     schema = TOOLS[call.tool.name].input_schema
     required = schema.get("required", [])
-    named = (
-        f"{key}={call.arguments[key]!r}" for key in schema["properties"] if key in call.arguments.keys() - required
-    )
+    optional = call.arguments.keys() - required
+    named = (f"{key}={call.arguments[key]!r}" for key in schema["properties"] if key in optional)
     return f"{call.tool.name}({', '.join([*(repr(call.arguments[key]) for key in required), *named])})"
 
 
 def answer(call: Call, known: Known) -> JSON | None:
-    if call.tool.name in _LEAVE_THE_PAGE:
+    """Return the result of a call that changes nothing or names a missing element. Any other call gives None."""
+    if call.tool.name in _KEEP_THE_PAGE:
         return text_result(current_screen(known))
     for bid in _bids(call):
         if SCREEN.missing(bid, known):
@@ -74,17 +68,19 @@ def answer(call: Call, known: Known) -> JSON | None:
 
 
 def needs(call: Call, known: Known) -> Needs:
+    """Return what the model has to be shown for a call."""
     elements = SCREEN.elements(last_screen(known))
     lines = [elements[bid] for bid in _bids(call) if bid in elements]
     link = re.search(r"\] link '([^']*)'", "".join(lines)) if call.tool.name == "click" else None
     if call.tool.name == "go_back" or (link and link[1] == "Home"):
-        return Needs(primer=leaving("go_home()" if link else "back()"))
+        return Needs(primer=screens.back_primer("go_home()" if link else "back()"))
     if place := call.arguments.get("url") or (link and link[1]):
-        return Needs(primer=opening(prompts.BROWSERGYM_OPENING, place, row_hints.about([place], known)))
+        hints = row_hints.for_values([place], known)
+        return Needs(primer=screens.open_primer(prompts.BROWSERGYM_OPENING, place, hints))
     action = as_python(call) + "".join(f"\n# On: {line}" for line in lines)
     field = lines[0] if lines and call.tool.name == "fill" else ""
     typed = f"{field.partition(' value=')[0]} value={call.arguments.get('value')!r}"
-    return Needs(primer=changing(prompts.BROWSERGYM_CHANGING, action, known, field, typed))
+    return Needs(primer=screens.change_primer(prompts.BROWSERGYM_CHANGING, action, known, field, typed))
 
 
 def _bids(call: Call) -> list[str]:

@@ -1,4 +1,4 @@
-"""A browser's two kinds of screen, as faults see them."""
+"""How faults change a browser's two formats of screen."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from aw_bridge.plugin import JSON, Call, Layout, error_result, text_result
-from aw_bridge_plugins.domains.common.display import COOKIE_WALL, Dialog, Display, below_heading
+from aw_bridge_plugins.domains.common.display import COOKIE_WALL, Dialog, Display, line_layout
 from aw_bridge_plugins.domains.web import browsergym, page
 from aw_bridge_plugins.domains.web.tools import targets, with_new_names
 
@@ -15,6 +15,8 @@ _INTERCEPTED = 'Timeout 5000ms exceeded.\nCall log:\n  - <div role="dialog"></di
 
 
 class Playwright(Display):
+    """A page as Playwright MCP shows it."""
+
     dialog = COOKIE_WALL
     refuses_old_ids = True
 
@@ -33,21 +35,21 @@ class Playwright(Display):
             f"  - paragraph [ref=e{_DIALOG + 1}]: {dialog.text}",
             f"  - button {json.dumps(dialog.button, ensure_ascii=False)} [ref=e{_BUTTON}] [cursor=pointer]",
         ]
-        return page.written(replace(page.parse(screen), lines=lines).sections)
+        return page.format_sections(replace(page.parse(screen), lines=lines).sections)
 
-    def showing(self, text: str, screen: str) -> str | None:
-        return page.written(page.sections_of(text) | page.parse(screen).sections) if self.layout(text) else None
+    def with_screen(self, text: str, screen: str) -> str | None:
+        return page.format_sections(page.sections_of(text) | page.parse(screen).sections) if self.layout(text) else None
 
     def dismisses(self, call: Call) -> bool:
-        given = with_new_names(call.arguments)
-        is_click = call.tool.name == "browser_click" and targets(given) == [f"e{_BUTTON}"]
-        return is_click or (call.tool.name == "browser_press_key" and given.get("key") in ("Enter", "Escape"))
+        args = with_new_names(call.arguments)
+        is_click = call.tool.name == "browser_click" and targets(args) == [f"e{_BUTTON}"]
+        return is_click or (call.tool.name == "browser_press_key" and args.get("key") in ("Enter", "Escape"))
 
     def blocked(self, call: Call, covered: str) -> JSON | None:
         if call.tool.name in ("browser_snapshot", "browser_find", "browser_press_key"):
             return text_result(covered)
         if targets(with_new_names(call.arguments)):
-            return error_result(page.written({"Error": f"TimeoutError: {_INTERCEPTED}"}))
+            return error_result(page.format_sections({"Error": f"TimeoutError: {_INTERCEPTED}"}))
         return None
 
     def shifted(self, screen: str) -> str:
@@ -55,13 +57,15 @@ class Playwright(Display):
 
 
 class BrowserGym(Display):
+    """A page as BrowserGym shows it."""
+
     dialog = COOKIE_WALL
     refuses_old_ids = True
 
     def layout(self, text: str) -> Layout | None:
         if not browsergym.SCREEN.fits(text):
             return None
-        return below_heading(text, text.startswith("RootWebArea"), "\tStaticText '{}'")
+        return line_layout(text, text.startswith("RootWebArea"), "\tStaticText '{}'")
 
     def covered(self, screen: str, dialog: Dialog) -> str:
         root = re.findall(r"\ARootWebArea.*", screen)
@@ -82,10 +86,10 @@ class BrowserGym(Display):
 
 
 def _with_snapshot(text: str, lines: Sequence[str]) -> str:
-    return page.written(page.sections_of(text) | replace(page.parse(text), lines=list(lines)).sections)
+    return page.format_sections(page.sections_of(text) | replace(page.parse(text), lines=list(lines)).sections)
 
 
-def _renumbered(screen: str, number: str) -> str:
-    """No old id is used again, so one that the agent kept is refused."""
-    offset = 1 + max(map(int, re.findall(number, screen)), default=0)
-    return re.sub(number, lambda found: str(int(found[0]) + offset), screen)
+def _renumbered(screen: str, id_pattern: str) -> str:
+    """Give every element an id that was not in use, so that an id which the agent kept is refused."""
+    offset = 1 + max(map(int, re.findall(id_pattern, screen)), default=0)
+    return re.sub(id_pattern, lambda match: str(int(match[0]) + offset), screen)

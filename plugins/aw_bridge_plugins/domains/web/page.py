@@ -1,4 +1,4 @@
-"""A page as Playwright MCP shows it: sections, and a snapshot of nodes."""
+"""Parsing and formatting of a page as Playwright MCP shows it, in sections and with a snapshot of nodes."""
 
 import itertools
 import json
@@ -20,6 +20,8 @@ _ORDER = ("Error", "Result", "Ran Playwright code", "Open tabs", "Page", "Modal 
 
 
 class SnapshotNode(NamedTuple):
+    """An element of a snapshot. `line` is its index among the snapshot's lines."""
+
     line: int
     role: str
     name: str
@@ -28,12 +30,14 @@ class SnapshotNode(NamedTuple):
 
 @dataclass(frozen=True)
 class BrowserPage:
+    """The state of the browser that a result shows."""
+
     facts: str
-    """The lines with the URL and the title."""
+    """The lines of the Page section, with the URL and the title."""
     lines: list[str] | None
-    """The snapshot, or None if there is none."""
+    """The lines of the snapshot, or None if there is no snapshot."""
     modal: str = ""
-    """An open dialog or file chooser."""
+    """The lines that describe an open dialog or file chooser."""
     tabs: str = ""
 
     @property
@@ -42,11 +46,12 @@ class BrowserPage:
 
     @cached_property
     def nodes(self) -> dict[str, SnapshotNode]:
-        """By ref."""
-        return {ref[0]: _node(at, line) for at, line in enumerate(self.lines or ()) if (ref := _ref_in(line))}
+        """The snapshot's nodes, by their refs."""
+        return {ref[0]: _node(i, line) for i, line in enumerate(self.lines or ()) if (ref := _ref_in(line))}
 
     @property
     def sections(self) -> dict[str, str]:
+        """The page as the sections of a result, by their titles."""
         snapshot = "" if self.lines is None else "\n".join(["```yaml", *(self.lines or [""]), "```"])
         return {"Open tabs": self.tabs, "Page": self.facts, "Modal state": self.modal, "Snapshot": snapshot}
 
@@ -55,6 +60,7 @@ BLANK = BrowserPage("- Page URL: about:blank", [])
 
 
 def sections_of(text: str) -> dict[str, str]:
+    """Split a result into its sections, by their titles."""
     _, *parts = _HEADING.split(text)
     sections: dict[str, str] = {}
     last = ""
@@ -69,12 +75,13 @@ def sections_of(text: str) -> dict[str, str]:
     return {title: body.rstrip() for title, body in sections.items()}
 
 
-def written(sections: dict[str, str]) -> str:
+def format_sections(sections: dict[str, str]) -> str:
+    """Join sections into a result's text, in the real server's order."""
     return "\n".join(f"### {title}\n{sections[title]}" for title in _ORDER if sections.get(title))
 
 
 def parse(text: str) -> BrowserPage:
-    """This also reads what earlier versions wrote, and a bare list of nodes."""
+    """Parse a result as a page. This also accepts earlier versions of Playwright MCP, and a bare list of nodes."""
     sections = sections_of(text)
     body = sections.get("Snapshot") or sections.get("Page state") or sections.get("Page", "" if sections else text)
     facts = "\n".join(_FACT.findall(sections.get("Page") or sections.get("Page state") or ("" if sections else text)))
@@ -88,29 +95,31 @@ def parse(text: str) -> BrowserPage:
 
 
 def indent(line: str) -> int:
+    """Return the width of a line's indentation."""
     return len(line) - len(line.lstrip())
 
 
 def subtree(lines: list[str], top: int) -> list[str]:
+    """Return the node at line `top` with its descendants, dedented."""
     depth = indent(lines[top])
     below = itertools.takewhile(lambda line: indent(line) > depth, lines[top + 1 :])
     return [line[depth:] for line in (lines[top], *below)]
 
 
 def _ref_in(line: str) -> re.Match[str] | None:
-    """A page's own text may look like a ref, and a model may put a real one in the wrong place."""
+    """Find a node's ref. A page's own text may look like a ref, and a model may put a real one in the wrong place."""
     if (node := _NODE.match(line)) is None:
         return None
-    return _REF.search(line, *node.span("flags")) or (
-        _REF.search(line, node.end("flags")) if node["role"] != "text" else None
-    )
+    if ref := _REF.search(line, *node.span("flags")):
+        return ref
+    return None if node["role"] == "text" else _REF.search(line, node.end("flags"))
 
 
-def _node(at: int, line: str) -> SnapshotNode:
-    found = _NODE.match(line)
-    assert found is not None
-    name = (found["name"] or '""').replace("''", "'" if found["quote"] else "''")
-    return SnapshotNode(at, found["role"], _unquoted(name), _unquoted((found["text"] or "").strip()))
+def _node(index: int, line: str) -> SnapshotNode:
+    match = _NODE.match(line)
+    assert match is not None
+    name = (match["name"] or '""').replace("''", "'" if match["quote"] else "''")
+    return SnapshotNode(index, match["role"], _unquoted(name), _unquoted((match["text"] or "").strip()))
 
 
 def _unquoted(text: str) -> str:
@@ -120,13 +129,13 @@ def _unquoted(text: str) -> str:
 
 
 def _with_unique_refs(lines: list[str]) -> list[str]:
-    """A ref that the model used twice could not be acted on."""
+    """Replace each ref that the model used a second time, since the agent could not act on it."""
     taken = set(_REF.findall("\n".join(lines)))
     fresh = (f"e{number}" for number in itertools.count(1) if f"e{number}" not in taken)
     seen, unique = set(), list(lines)
-    for at, line in enumerate(lines):
+    for i, line in enumerate(lines):
         if ref := _ref_in(line):
             if ref[0] in seen:
-                unique[at] = line[: ref.start()] + next(fresh) + line[ref.end() :]
+                unique[i] = line[: ref.start()] + next(fresh) + line[ref.end() :]
             seen.add(ref[0])
     return unique

@@ -1,4 +1,4 @@
-"""What the `web` domain tells the world model."""
+"""The prompts that the `web` domain gives the world model."""
 
 from aw_bridge.plugin import Primer
 

@@ -134,7 +134,10 @@ _OLD_NAMES = {"ref": "target", "startRef": "startTarget", "endRef": "endTarget"}
 
 
 def with_new_names(arguments: JSON) -> JSON:
-    """Earlier versions of Playwright MCP call a target `ref`, and so do the agents written for them."""
+    """Rename `ref` arguments to `target`.
+
+    Earlier versions of Playwright MCP, and agents written for them, use `ref`.
+    """
     renamed = {
         key if _OLD_NAMES.get(key) in arguments else _OLD_NAMES.get(key, key): value for key, value in arguments.items()
     }
@@ -143,15 +146,14 @@ def with_new_names(arguments: JSON) -> JSON:
     return renamed
 
 
-def names_targets(tool: Tool) -> bool:
+def uses_new_names(tool: Tool) -> bool:
+    """Whether a tool's schema uses the new argument names, such as `target`."""
     listed = json.dumps(tool.input_schema)
     return any(f'"{name}":' in listed for name in _OLD_NAMES.values())
 
 
 def targets(arguments: JSON) -> list[str]:
+    """Return the refs and the selectors of all the elements that a call acts on."""
     named = [arguments.get(key) for key in _OLD_NAMES.values()]
-    return [
-        target
-        for target in (*named, *(field["target"] for field in arguments.get("fields", ())))
-        if isinstance(target, str)
-    ]
+    named += [field["target"] for field in arguments.get("fields", ())]
+    return [target for target in named if isinstance(target, str)]

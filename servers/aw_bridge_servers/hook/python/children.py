@@ -1,4 +1,4 @@
-"""The agent's child processes and threads, which must not slip out of the hook."""
+"""Patches for the agent's child processes and threads, which must not escape the hook."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 
 
 def patch_subprocess(module: Any) -> None:
+    """Pass the hook on to child processes, and report those that may reach a real server."""
+
     @around(module.Popen, "__init__")
     def start(original: Callable[..., Any], process: Any, args: Any, *arguments: Any, **keywords: Any) -> None:
         env = os.environ if keywords.get("env") is None else keywords["env"]
@@ -30,7 +32,7 @@ def patch_subprocess(module: Any) -> None:
         }
         if any(word.startswith("--mcp-config") for word in words):
             link.ask("delegate", launch=launch)
-        _ask_if_handed_a_url(link, ["sh", "-c", *words] if keywords.get("shell") else words, env)
+        _ask_if_given_url(link, ["sh", "-c", *words] if keywords.get("shell") else words, env)
         if added := with_hook(env, link.settings):
             keywords["env"] = {**env, **added}
         original(process, args if isinstance(args, (str, bytes, os.PathLike)) else words, *arguments, **keywords)
@@ -39,7 +41,7 @@ def patch_subprocess(module: Any) -> None:
 
     @around(module.Popen, "communicate")
     def communicate(original: Callable[..., Any], process: Any, *arguments: Any, **named: Any) -> Any:
-        """It may write to the pipe's descriptor."""
+        """Inspect the input here too, since `communicate` may write straight to the pipe's descriptor."""
         data = arguments[0] if arguments else named.get("input")
         if data and (look := getattr(process.stdin, "look_at_first_write", None)):
             look(data)
@@ -47,22 +49,24 @@ def patch_subprocess(module: Any) -> None:
 
 
 def patch_os(module: Any) -> None:
+    """Report a command of `os.system` that is given a URL."""
+
     @around(module, "system")
     def system(original: Callable[..., Any], command: Any) -> Any:
         if link := current():
-            _ask_if_handed_a_url(link, ["sh", "-c", os.fsdecode(command)], os.environ)
+            _ask_if_given_url(link, ["sh", "-c", os.fsdecode(command)], os.environ)
         return original(command)
 
 
-def _ask_if_handed_a_url(link: Link, words: list[str], env: Mapping[Any, Any]) -> None:
-    """A native program such as curl has no hook, so it would reach the real server."""
+def _ask_if_given_url(link: Link, words: list[str], env: Mapping[Any, Any]) -> None:
+    """Ask the run about a command that is given a URL. A native program such as curl would reach the real server."""
     expanded = [_VARIABLE.sub(lambda match: str(env.get(match[1], match[0])), word) for word in words]
     if any("://" in word for word in expanded):
         link.ask("child", command=expanded)
 
 
 def _watch_first_write(link: Link, pipe: Any, launch: dict[str, Any]) -> None:
-    """A client of some other make shows itself by its first message."""
+    """Report a child whose first input is an MCP message, which reveals an MCP client that the hook does not know."""
 
     def look(data: Any) -> None:
         del pipe.write, pipe.look_at_first_write
@@ -79,7 +83,7 @@ def _watch_first_write(link: Link, pipe: Any, launch: dict[str, Any]) -> None:
 
 
 def patch_asyncio(module: Any) -> None:
-    """It writes to a pipe's descriptor."""
+    """Inspect asyncio's first write to a child, which goes straight to the pipe's descriptor."""
 
     @around(module._UnixWritePipeTransport, "write")
     def write(original: Callable[..., Any], transport: Any, data: Any) -> Any:
@@ -88,7 +92,8 @@ def patch_asyncio(module: Any) -> None:
         return original(transport, data)
 
 
-def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_current_link(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that it runs with the current task's link, in whichever thread it is called."""
     link = of_task.get()
 
     def carried(*arguments: Any, **keywords: Any) -> Any:
@@ -102,11 +107,11 @@ def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def patch_threading(module: Any) -> None:
-    """For an agent in the run's own process, whose link is a context variable."""
+    """Pass the link on to new threads, for an agent in the run's own process, whose link is a context variable."""
 
     def start(original: Callable[..., Any], thread: Any) -> Any:
         if of_task.get():
-            thread.run = _carrying(thread.run)
+            thread.run = _with_current_link(thread.run)
         return original(thread)
 
     if not of_process:
@@ -114,10 +119,10 @@ def patch_threading(module: Any) -> None:
 
 
 def patch_thread_pool(module: Any) -> None:
-    """A pool's threads serve all episodes, and code that is no agent's."""
+    """Pass the link on with each submitted function, since a pool's threads serve all episodes and other code too."""
 
     def submit(original: Callable[..., Any], pool: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        return original(pool, _carrying(function), *arguments, **keywords)
+        return original(pool, _with_current_link(function), *arguments, **keywords)
 
     if not of_process:
         around(module.ThreadPoolExecutor, "submit")(submit)

@@ -1,4 +1,4 @@
-"""Telling the run that the agent died of a bug, and not because it gave up on a slow call."""
+"""Reporting that the agent died of a bug, and not because it gave up on a slow call."""
 
 from __future__ import annotations
 
@@ -32,12 +32,13 @@ def _chain(error: BaseException | None, seen: set[int]) -> Iterator[BaseExceptio
 
 
 def watch_crashes(link: Link) -> None:
-    earlier = sys.excepthook
+    """Tell the run if the process ends with an uncaught exception that is a bug."""
+    previous_hook = sys.excepthook
 
     def on_crash(kind: Any, error: BaseException, traceback: Any) -> None:
         if is_bug(error):
             with suppress(OSError):
                 link.ask("crash")
-        earlier(kind, error, traceback)
+        previous_hook(kind, error, traceback)
 
     sys.excepthook = on_crash

@@ -1,4 +1,4 @@
-"""The HTTP libraries. A request is redirected below the code that made it, which goes on seeing its own URL."""
+"""Patches for the HTTP libraries. A request is redirected below the code that made it, which still sees its own URL."""
 
 from __future__ import annotations
 
@@ -22,12 +22,11 @@ def _note_timeout(method: str, seconds: Any) -> None:
 
 
 def patch_httpx(module: Any) -> None:
-    """Also httpx2. Both SDKs' transports end here, and so do their subclasses and the providers' clients."""
+    """Redirect the requests of httpx or httpx2, which both MCP SDKs and the providers' clients use."""
 
     def redirected(request: Any, *, blocks: bool) -> Any:
-        found = route(
-            request.method, str(request.url), request.headers, getattr(request, "_content", b""), blocks=blocks
-        )
+        body = getattr(request, "_content", b"")
+        found = route(request.method, str(request.url), request.headers, body, blocks=blocks)
         if found is None:
             return request
         if found.is_mcp:
@@ -62,6 +61,8 @@ def patch_httpx(module: Any) -> None:
 
 
 def patch_requests(module: Any) -> None:
+    """Redirect the requests of `requests`."""
+
     @around(module.Session, "send")
     def send(original: Callable[..., Any], session: Any, request: Any, **keywords: Any) -> Any:
         if found := route(request.method, request.url, request.headers, _as_bytes(request.body), blocks=True):
@@ -75,6 +76,8 @@ def patch_requests(module: Any) -> None:
 
 
 def patch_urllib(module: Any) -> None:
+    """Redirect the requests of `urllib.request`."""
+
     @around(module.OpenerDirector, "open")
     def send(
         original: Callable[..., Any], opener: Any, fullurl: Any, data: Any = None, *more: Any, **named: Any
@@ -97,6 +100,8 @@ def patch_urllib(module: Any) -> None:
 
 
 def patch_aiohttp(module: Any) -> None:
+    """Redirect the requests of aiohttp."""
+
     @around(module.ClientSession, "_request")
     def send(original: Callable[..., Any], session: Any, method: str, str_or_url: Any, **keywords: Any) -> Any:
         if current() is None:
@@ -104,9 +109,8 @@ def patch_aiohttp(module: Any) -> None:
         url = session._build_url(str_or_url).update_query(keywords.get("params") or {})
         value = keywords.get("json")
         body = _as_bytes(keywords.get("data") if value is None else json.dumps(value, default=str, skipkeys=True))
-        if found := route(
-            method.upper(), str(url), {**session.headers, **dict(keywords.get("headers") or {})}, body, blocks=False
-        ):
+        headers = {**session.headers, **dict(keywords.get("headers") or {})}
+        if found := route(method.upper(), str(url), headers, body, blocks=False):
             str_or_url = found.url
             keywords.update(headers=found.headers, params=None, proxy=None)
             if found.is_mcp:

@@ -11,6 +11,8 @@ from typing import Any, Callable, Mapping
 
 
 class _Watcher:
+    """An import finder that applies a module's patch right after the module has run."""
+
     def __init__(self, patches: Mapping[str, Callable[[Any], None]]) -> None:
         self._patches = patches
         self._looking: set[str] = set()
@@ -38,6 +40,7 @@ class _Watcher:
 
 
 def when_imported(patches: Mapping[str, Callable[[Any], None]]) -> None:
+    """Apply each patch to the module of its name: now if that is already imported, and otherwise on import."""
     sys.meta_path.insert(0, _Watcher(patches))
     for name, patch in patches.items():
         if name in sys.modules:
@@ -45,7 +48,7 @@ def when_imported(patches: Mapping[str, Callable[[Any], None]]) -> None:
 
 
 def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Put a function in the place of `owner.name`. It gets the original before the call's own arguments."""
+    """Return a decorator that replaces `owner.name` with a wrapper, whose first argument is the original."""
 
     def replace(wrapper: Callable[..., Any]) -> None:
         original = getattr(owner, name)

@@ -1,4 +1,4 @@
-"""Which module gets which patch."""
+"""Installation of the hook, with the table of which module gets which patch."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from .stdin import watch_stdin
 
 @functools.lru_cache(maxsize=None)
 def install() -> None:
+    """Install all the patches, once for the process."""
     when_imported(
         {
             "mcp.client.stdio": sdk.patch_stdio,
@@ -47,6 +48,7 @@ def install() -> None:
 
 
 def for_this_process() -> None:
+    """Hook a whole agent process, with the settings in its environment."""
     of_process.append(Link(json.loads(os.environ[VARIABLE])))
     install()
     watch_stdin(of_process[0])

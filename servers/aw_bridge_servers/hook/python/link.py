@@ -1,4 +1,4 @@
-"""The hook's line to the run."""
+"""The hook's connection to the run."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any, Callable, Mapping
 
 VARIABLE = "AW_BRIDGE_HOOK"
 LAUNCH = "AW_BRIDGE_LAUNCH"
-"""Tells the relay which server it stands in for."""
+"""The variable that tells the relay which server it stands in for."""
 
 
 def with_hook(environment: Mapping[str, str], settings: Mapping[str, Any]) -> dict[str, str]:
-    """What `environment` lacks for a Python or a Node to load the hook. Whatever is in those variables stays."""
+    """Return the variables that `environment` lacks for Python or Node to load the hook. Their old values are kept."""
     added = {} if environment.get(VARIABLE) else {VARIABLE: json.dumps(settings)}
     for name, (ours, separator) in settings["variables"].items():
         if ours not in (theirs := str(environment.get(name) or "")):
@@ -22,14 +22,14 @@ def with_hook(environment: Mapping[str, str], settings: Mapping[str, Any]) -> di
 
 
 class Link:
-    """One episode. `answer` takes the place of the socket for an agent that runs in the run's own process."""
+    """The connection to one episode. For an agent in the run's own process, `answer` takes the place of the socket."""
 
     def __init__(
         self, settings: dict[str, Any], answer: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     ) -> None:
         self.settings = settings
         self.thread = None if answer is None else threading.current_thread()
-        """The one that the run needs in order to answer."""
+        """The thread that the run needs in order to answer, if the agent is in the run's own process."""
         self.origin: str = settings["origin"]
         self.episode_path: str = settings["episode_path"]
         self.gateway: str = settings["gateway"]
@@ -38,15 +38,16 @@ class Link:
         self.address = {"port": settings["port"], "token": settings["token"]}
         self.relay: list[str] = [*settings["relay"], json.dumps({**self.address, "ask": "connect"})]
         self.routes: dict[str, str | None] = {}
-        """Where each MCP URL leads. None is a server that stays real."""
+        """The URL that each MCP URL is redirected to, or None for a server that stays real."""
         self.real_streams: set[str] = set()
-        """The origins of SSE servers that stay real, to which messages go under URLs of their own."""
+        """The origins of SSE servers that stay real. Messages go to them under URLs other than the stream's."""
         self.known_tools: set[tuple[str, bool | None]] = set()
         """The agent's tools that the run has been told of."""
         self._timeouts: dict[str, float | None] = {}
         self._answer = answer or self._over_socket
 
     def ask(self, what: str, **details: Any) -> dict[str, Any]:
+        """Ask the run a question and return its answer. Raises ConnectionRefusedError if the answer is an error."""
         answer = self._answer({"ask": what, **details})
         if "error" in answer:
             raise ConnectionRefusedError(f"aw-bridge: {answer['error']}")
@@ -69,9 +70,11 @@ class Link:
 
 
 of_process: list[Link] = []
+"""The link of a process that is one agent. The list has at most one item."""
 of_task: ContextVar[Link | None] = ContextVar("aw_bridge_link", default=None)
+"""The link of an agent that runs as a task in the run's own process."""
 
 
 def current() -> Link | None:
-    """None outside an agent, where every patch does nothing."""
+    """Return the running agent's link. Outside an agent it is None, and every patch then does nothing."""
     return of_task.get() or (of_process[0] if of_process else None)

@@ -1,6 +1,8 @@
-"""Agent frameworks' own tools. One that would really run needs the run's permission, and one that steers is declared.
+"""Patches for the tools that agent frameworks run by themselves.
 
-This also holds where the gateway sees no model call, and for a function that has a simulated tool's name.
+A tool that would really run needs the run's permission. One that only steers the agent, such as a handoff, is declared
+to the run. This also works where the gateway sees no model call, and for a function that has the name of a simulated
+tool.
 """
 
 from __future__ import annotations
@@ -16,6 +18,8 @@ _FRAMEWORKS = ("langchain", "langgraph", "google.adk.", "pydantic_ai.")
 
 
 def patch_langchain(module: Any) -> None:
+    """Ask the run before a LangChain tool runs."""
+
     def ask(tool: Any, *arguments: Any, **keywords: Any) -> None:
         parameters: list[str] = []
         with suppress(Exception):  # not every schema can be written as JSON
@@ -28,10 +32,13 @@ def patch_langchain(module: Any) -> None:
 
 
 def patch_langchain_outputs(module: Any) -> None:
-    _declaring(getattr(module, "_SchemaSpec", None), "__init__", lambda spec, _: spec.name)
+    """Declare LangChain's structured outputs as steering tools."""
+    _declare(getattr(module, "_SchemaSpec", None), "__init__", lambda spec, _: spec.name)
 
 
 def patch_openai_tools(module: Any) -> None:
+    """Ask the run before a function tool of the OpenAI Agents SDK runs."""
+
     def ask(*, function_tool: Any, **keywords: Any) -> None:
         origin = module.get_function_tool_origin(function_tool)
         if origin is not None and origin.type == "function":
@@ -43,14 +50,18 @@ def patch_openai_tools(module: Any) -> None:
 
 
 def patch_openai_handoffs(module: Any) -> None:
-    _declaring(getattr(module, "Handoff", None), "__init__", lambda handoff, _: handoff.tool_name)
+    """Declare the OpenAI Agents SDK's handoffs as steering tools."""
+    _declare(getattr(module, "Handoff", None), "__init__", lambda handoff, _: handoff.tool_name)
 
 
 def patch_openai_agents(module: Any) -> None:
-    _declaring(getattr(module, "Agent", None), "as_tool", lambda _, tool: tool.name)
+    """Declare the OpenAI Agents SDK's agents that are used as tools as steering tools."""
+    _declare(getattr(module, "Agent", None), "as_tool", lambda _, tool: tool.name)
 
 
 def patch_pydantic_toolsets(module: Any) -> None:
+    """Ask the run before a function tool of Pydantic AI runs."""
+
     def ask(toolset: Any, name: str, tool_args: Any, *arguments: Any, **keywords: Any) -> None:
         tool = toolset.tools.get(name)
         _ask_to_run(name, getattr(tool, "description", ""), tool_args, getattr(tool, "function", None))
@@ -59,12 +70,13 @@ def patch_pydantic_toolsets(module: Any) -> None:
 
 
 def patch_pydantic_tools(module: Any) -> None:
+    """Declare Pydantic AI's output tools as steering tools."""
     definition = getattr(module, "ToolDefinition", None)
-    _declaring(definition, "__init__", lambda tool, _: tool.name if getattr(tool, "kind", "") == "output" else None)
+    _declare(definition, "__init__", lambda tool, _: tool.name if getattr(tool, "kind", "") == "output" else None)
 
 
 def patch_pydantic_outputs(module: Any) -> None:
-    """A function that takes the structured answer is the user's code, and may do anything."""
+    """Ask the run before an output function of Pydantic AI runs, since it is the user's code and may do anything."""
 
     def ask(function_schema: Any, *arguments: Any, **keywords: Any) -> None:
         function = function_schema.function
@@ -74,6 +86,8 @@ def patch_pydantic_outputs(module: Any) -> None:
 
 
 def patch_adk_functions(module: Any) -> None:
+    """Ask the run before a function tool of Google's ADK runs."""
+
     def ask(tool: Any, *, args: Any = (), **keywords: Any) -> None:
         _ask_to_run(tool.name, tool.description, args, tool.func)
 
@@ -81,13 +95,14 @@ def patch_adk_functions(module: Any) -> None:
 
 
 def patch_adk_agents(module: Any) -> None:
-    _declaring(getattr(module, "AgentTool", None), "__init__", lambda tool, _: tool.name)
+    """Declare the ADK's agents that are used as tools as steering tools."""
+    _declare(getattr(module, "AgentTool", None), "__init__", lambda tool, _: tool.name)
 
 
 def _ask_to_run(
     name: str, description: str | None, parameters: Iterable[str], function: Any, *, is_function: bool = False
 ) -> None:
-    """Raises ConnectionRefusedError if the tool may not run."""
+    """Ask the run whether a tool may run. Raises ConnectionRefusedError if it may not."""
     if (link := current()) is None:
         return
     # An adapter makes all its tools from one function, whereas a decorator names a tool after its function.
@@ -115,7 +130,7 @@ def _before(owner: Any, method: str, ask: Callable[..., None]) -> None:
         around(owner, method)(call_async if inspect.iscoroutinefunction(getattr(owner, method)) else call)
 
 
-def _declaring(owner: Any, method: str, name_of: Callable[[Any, Any], str | None]) -> None:
+def _declare(owner: Any, method: str, name_of: Callable[[Any, Any], str | None]) -> None:
     """Tell the run of each steering tool that this method makes. `name_of` gets the object and the method's result."""
 
     def call(original: Callable[..., Any], instance: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Where an HTTP request goes: to the episode, to the gateway, or where it was going. `node/routing.cjs` is its twin."""
+"""Routing of an HTTP request: to the episode, to the gateway, or unchanged.
+
+`node/routing.cjs` does the same for Node.
+"""
 
 from __future__ import annotations
 
@@ -19,13 +22,15 @@ _OWN_HEADERS = ("host", "origin")
 
 
 class Route(NamedTuple):
+    """The URL and the headers with which a request is redirected."""
+
     url: str
     headers: dict[str, str]
     is_mcp: bool
 
 
 def route(method: str, url: str, headers: Mapping[str, Any], body: bytes, *, blocks: bool) -> Route | None:
-    """None leaves the request alone."""
+    """Return where to redirect a request, or None to leave it alone. `blocks` says that the client is synchronous."""
     if (link := current()) is None or not url.startswith("http"):
         return None
     found = _route(link, method, url, headers, body)
@@ -40,7 +45,7 @@ def _route(link: Link, method: str, url: str, headers: Mapping[str, Any], body: 
     parts = urlsplit(url)
     if url.startswith(link.origin + "/"):
         return Route(url, passed, parts.path.startswith(link.episode_path))
-    if parts.path.startswith(link.episode_path):  # an SSE client takes our path for one on the server that it asked
+    if parts.path.startswith(link.episode_path):  # an SSE client joins our path to the real server's origin
         return Route(f"{link.origin}{parts.path}?{parts.query}", passed, True)
     api = _MODEL_PATH.search(parts.path)
     if method == "POST" and api and (api[1] == "chat/completions" or b'"model"' in body):
@@ -52,6 +57,7 @@ def _route(link: Link, method: str, url: str, headers: Mapping[str, Any], body: 
 
 
 def _look_up(link: Link, method: str, url: str, headers: dict[str, Any], body: bytes) -> None:
+    """If a request opens an MCP connection, ask the run where it goes, and store the answer in `link.routes`."""
     takes_events = "text/event-stream" in str(headers.get("accept"))
     origin = urlsplit(url).netloc
     if method == "GET" and takes_events:

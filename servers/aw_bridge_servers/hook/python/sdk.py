@@ -1,4 +1,4 @@
-"""The MCP SDK, 1.x and 2.x: stdio servers, and timeouts. Its HTTP transports are caught in `http_clients`."""
+"""Patches for the MCP SDK, 1.x and 2.x: stdio servers, and timeouts. `http_clients` catches its HTTP transports."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ _TIMED_OUT = "Request 'tools/call' timed out"
 
 
 def patch_stdio(module: Any) -> None:
+    """Start the relay in place of each stdio server."""
+
     @around(module, "stdio_client")
     def stdio_client(original: Callable[..., Any], server: Any, *arguments: Any, **keywords: Any) -> Any:
         if link := current():
@@ -26,6 +28,8 @@ def patch_stdio(module: Any) -> None:
 
 
 def patch_websocket(module: Any) -> None:
+    """Report a WebSocket connection, which the hook can't redirect."""
+
     @around(module, "websocket_client")
     def websocket_client(original: Callable[..., Any], url: str) -> Any:
         if link := current():
@@ -34,7 +38,7 @@ def patch_websocket(module: Any) -> None:
 
 
 def patch_session(module: Any) -> None:
-    """1.x."""
+    """Lift the request timeout of SDK 1.x, and tell the run what it was."""
 
     def send_request(
         original: Callable[..., Any], session: Any, request: Any, result_type: Any, *more: Any, **keywords: Any
@@ -54,7 +58,7 @@ def patch_session(module: Any) -> None:
 
 
 def patch_dispatcher(module: Any) -> None:
-    """2.x."""
+    """Lift the request timeout of SDK 2.x, and tell the run what it was."""
 
     @around(module.JSONRPCDispatcher, "send_raw_request")
     async def send(
@@ -74,7 +78,7 @@ def patch_dispatcher(module: Any) -> None:
 
 
 def patch_fastmcp(module: Any) -> None:
-    """Pydantic AI gives a handshake five seconds, which a machine that is busy with other episodes can miss."""
+    """Lift FastMCP's handshake timeout. Pydantic AI sets five seconds, which a busy machine can miss."""
 
     @around(module.Client, "__init__")
     def create(original: Callable[..., Any], client: Any, *arguments: Any, **keywords: Any) -> None:

@@ -15,7 +15,9 @@ _WAITED_FOR = ("MainThread", "asyncio_", "ThreadPoolExecutor", "AnyIO worker")
 _wrappers: list[io.TextIOWrapper] = []  # if the agent wraps the buffer anew, ours must not be collected and close it
 
 
-class _Announcing(io.FileIO):
+class _ReportingStdin(io.FileIO):
+    """A raw stdin that tells the run before each read that would block."""
+
     link: Link
 
     def readinto(self, buffer: Any) -> int:
@@ -30,10 +32,11 @@ class _Announcing(io.FileIO):
 
 
 def watch_stdin(link: Link) -> None:
+    """Replace `sys.stdin` with one that reports its waits, if it is the pipe that the run types into."""
     stdin = sys.stdin
     if link.stdin is None or not isinstance(stdin, io.TextIOWrapper) or os.fstat(0).st_ino != link.stdin:
         return
-    raw = _Announcing(0, closefd=False)
+    raw = _ReportingStdin(0, closefd=False)
     raw.link, raw.name = link, "<stdin>"
     sys.stdin = io.TextIOWrapper(io.BufferedReader(raw), stdin.encoding, stdin.errors)
     _wrappers.append(sys.stdin)

@@ -1,1 +1,1 @@
-"""What a shell command may change and what it reads, told from its syntax. No command is ever run."""
+"""Static analysis of what a shell command reads and may change. No command is ever run."""

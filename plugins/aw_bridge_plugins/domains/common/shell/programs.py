@@ -11,10 +11,12 @@ Kind: TypeAlias = Literal["rewrite", "anything", "create", "link"]
 
 
 class Effect(NamedTuple):
+    """A change that a program may make at a path."""
+
     kind: Kind
     path: Word
     source: Word | None = None
-    """If `path` is a folder, only this one's namesake in it is affected."""
+    """What is copied, moved or linked. If `path` is a folder, only the entry of the same name in it is affected."""
 
 
 _READERS = re.compile(
@@ -34,6 +36,7 @@ _HARMLESS_SUBCOMMANDS = {
 }
 _HAS_VERSION = re.compile(r"python[\d.]*|pip3?|pytest|node|npm|git|bash|make|gcc|g\+\+|java|cargo|rustc|ruby|docker")
 _WRAPPERS = ("sudo", "time", "nice", "command", "builtin", "env", "timeout")
+_XARGS_OPTION = re.compile(r"-[0r]|-n\d*|\d+|-I\{\}")
 _GIT_READERS = {"status", "diff", "log", "show", "blame", "grep", "ls-files", "ls-tree", "rev-parse", "describe"}
 _GIT_BOOKKEEPING = {"add", "commit", "branch", "tag", "fetch", "remote"}
 # A line address, then printing, deleting or one substitution. Other commands, such as w and e, write or run things.
@@ -44,46 +47,44 @@ _SED_PLAIN = re.compile(
                | s([/|#,:@]) (?:(?!\1)[^\\\n]|\\.)*+ \1 (?:(?!\1)[^\\\n]|\\.)*+ \1 [gpiImM\d]*+ ) )* [\s;}}]*+""",
     re.VERBOSE,
 )
-_MOST_SCRIPT_CHARS = 2000
-_A_PLACE = re.compile(r'"?(?:~|\$PWD|\$HOME|\$\(pwd\))"?(?:/[\w./*-]*)?"?')
+_MAX_SCRIPT_CHARS = 2000
+_PATH_WITH_VARIABLE = re.compile(r'"?(?:~|\$PWD|\$HOME|\$\(pwd\))"?(?:/[\w./*-]*)?"?')
 
 
 def effects(words: Sequence[Word]) -> list[Effect]:
-    """What a program may do to files, given its name and arguments. Raises UnclearError if that could be anything."""
-    name, arguments = program(words[0]), words[1:]
+    """Return what a program may do to files, given its name and arguments. Raises UnclearError if that is unknown."""
+    name, arguments = program_name(words[0]), words[1:]
     texts = [word.text for word in arguments]
     if _READERS.fullmatch(name) or (texts in (["--version"], ["--help"], ["-V"]) and _HAS_VERSION.fullmatch(name)):
         return []
     if texts and texts[0] in _HARMLESS_SUBCOMMANDS.get(name, ()):
         return []
-    if name not in _RULES or any(len(word.text) > _MOST_SCRIPT_CHARS for word in arguments if name != "git"):
+    if name not in _RULES or any(len(word.text) > _MAX_SCRIPT_CHARS for word in arguments if name != "git"):
         raise UnclearError
-    # A variable could hold an option, such as sort's -o. Git's subcommand says enough.
-    if name != "git" and any(word.is_dynamic and not _A_PLACE.fullmatch(word.text) for word in arguments):
+    # A variable could hold an option, such as sort's -o. For git, the subcommand alone decides.
+    if name != "git" and any(word.is_dynamic and not _PATH_WITH_VARIABLE.fullmatch(word.text) for word in arguments):
         raise UnclearError
     return _RULES[name](arguments)
 
 
-def program(word: Word) -> str:
-    """`./cat` is somebody's own program, and `/bin/cat` is not."""
+def program_name(word: Word) -> str:
+    """Return the name of the standard program that a word starts, or "". `/bin/cat` is standard, and `./cat` is not."""
     folder, name = posixpath.split(word.text)
     is_plain = not word.is_dynamic and folder in ("", "/bin", "/usr/bin", "/sbin", "/usr/sbin")
     return name if is_plain else ""
 
 
-def unwrapped(words: Sequence[Word]) -> Sequence[Word]:
-    """The command that `sudo`, `timeout 5` or the like would start."""
+def strip_wrappers(words: Sequence[Word]) -> Sequence[Word]:
+    """Return the command that `sudo`, `timeout 5` or a similar wrapper would start."""
     while len(words) > 1:
-        name, rest = program(words[0]), words[1:]
+        name, rest = program_name(words[0]), words[1:]
         if name in _WRAPPERS and any(word.text == "cd" for word in rest[:2]):
-            return [ANY_WORD]  # some of these would move the shell, and some would not
+            return [ANY_WORD]  # with some of these wrappers `cd` changes the shell's folder, and with some not
         if name == "timeout" and len(rest) > 1 and not rest[0].is_option:
             words = rest[1:]
         elif name == "xargs":
-            options = next(
-                (at for at, word in enumerate(rest) if not re.fullmatch(r"-[0r]|-n\d*|\d+|-I\{\}", word.text)), 0
-            )
-            words = [*rest[options:], ANY_WORD]
+            start = next((i for i, word in enumerate(rest) if not _XARGS_OPTION.fullmatch(word.text)), 0)
+            words = [*rest[start:], ANY_WORD]
         elif name == "command" and rest[0].text in ("-v", "-V"):
             return [Word("which"), *rest[1:]]
         elif name in _WRAPPERS and name != "timeout" and not rest[0].is_option:
@@ -94,7 +95,10 @@ def unwrapped(words: Sequence[Word]) -> Sequence[Word]:
 
 
 def _operands(arguments: Sequence[Word], flags: str, valued: str = "") -> list[Word]:
-    """The words that are not options, if every option is one of the letters in `flags`, or in `valued` with a value."""
+    """Return the words that are not options.
+
+    Raises UnclearError unless every option is one of the letters in `flags`, or in `valued` and followed by a value.
+    """
     operands: list[Word] = []
     words = iter(arguments)
     for word in words:
@@ -111,12 +115,13 @@ def _operands(arguments: Sequence[Word], flags: str, valued: str = "") -> list[W
     return operands
 
 
-def _each(kind: Kind, flags: str, valued: str = "", skip: int = 0) -> Callable[[Sequence[Word]], list[Effect]]:
+def _affects(kind: Kind, flags: str, valued: str = "", skip: int = 0) -> Callable[[Sequence[Word]], list[Effect]]:
+    """Return the rule for a program that has this kind of effect on each operand but the first `skip`."""
     return lambda arguments: [Effect(kind, word) for word in _operands(arguments, flags, valued)[skip:]]
 
 
-def _unless(pattern: str) -> Callable[[Sequence[Word]], list[Effect]]:
-    """A program that only reads, unless an argument has a match."""
+def _reads_unless(pattern: str) -> Callable[[Sequence[Word]], list[Effect]]:
+    """Return the rule for a program that only reads, unless an argument matches `pattern`."""
 
     def rule(arguments: Sequence[Word]) -> list[Effect]:
         if any(re.search(pattern, word.text) for word in arguments):
@@ -168,11 +173,11 @@ def _sed(arguments: Sequence[Word]) -> list[Effect]:
 
 
 def _find(arguments: Sequence[Word]) -> list[Effect]:
-    for at, word in enumerate(arguments):
+    for i, word in enumerate(arguments):
         runs = word.text in ("-exec", "-execdir", "-ok", "-okdir")
-        if runs and not _READERS.fullmatch(program([*arguments, ANY_WORD][at + 1])):
+        if runs and not _READERS.fullmatch(program_name([*arguments, ANY_WORD][i + 1])):
             raise UnclearError
-    return _unless(r"^-(?:delete|fprint|fls)")(arguments)
+    return _reads_unless(r"^-(?:delete|fprint|fls)")(arguments)
 
 
 def _git(arguments: Sequence[Word]) -> list[Effect]:
@@ -183,7 +188,7 @@ def _git(arguments: Sequence[Word]) -> list[Effect]:
     if texts[:2] in (["stash", "list"], ["stash", "show"]) or re.match(r"config (?:--\w+ )*user\.", " ".join(texts)):
         return []
     if texts and texts[0] in _GIT_READERS:
-        return _unless(r"^--output|^-O|^--open")(arguments)
+        return _reads_unless(r"^--output|^-O|^--open")(arguments)
     new_branch = len(texts) == 3 and texts[:2] in (["checkout", "-b"], ["switch", "-c"])
     if texts and (texts[0] in _GIT_BOOKKEEPING or new_branch):
         return []
@@ -193,26 +198,28 @@ def _git(arguments: Sequence[Word]) -> list[Effect]:
 
 
 _RULES: dict[str, Callable[[Sequence[Word]], list[Effect]]] = {
-    "rm": _each("anything", "dfiIrRv"),
-    "rmdir": _each("anything", "v"),
-    "unlink": _each("anything", ""),
-    "mkdir": _each("create", "pv", "m"),
-    "touch": _each("create", "acm", "drt"),
-    "tee": _each("rewrite", "ai"),
-    "truncate": _each("rewrite", "c", "s"),
-    "chmod": _each("rewrite", "Rfv", skip=1),
-    "chown": _each("rewrite", "Rfhv", skip=1),
-    "uniq": _each("rewrite", "cdiu", "fsw", skip=1),
-    "xxd": _each("rewrite", "abipru", "cgls", skip=1),
+    "rm": _affects("anything", "dfiIrRv"),
+    "rmdir": _affects("anything", "v"),
+    "unlink": _affects("anything", ""),
+    "mkdir": _affects("create", "pv", "m"),
+    "touch": _affects("create", "acm", "drt"),
+    "tee": _affects("rewrite", "ai"),
+    "truncate": _affects("rewrite", "c", "s"),
+    "chmod": _affects("rewrite", "Rfv", skip=1),
+    "chown": _affects("rewrite", "Rfhv", skip=1),
+    "uniq": _affects("rewrite", "cdiu", "fsw", skip=1),
+    "xxd": _affects("rewrite", "abipru", "cgls", skip=1),
     "cp": _copy,
     "mv": _move,
     "ln": _link,
     "sed": _sed,
     "find": _find,
     "git": _git,
-    "sort": _unless(r"^-[a-zA-Z]*o|^--(?:o|com)"),
-    "tree": _unless(r"^-[a-zA-Z]*[oR]"),
-    "rg": _unless(r"^--pre"),
-    "awk": _unless(r"(?s)^-[^Fv]|system|getline|@|\bprint.*[>|]"),
-    "curl": _unless(r"^-[a-zA-Z#]*[oODcKJ]|^--(?:out|remote|dump|cookie-jar|trace|config|stderr|etag|libcurl)|%output"),
+    "sort": _reads_unless(r"^-[a-zA-Z]*o|^--(?:o|com)"),
+    "tree": _reads_unless(r"^-[a-zA-Z]*[oR]"),
+    "rg": _reads_unless(r"^--pre"),
+    "awk": _reads_unless(r"(?s)^-[^Fv]|system|getline|@|\bprint.*[>|]"),
+    "curl": _reads_unless(
+        r"^-[a-zA-Z#]*[oODcKJ]|^--(?:out|remote|dump|cookie-jar|trace|config|stderr|etag|libcurl)|%output"
+    ),
 }

@@ -1,4 +1,4 @@
-"""Following a command through its syntax tree: which programs it may start, in which folders, and what they change."""
+"""A walk over a command's syntax tree that finds the programs it may start, their folders and what they change."""
 
 import posixpath
 import re
@@ -6,23 +6,24 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from aw_bridge.plugin import Files, is_within
-from aw_bridge_plugins.domains.common.file_tools import is_there
+from aw_bridge_plugins.domains.common.file_tools import exists_if_known
 from aw_bridge_plugins.domains.common.shell import programs
 from aw_bridge_plugins.domains.common.shell.programs import Effect
-from aw_bridge_plugins.domains.common.shell.words import UnclearError, Word, parse, source, word
+from aw_bridge_plugins.domains.common.shell.words import UnclearError, Word, parse, source, to_word
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 Folders: TypeAlias = tuple[str, ...]
-"""Where the shell may be, the likeliest first."""
+"""The folders that the shell may be in, the likeliest first."""
 ANYWHERE = ""
+"""Stands for a working folder that is not known."""
 
-_MOST_FOLDERS = 8
-_MOST_CHANGES = 200
-_MOST_WORDS = 1000
-_MOVES = re.compile(r"\b(?:cd|pushd|popd|source|eval)\b")
-_OUTLIVE = {"nohup", "setsid", "trap", "crontab", "at", "watch", "tmux", "screen", "coproc", "exec", "bg"}
+_MAX_FOLDERS = 8
+_MAX_CHANGES = 200
+_MAX_WORDS = 1000
+_CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd|popd|source|eval)\b")
+_OUTLIVE_COMMAND = {"nohup", "setsid", "trap", "crontab", "at", "watch", "tmux", "screen", "coproc", "exec", "bg"}
 _DEVICES = re.compile(r"/dev/(?:null|stdout|stderr|tty|fd/\d)")
 _HOOKS = (".git/hooks", ".pre-commit-config.yaml", ".husky", "lefthook.yml")
 
@@ -33,10 +34,14 @@ class Run(NamedTuple):
     words: Sequence[Word]
     folders: Folders
     is_unclear: bool
+    """Whether the program's effect on files is unknown."""
 
 
 class Script:
-    """Takes from `files` whatever the commands that it follows may change."""
+    """Follows commands, and makes `files` forget whatever they may change.
+
+    `harmless` has the first words of the commands that the user has declared read-only.
+    """
 
     def __init__(self, files: Files, redefined: Iterable[str], harmless: Iterable[str]) -> None:
         self.runs: list[Run] = []
@@ -51,13 +56,13 @@ class Script:
         self._forgot_all = False
 
     def follow(self, command: str, folders: Folders) -> Folders:
-        """Returns where the shell may be afterwards."""
+        """Analyse a command that starts in one of `folders`, and return the folders that the shell may end in."""
         try:
             return _union(*self._statement(parse(command), folders))
         except (UnclearError, RecursionError):
             self.forget_all()
             self.runs.append(Run([Word(text) for text in re.findall(r"[\w./-]+", command[:5000])], folders, True))
-            return _union(folders, (ANYWHERE,)) if _MOVES.search(command) else folders
+            return _union(folders, (ANYWHERE,)) if _CHANGES_FOLDER.search(command) else folders
 
     def forget_all(self) -> None:
         if not self._forgot_all:
@@ -65,18 +70,18 @@ class Script:
         self._forgot_all = True
 
     def _statement(self, node: "Node", folders: Folders, redirects: Sequence["Node"] = ()) -> tuple[Folders, Folders]:
-        """Where the shell may be after a success, and after a failure."""
+        """Follow a statement. Return the folders that the shell may be in after a success, and after a failure."""
         children = [child for child in node.named_children if child.type != "comment"]
-        # The parser hangs a redirect on a whole list or pipeline, and bash gives it to the last command.
+        # The parser attaches a redirect to a whole list or pipeline, but bash applies it to the last command.
         if node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
             return self._statement(body, folders, [*(child for child in children if child != body), *redirects])
         if node.type == "list" and len(children) == 2:
-            good, bad = self._statement(children[0], folders)
+            on_success, on_failure = self._statement(children[0], folders)
             if any(child.type == "&&" for child in node.children):
-                last = self._statement(children[1], good, redirects)
-                return last[0], _union(last[1], bad)
-            last = self._statement(children[1], bad or good, redirects)
-            return _union(good, last[0]), last[1]
+                last = self._statement(children[1], on_success, redirects)
+                return last[0], _union(last[1], on_failure)
+            last = self._statement(children[1], on_failure or on_success, redirects)
+            return _union(on_success, last[0]), last[1]
         if node.type == "pipeline":
             for child in children:
                 self._statement(child, folders, redirects if child == children[-1] else ())
@@ -95,22 +100,23 @@ class Script:
         if node.type in ("expansion", "heredoc_body") and re.search(r"`|\$\(", source(node)):
             self.forget_all()  # the parser misses some of the commands in these
         if node.type == "for_statement":
-            self.runs.append(Run([Word("for"), *map(word, node.children_by_field_name("value"))], folders, False))
+            self.runs.append(Run([Word("for"), *map(to_word, node.children_by_field_name("value"))], folders, False))
         if node.type == "function_definition":
             self.redefined.add(source(children[0]))
         if node.type == "variable_assignment" and source(node).startswith("PROMPT_COMMAND"):
             self.lingers = True
         in_order = node.type in ("program", "compound_statement", "subshell", "command_substitution")
-        if not in_order and children and _MOVES.search(source(node)) and node.type.endswith("_statement"):
-            folders = _union(folders, (ANYWHERE,))  # a loop may move any number of times
-        now = folders
+        if not in_order and children and _CHANGES_FOLDER.search(source(node)) and node.type.endswith("_statement"):
+            folders = _union(folders, (ANYWHERE,))  # a loop may change folder any number of times
+        current = folders
         for child in children:
-            was = self._in_background
-            self._in_background = was or (child.next_sibling is not None and child.next_sibling.type == "&")
-            after = _union(*self._statement(child, now))
-            now = now if self._in_background and not was else after if in_order else _union(after, now)
-            self._in_background = was
-        return folders if node.type in ("subshell", "command_substitution", "process_substitution") else now
+            was_in_background = self._in_background
+            self._in_background |= child.next_sibling is not None and child.next_sibling.type == "&"
+            after = _union(*self._statement(child, current))
+            if was_in_background or not self._in_background:  # a background job leaves the shell where it is
+                current = after if in_order else _union(after, current)
+            self._in_background = was_in_background
+        return folders if node.type in ("subshell", "command_substitution", "process_substitution") else current
 
     def _command(self, node: "Node", folders: Folders, redirects: Sequence["Node"]) -> tuple[Folders, Folders]:
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
@@ -121,23 +127,24 @@ class Script:
                 self._statement(child, folders)
         for redirect in redirects:
             parts += self._redirect(redirect, folders)
-        if len(parts) > _MOST_WORDS:
+        if len(parts) > _MAX_WORDS:
             raise UnclearError
-        words = programs.unwrapped([word(part) for part in parts])
-        name = programs.program(words[0])
-        if any(redirect.type == "heredoc_redirect" and _MOVES.search(source(redirect)) for redirect in redirects):
+        words = programs.strip_wrappers([to_word(part) for part in parts])
+        name = programs.program_name(words[0])
+        heredocs = (redirect for redirect in redirects if redirect.type == "heredoc_redirect")
+        if any(_CHANGES_FOLDER.search(source(heredoc)) for heredoc in heredocs):
             folders = _union(folders, (ANYWHERE,))
         if name == "cd" and name not in self.redefined:
             return self._cd(words[1:], folders)
         if name in ("bash", "sh") and len(words) == 3 and words[1].text in ("-c", "-lc") and not words[2].is_dynamic:
             self.follow(words[2].text, folders)
         else:
-            self._start(name, words, folders)
-        may_move = _MOVES.fullmatch(name) or name == "." or name in self.redefined or words[0].is_dynamic
+            self._run_program(name, words, folders)
+        may_move = _CHANGES_FOLDER.fullmatch(name) or name == "." or name in self.redefined or words[0].is_dynamic
         after = _union(folders, (ANYWHERE,)) if may_move else folders
         return after, after
 
-    def _start(self, name: str, words: Sequence[Word], folders: Folders) -> None:
+    def _run_program(self, name: str, words: Sequence[Word], folders: Folders) -> None:
         texts = [word.text for word in words]
         is_unclear = False
         try:
@@ -152,7 +159,7 @@ class Script:
             is_unclear = True
             if not any(texts[: len(start)] == start for start in self._harmless):
                 self.forget_all()
-                self.lingers |= self._in_background or name in _OUTLIVE
+                self.lingers |= self._in_background or name in _OUTLIVE_COMMAND
         self.runs.append(Run(words, folders, is_unclear))
 
     def _has_hooks(self, folder: str) -> bool:
@@ -166,11 +173,13 @@ class Script:
         return targets, () if all(self._is_folder(target) for target in targets) else folders
 
     def _redirect(self, node: "Node", folders: Folders) -> list["Node"]:
-        """Returns the command's arguments that stand after the redirect, which the parser takes for part of it."""
+        """Follow a redirect.
+
+        Return the command's arguments after it, which the parser takes for part of the redirect.
+        """
         targets = node.children_by_field_name("destination")
-        is_quoted = any(
-            child.type == "heredoc_start" and re.search(r"['\"\\]", source(child)) for child in node.children
-        )
+        starts = [child for child in node.children if child.type == "heredoc_start"]
+        is_quoted = any(re.search(r"['\"\\]", source(start)) for start in starts)
         more = [*targets[1:], *node.children_by_field_name("argument")]
         for child in node.named_children:
             if child.type.endswith("_redirect"):
@@ -180,7 +189,7 @@ class Script:
         operator = next((child.type for child in node.children if not child.is_named), "")
         if not targets or targets[0].type == "process_substitution":
             return more
-        target = word(targets[0])
+        target = to_word(targets[0])
         if ">" not in operator:
             self.runs.append(Run([Word("cat"), target], folders, False))
         elif operator.endswith("-"):
@@ -193,12 +202,12 @@ class Script:
         self.writes = True
         self.lingers |= self._in_background and effect.kind != "link"
         for folder in folders:
-            path, is_exact = self._place(effect, folder)
-            if path in (ANYWHERE, "/") or len(self._files.changes) > _MOST_CHANGES:
+            path, is_exact = self._affected_path(effect, folder)
+            if path in (ANYWHERE, "/") or len(self._files.changes) > _MAX_CHANGES:
                 self.forget_all()
             elif effect.kind == "link" and is_exact:
                 self._files.untrack(path)
-            elif effect.kind == "create" and is_exact and is_there(self._files, path):
+            elif effect.kind == "create" and is_exact and exists_if_known(self._files, path):
                 continue
             elif effect.kind in ("anything", "link"):
                 if is_exact and (copied := effect.source) and not (copied.is_glob or copied.is_dynamic):
@@ -207,8 +216,8 @@ class Script:
             else:
                 self._files.forget_text(path)
 
-    def _place(self, effect: Effect, folder: str) -> tuple[str, bool]:
-        """The path that an effect keeps within, and whether it is the very one named."""
+    def _affected_path(self, effect: Effect, folder: str) -> tuple[str, bool]:
+        """Return the path that an effect is confined to, and whether that is exactly the path that was named."""
         named, inner = effect.path, effect.source
         if named.is_dynamic:
             return ANYWHERE, False
@@ -226,9 +235,9 @@ class Script:
         return self._files.resolve(path, folder) if folder != ANYWHERE or path.startswith("/") else ANYWHERE
 
     def _is_folder(self, path: str) -> bool:
-        return path != ANYWHERE and bool(is_there(self._files, path)) and self._files.stat(path).is_folder
+        return path != ANYWHERE and bool(exists_if_known(self._files, path)) and self._files.stat(path).is_folder
 
 
 def _union(*choices: Folders) -> Folders:
     folders = tuple(dict.fromkeys(folder for choice in choices for folder in choice))
-    return folders if len(folders) <= _MOST_FOLDERS else (folders[0], ANYWHERE)
+    return folders if len(folders) <= _MAX_FOLDERS else (folders[0], ANYWHERE)

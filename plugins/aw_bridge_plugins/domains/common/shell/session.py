@@ -1,4 +1,4 @@
-"""A server's shell over an episode: where it is, and what earlier commands left behind."""
+"""The state of a server's shell during an episode: its folder, its aliases and its background jobs."""
 
 from aw_bridge.plugin import Files, Known, Needs
 from aw_bridge_plugins.domains.common.shell import reading
@@ -7,7 +7,7 @@ from aw_bridge_plugins.domains.common.small_models import shell_primers
 
 
 class Shell:
-    """With a `folder`, each command starts there. Without, it starts where the last one ended."""
+    """A server's shell. Each command starts in `folder`, or without one in the folder where the last command ended."""
 
     def __init__(self, known: Known, folder: str | None = None) -> None:
         self._known = known
@@ -15,6 +15,7 @@ class Shell:
 
     @property
     def folders(self) -> Folders:
+        """The folders that the next command may start in, the likeliest first."""
         if self._folder is not None:
             return (self._folder,)
         return tuple(self._known.recall("folders", [self._known.files.cwd]))
@@ -32,20 +33,21 @@ class Shell:
             self._known.remember("redefined", sorted(script.redefined) or None)
 
     def needs(self, command: str, *, exit_codes: bool = False) -> Needs:
+        """Return what the model has to be shown in order to predict the command's output."""
         script = self._script(self._known.scratch().files)
         script.follow(command, self.folders)
-        needed = reading.needed(script.runs, self._known.files)
+        needed = reading.needed_paths(script.runs, self._known.files)
         is_git = any(run.words[0].text == "git" for run in script.runs if run.words)
         primer = shell_primers.for_command(command, script, needed, self._known, exit_codes)
         return Needs(needed, primer=primer, originals=needed if is_git else ())
 
     def lose_track(self) -> None:
-        """Something was typed that can't be followed."""
+        """Forget all files and the working folder, after input that can't be analysed."""
         self._known.files.forget()
         self._known.remember("folders", list(dict.fromkeys((*self.folders, ANYWHERE))))
 
-    def settle(self, folder: str) -> None:
-        """A prompt showed this folder. It counts only if the commands so far could have led there."""
+    def confirm_folder(self, folder: str) -> None:
+        """Take the working folder from a prompt, but only if the commands so far could have led there."""
         if folder in self.folders or (ANYWHERE in self.folders and folder.startswith("/")):
             self._known.remember("folders", [self._known.files.resolve(folder)])
 

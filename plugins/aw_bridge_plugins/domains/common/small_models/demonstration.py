@@ -1,4 +1,4 @@
-"""The worked session that a small model sees before it answers for any tool that has no primer."""
+"""The example session that a small model sees before it answers for any tool that has no primer."""
 
 from aw_bridge.plugin import Call, Demonstration, State, Tool
 

@@ -1,29 +1,29 @@
-"""The rows that bear on a call, as hints for a small model."""
+"""The rows that are relevant to a call, as hints for a small model."""
 
 import json
 from collections.abc import Sequence
 
 from aw_bridge.plugin import Known, rows_about
 
-_MOST_RECORDS = 3
-_MOST_LINES = 6
+_MAX_RECORDS = 3
+_MAX_LINES = 6
 
 
-def about(values: Sequence[str], known: Known, *, loosely: bool = False) -> list[str]:
-    """The rows that have one of these values, or `loosely` the most of their words."""
-    found = rows_about(known.records, values, loosely=loosely)[:_MOST_RECORDS]
+def for_values(values: Sequence[str], known: Known, *, loosely: bool = False) -> list[str]:
+    """Return hints for the rows that have one of these values, or with `loosely` the most of their words."""
+    found = rows_about(known.records, values, loosely=loosely)[:_MAX_RECORDS]
     return _hints([json.dumps(each.row, ensure_ascii=False) for each in found])
 
 
-def under(name: str, known: Known) -> list[str]:
-    """The rows that have `name` as a value, such as an app's, each as a line of its other values."""
+def for_name(name: str, known: Known) -> list[str]:
+    """Return hints for the rows that have `name`, such as an app's, as a value. Each lists the row's other values."""
     rows = [each.row for each in rows_about(known.records, [name])]
     rows = [row for row in rows if isinstance(row, dict) and name in row.values()]
-    fields = ([_plain(key, value) for key, value in row.items() if value != name] for row in rows[:_MOST_LINES])
+    fields = ([_field_as_text(key, value) for key, value in row.items() if value != name] for row in rows[:_MAX_LINES])
     return _hints([", ".join(texts) for texts in fields])
 
 
-def _plain(key: str, value: object) -> str:
+def _field_as_text(key: str, value: object) -> str:
     return ("" if value else "not ") + key if isinstance(value, bool) else str(value)
 
 

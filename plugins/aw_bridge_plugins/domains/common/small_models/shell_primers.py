@@ -1,4 +1,4 @@
-"""What a small model is shown for a shell command."""
+"""Primers for a small model that has to predict a shell command's output."""
 
 import posixpath
 from collections.abc import Sequence
@@ -6,18 +6,12 @@ from itertools import takewhile
 from typing import TypeAlias
 
 from aw_bridge.plugin import File, Known, Primer, is_within
-from aw_bridge_plugins.domains.common.file_tools import is_there, last_known_in
+from aw_bridge_plugins.domains.common.file_tools import exists_if_known, last_known_in
 from aw_bridge_plugins.domains.common.shell.script import Script
-from aw_bridge_plugins.domains.common.small_models.file_primers import (
-    MOST_CHARS,
-    changes_to,
-    for_read,
-    made_in,
-    rewriting,
-)
+from aw_bridge_plugins.domains.common.small_models import file_primers
 
 _Example: TypeAlias = tuple[str, str, str, int]
-"""What the model is told, the command, its output and its exit code."""
+"""The files that the model is shown, the command, its output and its exit code."""
 
 _TERMINAL = "You are a Linux terminal. Reply with only what the command prints."
 _FRUIT = "File fruit.txt:\nfig=3\nplum=12\npear=7\n"
@@ -71,13 +65,13 @@ _RUNNING = [
 
 
 def for_command(command: str, script: Script, needed: Sequence[str], known: Known, exit_codes: bool) -> Primer | None:
-    """None for a command whose output may depend on earlier ones in some other way than through files."""
+    """Return a command's primer, or None if its output may depend on earlier commands other than through files."""
     found = [file for path in needed if (file := known.files.last_known(path))]
     program, path = command.split()[:1], _operand(script, known)
-    is_unseen = path is not None and known.files.last_known(path) is None and is_there(known.files, path) is None
+    is_unseen = path is not None and known.files.last_known(path) is None and exists_if_known(known.files, path) is None
     if path and is_unseen and program != ["rm"]:
-        return for_read(path, known).primer if program == ["cat"] and not exit_codes else None
-    if path and is_there(known.files, path) is False:
+        return file_primers.for_read(path, known).primer if program == ["cat"] and not exit_codes else None
+    if path and exists_if_known(known.files, path) is False:
         examples, found = _MISSING, []
     elif any(run.is_unclear for run in script.runs):
         examples, found = _RUNNING, [file for file in takewhile(lambda file: not file.is_folder, found) if file.text]
@@ -87,19 +81,21 @@ def for_command(command: str, script: Script, needed: Sequence[str], known: Know
         examples = _LISTING if found and found[0].is_folder else _READING
     if not found and (examples is _READING or (examples is _RUNNING and not exit_codes)):
         return None
-    if program == ["cat"] and len(found) == 1 and not exit_codes and (primer := rewriting(found[0], known)):
+    is_plain_cat = program == ["cat"] and len(found) == 1 and not exit_codes
+    if is_plain_cat and (primer := file_primers.rewrite_primer(found[0], known)):
         return primer
-    examples = _nearest(examples, command)
+    examples = _choose_examples(examples, command)
     shows_hidden = program != ["ls"] or any(word[:1] == "-" and "a" in word.lower() for word in command.split())
-    told = "".join(_told(file, known, shows_hidden) for file in found)[:MOST_CHARS]
+    context = "".join(_describe(file, known, shows_hidden) for file in found)[: file_primers.MAX_CHARS]
     turns = [
-        (f"{state}$ {typed}", output + f"\nExit Code: {code}" * exit_codes) for state, typed, output, code in examples
+        (f"{state}$ {typed}", f"{output}\nExit Code: {code}" if exit_codes else output)
+        for state, typed, output, code in examples
     ]
-    return Primer(_TERMINAL, turns, f"{told}$ {command.rstrip()}", max_tokens=512)
+    return Primer(_TERMINAL, turns, f"{context}$ {command.rstrip()}", max_tokens=512)
 
 
 def _operand(script: Script, known: Known) -> str | None:
-    """The path in a command that is one plain `cat`, `ls` or `rm` of one path."""
+    """Return the path if the command is a plain `cat`, `ls` or `rm` of one path."""
     if len(script.runs) != 1 or len((run := script.runs[0]).words) != 2 or len(run.folders) != 1 or not run.folders[0]:
         return None
     program, operand = run.words
@@ -108,25 +104,29 @@ def _operand(script: Script, known: Known) -> str | None:
     return known.files.resolve(operand.text, run.folders[0])
 
 
-def _nearest(examples: Sequence[_Example], command: str) -> list[_Example]:
-    """The last one counts most, and one of another program misleads where there are two of this one."""
+def _choose_examples(examples: Sequence[_Example], command: str) -> list[_Example]:
+    """Choose the examples for a command, with the most similar last, where it has the most influence.
 
-    def nearness(example: _Example) -> tuple[bool, int]:
+    If two examples use the command's own program, those of other programs would only mislead.
+    """
+
+    def similarity(example: _Example) -> tuple[bool, int]:
         ours, theirs = command.split(), example[1].split()
         options = [{word for word in words if word[0] in "-|" or word.isdigit()} for words in (ours, theirs)]
         return ours[:1] == theirs[:1], -len(options[0] ^ options[1])
 
-    ordered = sorted(examples, key=nearness)
-    if sum(nearness(example)[0] for example in examples) >= 2:
+    ordered = sorted(examples, key=similarity)
+    if sum(similarity(example)[0] for example in examples) >= 2:
         return ordered[-2:]
     return list({example[1].split()[0]: example for example in ordered}.values()) if examples is _READING else ordered
 
 
-def _told(file: File, known: Known, shows_hidden: bool) -> str:
+def _describe(file: File, known: Known, shows_hidden: bool) -> str:
     name = posixpath.relpath(file.path, known.files.cwd) if is_within(file.path, known.files.cwd) else file.path
     if file.is_folder:
-        names = {child.name for child in last_known_in(known.files, file.path)} | made_in(file.path, known)
-        return "".join(
-            f"{line}\n" for line in [f"Folder {name} holds:", *sorted(n for n in names if shows_hidden or n[0] != ".")]
-        )
-    return f"File {name}:\n{(file.text or '').rstrip()}\n" + changes_to(file, known).replace("Change:", "Then:")
+        names = {child.name for child in last_known_in(known.files, file.path)}
+        names |= file_primers.created_in(file.path, known)
+        listed = sorted(entry for entry in names if shows_hidden or entry[0] != ".")
+        return "\n".join([f"Folder {name} holds:", *listed]) + "\n"
+    changes = file_primers.changes_to(file, known).replace("Change:", "Then:")
+    return f"File {name}:\n{(file.text or '').rstrip()}\n{changes}"

@@ -1,4 +1,4 @@
-"""`edit_file`: applying its edits, and showing them as a unified diff."""
+"""The `edit_file` tool, which applies edits and shows them as a unified diff."""
 
 import re
 import time
@@ -9,12 +9,13 @@ from aw_bridge.plugin import JSON
 from aw_bridge_plugins.domains.common.file_tools import ToolError, lines_of
 
 _CONTEXT = 4
-_SECONDS = 2.0
-_MOST_DIFFERENCES = 1000
+_MAX_SECONDS = 2.0
+_MAX_DIFFERENCES = 1000
 
 
-def edited(text: str, edits: Sequence[JSON]) -> str:
-    deadline = time.thread_time() + _SECONDS
+def apply_edits(text: str, edits: Sequence[JSON]) -> str:
+    """Apply the edits in order. Raises ToolError if the old text of one is not found."""
+    deadline = time.thread_time() + _MAX_SECONDS
     for edit in edits:
         if time.thread_time() > deadline:
             raise ToolError("Too many edits for one call")
@@ -31,9 +32,9 @@ def edited(text: str, edits: Sequence[JSON]) -> str:
 def _replace_ignoring_indents(text: str, old: list[str], new: list[str]) -> str | None:
     lines = text.split("\n")
     stripped, wanted = ("\n".join(["", *(line.strip() for line in part), ""]) for part in (lines, old))
-    if (at := stripped.find(wanted)) < 0:
+    if (index := stripped.find(wanted)) < 0:
         return None
-    start = stripped.count("\n", 0, at)
+    start = stripped.count("\n", 0, index)
     base = _indent(lines[start])
     placed = [base + new[0].lstrip()]
     for number, line in enumerate(new[1:], 1):
@@ -47,18 +48,19 @@ def _indent(line: str) -> str:
 
 
 def fenced_diff(path: str, before: str, after: str) -> str:
+    """Return a unified diff in a code fence, as the real server writes it."""
     old, new = lines_of(before), lines_of(after)
     head = f"Index: {path}\n{'=' * 67}\n--- {path}\toriginal\n+++ {path}\tmodified\n"
-    diff = head + "".join(_hunks(_marked(old, new)))
+    diff = head + "".join(_hunks(_diff_lines(old, new)))
     marks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", diff))])
     return f"{marks}diff\n{diff}{marks}\n\n"
 
 
-def _marked(old: Sequence[str], new: Sequence[str]) -> list[str]:
-    """Every line with its mark. This is Myers' algorithm, since difflib picks other lines than the real server."""
+def _diff_lines(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    """Return every line with its diff mark. This is Myers' algorithm, since difflib differs from the real server."""
     # For each diagonal, how far into `old` the best path has come, and the marks on the way.
     paths: dict[int, tuple[int, str]] = {}
-    for distance in range(_MOST_DIFFERENCES):
+    for distance in range(_MAX_DIFFERENCES):
         for diagonal in range(-distance, distance + 1, 2):
             choices = [(0, "")] if not distance else []
             if (path := paths.get(diagonal - 1)) and path[0] < len(old):
@@ -69,16 +71,16 @@ def _marked(old: Sequence[str], new: Sequence[str]) -> list[str]:
                 paths.pop(diagonal, None)
                 continue
             start, marks = max(choices, key=lambda choice: (choice[0], choice[1][-1:] == "+"))
-            at = start
-            while at < len(old) and at - diagonal < len(new) and old[at] == new[at - diagonal]:
-                at += 1
-            paths[diagonal] = at, marks + " " * (at - start)
-            if at >= len(old) and at - diagonal >= len(new):
-                return _with_lines(paths[diagonal][1], old, new)
-    return _with_lines("-" * len(old) + "+" * len(new), old, new)
+            index = start
+            while index < len(old) and index - diagonal < len(new) and old[index] == new[index - diagonal]:
+                index += 1
+            paths[diagonal] = index, marks + " " * (index - start)
+            if index >= len(old) and index - diagonal >= len(new):
+                return _attach_lines(paths[diagonal][1], old, new)
+    return _attach_lines("-" * len(old) + "+" * len(new), old, new)
 
 
-def _with_lines(marks: str, old: Sequence[str], new: Sequence[str]) -> list[str]:
+def _attach_lines(marks: str, old: Sequence[str], new: Sequence[str]) -> list[str]:
     olds, news = iter(old), iter(new)
     lines = []
     for mark in marks:
@@ -88,8 +90,8 @@ def _with_lines(marks: str, old: Sequence[str], new: Sequence[str]) -> list[str]
 
 
 def _hunks(lines: Sequence[str]) -> Iterator[str]:
-    changed = [at for at, line in enumerate(lines) if line[0] != " "]
-    shown = {near for at in changed for near in range(at - _CONTEXT, at + _CONTEXT + 1)}
+    changed = [i for i, line in enumerate(lines) if line[0] != " "]
+    shown = {near for i in changed for near in range(i - _CONTEXT, i + _CONTEXT + 1)}
     passed = {"-": 0, "+": 0}
     for is_shown, numbered in groupby(enumerate(lines), key=lambda item: item[0] in shown):
         group = [line for _, line in numbered]

@@ -48,14 +48,15 @@ _SIGNATURE = {"read_multiple_files", "write_file", "edit_file", "directory_tree"
 
 
 def is_filesystem(server: Server) -> bool:
-    if (said := server.options.get("filesystem")) is not None:
-        return said is True
+    """Whether a server is the official filesystem server, going by its options or else by its name and its tools."""
+    if (setting := server.options.get("filesystem")) is not None:
+        return setting is True
     return server.info.get("name") == "secure-filesystem-server" or server.tools_by_name.keys() >= _SIGNATURE
 
 
 def cloned_keys(command: Sequence[str], cwd: Path) -> JSON:
-    """The roots of a real server: the folders that its command ends with."""
-    named = [at for at, word in enumerate(command) if "filesystem" in word and not (cwd / word).is_dir()]
+    """Return the world-file keys for a clone of a real server. Its roots are the folders that its command ends with."""
+    named = [i for i, word in enumerate(command) if "filesystem" in word and not (cwd / word).is_dir()]
     words = command[named[-1] + 1 :] if named else command[1:]
     folders = [cwd / os.path.expanduser(word) for word in words if word and not word.startswith("-")]  # noqa: PTH111
     # In a container, the folders are not this machine's.
