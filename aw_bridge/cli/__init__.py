@@ -64,6 +64,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    """Run the command line of this process, and exit with its code."""
     gc.set_threshold(100_000)  # imports make hardly any garbage, and some clients start a server for each call
     sys.exit(run(sys.argv[1:]))
 
@@ -74,10 +75,11 @@ def run(arguments: list[str]) -> int:
     try:
         return int(cli.main(arguments, "aw-bridge", standalone_mode=False) or 0)
     except BaseException as error:
-        return _report(error)
+        return _report_error(error)
 
 
-def _report(error: BaseException) -> int:
+def _report_error(error: BaseException) -> int:
+    """Print an error as the user should see it, and return the exit code."""
     cause = first_cause(error)
     match cause:
         case SystemExit():

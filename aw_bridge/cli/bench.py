@@ -1,4 +1,4 @@
-"""`bench`."""
+"""The `bench` commands."""
 
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from aw_bridge.util.errors import ModelError
 if TYPE_CHECKING:
     from aw_bridge.evaluation.bench.row_job import Tally
 
-_stage = options.together(
+_stage_options = options.together(
     click.option(
         "-o", "--output", required=True, type=options.PATH, metavar="FILE", help="The rows to write, or to resume."
     ),
@@ -44,9 +44,9 @@ def bench() -> None:
 @click.option("--temperature", type=options.Number(0, 10), metavar="T", help="[default: 0.6]")
 @click.option("--max-tokens", type=options.POSITIVE, metavar="N", help="The room for a reply. [default: 32768]")
 @click.option("--seed", type=options.SEED, default=0, metavar="N", help="The model's seed. [default: 0]")
-@_stage
+@_stage_options
 @options.as_json
-def infer(data: str, output: Path, as_json: bool, **given: Any) -> int:
+def infer(data: str, output: Path, as_json: bool, **flags: Any) -> int:
     """Have the world model predict each row's observation.
 
     Example: aw-bridge bench infer --data AgentWorldBench -o predictions.jsonl
@@ -55,7 +55,7 @@ def infer(data: str, output: Path, as_json: bool, **given: Any) -> int:
 
     from aw_bridge.evaluation.bench.inferring import infer
 
-    return _say_tally(anyio.run(partial(infer, data, output, on_progress=warn, **given)), output, as_json)
+    return _say_tally(anyio.run(partial(infer, data, output, on_progress=warn, **flags)), output, as_json)
 
 
 @bench.command()
@@ -63,10 +63,10 @@ def infer(data: str, output: Path, as_json: bool, **given: Any) -> int:
 @click.option(
     "--prompts", type=options.PATH, metavar="DIR", help="A copy of upstream's repository, for comparable scores."
 )
-@_stage
+@_stage_options
 @options.judge_options
 @options.as_json
-def judge(file: Path, output: Path, as_json: bool, **given: Any) -> int:
+def judge(file: Path, output: Path, as_json: bool, **flags: Any) -> int:
     """Have a judge model score each prediction in FILE against the truth.
 
     Example: aw-bridge bench judge predictions.jsonl -o judged.jsonl --judge litellm:openai/gpt-5.2
@@ -75,7 +75,7 @@ def judge(file: Path, output: Path, as_json: bool, **given: Any) -> int:
 
     from aw_bridge.evaluation.bench.judging import judge
 
-    return _say_tally(anyio.run(partial(judge, file, output, on_progress=warn, **given)), output, as_json)
+    return _say_tally(anyio.run(partial(judge, file, output, on_progress=warn, **flags)), output, as_json)
 
 
 def _say_tally(tally: "Tally", output: Path, as_json: bool) -> int:

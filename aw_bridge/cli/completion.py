@@ -1,4 +1,4 @@
-"""`completion`, and what completes the names that click can't know."""
+"""The `completion` command, and the functions that complete the names that click can't know."""
 
 import os
 from pathlib import Path
@@ -29,10 +29,12 @@ def completion(context: click.Context, shell: str | None) -> None:
 
 
 def files(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Complete a file name."""
     return [CompletionItem(typed, type="file")]
 
 
 def episode_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Complete the id of one of the store's newest episodes."""
     from aw_bridge.wiring.archive import Archive
 
     try:
@@ -43,7 +45,7 @@ def episode_ids(context: click.Context, parameter: click.Parameter, typed: str) 
 
 
 def task_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    """Those of the world that was typed, and otherwise those of the store."""
+    """Complete a task's id, from the world that was typed or else from the store's episodes."""
     from aw_bridge.engine.extension.plugins import installed_plugins
     from aw_bridge.engine.loading.world_file import load_world
     from aw_bridge.wiring.archive import Archive
@@ -62,6 +64,7 @@ def task_ids(context: click.Context, parameter: click.Parameter, typed: str) -> 
 
 
 def fault_kinds(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Complete the last fault kind in a comma-separated list."""
     from aw_bridge.engine.extension.plugins import installed_plugins
 
     earlier, comma, last = typed.rpartition(",")

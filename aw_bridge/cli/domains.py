@@ -1,4 +1,4 @@
-"""`domains`."""
+"""The `domains` command."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ def domains(name: str | None, as_json: bool) -> None:
 
     plugins = installed_plugins()
     if name is None:
-        rows = [_about(name, plugins) for name in plugins.domains]
+        rows = [_describe(name, plugins) for name in plugins.domains]
         if as_json:
             say_json(rows)
         else:
@@ -37,19 +37,19 @@ def domains(name: str | None, as_json: bool) -> None:
     elif (starter := plugins.domains[name].starter) is None:
         raise InputError(f"The domain {name!r} has no starter world.")
     elif as_json:
-        say_json(_about(name, plugins))
+        say_json(_describe(name, plugins))
     else:
         say(read_text(Path(starter)).removesuffix("\n"))
 
 
-def _about(name: str, plugins: "Plugins") -> dict[str, Any]:
+def _describe(name: str, plugins: "Plugins") -> dict[str, Any]:
     from aw_bridge.engine.loading.world_file import load_world
 
     about: dict[str, Any] = {"name": name, "starter": None, "tools": [], "tasks": []}
     if starter := plugins.domains[name].starter:
         try:
             world = load_world(Path(starter), plugins)
-        except Exception as error:  # a third party's, which must not hide the others
+        except Exception as error:  # a broken third-party world must not hide the others
             warn(f"aw-bridge: the starter world of {name!r} is broken: {error}")
             return about
         tools = [tool.name for server in world.servers.values() for tool in server.tools]

@@ -1,4 +1,4 @@
-"""`episodes`: the store, from the command line."""
+"""The `episodes` commands, which read and change the store."""
 
 import sys
 import time
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from aw_bridge.engine.log.steps import Summary
     from aw_bridge.wiring.archive import Archive
 
-_LISTED = 100
-_one_episode = options.together(
+_MAX_LISTED = 100
+_episode_options = options.together(
     click.argument("episode_id", metavar="ID", shell_complete=episode_ids),
     click.option("--world", type=options.PATH, help="Whose episode `current` is, if several worlds have one."),
     options.store,
@@ -27,7 +27,7 @@ _one_episode = options.together(
 )
 
 
-def _archive(store: str | None) -> "Archive":
+def _open_archive(store: str | None) -> "Archive":
     from aw_bridge.wiring.archive import Archive
 
     return click.get_current_context().with_resource(Archive(store))
@@ -45,7 +45,7 @@ def episodes() -> None:
 @click.option("--real/--simulated", default=None, help="Only episodes on real servers, or only the others.")
 @click.option("--last", type=click.IntRange(1, 2**63 - 1), metavar="N", help="Only the newest N.")
 @click.option(
-    "--all", "show_all", is_flag=True, help=f"A table of all, not of the newest {_LISTED}. JSON always has all."
+    "--all", "show_all", is_flag=True, help=f"A table of all, not of the newest {_MAX_LISTED}. JSON always has all."
 )
 @options.store
 @options.as_json
@@ -54,30 +54,30 @@ def list_(store: str | None, as_json: bool, show_all: bool, **filters: Any) -> N
 
     Example: aw-bridge episodes list --task refund --last 20
     """
-    archive = _archive(store)
+    archive = _open_archive(store)
     if as_json:
         say_json_list(summary.model_dump() for summary in archive.summaries(**filters))
         return
     is_cut = filters["last"] is None and not show_all
-    summaries = list(archive.summaries(**filters | {"last": _LISTED + 1} if is_cut else filters))
-    if is_cut and len(summaries) > _LISTED:
+    summaries = list(archive.summaries(**filters | {"last": _MAX_LISTED + 1} if is_cut else filters))
+    if is_cut and len(summaries) > _MAX_LISTED:
         del summaries[0]
-        warn(f"These are the newest {_LISTED}. For the others, pass --last N or --all.")
+        warn(f"These are the newest {_MAX_LISTED}. For the others, pass --last N or --all.")
     if not summaries:
         is_filtered = any(value is not None for value in filters.values())
-        warn(f"No {'matching ' * is_filtered}episodes in {archive.path}.")
+        warn(f"No {'matching ' if is_filtered else ''}episodes in {archive.path}.")
     else:
         say_table([("ID", "STARTED", "TASK", "STEPS", "STATUS", "REWARD"), *map(_row, summaries)])
 
 
 @episodes.command()
-@_one_episode
+@_episode_options
 def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) -> None:
     """Show an episode's steps, what they changed, and the agent's model calls and output. ID may be `current`.
 
     Example: aw-bridge episodes show current
     """
-    episode = (archive := _archive(store)).episode(episode_id, world)
+    episode = (archive := _open_archive(store)).episode(episode_id, world)
     if as_json:
         listed = {
             "steps": [step.model_dump() for step in episode.steps()],
@@ -89,7 +89,7 @@ def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) 
 
 
 @episodes.command()
-@_one_episode
+@_episode_options
 @click.option("--answer", metavar="TEXT", help="The agent's final answer, for checks that read it.")
 @click.option(
     "--status",
@@ -100,7 +100,7 @@ def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) 
 )
 @options.model_options
 @options.judge_options
-def finish(episode_id: str, world: Path | None, store: str | None, as_json: bool, **given: Any) -> int:
+def finish(episode_id: str, world: Path | None, store: str | None, as_json: bool, **flags: Any) -> int:
     """End an episode and score it. ID may be `current`.
 
     Exits with 1 if the episode did not pass, and with 4 if the simulator failed in it. A model is needed only for
@@ -110,12 +110,12 @@ def finish(episode_id: str, world: Path | None, store: str | None, as_json: bool
     """
     import anyio
 
-    archive = _archive(store)
+    archive = _open_archive(store)
     episode = archive.episode(episode_id, world)
     if episode.summary().finished is not None:
         warn(f"Episode {episode.id} had already finished, and stays as it was.")
     with redirect_stdout(sys.stderr):  # a user's check may print
-        summary = anyio.run(lambda: archive.finish(episode.id, **given))
+        summary = anyio.run(lambda: archive.finish(episode.id, **flags))
     if as_json:
         say_json(summary.model_dump())
     else:
@@ -124,7 +124,7 @@ def finish(episode_id: str, world: Path | None, store: str | None, as_json: bool
 
 
 @episodes.command()
-@_one_episode
+@_episode_options
 @click.option("--at", required=True, type=int, metavar="N", help="How many steps to keep.")
 @click.option("--id", "new_id", metavar="ID", help="The new episode's id. [default: made up]")
 @click.option("--seed", type=int, metavar="N", help="A new seed, for other answers from here on. [default: the same]")
@@ -139,7 +139,7 @@ def fork(
     """
     import anyio
 
-    episode = _archive(store).episode(episode_id, world)
+    episode = _open_archive(store).episode(episode_id, world)
     forked = anyio.run(lambda: episode.fork(at, episode_id=new_id, seed=seed))
     if as_json:
         say_json(forked.summary().model_dump())
@@ -162,7 +162,7 @@ def delete(ids: tuple[str, ...], status: str | None, everything: bool, store: st
     """
     if sum(map(bool, (ids, status, everything))) != 1:
         raise click.UsageError("Say what to delete: ids, or --status, or --all.")
-    archive = _archive(store)
+    archive = _open_archive(store)
     deleted = archive.delete(ids or [summary.id for summary in archive.summaries(status=status)])
     if as_json:
         say_json({"deleted": deleted})
@@ -172,11 +172,5 @@ def delete(ids: tuple[str, ...], status: str | None, everything: bool, store: st
 
 def _row(summary: "Summary") -> tuple[str, ...]:
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.started))
-    return (
-        summary.id,
-        started,
-        summary.task or "-",
-        str(summary.step_count),
-        summary.status + " (real)" * summary.real,
-        reward(summary),
-    )
+    status = f"{summary.status} (real)" if summary.real else summary.status
+    return summary.id, started, summary.task or "-", str(summary.step_count), status, reward(summary)

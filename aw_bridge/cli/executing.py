@@ -26,7 +26,7 @@ def execute(
     """Run a schedule with Ctrl-C handled. Returns its report, and the cause if it stopped early."""
     import anyio
 
-    async def play() -> tuple[_Report, BaseException | None]:
+    async def run_schedule() -> tuple[_Report, BaseException | None]:
         async with opening as (executor, schedule):
             if executor.backend.is_real:
                 warn("aw-bridge: every server is REAL, so whatever the agent does really happens.")
@@ -40,10 +40,11 @@ def execute(
             return report(schedule), executor.stopped
 
     with redirect_stdout(sys.stderr):  # a user's check may print
-        return anyio.run(play)
+        return anyio.run(run_schedule)
 
 
 async def on_signal(stop: Callable[[], object], *, task_status: Any) -> None:
+    """Call `stop` on each SIGINT, SIGTERM or SIGHUP. Start it with `TaskGroup.start`."""
     import anyio
 
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
@@ -53,10 +54,11 @@ async def on_signal(stop: Callable[[], object], *, task_status: Any) -> None:
 
 
 def say_costs(report: "Report | StressReport") -> None:
+    """Print how many episodes were exact, what the models cost, and which servers were real."""
     if not report.real:
         say(f"Exact, with no part for the world model: {report.exact} of {count(report.scored, 'scored episode')}")
-    say(f"World model: {_cost(report.world_model)}")
-    say(f"Agent's model: {_cost(report.policy) if report.policy.calls else 'no call seen'}")
+    say(f"World model: {_format_cost(report.world_model)}")
+    say(f"Agent's model: {_format_cost(report.policy) if report.policy.calls else 'no call seen'}")
     if report.real:
         say("REAL servers: all")
     elif report.kept:
@@ -64,14 +66,20 @@ def say_costs(report: "Report | StressReport") -> None:
 
 
 def refuse_guesses(tools: Sequence[str]) -> None:
-    """Ends the command with exit code 4 if the stand-in guessed the results of these tools."""
+    """End the command with exit code 4 if the stand-in guessed the results of any tools."""
     from aw_bridge.engine.episodes.pipeline import guess_text
 
     if tools:
         raise ModelError(guess_text(tools))
 
 
+def bar_text(item: object) -> str:
+    """Return the text to show beside a progress bar for its latest item."""
+    return str(item or "")
+
+
 def tally_row(name: str, tally: "Tally") -> tuple[str, ...]:
+    """Return the cells of one row in a table of pass rates."""
     return (
         name,
         f"{tally.passed}/{tally.scored}",
@@ -81,6 +89,6 @@ def tally_row(name: str, tally: "Tally") -> tuple[str, ...]:
     )
 
 
-def _cost(cost: "Cost") -> str:
+def _format_cost(cost: "Cost") -> str:
     missing = f" (no token count for {count(cost.uncounted, 'call')})" if cost.uncounted else ""
     return f"{count(cost.calls, 'call')}, {cost.prompt_tokens:,} tokens in, {cost.completion_tokens:,} out{missing}"

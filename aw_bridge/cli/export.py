@@ -1,4 +1,4 @@
-"""`export`."""
+"""The `export` command."""
 
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from aw_bridge.cli.output import count, say, say_json, warn
 @click.option("--force", is_flag=True, help="Write to the output even if it exists.")
 @options.store
 @options.as_json
-def export(name: str, output: Path, store: str | None, as_json: bool, **given: Any) -> None:
+def export(name: str, output: Path, store: str | None, as_json: bool, **flags: Any) -> None:
     """Write the store's episodes in another format.
 
     `chat` is for supervised training, `tokens` for RL, and both are parquet if PATH ends in .parquet.
@@ -38,7 +38,7 @@ def export(name: str, output: Path, store: str | None, as_json: bool, **given: A
     from aw_bridge.reporting.export.exporting import export
     from aw_bridge.wiring.options import Options
 
-    written = export(name, output, Options.in_force(store=store).store_path, **given)
+    written = export(name, output, Options.in_force(store=store).store_path, **flags)
     for remark in written.remarks:
         warn(f"aw-bridge: {remark}")
     if as_json:

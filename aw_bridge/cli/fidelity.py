@@ -1,4 +1,4 @@
-"""`fidelity`."""
+"""The `fidelity` command."""
 
 import json
 from collections.abc import Sequence
@@ -51,10 +51,10 @@ def _share(context: click.Context, parameter: click.Parameter, value: float | No
 @options.store
 @options.html
 @options.as_json
-def fidelity(world: Path, least: float | None, metric: str, as_json: bool, html: Path | None, **given: Any) -> int:
+def fidelity(world: Path, least: float | None, metric: str, as_json: bool, html: Path | None, **flags: Any) -> int:
     """Score the simulator against the store's real episodes.
 
-    Each recorded call is put to the simulator, and its result is compared with the real one. Episodes that WORLD has
+    Each recorded call is sent to the simulator, and its result is compared with the real one. Episodes that WORLD has
     learnt from are left out. Repeat --model to compare models.
 
     Example: aw-bridge fidelity world.yaml --min 0.8 --metric true_episodes
@@ -63,10 +63,10 @@ def fidelity(world: Path, least: float | None, metric: str, as_json: bool, html:
 
     from aw_bridge.evaluation.fidelity.api import fidelity
 
-    if metric == "true_episodes" and (given["sample"] or not given["free"]):
+    if metric == "true_episodes" and (flags["sample"] or not flags["free"]):
         raise click.UsageError("--metric true_episodes needs the free run, which --sample and --no-free leave out.")
-    write_page = page_writer(html, given["store"])
-    report = anyio.run(partial(fidelity, world, on_progress=warn, **given))
+    write_page = page_writer(html, flags["store"])
+    report = anyio.run(partial(fidelity, world, on_progress=warn, **flags))
     if as_json:
         say_json(report.model_dump())
     else:

@@ -1,4 +1,4 @@
-"""`generate world` and `generate tasks`."""
+"""The `generate world` and `generate tasks` commands."""
 
 import os
 from functools import partial
@@ -49,7 +49,7 @@ def generate() -> None:
 @click.option("--force", is_flag=True, help="Replace files that exist.")
 @options.model_options
 @options.as_json
-def world(output: Path, jobs: int | None, as_json: bool, **given: Any) -> None:
+def world(output: Path, jobs: int | None, as_json: bool, **flags: Any) -> None:
     """Make a world for search agents: a database, a web of pages that tell its facts, and questions about them.
 
     Example: aw-bridge generate world --exact --seed 1 -o world.yaml
@@ -58,10 +58,10 @@ def world(output: Path, jobs: int | None, as_json: bool, **given: Any) -> None:
 
     from aw_bridge.authoring.generate.search.api import generate_world
 
-    report = anyio.run(partial(generate_world, output, jobs=jobs or os.cpu_count() or 1, on_progress=warn, **given))
+    report = anyio.run(partial(generate_world, output, jobs=jobs or os.cpu_count() or 1, on_progress=warn, **flags))
     first, made = report.worlds[0], report.worlds
     rows, pages, tasks, tests = (sum(getattr(w, key) for w in made) for key in ("rows", "pages", "tasks", "test_tasks"))
-    if tasks < given["questions"] * len(made):
+    if tasks < flags["questions"] * len(made):
         warn(f"The data has no more than {count(tasks, 'question')}. A model writes others: aw-bridge generate tasks")
     if as_json:
         return say_json(report.model_dump())
@@ -90,7 +90,7 @@ def world(output: Path, jobs: int | None, as_json: bool, **given: Any) -> None:
 @options.model_options
 @options.store
 @options.as_json
-def tasks(world: Path, as_json: bool, **given: Any) -> int:
+def tasks(world: Path, as_json: bool, **flags: Any) -> int:
     """Have a model propose tasks for WORLD, and keep those that hold up in the simulator.
 
     It exits with 1 if fewer than N do.
@@ -102,7 +102,7 @@ def tasks(world: Path, as_json: bool, **given: Any) -> int:
     from aw_bridge.authoring.generate.tasks.api import generate_tasks
     from aw_bridge.authoring.generate.tasks.rejection import REASONS
 
-    report = anyio.run(partial(generate_tasks, world, on_progress=warn, **given))
+    report = anyio.run(partial(generate_tasks, world, on_progress=warn, **flags))
     if as_json:
         say_json(report.model_dump())
     else:

@@ -1,4 +1,4 @@
-"""`model serve` and `model check`."""
+"""The `model serve` and `model check` commands."""
 
 import os
 import shlex
@@ -43,9 +43,9 @@ def serve(name: str | None, host: str, port: int, dry_run: bool, vllm_flags: tup
     from aw_bridge_servers import vllm
     from aw_bridge_servers.embedded import discovery
 
-    in_force = Options.in_force(model=name)
+    resolved = Options.in_force(model=name)
     wants_vllm = dry_run or vllm_flags or is_installed("vllm")
-    name = in_force.model or (agentworld.MODEL_NAME if wants_vllm else stand_in())
+    name = resolved.model or (agentworld.MODEL_NAME if wants_vllm else stand_in())
     if name.startswith(litellm.PREFIX):
         raise InputError(f"{name} is hosted by its provider, so there is nothing to start.")
     if name.startswith(discovery.PREFIX):
@@ -53,13 +53,13 @@ def serve(name: str | None, host: str, port: int, dry_run: bool, vllm_flags: tup
 
         if vllm_flags or dry_run:
             raise click.UsageError(f"{'--dry-run' if dry_run else vllm_flags[0]} is for vLLM, and {name} is embedded.")
-        anyio.run(serve_in_foreground, discovery.LocalModel.named(name), host, port, in_force.api_key())
+        anyio.run(serve_in_foreground, discovery.LocalModel.named(name), host, port, resolved.api_key())
         return
     arguments = vllm.vllm_arguments(name, host, port, vllm_flags)
     (say if dry_run else warn)(shlex.join(["vllm", *arguments]))
     if not dry_run:
         program = vllm.vllm_program()
-        os.execve(program, [program, *arguments], vllm.vllm_environment(in_force.api_key()))
+        os.execve(program, [program, *arguments], vllm.vllm_environment(resolved.api_key()))
 
 
 @model.command()
@@ -82,20 +82,20 @@ def check(world: Path | None, as_json: bool, **flags: Any) -> int:
     from aw_bridge.wiring.options import Options
 
     loaded = read_world(world)[0] if world else None
-    in_force = Options.in_force(**flags)
-    settings = in_force.model_settings(loaded.model if loaded else ModelSettings())
+    resolved = Options.in_force(**flags)
+    settings = resolved.model_settings(loaded.model if loaded else ModelSettings())
     findings: list[Finding] = []
 
     async def run() -> str:
-        backend = choose_model(settings, in_force.api_key())
+        world_model = choose_model(settings, resolved.api_key())
         try:
-            async for finding in check_servers(backend, settings, loaded):
+            async for finding in check_servers(world_model, settings, loaded):
                 findings.append(finding)
                 if not as_json:
                     say(f"{finding.level:<8} {finding.topic:<10} {finding.detail}")
         finally:
-            await backend.aclose()
-        return backend.name
+            await world_model.aclose()
+        return world_model.name
 
     name = anyio.run(run)
     ok = all(finding.level != "problem" for finding in findings)

@@ -20,7 +20,7 @@ STATUS = click.Choice(["running", "completed", "truncated", "agent_error", "simu
 
 
 class Number(click.FloatRange):
-    """Click lets NaN into any range."""
+    """A range of floats that refuses NaN, which click lets into any range."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if math.isnan(number := super().convert(value, param, ctx)):
@@ -53,10 +53,14 @@ class WithAgent(click.Command):
 
 
 class WithOptionalAgent(WithAgent):
+    """A command whose usage line shows `-- AGENT...` as optional."""
+
     agent_usage = "[-- AGENT...]"
 
 
 def together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
+    """Combine several option decorators into one, which keeps their order in `--help`."""
+
     def decorate(command: _Command) -> _Command:
         for option in reversed(options):
             command = option(command)
@@ -65,14 +69,16 @@ def together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _
     return decorate
 
 
-def setting(recipe: type, name: str, kind: Any, words: str, metavar: str | None = "N") -> Callable[[Any], Any]:
-    """An option whose default is that of a recipe's field."""
-    default = getattr(recipe, name.replace("-", "_"))
-    return click.option(f"--{name}", type=kind, default=default, show_default=True, metavar=metavar, help=words)
+def setting(
+    config_class: type, name: str, kind: Any, help_text: str, metavar: str | None = "N"
+) -> Callable[[Any], Any]:
+    """Return an option whose default is that of the field with the same name in `config_class`."""
+    default = getattr(config_class, name.replace("-", "_"))
+    return click.option(f"--{name}", type=kind, default=default, show_default=True, metavar=metavar, help=help_text)
 
 
 def _models(*, several: bool) -> Callable[[_Command], _Command]:
-    more = " It can be repeated." * several
+    more = " It can be repeated." if several else ""
     return together(
         click.option(
             "--model",
@@ -105,31 +111,21 @@ def _models(*, several: bool) -> Callable[[_Command], _Command]:
     )
 
 
-def model_options(command: _Command) -> _Command:
-    return _models(several=False)(command)
-
-
-def several_models(command: _Command) -> _Command:
-    return _models(several=True)(command)
+model_options = _models(several=False)
+several_models = _models(several=True)
 
 
 def jobs(what: str, default: int = defaults.JOBS) -> Callable[[_Command], _Command]:
+    """Return the `--jobs` option. `what` names the things that run at the same time."""
     return click.option(
         "--jobs", type=POSITIVE, default=default, metavar="J", show_default=True, help=f"{what} at a time."
     )
 
 
-def judge_options(command: _Command) -> _Command:
-    return together(
-        click.option(
-            "--judge",
-            metavar="NAME",
-            help="The judge model, written like --model. [env: AW_BRIDGE_JUDGE]",
-        ),
-        click.option("--judge-url", metavar="URL", help="The judge's server. [env: AW_BRIDGE_JUDGE_URL]"),
-    )(command)
-
-
+judge_options = together(
+    click.option("--judge", metavar="NAME", help="The judge model, written like --model. [env: AW_BRIDGE_JUDGE]"),
+    click.option("--judge-url", metavar="URL", help="The judge's server. [env: AW_BRIDGE_JUDGE_URL]"),
+)
 store = click.option(
     "--store",
     metavar="FILE",
@@ -156,59 +152,59 @@ def port(default: int = DEFAULT_PORT, lowest: int = 0) -> Callable[[_Command], _
     )
 
 
-def episodes(command: _Command) -> _Command:
-    return together(
-        jobs("Episodes"),
-        click.option(
-            "--task",
-            "tasks",
-            multiple=True,
-            metavar="ID",
-            shell_complete=task_ids,
-            help="Only this task. It can be repeated.",
-        ),
-        click.option("--split", type=click.Choice(["train", "test"]), help="Only the tasks of this split."),
-    )(command)
+episodes = together(
+    jobs("Episodes"),
+    click.option(
+        "--task",
+        "tasks",
+        multiple=True,
+        metavar="ID",
+        shell_complete=task_ids,
+        help="Only this task. It can be repeated.",
+    ),
+    click.option("--split", type=click.Choice(["train", "test"]), help="Only the tasks of this split."),
+)
 
 
-def _prices(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+def _parse_prices(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
     from aw_bridge.runner.budget import read_prices
 
-    return read_prices(given)
+    return read_prices(texts)
 
 
-def scale(command: _Command) -> _Command:
-    return together(
-        click.option(
-            "--token-budget",
-            type=click.IntRange(1),
-            metavar="N",
-            help="Stop once all models together have read and written more tokens. A resumed run counts anew.",
-        ),
-        click.option("--cost-budget", type=Number(0, min_open=True), metavar="DOLLARS", help="The same, in money."),
-        click.option(
-            "--price",
-            "prices",
-            multiple=True,
-            callback=_prices,
-            metavar="MODEL=IN,OUT",
-            help="What a million tokens cost. It can be repeated. [default: from litellm's list, if installed]",
-        ),
-        click.option(
-            "--ray",
-            is_flag=False,
-            flag_value="",
-            callback=lambda context, option, address: address == "" or address,
-            metavar="[ADDRESS]",
-            help="Run the agents on the nodes of a Ray cluster. [default: RAY_ADDRESS, or one on this machine]",
-        ),
-        click.option("--ray-env", multiple=True, metavar="NAME", help="Also give them this variable."),
-    )(command)
+scale = together(
+    click.option(
+        "--token-budget",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Stop once all models together have read and written more tokens. A resumed run counts anew.",
+    ),
+    click.option("--cost-budget", type=Number(0, min_open=True), metavar="DOLLARS", help="The same, in money."),
+    click.option(
+        "--price",
+        "prices",
+        multiple=True,
+        callback=_parse_prices,
+        metavar="MODEL=IN,OUT",
+        help="What a million tokens cost. It can be repeated. [default: from litellm's list, if installed]",
+    ),
+    click.option(
+        "--ray",
+        is_flag=False,
+        flag_value="",
+        callback=lambda context, option, address: address == "" or address,
+        metavar="[ADDRESS]",
+        help="Run the agents on the nodes of a Ray cluster. [default: RAY_ADDRESS, or one on this machine]",
+    ),
+    click.option("--ray-env", multiple=True, metavar="NAME", help="Also give them this variable."),
+)
 
 
 def limits(*, as_recorded: bool = False) -> Callable[[_Command], _Command]:
-    def default(value: object, words: object = None) -> dict[str, Any]:
-        return {"show_default": "as recorded"} if as_recorded else {"default": value, "show_default": words or True}
+    """Return the options that limit an episode. With `as_recorded`, their defaults come from a replay file."""
+
+    def default(value: object, shown: object = None) -> dict[str, Any]:
+        return {"show_default": "as recorded"} if as_recorded else {"default": value, "show_default": shown or True}
 
     return together(
         click.option(
@@ -234,44 +230,30 @@ def limits(*, as_recorded: bool = False) -> Callable[[_Command], _Command]:
     )
 
 
-def agent_servers(command: _Command) -> _Command:
-    return together(
-        stdin,
-        click.option("--config", type=PATH, metavar="FILE", help="The real MCP config, which {config} then mirrors."),
-        click.option(
-            "--keep", multiple=True, metavar="NAME", help="Leave this server real, or the tools with this name or glob."
-        ),
-    )(command)
-
-
-def agent_options(command: _Command) -> _Command:
-    return together(
-        agent_servers,
-        click.option(
-            "--policy-url", metavar="URL", help="Send the agent's own model calls here. [default: where it sends them]"
-        ),
-        click.option("--policy-model", metavar="NAME", help="Ask for this model, whichever the agent names."),
-    )(command)
-
-
+agent_servers = together(
+    stdin,
+    click.option("--config", type=PATH, metavar="FILE", help="The real MCP config, which {config} then mirrors."),
+    click.option(
+        "--keep", multiple=True, metavar="NAME", help="Leave this server real, or the tools with this name or glob."
+    ),
+)
+agent_options = together(
+    agent_servers,
+    click.option(
+        "--policy-url", metavar="URL", help="Send the agent's own model calls here. [default: where it sends them]"
+    ),
+    click.option("--policy-model", metavar="NAME", help="Ask for this model, whichever the agent names."),
+)
 tokens = click.option(
     "--tokens/--no-tokens",
     default=None,
     help="Ask the agent's model for token ids and logprobs. [default: if it is on vLLM or `model serve`]",
 )
-
-
-def real_servers(command: _Command) -> _Command:
-    return together(
-        click.option(
-            "--real", is_flag=True, help="Use the REAL servers, one episode at a time, and record their answers."
-        ),
-        click.option("--reset", metavar="COMMAND", help="With --real: a shell command to run before each episode."),
-    )(command)
-
-
-def real(command: _Command) -> _Command:
-    return together(
-        real_servers,
-        click.option("--real-faults", is_flag=True, help="With --real: inject the world's faults into the real calls."),
-    )(command)
+real_servers = together(
+    click.option("--real", is_flag=True, help="Use the REAL servers, one episode at a time, and record their answers."),
+    click.option("--reset", metavar="COMMAND", help="With --real: a shell command to run before each episode."),
+)
+real = together(
+    real_servers,
+    click.option("--real-faults", is_flag=True, help="With --real: inject the world's faults into the real calls."),
+)

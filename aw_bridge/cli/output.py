@@ -1,4 +1,4 @@
-"""Printing. Results go to stdout and all else to stderr, and recorded text never reaches a terminal as codes."""
+"""Printing. Results go to stdout, and everything else to stderr. Control codes in recorded text are made harmless."""
 
 import json
 import logging
@@ -17,10 +17,12 @@ def _write(stream: TextIO, text: str) -> None:
 
 
 def say(text: str = "") -> None:
+    """Print a line to stdout."""
     _write(sys.stdout, text)
 
 
 def warn(text: str) -> None:
+    """Print a line to stderr."""
     _write(sys.stderr, text)
 
 
@@ -29,7 +31,7 @@ def say_json(value: Any) -> None:
 
 
 def say_json_list(items: Iterable[Any]) -> None:
-    """One on each line as they come, so that a long list is never in memory."""
+    """Print a JSON array with one item on each line, as they come, so that a long list is never in memory."""
     before = "[\n"
     for item in items:
         sys.stdout.write(before + json.dumps(item))
@@ -38,17 +40,19 @@ def say_json_list(items: Iterable[Any]) -> None:
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print rows in aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def command_line(*words: object, store: object = None) -> str:
-    """One that the user can paste."""
+    """Return an `aw-bridge` command that the user can paste into a shell."""
     return shlex.join(map(str, ["aw-bridge", *words, *(["--store", store] if store else [])]))
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 step" or "2 steps"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 

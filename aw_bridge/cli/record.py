@@ -1,4 +1,4 @@
-"""`record`, and the `proxy` that its configs start."""
+"""The `record` command, and the `proxy` command that its configs start."""
 
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ _episode = click.option(
 @click.option("--force", is_flag=True, help="Write to the output even if it exists.")
 @options.store
 @options.as_json
-def record(config: Path, output: Path, store: str | None, as_json: bool, **given: Any) -> None:
+def record(config: Path, output: Path, store: str | None, as_json: bool, **flags: Any) -> None:
     """Write a config that passes all calls to the REAL servers, and records them.
 
     The agent sees what it would without it. Secrets are masked in what is stored. The recordings are what
@@ -34,7 +34,7 @@ def record(config: Path, output: Path, store: str | None, as_json: bool, **given
     from aw_bridge.authoring.record import record
     from aw_bridge.wiring.options import Options
 
-    written = record(config, output, Options.in_force(store=store).store_path, **given)
+    written = record(config, output, Options.in_force(store=store).store_path, **flags)
     if as_json:
         return say_json(written)
     say(f"Wrote {output}. REAL and recorded: {', '.join(written['recorded'])}.")
@@ -63,8 +63,8 @@ class _WithServer(options.WithOptionalAgent):
 )
 @click.option("--transport", type=click.Choice(["http", "sse"]), help="What the URL speaks. [default: try both]")
 @options.store
-def proxy(agent: list[str] | None, episode: str | None, store: str | None, **given: Any) -> int:
-    """Be a real server on stdio, and record its calls. `record` writes this command into a config.
+def proxy(agent: list[str] | None, episode: str | None, store: str | None, **flags: Any) -> int:
+    """Relay a real server on stdio, and record its calls. `record` writes this command into a config.
 
     The server is COMMAND, or else the one at the URL in AW_BRIDGE_URL.
 
@@ -76,4 +76,4 @@ def proxy(agent: list[str] | None, episode: str | None, store: str | None, **giv
     from aw_bridge.wiring.options import Options
 
     path = Options.in_force(store=store).store_path
-    return proxy(agent or [], wire.fileno(), episode=choose_episode(episode), store=path, **given)
+    return proxy(agent or [], wire.fileno(), episode=choose_episode(episode), store=path, **flags)

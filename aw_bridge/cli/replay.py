@@ -1,4 +1,4 @@
-"""`replay`."""
+"""The `replay` command."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @options.model_options
 @options.judge_options
 @options.as_json
-def replay(file: Path, agent: list[str] | None, as_json: bool, **given: Any) -> int:
+def replay(file: Path, agent: list[str] | None, as_json: bool, **flags: Any) -> int:
     """Run an agent against a recorded episode, with no model and no store.
 
     FILE gives the tool results and the replies of the agent's own model. The exit code is 0 if the episode passes, 1 if
@@ -41,13 +41,13 @@ def replay(file: Path, agent: list[str] | None, as_json: bool, **given: Any) -> 
     """
     from aw_bridge.evaluation.replay.api import open_replay_file
 
-    (report, world), _ = execute(open_replay_file(file, agent or [], **given), lambda each: (each.report(), each.world))
+    (report, world), _ = execute(open_replay_file(file, agent or [], **flags), lambda each: (each.report(), each.world))
     if as_json:
         say_json(report.model_dump(exclude={"steps": {"__all__": {"opening", "turn"}}}))
     else:
         _say_report(report, world)
-        if given["output"]:
-            say(f"Saved as {given['output']}")
+        if flags["output"]:
+            say(f"Saved as {flags['output']}")
     return DIVERGED if report.diverged else 0 if report.passed else 1
 
 
@@ -69,7 +69,7 @@ def _say_report(report: "ReplayReport", world: "World") -> None:
         say(f"\nThe agent left out {count(report.unused_steps, 'recorded call')}.")
     if report.passed and not report.episode.checks:
         say("\nWith no checks, an episode passes by ending well.")
-    then = "as recorded" if report.as_recorded else "but not as recorded"
-    then = then if report.passed == report.recorded.passed else "unlike the recording"
+    comparison = "as recorded" if report.as_recorded else "but not as recorded"
+    comparison = comparison if report.passed == report.recorded.passed else "unlike the recording"
     where = " on the real servers" if report.episode.real else ""
-    say("\n  ".join([f"\n{'PASSED' if report.passed else 'FAILED'}{where}, {then}", *report.episode.problems]))
+    say("\n  ".join([f"\n{'PASSED' if report.passed else 'FAILED'}{where}, {comparison}", *report.episode.problems]))

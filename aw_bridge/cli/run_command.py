@@ -1,4 +1,4 @@
-"""`run`."""
+"""The `run` command."""
 
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -38,7 +38,7 @@ _SHOWN_FAILURES = 5
 @options.store
 @options.html
 @options.as_json
-def run(world: Path, agent: list[str] | None, as_json: bool, html: Path | None, **given: Any) -> int:
+def run(world: Path, agent: list[str] | None, as_json: bool, html: Path | None, **flags: Any) -> int:
     """Run an agent on each task of WORLD, and score it.
 
     AGENT is any command, and is started without a shell. A Python or Node agent's MCP servers are redirected, wherever
@@ -50,18 +50,18 @@ def run(world: Path, agent: list[str] | None, as_json: bool, html: Path | None, 
     from aw_bridge.runner.api import make_config, open_run
     from aw_bridge.runner.eval_run import EvalRun
 
-    write_page = page_writer(html, given["store"])
+    write_page = page_writer(html, flags["store"])
 
     @asynccontextmanager
     async def opening() -> AsyncIterator[tuple["EpisodeExecutor", EvalRun]]:
-        async with open_run(world, *make_config(agent or [], **given)) as executor:
+        async with open_run(world, *make_config(agent or [], **flags)) as executor:
             yield executor, EvalRun(executor)
 
-    report, stopped = execute(opening(), EvalRun.report, lambda runner: _progress(len(runner.pending())))
+    report, stopped = execute(opening(), EvalRun.report, lambda schedule: _progress(len(schedule.pending())))
     if as_json:
         say_json(report.model_dump())
     elif report.scored or not stopped:
-        _say_report(report, given["store"])
+        _say_report(report, flags["store"])
     write_page(report.run)
     if stopped:
         if report.scored:
@@ -73,7 +73,7 @@ def run(world: Path, agent: list[str] | None, as_json: bool, html: Path | None, 
 
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[["Summary"], None]]:
-    """A bar on a terminal, and otherwise a line for each episode."""
+    """Yield a callback that shows progress: a bar on a terminal, and otherwise a line for each episode."""
     ended: list[bool] = []
     is_terminal = sys.stderr.isatty()
 

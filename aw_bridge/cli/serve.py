@@ -1,4 +1,4 @@
-"""`serve`."""
+"""The `serve` command."""
 
 import os
 import sys
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from aw_bridge.engine.episodes.runtime import Runtime
     from aw_bridge.wiring.models import ChosenModels
 
-_OF_THE_SERVICE = ("token_file", "idle", "grace")
+_SERVICE_FLAGS = ("token_file", "idle", "grace")
 
 
 @click.command()
@@ -78,9 +78,9 @@ def serve(
         raise click.UsageError("With --http, the URL names the server and the episode. Drop --server and --episode.")
     if not http and {source("host"), source("port")} != {ParameterSource.DEFAULT}:
         raise click.UsageError("--host and --port go with --http.")
-    if not http and {source(name) for name in _OF_THE_SERVICE} != {ParameterSource.DEFAULT}:
+    if not http and {source(name) for name in _SERVICE_FLAGS} != {ParameterSource.DEFAULT}:
         raise click.UsageError("--token-file, --idle and --grace go with --http.")
-    service = {name: flags.pop(name) for name in _OF_THE_SERVICE}
+    service = {name: flags.pop(name) for name in _SERVICE_FLAGS}
     policy = {name: flags.pop(name) for name in ("policy_url", "policy_model", "tokens")}
     if any(value is not None for value in policy.values()) and not (http and policy["policy_url"]):
         raise click.UsageError("--policy-url goes with --http, and --policy-model and --tokens go with both.")
@@ -103,13 +103,13 @@ def serve(
         file.current().server(server)
 
     async def run() -> None:
-        backends = ChosenModels.chosen(file.current(), **flags)
-        async with aclosing(runtime_with(file.current, origin_of(world), backends)) as runtime:
+        models = ChosenModels.chosen(file.current(), **flags)
+        async with aclosing(runtime_with(file.current, origin_of(world), models)) as runtime:
             if wire and server and episode:
                 runtime.store.masker.add_variables(agent_variables().items())
                 await serve_stdio(EpisodeRouter(runtime, task, seed), server, episode, wire)
             else:
-                await _serve_http(runtime, backends, host, port, {"task": task, "seed": seed}, policy, **service)
+                await _serve_http(runtime, models, host, port, {"task": task, "seed": seed}, policy, **service)
 
     anyio.run(run)
 
@@ -132,6 +132,7 @@ def _choose_server(given: str | None, names: list[str]) -> str:
 
 
 def choose_episode(given: str | None) -> str:
+    """Return the id that the user gave, or else a name that stands for the agent process's own episode."""
     from aw_bridge.engine.episodes.router import process_holder
     from aw_bridge.engine.store.store import check_episode_id
     from aw_bridge_servers.mcp.agent_process import agent_identity
@@ -144,7 +145,7 @@ def choose_episode(given: str | None) -> str:
 
 async def _serve_http(
     runtime: "Runtime",
-    backends: "ChosenModels",
+    models: "ChosenModels",
     host: str,
     port: int,
     defaults: dict[str, Any],
@@ -165,16 +166,14 @@ async def _serve_http(
 
     access = Access.on(host, token_file)._replace(deletions=runtime.store.deletions)
     router = CountingRouter(runtime, **defaults)
-    async with aclosing(
-        EpisodeApi(ApiState(runtime, backends.pool, access, defaults, bool(policy["policy_url"])), **policy)
-    ) as api:
-        service = Service(runtime, router, api, access, Metrics(runtime, backends), idle, grace)
+    state = ApiState(runtime, models.pool, access, defaults, has_policy=bool(policy["policy_url"]))
+    async with aclosing(EpisodeApi(state, **policy)) as api:
+        service = Service(runtime, router, api, access, Metrics(runtime, models), idle, grace)
         with listen(host, port) as listener:
             base = urls.origin(host, listener.getsockname()[1])
             lines = [f"  {urls.server_url(base, CURRENT, name)}" for name in router.world.servers]
             lines += ["For SSE, end a URL in /sse. Any id can replace `current`.", f"For trainers: {base}/openapi.json"]
-            lines += ["Clients send `Authorization: Bearer TOKEN`. POST /api/episodes gives URLs for an agent."] * bool(
-                access.token
-            )
+            if access.token:
+                lines.append("Clients send `Authorization: Bearer TOKEN`. POST /api/episodes gives URLs for an agent.")
             warn("\n".join([f"Serving on {base}", *lines]))
             await service.serve(listener, host)

@@ -1,4 +1,4 @@
-"""An episode, for people to read."""
+"""Printing an episode for people to read."""
 
 import json
 from collections.abc import Sequence
@@ -17,10 +17,12 @@ _SHOWN_CHARS = 4000
 
 
 def reward(summary: "Summary") -> str:
+    """Format an episode's reward, or a dash if it has none."""
     return "-" if summary.reward is None else f"{summary.reward:.2f}"
 
 
 def say_summary(summary: "Summary") -> None:
+    """Print how an episode ended, and the verdict of each check."""
     facts = [summary.status, count(summary.step_count, "step"), f"seed {summary.seed}"]
     facts += ["real servers"] if summary.real else ["exact"] if summary.exact else []
     facts += [f"task {summary.task}"] if summary.task else []
@@ -35,6 +37,7 @@ def say_summary(summary: "Summary") -> None:
 
 
 def say_episode(episode: "Episode", world: "World") -> None:
+    """Print a whole episode: its summary, its steps and model calls in order, and the agent's output."""
     from aw_bridge.engine.state.step_diffs import step_diffs
     from aw_bridge.reporting.viewer.timeline import Talk, timeline
 
@@ -52,11 +55,13 @@ def say_episode(episode: "Episode", world: "World") -> None:
 
 
 def say_text(name: str, text: str | None) -> None:
+    """Print a text under a heading, unless it is blank."""
     if text and text.strip():
         say(f"\n{name}:\n{_quoted(_shortened(text.rstrip()))}")
 
 
 def say_step(step: "Step", diffs: Sequence["Diff"], *, is_brief: bool = False) -> None:
+    """Print a call, its result and what it changed. `is_brief` shortens the result, and omits its source and time."""
     notes = [] if is_brief else [f"source: {step.source}", f"{step.seconds:.1f} s"]
     notes += ["a guess by the stand-in"] if step.guessed else []
     notes += [f"fault: {strike.kind}" for strike in step.strikes]
@@ -66,16 +71,16 @@ def say_step(step: "Step", diffs: Sequence["Diff"], *, is_brief: bool = False) -
     say(f"\n{step.number}. {step.server}: {step.tool} {json.dumps(step.arguments, ensure_ascii=False)}")
     if notes:
         say(f"   [{', '.join(notes)}]")
-    say(_blocks(step.result, is_brief=is_brief))
+    say(_format_result(step.result, is_brief=is_brief))
     if step.true_arguments:
         say(f"   What was really done: {json.dumps(step.true_arguments, ensure_ascii=False)}")
     if step.true_result:
-        say(f"   What really happened:\n{_blocks(step.true_result, is_brief=False)}")
+        say(f"   What really happened:\n{_format_result(step.true_result, is_brief=False)}")
     for diff in diffs:
         say("\n     ".join([f"   It {diff.words}", *diff.lines]))
 
 
-def _blocks(result: dict[str, Any], *, is_brief: bool) -> str:
+def _format_result(result: dict[str, Any], *, is_brief: bool) -> str:
     from aw_bridge.engine.log.blocks import block_label, block_text
 
     lines = []

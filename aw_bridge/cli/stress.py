@@ -1,4 +1,4 @@
-"""`stress`."""
+"""The `stress` command."""
 
 import json
 import sys
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from aw_bridge.evaluation.stress.report import FaultReport, StressReport
 
 _SHOWN_FAILURES = 3
-_SECONDS_A_LINE = 10
+_SECONDS_BETWEEN_LINES = 10
 
 
 @click.command(cls=options.WithAgent)
@@ -80,7 +80,7 @@ _SECONDS_A_LINE = 10
 @options.html
 @options.as_json
 def stress(
-    world: Path, agent: list[str] | None, as_json: bool, junit: Path | None, html: Path | None, **given: Any
+    world: Path, agent: list[str] | None, as_json: bool, junit: Path | None, html: Path | None, **flags: Any
 ) -> int:
     """Find the faults that break an agent, and write a replay file for each.
 
@@ -97,14 +97,14 @@ def stress(
     from aw_bridge.wiring.outputs import check_report, refuse_input
 
     if junit:
-        check_report(junit, xml.MARK, Options.in_force(store=given["store"]).store_path)
+        check_report(junit, xml.MARK, Options.in_force(store=flags["store"]).store_path)
         refuse_input(junit, [html] if html else [], "also the --html report")
-    write_page = page_writer(html, given["store"])
-    report, stopped = execute(open_stress_test(world, agent or [], **given), StressTest.report, lambda _: _progress())
+    write_page = page_writer(html, flags["store"])
+    report, stopped = execute(open_stress_test(world, agent or [], **flags), StressTest.report, lambda _: _progress())
     if as_json:
         say_json(report.model_dump())
     elif report.control.runs:
-        _say_report(report, partial(_replay_command, world, agent or [], given), given["store"])
+        _say_report(report, partial(_replay_command, world, agent or [], flags), flags["store"])
     if junit:
         write_text(junit, xml.junit(report))
     write_page(report.run)
@@ -117,14 +117,14 @@ def stress(
 
 @contextmanager
 def _progress() -> Iterator[Callable[[object], None]]:
-    """How many episodes it will take is not known."""
-    numbers, is_terminal, told = counter(1), sys.stderr.isatty(), time.monotonic()
+    """Yield a callback that shows a count of the episodes. There is no bar, since their total is not known."""
+    numbers, is_terminal, last_shown = counter(1), sys.stderr.isatty(), time.monotonic()
 
     def on_episode(summary: object) -> None:
-        nonlocal told
+        nonlocal last_shown
         number = next(numbers)
-        if is_terminal or time.monotonic() - told > _SECONDS_A_LINE:
-            told = time.monotonic()
+        if is_terminal or time.monotonic() - last_shown > _SECONDS_BETWEEN_LINES:
+            last_shown = time.monotonic()
             print(f"[{count(number, 'episode')}]", end="\r" if is_terminal else "\n", file=sys.stderr, flush=True)
 
     yield on_episode
@@ -183,11 +183,11 @@ def _row(fault: "FaultReport") -> tuple[str, ...]:
     )
 
 
-def _replay_command(world: Path, agent: list[str], given: dict[str, Any], fault: "FaultReport") -> str:
+def _replay_command(world: Path, agent: list[str], flags: dict[str, Any], fault: "FaultReport") -> str:
     from aw_bridge.evaluation.replay import replay_file
 
     words = ["replay", str(fault.repro)]
     words += ["--world", str(world)] if replay_file.load(Path(str(fault.repro))).code_checks else []
-    words += ["--config", str(given["config"])] if given["config"] else []
-    words += [word for flag in ("stdin", "keep") for value in given[flag] for word in (f"--{flag}", value)]
+    words += ["--config", str(flags["config"])] if flags["config"] else []
+    words += [word for flag in ("stdin", "keep") for value in flags[flag] for word in (f"--{flag}", value)]
     return command_line(*words, "--", *agent)

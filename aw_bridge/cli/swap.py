@@ -1,4 +1,4 @@
-"""`swap` and `clone`."""
+"""The `swap` and `clone` commands."""
 
 from functools import partial
 from pathlib import Path
@@ -16,16 +16,16 @@ if TYPE_CHECKING:
     from aw_bridge.engine.world.world import Server
 
 
-def _inputs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+def _parse_inputs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in value for value in values):
         raise click.BadParameter("write it as ID=VALUE.")
     return {name: text for name, _, text in (value.partition("=") for value in values)}
 
 
-_cloning = options.together(
+_clone_options = options.together(
     click.option("--keep", multiple=True, metavar="NAME", help="Leave this server real, and out of the world."),
     click.option(
-        "--input", "inputs", multiple=True, metavar="ID=VALUE", callback=_inputs, help="A value for ${input:ID}."
+        "--input", "inputs", multiple=True, metavar="ID=VALUE", callback=_parse_inputs, help="A value for ${input:ID}."
     ),
     click.option(
         "--timeout",
@@ -42,7 +42,7 @@ _cloning = options.together(
 @click.command(cls=options.WithOptionalAgent)
 @click.argument("config", type=options.PATH, required=False)
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="WORLD", help="The world file to write.")
-@_cloning
+@_clone_options
 @options.stdin
 @click.option("--from-episodes", is_flag=True, help="Add examples, wordings and state from the store's real episodes.")
 @click.option(
@@ -64,7 +64,7 @@ def clone(
     as_json: bool,
     **cloning: Any,
 ) -> None:
-    """List real servers into a world: those of CONFIG, or those that AGENT opens. No tool is called.
+    """Make a world from real servers' tool lists: those of CONFIG, or those that AGENT opens. No tool is called.
 
     With --force, an existing world gets fresh lists and any new servers, and keeps its state, tasks and examples.
     With --from-episodes and neither CONFIG nor AGENT, the world learns from recordings, and no server is contacted.
@@ -88,11 +88,11 @@ def clone(
     if from_episodes:
         prepare(store_path, ids, None if config or agent is not None else output)
     if config or agent is not None:
-        cloned = _list(config, agent, output, **cloning)
+        cloned = _clone_servers(config, agent, output, **cloning)
         tools = {name: list(server.tools_by_name) for name, server in cloned.servers.items()}
         report |= {"servers": tools, "kept": cloned.left_out}
         if not as_json:
-            say(f"Wrote {output}: {', '.join(_about(name, server) for name, server in cloned.servers.items())}.")
+            say(f"Wrote {output}: {', '.join(_describe(name, server) for name, server in cloned.servers.items())}.")
         if agent and not as_json:
             running = command_line("run", output, "--", *agent)
             say(f"Describe the initial state there, and add tasks with checks. Then: {running}")
@@ -108,7 +108,7 @@ def clone(
         say_json(report)
 
 
-def _list(
+def _clone_servers(
     config: Path | None, agent: list[str] | None, output: Path, stdin: tuple[str, ...], inputs: Any, **cloning: Any
 ) -> "Cloned":
     import anyio
@@ -141,7 +141,7 @@ def _say_learnt(learnt: "Learnt", world: Path) -> None:
         say("Every episode supplied something. Record more, so that `aw-bridge fidelity` has some to score.")
 
 
-def _about(name: str, server: "Server") -> str:
+def _describe(name: str, server: "Server") -> str:
     domain = "" if server.domain == "mcp" else f", domain {server.domain}"
     return f"{name} ({count(len(server.tools), 'tool')}{domain})"
 
@@ -156,7 +156,7 @@ def _about(name: str, server: "Server") -> str:
     show_default=True,
     help="The world to serve. If it is missing, it is cloned from CONFIG.",
 )
-@_cloning
+@_clone_options
 @click.option("--episode", metavar="ID", help="Write this episode into every entry.")
 @options.task
 @options.seed
@@ -165,7 +165,7 @@ def _about(name: str, server: "Server") -> str:
 @options.model_options
 @options.store
 @options.as_json
-def swap(config: Path, output: Path, as_json: bool, **given: Any) -> None:
+def swap(config: Path, output: Path, as_json: bool, **flags: Any) -> None:
     """Write the simulated twin of an MCP config.
 
     The twin has the same servers, tools, transports and settings. Point the agent at it, and a world model answers
@@ -178,9 +178,9 @@ def swap(config: Path, output: Path, as_json: bool, **given: Any) -> None:
     from aw_bridge.authoring.swap import Serving, swap
     from aw_bridge.wiring.options import Options
 
-    cloning = {name: given.pop(name) for name in ("keep", "inputs", "timeout", "force", "snapshot")}
-    placement = {name: given.pop(name) for name in ("world", "episode", "task", "seed", "host", "port")}
-    serving = Serving(options=Options.in_force(**given), **placement)
+    cloning = {name: flags.pop(name) for name in ("keep", "inputs", "timeout", "force", "snapshot")}
+    placement = {name: flags.pop(name) for name in ("world", "episode", "task", "seed", "host", "port")}
+    serving = Serving(options=Options.in_force(**flags), **placement)
     swapped = anyio.run(partial(swap, config, output, serving, **cloning))
     if as_json:
         say_json({"config": str(output.absolute())} | vars(swapped) | {"kept": list(cloning["keep"])})

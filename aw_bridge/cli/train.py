@@ -1,7 +1,7 @@
-"""`train`."""
+"""The `train` group and the `train agent` command."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options, train_world
-from aw_bridge.cli.executing import execute, refuse_guesses, tally_row
+from aw_bridge.cli.executing import bar_text, execute, refuse_guesses, tally_row
 from aw_bridge.cli.output import command_line, count, say, say_json, say_table, warn
 from aw_bridge.training.common.config import BUILT_IN_TEMPLATE, TrainingConfig
 
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from aw_bridge.training.agent.training import Training
     from aw_bridge.training.common.report import Evaluation, TrainingReport, TrainingStep
 
-_PATIENCE = 3
-
-
+_STEPS_BEFORE_WARNING = 3
 _setting = partial(options.setting, TrainingConfig)
 
 
@@ -64,7 +62,7 @@ train.add_command(train_world.warmup)
 @options.judge_options
 @options.store
 @options.as_json
-def agent(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> None:
+def agent(world: Path, agent: list[str] | None, as_json: bool, **flags: Any) -> None:
     """Train MODEL as an unchanged agent's model, with GRPO on the tasks of WORLD.
 
     AGENT is started as by `run`. Whichever model it asks for, the weights that are being trained answer.
@@ -73,13 +71,13 @@ def agent(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> 
     """
     from aw_bridge.training.agent.api import open_training
 
-    report, stopped = execute(open_training(world, agent or [], **given), lambda training: training.log, _progress)
+    report, stopped = execute(open_training(world, agent or [], **flags), lambda training: training.log, _progress)
     if as_json:
         say_json(report.model_dump())
     elif report.steps:
-        _say_report(report, given["output"], is_done=not stopped)
+        _say_report(report, flags["output"], is_done=not stopped)
     if report.steps and all(step.equal_groups == step.groups for step in report.steps):
-        warn(f"aw-bridge: nothing was learnt. {_all_equal(report.steps)}")
+        warn(f"aw-bridge: nothing was learnt. {_equal_rewards_advice(report.steps)}")
     if stopped:
         if report.steps:
             warn(f"Step {len(report.steps)} is saved. To go on from it, give the same command with --resume.")
@@ -89,36 +87,37 @@ def agent(world: Path, agent: list[str] | None, as_json: bool, **given: Any) -> 
 
 @contextmanager
 def _progress(training: "Training") -> Iterator[None]:
-    """A bar on a terminal, and otherwise a line for each step."""
+    """Show the training's progress: a bar on a terminal, and otherwise a line for each step."""
     from aw_bridge.training.common.report import Evaluation
 
     is_terminal, total = sys.stderr.isatty(), training.recipe.steps
+    end_of_bar = "\n" if is_terminal else ""
 
-    def on_progress(news: "TrainingStep | Evaluation") -> None:
-        reward = "-" if news.mean_reward is None else f"{news.mean_reward:.2f}"
-        outcome = f"reward {reward}, {news.passed}/{news.scored} passed"
-        if news.guessed:
-            outcome += f", {news.left_out} left out since the stand-in guessed {', '.join(news.guessed)}"
-        if isinstance(news, Evaluation):
-            return warn("\n" * is_terminal + f"Held-out tasks after {count(news.step, 'step')}: {outcome}")
+    def on_progress(event: "TrainingStep | Evaluation") -> None:
+        reward = "-" if event.mean_reward is None else f"{event.mean_reward:.2f}"
+        outcome = f"reward {reward}, {event.passed}/{event.scored} passed"
+        if event.guessed:
+            outcome += f", {event.left_out} left out since the stand-in guessed {', '.join(event.guessed)}"
+        if isinstance(event, Evaluation):
+            return warn(f"{end_of_bar}Held-out tasks after {count(event.step, 'step')}: {outcome}")
         bar.update(1, outcome)  # type: ignore[arg-type]
         if not is_terminal:
-            warn(f"[{news.step}/{total}] {outcome}, {news.seconds:.0f} s")
+            warn(f"[{event.step}/{total}] {outcome}, {event.seconds:.0f} s")
         steps = training.log.steps
-        if len(steps) == _PATIENCE < total and all(step.equal_groups == step.groups for step in steps):
-            warn("\n" * is_terminal + f"aw-bridge: nothing has been learnt so far. {_all_equal(steps)}")
+        if len(steps) == _STEPS_BEFORE_WARNING < total and all(step.equal_groups == step.groups for step in steps):
+            warn(f"{end_of_bar}aw-bridge: nothing has been learnt so far. {_equal_rewards_advice(steps)}")
         return None
 
     steps_left = range(len(training.log.steps), total)
-    show: Callable[[Any], str] = lambda outcome: outcome or ""  # noqa: E731
     with click.progressbar(
-        steps_left, file=sys.stderr, hidden=not is_terminal, show_pos=True, item_show_func=show
+        steps_left, file=sys.stderr, hidden=not is_terminal, show_pos=True, item_show_func=bar_text
     ) as bar:
         training.on_progress = on_progress
         yield
 
 
-def _all_equal(steps: "list[TrainingStep]") -> str:
+def _equal_rewards_advice(steps: "list[TrainingStep]") -> str:
+    """Return advice for a training in which every group had equal rewards."""
     if all(step.passed == step.scored > 0 for step in steps):
         return "Every group had equal rewards, since every episode passed. Add harder tasks, or faults."
     return (

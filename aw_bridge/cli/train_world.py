@@ -1,4 +1,4 @@
-"""`train world` and `train warmup`."""
+"""The `train world` and `train warmup` commands."""
 
 import os
 import shlex
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options
-from aw_bridge.cli.executing import on_signal
+from aw_bridge.cli.executing import bar_text, on_signal
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
 from aw_bridge.training.common.config import BUILT_IN_TEMPLATE
 from aw_bridge.training.world_model.config import LEARNING_RATES, PROMPTS, STAGES, WorldTrainingConfig
@@ -26,7 +26,7 @@ _RATES = ", ".join(f"{rate:g} for {stage}" for stage, rate in LEARNING_RATES.ite
 _output = click.option(
     "-o", "--output", required=True, type=options.PATH, metavar="FOLDER", help="Where all is written."
 )
-_shared = options.together(
+_shared_options = options.together(
     _setting("steps", int, "Updates in a stage, those before a --resume included. [default: one pass over its data]"),
     click.option(
         "--world",
@@ -78,8 +78,8 @@ _shared = options.together(
 @click.option("--teacher", metavar="NAME", help="A model whose reasoning sft learns where it ends in the truth.")
 @click.option("--teacher-url", metavar="URL", help="The teacher's server.")
 @_setting("teacher-tries", int, "The teacher's attempts at a step.")
-@_shared
-def world(as_json: bool, **given: Any) -> None:
+@_shared_options
+def world(as_json: bool, **flags: Any) -> None:
     """Train MODEL as a world model, on the store's real episodes.
 
     The stages are cpt (whole trajectories), sft (the next observation) and rl (rewards for its own predictions).
@@ -88,8 +88,8 @@ def world(as_json: bool, **given: Any) -> None:
     """
     from aw_bridge.training.world_model.api import train_world
 
-    if _trained(partial(train_world, **given), as_json=as_json):
-        folder = given["output"].absolute()
+    if _train_and_report(partial(train_world, **flags), as_json=as_json):
+        folder = flags["output"].absolute()
         say(f"\nTo use it: {shlex.join(['--model', f'local:{folder}'])}")
         say(f"Or start `{shlex.join(['vllm', 'serve', str(folder)])}`, and pass {shlex.join(['--model', str(folder)])}")
 
@@ -97,8 +97,8 @@ def world(as_json: bool, **given: Any) -> None:
 @click.command()
 @click.option("--policy", "--base", required=True, metavar="MODEL", help="The agent's model: a hub name, or a folder.")
 @_output
-@_shared
-def warmup(as_json: bool, **given: Any) -> None:
+@_shared_options
+def warmup(as_json: bool, **flags: Any) -> None:
     """Teach an agent's MODEL to predict what its tools answer, before `train agent`.
 
     This is the rl stage of `train world`.
@@ -107,12 +107,12 @@ def warmup(as_json: bool, **given: Any) -> None:
     """
     from aw_bridge.training.world_model.api import train_warmup
 
-    if _trained(partial(train_warmup, **given), as_json=as_json):
-        say(f"\nNext: aw-bridge train agent WORLD --policy {shlex.quote(str(given['output']))} -o FOLDER -- AGENT...")
+    if _train_and_report(partial(train_warmup, **flags), as_json=as_json):
+        say(f"\nNext: aw-bridge train agent WORLD --policy {shlex.quote(str(flags['output']))} -o FOLDER -- AGENT...")
 
 
-def _trained(train: Callable[..., Awaitable["WorldTrainingReport"]], *, as_json: bool) -> bool:
-    """Whether the report was put in words."""
+def _train_and_report(train: Callable[..., Awaitable["WorldTrainingReport"]], *, as_json: bool) -> bool:
+    """Train with Ctrl-C handled, and print the report. Returns whether it was printed as text."""
     import anyio
 
     from aw_bridge.util.errors import first_cause
@@ -138,31 +138,34 @@ def _trained(train: Callable[..., Awaitable["WorldTrainingReport"]], *, as_json:
         if progress.has_stepped:
             warn("To go on from the last checkpoint, give the same command with --resume.")
         raise
-    if os.environ.get("RANK", "0") != "0":  # one of the processes of `accelerate launch` speaks for all
+    if os.environ.get("RANK", "0") != "0":  # only the first process of `accelerate launch` prints
         return False
-    say_json(report.model_dump()) if as_json else _say_report(report)
+    if as_json:
+        say_json(report.model_dump())
+    else:
+        _say_report(report)
     if (steps := report.steps_of("rl")) and all(step.equal_groups == step.groups for step in steps):
         warn("aw-bridge: rl learnt nothing, since every group had equal rewards. Raise --group-size, or do sft first.")
     return not as_json
 
 
 class _Progress(ExitStack):
-    """A bar for each stage on a terminal, and otherwise a line for each step."""
+    """Shows progress: a bar for each stage on a terminal, and otherwise a line for each step."""
 
     has_stepped = False
     _bar: Any = None
 
-    def show(self, news: "News") -> None:
+    def show(self, event: "News") -> None:
         from aw_bridge.training.world_model.report import START, Census, StageStep
 
-        if isinstance(news, StageStep):
-            return self._step(news)
+        if isinstance(event, StageStep):
+            return self._step(event)
         self.close()
         self._bar = None
-        if isinstance(news, str | Census):
-            return warn(news if isinstance(news, str) else _described(news))
-        when = "Before training" if news.after == START else f"After {news.after}"
-        return warn(f"{when}: {news.masked_match:.0%} of {count(news.steps, 'held-out step')} match")
+        if isinstance(event, str | Census):
+            return warn(event if isinstance(event, str) else _describe_data(event))
+        when = "Before training" if event.after == START else f"After {event.after}"
+        return warn(f"{when}: {event.masked_match:.0%} of {count(event.steps, 'held-out step')} match")
 
     def _step(self, step: "StageStep") -> None:
         self.has_stepped = True
@@ -171,14 +174,10 @@ class _Progress(ExitStack):
         if self._bar is None or self._bar.label != step.stage:
             self.close()
             bar = click.progressbar(
-                length=step.of, label=step.stage, file=sys.stderr, show_pos=True, item_show_func=_text
+                length=step.of, label=step.stage, file=sys.stderr, show_pos=True, item_show_func=bar_text
             )
             self._bar = self.enter_context(bar)
         return self._bar.update(step.step - self._bar.pos, _outcome([step]))  # type: ignore[no-any-return]
-
-
-def _text(item: object) -> str:
-    return str(item or "")
 
 
 def _outcome(steps: "list[StageStep]") -> str:
@@ -187,7 +186,7 @@ def _outcome(steps: "list[StageStep]") -> str:
     return f"{name} {fmean(known):.2f}" if known else f"no {name}"
 
 
-def _described(data: "Census") -> str:
+def _describe_data(data: "Census") -> str:
     trained = len(data.episodes) - len(data.held_out) - data.repeated_episodes
     lines = [
         f"To learn: {count(data.steps, 'step')} of {count(trained, 'episode')}. "
@@ -201,7 +200,8 @@ def _described(data: "Census") -> str:
         (data.too_long, "step", f"{limit}, up to {data.longest or 0:,}"),
         (data.long_turns, "turn", f"{limit} in cpt"),
     ):
-        lines += [f"Left out, as {why}: {count(number, noun)}"] * bool(number)
+        if number:
+            lines.append(f"Left out, as {why}: {count(number, noun)}")
     return "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""`view`, and the `--html` of other commands."""
+"""The `view` command, and the `--html` option of other commands."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +15,7 @@ _PORT = 8766
 @options.port(_PORT)
 @options.store
 def view(port: int, store: str | None) -> None:
-    """Browse the store's runs and episodes on a local web page, also while they are played.
+    """Browse the store's runs and episodes on a local web page, also while they are running.
 
     Example: aw-bridge view
     """
@@ -31,7 +31,10 @@ def view(port: int, store: str | None) -> None:
 
 
 def page_writer(path: Path | None, store: str | None) -> Callable[[str], None]:
-    """What writes a run's page, if there is to be one. A path that won't do is refused now, before the work."""
+    """Return a function that writes a run's HTML page to `path`, or does nothing if that is None.
+
+    An unusable path is refused now, before the work starts.
+    """
     if path is None:
         return lambda run: None
     from aw_bridge.reporting.viewer.one_file import MARK, write_report

@@ -1,4 +1,4 @@
-"""`run`, and the steps by which every command that starts an agent gets its executor."""
+"""The `run` function, and the steps by which every command that starts an agent gets its executor."""
 
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -65,7 +65,7 @@ RUN_FLAGS = [field.name.removeprefix("mcp_") for field in fields(RunConfig)] + [
 
 
 def make_config(agent: AgentFunction | Sequence[StrPath], **flags: Any) -> tuple[RunConfig, JSON]:
-    """Sort a command's flags into its `RunConfig` and its `MODEL_FLAGS`."""
+    """Split a command's flags into a `RunConfig` and the values of the `MODEL_FLAGS`."""
     if isinstance(agent, str):
         raise InputError("A command is started without a shell, so give it as a list of words.")
     if unknown := flags.keys() - {*RUN_FLAGS, *MODEL_FLAGS}:
@@ -90,13 +90,15 @@ def refuse_flags(flags: Mapping[str, Any], *names: str) -> None:
         raise InputError(f"There is no argument {min(given)!r} here.")
 
 
-def listed(given: Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
+def listed(values: Sequence[str]) -> list[str]:
+    """Return the strings as a list. A single string becomes a list of one."""
+    return [values] if isinstance(values, str) else list(values)
 
 
 def open_run(
     world: StrPath | Mapping[str, Any], config: RunConfig, model_flags: JSON
 ) -> AbstractAsyncContextManager[EpisodeExecutor]:
+    """Load the world, check the config against it, and return a context that gives the run's executor."""
     loaded, origin = read_world(world)
     config.check(loaded)
     backend = RealBackend() if config.real else SimulatedBackend()
@@ -112,6 +114,7 @@ def models_for(world: World, config: RunConfig, flags: JSON) -> ChosenModels:
 async def open_executor(
     world: World, origin: str, models: ChosenModels, config: RunConfig, backend: CallBackend
 ) -> AsyncIterator[EpisodeExecutor]:
+    """Open the store and the models, and yield an executor that uses them."""
     async with aclosing(runtime_with(lambda: world, origin, models)) as runtime:
         try:
             yield EpisodeExecutor(runtime, models, config, backend)

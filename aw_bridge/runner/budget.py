@@ -14,17 +14,20 @@ from aw_bridge.util.values import as_mapping, to_json
 from aw_bridge.wiring.options import kind_of
 
 Prices: TypeAlias = Mapping[str, tuple[float, ...]]
-"""By model, what a million tokens cost: in, out, and optionally read from the cache and written to it."""
-_ANEW = "Each start of the command has the whole budget."
-_PRICE = "MODEL=IN,OUT, each for a million tokens, such as gpt-4o=2.5,10"
+"""The cost of a million tokens, by model: input, output, and optionally cache reads and cache writes."""
+_NOTE = "Each start of the command has the whole budget."
+_PRICE_FORMAT = "MODEL=IN,OUT, each for a million tokens, such as gpt-4o=2.5,10"
 
 
 class Allowance(NamedTuple):
+    """A run's limits on tokens and cost, with the prices that the user gave. None means no limit."""
+
     tokens: int | None
     cost: float | None
     prices: Prices
 
     def check(self) -> None:
+        """Raise InputError if the prices are malformed, or are given without a cost limit."""
         if self.prices and self.cost is None:
             raise InputError("--price goes with --cost-budget.")
         for name, price in self.prices.items():
@@ -33,21 +36,24 @@ class Allowance(NamedTuple):
                 raise InputError(f"The price of {name} is two to four numbers of 0 or more, not {price!r}.")
 
 
-def read_prices(given: Iterable[str]) -> Prices:
+def read_prices(texts: Iterable[str]) -> Prices:
+    """Parse the values of `--price`."""
     prices = {}
-    for text in given:
+    for text in texts:
         name, _, numbers = text.rpartition("=")
         try:
-            into, out, *cached = (float(number.strip().removeprefix("$")) for number in numbers.split(","))
+            price_in, price_out, *cached = (float(number.strip().removeprefix("$")) for number in numbers.split(","))
         except ValueError:
             name = ""
         if not name.strip():
-            raise InputError(f"{text!r} is not a price. Write {_PRICE}.")
-        prices[name.strip()] = into, out, *cached
+            raise InputError(f"{text!r} is not a price. Write {_PRICE_FORMAT}.")
+        prices[name.strip()] = price_in, price_out, *cached
     return prices
 
 
 class Budget:
+    """Adds up what a run spends, and calls `stop` with an error once a limit is passed."""
+
     def __init__(self, allowance: Allowance, stop: Callable[[BridgeError], object]) -> None:
         self._allowance, self._stop = allowance, stop
         self._prices = dict(allowance.prices)
@@ -56,36 +62,38 @@ class Budget:
             self._prices = litellm.listed_prices() | self._prices
 
     def expect(self, *models: str) -> None:
-        """So that a missing price is named before anything is spent."""
+        """Raise InputError if one of these models needs a price and has none, before anything is spent."""
         for model in models if self._allowance.cost is not None else ():
             self._price(model)
 
     def note_reply(self, model: str, request: Request, reply: Reply | None) -> None:
+        """Count a request to one of the simulator's models, such as the world model or the judge."""
         if reply and reply.prompt_tokens:
             self._spend(
                 model, reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens, reply.cache_write_tokens
             )
         elif reply:
-            self._spend_uncounted(model, request.messages, [reply.reasoning, reply.text])
+            self._spend_estimate(model, request.messages, [reply.reasoning, reply.text])
 
     def note_call(self, model: str, call: ModelCall) -> None:
+        """Count a call that the agent made to its own model."""
         if call.prompt_tokens:
             cached = cache_counts(as_mapping(as_mapping(call.response).get("usage")))
             self._spend(model, call.prompt_tokens, call.completion_tokens or 0, *cached)
         elif call.status == 200:
-            self._spend_uncounted(model, call.request, call.response)
+            self._spend_estimate(model, call.request, call.response)
 
-    def _spend_uncounted(self, model: str, asked: object, answered: object) -> None:
-        """Many servers count no tokens in a stream."""
+    def _spend_estimate(self, model: str, request: object, response: object) -> None:
+        """Estimate the tokens from the length of the text, since many servers report none for a stream."""
         if self._allowance.tokens or self._allowance.cost:
-            self._spend(model, *(int(len(to_json(part)) / DEFAULT_CHARS_PER_TOKEN) for part in (asked, answered)))
+            self._spend(model, *(int(len(to_json(part)) / DEFAULT_CHARS_PER_TOKEN) for part in (request, response)))
 
     def _spend(self, model: str, prompt_tokens: int, completion_tokens: int, read: int = 0, written: int = 0) -> None:
-        """`read` and `written` are the prompt's tokens that came from the provider's cache, or went into it."""
+        """Add to the totals. `read` and `written` are the prompt's tokens that came from the cache, or went into it."""
         tokens, cost, _ = self._allowance
         self._tokens += prompt_tokens + completion_tokens
         if tokens is not None and self._tokens > tokens:
-            self._stop(BudgetError(f"The budget of {tokens:,} tokens is used up: {self._tokens:,} were spent. {_ANEW}"))
+            self._stop(BudgetError(f"The budget of {tokens:,} tokens is used up: {self._tokens:,} were spent. {_NOTE}"))
         if cost is None:
             return
         try:
@@ -94,11 +102,10 @@ class Budget:
             self._stop(error)
         else:
             counts = max(prompt_tokens - read - written, 0), completion_tokens, read, written
-            self._cost += (
-                sum(count * each for count, each in zip(counts, (*price, price[0], price[0]), strict=False)) / 1e6
-            )
+            rates = *price, price[0], price[0]  # without prices of its own, the cache costs as much as input
+            self._cost += sum(count * rate for count, rate in zip(counts, rates, strict=False)) / 1e6
         if self._cost > cost:
-            self._stop(BudgetError(f"The cost budget of {cost:g} is used up: {self._cost:.4g} was spent. {_ANEW}"))
+            self._stop(BudgetError(f"The cost budget of {cost:g} is used up: {self._cost:.4g} was spent. {_NOTE}"))
 
     def _price(self, model: str) -> tuple[float, ...]:
         bare = model.removeprefix(litellm.PREFIX)
@@ -107,4 +114,4 @@ class Budget:
                 return self._prices[name]
         if kind_of(model) == "local":
             return 0, 0
-        raise InputError(f"--cost-budget needs the price of {model}. Give --price {_PRICE}, or {model}=0,0.")
+        raise InputError(f"--cost-budget needs the price of {model}. Give --price {_PRICE_FORMAT}, or {model}=0,0.")

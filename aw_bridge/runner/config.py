@@ -29,9 +29,11 @@ _REMEDY = (
 
 @dataclass(frozen=True)
 class RunConfig:
+    """The settings of a run. Most fields are the flags of `aw-bridge run` with the same name."""
+
     agent: Agent
     repeats: int | None = None
-    """None is one, or as many as the run that is resumed had."""
+    """Episodes for each task. None means one, or as many as the resumed run had."""
     jobs: int = defaults.JOBS
     tasks: Sequence[str] = ()
     split: str | None = None
@@ -61,13 +63,15 @@ class RunConfig:
 
     @property
     def unbudgeted_and_local(self) -> Self:
+        """A copy with no budget and no Ray cluster."""
         return replace(self, token_budget=None, cost_budget=None, prices=None, ray=None, ray_env=())
 
     def routes(self) -> Routes:
+        """Return where the gateway sends the agent's own model calls."""
         return Routes(os.environ, dotenv_near(self._arguments), self.policy_url, self.policy_model, tokens=self.tokens)
 
     def masker(self) -> Masker:
-        """With the secrets that the agent can be known to have before it starts."""
+        """Return a masker with the agent's secrets that are known before it starts."""
         masker = Masker.of_environment(self._arguments)
         flags = [*pairwise(self._arguments), *(word.partition("=")[::2] for word in self._arguments)]
         masker.add_variables((flag, value) for flag, value in flags if flag.startswith("--") and "{" not in value)
@@ -80,6 +84,7 @@ class RunConfig:
         return self.agent.words[1:] if isinstance(self.agent, AgentCommand) else []
 
     def task_ids(self, world: World) -> list[str | None]:
+        """Return the ids of the tasks to run, or `[None]` if the world has no tasks."""
         chosen: list[str | None] = [world.task(task).id for task in dict.fromkeys(self.tasks)]
         if self.split is None:
             return chosen or [task.id for task in world.tasks] or [None]
@@ -92,16 +97,17 @@ class RunConfig:
 
     @property
     def identity(self) -> str:
-        """What has to be the same for a run to be resumed. Limits and addresses may change."""
+        """A digest of what has to stay the same for a run to be resumed. Limits and addresses may change."""
         agent = self.agent
         if isinstance(agent, AgentCommand):
-            who: object = [agent.words, agent.stdin]
+            key: object = [agent.words, agent.stdin]
         else:
-            who = [getattr(agent, name, type(agent).__name__) for name in ("__module__", "__qualname__")]
+            key = [getattr(agent, name, type(agent).__name__) for name in ("__module__", "__qualname__")]
         real = ["real", self.real_faults] if self.real else []
-        return digest(who, self.split or sorted(self.tasks), sorted(self.keep), self.answer, self.policy_model, *real)
+        return digest(key, self.split or sorted(self.tasks), sorted(self.keep), self.answer, self.policy_model, *real)
 
     def check(self, world: World) -> None:
+        """Raise InputError if these settings are invalid, or don't fit the world."""
         check_new_episode(None, self.seed)
         check_above_zero(n=self.repeats, jobs=self.jobs, max_steps=self.max_steps, timeout=self.timeout)
         check_above_zero(token_budget=self.token_budget, cost_budget=self.cost_budget)
@@ -132,7 +138,10 @@ class RunConfig:
             raise InputError("For {config} to hold a real server, pass the config that launches it with --config.")
 
     def leaves_out_prompts(self, world: World) -> bool:
-        """With one prompt, a command may well have it written out."""
+        """Whether the tasks have several prompts, and the agent's command passes on none of them.
+
+        With only one prompt, the command may well have it written out.
+        """
         is_told = not isinstance(self.agent, AgentCommand) or "task" in self.agent.placeholders
         return not is_told and len({task.prompt for task in world.tasks} - {None}) > 1
 
@@ -146,6 +155,7 @@ class RunConfig:
 
 
 def check_above_zero(**numbers: float | None) -> None:
+    """Raise InputError unless each number is None or positive."""
     for name, number in numbers.items():
         if number is not None and not number > 0:
             raise InputError(f"`{name}` must be above 0, not {number}.")

@@ -28,7 +28,7 @@ class RunRouter:
         self.world = world
         self._calls: dict[str, _Call] = {}
 
-    def listing(self, world: World) -> "RunRouter":
+    def with_world(self, world: World) -> "RunRouter":
         """Return a router to the same episodes that lists another world's tools."""
         other = RunRouter(world)
         other._calls = self._calls
@@ -36,6 +36,7 @@ class RunRouter:
 
     @contextmanager
     def receiving(self, episode: str, call: _Call) -> Iterator[None]:
+        """Send the episode's calls to `call` while the context lasts."""
         self._calls[episode] = call
         try:
             yield
@@ -53,6 +54,8 @@ class RunRouter:
 
 @dataclass(frozen=True)
 class RunContext:
+    """The objects that all episodes of a run share on one machine."""
+
     world: World
     config: RunConfig
     host: Host
@@ -65,6 +68,7 @@ class RunContext:
 
 @asynccontextmanager
 async def run_context(world: World, config: RunConfig, gateway: Gateway) -> AsyncIterator[RunContext]:
+    """Open the run's ports and its temporary folder, and yield the context that uses them."""
     matcher = ServerMatcher(world, config.keep, config.mcp_config)
     async with open_host(gateway) as host:
         with tempfile.TemporaryDirectory(prefix="aw-bridge-") as folder:

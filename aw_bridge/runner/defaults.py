@@ -1,4 +1,4 @@
-"""A run's defaults, apart from its code so that `--help` can show them without loading that."""
+"""A run's defaults. They have their own module so that `--help` can show them without importing the runner."""
 
 JOBS = 4
 MAX_STEPS = 100

@@ -1,4 +1,4 @@
-"""A run: so many episodes of each task, which can be resumed."""
+"""The schedule of the `run` command: a fixed number of episodes for each task, which can be resumed."""
 
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.engine.store.store import Entry
@@ -9,7 +9,7 @@ from aw_bridge.util.errors import InputError
 
 
 class EvalRun:
-    """The `Schedule` of `run`."""
+    """The `Schedule` of `run`. It runs each episode that the store does not have a score for yet."""
 
     def __init__(self, executor: EpisodeExecutor) -> None:
         self._executor = executor
@@ -30,34 +30,33 @@ class EvalRun:
         return run._replace(repeats=self._config.repeats or run.repeats)
 
     def _check_models(self, run: Run) -> None:
-        """One pass rate must not mix the episodes of two world models, or of two judges."""
+        """Refuse to resume with other models, since one pass rate must not mix two world models or two judges."""
         model, judge = self._executor.models.world_model.name, self._executor.models.judge.name
         for entry in self._store.of_run(run.id):
             if entry.summary.status in ("running", "simulator_error"):
-                continue  # it is played again
-            of_steps = {step.usage.model for step in self._store.steps(entry.key) if step.usage}
-            of_checks = {usage.model for verdict in entry.summary.checks for usage in verdict.usage}
-            if others := (of_steps - {model}) | (of_checks - {model, judge}):
+                continue  # it will be run again
+            step_models = {step.usage.model for step in self._store.steps(entry.key) if step.usage}
+            check_models = {usage.model for verdict in entry.summary.checks for usage in verdict.usage}
+            if others := (step_models - {model}) | (check_models - {model, judge}):
                 raise InputError(
                     f"{run.id} was played with the model {min(others)}, so it can't be resumed with another. "
                     "Name the same --model and --judge, or start a new run."
                 )
 
     @property
-    def _slots(self) -> list[EpisodeSpec]:
-        return [
-            EpisodeSpec(task, nth_seed(self.run, n))
-            for n in range(self.run.repeats)
-            for task in self._config.task_ids(self._world)
-        ]
+    def _specs(self) -> list[EpisodeSpec]:
+        tasks = self._config.task_ids(self._world)
+        return [EpisodeSpec(task, nth_seed(self.run, n)) for n in range(self.run.repeats) for task in tasks]
 
     def pending(self) -> list[EpisodeSpec]:
-        latest = self._latest()
-        return [s for s in self._slots if s not in latest or latest[s].summary.status in ("running", "simulator_error")]
+        """Return the episodes that have not run yet, were interrupted, or had a simulator error."""
+        latest = self._latest_entries()
+        return [s for s in self._specs if s not in latest or latest[s].summary.status in ("running", "simulator_error")]
 
     def report(self) -> Report:
-        latest = self._latest()
-        entries = [latest[spec] for spec in self._slots if spec in latest and latest[spec].summary.finished]
+        """Report on the run's finished episodes, including those from before it was resumed."""
+        latest = self._latest_entries()
+        entries = [latest[spec] for spec in self._specs if spec in latest and latest[spec].summary.finished]
         return report_of(
             self._store,
             entries,
@@ -68,7 +67,7 @@ class EvalRun:
             stopped=self._executor.why_stopped,
         )
 
-    def _latest(self) -> dict[EpisodeSpec, Entry]:
+    def _latest_entries(self) -> dict[EpisodeSpec, Entry]:
         return {EpisodeSpec(entry.summary.task, entry.summary.seed): entry for entry in self._store.of_run(self.run.id)}
 
     async def perform(self) -> None:

@@ -32,9 +32,9 @@ if TYPE_CHECKING:
     from aw_bridge.runner.ray.driver import Cluster
 
 logger = logging.getLogger(__name__)
-_MOST_LOST_NODES = 3
-_SEED_STRIDE = 0x4F1BBCDD  # odd, so no seed comes twice, and large, so runs with near seeds share none
-_FAILURES_AT_THE_START, _FAILURES_IN_A_ROW = 3, 10
+_MAX_LOST_NODES = 3
+_SEED_STRIDE = 0x4F1BBCDD  # odd, so that no seed repeats, and large, so that runs with close seeds share none
+_MAX_FAILURES_AT_START, _MAX_FAILURES_IN_A_ROW = 3, 10
 
 
 OnEpisode: TypeAlias = Callable[[Summary], object]
@@ -55,6 +55,8 @@ def nth_seed(run: Run, number: int) -> int:
 
 
 class EpisodeExecutor:
+    """Runs the episodes that a `Schedule` asks for, here or on Ray, and stops early if the run can't succeed."""
+
     def __init__(self, runtime: Runtime, models: ChosenModels, config: RunConfig, backend: CallBackend) -> None:
         self.runtime, self.models, self.config, self.backend = runtime, models, config, backend
         self.world, self.store = runtime.world(), runtime.store
@@ -63,9 +65,9 @@ class EpisodeExecutor:
         self.gateway = Gateway(backend.routes(config))
         self.stopped: BridgeError | KeyboardInterrupt | None = None
         self.policy_name = config.policy_model
-        """The agent's model, as the budget prices it. By default, the name in each request."""
+        """The name under which the budget prices the agent's model. If None, each request's own name is used."""
         self.own_files = [self.store.path]
-        """The files and folders that Ray's nodes are not sent."""
+        """The files and folders that are not uploaded to Ray's nodes."""
         self._active: dict[str, StoreWriter] = {}
         self._cluster: Cluster | None = None
         self._budget = Budget(config.allowance, self.stop)
@@ -77,6 +79,7 @@ class EpisodeExecutor:
         self._has_scored = self._was_contacted = False
 
     def new_run(self, kind: str, agent: str = "") -> Run:
+        """Return the record of a new run, not yet saved. `kind` starts its id, and `agent` is the config's identity."""
         seed = secrets.randbits(31) if self.config.seed is None else self.config.seed
         name = f"{kind}-{new_episode_id()}"
         return Run(name, self.runtime.origin, self.world.hash, agent, seed, self.config.repeats or 1)
@@ -128,7 +131,10 @@ class EpisodeExecutor:
 
     @property
     def _jobs(self) -> int:
-        """An episode has one request at a time, so with no more episodes than this the queue can't overflow."""
+        """How many episodes run at once.
+
+        An episode has one model request at a time, so with no more episodes than this the queue can't overflow.
+        """
         room = self.models.pool.room if self.models.pool else self.config.jobs
         return 1 if self.backend.is_real else min(self.config.jobs, room)
 
@@ -156,9 +162,9 @@ class EpisodeExecutor:
                 entry, launch = await self._run_one(spec._replace(is_first=is_first and expect_contact))
                 if on_end:
                     on_end(index, entry)
-                if self._on_episode and inspect.isawaitable(told := self._on_episode(entry.summary)):
-                    await told
-                self._stop_if_hopeless(entry.summary, launch)
+                if self._on_episode and inspect.isawaitable(returned := self._on_episode(entry.summary)):
+                    await returned
+                self._stop_if_failures_persist(entry.summary, launch)
                 if is_first and launch.contacted:
                     self._was_contacted = True
                     return
@@ -188,16 +194,16 @@ class EpisodeExecutor:
                     losses += 1
                     cause = f"Its node was lost {losses} times. The last, {launch}."
                     is_lost = (await abandon(writer, cause)).error == cause  # unless it had already ended
-                    if is_lost and losses < _MOST_LOST_NODES:
+                    if is_lost and losses < _MAX_LOST_NODES:
                         self.store.discard(writer.pipeline.entry)
                         continue
-                    launch = LaunchResult(contacted=not is_lost, obstacle=None)
+                    launch = LaunchResult(contacted=not is_lost, fatal_error=None)
                 return self.store.entry(writer.pipeline.entry.key), launch
 
     @contextmanager
     def _new_episode(self, spec: EpisodeSpec) -> Iterator[StoreWriter]:
-        how: JSON = {"kept": self.config.keep, "faults": spec.faults, "real": self.backend.is_real}
-        entry = self.runtime.create(spec.task, spec.seed, run=spec.run or self._run_id, group=spec.group, **how)
+        settings: JSON = {"kept": self.config.keep, "faults": spec.faults, "real": self.backend.is_real}
+        entry = self.runtime.create(spec.task, spec.seed, run=spec.run or self._run_id, group=spec.group, **settings)
         assert entry is not None
         spec, pipeline = spec._replace(episode_id=entry.summary.id), self.runtime.load(entry)[0]
         self._active[spec.episode_id] = StoreWriter(spec, pipeline, self._stop_if_the_model_is_down, self._charge)
@@ -210,12 +216,12 @@ class EpisodeExecutor:
     def _charge(self, call: ModelCall) -> None:
         self._budget.note_call(self.policy_name or str(call.request.get("model")), call)
 
-    def _stop_if_hopeless(self, summary: Summary, launch: LaunchResult) -> None:
+    def _stop_if_failures_persist(self, summary: Summary, launch: LaunchResult) -> None:
         self._failures = self._failures + 1 if summary.status == "simulator_error" else 0
         self._has_scored |= not self._failures
-        if launch.obstacle:
-            self.stop(launch.obstacle)
-        elif self._failures >= (_FAILURES_IN_A_ROW if self._has_scored else _FAILURES_AT_THE_START):
+        if launch.fatal_error:
+            self.stop(launch.fatal_error)
+        elif self._failures >= (_MAX_FAILURES_IN_A_ROW if self._has_scored else _MAX_FAILURES_AT_START):
             self.stop(ModelError(f"{self._failures} episodes in a row could not be scored. The last: {summary.error}"))
 
     async def _stop_if_the_model_is_down(self) -> None:

@@ -11,17 +11,22 @@ _Z = 1.959964
 
 
 class Tally(Record):
-    """Episodes with a simulator error count only in `left_out`."""
+    """Pass counts and rewards over some episodes. Those with a simulator error count only in `left_out`."""
 
     scored: int
+    """The number of episodes that had no simulator error."""
     passed: int
+    """The number of scored episodes that passed."""
     left_out: int
+    """The number of episodes that had a simulator error, and so no score."""
     pass_rate: float | None
+    """The share of the scored episodes that passed. It is None if none was scored."""
     interval: tuple[float, float] | None
     """Wilson's 95% interval of the pass rate."""
     mean_reward: float | None
+    """The mean reward of the episodes that have one."""
     exact: int | None = None
-    """Of the scored episodes, those in which the world model had no part. None if that was not counted."""
+    """The number of scored episodes in which the world model had no part. It is None if that was not counted."""
     guessed: list[str] = []
     """The tools whose results the stand-in guessed, in episodes that were left out for that."""
 
@@ -44,14 +49,17 @@ class Tally(Record):
 
 
 class Cost(Record):
+    """The calls that were made to a model, and their tokens."""
+
     calls: int
     prompt_tokens: int
     completion_tokens: int
     uncounted: int
-    """Calls that failed, or whose tokens the provider did not report."""
+    """The number of calls that failed, or whose tokens the provider did not report."""
 
     @classmethod
     def of(cls, used: Iterable[tuple[int, int | None, int | None]]) -> Self:
+        """Add up rows of calls, prompt tokens and completion tokens."""
         rows = list(used)
         calls, prompt, completion = (sum(row[column] or 0 for row in rows) for column in range(3))
         uncounted = sum(row[0] for row in rows if not row[1])
@@ -59,34 +67,44 @@ class Cost(Record):
 
 
 class Report(Tally):
+    """The result of `run`: the pass rate over all episodes and for each task, and what the run cost."""
+
     run: str
+    """The run's id in the store."""
     seed: int
+    """The run's seed, from which each episode's seed derives."""
     episodes: list[Summary]
+    """The summary of each finished episode."""
     tasks: dict[str, Tally]
+    """The figures of each task, by its id."""
     steps: int
+    """The number of tool calls in all episodes."""
     world_model: Cost
-    """With probes and the judge."""
+    """The cost of the world model, including probes and the judge."""
     policy: Cost
-    """The agent's own model."""
+    """The cost of the agent's own model."""
     kept: list[str]
     """The servers that were left real."""
     real: bool = False
     """Whether real servers answered all calls."""
     stopped: str | None
-    """Why the run ended early."""
+    """Why the run ended early, or None if it didn't."""
 
 
 def guessed_in(summaries: Iterable[Summary]) -> list[str]:
+    """Return the tools whose results the stand-in guessed in any of these episodes."""
     return list(dict.fromkeys(tool for summary in summaries for tool in summary.guessed))
 
 
 def wilson(passed: int, count: int) -> tuple[float, float]:
+    """Return Wilson's 95% interval for the rate `passed / count`."""
     centre = (passed + _Z**2 / 2) / (count + _Z**2)
-    reach = _Z * math.sqrt(passed * (count - passed) / count + _Z**2 / 4) / (count + _Z**2)
-    return (centre - reach if passed else 0.0), (centre + reach if passed < count else 1.0)
+    half_width = _Z * math.sqrt(passed * (count - passed) / count + _Z**2 / 4) / (count + _Z**2)
+    return (centre - half_width if passed else 0.0), (centre + half_width if passed < count else 1.0)
 
 
 def report_of(store: Store, entries: Sequence[Entry], **about: object) -> Report:
+    """Build the report on these episodes. `about` has the fields that describe the run itself."""
     summaries = [entry.summary for entry in entries]
     by_task: dict[str, list[Summary]] = {}
     for summary in summaries:
@@ -103,6 +121,7 @@ def report_of(store: Store, entries: Sequence[Entry], **about: object) -> Report
 
 
 def costs_of(store: Store, entries: Sequence[Entry]) -> dict[str, Cost]:
+    """Return a report's `world_model` and `policy` costs for these episodes."""
     usages = [step.usage for entry in entries for step in store.steps(entry.key) if step.usage]
     usages += [usage for entry in entries for verdict in entry.summary.checks for usage in verdict.usage]
     calls = (call for entry in entries for call in store.agents.calls(entry.key))

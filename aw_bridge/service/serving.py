@@ -1,4 +1,4 @@
-"""The service's front door, and its life from the first request to a shutdown that loses no call."""
+"""The HTTP service: authentication, health and metrics in front of the apps, and a shutdown that loses no call."""
 
 import logging
 import socket
@@ -27,11 +27,14 @@ from aw_bridge_servers.listening import server_config
 from aw_bridge_servers.mcp.http import http_app
 
 logger = logging.getLogger(__name__)
-_NO_ENTRY = "Send the token as `Authorization: Bearer TOKEN`, or use a URL that was given out for the episode."
+_UNAUTHORIZED = "Send the token as `Authorization: Bearer TOKEN`, or use a URL that was given out for the episode."
 
 
 class CountingRouter(EpisodeRouter):
-    """Over SSE a call outlasts the request that brought it, so requests alone don't show what is under way."""
+    """A router that counts the calls under way.
+
+    Over SSE a call outlasts the request that brought it, so counting requests is not enough.
+    """
 
     def __init__(self, runtime: Runtime, task: str | None, seed: int | None) -> None:
         super().__init__(runtime, task, seed)
@@ -44,6 +47,8 @@ class CountingRouter(EpisodeRouter):
 
 @dataclass
 class Service:
+    """The ASGI app of `serve --http`. It admits each request, and passes it to the MCP servers or the episode API."""
+
     runtime: Runtime
     router: CountingRouter
     api: ASGIApp
@@ -62,10 +67,11 @@ class Service:
         return bool(self._posts.count or self.router.calls.count)
 
     async def serve(self, listener: socket.socket, host: str) -> None:
+        """Serve on this socket until a signal ends the service."""
         with ExitStack() as afterwards:
             async with http_app(self.router, self.api) as self._app, anyio.create_task_group() as tasks:
                 tasks.start_soon(self._unload_idle_episodes)
-                server = _Graceful(self, server_config(self, host, any_name=self.access.token is not None))
+                server = _GracefulServer(self, server_config(self, host, any_name=self.access.token is not None))
                 # Uvicorn ends by raising the signal again, and SIGTERM would kill us before a cut-off call is recorded.
                 afterwards.enter_context(server.capture_signals())
                 await server.serve([listener])
@@ -83,12 +89,13 @@ class Service:
             await (own or self._app)(scope, receive, send)
 
     def _own_response(self, scope: Scope) -> Response | None:
+        """Return the response to a request that is not passed on: a health check, metrics or a refusal."""
         if scope["path"] == "/health":
             status = self._health()
             return JSONResponse({"status": status}, 200 if status == "ok" else 503)
         try:
             if not self._admit(scope):
-                return JSONResponse({"error": _NO_ENTRY}, 401, {"www-authenticate": "Bearer"})
+                return JSONResponse({"error": _UNAUTHORIZED}, 401, {"www-authenticate": "Bearer"})
         except StoreError:
             return JSONResponse({"error": "The store can't be read."}, 503)
         if scope["path"] == "/metrics":
@@ -103,13 +110,13 @@ class Service:
         if self.access.token is None:
             return True
         if has_token := any(map(self.access.is_token, Headers(scope=scope).getlist("authorization"))):
-            # Or the gateway would hand it to the policy's server.
+            # Remove the token, or the gateway would pass it on to the policy's server.
             scope["headers"] = [header for header in scope["headers"] if header[0] != b"authorization"]
         scope["root_path"] = self.access.keyed_root(scope["path"]) or ""
         return has_token or bool(scope["root_path"])
 
     def _health(self) -> str:
-        """A model that is down is not our illness, and a restart would not cure it."""
+        """Return the status for /health. A model that is down does not count, since a restart would not fix it."""
         try:
             self.runtime.store.check()
         except StoreError:
@@ -117,19 +124,22 @@ class Service:
         return "stopping" if self.is_stopping else "ok"
 
 
-class _Graceful(uvicorn.Server):
-    """Uvicorn's own grace is of no use, since the SDK's streams end as soon as that begins."""
+class _GracefulServer(uvicorn.Server):
+    """A server that waits for the calls under way before it begins to shut down.
+
+    Uvicorn's own grace period doesn't help, since the MCP SDK's streams end as soon as it begins.
+    """
 
     def __init__(self, service: Service, config: uvicorn.Config) -> None:
         super().__init__(config)
         self._service = service
-        self._signal = self._signals = 0
+        self._signal = self._signal_count = 0
         self._deadline = 0.0
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self.should_exit:
             super().handle_exit(sig, frame)
-        self._signal, self._signals = sig, self._signals + 1
+        self._signal, self._signal_count = sig, self._signal_count + 1
 
     async def on_tick(self, counter: int) -> bool:
         service = self._service
@@ -137,7 +147,7 @@ class _Graceful(uvicorn.Server):
             service.is_stopping, self._deadline = True, time.monotonic() + service.grace_seconds
             if service.is_busy:
                 logger.info("Waiting up to %g s for the calls under way. Ctrl-C stops now.", service.grace_seconds)
-        may_wait = service.is_busy and self._signals == 1 and time.monotonic() < self._deadline
+        may_wait = service.is_busy and self._signal_count == 1 and time.monotonic() < self._deadline
         if self._signal and not self.should_exit and not may_wait:
             with suppress(StoreError):
                 service.runtime.invalidate_calls_under_way("the server was shut down during a call. See --grace")

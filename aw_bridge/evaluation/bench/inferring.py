@@ -18,9 +18,9 @@ from aw_bridge.wiring.concurrency import check_is_up
 from aw_bridge.wiring.models import ChosenModels
 from aw_bridge.wiring.outputs import refuse_input
 
-_LEAST_TOKENS = 256
+_MIN_REPLY_TOKENS = 256
 _LEFT_TO_THE_SERVER = {"top_p": None, "top_k": None}
-"""As upstream does."""
+"""The sampling settings that are not sent, as in upstream's script."""
 
 
 async def infer(
@@ -37,40 +37,36 @@ async def infer(
     on_progress: Callable[[str], object],
     **flags: Any,
 ) -> Tally:
+    """Have the world model predict each chosen row of `data`, and write the rows with their predictions to `output`."""
     rows = rows_in(files := data_files(data))
     refuse_input(output, files)
     for row in rows:
         _ = row.messages, row.values.get("response") and row.truth  # a bad row is named before any request is paid for
-    chosen, backends = _chosen(rows, domains, limit), ChosenModels.without_world(**flags)
-    model, settings = backends.world_model, backends.settings
+    chosen, models = _select_rows(rows, domains, limit), ChosenModels.without_world(**flags)
+    model, settings = models.world_model, models.settings
     given = {"temperature": temperature, "max_tokens": max_tokens}
-    sampling: JSON = (
-        agentworld.SAMPLING | _LEFT_TO_THE_SERVER | {name: value for name, value in given.items() if value is not None}
-    )
+    overrides = {name: value for name, value in given.items() if value is not None}
+    sampling: JSON = agentworld.SAMPLING | _LEFT_TO_THE_SERVER | overrides
 
     async def predict(row: Row) -> JSON:
         values = row.unjudged
         try:
             request = Request(row.messages, seed=derive_seed(seed, row.key), **sampling)
-            return values | {"gen": await _generated(model, request, settings)}
+            return values | {"gen": await _generate(model, request, settings)}
         except ModelError as error:
             await check_is_up(model, settings.timeout)
             return values | {"gen": "", "error_message": str(error)}
 
-    stage = RowJob(
-        output,
-        {"gen_model": model.name, "gen_settings": sampling | {"seed": seed}},
-        lambda row: row.key,
-        predict,
-        lambda values: bool(values.get("gen")),
-    )
+    stamp = {"gen_model": model.name, "gen_settings": sampling | {"seed": seed}}
+    job = RowJob(output, stamp, lambda row: row.key, predict, lambda values: bool(values.get("gen")))
     try:
-        return await stage.run(rows, chosen, jobs=jobs, force=force, on_progress=on_progress)
+        return await job.run(rows, chosen, jobs=jobs, force=force, on_progress=on_progress)
     finally:
-        await backends.aclose()
+        await models.aclose()
 
 
-def _chosen(rows: Sequence[Row], domains: Sequence[str], limit: int | None) -> list[Row]:
+def _select_rows(rows: Sequence[Row], domains: Sequence[str], limit: int | None) -> list[Row]:
+    """Return the rows of these domains, with at most `limit` from each."""
     present = {row.domain for row in rows}
     for name in set(domains) - present:
         raise InputError(f"The data has no row of the domain {name!r}. {suggest(name, present)}")
@@ -82,8 +78,8 @@ def _chosen(rows: Sequence[Row], domains: Sequence[str], limit: int | None) -> l
     return chosen
 
 
-async def _generated(model: Model, request: Request, settings: ModelSettings) -> str:
-    """The row is sent as it is. Only the room for the reply gives way to a short context."""
+async def _generate(model: Model, request: Request, settings: ModelSettings) -> str:
+    """Return the model's reply. The prompt is never cut: if the context is too short, `max_tokens` is lowered."""
     with model_deadline(settings.timeout):
         if (context := await model.context_length()) and request.max_tokens >= context:
             request = replace(request, max_tokens=context // 2)
@@ -91,9 +87,9 @@ async def _generated(model: Model, request: Request, settings: ModelSettings) ->
             try:
                 reply = await model.complete(request)
             except ContextOverflowError:
-                if request.max_tokens <= _LEAST_TOKENS:
+                if request.max_tokens <= _MIN_REPLY_TOKENS:
                     raise
-                request = replace(request, max_tokens=max(request.max_tokens // 2, _LEAST_TOKENS))
+                request = replace(request, max_tokens=max(request.max_tokens // 2, _MIN_REPLY_TOKENS))
                 continue
             if not reply.text:
                 raise ModelError(f"the reply was empty (finish_reason {reply.finish_reason!r})")

@@ -16,7 +16,7 @@ from aw_bridge.util.values import JSON, digest
 from aw_bridge.wiring.models import ChosenModels, NoModel
 from aw_bridge.wiring.outputs import refuse_input
 
-_UPSTREAMS = {"temperature": 0.6, "max_tokens": 32_768}
+_UPSTREAM_SAMPLING = {"temperature": 0.6, "max_tokens": 32_768}
 
 
 async def judge(
@@ -29,24 +29,28 @@ async def judge(
     on_progress: Callable[[str], object],
     **flags: Any,
 ) -> Tally:
+    """Have the judge score each prediction, and write the rows with their scores to `output`.
+
+    `prompts` is a copy of upstream's repository. Without it, the judge gets our own prompt.
+    """
     rows = rows_in([predictions])
     refuse_input(output, [predictions])
     for row in rows:
-        _case(row)  # a bad row is named before any request is paid for
+        _case_of(row)  # a bad row is named before any request is paid for
     upstream = read_prompts(prompts, sorted({row.domain for row in rows})) if prompts else None
-    backends = ChosenModels.without_world(**flags | {"model": NoModel()})
-    settings = backends.judge_settings.model_copy(update=_UPSTREAMS if prompts else {})
-    asked = Judge(backends.judge, settings, None)
-    asked.require("`bench judge`")
+    models = ChosenModels.without_world(**flags | {"model": NoModel()})
+    settings = models.judge_settings.model_copy(update=_UPSTREAM_SAMPLING if prompts else {})
+    scorer = Judge(models.judge, settings, None)
+    scorer.require("`bench judge`")
 
     async def evaluation(row: Row, case: Case) -> Evaluation:
         if upstream is None:
-            return await evaluate(asked, case)
-        ruling = await asked.ask_whole(upstream.question(case), read_evaluation, upstream.systems[row.domain])
+            return await evaluate(scorer, case)
+        ruling = await scorer.ask_whole(upstream.question(case), read_evaluation, upstream.systems[row.domain])
         return read_evaluation(ruling.text)
 
     async def score(row: Row) -> JSON:
-        values, case = row.unjudged, _case(row)
+        values, case = row.unjudged, _case_of(row)
         if not row.prediction:
             return values | {"failed": 1.0, "error_message": row.values.get("error_message") or "it has no prediction"}
         values["extracted_output"] = case.predicted
@@ -55,25 +59,18 @@ async def judge(
         except ModelError as error:
             return values | {"total_score": 0, "failed": 1.0, "error_message": str(error)}
         remarks = {"strengths": strengths, "weaknesses": weaknesses, "judge_raw_output": raw}
-        return (
-            values
-            | dict.fromkeys(DIMENSIONS, 0)
-            | scores
-            | {"total_score": fmean(scores.values()), "failed": 0.0}
-            | remarks
-        )
+        total = {"total_score": fmean(scores.values()), "failed": 0.0}
+        return values | dict.fromkeys(DIMENSIONS, 0) | scores | total | remarks
 
-    stamp = {
-        "judge_model": backends.judge.name,
-        "judge_prompt": digest(vars(upstream))[:12] if upstream else "aw-bridge",
-    }
-    stage = RowJob(output, stamp, lambda row: (row.key, row.values.get("gen")), score, lambda v: v.get("failed") == 0)
+    prompt_id = digest(vars(upstream))[:12] if upstream else "aw-bridge"
+    stamp = {"judge_model": models.judge.name, "judge_prompt": prompt_id}
+    job = RowJob(output, stamp, lambda row: (row.key, row.values.get("gen")), score, lambda v: v.get("failed") == 0)
     try:
-        return await stage.run(rows, rows, jobs=jobs, force=force, on_progress=on_progress)
+        return await job.run(rows, rows, jobs=jobs, force=force, on_progress=on_progress)
     finally:
-        await backends.aclose()
+        await models.aclose()
 
 
-def _case(row: Row) -> Case:
+def _case_of(row: Row) -> Case:
     predicted = agentworld.read_observation(agentworld.split_reasoning(row.prediction)[1])
     return Case(row.history, row.action, predicted or "", agentworld.without_marker(row.truth))

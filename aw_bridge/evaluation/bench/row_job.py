@@ -1,4 +1,4 @@
-"""One stage's pass over the rows. Each result is on disk as soon as it is there, so the stage can be resumed."""
+"""One stage's pass over the rows. Each result is written to disk at once, so the stage can be resumed."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -13,10 +13,12 @@ from aw_bridge.util.values import JSON
 from aw_bridge.wiring.concurrency import each, is_milestone
 from aw_bridge.wiring.own_files import append_line
 
-_AFRESH = "Pass --force to start afresh, or choose another name."
+_ADVICE = "Pass --force to start afresh, or choose another name."
 
 
 class Tally(NamedTuple):
+    """How many rows a job was given, how many were done already, and how many failed."""
+
     rows: int
     resumed: int
     failed: int
@@ -25,12 +27,14 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class RowJob:
+    """Applies `work` to rows concurrently, and keeps the results in a JSON Lines file."""
+
     output: Path
     stamp: JSON
-    """Added to each row: who made it. Rows that another made are not resumed."""
+    """The fields that are added to each row to say what made it. Rows with another stamp can't be resumed."""
     key: Callable[[Row], object]
     work: Callable[[Row], Awaitable[JSON]]
-    """The row with what the stage adds."""
+    """Returns a row's values, with those that this stage adds."""
     is_done: Callable[[JSON], bool]
 
     async def run(
@@ -42,9 +46,12 @@ class RowJob:
         force: bool,
         on_progress: Callable[[str], object],
     ) -> Tally:
-        """Rows that failed are tried again. In the end the file has the rows in their first order."""
+        """Work on the chosen rows that are not done yet, including those that failed before.
+
+        In the end, the file has its rows in the order of `rows`.
+        """
         refuse_overwrite(self.output, force=True)
-        results = {} if force else self._earlier({self.key(row) for row in rows})
+        results = {} if force else self._read_earlier_results({self.key(row) for row in rows})
         waiting = {self.key(row): row for row in chosen if not self.is_done(results.get(self.key(row), {}))}
         resumed, finished = sum(self.key(row) not in waiting for row in chosen), 0
         if not (force and self.output.exists()):
@@ -69,14 +76,14 @@ class RowJob:
         failed = [values for row in chosen if not self.is_done(values := results[self.key(row)])]
         return Tally(len(chosen), resumed, len(failed), failed[0].get("error_message") if failed else None)
 
-    def _earlier(self, keys: set[object]) -> dict[object, JSON]:
+    def _read_earlier_results(self, keys: set[object]) -> dict[object, JSON]:
         results = {}
         for row in read_rows(self.output, may_be_cut_off=True) if self.output.exists() else ():
             if self.key(row) not in keys:
-                raise InputError(f"{row.place}: this row is not one of the input's, so it can't be resumed. {_AFRESH}")
+                raise InputError(f"{row.place}: this row is not one of the input's, so it can't be resumed. {_ADVICE}")
             for name, value in self.stamp.items():
                 if row.values.get(name) != value and self.is_done(row.values):
-                    raise InputError(f"{row.place}: its `{name}` is {row.values.get(name)!r}, not {value!r}. {_AFRESH}")
+                    raise InputError(f"{row.place}: its `{name}` is {row.values.get(name)!r}, not {value!r}. {_ADVICE}")
             results[self.key(row)] = row.values
         return results
 

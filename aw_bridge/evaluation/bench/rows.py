@@ -15,19 +15,21 @@ from aw_bridge.util.values import JSON, clean_text, digest
 
 _HUB = "hf:"
 _FILES = "*_test.jsonl"
-_OF_A_VERDICT = {
+_VERDICT_KEYS = {
     *DIMENSIONS,
     *("total_score", "failed", "strengths", "weaknesses", "extracted_output", "error_message"),
     *("judge_raw_output", "judge_model", "judge_prompt"),
 }
-_OF_THE_QUESTION = ("task", "id", "system_str", "prompt", "response", "current_prompt", "turn_idx")
+_QUESTION_KEYS = ("task", "id", "system_str", "prompt", "response", "current_prompt", "turn_idx")
 
 
 @dataclass(frozen=True)
 class Row:
+    """One row of AgentWorldBench: a trajectory, and the turn in it that is to be predicted."""
+
     values: JSON
     place: str
-    """Its file and line."""
+    """The row's file and line, for error messages."""
 
     @property
     def domain(self) -> str:
@@ -35,30 +37,33 @@ class Row:
 
     @cached_property
     def key(self) -> str:
-        """Ids are not unique."""
-        return digest([self.values.get(name) for name in _OF_THE_QUESTION])
+        """A digest that identifies the row. Its `id` can't, because ids are not unique."""
+        return digest([self.values.get(name) for name in _QUESTION_KEYS])
 
     @property
     def unjudged(self) -> JSON:
-        return {key: value for key, value in self.values.items() if key not in _OF_A_VERDICT}
+        """The row's values, without those that a judge added."""
+        return {key: value for key, value in self.values.items() if key not in _VERDICT_KEYS}
 
     @property
     def history(self) -> list[tuple[str, str]]:
-        return list(zip(self._texts("prompt"), self._texts("response"), strict=False))[: self._earlier]
+        """The action and the observation of each turn before the one to predict."""
+        return list(zip(self._texts("prompt"), self._texts("response"), strict=False))[: self._turn_index]
 
     @property
     def action(self) -> str:
         """The turn to predict, as the judge is shown it."""
-        return self._text("current_prompt") or self._at_its_turn("prompt")
+        return self._text("current_prompt") or self._text_at_turn("prompt")
 
     @property
     def request(self) -> str:
-        """The same turn as the world model gets it. In published rows, only this one ends by asking for reasoning."""
-        return self._at_its_turn("prompt") if self._earlier < len(self._texts("prompt")) else self.action
+        """The turn to predict, as the world model gets it. In published rows, only this form asks for reasoning."""
+        return self._text_at_turn("prompt") if self._turn_index < len(self._texts("prompt")) else self.action
 
     @property
     def truth(self) -> str:
-        return self._at_its_turn("response")
+        """The real observation of the turn to predict."""
+        return self._text_at_turn("response")
 
     @property
     def prediction(self) -> str:
@@ -68,31 +73,35 @@ class Row:
 
     @property
     def messages(self) -> list[Message]:
+        """The conversation that is sent to the world model."""
         messages = [Message(role="system", content=system)] if (system := self._text("system_str")) else []
         for action, observation in self.history:
             messages += [Message(role="user", content=action), Message(role="assistant", content=observation)]
         return [*messages, Message(role="user", content=self.request)]
 
     def check_names_its_turn(self) -> None:
-        """Upstream takes the first turn, which in training would teach the first result as that of any action."""
+        """Raise InputError if the row has several turns and no `turn_idx`.
+
+        Upstream takes the first turn then. In training, that would teach the first result as that of any action.
+        """
         if self.values.get("turn_idx") is None and (turns := len(self._texts("response"))) > 1:
             raise InputError(
                 f"{self.place}: the row has {turns} turns. Add `turn_idx`, from 1, for the one to predict."
             )
 
     @property
-    def _earlier(self) -> int:
+    def _turn_index(self) -> int:
         turn = 1 if self.values.get("turn_idx") is None else self.values["turn_idx"]
         if isinstance(turn, bool) or not isinstance(turn, int | float) or turn % 1:
             raise InputError(f"{self.place}: `turn_idx` should be a whole number, counted from 1.")
         return max(int(turn) - 1, 0)
 
-    def _at_its_turn(self, key: str) -> str:
+    def _text_at_turn(self, key: str) -> str:
         if key not in self.values:
             raise InputError(f"{self.place}: the row has no `{key}`. `aw-bridge export --format awb` shows the format.")
-        if self._earlier >= len(texts := self._texts(key)):
-            raise InputError(f"{self.place}: `turn_idx` is {self._earlier + 1}, and `{key}` has {len(texts)} turns.")
-        return texts[self._earlier]
+        if self._turn_index >= len(texts := self._texts(key)):
+            raise InputError(f"{self.place}: `turn_idx` is {self._turn_index + 1}, and `{key}` has {len(texts)} turns.")
+        return texts[self._turn_index]
 
     def _text(self, key: str) -> str:
         if not isinstance(value := self.values.get(key), str | None):
@@ -112,14 +121,15 @@ def read_rows(path: Path, *, may_be_cut_off: bool = False) -> Iterator[Row]:
 
 
 def rows_in(files: list[Path]) -> list[Row]:
+    """Read the rows of all these files. Raises InputError if there are none."""
     if not (rows := [row for file in files for row in read_rows(file)]):
         raise InputError(f"There is no row in {', '.join(map(str, files))}.")
     return rows
 
 
 def data_files(data: str) -> list[Path]:
-    """`data` is a folder, one file, or a data set on the hub."""
-    path = _downloaded(data.removeprefix(_HUB)) if data.startswith(_HUB) else user_path(data)
+    """Return the files that `data` names. It is a folder, one file, or `hf:NAME` for a data set on the hub."""
+    path = _download(data.removeprefix(_HUB)) if data.startswith(_HUB) else user_path(data)
     if path.is_file():
         return [path]
     if not path.is_dir():
@@ -132,7 +142,7 @@ def data_files(data: str) -> list[Path]:
     return files
 
 
-def _downloaded(name: str) -> Path:
+def _download(name: str) -> Path:
     if not is_installed("huggingface_hub"):
         raise InputError("To load data from the hub: pip install huggingface_hub. Or give a folder with --data.")
     from huggingface_hub import snapshot_download

@@ -44,6 +44,8 @@ _LOOSE_SCORE = re.compile(r"""(\w+)["']?\s*:\s*["']?(\d+(?:\.\d+)?)""")
 
 
 class Case(NamedTuple):
+    """A predicted observation and the real one, with the turns that led to them."""
+
     history: Sequence[tuple[str, str]]
     """The earlier turns: each an action and its observation."""
     action: str
@@ -52,6 +54,8 @@ class Case(NamedTuple):
 
 
 class Evaluation(NamedTuple):
+    """The judge's scores and remarks, and the reply that they were read from."""
+
     scores: dict[str, float]
     strengths: Any
     weaknesses: Any
@@ -59,18 +63,18 @@ class Evaluation(NamedTuple):
 
 
 async def evaluate(judge: Judge, case: Case) -> Evaluation:
-    """With our own prompt. It has all five scores, or raises ModelError."""
-    ruling = await judge.ask(lambda chars: _question(case, chars), _SCHEMA, _with_all_scores, 0, _PROMPT)
+    """Have the judge score a case with our own prompt. Returns all five scores, or raises ModelError."""
+    ruling = await judge.ask(lambda chars: _question(case, chars), _SCHEMA, _require_all_scores, 0, _PROMPT)
     return read_evaluation(ruling.text)
 
 
 def percent(score: float) -> float:
-    """From 1 to 5, as 0 to 100."""
+    """Convert a score from 1 to 5 to the scale from 0 to 100."""
     return (score - 1) / 4 * 100
 
 
 def _question(case: Case, chars: int) -> str:
-    """What does not fit goes from the history first, the oldest turn first."""
+    """Write the judge's question in about `chars` characters. The history is cut first, from its oldest turn."""
     action, predicted, real = (shorten(text, chars // 3) for text in case[1:])
     room, turns = chars - len(action) - len(predicted) - len(real), list[str]()
     for turn in map("\n".join, reversed(case.history)):
@@ -83,21 +87,24 @@ def _question(case: Case, chars: int) -> str:
 
 
 def read_evaluation(text: str) -> Evaluation:
-    """It reads what upstream's parser reads, with the same scores. Those that are missing are left out."""
+    """Parse the judge's reply as upstream's parser does. Scores that are missing are left out."""
     found = _last_evaluation(text)
     given = {str(name).lower(): value for name, value in as_mapping(found.get("scores")).items()}
-    if not (scores := {name: score for name in DIMENSIONS if (score := _score(given.get(name)))}):
+    if not (scores := {name: score for name in DIMENSIONS if (score := _parse_score(given.get(name)))}):
         raise UnusableReplyError("it has no score from 1 to 5")
     return Evaluation(scores, found.get("strengths", []), found.get("weaknesses", []), text)
 
 
-def _with_all_scores(text: str) -> None:
+def _require_all_scores(text: str) -> None:
     for name in DIMENSIONS - read_evaluation(text).scores.keys():
         raise UnusableReplyError(f"its score for {name} is not a number from 1 to 5")
 
 
 def _last_evaluation(text: str) -> JSON:
-    """After the last tag, if there is one. Tags and scores that an evaluation quotes are part of it."""
+    """Return the last object with `scores` in the text, after the last <final_evaluation> tag if there is one.
+
+    Tags and scores that are quoted inside an evaluation are treated as its text.
+    """
     decoder, found, at = json.JSONDecoder(strict=False), None, 0
     while mark := _MARK.search(text, at):
         at = mark.end()
@@ -115,8 +122,8 @@ def _last_evaluation(text: str) -> JSON:
     return dict(found)
 
 
-def _score(value: Any) -> float | None:
-    """A whole number from 1 to 5. "2/5" is 2, and 7 is 5."""
+def _parse_score(value: Any) -> float | None:
+    """Read a score as a whole number from 1 to 5, or None. "2/5" becomes 2, and 7 becomes 5."""
     if isinstance(value, str) and (number := re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*(?:/.*)?", value)):
         value = float(number[1])
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:

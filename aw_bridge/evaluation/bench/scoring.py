@@ -11,7 +11,10 @@ from aw_bridge.util.values import JSON
 
 
 def score(path: Path) -> JSON:
-    """The overall figure is over rows, not domains. A row that failed is counted, and is in no figure."""
+    """Return the figures of a file of judged rows, overall and for each domain.
+
+    The overall figure is a mean over rows, not domains. A row that failed is counted, but is in no mean.
+    """
     rows = rows_in([path])
     if not any("failed" in row.values for row in rows):
         raise InputError(f"{path} has no judged row. Give a file that `aw-bridge bench judge` wrote.")
@@ -31,14 +34,14 @@ def _figures(rows: Sequence[Row]) -> JSON:
 
 
 def _has_failed(row: Row) -> bool:
-    """A row that was never judged has."""
+    """Whether judging the row failed. A row that was never judged counts as failed."""
     if (failed := row.values.get("failed", 1)) not in (0, 1):
         raise InputError(f"{row.place}: `failed` should be the number 0 or 1.")
     return bool(failed)
 
 
 def _value(row: Row, key: str) -> float:
-    """0 stands for none."""
+    """Return one of the row's scores, or 0 if it is missing."""
     value = row.values.get(key) or 0
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 5:
         raise InputError(f"{row.place}: `{key}` should be a number from 1 to 5.")

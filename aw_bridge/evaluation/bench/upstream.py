@@ -20,7 +20,7 @@ _OUR_FRAMES = {
     "predicted_observation": ("# The world model's prediction\n\n```\n", "\n```"),
     "ground_truth": ("# The ground truth, from the real environment\n\n```\n", "\n```"),
 }
-"""By the field of the user message, the text before its value and after it."""
+"""The text before and after each field's value in the user message."""
 _OUR_MESSAGE = "\n\n".join(f"{{{field}}}" for field in _OUR_FRAMES) + (
     f"\n\nScore the prediction from 1 (useless) to 5 (as good as the truth) on each of: {', '.join(DIMENSIONS)}. "
     "Reason first. Then write one JSON object inside <final_evaluation></final_evaluation> tags. It has `scores` with "
@@ -30,13 +30,17 @@ _OUR_MESSAGE = "\n\n".join(f"{{{field}}}" for field in _OUR_FRAMES) + (
 
 @dataclass(frozen=True)
 class JudgePrompts:
+    """The prompts with which upstream asks its judge."""
+
     systems: dict[str, str]
-    """By domain."""
+    """The system prompt of each domain."""
     message: str
     """The user message, for `str.format`. It has the scale and the format of the reply."""
     frames: dict[str, tuple[str, str]]
+    """The text before and after each field's value in the user message."""
 
     def question(self, case: Case) -> str:
+        """Return the user message for one case."""
         history = "".join(f"{action}\n{observation}\n\n" for action, observation in case.history)
         values = zip(_OUR_FRAMES, (history, case.action, case.predicted.strip(), case.real.strip()), strict=True)
         framed = {field: value.join(self.frames[field]) for field, value in values}
@@ -44,8 +48,8 @@ class JudgePrompts:
 
 
 def read_prompts(folder: Path, domains: Iterable[str]) -> JudgePrompts:
-    """`folder` is the repository, or its `prompts` folder."""
-    systems = {domain: _system_prompt(folder, domain) for domain in domains}
+    """Read the prompts for these domains. `folder` is upstream's repository, or its `prompts` folder."""
+    systems = {domain: _read_system_prompt(folder, domain) for domain in domains}
     root = next((root for root in (folder, folder.resolve().parent) if (root / _MESSAGE_FILE).is_file()), None)
     if root is None:
         logger.warning(
@@ -54,11 +58,11 @@ def read_prompts(folder: Path, domains: Iterable[str]) -> JudgePrompts:
             *(_MESSAGE_FILE, folder),
         )
         return JudgePrompts(systems, _OUR_MESSAGE, _OUR_FRAMES)
-    frames = _frames(root / _SCRIPT) if (root / _SCRIPT).is_file() else {}
-    return JudgePrompts(systems, _message(root / _MESSAGE_FILE), _OUR_FRAMES | frames)
+    frames = _read_frames(root / _SCRIPT) if (root / _SCRIPT).is_file() else {}
+    return JudgePrompts(systems, _read_message(root / _MESSAGE_FILE), _OUR_FRAMES | frames)
 
 
-def _system_prompt(folder: Path, domain: str) -> str:
+def _read_system_prompt(folder: Path, domain: str) -> str:
     for file in (folder / domain / _SYSTEM_FILE, folder / "prompts" / domain / _SYSTEM_FILE):
         if file.is_file():
             if not (text := read_text(file).replace("\r\n", "\n")).strip():
@@ -67,7 +71,7 @@ def _system_prompt(folder: Path, domain: str) -> str:
     raise InputError(f"There is no {folder / domain / _SYSTEM_FILE}. Give --prompts a copy of upstream's repository.")
 
 
-def _message(file: Path) -> str:
+def _read_message(file: Path) -> str:
     for name, value in _named_values(file):
         if name == _MESSAGE_NAME and isinstance(value, ast.Constant) and isinstance(value.value, str):
             try:
@@ -78,8 +82,8 @@ def _message(file: Path) -> str:
     raise InputError(f"{file} has no text named {_MESSAGE_NAME}. Use upstream's commit cd0aa83.")
 
 
-def _frames(file: Path) -> dict[str, tuple[str, str]]:
-    """Upstream's script puts each field's heading around it with an f-string."""
+def _read_frames(file: Path) -> dict[str, tuple[str, str]]:
+    """Read the text around each field from the f-strings in upstream's script."""
     frames = {}
     for name, value in _named_values(file):
         if name in _OUR_FRAMES and isinstance(value, ast.JoinedStr):
@@ -90,7 +94,7 @@ def _frames(file: Path) -> dict[str, tuple[str, str]]:
 
 
 def _named_values(file: Path) -> Iterable[tuple[str | None, ast.expr]]:
-    """The assignments and the keyword arguments in a Python file."""
+    """Yield the name and the value of each assignment and keyword argument in a Python file."""
     try:
         tree = ast.parse(read_text(file))
     except (SyntaxError, ValueError) as error:

@@ -1,1 +1,1 @@
-"""How true the simulator is to recorded real episodes."""
+"""Measuring how closely the simulator matches recorded real episodes."""

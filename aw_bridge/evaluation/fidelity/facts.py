@@ -18,7 +18,7 @@ _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 
 
 class Facts:
-    """The ids and times that are not masked at one step. It refers to large sets, and copies none."""
+    """The ids and times that are not masked at one step. It is a union of large sets, none of which is copied."""
 
     def __init__(self, *parts: frozenset[str]) -> None:
         self._parts = parts
@@ -28,14 +28,19 @@ class Facts:
 
 
 class RealStep(NamedTuple):
+    """A recorded step, with the facts that a simulator has to get right in it."""
+
     number: int
-    """In the stored episode."""
+    """The step's number in the stored episode."""
     step: Step
     facts: Facts
 
 
 def with_facts(episode: RealEpisode, world: World) -> Iterator[RealStep]:
-    """Any call may show the server's clock. Only a write may make up ids."""
+    """Yield each step of an episode with its facts.
+
+    Any call may show the server's clock, but only a write may make up ids.
+    """
     in_state = [frozenset(ids_in(world.state.notes)), *map(_ids_of, world.state.tables.values())]
     seen, made_up = frozenset[str](), set[str]()
     for number, step in zip(episode.numbers, episode.steps, strict=True):
@@ -52,22 +57,23 @@ def with_facts(episode: RealEpisode, world: World) -> Iterator[RealStep]:
 
 
 def is_write(step: Step, world: World) -> bool:
+    """Whether the step's tool seems to change something. An unknown tool counts as a write."""
     tool = world.servers[step.server].tools_by_name.get(step.tool)
     return not (tool.seems_to_read if tool else step.tool in (READ_RESOURCE, GET_PROMPT))
 
 
 def days_after(moment: float, time: str) -> int | None:
-    """How many days after a moment a time that a result shows is. None for one with no date."""
-    then = datetime.fromtimestamp(moment, UTC).date()
+    """Return the number of days from `moment` to a time that a result shows, or None if that has no date."""
+    start = datetime.fromtimestamp(moment, UTC).date()
     with suppress(ValueError):
         if re.match(r"\d{4}-", time):
-            return (date.fromisoformat(time[:10]) - then).days
+            return (date.fromisoformat(time[:10]) - start).days
         if re.match(r"\d{10}", time):
-            return (datetime.fromtimestamp(int(time[:10]), UTC).date() - then).days
+            return (datetime.fromtimestamp(int(time[:10]), UTC).date() - start).days
         month = next((number for number, name in enumerate(_MONTHS, 1) if name in time), None)
         if month and (day := re.search(r"\b\d\d?\b", time)):
             year = re.search(r"(?<![+\d-])\d{4}\b", time)
-            return (date(int(year[0]) if year else then.year, month, int(day[0])) - then).days
+            return (date(int(year[0]) if year else start.year, month, int(day[0])) - start).days
     return None
 
 

@@ -1,7 +1,8 @@
-"""Putting a real episode's calls to the simulator."""
+"""Sending a real episode's calls to the simulator, on the true history or running free."""
 
 import re
 from collections.abc import Awaitable, Callable, Container, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 from aw_bridge.engine.answering.answerer import Answerer
@@ -19,9 +20,11 @@ OnFailure: TypeAlias = Callable[[], Awaitable[None]]
 
 
 class Pair(NamedTuple):
+    """A real step, and the simulator's answer to the same call."""
+
     episode: str
     number: int
-    """In the stored episode."""
+    """The step's number in the stored episode."""
     real: Step
     simulated: Step
     known: Facts
@@ -29,61 +32,57 @@ class Pair(NamedTuple):
 
 
 def model_steps(episode: RealEpisode, answerer: Answerer) -> Iterator[int]:
-    """The numbers of the steps that known state does not settle, on the true history."""
+    """Yield the number of each step that needs the world model, on the true history."""
     for number, real in zip(episode.numbers, episode.steps, strict=True):
-        try:
+        with suppress(InvalidCallError):
             if answerer.needs_model(answerer.history.validate(real.server, real.tool, real.arguments)):
                 yield number
-        except InvalidCallError:
-            pass
         answerer.add(real)
 
 
 async def on_true_history(
     episode: RealEpisode, answerer: Answerer, on_failure: OnFailure, only: Container[int] | None = None
 ) -> list[Pair]:
-    """Each call is answered after the real results of those before it."""
-    pairs = []
-    for number, real, known in with_facts(episode, answerer.history.world):
+    """Simulate each call after the real results of the calls before it. `only` limits that to some step numbers."""
+    pairs, world = [], answerer.history.world
+    for number, real, known in with_facts(episode, world):
         if only is None or number in only:
-            simulated = await _simulated(answerer, real, real.arguments, on_failure)
-            pairs.append(
-                Pair(episode.summary.id, number, real, simulated, known, is_write(real, answerer.history.world))
-            )
+            simulated = await _simulate(answerer, real, real.arguments, on_failure)
+            pairs.append(Pair(episode.summary.id, number, real, simulated, known, is_write(real, world)))
         answerer.add(real)
     return pairs
 
 
 async def running_free(episode: RealEpisode, answerer: Answerer, on_failure: OnFailure) -> list[Pair]:
-    """Each call is answered after the simulator's own results, and names the ids that the simulator gave out.
+    """Simulate each call after the simulator's own earlier results, with the ids that the simulator gave out.
 
-    In the pairs, those ids are the real ones again.
+    In the returned pairs, those ids are changed back to the real ones.
     """
     pairs, renamed = [], dict[str, str]()
     for number, real, known in with_facts(episode, answerer.history.world):
-        answerer.add(simulated := await _simulated(answerer, real, _with_ids(real.arguments, renamed), on_failure))
-        result = _with_ids(simulated.result, {ours: theirs for theirs, ours in renamed.items()})
+        answerer.add(simulated := await _simulate(answerer, real, _rename_ids(real.arguments, renamed), on_failure))
+        result = _rename_ids(simulated.result, {simulated_ids: real_ids for real_ids, simulated_ids in renamed.items()})
         simulated = simulated.model_copy(update={"result": result})
         pairs.append(Pair(episode.summary.id, number, real, simulated, known, is_write(real, answerer.history.world)))
         if compare(real.result, result, real.arguments, known).masked:
-            theirs, ours = list[str](), list[str]()
-            masked(shown(real.result), real.arguments, known, theirs)
-            masked(shown(result), real.arguments, known, ours)
-            renamed |= dict(zip(theirs, ours, strict=False))
+            real_ids, simulated_ids = list[str](), list[str]()
+            masked(shown(real.result), real.arguments, known, real_ids)
+            masked(shown(result), real.arguments, known, simulated_ids)
+            renamed |= dict(zip(real_ids, simulated_ids, strict=False))
     return pairs
 
 
 def as_exchange(step: Step) -> tuple[str, str]:
-    """An action and its observation, as the judge sees them."""
+    """Return a step's action and observation, as the judge sees them."""
     return to_json({"name": step.tool, "arguments": step.arguments}), marked(shown(step.result), step.is_error)
 
 
-def _with_ids(value: Any, renamed: dict[str, str], key: str = "") -> Any:
-    """A short id such as 17 is taken for one only under a key such as `id`."""
+def _rename_ids(value: Any, renamed: dict[str, str], key: str = "") -> Any:
+    """Return the value with its ids renamed. A short one such as 17 counts as an id only under a key such as `id`."""
     if isinstance(value, dict):
-        return {name: _with_ids(item, renamed, name) for name, item in value.items()}
+        return {name: _rename_ids(item, renamed, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_with_ids(item, renamed, key) for item in value]
+        return [_rename_ids(item, renamed, key) for item in value]
     if not renamed or not isinstance(value, str | int):
         return value
     if ID_KEY.search(key) and (new := renamed.get(str(value))):
@@ -98,7 +97,7 @@ def _with_ids(value: Any, renamed: dict[str, str], key: str = "") -> Any:
     return re.sub(pattern, replaced, value) if isinstance(value, str) else value
 
 
-async def _simulated(answerer: Answerer, real: Step, arguments: Any, on_failure: OnFailure) -> Step:
+async def _simulate(answerer: Answerer, real: Step, arguments: Any, on_failure: OnFailure) -> Step:
     try:
         draft = await answerer.answer(answerer.history.validate(real.server, real.tool, arguments))
     except InvalidCallError as error:

@@ -15,14 +15,16 @@ from aw_bridge.runner.report import wilson
 from aw_bridge.util.values import JSON, parse_container, shorten
 
 _MISS = Comparison(exact=False, masked=False, structure=False, outcome=False, similarity=0)
-_MOST_DIFF_LINES = 30
+_MAX_DIFF_LINES = 30
 
 
 class Scored(NamedTuple):
+    """A real step and a simulated one, with how they compare."""
+
     pair: Pair
     comparison: Comparison
     scores: dict[str, float] | None = None
-    """The judge's."""
+    """The judge's scores, if the step was judged."""
 
     @classmethod
     def of(cls, pair: Pair) -> Self:
@@ -41,19 +43,26 @@ class Scored(NamedTuple):
 
 
 class Figures(Record):
-    """Shares from 0 to 1. They are None where there is no step."""
+    """How well some simulated steps match the real ones. Shares are from 0 to 1, and None if there is no step."""
 
     steps: int
+    """The number of steps that were compared."""
     exact_match: float | None
+    """The share of the steps whose result is the same as the real one."""
     masked_match: float | None
+    """The share that match once made-up ids and times are masked."""
     interval: tuple[float, float] | None
     """Wilson's 95% interval of `masked_match`."""
     same_structure: float | None
+    """The share whose result has the same structure as the real one."""
     same_outcome: float | None
+    """The share that succeeded or failed as the real call did."""
     similarity: float | None
+    """The mean similarity of the results' texts."""
     model_steps: int
+    """The number of steps in which the world model had a part."""
     failed: int
-    """Steps for which the model gave no usable reply. They count as misses."""
+    """The number of steps for which the model gave no usable reply. They count as misses."""
     judge: dict[str, float] | None
     """The five scores and their mean, `total`, from 0 to 100, over the steps that were judged."""
 
@@ -80,15 +89,19 @@ class Figures(Record):
 
 
 class Divergence(Record):
+    """Where an episode first differed from its recording, running free."""
+
     episode: str
     step: int | None
-    """The first that does not match with ids and times masked. None if all do."""
+    """The first step that does not match with ids and times masked, or None if all match."""
     tool: str | None
 
 
 class FreeFigures(Figures):
+    """The figures of some steps of a free run, in which the simulator sees its own earlier results."""
+
     diverged: int
-    """The episodes whose first mismatch is among these steps."""
+    """The number of episodes whose first mismatch is among these steps."""
     first_divergence: int | None
     """The median step of those mismatches."""
 
@@ -100,6 +113,8 @@ class FreeFigures(Figures):
 
 
 class FreeRun(FreeFigures):
+    """The figures of a whole free run, also by tool and by episode."""
+
     tools: dict[str, FreeFigures]
     episodes: list[Divergence]
     reads: Figures | None = None
@@ -107,6 +122,8 @@ class FreeRun(FreeFigures):
 
 
 class Miss(Record):
+    """A step whose simulated result does not match the real one."""
+
     episode: str
     step: int
     tool: str
@@ -117,59 +134,72 @@ class Miss(Record):
 
 
 class ModelReport(Figures):
-    """Apart from `true_episodes`, its own figures are those on the true history."""
+    """The fidelity of one world model. Apart from `true_episodes` and `free`, the figures are on the true history."""
 
     model: str
+    """The world model's name."""
     true_episodes: float | None = None
-    """The share of episodes in which every step has a masked match, running free. None if there was no free run."""
+    """The share of episodes in which every step has a masked match, running free. It is None with no free run."""
     true_interval: tuple[float, float] | None = None
-    """Wilson's 95% interval of that."""
+    """Wilson's 95% interval of `true_episodes`."""
     reads: Figures | None = None
+    """The figures of the steps that only read."""
     writes: Figures | None = None
+    """The figures of the steps that write."""
     from_state: Figures
-    """Exact answers: from known state, a program or a recording, or for arguments that a schema refuses."""
+    """The figures of the exact answers: from known state, a program or a recording, or for invalid arguments."""
     from_model: Figures
+    """The figures of the steps in which the world model had a part."""
     tools: dict[str, Figures]
+    """The figures of each tool, under `SERVER: TOOL`."""
     free: FreeRun | None
+    """The figures of the free run, in which the simulator sees its own earlier results, if there was one."""
     judge_failed: int
+    """The number of judge calls that failed."""
     worst: list[Miss]
+    """The worst misses, each with a diff."""
 
 
 class FidelityReport(ModelReport):
-    """Its own figures are the first model's."""
+    """The result of `fidelity`. Its own figures are those of the first model, and `models` has every model's."""
 
     run: str
     """The store keeps the report under this name."""
     models: list[ModelReport]
+    """The report on each model, in the order in which they were given."""
     episodes: int
+    """The number of real episodes that were used."""
     left_out: list[str]
-    """Episodes that the world has learnt from."""
+    """The ids of the episodes that were left out because the world has learnt from them."""
     exact_share: float
-    """Of all the episodes' steps, sampled or not, those that need no model."""
+    """The share of all the episodes' steps, sampled or not, that need no model."""
     sample: int | None
+    """The size of the sample that was asked for, or None if every step was scored."""
 
     def with_worst(self, most: int) -> Self:
+        """Return a copy that keeps only the `most` worst misses of each model."""
         models = [model.model_copy(update={"worst": model.worst[:most]}) for model in self.models]
         return self.model_copy(update={"models": models, "worst": self.worst[:most]})
 
 
 def model_report(
-    model: str, true: Sequence[Scored], free: Sequence[Scored] | None, judge_failed: int, worst: int
+    model: str, scored: Sequence[Scored], free: Sequence[Scored] | None, judge_failed: int, worst: int
 ) -> ModelReport:
+    """Build one model's report from its steps on the true history and running free, with `worst` misses."""
     ran_free = None if free is None else _free_run(free)
     stayed = [each.step is None for each in ran_free.episodes] if ran_free else []
     return ModelReport.of(
-        true,
+        scored,
         model=model,
         true_episodes=fmean(stayed) if stayed else None,
         true_interval=wilson(sum(stayed), len(stayed)) if stayed else None,
-        **_reads_and_writes(true),
-        from_state=Figures.of([each for each in true if not each.by_model]),
-        from_model=Figures.of([each for each in true if each.by_model]),
-        tools={tool: Figures.of(group) for tool, group in sorted(_grouped(true, lambda each: each.tool).items())},
+        **_reads_and_writes(scored),
+        from_state=Figures.of([each for each in scored if not each.by_model]),
+        from_model=Figures.of([each for each in scored if each.by_model]),
+        tools={tool: Figures.of(group) for tool, group in sorted(_grouped(scored, lambda each: each.tool).items())},
         free=ran_free,
         judge_failed=judge_failed,
-        worst=[_miss(each) for each in _worst(true)[:worst]],
+        worst=[_miss(each) for each in _ranked_misses(scored)[:worst]],
     )
 
 
@@ -197,8 +227,8 @@ def _free_run(scored: Sequence[Scored]) -> FreeRun:
     return FreeRun.among(scored, episodes, tools=tools, episodes=episodes, **_reads_and_writes(scored))
 
 
-def _worst(scored: Sequence[Scored]) -> list[Scored]:
-    """Each tool's worst before any tool's second worst, since one tool tends to go wrong in one way."""
+def _ranked_misses(scored: Sequence[Scored]) -> list[Scored]:
+    """Rank the misses. Each tool's worst comes before any second worst, since a tool tends to go wrong in one way."""
 
     def badness(each: Scored) -> tuple[bool, float]:
         return each.comparison.outcome, each.comparison.similarity
@@ -211,8 +241,10 @@ def _worst(scored: Sequence[Scored]) -> list[Scored]:
 def _miss(scored: Scored) -> Miss:
     episode, number, real, simulated, *_ = scored.pair
     lines = list(difflib.unified_diff(_lines(real.result), _lines(simulated.result), "real", "simulated", lineterm=""))
-    left_out = len(lines) - _MOST_DIFF_LINES
-    lines = [shorten(line, 300) for line in lines[:_MOST_DIFF_LINES]] + [f"({left_out} more lines)"] * (left_out > 0)
+    left_out = len(lines) - _MAX_DIFF_LINES
+    lines = [shorten(line, 300) for line in lines[:_MAX_DIFF_LINES]]
+    if left_out > 0:
+        lines.append(f"({left_out} more lines)")
     return Miss(
         episode=episode,
         step=number,
@@ -227,4 +259,5 @@ def _miss(scored: Scored) -> Miss:
 def _lines(result: JSON) -> list[str]:
     value = parse_container(text := shown(result))
     text = text if value is None else json.dumps(value, indent=2, ensure_ascii=False)
-    return ["(an error)"] * bool(result.get("isError")) + text.split("\n")[:2000]
+    lines = text.split("\n")[:2000]
+    return ["(an error)", *lines] if result.get("isError") else lines

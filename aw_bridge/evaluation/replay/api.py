@@ -1,4 +1,4 @@
-"""`replay`, for programs and for the command."""
+"""The `replay` function, and the setup that the command of that name shares with it."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -68,7 +68,10 @@ async def open_replay_file(
     force: bool,
     **flags: Any,
 ) -> AsyncIterator[tuple[EpisodeExecutor, Replay]]:
-    """`output` is written at the end, unless that is an error."""
+    """Load a replay file, and yield the executor and the schedule that replay it.
+
+    The new episode is saved to `output` when the context ends, unless it ends with an error.
+    """
     if output and not (live or flags.get("real")):
         raise InputError("-o saves a new episode, so it needs --live or --real.")
     if output:
@@ -76,9 +79,9 @@ async def open_replay_file(
         if Path(output).exists() and not starts_with_mark(Path(output), f'"{FORMAT}"'):
             raise InputError(f"{output} is no replay file, so it is not replaced. Choose another name.")
     recording = replay_file.load(Path(file))
-    given = {name: value for name, value in flags.items() if value is not None}
-    given["real_faults"] = bool(given.get("real"))
-    config, models = make_config(agent, **dict(recording.settings) | given)
+    overrides = {name: value for name, value in flags.items() if value is not None}
+    overrides["real_faults"] = bool(overrides.get("real"))
+    config, models = make_config(agent, **dict(recording.settings) | overrides)
     trusted = None if world is None else read_world(world)[0]
     async with open_replay(recording, config, trusted, models, live=live) as (executor, schedule):
         yield executor, schedule

@@ -38,7 +38,10 @@ logger = logging.getLogger(__name__)
 
 
 class ReplayBackend(CallBackend):
-    """With `live`, the simulator and the agent's own model take over where the agent leaves the recording."""
+    """Answers the agent's tool calls and model calls from a recording.
+
+    With `live`, the simulator and the agent's own model take over where the agent leaves the recording.
+    """
 
     needs_judge = False
 
@@ -57,6 +60,7 @@ class ReplayBackend(CallBackend):
         return self.calls.recorded_reply(api, request)
 
     def compared(self, steps: Sequence[Step], *, needed_a_model: bool) -> ReplayComparison:
+        """Compare the replay with the recording. `needed_a_model` is whether a disabled model was asked."""
         divergence = self.calls.divergence or (self.calls.unanswered if needed_a_model else None)
         unused = len(self.calls.steps.unused)
         return ReplayComparison(divergence, not (divergence or unused), unused)
@@ -81,40 +85,42 @@ class _ReplayedCalls(SimulatedCalls):
         self.steps = RecordedSteps(recording, self._matcher.same)
         self._replies = RecordedReplies(recording, self._matcher)
         self._has_asked_model = False
-        self._logging = anyio.Lock(fast_acquire=True)
+        self._log_lock = anyio.Lock(fast_acquire=True)
 
     async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        given = self._session.masker.known(recordable({} if arguments is None else dict(arguments)))
+        masked = self._session.masker.known(recordable({} if arguments is None else dict(arguments)))
         # A first model call that came after some steps may be parallel to them, so only a miss or the end shows it.
         if self._has_skipped_its_model(by_step=0):
             self._session.refuse(InputError(_BYPASS))
-        elif step := await self.steps.take(server, tool, given):
-            await self._log(is_over=False)
+        elif step := await self.steps.take(server, tool, masked):
+            await self._log_due_steps(is_over=False)
             return self._matcher.updated(step)
         elif self._has_skipped_its_model(by_step=self._session.step_count):
             self._session.refuse(InputError(_BYPASS))
         else:
-            self._leave_the_recording({"server": server, "tool": tool, "arguments": given})
+            self._note_unexpected_call({"server": server, "tool": tool, "arguments": masked})
         if self._session.status is not None:
             raise EpisodeFinishedError("The replay has ended.")
-        await self._log(is_over=True)
+        await self._log_due_steps(is_over=True)
         return await super().step(server, tool, arguments)
 
-    async def _log(self, *, is_over: bool) -> None:
-        async with self._logging:
+    async def _log_due_steps(self, *, is_over: bool) -> None:
+        """Add the recorded steps that are now due to the episode's log."""
+        async with self._log_lock:
             for step in self.steps.to_log(is_over=is_over):
-                # What is live has to go on from what the agent sends now. Otherwise the log is the recorded one.
+                # A live replay goes on from the ids that the agent sends now. Any other logs the recorded ones.
                 logged = await self._pipeline.repeat(self._matcher.updated(step) if self._live else step)
                 self._session.step_count = logged.number
 
-    def _leave_the_recording(self, call: JSON) -> None:
+    def _note_unexpected_call(self, call: JSON) -> None:
         if expected := next(iter(self.steps.unused), None):
             recorded = expected.model_dump(include=set(call))
             self._diverge(f"Step {expected.number} differs from the recording.", recorded, call)
-        elif not self._ends_as_it_was_cut_off():
+        elif not self._end_if_truncated_here():
             self._diverge("The agent made a call after the last one that was recorded.", None, call)
 
-    def _ends_as_it_was_cut_off(self) -> bool:
+    def _end_if_truncated_here(self) -> bool:
+        """If the recording was truncated at this point, end the session in the same way and return True."""
         outcome = self._recording.outcome
         if is_cut_off := outcome.status == "truncated" and not (self._live or self.steps.unused):
             self._session.end("truncated", next(iter(outcome.problems), None))
@@ -130,18 +136,18 @@ class _ReplayedCalls(SimulatedCalls):
     def recorded_reply(self, api: str, request: JSON) -> ModelCall | None:
         self._has_asked_model = True
         asked = api, self._session.masker.known(request), self._policy_model
-        if self._session.status is None and (exchange := self._replies.take(*asked)):
-            if exchange.status is None and not self._replies.unused and self._ends_as_it_was_cut_off():
+        if self._session.status is None and (recorded := self._replies.take(*asked)):
+            if recorded.status is None and not self._replies.unused and self._end_if_truncated_here():
                 return None  # the time ran out during this call
-            return exchange.as_call()
+            return recorded.as_call()
         is_same_model = self._policy_model == self._recording.settings.policy_model
-        if self._replies.unused or not (is_same_model and self._ends_as_it_was_cut_off()):
+        if self._replies.unused or not (is_same_model and self._end_if_truncated_here()):
             self._diverge(*self._replies.difference(*asked))
         return None
 
     async def before_scoring(self) -> None:
         session = self._session
-        await self._log(is_over=True)
+        await self._log_due_steps(is_over=True)
         if self._live and self._replies.unused and not self._has_asked_model:
             logger.warning("The recording has calls to the agent's model, and none came through the gateway now.")
         if not (self.divergence or session.refusal) and self._has_skipped_its_model(by_step=session.step_count):
@@ -149,18 +155,22 @@ class _ReplayedCalls(SimulatedCalls):
             session.refusal = InputError(problem)
 
     def recorded_findings(self, answer: str | None) -> RecordedFindings:
-        return partial(self._recall, self._pipeline.log.stored_answer(answer))
+        return partial(self._recorded_finding, self._pipeline.log.stored_answer(answer))
 
     def _has_skipped_its_model(self, by_step: int) -> bool:
-        """One that has used the gateway may stop short of a call, but not go past it."""
-        last = by_step - self._has_asked_model
-        return not self._live and any(exchange.after_step <= last for exchange in self._replies.unused.values())
+        """Whether the agent has skipped a model call that the recording has by this step.
 
-    def _recall(self, answer: str | None, question: str, reads_answer: bool) -> Finding | None:
+        An agent that has used the gateway may stop short of a recorded call, but not go past it.
+        """
+        last = by_step - 1 if self._has_asked_model else by_step
+        return not self._live and any(call.after_step <= last for call in self._replies.unused.values())
+
+    def _recorded_finding(self, answer: str | None, question: str, reads_answer: bool) -> Finding | None:
+        """Return the recorded finding for a check's question if it still applies, or else None."""
         if self._live and self._matcher.renamed:
             return None
         recorded = self._recording.outcome.answer
-        if self.steps.is_left or not self.steps.has_every_write or (reads_answer and self.steps.unused):
+        if self.steps.has_diverged or not self.steps.has_every_write or (reads_answer and self.steps.unused):
             missing = [step.model_dump(include={"server", "tool", "arguments"}) for step in self.steps.unused]
             what, changes = "the agent made fewer calls", diff(missing, [])
         elif reads_answer and answer != recorded:

@@ -1,5 +1,8 @@
-"""What the command and the pytest plugin know of replays, apart from their code so that neither has to load that."""
+"""Constants of replays.
+
+They have their own module so that the command and the pytest plugin can import them cheaply.
+"""
 
 SUFFIX = ".replay.json"
 DIVERGED = 3
-"""The exit code."""
+"""The exit code of a replay in which the agent left the recording."""

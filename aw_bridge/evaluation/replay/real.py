@@ -20,7 +20,7 @@ from aw_bridge_servers.gateway.routes import Routes
 
 
 class RealReplayBackend(RealBackend):
-    """Real servers answer the tools. The recording answers the agent's model, while the requests are the same."""
+    """Sends tool calls to the real servers, and answers model calls from the recording while the requests match."""
 
     def __init__(self, recording: RecordedEpisode, live: bool, policy_model: str | None) -> None:
         super().__init__()
@@ -36,25 +36,27 @@ class RealReplayBackend(RealBackend):
         return self._recording.routes(config, live=self._live)
 
     def compared(self, steps: Sequence[Step], *, needed_a_model: bool) -> ReplayComparison:
-        then = self._recording.steps
-        unused = max(len(then) - len(steps), 0)
-        return ReplayComparison(self._divergence, _calls(steps) == _calls(then), unused, _first_difference(then, steps))
+        """Compare the calls and the results of the real episode with the recorded ones."""
+        recorded = self._recording.steps
+        unused = max(len(recorded) - len(steps), 0)
+        has_same_calls = _comparable_calls(steps) == _comparable_calls(recorded)
+        return ReplayComparison(self._divergence, has_same_calls, unused, _first_difference(recorded, steps))
 
     def recorded_reply(self, session: AgentSession, api: str, request: JSON) -> ModelCall | None:
         asked = api, self._as_recorded(session.masker.known(request)), self._policy_model
         if session.status is not None:
             return None
-        if exchange := self._replies.take(*asked):
-            return exchange.as_call()
-        what, then, now = self._replies.difference(*asked)
+        if call := self._replies.take(*asked):
+            return call.as_call()
+        what, recorded, now = self._replies.difference(*asked)
         session.contacted = True
-        self._divergence = self._divergence or Divergence(what=what, diff=diff(then, now))
+        self._divergence = self._divergence or Divergence(what=what, diff=diff(recorded, now))
         if not self._live:
             session.end("truncated", "it left the recording")
         return None
 
     def _as_recorded(self, value: Any) -> Any:
-        """With the recorded text of each result that differs from it only in the layout of its JSON."""
+        """Return the value with the recorded text for each result that differs from it only in its JSON layout."""
         if isinstance(value, str) and (parsed := parse_container(value)):
             return next((text for recorded, text in self._layouts if recorded == parsed), value)
         if isinstance(value, dict):
@@ -62,25 +64,29 @@ class RealReplayBackend(RealBackend):
         return [self._as_recorded(item) for item in value] if isinstance(value, list) else value
 
 
-def _calls(steps: Sequence[Step]) -> list[tuple[str, str, bool, str]]:
-    """In no order, which parallel calls don't keep, and without arguments, which may hold the servers' own ids."""
+def _comparable_calls(steps: Sequence[Step]) -> list[tuple[str, str, bool, str]]:
+    """Return the calls in a form that can be compared.
+
+    They are sorted, since parallel calls keep no order. Arguments are left out, since they may hold the servers' own
+    ids.
+    """
     return sorted((step.server, step.tool, step.succeeded, step.fault or "") for step in steps)
 
 
 def _first_difference(recorded: Sequence[Step], real: Sequence[Step]) -> Divergence | None:
-    """The first call that the real servers answered otherwise, apart from ids and times.
+    """Return the first call that the real servers answered differently, apart from ids and times.
 
-    One that used an invented row is bound to differ, and is passed over unless one side failed.
+    A call that used an invented row is bound to differ, so it counts only if one side failed and the other didn't.
     """
     unused = list(recorded)
     for step in real:
         call = step.server, step.tool, step.arguments
-        if (then := next((s for s in unused if (s.server, s.tool, s.arguments) == call), None)) is None:
+        if (earlier := next((s for s in unused if (s.server, s.tool, s.arguments) == call), None)) is None:
             continue
-        unused.remove(then)
-        results = [each.true_result or each.result for each in (then, step)]
+        unused.remove(earlier)
+        results = [each.true_result or each.result for each in (earlier, step)]
         comparison = compare(results[1], results[0], step.arguments)
-        if not (comparison.outcome if then.exactness == "consistent" else comparison.masked):
+        if not (comparison.outcome if earlier.exactness == "consistent" else comparison.masked):
             what = f"The real server's result at step {step.number} differs from the recorded one."
             return Divergence(what=what, diff=diff(*(parse_container(shown(r)) or shown(r) for r in results)))
     return None

@@ -1,4 +1,4 @@
-"""What a replay file holds: one episode, and all that is needed to play and score it again."""
+"""What a replay file holds: one episode, and everything that is needed to run and score it again."""
 
 import math
 from dataclasses import replace
@@ -36,13 +36,16 @@ class RecordedOutcome(Section):
         return cls(passed=summary.passed, status=summary.status, problems=summary.problems, answer=summary.answer)
 
     def is_like(self, other: Self) -> bool:
-        """The same kinds of problem. Their details may quote a time or an id."""
+        """Whether both ended in the same way, with the same kinds of problem. Details may differ in times and ids."""
         mine, theirs = ([problem.partition(":")[0] for problem in each.problems] for each in (self, other))
         return (self.passed, self.status, mine) == (other.passed, other.status, theirs)
 
 
 class Settings(Section):
-    """Of the run. The agent's command is no part of them: it may hold keys, and a file must not name code to run."""
+    """The settings of the recorded run.
+
+    The agent's command is not among them: it may hold keys, and a file must not name code to run.
+    """
 
     max_steps: int = Field(default=defaults.MAX_STEPS, ge=1)
     timeout: float = Field(default=defaults.TIMEOUT, gt=0)
@@ -72,6 +75,8 @@ class RecordedModelCall(Section):
 
 
 class RecordedEpisode(Section):
+    """The contents of a replay file."""
+
     format: Literal["aw-bridge replay"]
     version: Literal[1, 2]
     task: str | None = None
@@ -85,21 +90,22 @@ class RecordedEpisode(Section):
     model_calls: list[RecordedModelCall] = []
     findings: list[Finding] = []
     world: World
-    """With that one task, and without faults or models."""
+    """The world, with only the episode's task, and without faults or models."""
 
     @classmethod
     def of(cls, store: Store, entry: Entry, config: RunConfig) -> Self:
+        """Build the recording of an episode in the store."""
         summary, world = entry.summary, store.world(entry.world_hash)
         tasks = [world.task(summary.task)] if summary.task else []
-        own = [spec.model_dump() for spec in world.for_task(summary.task).faults]
-        tasks = [task.model_copy(update={"faults": [], "checks": list(map(_inert, task.checks))}) for task in tasks]
+        world_faults = [spec.model_dump() for spec in world.for_task(summary.task).faults]
+        tasks = [task.model_copy(update={"faults": [], "checks": list(map(_no_code, task.checks))}) for task in tasks]
         calls = sorted(store.agents.calls(entry.key), key=lambda call: call.started)
         return cls.model_validate(
             {
                 "format": FORMAT,
                 "version": VERSION,
                 "task": summary.task,
-                "faults": own if summary.faults is None else summary.faults,
+                "faults": world_faults if summary.faults is None else summary.faults,
                 "outcome": RecordedOutcome.of(summary),
                 "seed": summary.seed,
                 "recorded": datetime.fromtimestamp(int(summary.started), UTC).astimezone(),
@@ -124,9 +130,10 @@ class RecordedEpisode(Section):
 
 
 def runs_code(check: Kinded) -> bool:
+    """Whether this kind of check runs the user's own code."""
     kind = installed_plugins().checks.get(check.kind)
     return kind is not None and kind.runs_code
 
 
-def _inert(check: Kinded) -> Kinded:
+def _no_code(check: Kinded) -> Kinded:
     return Kinded(kind=check.kind) if runs_code(check) else check

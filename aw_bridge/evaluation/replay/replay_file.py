@@ -1,4 +1,4 @@
-"""Writing a recording so that people can read it, and reading one that nobody has vouched for."""
+"""Writing a replay file that people can read, and reading one that can't be trusted."""
 
 import sqlite3
 from pathlib import Path
@@ -23,14 +23,14 @@ from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import JSON, as_mapping, clean, members, to_json
 
 _WIDTH = 120
-_REPEATED = {"as_before", "then"}
-_FIRST = ("number", "server", "tool", "arguments", "fault", "result", "true_result", "source")
+_PACKED_KEYS = {"as_before", "then"}
+_KEY_ORDER = ("number", "server", "tool", "arguments", "fault", "result", "true_result", "source")
 
 
 def save(recording: RecordedEpisode, path: Path, masker: Masker) -> None:
     """Write a replay file. Steps come masked from the store, but the world may hold one of `masker`'s secrets too."""
     data = recording.model_dump(mode="json", exclude_defaults=True, exclude={"world": {"model", "judge"}})
-    data["steps"] = [{key: step[key] for key in _FIRST if key in step} | step for step in data.get("steps", ())]
+    data["steps"] = [{key: step[key] for key in _KEY_ORDER if key in step} | step for step in data.get("steps", ())]
     for step in data["steps"]:
         if step.get("exactness") == "exact":
             del step["exactness"]
@@ -38,12 +38,12 @@ def save(recording: RecordedEpisode, path: Path, masker: Masker) -> None:
     before: JSON = {}
     for call in data.get("model_calls", ()):
         request = call["request"]
-        call["request"], before = {key: _packed(value, before.get(key)) for key, value in request.items()}, request
-    write_text(path, _written(masker.known(data), "") + "\n")
+        call["request"], before = {key: _pack(value, before.get(key)) for key, value in request.items()}, request
+    write_text(path, _format_json(masker.known(data), "") + "\n")
 
 
-def _packed(value: Any, before: Any) -> Any:
-    """A request repeats the conversation so far."""
+def _pack(value: Any, before: Any) -> Any:
+    """Replace the start of a list with a count if it repeats `before`, as a request repeats the conversation."""
     if not (isinstance(value, list) and isinstance(before, list)):
         return value
     pairs = list(zip(value, before, strict=False))
@@ -51,27 +51,28 @@ def _packed(value: Any, before: Any) -> Any:
     return {"as_before": count, "then": value[count:]} if count else value
 
 
-def _written(value: Any, indent: str, used: int = 0) -> str:
-    """JSON in which whatever fits on a line has one."""
+def _format_json(value: Any, indent: str, used: int = 0) -> str:
+    """Format a value as JSON, with each part on one line if it fits."""
     if len(indent) + used + len(line := to_json(value)) < _WIDTH or not (value and isinstance(value, dict | list)):
         return line
     inner, is_object = indent + "  ", isinstance(value, dict)
     labelled = [(f"{to_json(key)}: " if is_object else "", item) for key, item in members(value)]
-    body = ",\n".join(inner + label + _written(item, inner, len(label)) for label, item in labelled)
+    body = ",\n".join(inner + label + _format_json(item, inner, len(label)) for label, item in labelled)
     return f"{{\n{body}\n{indent}}}" if is_object else f"[\n{body}\n{indent}]"
 
 
 def load(path: Path) -> RecordedEpisode:
+    """Read and check a replay file. Raises InputError, with the place in the file, if it is invalid."""
     if path.is_dir():
         names = sorted(str(file) for file in path.glob(f"*{SUFFIX}"))
         raise InputError(f"{path} is a folder, and `replay` takes one file. {suggest('', names)}")
     text = read_text(path)
     if FORMAT not in text:
         raise InputError(f"{path} is not a replay file. `aw-bridge stress` writes them.")
-    return _Reader(JsonDocument(path, text)).recording()
+    return _ReplayParser(JsonDocument(path, text)).recording()
 
 
-class _Reader:
+class _ReplayParser:
     def __init__(self, document: JsonDocument) -> None:
         self._document = document
 
@@ -81,7 +82,7 @@ class _Reader:
             problem = f"this file has format version {version}, and this aw-bridge reads up to {VERSION}."
             raise self._error(("version",), f"{problem} Upgrade aw-bridge.")
         try:
-            data = clean(data, depth=-16)  # arguments and results have their own limit, and stand deep in the file
+            data = clean(data, depth=-16)  # arguments and results have their own depth limit, and are nested here
         except ValueError as error:
             raise self._error((), f"{error}.") from None
         for models in ("model", "judge"):  # a file must not choose where requests go, or which weights are loaded
@@ -95,11 +96,12 @@ class _Reader:
         return self._document.error(location, f"{dotted(location)}: {message}" if location else message)
 
     def _unpack(self, calls: Any) -> None:
+        """Undo `_pack` on the requests of the model calls, in place."""
         before: JSON = {}
         for index, call in members(calls):
             request = as_mapping(as_mapping(call).get("request"))
             for key, value in request.items():
-                if as_mapping(value).keys() == _REPEATED:
+                if as_mapping(value).keys() == _PACKED_KEYS:
                     count, old, new = value["as_before"], before.get(key), value["then"]
                     if not (isinstance(old, list) and isinstance(new, list) and count in range(len(old) + 1)):
                         where = ("model_calls", index, "request", key)

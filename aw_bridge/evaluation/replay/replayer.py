@@ -26,7 +26,9 @@ from aw_bridge.wiring.options import Options
 logger = logging.getLogger(__name__)
 
 
-class _Off(Model):
+class _DisabledModel(Model):
+    """Takes the place of the models in a replay that is not live. It refuses each request, and notes that one came."""
+
     name = "no model"
     was_asked = False
 
@@ -58,12 +60,12 @@ class Replay:
         return entry
 
     def report(self) -> ReplayReport:
-        """Raises whatever stopped the replay, and ModelError if it could not be scored."""
+        """Return the report. Raises whatever stopped the replay, or ModelError if it could not be scored."""
         if self._executor.stopped:
             raise self._executor.stopped
         summary, steps = self._entry.summary, self._executor.store.steps(self._entry.key)
         model = self._executor.models.world_model
-        compared = self._backend.compared(steps, needed_a_model=isinstance(model, _Off) and model.was_asked)
+        compared = self._backend.compared(steps, needed_a_model=isinstance(model, _DisabledModel) and model.was_asked)
         diverged = compared.divergence is not None and not self._live
         if summary.error and not diverged:
             raise ModelError(summary.error)
@@ -88,7 +90,7 @@ class Replay:
 async def open_replay(
     recording: RecordedEpisode, config: RunConfig, trusted: World | None, model_flags: JSON, *, live: bool = False
 ) -> AsyncIterator[tuple[EpisodeExecutor, Replay]]:
-    """`trusted` is a world that the user named."""
+    """Yield the executor and the schedule of a replay. `trusted` is the world that the user named, if any."""
     world = _world_for(recording, trusted)
     config.check(world)
     backend = RealReplayBackend(recording, live, config.policy_model) if config.real else ReplayBackend(recording, live)
@@ -97,13 +99,13 @@ async def open_replay(
         if live or config.real:
             models = models_for(world, config, model_flags | {"store": store})
         else:
-            models = ChosenModels(Options(store=store), off := _Off(), ModelSettings(), off, ModelSettings())
+            models = ChosenModels(Options(store=store), off := _DisabledModel(), ModelSettings(), off, ModelSettings())
         async with open_executor(world, "replay", models, config, backend) as executor:
             yield executor, Replay(executor, backend, recording, live)
 
 
 def _world_for(recording: RecordedEpisode, trusted: World | None) -> World:
-    """The recorded one. The user's own gives what may have moved on since: checks, models and fingerprints."""
+    """Return the recorded world, with the checks, models and fingerprints of the user's own, which may be newer."""
     world = recording.world
     tasks = [world.task(recording.task)] if recording.task else []
     if trusted is None:
@@ -121,7 +123,5 @@ def _world_for(recording: RecordedEpisode, trusted: World | None) -> World:
         for own in [trusted.servers.get(name)]
     }
     tasks = [task.model_copy(update={"checks": trusted.task(task.id).checks}) for task in tasks]
-    own_keys = {name: getattr(trusted, name) for name in ("model", "judge")}
-    return world.with_keys(
-        own_keys | {"servers": servers, "tasks": tasks, "left_out": world.left_out | trusted.left_out}
-    )
+    models = {"model": trusted.model, "judge": trusted.judge}
+    return world.with_keys(models | {"servers": servers, "tasks": tasks, "left_out": world.left_out | trusted.left_out})

@@ -7,6 +7,8 @@ from aw_bridge.evaluation.replay.recorded_episode import RecordedOutcome
 
 
 class Divergence(Record):
+    """A place where a replay differs from its recording."""
+
     what: str
     """A sentence that says where the agent left the recording."""
     diff: str
@@ -22,15 +24,23 @@ class ReplayComparison(NamedTuple):
 
 
 class ReplayReport(Record):
+    """The result of `replay`: whether the episode passed, and how it compares with the recording."""
+
     passed: bool
+    """Whether the replayed episode passed."""
     diverged: bool
-    """Whether it had to stop with no verdict. A live replay never does."""
+    """Whether the replay had to stop with no verdict. A live replay never does."""
     divergence: Divergence | None
+    """The first place where the agent left the recording, if it did."""
     as_recorded: bool
-    """Whether it made the recorded calls, and passed or failed as it did then."""
+    """Whether the agent made the recorded calls, and passed or failed as it did then."""
     episode: Summary
+    """The summary of the replayed episode."""
     steps: list[Step]
+    """The steps of the replayed episode."""
     unused_steps: int
+    """The number of recorded calls that the agent did not make."""
     recorded: RecordedOutcome
+    """How the recorded episode ended."""
     difference: Divergence | None = None
-    """On real servers: the first result that is not the recorded one."""
+    """The first result of a real server that differs from the recorded one. It is set only with `real`."""

@@ -19,23 +19,26 @@ _TIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)
 _VOLATILE = re.compile(rf"(?<![0-9a-z])({_UUID}|{_TIME})(?![0-9a-z])", re.IGNORECASE)
 _SLACK = timedelta(seconds=60)
 _NOT_COMPARED = {"stream", "stream_options", "user", "metadata", "safety_identifier", "prompt_cache_key", "seed"}
-_MOST_DIFF_LINES = 60
+_MAX_DIFF_LINES = 60
 _Record = TypeVar("_Record", bound=BaseModel)
 
 
 class RequestMatcher:
+    """Compares requests with recorded ones, and learns which new ids and times stand for the recorded ones."""
+
     def __init__(self, recording: RecordedEpisode) -> None:
         self.renamed: dict[str, str] = {}
         """What the agent now sends in place of each recorded id and time."""
-        self._then = recording.recorded, recording.recorded + timedelta(seconds=recording.seconds)
+        self._recorded_span = recording.recorded, recording.recorded + timedelta(seconds=recording.seconds)
         self._started = datetime.now().astimezone()
-        self._is_agents: dict[str, bool] = {}
+        self._is_from_agent: dict[str, bool] = {}
         """For each id of the recording, whether the agent was the first to use it."""
-        for is_agents, value in _in_order(recording):
+        for is_from_agent, value in _in_order(recording):
             for token in _VOLATILE.findall(sorted_json(value)):
-                self._is_agents.setdefault(token, is_agents)
+                self._is_from_agent.setdefault(token, is_from_agent)
 
     def same(self, recorded: Any, now: Any) -> bool:
+        """Whether two values match. If they do, the ids and times that differ are added to `renamed`."""
         renamed = dict(self.renamed)
         if is_same := self._same(recorded, now, renamed):
             self.renamed = renamed
@@ -53,27 +56,25 @@ class RequestMatcher:
         return olds[::2] == news[::2] and all(a == b or self._stands_for(a, b, renamed) for a, b in tokens)
 
     def _stands_for(self, old: str, new: str, renamed: dict[str, str]) -> bool:
-        if not self._is_agents.get(old) or self._is_agents.get(new) is False:
+        if not self._is_from_agent.get(old) or self._is_from_agent.get(new) is False:
             return False
         if re.fullmatch(_UUID, old, re.IGNORECASE) and re.fullmatch(_UUID, new, re.IGNORECASE):
             # One for one: a retry that keeps its idempotency key differs from one that makes a new key.
             return renamed.setdefault(old, new) == new and list(renamed.values()).count(new) == 1
         renamed[old] = new
-        return _is_clock(old, *self._then) and _is_clock(new, self._started, datetime.now(UTC))
+        return _is_time_between(old, *self._recorded_span) and _is_time_between(new, self._started, datetime.now(UTC))
 
     def updated(self, record: _Record) -> _Record:
-        """With the ids and the times that the agent uses now, since results and replies echo them."""
+        """Return the record with the ids and times that the agent uses now, since results and replies echo them."""
         if not self.renamed:
             return record
-        text = re.sub(
-            "|".join(map(re.escape, sorted(self.renamed, key=len, reverse=True))),
-            lambda old: self.renamed[old[0]],
-            record.model_dump_json(),
-        )
+        pattern = "|".join(map(re.escape, sorted(self.renamed, key=len, reverse=True)))
+        text = re.sub(pattern, lambda old: self.renamed[old[0]], record.model_dump_json())
         return record.model_validate_json(text)
 
 
 def _in_order(recording: RecordedEpisode) -> Iterator[tuple[bool, Any]]:
+    """Yield the recording's values in order of time, each after a flag that says whether the agent sent it."""
     yield False, recording.world.stored
     for number in range(len(recording.steps) + 1):
         for call in recording.model_calls:
@@ -83,8 +84,8 @@ def _in_order(recording: RecordedEpisode) -> Iterator[tuple[bool, Any]]:
             yield from ((True, step.arguments), (False, step.result))
 
 
-def _is_clock(token: str, start: datetime, end: datetime) -> bool:
-    """Whether a clock could have shown this between two moments, in UTC or in the zone of the first."""
+def _is_time_between(token: str, start: datetime, end: datetime) -> bool:
+    """Whether a clock could have shown this token between two moments, in UTC or in the time zone of `start`."""
     with suppress(ValueError, OverflowError):
         if "-" not in token:
             return any(
@@ -98,7 +99,7 @@ def _is_clock(token: str, start: datetime, end: datetime) -> bool:
 
 
 def comparable(request: JSON) -> JSON:
-    """A model request without what can't change the reply, and with what may come in any order sorted."""
+    """Return a model request without the keys that can't change the reply, and with its unordered lists sorted."""
     return {key: _sorted(key, value) for key, value in request.items() if key not in _NOT_COMPARED}
 
 
@@ -108,25 +109,26 @@ def _sorted(key: str, value: Any) -> Any:
     if key == "tools":
         return sorted(value, key=sorted_json)
     items = [{k: _sorted(k, v) for k, v in item.items()} if isinstance(item, dict) else item for item in value]
-    groups = groupby(items, key=lambda item: bool(_answered_call(item)))
-    return [item for _, group in groups for item in sorted(group, key=_answered_call)]
+    groups = groupby(items, key=lambda item: bool(_answered_call_id(item)))
+    return [item for _, group in groups for item in sorted(group, key=_answered_call_id)]
 
 
-def _answered_call(item: Any) -> str:
-    """The id of the call that this is the result of."""
+def _answered_call_id(item: Any) -> str:
+    """Return the id of the tool call that this item is the result of, or an empty string."""
     fields = as_mapping(item)
     is_output = fields.get("type") == "function_call_output"
     return str(fields.get("tool_call_id") or fields.get("tool_use_id") or (is_output and fields.get("call_id")) or "")
 
 
 def diff(recorded: Any, now: Any) -> str:
+    """Return a unified diff of two JSON values, cut to a readable length."""
     lines = list(difflib.unified_diff(_lines(recorded), _lines(now), "recorded", "now", lineterm=""))
-    lines = [shorten(line, 500) for line in lines]
-    left_out = len(lines) - _MOST_DIFF_LINES
-    return "\n".join(lines[:_MOST_DIFF_LINES] + [f"({left_out} more lines)"] * (left_out > 0))
+    if (left_out := len(lines) - _MAX_DIFF_LINES) > 0:
+        lines[_MAX_DIFF_LINES:] = [f"({left_out} more lines)"]
+    return "\n".join(shorten(line, 500) for line in lines)
 
 
 def _lines(value: Any) -> list[str]:
-    """A text's own lines are apart, or one changed word in a prompt would be lost in a line of pages."""
+    """Split a value's JSON into lines, also inside strings, so that one changed word in a long prompt stands out."""
     text = "" if value is None else json.dumps(value, indent=2, ensure_ascii=False)
     return [part for line in text.split("\n") for part in re.split(r"(?<=\\n)(?!\",?$)", line) if part]

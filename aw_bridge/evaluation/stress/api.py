@@ -1,4 +1,4 @@
-"""`stress`, for programs and for the command."""
+"""The `stress` function, and the setup that the command of that name shares with it."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -64,6 +64,7 @@ async def open_stress_test(
     output: StrPath,
     **flags: Any,
 ) -> AsyncIterator[tuple[EpisodeExecutor, StressTest]]:
+    """Yield the executor and the schedule of a stress test."""
     config, models = api.make_config(agent, **flags, real_faults=bool(flags.get("real")))
     check_writable(folder := Path(output))
     async with api.open_run(world, config, models) as executor:

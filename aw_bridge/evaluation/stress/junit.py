@@ -14,6 +14,7 @@ _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
 def junit(report: StressReport) -> str:
+    """Return the report as a JUnit XML document."""
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=_SUITE)
     control = SubElement(suite, "testcase", classname="stress", name="control")
@@ -26,8 +27,9 @@ def junit(report: StressReport) -> str:
     names: Counter[str] = Counter()
     for fault in report.faults:
         names[name := f"{fault.kind} on {fault.where}"] += 1
-        name += f" #{names[name]}" * (names[name] > 1)  # viewers merge cases of one name
-        _fill(SubElement(suite, "testcase", classname="stress", name=name), fault)
+        if names[name] > 1:  # viewers merge cases that have the same name
+            name += f" #{names[name]}"
+        _add_outcome(SubElement(suite, "testcase", classname="stress", name=name), fault)
     counts = {name: str(len(suite.findall(f"*/{tag}"))) for tag, name in _COUNTED.items()}
     for element in (root, suite):
         element.attrib |= {"tests": str(len(suite)), **counts}
@@ -36,12 +38,11 @@ def junit(report: StressReport) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
 
 
-def _fill(case: Element, fault: FaultReport) -> None:
+def _add_outcome(case: Element, fault: FaultReport) -> None:
     rates = f"passed {fault.passed} of {fault.runs}, and {fault.control_passed} without it"
     if fault.verdict == "blamed":
-        SubElement(case, "failure", message=rates).text = "\n".join(
-            [*fault.problems, *filter(None, [fault.basis]), f"Replay file: {fault.repro}"]
-        )
+        lines = [*fault.problems, *filter(None, [fault.basis]), f"Replay file: {fault.repro}"]
+        SubElement(case, "failure", message=rates).text = "\n".join(lines)
     elif fault.verdict == "cleared":
         SubElement(case, "system-out").text = rates
     elif fault.verdict == "unscored":

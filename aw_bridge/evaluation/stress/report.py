@@ -8,7 +8,7 @@ from aw_bridge.evaluation.stress.trials import Conclusion, Suspect
 from aw_bridge.runner.report import Cost
 from aw_bridge.util.values import JSON
 
-_BASES = {
+_BASIS_TEXTS = {
     "exact": "It is exact: the world model had no part in it.",
     "consistent": "No result in it was predicted. It uses rows that the world model invented.",
     "predicted": "It rests on what the world model predicted for a check, which may be untrue.",
@@ -16,6 +16,8 @@ _BASES = {
 
 
 class Control(Record):
+    """The results of the control runs, which have no faults."""
+
     runs: int
     passed: int
     interval: tuple[float, float] | None
@@ -27,31 +29,36 @@ class Control(Record):
 
 
 class FaultReport(Record):
+    """How the agent did under one fault, or one combination of faults."""
+
     kind: str
     tool: str
-    """For a combination, both are joined with `+`."""
+    """The fault's tool. In a combination, the tools are joined with `+`, and so are the kinds."""
     verdict: Conclusion
     runs: int
     passed: int
     control_passed: int
-    """Of the control runs with the same tasks and seeds."""
+    """How many of the control runs with the same tasks and seeds passed."""
     drop: float
+    """The control runs' pass rate minus the pass rate with the fault."""
     interval: tuple[float, float] | None
+    """Newcombe's 95% interval of `drop`."""
     p_value: float
     faults: list[JSON]
-    """As a world would list them."""
+    """The faults, as a world file would list them."""
     listed: bool
-    """Whether the world lists it."""
+    """Whether the world file lists the fault."""
     task: str | None
     episode: str | None = None
-    """One that the faults broke."""
+    """The id of an episode that the faults broke."""
     problems: list[str] = []
     repro: str | None = None
+    """The path of that episode's replay file."""
     replays: bool | None = None
-    """Whether the file was seen to fail in the same way."""
+    """Whether the replay file was seen to fail in the same way."""
     replay_problem: str | None = None
     exactness: Exactness | None = None
-    """Of `episode`, which is the most exact of those that broke."""
+    """The exactness of `episode`, which is the most exact of those that broke."""
     predicted_steps: list[int] = []
     """The steps of that episode whose results the world model wrote."""
 
@@ -77,49 +84,64 @@ class FaultReport(Record):
 
     @property
     def where(self) -> str:
-        return self.tool + " (as listed)" * self.listed
+        """The tool, with a note if the world file lists the fault."""
+        return f"{self.tool} (as listed)" if self.listed else self.tool
 
     @property
     def basis(self) -> str | None:
-        """What the failure rests on, in a sentence."""
+        """A sentence that says how far the failure depends on the world model."""
         if self.predicted_steps:
             steps = f"step{'s' if len(self.predicted_steps) > 1 else ''} {', '.join(map(str, self.predicted_steps))}"
             return f"It rests on predicted results ({steps}), which may be untrue."
-        return self.exactness and _BASES[self.exactness]
+        return self.exactness and _BASIS_TEXTS[self.exactness]
 
     @property
     def rank(self) -> tuple[object, ...]:
+        """A sort key that puts the worst fault first."""
         return get_args(Conclusion).index(self.verdict), -round(self.drop, 6), len(self.faults), self.p_value
 
 
 class StressReport(Record):
+    """The result of `stress`: how the agent did with no faults and under each one, and the replay files."""
+
     passed: bool
     """Whether every control run passed, every fault could be scored, and none was blamed."""
     run: str
+    """The run's id in the store."""
     seed: int
+    """The run's seed, from which each episode's seed derives."""
     control: Control
+    """The results of the runs with no faults."""
     faults: list[FaultReport]
-    """The worst first."""
+    """The report on each fault that was tried, the worst first."""
     repros: list[str]
+    """The paths of the replay files, one for each fault that was blamed."""
     combinations: int
-    """The runs with several faults that were made in search of a failure."""
+    """The number of runs with several faults that were made in search of a failure."""
     episodes: int
+    """The number of episodes that were run."""
     left_out: int
-    """For simulator errors."""
+    """The number of episodes that had a simulator error, and so no score."""
     exact: int | None = None
-    """The scored episodes in which the world model had no part. None if that was not counted."""
+    """The number of scored episodes in which the world model had no part. It is None if that was not counted."""
     guessed: list[str] = []
     """The tools whose results the stand-in guessed, in episodes that were left out for that."""
     real: bool = False
     """Whether real servers answered all calls."""
     budget_left: int
+    """How many of the further episodes that `budget` allows were not used."""
     world_model: Cost
+    """The cost of the world model, including probes and the judge."""
     policy: Cost
+    """The cost of the agent's own model."""
     kept: list[str]
+    """The servers that were left real."""
     stopped: str | None
+    """Why the test ended early, or None if it didn't."""
     has_checks: bool
-    """Without any, only a crash or a limit fails an episode."""
+    """Whether any task has checks. Without them, only a crash or a limit fails an episode."""
 
     @property
     def scored(self) -> int:
+        """The number of episodes that had no simulator error."""
         return self.episodes - self.left_out

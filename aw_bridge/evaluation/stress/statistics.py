@@ -7,7 +7,7 @@ from aw_bridge.runner.report import wilson
 
 
 class ContingencyTable(NamedTuple):
-    """Of runs with a fault, each of which has a control run."""
+    """The pass counts of some runs with a fault, and of the control run that each of them has."""
 
     runs: int
     passed: int
@@ -15,6 +15,7 @@ class ContingencyTable(NamedTuple):
 
     @property
     def drop(self) -> float:
+        """The control runs' pass rate minus the pass rate with the fault."""
         return (self.control_passed - self.passed) / self.runs if self.runs else 0
 
     @property
@@ -33,7 +34,7 @@ class ContingencyTable(NamedTuple):
         return ways / math.comb(2 * self.runs, passes)
 
     def pairs_needed(self, level: float, most: int) -> int | None:
-        """The fewest further pairs that could bring the p-value below `level`."""
+        """Return the fewest further pairs that could bring the p-value below `level`, or None if `most` are too few."""
         at_best = (
             ContingencyTable(self.runs + more, self.passed, self.control_passed + more) for more in range(most + 1)
         )

@@ -16,7 +16,7 @@ from aw_bridge.evaluation.replay import replay_file
 from aw_bridge.evaluation.replay.conventions import SUFFIX
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
 from aw_bridge.evaluation.replay.replayer import open_replay
-from aw_bridge.evaluation.stress.candidates import Candidate, Candidates, Choice
+from aw_bridge.evaluation.stress.candidates import Candidate, CandidateFinder, FaultChoice
 from aw_bridge.evaluation.stress.report import Control, FaultReport, StressReport
 from aw_bridge.evaluation.stress.search import Search
 from aw_bridge.evaluation.stress.trials import Pair, Result, Suspect, Trial, course_of
@@ -27,10 +27,12 @@ from aw_bridge.util.errors import BridgeError, InputError, ModelError
 from aw_bridge.util.values import JSON
 
 logger = logging.getLogger(__name__)
-_MOST_REPLAYS = 3
+_MAX_REPLAYS = 3
 
 
 class StressOptions(NamedTuple):
+    """The values of `--faults`, `--budget` and `--output`."""
+
     faults: Sequence[str]
     budget: int
     folder: Path
@@ -44,7 +46,7 @@ class _Repro(NamedTuple):
 
 
 class StressTest:
-    """The `Schedule` of `stress`."""
+    """The `Schedule` of `stress`. It runs the search's trials as episodes, and saves a replay file for each failure."""
 
     def __init__(self, executor: EpisodeExecutor, options: StressOptions) -> None:
         self._executor = executor
@@ -53,16 +55,16 @@ class StressTest:
         if options.budget < 0:
             raise InputError(f"`budget` must be 0 or more, not {options.budget}.")
         self._options = options
-        self._choice = Choice(options.faults, self._world, installed_plugins())
+        self._choice = FaultChoice(options.faults, self._world, installed_plugins())
         self._check_named_faults()
-        self._search = Search(self._play_trials, self.run.repeats, options.budget, self.run.seed)
+        self._search = Search(self._run_trials, self.run.repeats, options.budget, self.run.seed)
         self._entries: dict[str, Entry] = {}
         self._repros: dict[Suspect, _Repro] = {}
 
     def _check_named_faults(self) -> None:
         named = {name.partition(":")[0] for name in self._choice.named}
         listed = [spec for task in self._config.task_ids(self._world) for spec in self._world.for_task(task).faults]
-        faults = [*self._choice.bare_faults(), *map(installed_plugins().fault, listed)]
+        faults = [*self._choice.faults_without_options(), *map(installed_plugins().fault, listed)]
         if refused := sorted(named & {fault.kind for fault in faults if not self._executor.backend.can_inject(fault)}):
             raise InputError(f"--faults: {refused[0]} needs the simulator, so it does not go with --real.")
 
@@ -78,14 +80,14 @@ class StressTest:
         await self._search.control(tasks)
         if all(control.passed is None for control in self._search.controls.values()):
             error = next(iter(self._entries.values())).summary.error
-            return self._executor.stop(ModelError(f"No control run could be scored. {error}"))
+            self._executor.stop(ModelError(f"No control run could be scored. {error}"))
+            return
         if any(control.passed for control in self._search.controls.values()):
             await self._search.investigate(self._candidates())
         for suspect in self._search.those("blamed"):
-            self._repros[suspect] = await self._checked_repro(suspect)
-        return None
+            self._repros[suspect] = await self._save_checked_repro(suspect)
 
-    async def _play_trials(self, trials: Sequence[Trial], note: Callable[[int, Result], None]) -> None:
+    async def _run_trials(self, trials: Sequence[Trial], note: Callable[[int, Result], None]) -> None:
         def on_end(index: int, entry: Entry) -> None:
             summary = entry.summary
             self._entries[summary.id] = entry
@@ -99,18 +101,15 @@ class StressTest:
         await self._executor.run_all(specs, on_end)
 
     def _candidates(self) -> list[Candidate]:
-        candidates = Candidates(self._world, self._choice, installed_plugins(), self._executor.backend.can_inject)
-        passing = [
-            (task, result)
-            for (task, _), result in sorted(self._search.controls.items(), key=lambda c: c[0][1])
-            if result.passed
-        ]
+        finder = CandidateFinder(self._world, self._choice, installed_plugins(), self._executor.backend.can_inject)
+        controls = sorted(self._search.controls.items(), key=lambda item: item[0][1])
+        passing = [(task, result) for (task, _), result in controls if result.passed]
         for task in dict.fromkeys(task for task, _ in passing):
-            candidates.add_listed(task)
+            finder.add_listed(task)
         for task, result in passing:
             entry = self._entries[result.episode]
-            candidates.add_from(task, self._store.steps(entry.key), self._executor.runtime.new_answerer(task))
-        found = list(candidates.found.values())
+            finder.add_from(task, self._store.steps(entry.key), self._executor.runtime.new_answerer(task))
+        found = list(finder.found.values())
         kinds = {candidate.variants[0].faults[0]["kind"] for candidate in found} | {"all"}
         unfit = ", ".join(name for name in self._choice.named if name.partition(":")[0] not in kinds)
         if not found:
@@ -123,8 +122,8 @@ class StressTest:
             logger.warning("Not tried, since it fits no call of the control runs: %s", unfit)
         return found
 
-    def _broken(self, suspect: Suspect) -> list[Pair]:
-        """Its failures, first those that owe the least to the world model, and of those the shortest."""
+    def _ranked_failures(self, suspect: Suspect) -> list[Pair]:
+        """Return the suspect's failures. Those that depend least on the world model come first, then the shortest."""
 
         def rank(pair: Pair) -> tuple[int, int]:
             entry = self._entries[pair.result.episode]
@@ -139,12 +138,12 @@ class StressTest:
     def _recording(self, pair: Pair) -> RecordedEpisode:
         return RecordedEpisode.of(self._store, self._entries[pair.result.episode], self._config)
 
-    async def _checked_repro(self, suspect: Suspect) -> _Repro:
-        """The best failure that replays. An agent may have chance of its own, which no file can hold."""
-        for pair in self._broken(suspect)[:_MOST_REPLAYS]:
+    async def _save_checked_repro(self, suspect: Suspect) -> _Repro:
+        """Save the best failure that replays. An agent may have randomness of its own, which no file can hold."""
+        for pair in self._ranked_failures(suspect)[:_MAX_REPLAYS]:
             if (problem := await self._replay_problem(self._recording(pair))) is None:
-                return _Repro(pair, self._saved(pair), replays=True)
-        return _Repro(pair, self._saved(pair), False, problem)
+                return _Repro(pair, self._save(pair), replays=True)
+        return _Repro(pair, self._save(pair), False, problem)
 
     async def _replay_problem(self, recording: RecordedEpisode) -> str | None:
         config = replace(self._config.unbudgeted_and_local, tasks=(), real=False, reset=None, real_faults=False)
@@ -157,27 +156,28 @@ class StressTest:
         what = report.divergence.what if report.divergence else "The episode ended differently."
         return None if report.as_recorded else f"{what} The agent may have chance or state of its own."
 
-    def _saved(self, pair: Pair) -> Path:
+    def _save(self, pair: Pair) -> Path:
         task, faults = pair.trial.variant
         words = [task or "", *(fault[key] for fault in faults for key in ("kind", "tool") if key in fault)]
         name = re.sub(r"[^A-Za-z0-9_]+", "-", " ".join(words))[:120].strip("-")
         # An earlier file of that name may be somebody's regression test by now.
-        paths = (self._options.folder / f"{name}{f'-{number}' * (number > 1)}{SUFFIX}" for number in count(1))
+        stems = (f"{name}-{number}" if number > 1 else name for number in count(1))
+        paths = (self._options.folder / f"{stem}{SUFFIX}" for stem in stems)
         path = next(path for path in paths if not os.path.lexists(path))
         replay_file.save(self._recording(pair), path, self._config.masker())
         return path
 
     def report(self) -> StressReport:
-        """Of a test that was stopped, it also saves what has been found so far."""
+        """Build the report and keep it in the store. If the test was stopped, also save the failures found so far."""
         for suspect in self._search.those("blamed"):
             if suspect not in self._repros:
-                self._repros[suspect] = _Repro(pair := self._broken(suspect)[0], self._saved(pair))
+                self._repros[suspect] = _Repro(pair := self._ranked_failures(suspect)[0], self._save(pair))
         search, entries = self._search, list(self._entries.values())
         faults = [
             self._fault_report(suspect) for suspect in search.suspects if suspect.pairs or not self._executor.stopped
         ]
         faults.sort(key=lambda fault: fault.rank)
-        control, guessed = self._control(), guessed_in(entry.summary for entry in entries)
+        control, guessed = self._control_report(), guessed_in(entry.summary for entry in entries)
         report = StressReport(
             passed=not (self._executor.stopped or self._repros or guessed or search.those("unscored"))
             and 0 < control.passed == control.runs,
@@ -201,7 +201,7 @@ class StressTest:
         self._store.runs.keep_report(report.run, report)
         return report
 
-    def _control(self) -> Control:
+    def _control_report(self) -> Control:
         scored = [self._entries[c.episode].summary for c in self._search.controls.values() if c.passed is not None]
         passed = [summary for summary in scored if summary.passed]
         return Control(
@@ -216,7 +216,7 @@ class StressTest:
         more: JSON = {}
         repro = self._repros.get(suspect)
         if suspect.conclusion in ("blamed", "unsure"):
-            pair = repro.pair if repro else self._broken(suspect)[0]
+            pair = repro.pair if repro else self._ranked_failures(suspect)[0]
             summary = (entry := self._entries[pair.result.episode]).summary
             more = {"episode": summary.id, "problems": summary.problems, "task": summary.task, "faults": summary.faults}
             predicted = [step.number for step in self._store.steps(entry.key) if step.exactness == "predicted"]

@@ -17,6 +17,7 @@ Agent: TypeAlias = AgentCommand | AgentFunction
 def launcher_for(
     agent: Agent, world: World, files: AgentConfigFiles, spec: EpisodeSpec, session: AgentSession, call: CallTool
 ) -> AgentLauncher:
+    """Return the launcher that starts this agent, a command or a function, for one episode."""
     prompt = world.task(spec.task).prompt if spec.task else None
     if isinstance(agent, AgentCommand):
         return CommandLauncher(session, agent, prompt or "", files, watch_hook=spec.is_first)

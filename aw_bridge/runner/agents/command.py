@@ -5,27 +5,29 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from aw_bridge.runner.agents.hookability import code_in, why_unhookable
+from aw_bridge.runner.agents.hookability import why_unhookable, words_run_as_code
 from aw_bridge.util.errors import InputError
 from aw_bridge_servers.agent.process import require_posix
 
 _PLACEHOLDER = re.compile(r"\{(task|config|server:[^{}]*)\}")
-_NOT_A_PROGRAM = {
+_HINTS_BY_CHARACTER = {
     " ": "Write the command as separate words, without quotes around all of it",
     "=": "Set variables before `aw-bridge`",
     "": "For a script, name its interpreter first, as in: python agent.py",
 }
-_SLIP = re.compile(
+_MISSPELLED_PLACEHOLDER = re.compile(
     r"\{(?:prompt|query|input|question|message|server|task.?\w+|tasks|config.?\w+)\}|\{(?:T|C)[A-Za-z]+\}"
 )
-_MOST_WORD_BYTES = 128 * 1024 - 32  # Linux's limit for one argument or variable, less room for the name
+_MAX_WORD_BYTES = 128 * 1024 - 32  # Linux's limit for one argument or variable, less room for the name
 
 
 @dataclass(frozen=True)
 class AgentCommand:
+    """The command line that starts an agent. It may hold {task}, {config} and {server:NAME}."""
+
     words: Sequence[str]
     stdin: Sequence[str] = ()
-    """Lines to type."""
+    """Lines to type into the agent's standard input."""
 
     @property
     def placeholders(self) -> set[str]:
@@ -33,24 +35,29 @@ class AgentCommand:
 
     @property
     def servers(self) -> set[str]:
+        """The names in the command's {server:NAME} placeholders."""
         return {name.removeprefix("server:") for name in self.placeholders if name.startswith("server:")}
 
     @property
     def is_told_its_servers(self) -> bool:
+        """Whether the command has {config} or {server:NAME}, and so does not depend on the hook."""
         return bool(self.placeholders - {"task"})
 
     def check(self, remedy: str) -> None:
-        """Refuse what can't be run, or not safely. `remedy` says what to do about an agent that can't be hooked."""
+        """Raise InputError if the command can't be run, or can't be run safely.
+
+        `remedy` is the advice to give for an agent that can't be hooked.
+        """
         require_posix()
         if not self.words:
             raise InputError("The agent's command is missing. Put it last, after `--`: ... -- python agent.py {task}")
         program = self.words[0]
         if "\0" in program or not shutil.which(program):
-            hint = next(advice for sign, advice in _NOT_A_PROGRAM.items() if sign in program)
+            hint = next(advice for character, advice in _HINTS_BY_CHARACTER.items() if character in program)
             raise InputError(f"The agent {program!r} is not a program that can be started here. {hint}.")
-        if slip := next(filter(_SLIP.fullmatch, (*self.words, *self.stdin)), None):
-            raise InputError(f"{slip} is no placeholder. There are {{task}}, {{config}} and {{server:NAME}}.")
-        for name, code in code_in(self.words):
+        if misspelled := next(filter(_MISSPELLED_PLACEHOLDER.fullmatch, (*self.words, *self.stdin)), None):
+            raise InputError(f"{misspelled} is no placeholder. There are {{task}}, {{config}} and {{server:NAME}}.")
+        for name, code in words_run_as_code(self.words):
             if "{task}" in code:
                 raise InputError(
                     f"{name} would run a task's text as code. Pass {{task}} as an argument of its own, or read the "
@@ -60,18 +67,22 @@ class AgentCommand:
             raise InputError(f"The agent would reach its real servers, since it can't be hooked: {problem}. {remedy}")
 
     def check_prompt(self, task: str | None, prompt: str | None) -> None:
+        """Raise InputError if the command needs a prompt and has none, or the prompt can't be passed on."""
         if prompt is None and "task" in self.placeholders:
-            lack = f"the task {task!r} has no `prompt`" if task else "the world has no `tasks`"
+            gap = f"the task {task!r} has no `prompt`" if task else "the world has no `tasks`"
             raise InputError(
-                f"The agent is to be given {{task}}, and {lack}. Add that to the world, or write a prompt in its place."
+                f"The agent is to be given {{task}}, and {gap}. Add that to the world, or write a prompt in its place."
             )
-        if prompt and ("\0" in prompt or len(prompt.encode()) > _MOST_WORD_BYTES):
+        if prompt and ("\0" in prompt or len(prompt.encode()) > _MAX_WORD_BYTES):
             raise InputError(
                 f"The prompt of the task {task!r} can't be passed to a program: it is over 128 KB, or holds a NUL."
             )
 
     def filled(self, value_of: Callable[[str], str]) -> "AgentCommand":
-        """In one pass, so that a placeholder inside a task's text stays text."""
+        """Return the command with its placeholders replaced.
+
+        They are replaced in one pass, so a placeholder inside a task's text stays as it is.
+        """
 
         def fill(text: str, tidy: Callable[[str], str]) -> str:
             return _PLACEHOLDER.sub(lambda found: tidy(value_of(found[1])), text)
@@ -80,5 +91,5 @@ class AgentCommand:
 
 
 def _one_line(text: str) -> str:
-    """A chat loop would take each line for a query."""
+    """Join the lines of a text, since a chat loop would take each line for a separate query."""
     return " ".join(line.strip() for line in text.splitlines() if line.strip())

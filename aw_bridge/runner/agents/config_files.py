@@ -20,7 +20,8 @@ from aw_bridge.util.values import JSON
 from aw_bridge_servers.mcp import urls
 
 _EPISODE = "aw-bridge-episode-to-come"
-# A shell script and a Python script at once. So it is one word that runs as it is, also where agents expect a .py.
+"""Stands for the episode's id in the config's template."""
+# This is both a shell script and a Python script, so it runs by itself and also where an agent expects a .py file.
 _PROGRAM = """\
 #!/bin/sh
 '''exec' {python} -I -S "$0"
@@ -32,7 +33,10 @@ runpy.run_path({relay!r}, run_name="__main__")
 
 
 class AgentConfigFiles:
-    """Of one run. Only its user can read the folder, since a kept server's entry has its real keys."""
+    """Writes the files that {config} and {server:NAME} stand for, for each episode of one run.
+
+    Only the run's user can read the folder, since a kept server's entry has its real keys.
+    """
 
     def __init__(
         self,
@@ -51,12 +55,15 @@ class AgentConfigFiles:
         self._template = self._mirror(config, keep) if config else json.dumps(self.plain_config(_EPISODE), indent=2)
 
     def plain_config(self, episode: str) -> JSON:
+        """Return an MCP config that has each simulated server at its URL for this episode."""
         return urls.plain_config(self._origin, episode, self._servers)
 
     def config(self, episode: str) -> Path:
+        """Return the path of the episode's MCP config."""
         return self.folder / episode / self._name
 
     def program(self, episode: str, server: str) -> Path:
+        """Return the path of the program that acts as this server on stdio."""
         number = self._servers.index(server) if server in self._servers else "disabled"
         return self.folder / episode / f"server-{number}.py"
 
@@ -68,12 +75,12 @@ class AgentConfigFiles:
 
     @contextmanager
     def written(self, episode: str, link: JSON) -> Iterator[None]:
+        """Write the episode's files, and delete them when the context ends."""
+        request = {"port": link["port"], "token": link["token"], "ask": "connect"}
         try:
             write_text(self.config(episode), self._template.replace(_EPISODE, episode))
             for server in self._servers:
-                question = json.dumps(
-                    {"port": link["port"], "token": link["token"], "ask": "connect", "server": server}
-                )
+                question = json.dumps(request | {"server": server})
                 text = _PROGRAM.format(python=shlex.quote(sys.executable), question=question, relay=link["relay"][-1])
                 write_text(self.program(episode, server), text, mode=0o777)
             yield
@@ -81,6 +88,7 @@ class AgentConfigFiles:
             shutil.rmtree(self.folder / episode, ignore_errors=True)
 
     def _mirror(self, config: Config, keep: Collection[str]) -> str:
+        """Return the text of the user's config, with each server that is not kept pointing at the simulator."""
         entries = config.without([entry.name for entry in config.entries if self._server(entry) in keep])
         for entry in entries:
             if not entry.disabled and self._server(entry) not in self._servers:

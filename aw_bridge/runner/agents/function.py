@@ -19,6 +19,8 @@ from aw_bridge_servers.hook.python.link import Link, of_task
 
 
 class CallTool(Protocol):
+    """The type of `Assignment.call`, which calls one tool and returns the step."""
+
     def __call__(self, server: str, tool: str, arguments: dict[str, Any] | None = None, /) -> Awaitable[Step]: ...
 
 
@@ -37,7 +39,9 @@ class Assignment:
     task: str | None
     """The task's id."""
     episode_id: str
+    """The episode's id in the store."""
     seed: int
+    """The episode's seed."""
     tools: dict[str, list[dict[str, Any]]]
     """Each server's tools, as MCP lists them."""
     call: CallTool
@@ -45,14 +49,16 @@ class Assignment:
     config: dict[str, Any]
     """The episode's servers, for an MCP client: `{"mcpServers": {NAME: {"type": "http", "url": ...}}}`."""
     base_url: str | None
-    """The gateway, as OPENAI_BASE_URL would have it. None if no policy URL is known."""
+    """The gateway's URL, to use as OPENAI_BASE_URL. It is None if no policy URL is known."""
 
 
 AgentFunction: TypeAlias = Callable[[Assignment], Awaitable[object]]
-"""It returns its answer, or None to leave that to its model's last text."""
+"""An agent as a function. It returns its answer, or None to use its model's last text as the answer."""
 
 
 class FunctionLauncher(AgentLauncher):
+    """Runs an `AgentFunction` in this process, with the hook installed."""
+
     def __init__(self, session: AgentSession, agent: AgentFunction, assignment: Assignment) -> None:
         super().__init__(session, Capture(*STDOUT_BYTES), Capture(*STDERR_BYTES))
         self._agent, self._assignment = agent, assignment

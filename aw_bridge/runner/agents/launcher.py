@@ -33,19 +33,23 @@ class AgentLauncher(ABC):
 
     @abstractmethod
     def answer(self, model_text: str | None) -> str | None:
-        """Return the agent's answer where the user has not said which. `model_text` is its model's last text."""
+        """Return the agent's answer when `--answer` is not given. `model_text` is its model's last text."""
 
     def hint(self) -> str:
         """Return advice to add to the reason for a bad ending."""
         return ""
 
     def printed(self, stream: Capture) -> str:
-        """Return all that the agent wrote to a stream, since a check may look for what it must not have."""
+        """Return everything that the agent wrote to a stream, since a check may look for text that must not be there.
+
+        If that is too long to keep, a completed session becomes truncated.
+        """
         if (whole := stream.whole) is None and self.session.status == "completed":
             self.session.status, self.session.reason = "truncated", f"its answer is longer than {WHOLE_BYTES >> 20} MiB"
         return plain(stream.text if whole is None else whole).strip()
 
     def output(self) -> Output:
+        """Return the agent's stdout and stderr as they are stored with the episode."""
         return Output(stdout=plain(self.stdout.text), stderr=plain(self.stderr.text))
 
     def last_words(self) -> str:

@@ -10,13 +10,13 @@ _FIRST_LINES, _LAST_LINES = 6, 10
 
 
 def plain(printed: str) -> str:
-    """As a terminal would leave it: without escapes, and with only the last version of a line that was redrawn."""
+    """Return text as a terminal would show it: with no escape codes, and only the last version of a redrawn line."""
     lines = _ESCAPE.sub("", printed).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 def excerpt(printed: str) -> str:
-    """Node puts an error's message before its stack, and Python after."""
+    """Quote the first and last lines of some output. Node puts an error's message first, and Python puts it last."""
     lines = [line[:500] for line in printed.splitlines() if line.strip()]
     if len(lines) > _FIRST_LINES + _LAST_LINES + 1:
         lines[_FIRST_LINES:-_LAST_LINES] = ["..."]

@@ -20,11 +20,15 @@ from aw_bridge_servers.gateway.routes import POLICY_API_KEY
 from aw_bridge_servers.hook.environment import hooked
 
 _NOT_INHERITED = (API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, POLICY_API_KEY, TOKEN, "AW_BRIDGE_TASK", "AW_BRIDGE_CONFIG")
-_LOOK_SECONDS = 0.03
+_POLL_SECONDS = 0.03
 
 
 class CommandLauncher(AgentLauncher):
-    """`files` are those that {config} and {server:NAME} name. With `watch_hook`, an agent that loses it is stopped."""
+    """Runs an `AgentCommand` as a child process.
+
+    `files` are those that {config} and {server:NAME} name. With `watch_hook`, an agent that starts without the hook's
+    variables is stopped.
+    """
 
     def __init__(
         self,
@@ -45,7 +49,7 @@ class CommandLauncher(AgentLauncher):
         self._command = command.filled(values.__getitem__)
 
     async def run(self, host: Host, connection: AgentConnection) -> None:
-        from aw_bridge_servers.agent.stdin_driver import StdinDriver  # it has no Windows form
+        from aw_bridge_servers.agent.stdin_driver import StdinDriver  # it can't be imported on Windows
 
         link, stdin = host.link(connection), None
         async with anyio.create_task_group() as tasks:
@@ -73,9 +77,8 @@ class CommandLauncher(AgentLauncher):
 
     def hint(self) -> str:
         if self._command.stdin:
-            return (
-                ". If it was waiting for input, add a --stdin line that makes it quit" if self.session.timed_out else ""
-            )
+            advice = ". If it was waiting for input, add a --stdin line that makes it quit"
+            return advice if self.session.timed_out else ""
         lacked_input = re.search("EOFError|EOF when reading", self.stdout.text + self.stderr.text)
         return ". It seems to read its input from stdin: see --stdin" if lacked_input else ""
 
@@ -84,12 +87,15 @@ class CommandLauncher(AgentLauncher):
         is_fatal_signal = -code in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
         self.has_crashed = self.session.status == "agent_error" and (self.session.met_a_bug or is_fatal_signal)
 
-    async def _complete_after(self, typing: Callable[[], Awaitable[None]]) -> None:
-        await typing()
+    async def _complete_after(self, type_lines: Callable[[], Awaitable[None]]) -> None:
+        await type_lines()
         self.session.end("completed", "it only waited for more input, and was stopped")
 
     async def _stop_if_the_hook_is_lost(self) -> None:
-        """A script can replace our variables in more ways than its words show. An agent takes a while to start."""
+        """Stop the agent if a script has replaced the hook's variables, which its command doesn't always show.
+
+        An agent takes a while to start, so polling catches this before it reaches a server.
+        """
         while self._watch_hook and not self.session.contacted:
             if name := self._process.lost_variable():
                 self.session.refuse(
@@ -99,7 +105,7 @@ class CommandLauncher(AgentLauncher):
                     )
                 )
                 return
-            await anyio.sleep(_LOOK_SECONDS)
+            await anyio.sleep(_POLL_SECONDS)
 
 
 def _exit_text(code: int) -> str | None:

@@ -25,7 +25,8 @@ class EpisodeCalls(ABC):
     """The tool calls of one episode."""
 
     @abstractmethod
-    async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step: ...
+    async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        """Answer one tool call, and return its step."""
 
     def connected(self) -> AbstractAsyncContextManager[object]:
         """Return a context that lasts until the episode is scored."""
@@ -36,7 +37,7 @@ class EpisodeCalls(ABC):
         return nullcontext()
 
     def note_launch(self, server: str, launch: Launch) -> None:
-        """Hear how the agent meant to start one of the world's servers. Raises InputError to stop it."""
+        """Note how the agent meant to start one of the world's servers. Raise InputError to stop the agent."""
         return
 
     async def handler_for(self, server: str) -> CallHandler | None:
@@ -44,9 +45,11 @@ class EpisodeCalls(ABC):
         return None
 
     def agent_left(self) -> None:
+        """React to the agent's exit. It is called as soon as the agent is gone."""
         return
 
     async def before_scoring(self) -> None:
+        """Do any last work after the agent has ended, and before the episode is scored."""
         return
 
     def recorded_findings(self, answer: str | None) -> RecordedFindings | None:
@@ -58,12 +61,13 @@ class CallBackend(ABC):
     """Answers the tool calls of a whole run: with the simulator, with real servers or with a replay file."""
 
     is_real: ClassVar[bool] = False
-    """Whether the calls really happen. Episodes then run one at a time, since they share what the servers keep."""
+    """Whether the calls really happen. Episodes then run one at a time, since they share the servers' state."""
     needs_judge: ClassVar[bool] = True
-    """False if it has the judge's replies already."""
+    """Whether checks need a judge model. It is False if the backend has the judge's replies already."""
 
     @abstractmethod
-    def episode_calls(self, context: RunContext, writer: EpisodeWriter, launcher: AgentLauncher) -> EpisodeCalls: ...
+    def episode_calls(self, context: RunContext, writer: EpisodeWriter, launcher: AgentLauncher) -> EpisodeCalls:
+        """Return the object that answers the tool calls of one new episode."""
 
     def routes(self, config: RunConfig) -> Routes:
         """Return where the agent's own model calls go."""
@@ -73,7 +77,7 @@ class CallBackend(ABC):
         return True
 
     def prepare(self, context: RunContext) -> None:
-        """Called before the first episode. Raises InputError if the run can't work."""
+        """Get ready for the first episode. Raise InputError if the run can't work."""
         return
 
     async def before_episode(self, context: RunContext, spec: EpisodeSpec) -> EpisodeSpec:

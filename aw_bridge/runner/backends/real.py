@@ -36,11 +36,13 @@ logger = logging.getLogger(__name__)
 
 
 class RealBackend(CallBackend):
+    """Passes each tool call to the real server, and records the result."""
+
     is_real = True
 
     def __init__(self) -> None:
         self._launches: dict[str, Launch] = {}
-        """How to start each server: as the config says, or as the agent was seen to."""
+        """How to start each server, taken from the MCP config or from how the agent opened it."""
 
     def episode_calls(self, context: RunContext, writer: EpisodeWriter, launcher: AgentLauncher) -> EpisodeCalls:
         assert isinstance(writer, StoreWriter)  # --real does not go with --ray
@@ -50,11 +52,11 @@ class RealBackend(CallBackend):
         return not fault.needs_simulator and type(fault).instead is Fault.instead
 
     def prepare(self, context: RunContext) -> None:
-        world, config, servers = context.world, context.config, context.config.mcp_config
-        for entry in servers.entries if servers else ():
+        world, config, mcp_config = context.world, context.config, context.config.mcp_config
+        for entry in mcp_config.entries if mcp_config else ():
             name = context.matcher.aliases.get(entry.name, entry.name)
-            if servers and name in world.servers and name not in config.keep and not entry.disabled:
-                launch = resolve(entry, servers.inputs({}))
+            if mcp_config and name in world.servers and name not in config.keep and not entry.disabled:
+                launch = resolve(entry, mcp_config.inputs({}))
                 _check_is_real(name, launch, context)
                 inherited = {key: value for key, value in os.environ.items() if not key.startswith("AW_BRIDGE_")}
                 env = inherited | launch.env if launch.command else {}
@@ -82,7 +84,7 @@ class RealBackend(CallBackend):
 
 
 def _check_is_real(name: str, launch: Launch, context: RunContext) -> None:
-    if context.matcher.simulated(launch):
+    if context.matcher.simulated_name(launch):
         raise InputError(
             f"--real needs the real {name!r}, and was given a simulated one. Use the config from before `swap`."
         )
@@ -125,22 +127,22 @@ class _RealCalls(EpisodeCalls):
             self._session.refuse(error)
             raise
         if server not in self._handlers:
-            world = self._as_listed(self._context.world, server, lists)
-            self._handlers[server] = self._context.router.listing(world)
+            world = self._with_real_lists(self._context.world, server, lists)
+            self._handlers[server] = self._context.router.with_world(world)
             self._context.guard.served[server] = world.servers[server].tools
         return self._handlers[server]
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        """A real server's time counts as the agent's, and the agent is free to give up on a call."""
+        """Call the real server. Its time counts as the agent's, and the agent is free to give up on the call."""
         self._context.world.server(server)
         outcome: Step | Exception = EpisodeFinishedError("The episode has ended.")
 
-        async def until_the_end() -> None:
+        async def cancel_when_session_ends() -> None:
             await self._session.ended.wait()
             tasks.cancel_scope.cancel()
 
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(until_the_end)
+            tasks.start_soon(cancel_when_session_ends)
             try:
                 with self._session.tool_waits.one_more():
                     outcome = await self._writer.step(server, tool, arguments)
@@ -158,7 +160,8 @@ class _RealCalls(EpisodeCalls):
         self._session.masker.add_all_of(recording_masker(self._launches.values()))
         self._writer.learn_secrets(self._session.masker)
 
-    def _as_listed(self, world: World, name: str, lists: JSON) -> World:
+    def _with_real_lists(self, world: World, name: str, lists: JSON) -> World:
+        """Return the world with one server's tools, resources and prompts replaced by those that it really lists."""
         server = world.servers[name]
         with suppress(ValidationError):
             server = server.with_keys({"resources": [], "resource_templates": [], "prompts": []} | lists)

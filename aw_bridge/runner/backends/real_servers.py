@@ -31,7 +31,10 @@ class _Session:
 
 
 class RealServers:
-    """Each is started when it is first needed, and again if the agent comes back after it died."""
+    """Holds one episode's MCP sessions with the real servers.
+
+    Each server is started when it is first needed. One that has died is started again if the agent reconnects.
+    """
 
     def __init__(self, launches: Mapping[str, Launch], tasks: TaskGroup, masker: Masker) -> None:
         self._launches = launches
@@ -41,14 +44,14 @@ class RealServers:
         self._masker = masker
 
     async def lists(self, server: str) -> JSON:
-        """Raises InputError if the server can't be started."""
-        return (await self._session(server, anew=True)).lists
+        """Return the server's tools, resources and prompts. Raises InputError if it can't be started."""
+        return (await self._session(server, restart=True)).lists
 
     async def call(self, server: str, tool: str, arguments: Any) -> StepDraft:
-        session = await self._session(server, anew=False)
-        hook = of_task.set(None)  # that of an agent in this process, which would send our requests back to us
+        session = await self._session(server, restart=False)
+        hook = of_task.set(None)  # the hook of an agent in this process would send our requests back to us
         try:
-            result = await _ask(session.client, tool, arguments)
+            result = await _send_request(session.client, tool, arguments)
         except MCPError as error:
             if error.code == types.CONNECTION_CLOSED:
                 session.ended.set()
@@ -63,18 +66,18 @@ class RealServers:
         for session in self._sessions.values():
             session.ended.set()
 
-    async def _session(self, server: str, *, anew: bool) -> _Session:
+    async def _session(self, server: str, *, restart: bool) -> _Session:
         if server not in self._launches:
             raise InputError(
                 f"There is no telling how to start the real server {server!r}, since the agent did not open it by its "
                 "own command or URL. Pass the config that launches it with --config."
             )
         async with self._starting:
-            if server not in self._sessions or (anew and self._sessions[server].ended.is_set()):
-                self._sessions[server] = await self._tasks.start(self._hold, server)
+            if server not in self._sessions or (restart and self._sessions[server].ended.is_set()):
+                self._sessions[server] = await self._tasks.start(self._keep_open, server)
         return self._sessions[server]
 
-    async def _hold(self, server: str, *, task_status: TaskStatus[_Session]) -> None:
+    async def _keep_open(self, server: str, *, task_status: TaskStatus[_Session]) -> None:
         launch, session = self._launches[server], None
         of_task.set(None)
         with tempfile.TemporaryFile() as stderr:
@@ -87,15 +90,14 @@ class RealServers:
                         await session.ended.wait()
             except Exception as error:
                 if session is None:
-                    cause = self._masker.message(
-                        explained(error, launch, _START_SECONDS, stderr).replace(" (see --timeout)", "")
-                    )
+                    text = explained(error, launch, _START_SECONDS, stderr).replace(" (see --timeout)", "")
+                    cause = self._masker.message(text)
                     raise InputError(f"The real server {server!r} can't be used: {cause}") from None
                 session.ended.set()
 
 
-async def _ask(client: Client, tool: str, arguments: Any) -> types.Result:
-    """Checking a result against its tool's outputSchema is left to the agent's own client."""
+async def _send_request(client: Client, tool: str, arguments: Any) -> types.Result:
+    """Send one request. Checking the result against the tool's outputSchema is left to the agent's own client."""
     if tool == READ_RESOURCE:
         return await client.read_resource(arguments["uri"])
     if tool == GET_PROMPT:

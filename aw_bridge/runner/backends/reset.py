@@ -1,4 +1,4 @@
-"""`--reset`: the command that puts real servers back to their start."""
+"""Running the `--reset` command, which puts real servers back to their initial state."""
 
 import os
 import signal
@@ -12,7 +12,8 @@ from aw_bridge.util.errors import InputError
 
 
 async def run_reset(command: str, task: str | None, seconds: float) -> None:
-    # Not a pipe, which a server that the command leaves running would keep open.
+    """Run the command in a shell. Raises InputError if it fails, or takes longer than `seconds`."""
+    # The output goes to a file, since a server that the command leaves running would keep a pipe open.
     with tempfile.TemporaryFile() as output:
         environment = os.environ | {"AW_BRIDGE_TASK_ID": task or ""}
         process = await anyio.open_process(

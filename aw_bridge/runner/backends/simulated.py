@@ -18,10 +18,12 @@ from aw_bridge_servers.hook.python.link import of_task
 
 _REACTION_SECONDS = 2.0
 _NO_WAIT_SECONDS = 0.1
-_DYING_SECONDS = 5.0
+_EXIT_WAIT_SECONDS = 5.0
 
 
 class SimulatedBackend(CallBackend):
+    """Answers each tool call with the simulator."""
+
     def episode_calls(self, context: RunContext, writer: EpisodeWriter, launcher: AgentLauncher) -> EpisodeCalls:
         return SimulatedCalls(writer, launcher)
 
@@ -35,11 +37,12 @@ class _PendingCall:
 
 
 class SimulatedCalls(EpisodeCalls):
-    """Each call runs in a task of its own, so that it can outlive the agent's interest in it.
+    """One episode's calls to the simulator. Each runs in its own task, so it can go on after the agent stops waiting.
 
-    An agent that gets tired of waiting makes its episode a simulator error, which it must not be able to earn in any
-    other way. So the call is just completed if the agent left at once, or right after the reply to a parallel call, or
-    in a crash that is known to be its own: a fatal signal, or an uncaught programming error.
+    If the agent gives up on a slow call, the episode is a simulator error and gets no score. The agent must not be able
+    to avoid a score in any other way. So the call is simply completed if the agent left at once, or right after the
+    reply to a parallel call, or in a crash that is known to be its own: a fatal signal, or an uncaught programming
+    error.
     """
 
     def __init__(self, writer: EpisodeWriter, launcher: AgentLauncher) -> None:
@@ -47,13 +50,13 @@ class SimulatedCalls(EpisodeCalls):
         self._tasks = anyio.create_task_group()
         self._awaited: set[_PendingCall] = set()
         self._last_reply = -math.inf
-        self._left = anyio.Event()
+        self._agent_exited = anyio.Event()
 
     def serving(self) -> TaskGroup:
         return self._tasks
 
     async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        """Make a call's step. The agent's clock stands still meanwhile."""
+        """Produce the step for one call. The agent's clock is paused meanwhile."""
         step = await self._writer.step(server, tool, arguments)
         self._session.step_count = step.number
         return step
@@ -74,7 +77,7 @@ class SimulatedCalls(EpisodeCalls):
         return pending.outcome
 
     def agent_left(self) -> None:
-        self._left.set()
+        self._agent_exited.set()
         for pending in list(self._awaited):
             self._abandon(pending)
 
@@ -87,14 +90,14 @@ class SimulatedCalls(EpisodeCalls):
         self._awaited.discard(pending)
 
     async def _give_up(self, pending: _PendingCall) -> None:
-        with anyio.move_on_after(_DYING_SECONDS):
-            await self._left.wait()
+        with anyio.move_on_after(_EXIT_WAIT_SECONDS):
+            await self._agent_exited.wait()
         if not self._launcher.has_crashed:
             self._writer.mark_invalid(simulator_error_text(GAVE_UP))
             pending.scope.cancel()
 
     async def _run_call(self, pending: _PendingCall, call: Callable[[], Awaitable[Step]]) -> None:
-        of_task.set(None)  # inherited from an agent in this process, and the world model's requests are not its own
+        of_task.set(None)  # the hook of an agent in this process must not catch the world model's requests
         try:
             with pending.scope, self._session.clock.paused():
                 pending.outcome = await call()

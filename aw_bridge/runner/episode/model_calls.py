@@ -15,7 +15,7 @@ from aw_bridge_servers.gateway.apis import hosted_servers
 from aw_bridge_servers.gateway.app import GatewayCaller
 from aw_bridge_servers.gateway.offered import AgentTool
 
-_LEAST_REQUESTS_IN_A_ROW = 20
+_MIN_REQUEST_LIMIT = 20
 _NOT_RECORDED = (
     "The agent asked its model's provider for {path}. Only model calls are recorded, and a replay "
     "contacts no provider. To let it, use --live."
@@ -23,10 +23,12 @@ _NOT_RECORDED = (
 
 
 class EpisodeModelCalls(GatewayCaller):
+    """Checks, adjusts and records the requests that the gateway gets from one episode's agent."""
+
     def __init__(self, context: RunContext, writer: EpisodeWriter, hook: HookHandler, backend: CallBackend) -> None:
         self.summary = PolicyCalls()
         self.requests_in_a_row = 0
-        """Since the agent's last tool call."""
+        """The number of model requests since the agent's last tool call."""
         self._requests = 0
         self._context, self._writer, self._hook, self._backend = context, writer, hook, backend
         self._session, self._sampling = hook.session, writer.spec.sampling
@@ -52,8 +54,8 @@ class EpisodeModelCalls(GatewayCaller):
             self.note_credentials((name, str(value)) for name, value in settings.items())
             url = server.get("server_url") or server.get("url") or f"https://{server.get('connector_id')}"
             self._hook.answer({"ask": "escape", "how": "it has its model's provider call a server", "url": str(url)})
-        # A policy that keeps naming tools which its agent lacks makes no step. A timeout would spare it the 0.
-        if self._sampling and self.requests_in_a_row >= max(self._context.config.max_steps, _LEAST_REQUESTS_IN_A_ROW):
+        # A policy that keeps naming unknown tools makes no step. Left to time out, it could escape its reward of 0.
+        if self._sampling and self.requests_in_a_row >= max(self._context.config.max_steps, _MIN_REQUEST_LIMIT):
             self._session.end(
                 "truncated", f"it asked its model {self.requests_in_a_row} times with no tool call between"
             )

@@ -6,7 +6,10 @@ _WRONG_SETUP = (401, 402, 403, 404)
 
 
 class PolicyCalls:
-    """Noted in the order in which they ended. An outage is over once the same model at the same address answers."""
+    """A running summary of an agent's model calls, which have to be noted in the order in which they ended.
+
+    An outage is over once the same model at the same address answers.
+    """
 
     def __init__(self) -> None:
         self.last_text: str | None = None
@@ -28,7 +31,7 @@ class PolicyCalls:
         self._has_answered |= call.error is None
 
     def outage(self, *, completed: bool) -> str | None:
-        """None also for an agent that got by with another model."""
+        """Describe the outage that spoiled the episode. Returns None if there was none, or another model took over."""
         if not self._outages or (completed and not self._is_latest_an_outage):
             return None
         call = next(reversed(self._outages.values()))
@@ -36,6 +39,6 @@ class PolicyCalls:
 
     @property
     def outage_will_last(self) -> bool:
-        """Whether the next episode would fare no better."""
+        """Whether the next episode would meet the same outage."""
         last = next(reversed(self._outages.values()), None)
         return last is not None and (last.status is None or (last.status in _WRONG_SETUP and not self._has_answered))

@@ -14,7 +14,7 @@ from aw_bridge_servers.mcp.server import CallHandler
 
 @dataclass
 class EpisodeRouting:
-    """The `ServerRouter` of an episode in a run."""
+    """The `ServerRouter` of a run. It sends the world's servers to the episode, and leaves the kept ones real."""
 
     context: RunContext
     launcher: AgentLauncher
@@ -32,7 +32,7 @@ class EpisodeRouting:
             return {"keep": True}
         if not is_sure and matcher.known(launch) is None:
             return {}
-        if (name := matcher.named(launch)) not in self.context.config.keep:
+        if (name := matcher.require_name(launch)) not in self.context.config.keep:
             self.calls.note_launch(name, self.launcher.without_hook(launch))
             return {"server": name}
         if self._kept.setdefault(name, known := fingerprints(launch, strict=True)) != known:

@@ -25,9 +25,11 @@ _IF_REAL = " If it used MCP servers, they were the real ones: give it {config} o
 
 
 class LaunchResult(NamedTuple):
+    """What the executor needs to know of a finished episode to decide whether to go on."""
+
     contacted: bool
     """Whether the agent reached the simulator."""
-    obstacle: BridgeError | None
+    fatal_error: BridgeError | None
     """A problem that the next episode would have too."""
 
 
@@ -56,15 +58,15 @@ class EpisodeRunner:
                 if session.store_error:
                     raise session.store_error
                 await self._calls.before_scoring()
-                obstacle = self._find_outside_failure()
+                fatal_error = self._find_outside_failure()
                 answer = self._answer()
-                recall = self._calls.recorded_findings(answer)
-                await self._writer.finish(answer, session.status or "truncated", session.reason, recall)
+                findings = self._calls.recorded_findings(answer)
+                await self._writer.finish(answer, session.status or "truncated", session.reason, findings)
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):
                 await abandon(self._writer)
             raise
-        return LaunchResult(session.contacted, session.refusal or obstacle)
+        return LaunchResult(session.contacted, session.refusal or fatal_error)
 
     async def _serve(self) -> None:
         try:
@@ -89,29 +91,32 @@ class EpisodeRunner:
         except StoreError as error:
             session.fail(error)
             raise
-        if step.delay:  # a fault's, so an agent that gives up now has itself to blame
+        if step.delay:  # a fault caused it, so giving up now counts as the agent's own failure
             with session.tool_waits.one_more(), session.client_timeouts.holding(step), anyio.move_on_after(step.delay):
                 await session.ended.wait()
         return step
 
     def _find_outside_failure(self) -> BridgeError | None:
-        """Mark the episode invalid if it failed through no fault of the agent's. Returns a problem that will last."""
+        """Mark the episode invalid if it failed through no fault of the agent's.
+
+        Returns the problem if the next episode would have it too.
+        """
         session, spec, policy = self._session, self._writer.spec, self._model_calls.summary
         outage = session.masker.known(policy.outage(completed=session.status == "completed"))
-        obstacle: BridgeError | None = ModelError(outage) if outage and policy.outage_will_last else None
+        fatal_error: BridgeError | None = ModelError(outage) if outage and policy.outage_will_last else None
         if spec.is_first and not (session.contacted or session.refusal or outage):
             if session.status == "agent_error":  # it is the agent's failure, but the next episode would fare no better
-                obstacle = InputError(_FAILED_FIRST + self._launcher.last_words())
+                fatal_error = InputError(_FAILED_FIRST + self._launcher.last_words())
             else:
                 session.refusal = InputError(_NO_CONTACT + _IF_REAL + self._launcher.last_words())
         if spec.sampling and session.timed_out and policy.seconds > session.timeout / 2:
             outage = outage or _SLOW_POLICY
         if problem := session.refusal or outage:
             self._writer.mark_invalid(str(problem))
-        return obstacle
+        return fatal_error
 
     def _answer(self) -> str | None:
-        source, said, launcher = self._context.config.answer, self._model_calls.summary.last_text, self._launcher
+        source, model_text, launcher = self._context.config.answer, self._model_calls.summary.last_text, self._launcher
         if source in ("stdout", "stderr"):
             return launcher.printed(launcher.stderr if source == "stderr" else launcher.stdout)
-        return said if source == "model" else launcher.answer(said)
+        return model_text if source == "model" else launcher.answer(model_text)

@@ -15,7 +15,7 @@ _LAST_CALL_SECONDS = 5
 async def serve_agent(
     host: Host, hook: HookHandler, model_calls: GatewayCaller, on_exit: Callable[[], None] = lambda: None
 ) -> None:
-    """Return once the agent has ended, or has been ended. `on_exit` is called as soon as it is gone."""
+    """Start the agent, and return once it has exited or been stopped. `on_exit` is called as soon as it is gone."""
     session, launcher = hook.session, hook.launcher
     token = secrets.token_urlsafe(16)
     connection = AgentConnection(session.episode_id, token, hook.answer, hook.router.handler_for, model_calls)

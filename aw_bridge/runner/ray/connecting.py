@@ -29,21 +29,25 @@ from aw_bridge.util.values import JSON, shorten
 
 _WAIT_SECONDS = 20
 _SENT = ("OPENAI_", "ANTHROPIC_")
-_NOT_SENT = (".aw-bridge", ".git", ".venv*", "venv", "__pycache__", *SECRET_FILES, "credentials.json", "secrets.[jty]*")
-"""Ray keeps the folder's copy in its shared store and on each node's disk, so no file of keys may be in it."""
+"""The prefixes of the environment variables that every node gets."""
+_EXCLUDED = (".aw-bridge", ".git", ".venv*", "venv", "__pycache__", *SECRET_FILES, "credentials.json", "secrets.[jty]*")
+"""Files that are not uploaded. Ray keeps the copy in its shared store and on each node, so it must hold no keys."""
 
 
 @asynccontextmanager
 async def connected_to_ray(address: str | None, own_files: Sequence[Path]) -> AsyncIterator[None]:
-    """A program that has called `ray.init` keeps its connection. `own_files`, such as the store, are not uploaded."""
+    """Stay connected to Ray while the context lasts.
+
+    A program that has called `ray.init` keeps its own connection. `own_files`, such as the store, are not uploaded.
+    """
     if ray.is_initialized():
         yield
         return
-    await _check_is_there(address)
+    await _check_reachable(address)
     connected, leaving = Future[None](), threading.Event()
 
     def stay_connected() -> None:
-        """Linux ends a Ray that was started here when the thread that started it ends, so this is no pool's."""
+        """Hold the connection in a thread of its own. Linux ends a local Ray when the thread that started it ends."""
         try:
             _connect(address, own_files)
             connected.set_result(None)
@@ -62,8 +66,8 @@ async def connected_to_ray(address: str | None, own_files: Sequence[Path]) -> As
             await to_thread.run_sync(thread.join, _WAIT_SECONDS)
 
 
-async def _check_is_there(address: str | None) -> None:
-    """Ray would try a wrong address for minutes."""
+async def _check_reachable(address: str | None) -> None:
+    """Raise InputError if nothing listens at the address. Ray itself would keep trying for minutes."""
     if not (match := re.fullmatch(r"(?:ray://)?\[?([^/]+?)]?:(\d{1,5})", address or os.environ.get("RAY_ADDRESS", ""))):
         return
     try:
@@ -76,10 +80,10 @@ async def _check_is_there(address: str | None) -> None:
 def _connect(address: str | None, own_files: Sequence[Path]) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     here = Path.cwd()
-    own = [f"/{name}{tail}" for path in own_files if (name := _inside(path, here)) for tail in ("", "-*")]
+    own = [f"/{name}{tail}" for path in own_files if (name := _relative_path(path, here)) for tail in ("", "-*")]
     environments = [f"/{marker.parent.name}" for marker in here.glob("*/pyvenv.cfg")]
     options: JSON = {
-        "runtime_env": {"working_dir": str(here), "excludes": [*_NOT_SENT, *environments, *own]},
+        "runtime_env": {"working_dir": str(here), "excludes": [*_EXCLUDED, *environments, *own]},
         "logging_level": logging.ERROR,
         "log_to_driver": False,
     }
@@ -90,14 +94,16 @@ def _connect(address: str | None, own_files: Sequence[Path]) -> None:
             ray.init(address, **options)
     except Exception as error:  # Ray has no base class for these
         cause = shorten(" ".join(str(error).split()), 600)
-        raise InputError(f"Can't use Ray{f' at {address}' * bool(address)}: {cause}") from None
+        where = f" at {address}" if address else ""
+        raise InputError(f"Can't use Ray{where}: {cause}") from None
 
 
 def worker_config(world: World, config: RunConfig) -> WorkerConfig:
+    """Return what each node's worker needs to run the agent. Raises InputError if that can't be sent."""
     if missing := [name for name in config.ray_env if name not in os.environ]:
         raise InputError(f"--ray-env takes the name of a variable that is set here, and {missing[0]!r} is none.")
     if isinstance(agent := config.agent, AgentCommand):
-        config = replace(config, agent=AgentCommand(list(map(_portable, agent.words)), agent.stdin))
+        config = replace(config, agent=AgentCommand(list(map(_portable_word, agent.words)), agent.stdin))
     try:
         cloudpickle.dumps(config.agent)  # type: ignore[no-untyped-call]
     except Exception as error:
@@ -107,11 +113,14 @@ def worker_config(world: World, config: RunConfig) -> WorkerConfig:
     return WorkerConfig(world.stored, config, from_dotenv | variables, sys.executable, version("aw-bridge"))
 
 
-def _portable(word: str) -> str:
-    """The copy of the current folder is somewhere else on each node, and has no virtual environment."""
-    name = _inside(Path(word), Path.cwd()) if os.path.isabs(word) and word != sys.executable else None  # noqa: PTH117
+def _portable_word(word: str) -> str:
+    """Make an absolute path inside the current folder relative, since each node has its copy somewhere else.
+
+    Paths in a virtual environment are left alone, because that is not copied.
+    """
+    name = _relative_path(Path(word), Path.cwd()) if os.path.isabs(word) and word != sys.executable else None  # noqa: PTH117
     return f"./{name}" if name and not Path(Path(name).parts[0], "pyvenv.cfg").exists() else word
 
 
-def _inside(path: Path, folder: Path) -> str | None:
+def _relative_path(path: Path, folder: Path) -> str | None:
     return path.absolute().relative_to(folder).as_posix() if folder in path.absolute().parents else None

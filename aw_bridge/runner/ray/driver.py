@@ -1,4 +1,4 @@
-"""The driver's side: a worker on every node, and each episode on the node that has most room."""
+"""The driver's side of a run on Ray: it keeps a worker on every node, and gives each episode to the least busy."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -26,13 +26,13 @@ from aw_bridge_servers.gateway.app import Gateway
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY, Destination
 
 logger = logging.getLogger(__name__)
-_LOOK_SECONDS = 5
-_PATIENCE_SECONDS = 300
+_POLL_SECONDS = 5
+_WAIT_SECONDS = 300
 _CAUSE_CHARS = 500
-_ACTOR: JSON = {
+_ACTOR_OPTIONS: JSON = {
     "num_cpus": 0,  # agents mostly wait, and --jobs says how many there are
     "max_concurrency": 100_000,  # each running episode is a call
-    # Ray would kill the supervisors, and leave the agents running that these are there to end.
+    # Otherwise Ray would kill the supervisors before they could end their agents.
     "runtime_env": {"env_vars": {"RAY_kill_child_processes_on_worker_exit": "false"}},
 }
 
@@ -40,15 +40,15 @@ _ACTOR: JSON = {
 class _Node:
     """A node's worker, and the driver's answers to what that worker asks for."""
 
-    def __init__(self, found: JSON, gateway: Gateway, on_ready: Callable[[], None]) -> None:
-        self.name = f"{found['NodeManagerAddress']} ({found['NodeID'][:8]})"
-        self.cores: float = found["Resources"]["CPU"]
-        place = {"ray.io/node-id": found["NodeID"]}
-        self.worker: Any = ray.remote(RayWorker).options(**_ACTOR, label_selector=place).remote()
+    def __init__(self, info: JSON, gateway: Gateway, on_ready: Callable[[], None]) -> None:
+        self.name = f"{info['NodeManagerAddress']} ({info['NodeID'][:8]})"
+        self.cores: float = info["Resources"]["CPU"]
+        selector = {"ray.io/node-id": info["NodeID"]}
+        self.worker: Any = ray.remote(RayWorker).options(**_ACTOR_OPTIONS, label_selector=selector).remote()
         self.writers: dict[str, StoreWriter] = {}
         self.is_ready = False
         self.gone = anyio.Event()
-        self.trouble = ""
+        self.failure = ""
         self._gateway, self._on_ready = gateway, on_ready
         self._answering: dict[int, anyio.CancelScope] = {}
 
@@ -58,11 +58,15 @@ class _Node:
         self._on_ready()
 
     async def fetch(self, method: str, to: Destination, body: bytes) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
+        """Make a model request for the worker, from the driver's machine."""
         async with self._gateway.upstream.request(method, to, body) as incoming:
             return incoming.status, incoming.headers, await incoming.read()
 
     async def answer_requests(self, tasks: TaskGroup) -> None:
-        """Answers go on in `tasks` after the node is lost, since a model's reply is worth keeping."""
+        """Poll the worker for requests, and answer them.
+
+        The answers run in `tasks`, which outlives a lost node, since a model's reply is worth keeping.
+        """
         while True:
             for episode, call, number in await self.worker.requests.remote():
                 target = self if episode is None else self.writers.get(episode)
@@ -85,20 +89,22 @@ class _Node:
 
 
 class Cluster:
+    """The nodes of a Ray cluster, on which the executor runs its episodes."""
+
     def __init__(self, config: WorkerConfig, gateway: Gateway, tasks: TaskGroup) -> None:
         self._config, self._gateway, self._tasks = config, gateway, tasks
         self._nodes: dict[str, _Node] = {}
         self._unfit: set[str] = set()
         self._changed = anyio.Event()
         self._has_begun = False
-        self._trouble = "none has a CPU"
+        self._failure = "none has a CPU"
 
     async def run(self, writer: StoreWriter) -> LaunchResult | str:
         """Run an episode on some node. If that node is lost first, return a text that says why."""
         routes = self._gateway.routes
         key = {name: value for name, value in routes.environment.items() if name == POLICY_API_KEY}
         try:
-            node = await self._roomiest()
+            node = await self._least_busy_node()
             node.writers[writer.spec.episode_id] = writer
             try:
                 result: LaunchResult | BaseException = await node.worker.run_episode.remote(
@@ -107,7 +113,7 @@ class Cluster:
             except RayError:
                 ray.kill(node.worker)
                 await node.gone.wait()
-                return node.trouble
+                return node.failure
             finally:
                 del node.writers[writer.spec.episode_id]
             if isinstance(result, BaseException):
@@ -118,24 +124,24 @@ class Cluster:
             raise
         return result
 
-    async def _roomiest(self) -> _Node:
-        with anyio.move_on_after(_PATIENCE_SECONDS):
+    async def _least_busy_node(self) -> _Node:
+        with anyio.move_on_after(_WAIT_SECONDS):
             while not (ready := [node for node in self._nodes.values() if node.is_ready]):
                 await self._changed.wait()
             self._has_begun = True
             return min(ready, key=lambda node: (len(node.writers) + 1) / node.cores)
-        raise ModelError(f"No node of the Ray cluster has taken an episode for {_PATIENCE_SECONDS} s: {self._trouble}.")
+        raise ModelError(f"No node of the Ray cluster has taken an episode for {_WAIT_SECONDS} s: {self._failure}.")
 
     async def watch_nodes(self) -> None:
-        """Keep a worker on every node. Nodes come and go, and a worker that died on a sound node is replaced."""
+        """Keep a worker on every node. Nodes come and go, and a worker that died on a healthy node is replaced."""
         while True:
-            listed: list[JSON] = await to_thread.run_sync(ray.nodes, abandon_on_cancel=True)
-            for found in listed:
-                is_new = found["NodeID"] not in self._nodes and found["NodeID"] not in self._unfit
-                if found["Alive"] and found["Resources"].get("CPU") and is_new:
-                    self._nodes[found["NodeID"]] = _Node(found, self._gateway, self._note_change)
-                    self._tasks.start_soon(self._supervise, found["NodeID"])
-            await anyio.sleep(_LOOK_SECONDS)
+            infos: list[JSON] = await to_thread.run_sync(ray.nodes, abandon_on_cancel=True)
+            for info in infos:
+                is_new = info["NodeID"] not in self._nodes and info["NodeID"] not in self._unfit
+                if info["Alive"] and info["Resources"].get("CPU") and is_new:
+                    self._nodes[info["NodeID"]] = _Node(info, self._gateway, self._note_change)
+                    self._tasks.start_soon(self._supervise, info["NodeID"])
+            await anyio.sleep(_POLL_SECONDS)
 
     async def _supervise(self, node_id: str) -> None:
         node, refusal = self._nodes[node_id], None
@@ -145,21 +151,21 @@ class Cluster:
                 refusal = await node.worker.serve.remote(self._config)
                 tasks.cancel_scope.cancel()
         except* RayError as group:
-            self._trouble = f"{node.name} failed: {_cause(group.exceptions[0])}"
+            self._failure = f"{node.name} failed: {_short_message(group.exceptions[0])}"
         finally:
             ray.kill(node.worker)
         del self._nodes[node_id]
         if refusal:
             self._unfit.add(node_id)
-            self._trouble = f"{node.name} can't run the agent. {str(refusal).rstrip('.')}"
-        node.trouble = self._trouble
+            self._failure = f"{node.name} can't run the agent. {str(refusal).rstrip('.')}"
+        node.failure = self._failure
         node.gone.set()
         if not (self._has_begun or self._nodes):
             hint = "" if refusal else " Each needs aw-bridge[ray]."
-            raise InputError(f"No node can run agents.{hint} The node {self._trouble}.")
+            raise InputError(f"No node can run agents.{hint} The node {self._failure}.")
         if node.is_ready or refusal:
             logger.warning(
-                "The node %s. %s", self._trouble, "It is left out." if refusal else "Its episodes are played again."
+                "The node %s. %s", self._failure, "It is left out." if refusal else "Its episodes are played again."
             )
 
     def _note_change(self) -> None:
@@ -167,7 +173,7 @@ class Cluster:
         self._changed = anyio.Event()
 
 
-def _cause(error: BaseException) -> str:
+def _short_message(error: BaseException) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return shorten(lines[-1] if lines else type(error).__name__, _CAUSE_CHARS).rstrip(".")
 
@@ -176,6 +182,7 @@ def _cause(error: BaseException) -> str:
 async def open_cluster(
     world: World, config: RunConfig, gateway: Gateway, own_files: Sequence[Path]
 ) -> AsyncIterator[Cluster]:
+    """Connect to Ray, and yield a cluster that starts workers on its nodes."""
     for_workers = worker_config(world, config)
     async with (
         connected_to_ray(None if config.ray is True else str(config.ray), own_files),

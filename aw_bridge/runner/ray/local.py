@@ -1,4 +1,4 @@
-"""Starting a Ray on this machine that stays on loopback. Ray has no settings for that, so this uses its insides."""
+"""Starting a local Ray that stays on loopback. Ray has no settings for that, so this uses its private modules."""
 
 import os
 

@@ -34,25 +34,31 @@ from aw_bridge_servers.mcp.urls import is_loopback
 
 
 class WorkerConfig(NamedTuple):
+    """What the driver sends to each node's worker when it starts."""
+
     world: str
-    """In its stored form."""
+    """The world as JSON, in the form that the store keeps."""
     config: RunConfig
     variables: Mapping[str, str]
     python: str
-    """The driver's, which stands for the node's own in an agent's command."""
+    """The driver's interpreter. In an agent's command, the node replaces it with its own."""
     version: str
 
 
 class DriverRequest(NamedTuple):
+    """A method call that a worker wants the driver to make."""
+
     episode: str | None
-    """The episode whose writer is to be called. None means the driver's own view of the node."""
+    """The episode whose writer is to be called. With None, the driver's object for this node is called."""
     call: Callable[[Any], Any] | None
-    """None cancels the earlier request with this number."""
+    """Makes the call on that object. None cancels the earlier request with this number."""
     number: int | None = None
-    """Set if a reply is awaited."""
+    """The request's number, if the worker waits for a reply."""
 
 
 class RayWorker:
+    """The actor that runs agents on one node, and passes their tool calls on to the driver."""
+
     def __init__(self) -> None:
         self._driver = _Driver()
 
@@ -62,19 +68,21 @@ class RayWorker:
         return [await queue.get(), *(queue.get_nowait() for _ in range(queue.qsize()))]
 
     async def reply(self, number: int, outcome: object) -> None:
+        """Take the driver's answer to the request with this number."""
         if (future := self._driver.awaited.get(number)) and not future.done():
             future.set_result(outcome)
 
-    async def serve(self, given: WorkerConfig) -> BridgeError:
+    async def serve(self, settings: WorkerConfig) -> BridgeError:
         """Keep the node's ports open until the actor is killed. It returns only to say why it can't run agents."""
-        if (own := version("aw-bridge")) != given.version:
-            return InputError(f"It has aw-bridge {own}, and the driver has {given.version}.")
-        os.environ.update(given.variables)
-        config = given.config
+        if (own_version := version("aw-bridge")) != settings.version:
+            return InputError(f"It has aw-bridge {own_version}, and the driver has {settings.version}.")
+        os.environ.update(settings.variables)
+        config = settings.config
         if isinstance(agent := config.agent, AgentCommand):
-            words = [sys.executable if word == given.python else word for word in agent.words]
+            words = [sys.executable if word == settings.python else word for word in agent.words]
             config = replace(config, agent=AgentCommand(words, agent.stdin))
-        world, gateway = World.model_validate_json(given.world), Gateway(config.routes(), _ViaDriver(self._driver))
+        world = World.model_validate_json(settings.world)
+        gateway = Gateway(config.routes(), _UpstreamViaDriver(self._driver))
         try:
             config.check(world)
             async with run_context(world, config, gateway) as self._context:
@@ -87,7 +95,7 @@ class RayWorker:
         raise AssertionError
 
     async def run_episode(self, spec: EpisodeSpec, policy: Routes) -> LaunchResult | BaseException:
-        """An error is returned, so that the driver can tell it from the loss of the node."""
+        """Run one episode. An error is returned, not raised, so that the driver can tell it from a lost node."""
         gateway = self._context.host.gateway
         gateway.routes = replace(policy, environment={**os.environ, **policy.environment}, dotenv=gateway.routes.dotenv)
         try:
@@ -103,16 +111,19 @@ def picklable(error: Exception) -> BaseException:
 
 
 class _Driver:
+    """The worker's handle on the driver, which queues calls for the driver to poll."""
+
     def __init__(self) -> None:
         self.queue: asyncio.Queue[DriverRequest] = asyncio.Queue()
         self.awaited: dict[int, asyncio.Future[Any]] = {}
         self._numbers = itertools.count()
 
     def tell(self, episode: str | None, method: str, *arguments: Any) -> None:
+        """Call a method on the driver, without waiting for it."""
         self.queue.put_nowait(DriverRequest(episode, methodcaller(method, *arguments)))
 
     async def ask(self, episode: str | None, method: str, *arguments: Any) -> Any:
-        """Call an async method on the driver. Cancelling this cancels that."""
+        """Call an async method on the driver, and return its result. Cancellation is passed on to the driver."""
         self.queue.put_nowait(DriverRequest(episode, methodcaller(method, *arguments), number := next(self._numbers)))
         try:
             outcome = await self.awaited.setdefault(number, asyncio.Future())
@@ -139,8 +150,11 @@ class _RemoteWriter:
         self.keep_output = partial(driver.tell, spec.episode_id, "keep_output")
 
 
-class _ViaDriver(Upstream):
-    """A model at a loopback address is on the driver's machine, as a trainer's own sampler is."""
+class _UpstreamViaDriver(Upstream):
+    """Sends model requests for a loopback address through the driver.
+
+    Such a model, for example a trainer's own sampler, is on the driver's machine.
+    """
 
     def __init__(self, driver: _Driver) -> None:
         super().__init__()
@@ -150,11 +164,11 @@ class _ViaDriver(Upstream):
     async def request(self, method: str, to: Destination, body: bytes) -> AsyncIterator[Incoming]:
         if is_loopback(to.url.host or ""):
             status, headers, content = await self._driver.ask(None, "fetch", method, to, body)
-            yield Incoming(status, headers, _in_one_part(content))
+            yield Incoming(status, headers, _single_chunk(content))
         else:
             async with super().request(method, to, body) as incoming:
                 yield incoming
 
 
-async def _in_one_part(content: bytes) -> AsyncIterator[bytes]:
+async def _single_chunk(content: bytes) -> AsyncIterator[bytes]:
     yield content

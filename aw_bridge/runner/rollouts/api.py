@@ -1,4 +1,4 @@
-"""`rollout`: tasks in, scored episodes with tokens out."""
+"""The `rollout` function, which runs groups of episodes and returns them with their scores and tokens."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -48,7 +48,7 @@ async def rollout(
         raise InputError("`policy_url` is the address of the policy's server, such as http://127.0.0.1:8000/v1.")
     config, models = make_config(agent, policy_url=policy_url, tasks=tasks, repeats=group_size, tokens=True, **flags)
     async with open_run(world, config, models) as executor:
-        batch = _Batch(executor, [*listed(tasks)] or config.task_ids(executor.world), max_tokens)
+        batch = _Batch(executor, listed(tasks) or config.task_ids(executor.world), max_tokens)
         await executor.execute(batch, on_episode)
         if executor.stopped:
             raise executor.stopped

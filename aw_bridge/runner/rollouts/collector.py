@@ -1,4 +1,4 @@
-"""Playing groups of rollouts, and making sure that they can be trained on."""
+"""Running groups of rollouts, and making sure that they can be trained on."""
 
 import secrets
 from collections.abc import Sequence
@@ -22,11 +22,15 @@ _BYPASSED = (
 
 
 class Rollout(Summary):
-    """An episode with all that a trainer needs of it."""
+    """A scored episode with everything that a trainer needs: its steps and its policy's tokens."""
 
     steps: list[Step]
+    """The episode's tool calls with their results, in order."""
     rows: list[TokenRow]
-    """One, unless a turn's prompt did not begin with all the tokens before it. Empty after a simulator error."""
+    """The policy's tokens. There is one row, unless a turn's prompt did not begin with all the tokens before it.
+
+    The list is empty after a simulator error.
+    """
 
     @classmethod
     def of(cls, store: Store, entry: Entry) -> Self:
@@ -38,7 +42,7 @@ class Rollout(Summary):
 def group_of(
     task: str | None, seed: int, size: int, max_tokens: int | None, faults: Sequence[JSON] | None = None
 ) -> list[EpisodeSpec]:
-    """They meet the same world and the same faults, and differ only in what the policy samples."""
+    """Return the specs of one group. They share a task, a seed and faults, and differ only in the policy's samples."""
     name = f"group-{secrets.token_hex(8)}"
     return [
         EpisodeSpec(task, seed, faults, name, SamplingOverrides(derive_seed(seed, task, n), 1, max_tokens))
@@ -47,6 +51,8 @@ def group_of(
 
 
 class RolloutCollector:
+    """Runs episodes on an executor, and turns them into rollouts."""
+
     def __init__(self, executor: EpisodeExecutor) -> None:
         self._executor, self._store = executor, executor.store
         self._has_tokens = False
@@ -54,25 +60,25 @@ class RolloutCollector:
     async def collect(self, specs: Sequence[EpisodeSpec]) -> list[Rollout]:
         """Run these episodes and return them in the same order. The run stops at one that can't be trained on."""
         ended: dict[int, Rollout] = {}
-        entries: list[Entry] = []
+        without_tokens: list[Entry] = []
 
         def on_end(index: int, entry: Entry) -> None:
             ended[index] = rollout = Rollout.of(self._store, entry)
             self._has_tokens |= bool(rollout.rows)
             if rollout.rows or rollout.status == "simulator_error":
                 return
-            entries.append(entry)
+            without_tokens.append(entry)
             # A fault may well end an episode before the agent gets to its model.
             is_excused = self._has_tokens or any(step.fault for step in rollout.steps)
-            if answered(self._store.agents.calls(entry.key)) or not is_excused or len(entries) == len(specs):
-                self._executor.stop(self._why_useless(entry))
+            if answered(self._store.agents.calls(entry.key)) or not is_excused or len(without_tokens) == len(specs):
+                self._executor.stop(self._untrainable_error(entry))
 
         # A function can't slip past the hook, and an untrained policy may well call no tool.
         is_command = isinstance(self._executor.config.agent, AgentCommand)
         await self._executor.run_all(specs, on_end, expect_contact=is_command)
         return [ended[index] for index in range(len(specs))]
 
-    def _why_useless(self, entry: Entry) -> InputError:
+    def _untrainable_error(self, entry: Entry) -> InputError:
         calls, summary = self._store.agents.calls(entry.key), entry.summary
         if answered(calls):
             return InputError(f"Episode {summary.id} can't be trained on: {why_no_tokens(calls)}.")

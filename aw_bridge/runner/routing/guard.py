@@ -15,7 +15,7 @@ from aw_bridge.mcp_config.listing import connected, lists_of
 from aw_bridge.mcp_config.variables import launches_of
 from aw_bridge.runner.agents.hookability import urls_for_native_programs
 from aw_bridge.runner.config import RunConfig
-from aw_bridge.runner.routing.agent_tools import is_served, only_steers
+from aw_bridge.runner.routing.agent_tools import is_handoff_or_answer, is_served
 from aw_bridge.runner.routing.server_matching import ServerMatcher
 from aw_bridge.util.errors import InputError
 from aw_bridge_servers.gateway.offered import AgentTool
@@ -26,49 +26,57 @@ _LISTING_SECONDS = 60
 
 
 class Guard:
-    """One for a run. Each `check_` method raises InputError if the agent has to be stopped."""
+    """Stops a run's agent before it uses a real tool.
+
+    Each `check_` method raises InputError if it has to be stopped.
+    """
 
     def __init__(self, world: World, config: RunConfig, matcher: ServerMatcher) -> None:
         self.served: dict[str, Sequence[Tool]] = {name: server.tools for name, server in world.servers.items()}
-        """By server, the tools that go over MCP. A kept server that the world lacks is listed when that is needed."""
+        """The tools that go over MCP, by server. A kept server that the world lacks is added when it is needed."""
         self.kept_servers: dict[str, Launch] = {}
-        self.steering: set[str] = set()
+        self.declared_harmless: set[str] = set()
         """The names of the tools that the agent's framework has declared as handoffs or structured answers."""
         self._world = world
         self._keep = config.keep
         self._matcher = matcher
         self._harmless: set[AgentTool] = set()
         self._listing = anyio.Lock()
-        # An agent that is handed its config may open these with no word to the hook.
+        # An agent that is handed its config may open these without asking the hook.
         for name, launch in (launches_of(config.mcp_config) if config.mcp_config else {}).items():
             if (known := matcher.aliases.get(name, name)) in config.keep:
                 self.kept_servers[known] = launch
 
     def may_be_real(self, tool: AgentTool) -> bool:
+        """Whether the tool may have a real effect that the user has not allowed with `--keep`."""
         if tool not in self._harmless:
-            words = [word for word in self._keep if fnmatchcase(tool.name, word)]
-            self._matcher.tool_words.update(words)
-            is_declared = tool.name in self.steering and not tool.is_function
-            if not (words or is_declared or only_steers(tool) or is_served(tool, self.served)):
+            patterns = [pattern for pattern in self._keep if fnmatchcase(tool.name, pattern)]
+            self._matcher.used_keep_patterns.update(patterns)
+            is_declared = tool.name in self.declared_harmless and not tool.is_function
+            if not (patterns or is_declared or is_handoff_or_answer(tool) or is_served(tool, self.served)):
                 return True
             self._harmless.add(tool)
         return False
 
     async def check_model_calls(self, tools: Sequence[AgentTool]) -> None:
-        """For the tools that the agent's model has just called."""
+        """Check the tools that the agent's model has just called."""
         async with self._listing:
             for name in self._unlisted:
-                self.served[name] = await _tools_of(name, self.kept_servers[name])
+                self.served[name] = await _list_tools(name, self.kept_servers[name])
         self._refuse(list(filter(self.may_be_real, tools)))
 
     def check_tool_run(self, tool: AgentTool) -> None:
-        """For a framework's tool that is about to run. The hook can't wait for a kept server's list."""
+        """Check a framework's tool that is about to run.
+
+        The hook can't wait while a kept server is listed, so a tool that may be such a server's is let through.
+        """
         if self.may_be_real(tool) and (tool.is_function or not self._unlisted):
             self._refuse([tool])
 
     def check_child(self, command: Sequence[str]) -> None:
+        """Check a child process that the agent is about to start."""
         for url in urls_for_native_programs(command):
-            name = self._matcher.at_real_address(url)
+            name = self._matcher.name_at_address(url)
             if name in self._world.servers and name not in self._keep:
                 raise InputError(
                     f"The agent was stopped before it used the real server {name!r}: it hands that server's address "
@@ -89,8 +97,8 @@ class Guard:
             )
 
 
-async def _tools_of(name: str, launch: Launch) -> list[Tool]:
-    of_task.set(None)  # that of an agent in this process, which would send our requests back to us
+async def _list_tools(name: str, launch: Launch) -> list[Tool]:
+    of_task.set(None)  # the hook of an agent in this process would send our requests back to us
     try:
         with tempfile.TemporaryFile() as stderr, anyio.fail_after(_LISTING_SECONDS):
             async with connected(launch, stderr) as client:

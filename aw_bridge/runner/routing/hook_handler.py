@@ -15,7 +15,7 @@ from aw_bridge_servers.gateway.offered import AgentTool
 from aw_bridge_servers.mcp import urls
 from aw_bridge_servers.mcp.server import CallHandler
 
-_CLIENTS_OWN = re.compile(r"host|accept(-.*)?|content-.*|connection|cache-control|user-agent|mcp-.*|last-event-id")
+_STANDARD_HEADERS = re.compile(r"host|accept(-.*)?|content-.*|connection|cache-control|user-agent|mcp-.*|last-event-id")
 _ESCAPED = (
     "The agent was stopped before it used a real server: {how}, which the hook can't redirect. "
     "Give it {{config}} or {{server:NAME}}, or leave that server real with --keep."
@@ -30,16 +30,23 @@ class ServerRouter(Protocol):
     """Decides what becomes of each MCP server that an agent opens."""
 
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
-        """Return `server` with a name, or `keep`, or nothing for what may not be an MCP server. Raises InputError."""
+        """Decide where a server that the agent opens should go. Raises InputError to stop the agent.
+
+        Returns `{"server": NAME}` to redirect it, `{"keep": True}` to leave it real, or `{}` if it may not be an MCP
+        server at all.
+        """
 
     def tolerates(self, launch: Launch) -> bool:
         """Whether the agent may use this server in a way that the hook can't redirect."""
 
-    async def handler_for(self, server: str) -> CallHandler: ...
+    async def handler_for(self, server: str) -> CallHandler:
+        """Return the handler that answers the agent's calls to this server."""
 
 
 @dataclass
 class HookHandler:
+    """Answers the questions that one agent's hook sends."""
+
     origin: str
     session: AgentSession
     launcher: AgentLauncher
@@ -47,6 +54,7 @@ class HookHandler:
     guard: Guard | None = None
 
     def answer(self, question: JSON) -> JSON:
+        """Return the reply to one question. An InputError stops the agent, and becomes an `error` reply."""
         try:
             return self._answer(question) or {}
         except InputError as error:
@@ -73,17 +81,17 @@ class HookHandler:
                 facts = {fact: question[fact] for fact in ("is_function", "makes_command")}
                 self.guard.check_tool_run(tool._replace(**facts))
             case "steers" if self.guard:
-                self.guard.steering.add(question["name"])
+                self.guard.declared_harmless.add(question["name"])
             case ask if ask not in ("child", "tool", "steers"):
-                return self._about_a_server(question)
+                return self._answer_about_server(question)
         return None
 
-    def _about_a_server(self, question: JSON) -> JSON | None:
-        if (launch := _launch(question)) is None:
+    def _answer_about_server(self, question: JSON) -> JSON | None:
+        if (launch := _launch_in(question)) is None:
             return {"server": question["server"]}
         self.session.note_credentials([*launch.env.items(), *launch.headers.items()])
         if question["ask"] in ("connect", "open"):
-            return self._directions(launch, question)
+            return self._route(launch, question)
         if question["ask"] == "escape":
             if not self.router.tolerates(launch):
                 raise InputError(_ESCAPED.format(how=question["how"]))
@@ -91,7 +99,7 @@ class HookHandler:
             raise InputError(_ESCAPED.format(how="it hands its servers to a native program with --mcp-config"))
         return None
 
-    def _directions(self, launch: Launch, question: JSON) -> JSON:
+    def _route(self, launch: Launch, question: JSON) -> JSON:
         found = self.router.server_for(launch, is_sure=question.get("is_sure", True))
         if "server" in found:
             sse = launch.transport == "sse"
@@ -99,18 +107,19 @@ class HookHandler:
         return found and found | {"restore": self.launcher.original_values(launch.env)}
 
 
-def _launch(question: JSON) -> Launch | None:
-    given = question.get("launch") or ({"transport": "http", "url": question["url"]} if "url" in question else None)
-    if given is None:
+def _launch_in(question: JSON) -> Launch | None:
+    fields = question.get("launch") or ({"transport": "http", "url": question["url"]} if "url" in question else None)
+    if fields is None:
         return None
+    headers = fields.get("headers", {})
     return Launch(
-        transport=given["transport"],
+        transport=fields["transport"],
         is_guess=False,
-        command=given.get("command", []),
-        url=given.get("url", ""),
-        env=given.get("env", {}),
-        headers={name: value for name, value in given.get("headers", {}).items() if not _CLIENTS_OWN.fullmatch(name)},
-        cwd=given.get("cwd"),
+        command=fields.get("command", []),
+        url=fields.get("url", ""),
+        env=fields.get("env", {}),
+        headers={name: value for name, value in headers.items() if not _STANDARD_HEADERS.fullmatch(name)},
+        cwd=fields.get("cwd"),
         env_file=None,
-        inherited=frozenset(given.get("env", {}).keys() - given.get("own", [])),
+        inherited=frozenset(fields.get("env", {}).keys() - fields.get("own", [])),
     )

@@ -22,12 +22,15 @@ RECORDING = "That is a config which `record` wrote. A run records by itself, so 
 
 
 class ServerMatcher:
+    """Recognises the servers that an agent opens, by their fingerprints."""
+
     def __init__(self, world: World, keep: Collection[str], config: Config | None) -> None:
         self._world = world
         self._keep = keep
-        self.tool_words: set[str] = set()
-        """The words of --keep that have been seen to name a tool of the agent's."""
+        self.used_keep_patterns: set[str] = set()
+        """The values of `--keep` that have matched one of the agent's tools."""
         self._known = {name: list(stored) for name, stored in world.left_out.items()}
+        """The fingerprints of each known server, by its name."""
         self._known |= {name: list(server.fingerprints) for name, server in world.servers.items()}
         launches = launches_of(config) if config else {}
         self.aliases = {
@@ -41,7 +44,7 @@ class ServerMatcher:
                 self._known.setdefault(name, []).extend(fingerprints(launch, launches.values(), strict=name in keep))
 
     def known(self, launch: Launch) -> str | None:
-        """The server's name, whether it is simulated or not."""
+        """Return the name of the server that this launch opens, simulated or not, or None if it is unknown."""
         scores = {name: match_score(launch, stored) for name, stored in self._known.items()}
         best = [name for name, score in scores.items() if score == max(scores.values()) > 0]
         if len(best) > 1:
@@ -50,17 +53,17 @@ class ServerMatcher:
                 "secrets tell them apart. Give the agent {config} or {server:NAME}, or take the `fingerprints` of all "
                 "but one out of the world."
             )
-        return best[0] if best else self.simulated(launch)
+        return best[0] if best else self.simulated_name(launch)
 
-    def at_real_address(self, url: str) -> str | None:
-        """The name of the server that is really at this URL, whatever headers or query it is asked with."""
+    def name_at_address(self, url: str) -> str | None:
+        """Return the name of the server that is really at this URL, whatever the headers or the query are."""
         launch = Launch("http", False, [], url, env={}, headers={}, cwd=None, env_file=None)
         addresses = {name: [each.partition("&")[0] for each in stored] for name, stored in self._known.items()}
         found = [name for name, stored in addresses.items() if match_score(launch, stored)]
         return min(found, key=lambda name: name in self._keep, default=None)
 
-    def named(self, launch: Launch) -> str:
-        """A server of the world, or one to leave real. Any other raises."""
+    def require_name(self, launch: Launch) -> str:
+        """Return the name of a server that is in the world or is kept. Raises InputError for any other."""
         if (name := self.known(launch)) is None and is_proxy(launch):
             raise InputError(RECORDING)
         unused = [word for word in self._keep if word not in self._known]
@@ -68,23 +71,24 @@ class ServerMatcher:
             self._known[name] = fingerprints(launch, strict=True)  # so that no other server is left real by this word
         if name is not None and (name in self._keep or name in self._world.servers):
             return name
-        opened = (
+        problem = (
             f"The agent opened a server that the world lacks, and was stopped before it used it: {described(launch)}"
         )
-        ways = ["To add it to the world: aw-bridge clone -o WORLD --force -- AGENT..."]
+        remedies = ["To add it to the world: aw-bridge clone -o WORLD --force -- AGENT..."]
         if name is None:
-            ways.append(f"If it is one of the world's, give that one: fingerprints: [{fingerprints(launch)[-1]}]")
-            ways.append(f"If its arguments change from run to run: fingerprints: [{label(launch)}@*]")
+            remedies.append(f"If it is one of the world's, give that one: fingerprints: [{fingerprints(launch)[-1]}]")
+            remedies.append(f"If its arguments change from run to run: fingerprints: [{label(launch)}@*]")
         word = name or (fingerprints(launch, strict=True)[-1] if label(launch) in self._known else label(launch))
-        ways.append(f"To leave it real: --keep {shlex.quote(word)}")
-        raise InputError("\n  ".join([opened, *ways]))
+        remedies.append(f"To leave it real: --keep {shlex.quote(word)}")
+        raise InputError("\n  ".join([problem, *remedies]))
 
     def warn_of_unused(self) -> None:
-        for name in sorted(set(self._keep) - self._known.keys() - self.tool_words):
+        """Warn about each value of `--keep` that matched no server and no tool."""
+        for name in sorted(set(self._keep) - self._known.keys() - self.used_keep_patterns):
             logger.warning("--keep %s had no effect: the agent used no server or tool of that name.", name)
 
-    def simulated(self, launch: Launch) -> str | None:
-        """An agent may have a swapped config, whose servers are ours already."""
+    def simulated_name(self, launch: Launch) -> str | None:
+        """Return the server's name if the launch already points at aw-bridge, as those of a swapped config do."""
         servers = self._world.servers
         if route := urls.ROUTE.fullmatch(unquote(urlsplit(launch.url).path)):
             return route["server"] if route["server"] in servers else None

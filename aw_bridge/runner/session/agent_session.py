@@ -23,7 +23,7 @@ class AgentSession:
         self.client_timeouts = ClientTimeouts()
         self.model_requests = Busy()
         self.tool_waits = Busy()
-        """Waits that count against the time limit: for a real server, or for a fault's delay."""
+        """The waits that count against the time limit: those for a real server, or for a fault's delay."""
         self.step_count = 0
         self.contacted = False
         """Whether the agent has reached one of its episode's servers."""
@@ -34,7 +34,7 @@ class AgentSession:
         self.status: Ending | None = None
         self.reason: str | None = None
         self.refusal: InputError | None = None
-        """Why the agent was stopped, if that is for the user to put right."""
+        """Why the agent was stopped, if that is a problem for the user to fix."""
         self.store_error: StoreError | None = None
 
     def end(self, status: Ending, reason: str | None = None) -> None:

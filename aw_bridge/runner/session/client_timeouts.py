@@ -1,4 +1,7 @@
-"""The timeouts of an agent's MCP client. The hook lifts them for the world model's sake, but not for a fault's."""
+"""The timeouts of an agent's MCP client.
+
+The hook turns them off, so that the agent can wait for a slow world model. They still apply to a fault's delay.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,20 +18,22 @@ class _Timeout(NamedTuple):
 
 
 class ClientTimeouts:
+    """Tracks the timeouts that the agent's client has set, and applies them to delayed replies."""
+
     def __init__(self) -> None:
         self._by_layer: dict[str, _Timeout] = {}
         self.delays: list[float] = []
-        """Of the replies that faults are holding back now. The hook for Node asks for them when a timer runs out."""
+        """The delays of the replies that faults are holding back now. The Node hook asks for them on a timeout."""
 
-    def note(self, told: JSON) -> None:
-        """Take what the hook says of the timeout that the next requests have, in the MCP client or in HTTP."""
-        self._by_layer.pop(told["layer"], None)
-        if told["seconds"]:
-            message = told["message"] or "Request timed out"
-            self._by_layer[told["layer"]] = _Timeout(told["seconds"], told["code"], message)
+    def note(self, report: JSON) -> None:
+        """Note the timeout that the hook reports for the next requests, in the MCP client or in HTTP."""
+        self._by_layer.pop(report["layer"], None)
+        if report["seconds"]:
+            message = report["message"] or "Request timed out"
+            self._by_layer[report["layer"]] = _Timeout(report["seconds"], report["code"], message)
 
     def applied_to(self, step: Step) -> Step:
-        """The step as the agent gets it. If its delay outlasts a timeout, that is the error which the client raises."""
+        """Return the step as the agent gets it. If its delay outlasts a timeout, it has the client's timeout error."""
         timeout = min(self._by_layer.values(), default=None)
         if timeout is None or step.delay < timeout.seconds:
             return step
@@ -37,6 +42,7 @@ class ClientTimeouts:
 
     @contextmanager
     def holding(self, step: Step) -> Iterator[None]:
+        """List the step's delay in `delays` while the context lasts."""
         self.delays.append(step.delay)
         try:
             yield

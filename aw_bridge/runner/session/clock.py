@@ -1,4 +1,4 @@
-"""An agent's time limit, which does not run while the agent waits for us."""
+"""An agent's time limit, which is paused while the agent waits for the simulator."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import anyio
 
 
 class Busy:
-    """How many of something are under way."""
+    """Counts the operations that are under way, and lets a task wait until there are none."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -16,6 +16,7 @@ class Busy:
 
     @contextmanager
     def one_more(self) -> Iterator[None]:
+        """Count one operation while the context lasts."""
         self.count += 1
         try:
             yield
@@ -26,31 +27,37 @@ class Busy:
                 self._idle = anyio.Event()
 
     async def idle(self) -> None:
+        """Wait until no operation is under way."""
         while self.count:
             await self._idle.wait()
 
 
 class Clock:
+    """A countdown that can be paused."""
+
     def __init__(self, seconds: float) -> None:
         self.pauses = Busy()
         self._scope = anyio.CancelScope()
         self.reset(seconds)
 
     def reset(self, seconds: float) -> None:
-        self._left = seconds
+        """Set the time that is left."""
+        self._seconds_left = seconds
         self._scope.deadline = math.inf if self.pauses.count else anyio.current_time() + seconds
 
     @contextmanager
     def paused(self) -> Iterator[None]:
+        """Stop the countdown while the context lasts. Pauses may overlap."""
         if not self.pauses.count:
-            self._left, self._scope.deadline = self._scope.deadline - anyio.current_time(), math.inf
+            self._seconds_left, self._scope.deadline = self._scope.deadline - anyio.current_time(), math.inf
         try:
             with self.pauses.one_more():
                 yield
         finally:
-            self.reset(self._left)
+            self.reset(self._seconds_left)
 
     async def runs_out_before(self, event: anyio.Event) -> bool:
+        """Wait for the event or the end of the countdown, and return whether the countdown ended first."""
         with self._scope:
             await event.wait()
         return not event.is_set()

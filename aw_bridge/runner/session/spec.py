@@ -8,16 +8,18 @@ from aw_bridge.util.values import JSON
 
 
 class EpisodeSpec(NamedTuple):
+    """Describes one episode that a schedule wants to run."""
+
     task: str | None
     seed: int
     faults: Sequence[JSON] | None = None
     """Faults to use in place of the world's and the task's."""
     group: str | None = None
     sampling: SamplingOverrides | None = None
-    """Set for a rollout, which a trainer will learn from."""
+    """How the policy samples. It is set for a rollout, which a trainer will learn from."""
     run: str | None = None
-    """A run to file it under in place of the schedule's."""
+    """The run to store the episode under, if that is not the schedule's."""
     episode_id: str = ""
-    """The executor fills this in, and `is_first`."""
+    """The episode's id. The executor fills in this and `is_first`."""
     is_first: bool = False
     """Whether no agent of the run has been seen to contact the simulator yet."""

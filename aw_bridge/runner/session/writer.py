@@ -15,15 +15,19 @@ INTERRUPTED = "The run stopped before this episode ended."
 
 
 class EpisodeWriter(Protocol):
+    """Writes to one episode in the store, from this machine or from a Ray node."""
+
     spec: EpisodeSpec
 
-    async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step: ...
+    async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
+        """Answer a tool call, and add the step to the episode."""
 
     async def finish(
         self, answer: str | None, status: Ending, reason: str | None, recall: RecordedFindings | None
     ) -> Summary: ...
 
-    def mark_invalid(self, reason: str) -> None: ...
+    def mark_invalid(self, reason: str) -> None:
+        """Make the episode a simulator error, so that it gets no score."""
 
     def learn_secrets(self, masker: Masker, /) -> None:
         """Keep these secrets out of everything that is stored from now on."""

@@ -24,13 +24,15 @@ from aw_bridge_servers.gateway.apis import APIS
 from aw_bridge_servers.gateway.app import Gateway
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY, Routes
 
-_PROBLEM = (
+_ERROR_STATUSES = (
     "400 for a wrong request, 401 without the token, 404 for an unknown episode, 409 for one in the wrong state, "
     "413 for too large a body, 429 while the model's queue is full, 503 for the store or a shutdown."
 )
 
 
 class EpisodeApi:
+    """The ASGI app that serves the episode API, and each episode's gateway to the policy."""
+
     def __init__(self, state: ApiState, policy_url: str | None, policy_model: str | None, tokens: bool | None) -> None:
         self._state = state
         url = policy_url and checked_url(policy_url, add_version=True, key=POLICY_API_KEY)
@@ -44,14 +46,14 @@ class EpisodeApi:
             # An episode's URLs hold its key, so they must reach no collector.
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
             separate_input_output_schemas=False,
-            responses={"default": {"model": Problem, "description": _PROBLEM}},
-            exception_handlers={BridgeError: _refusal, HTTPException: _refusal},
+            responses={"default": {"model": Problem, "description": _ERROR_STATUSES}},
+            exception_handlers={BridgeError: _error_response, HTTPException: _error_response},
         )
         self.app.state.api = state
         self.app.include_router(router, dependencies=[Depends(HTTPBearer(scheme_name="token", auto_error=False))])
-        # Only model calls: the policy's server has other routes, such as one that loads weights.
+        # Only model calls are passed on. The policy's server has other routes, such as one that loads weights.
         for path, method in (("/models", "GET"), *((api.path, "POST") for api in APIS)):
-            policy = BodyLimit(partial(self._ask_policy, f"/v1{path}"), MAX_MODEL_BYTES)
+            policy = BodyLimit(partial(self._forward_to_policy, f"/v1{path}"), MAX_MODEL_BYTES)
             self.app.router.routes.append(Route(f"{EPISODE}/policy/v1{path}", policy, methods=[method]))
         self._limited = BodyLimit(self.app, MAX_REQUEST_BYTES)
 
@@ -61,7 +63,7 @@ class EpisodeApi:
     async def aclose(self) -> None:
         await self._gateway.aclose()
 
-    async def _ask_policy(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _forward_to_policy(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
         entry = self._state.entry(scope["path_params"]["episode"])
         if not self._state.has_policy:
             raise HTTPException(404, "There is no policy here. Start `serve` with --policy-url.")
@@ -69,7 +71,7 @@ class EpisodeApi:
         await self._gateway.handle(caller, "openai_base_url", path, scope, receive, send)
 
 
-async def _refusal(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
         return JSONResponse({"error": clean(str(error))}, 400 if isinstance(error, InputError) else 503)
     hint = ". See /openapi.json." if error.detail == HTTPStatus(error.status_code).phrase else ""

@@ -26,20 +26,22 @@ class _JsonRequest(Request):
 
 
 class JsonRoute(APIRoute):
+    """A route that reads any body as JSON, and answers an invalid one with a 400 and a plain message."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handle_json(request: Request) -> Response:
-            # `curl -d` calls it a form. Pages of other origins are already refused at the port.
+            # `curl -d` labels its body as a form. Pages of other origins are already refused at the port.
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
             try:
                 return await handle(_JsonRequest(request.scope, request.receive))
             except RequestValidationError as error:
-                raise HTTPException(400, self._explained(error.errors()[0])) from None
+                raise HTTPException(400, self._error_message(error.errors()[0])) from None
 
         return handle_json
 
-    def _explained(self, problem: JSON) -> str:
+    def _error_message(self, problem: JSON) -> str:
         name = dotted(problem["loc"][1:])
         if problem["type"] == "extra_forbidden":
             return f"There is no key {name!r}. {suggest(name, get_type_hints(self.endpoint)['body'].model_fields)}"

@@ -12,7 +12,7 @@ from aw_bridge_servers.gateway.app import GatewayCaller
 
 
 class PolicyCaller(GatewayCaller):
-    """One request to the policy."""
+    """Checks one request to the policy, and records it in the episode's log."""
 
     def __init__(self, log: EpisodeLog, entry: Entry) -> None:
         self._log, self._entry = log, entry

@@ -27,6 +27,8 @@ _BUSY = "The world model has too many requests waiting. Nothing was done: try ag
 
 
 class ApiState(NamedTuple):
+    """The objects and settings that the routes share."""
+
     runtime: Runtime
     pool: Pool | None
     access: Access
@@ -35,6 +37,7 @@ class ApiState(NamedTuple):
     has_policy: bool
 
     def entry(self, episode: str) -> Entry:
+        """Return the store's entry for an episode of this world, or answer with a 404."""
         entry = self.runtime.store.find(episode)
         if entry is None or entry.summary.world != self.runtime.origin:
             raise HTTPException(404, f"This world has no episode {episode!r}.")
