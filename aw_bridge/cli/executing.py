@@ -67,10 +67,10 @@ def say_costs(report: "Report | StressReport") -> None:
 
 def refuse_guesses(tools: Sequence[str]) -> None:
     """End the command with exit code 4 if the stand-in guessed the results of any tools."""
-    from aw_bridge.engine.episodes.pipeline import guess_text
+    from aw_bridge.engine.episodes.pipeline import guessed_results_message
 
     if tools:
-        raise ModelError(guess_text(tools))
+        raise ModelError(guessed_results_message(tools))
 
 
 def bar_text(item: object) -> str:

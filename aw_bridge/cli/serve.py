@@ -92,7 +92,7 @@ def serve(
     from aw_bridge.engine.extension.plugins import installed_plugins
     from aw_bridge.engine.loading.world_file import WorldFile
     from aw_bridge.wiring.models import ChosenModels
-    from aw_bridge.wiring.opening import origin_of, runtime_with, world_path
+    from aw_bridge.wiring.opening import make_runtime, origin_of, world_path
     from aw_bridge_servers.mcp.agent_process import agent_variables
     from aw_bridge_servers.mcp.stdio import serve_stdio
 
@@ -104,7 +104,7 @@ def serve(
 
     async def run() -> None:
         models = ChosenModels.chosen(file.current(), **flags)
-        async with aclosing(runtime_with(file.current, origin_of(world), models)) as runtime:
+        async with aclosing(make_runtime(file.current, origin_of(world), models)) as runtime:
             if wire and server and episode:
                 runtime.store.masker.add_variables(agent_variables().items())
                 await serve_stdio(EpisodeRouter(runtime, task, seed), server, episode, wire)

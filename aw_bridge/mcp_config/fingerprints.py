@@ -85,7 +85,7 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w.-]+", "-", name).strip("-.")[:60] or "server"
 
 
-def described(launch: Launch) -> str:
+def describe_launch(launch: Launch) -> str:
     """Describe a launch for use in messages, with its secrets hidden."""
     is_command = launch.transport == "stdio"
     return " ".join(_normalize_command(launch, Path.cwd())) if is_command else _normalize_url(launch.url)

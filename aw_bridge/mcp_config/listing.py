@@ -41,13 +41,13 @@ async def list_server(launch: Launch, timeout: float, warn: Callable[[str], obje
     with tempfile.TemporaryFile() as stderr:
         try:
             with anyio.fail_after(timeout):
-                async with connected(replace(launch, env=inherited | launch.env), stderr) as client:
+                async with connect(replace(launch, env=inherited | launch.env), stderr) as client:
                     return await lists_of(client, warn)
         except Exception as error:
-            raise ListingError(explained(error, launch, timeout, stderr)) from None
+            raise ListingError(explain_with_stderr(error, launch, timeout, stderr)) from None
 
 
-def explained(error: Exception, launch: Launch, timeout: float, stderr: IO[bytes]) -> str:
+def explain_with_stderr(error: Exception, launch: Launch, timeout: float, stderr: IO[bytes]) -> str:
     """Describe a connection failure, followed by the end of the server's stderr."""
     stderr.seek(0)
     printed = stderr.read().decode(errors="replace").strip()[-_STDERR_CHARS:]
@@ -56,7 +56,7 @@ def explained(error: Exception, launch: Launch, timeout: float, stderr: IO[bytes
 
 
 @asynccontextmanager
-async def connected(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Client]:
+async def connect(launch: Launch, stderr: IO[bytes]) -> AsyncIterator[Client]:
     """Open a client session with a server, falling back to the newer handshake or the other HTTP transport."""
     # Try the legacy handshake first: nearly every server supports it, and some old ones crash on the newer probe.
     attempts, failures = [(launch, "legacy")], list[Exception]()
@@ -184,5 +184,5 @@ def explain(error: BaseException, launch: Launch, timeout: float) -> str:
         )
         return f"it answered HTTP {status}{hint}"
     if isinstance(error, httpx2.TransportError):
-        return f"it is unreachable ({error or type(error).__name__})"
+        return f"it is unreachable ({str(error) or type(error).__name__})"
     return str(error).rstrip(".") or type(error).__name__

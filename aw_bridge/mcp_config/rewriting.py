@@ -101,7 +101,7 @@ def _rewrite_setting(entry: Entry, key: str, value: Any, masker: Masker) -> Any:
         return [_rewrite_setting(entry, "", item, masker) for item in value]
     timeout_key, duration = _TIMEOUT.search(key), _DURATION.fullmatch(str(value))
     if not (timeout_key and duration and float(duration["number"])):
-        return masker.known(value)
+        return masker.mask_known(value)
     number = float(duration["number"])
     hour = entry.dialect.timeouts.get(key) or _hour_in_unit(entry, key, timeout_key["unit"] or duration["unit"], number)
     return value if number >= hour else f"{hour}{duration['unit'] or ''}" if isinstance(value, str) else hour

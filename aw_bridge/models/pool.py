@@ -137,7 +137,7 @@ class Pool(Model):
     async def _queue_for(self, member: Member) -> None:
         if not member.slots.value and self.waiting >= self._settings.max_queue:
             raise ModelError(
-                f"the queue for {self.label} is full, with {self.waiting:,} requests. Play fewer episodes at once, add "
+                f"the queue for {self.label} is full, with {self.waiting:,} requests. Run fewer episodes at once, add "
                 "a server, or raise `model.max_queue`"
             )
         member.waiting += 1

@@ -55,8 +55,8 @@ class Recorder:
 
     def unanswered(self, tool: str, arguments: Any, how: str) -> None:
         """Note in the episode that a call got no answer. `how` says how the connection ended."""
-        call = shorten(f"{tool} {to_json(self._masker.likely(arguments))}", 500)
-        reason = f"The call {call} got no answer: the server {self._server!r} {self._masker.likely(how)}."
+        call = shorten(f"{tool} {to_json(self._masker.mask_likely(arguments))}", 500)
+        reason = f"The call {call} got no answer: the server {self._server!r} {self._masker.mask_likely(how)}."
         self._submit(tool, lambda store, entry: store.set_reason(entry.key, reason))
 
     def close(self) -> None:
@@ -94,11 +94,11 @@ class Recorder:
         """
         server = world.servers.get(self._server, Server())
         tools = dict(server.tools_by_name)
-        for listed in self._masker.listed(list(about["tools"].values())):
+        for listed in self._masker.mask_listing(list(about["tools"].values())):
             with suppress(ValidationError):  # also for one without a name
                 tools[listed["name"]] = Tool.model_validate(with_object_schema(listed))
         unchecked = [tool.name for tool in tools.values() if tool.schema_problems()]
         server = server.with_keys({"tools": list(tools.values()), "unchecked": unchecked})
         with suppress(ValidationError):
-            server = server.with_keys(self._masker.listed({key: about[key] for key in about.keys() - {"tools"}}))
+            server = server.with_keys(self._masker.mask_listing({key: about[key] for key in about.keys() - {"tools"}}))
         return World(servers=world.servers | {self._server: server})

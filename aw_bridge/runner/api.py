@@ -21,7 +21,7 @@ from aw_bridge.runner.report import Report
 from aw_bridge.util.errors import InputError, first_cause, suggest
 from aw_bridge.util.values import JSON
 from aw_bridge.wiring.models import ChosenModels, NoModel
-from aw_bridge.wiring.opening import StrPath, read_world, runtime_with
+from aw_bridge.wiring.opening import StrPath, make_runtime, read_world
 from aw_bridge.wiring.options import Options, checked_url
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY
 
@@ -71,14 +71,14 @@ def make_config(agent: AgentFunction | Sequence[StrPath], **flags: Any) -> tuple
     if unknown := flags.keys() - {*RUN_FLAGS, *MODEL_FLAGS}:
         raise InputError(f"There is no argument {min(unknown)!r}. {suggest(min(unknown), [*RUN_FLAGS, *MODEL_FLAGS])}")
     models = {name: flags.pop(name) for name in MODEL_FLAGS if name in flags}
-    stdin, file, url = listed(flags.pop("stdin", ())), flags.pop("config", None), flags.pop("policy_url", None)
+    stdin, file, url = as_list(flags.pop("stdin", ())), flags.pop("config", None), flags.pop("policy_url", None)
     config = RunConfig(
         agent if callable(agent) else AgentCommand([os.fspath(word) for word in agent], stdin),
         mcp_config=read_config(Path(file)) if file else None,
         policy_url=url and checked_url(url, add_version=True, key=POLICY_API_KEY),
-        tasks=listed(flags.pop("tasks", ())),
-        keep=list(dict.fromkeys(listed(flags.pop("keep", ())))),
-        ray_env=listed(flags.pop("ray_env", ())),
+        tasks=as_list(flags.pop("tasks", ())),
+        keep=list(dict.fromkeys(as_list(flags.pop("keep", ())))),
+        ray_env=as_list(flags.pop("ray_env", ())),
         **flags,
     )
     return config, models
@@ -90,7 +90,7 @@ def refuse_flags(flags: Mapping[str, Any], *names: str) -> None:
         raise InputError(f"There is no argument {min(given)!r} here.")
 
 
-def listed(values: Sequence[str]) -> list[str]:
+def as_list(values: Sequence[str]) -> list[str]:
     """Return the strings as a list. A single string becomes a list of one."""
     return [values] if isinstance(values, str) else list(values)
 
@@ -115,7 +115,7 @@ async def open_executor(
     world: World, origin: str, models: ChosenModels, config: RunConfig, backend: CallBackend
 ) -> AsyncIterator[EpisodeExecutor]:
     """Open the store and the models, and yield an executor that uses them."""
-    async with aclosing(runtime_with(lambda: world, origin, models)) as runtime:
+    async with aclosing(make_runtime(lambda: world, origin, models)) as runtime:
         try:
             yield EpisodeExecutor(runtime, models, config, backend)
         except ExceptionGroup as group:

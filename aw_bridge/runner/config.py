@@ -149,7 +149,7 @@ class RunConfig:
         if self.ray_env and not self.ray:
             raise InputError("--ray-env goes with --ray.")
         if self.ray and self.real:
-            raise InputError("--real plays one episode at a time on this machine, so --ray does not go with it.")
+            raise InputError("--real runs one episode at a time on this machine, so --ray does not go with it.")
         if self.ray:
             require_extra("ray", "ray")
 

@@ -41,7 +41,7 @@ class CountingRouter(EpisodeRouter):
         self.calls = Busy()
 
     async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        with self.calls.one_more():
+        with self.calls.counting():
             return await super().call(name, server, tool, arguments)
 
 
@@ -85,7 +85,7 @@ class Service:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with ExitStack() as counted:
             if (own := self._own_response(scope)) is None and scope["method"] == "POST":
-                counted.enter_context(self._posts.one_more())
+                counted.enter_context(self._posts.counting())
             await (own or self._app)(scope, receive, send)
 
     def _own_response(self, scope: Scope) -> Response | None:

@@ -103,13 +103,13 @@ def _references(schema: Any) -> Iterator[str]:
             yield from _references(value)
 
 
-def moved(schema: Any, place: str) -> Any:
+def rebase_refs(schema: Any, place: str) -> Any:
     """Rewrite a schema's local references so that it can be embedded at the pointer `place` of a larger schema."""
     if isinstance(schema, list):
-        return [moved(item, place) for item in schema]
+        return [rebase_refs(item, place) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    inner = {key: moved(value, place) for key, value in schema.items()}
+    inner = {key: rebase_refs(value, place) for key, value in schema.items()}
     if isinstance(target := schema.get("$ref"), str) and (target == "#" or target.startswith("#/")):
         inner["$ref"] = place + target[1:]
     return inner

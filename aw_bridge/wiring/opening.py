@@ -51,10 +51,10 @@ def open_world(
 
 def open_runtime(world: Callable[[], World], origin: str, model: str | Model | None = None, **flags: Any) -> Runtime:
     """Choose the models that the flags name, and open a runtime with them."""
-    return runtime_with(world, origin, ChosenModels.chosen(world(), model, **flags))
+    return make_runtime(world, origin, ChosenModels.chosen(world(), model, **flags))
 
 
-def runtime_with(world: Callable[[], World], origin: str, chosen: ChosenModels) -> Runtime:
+def make_runtime(world: Callable[[], World], origin: str, chosen: ChosenModels) -> Runtime:
     """Open the store, and return a runtime that uses models which have already been chosen."""
     store = Store(chosen.options.store_path)
     return Runtime(world, origin, chosen.models(store), store, installed_plugins())

@@ -199,8 +199,8 @@ def test_what_is_masked(text, stored):
     env = {"DB_PASSWORD": "p@ss w", "STAGE": "staging", "PWD": "/home/kit", "EXTRA": '{"X": "Token inner-value"}'}
     launch = Launch("stdio", False, ["x"], "", env, {}, None, None)
     listed = {"name": "staging", "description": "On staging."}
-    assert recording_masker([launch]).listed(listed) == listed | {"description": "On [redacted]."}
-    masked = recording_masker([launch]).likely({"a": [text], "token": "abcdefgh12345678"})
+    assert recording_masker([launch]).mask_listing(listed) == listed | {"description": "On [redacted]."}
+    masked = recording_masker([launch]).mask_likely({"a": [text], "token": "abcdefgh12345678"})
     assert masked == {"a": [stored], "token": "[redacted]"}
 
 

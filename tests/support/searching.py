@@ -28,4 +28,6 @@ async def searched(chance, *, faults=23, calls=1, least=3, budget=200, seed=0):
 
 
 def with_verdict(search, verdict="blamed"):
-    return [[fault["kind"] for fault in suspect.candidate.variants[0].faults] for suspect in search.those(verdict)]
+    return [
+        [fault["kind"] for fault in suspect.candidate.variants[0].faults] for suspect in search.with_conclusion(verdict)
+    ]

@@ -19,7 +19,7 @@ from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.store.store import new_episode_id
 from aw_bridge.engine.world.world import Server, World
 from aw_bridge.mcp_config.entries import Launch
-from aw_bridge.mcp_config.fingerprints import described, fingerprints, label, match_score, slug
+from aw_bridge.mcp_config.fingerprints import describe_launch, fingerprints, label, match_score, slug
 from aw_bridge.mcp_config.listing import ListingError
 from aw_bridge.mcp_config.secrets import config_masker
 from aw_bridge.runner.agents.command import AgentCommand
@@ -77,7 +77,9 @@ class _CloningRouter(GatewayCaller):
         for key, opened in self.opened.items():
             if match_score(launch, fingerprints(opened.launch, [launch])):
                 if _own_settings(launch) != _own_settings(opened.launch):
-                    logger.warning("`%s` is opened with different keys. They count as one server.", described(launch))
+                    logger.warning(
+                        "`%s` is opened with different keys. They count as one server.", describe_launch(launch)
+                    )
                 return {"server": key}
         key = str(len(self.opened))
         self.opened[key] = _Stub(launch, self._session, anyio.Lock(), World(servers={key: Server()}))
@@ -105,7 +107,7 @@ class _CloningRouter(GatewayCaller):
             opened.world = World(servers={key: opened.server})
         except ListingError as error:
             # The agent gets a server with no tools, so that it goes on to its others.
-            opened.failure = masker.message(f"Can't list `{described(launch)}`: {error}")
+            opened.failure = masker.message(f"Can't list `{describe_launch(launch)}`: {error}")
 
     def refuses(self, request: JSON) -> str | None:
         if hosted := hosted_servers(request):
@@ -120,7 +122,7 @@ class _CloningRouter(GatewayCaller):
 
     @contextmanager
     def asking_model(self) -> Iterator[int]:
-        with self._session.model_requests.one_more():
+        with self._session.model_requests.counting():
             yield 0
 
 
@@ -173,7 +175,7 @@ def _name_servers(found: list[_Stub], stored: Mapping[str, list[str]], keep: Col
     """Name each server: by the name that the world already has for it, or else by the name that it gives itself."""
     named: dict[str, _Stub] = {}
     taken = {name for name, known in stored.items() if known}
-    for opened in sorted(found, key=lambda opened: described(opened.launch)):
+    for opened in sorted(found, key=lambda opened: describe_launch(opened.launch)):
         launch = opened.launch
         own_name = slug(str(opened.server.info.get("name") or label(launch))) if opened.server else label(launch)
         name = next((name for name, known in stored.items() if name not in named and match_score(launch, known)), None)

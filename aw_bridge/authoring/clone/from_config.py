@@ -160,7 +160,7 @@ def _build_server(name: str, listed: JSON, masker: Masker) -> Server:
     """Build a `Server` from its lists, with secrets masked. Raises ListingError if the lists are invalid."""
     try:
         listed = clean(listed)
-        masked = masker.known(listed)
+        masked = masker.mask_known(listed)
         # A client that meets a name twice keeps one of them too.
         unique = list({tool["name"]: tool for tool in masked["tools"]}.values())
         server = Server.model_validate(masked | {"tools": unique})

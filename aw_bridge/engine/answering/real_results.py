@@ -7,7 +7,7 @@ from aw_bridge.engine.domain.domain import Domain
 from aw_bridge.engine.domain.outcome import Outcome
 from aw_bridge.engine.log.row_changes import Exactness, RowChange
 from aw_bridge.engine.log.steps import result_text
-from aw_bridge.engine.records.doubt import correct, doubt_write, learn_from_result, shown_rows
+from aw_bridge.engine.records.doubt import correct_row, doubt_write, learn_from_result, shown_rows
 from aw_bridge.engine.records.retrieval import is_mentioned
 from aw_bridge.engine.results import reading
 from aw_bridge.engine.results.comparing import compare, shown
@@ -37,7 +37,7 @@ def real_outcome(
     domain.forget(call, known)
     known.failed = failed = bool(result.get("isError")) or is_plain_refusal(result_text(result), call)
     with suppress(Exception):  # a real result is true, whatever the domain makes of it
-        text = reading.marked(shown(result), bool(result.get("isError")))
+        text = reading.with_error_mark(shown(result), bool(result.get("isError")))
         domain.read(call, text, known.scratch())
         domain.read(call, text, known)
     known.failed = failed
@@ -68,7 +68,7 @@ def correct_records(call: Call, outcome: Outcome, *, is_untouched: bool) -> None
     records = outcome.known.records
     for table, key, row in shown_rows(records, call.arguments, outcome.result) if call.tool.seems_to_read else ():
         if records.last_known(table, key) is not None:
-            correct(records, table, key, row, is_at_start=is_untouched)
+            correct_row(records, table, key, row, is_at_start=is_untouched)
 
 
 def _tables_of(world: World, domains: Callable[[str], Domain], server: Server) -> list[str | None]:

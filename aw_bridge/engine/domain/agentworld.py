@@ -195,7 +195,7 @@ def opens_reasoning(prompt: str) -> bool:
     return prompt.rstrip().endswith(_THINK)
 
 
-def reasoned(reasoning: str, observation: str, *, is_open: bool) -> str:
+def reasoned_reply(reasoning: str, observation: str, *, is_open: bool) -> str:
     """Format a reply with its reasoning and its observation. `is_open` says that the prompt has the opening tag."""
     return ("" if is_open else f"{_THINK}\n") + f"{reasoning}\n{_END_THINK}\n\n{tagged(observation)}"
 

@@ -65,24 +65,24 @@ class EpisodeLog:
 
     def add_model_call(self, call: ModelCall) -> ModelCall:
         """Store one of the agent's calls to its own model, and return it as it was stored."""
-        stored = masked_call(call, self.masker.likely if self.has_real_results else self.masker.known)
+        stored = masked_call(call, self.masker.mask_likely if self.has_real_results else self.masker.mask_known)
         self.store.agents.add_call(self.key, stored)
         return stored
 
     def keep_output(self, output: Output) -> None:
         """Store what the agent printed."""
-        self.store.agents.keep_output(self.key, Output(**self.masker.likely(output.model_dump())))
+        self.store.agents.keep_output(self.key, Output(**self.masker.mask_likely(output.model_dump())))
 
     def mark_invalid(self, reason: str) -> None:
         """Make the episode a simulator error, since it says nothing about the agent."""
-        self.store.mark_failed(self.key, self.masker.known(clean_text(reason)))
+        self.store.mark_failed(self.key, self.masker.mask_known(clean_text(reason)))
 
     def stored_answer(self, answer: str | None) -> str | None:
         """Return the agent's answer as it is stored: with secrets masked, and its middle cut out if it is long."""
         if answer is None:
             return None
         # Cut first, since the search for secrets is slow, and again afterwards, in case that split one.
-        return shorten(self.masker.likely(shorten(answer, 2 * _STORED_ANSWER_CHARS)), _STORED_ANSWER_CHARS)
+        return shorten(self.masker.mask_likely(shorten(answer, 2 * _STORED_ANSWER_CHARS)), _STORED_ANSWER_CHARS)
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[Progress]:

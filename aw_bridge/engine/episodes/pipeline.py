@@ -45,7 +45,7 @@ class Models(NamedTuple):
             await self.judge.model.aclose()
 
 
-def guess_text(tools: Sequence[str]) -> str:
+def guessed_results_message(tools: Sequence[str]) -> str:
     """Return the message that says an episode has no score because the stand-in guessed these tools' results."""
     return (
         f"No model is named, so a small stand-in guessed the result of: {shorten(', '.join(tools), 1000)}. "
@@ -152,7 +152,7 @@ class EpisodePipeline:
         return [self._plugins.fault(spec) for spec in self._world.faults]
 
     def _simulator_error(self, reason: object) -> StepDraft:
-        text = self.log.masker.known(simulator_error_text(reason))
+        text = self.log.masker.mask_known(simulator_error_text(reason))
         logger.warning("Episode %s: %s", self.log.id, text)
         return StepDraft("simulator_error", error_result(text))
 
@@ -179,12 +179,12 @@ class EpisodePipeline:
                 guesses = [step for step in (*steps, *probes) if step.guessed]
                 # Name the guessed calls that have a turn, if any, and not the steps that only asked about their rows.
                 guessed = list(dict.fromkeys(step.tool for step in [s for s in guesses if s.turn] or guesses))
-                if error := guess_text(guessed) if guessed else result.error:
+                if error := guessed_results_message(guessed) if guessed else result.error:
                     self.log.mark_invalid(error)
                 exactness = [step.exactness for step in steps] + [verdict.exactness for verdict in result.verdicts]
                 exact = all(each == "exact" for each in exactness)
                 verdicts = [masked_record(verdict, self.log.masker) for verdict in result.verdicts]
-                texts = self.log.stored_answer(answer), self.log.masker.likely(reason)
+                texts = self.log.stored_answer(answer), self.log.masker.mask_likely(reason)
                 self.log.store.finish(
                     self.log.key, status, result.reward, verdicts, *texts, exact=exact, guessed=guessed
                 )

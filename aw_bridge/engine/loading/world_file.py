@@ -22,7 +22,7 @@ from aw_bridge.util.errors import InputError, suggest
 from aw_bridge.util.values import JSON, as_mapping, shorten
 
 logger = logging.getLogger(__name__)
-_Result = TypeVar("_Reply")
+_Result = TypeVar("_Result")
 
 
 def find_world(given: Path, plugins: Plugins) -> Path:

@@ -21,17 +21,17 @@ def masked_record(record: _Record, masker: Masker) -> _Record:
     """Mask the known secrets in a simulated step, a verdict or a reply."""
     if not (masker.secrets or masker.ordinary_secrets) or not masker.may_be_in(record.model_dump_json()):
         return record
-    return record.model_validate(masker.known(record.model_dump()))
+    return record.model_validate(masker.mask_known(record.model_dump()))
 
 
 def masked_real_step(step: Step, masker: Masker) -> Step:
     """Mask the likely secrets in a real server's step, and drop the fields that are derived again when it is read."""
     changed: JSON = {
-        "arguments": masker.likely(step.arguments),
-        "true_arguments": masker.likely(step.true_arguments),
+        "arguments": masker.mask_likely(step.arguments),
+        "true_arguments": masker.mask_likely(step.true_arguments),
         "result": _masked_result(step.result, masker),
         "true_result": step.true_result and _masked_result(step.true_result, masker),
-        "strikes": [strike.model_copy(update={"note": masker.likely(strike.note)}) for strike in step.strikes],
+        "strikes": [strike.model_copy(update={"note": masker.mask_likely(strike.note)}) for strike in step.strikes],
     }
     return step.model_copy(update=changed | {"turn": None, "changes": [], "memory": {}})
 
@@ -56,7 +56,9 @@ class MaskedModel(Model):
 
     async def complete(self, request: Request) -> Reply:
         if self._masker.may_be_in(*(message["content"] for message in request.messages)):
-            messages = [message | {"content": self._masker.known(message["content"])} for message in request.messages]
+            messages = [
+                message | {"content": self._masker.mask_known(message["content"])} for message in request.messages
+            ]
             request = replace(request, messages=messages)
         return await self._model.complete(request)
 
@@ -66,12 +68,14 @@ class MaskedModel(Model):
 
 def _masked_result(result: JSON, masker: Masker) -> JSON:
     blocks = [_masked_block(block, masker) for block in result["content"]]
-    return {key: blocks if key == "content" else masker.likely(item) for key, item in result.items()}
+    return {key: blocks if key == "content" else masker.mask_likely(item) for key, item in result.items()}
 
 
 def _masked_block(block: JSON, masker: Masker) -> JSON:
-    masked = {key: item if key in (*_NOT_TEXT, "resource") else masker.likely(item) for key, item in block.items()}
+    masked = {key: item if key in (*_NOT_TEXT, "resource") else masker.mask_likely(item) for key, item in block.items()}
     if "resource" in block:
         resource = block["resource"]
-        masked["resource"] = _masked_block(resource, masker) if isinstance(resource, dict) else masker.likely(resource)
+        masked["resource"] = (
+            _masked_block(resource, masker) if isinstance(resource, dict) else masker.mask_likely(resource)
+        )
     return masked

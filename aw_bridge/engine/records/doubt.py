@@ -66,7 +66,7 @@ def learn_from_result(records: Records, call: Call, result: JSON, exactness: Exa
             records.record(RowChange(kind="discover", table=name, key=key, row=row, exactness=exactness))
 
 
-def correct(records: Records, table: str, key: str, real: Any, *, is_at_start: bool) -> None:
+def correct_row(records: Records, table: str, key: str, real: Any, *, is_at_start: bool) -> None:
     """Replace a row with a real server's version.
 
     Fields that our row lacks are ignored, since a world may omit some.

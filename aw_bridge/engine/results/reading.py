@@ -14,7 +14,7 @@ from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.engine.world.world import Example
 from aw_bridge.util.nullable import with_null_types
-from aw_bridge.util.schemas import moved
+from aw_bridge.util.schemas import rebase_refs
 from aw_bridge.util.values import JSON, as_mapping, parse_container, to_json
 
 _NOT_JSON = object()
@@ -169,7 +169,7 @@ def plain_structures(tool: Tool, text: str) -> list[Any]:
     return [*([value] if isinstance(value, dict | list) else []), *wrapped]
 
 
-def marked(text: str, is_error: bool) -> str:
+def with_error_mark(text: str, is_error: bool) -> str:
     """Write a result's text as the world model would, so that it is clear whether the call failed."""
     if is_error:
         return text if is_marked(text) else FAILED + text
@@ -180,10 +180,10 @@ def as_observation(result: JSON) -> str:
     """Write a result as the world model would."""
     blocks, text, structured = result["content"], shown(result), result.get("structuredContent")
     if result.get("isError") or any(block_data(block) is not None for block in blocks):
-        return marked(text, bool(result.get("isError")))
+        return with_error_mark(text, bool(result.get("isError")))
     if blocks and structured is not None and restated(structured, text, text) is None:
         return to_json({"content": blocks, "structuredContent": structured})
-    return to_json(blocks) if has_distinct_blocks(result) else marked(text, is_error=False)
+    return to_json(blocks) if has_distinct_blocks(result) else with_error_mark(text, is_error=False)
 
 
 def has_distinct_blocks(result: JSON) -> bool:
@@ -194,7 +194,7 @@ def has_distinct_blocks(result: JSON) -> bool:
 def example_observation(example: Example) -> str:
     """Write an example's result as the world model would."""
     if example.error or example.structured is None:
-        return marked(example.text, example.error)
+        return with_error_mark(example.text, example.error)
     blocks = example.observation if isinstance(example.observation, list) else []
     blocks = blocks if blocks and all(map(is_block, blocks)) else text_blocks([example.text])
     return as_observation({"content": blocks, "structuredContent": example.structured})
@@ -221,7 +221,7 @@ def reply_schema(tool: Tool, examples: Sequence[Example] = ()) -> JSON | None:
     output = {key: value for key, value in tool.output_schema.items() if key not in ("$schema", "$id")}
     return {
         "anyOf": [{"$ref": "#/$defs/output"}, _FAILURE_SCHEMA],
-        "$defs": {"output": moved(with_null_types(output), "#/$defs/output")},
+        "$defs": {"output": rebase_refs(with_null_types(output), "#/$defs/output")},
     }
 
 

@@ -10,7 +10,7 @@ from aw_bridge.engine.answering.answerer import Answerer, FaultedCall
 from aw_bridge.engine.domain.validation import InvalidCallError
 from aw_bridge.engine.log.row_changes import RowChange
 from aw_bridge.engine.log.steps import Step, result_text, text_result
-from aw_bridge.engine.records.doubt import correct
+from aw_bridge.engine.records.doubt import correct_row
 from aw_bridge.engine.records.records import QueryNeededError
 from aw_bridge.engine.results.comparing import compare
 from aw_bridge.engine.sql.tables import as_select
@@ -85,7 +85,7 @@ class ReadBack:
             )
         draft = self._history.state.records_draft()
         is_unseen = table in records.partial and last is None and not records.extended_by(table)
-        correct(draft, table, key, row, is_at_start=is_unseen or self._history.state.is_untouched)
+        correct_row(draft, table, key, row, is_at_start=is_unseen or self._history.state.is_untouched)
         self._history.append_rows(draft.changes)
         self._was_shown[table, key] = True
         return True

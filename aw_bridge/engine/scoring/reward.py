@@ -84,13 +84,13 @@ def _masked_for_judge(episode: FinishedEpisode) -> FinishedEpisode:
     steps = (
         [masked_real_step(step, episode.masker) for step in episode.steps] if episode.real_servers else episode.steps
     )
-    return replace(episode, steps=steps, answer=episode.masker.likely(episode.answer))
+    return replace(episode, steps=steps, answer=episode.masker.mask_likely(episode.answer))
 
 
 async def _verdict(check: Check, episode: FinishedEpisode) -> Verdict:
     evidence = EpisodeEvidence(episode if check.is_rule else _masked_for_judge(episode), check)
     grade = await evidence.grade()
-    detail = shorten(clean_text(episode.masker.likely(grade.detail)), 2000)
+    detail = shorten(clean_text(episode.masker.mask_likely(grade.detail)), 2000)
     return Verdict(
         kind=check.kind,
         passed=grade.passed,

@@ -38,10 +38,11 @@ class Target(Section):
         """Explain why this target can't match any call in `world`, or return None."""
         if self.server is not None and self.server not in world.servers:
             return f"there is no server {self.server!r}. {suggest(self.server, world.servers)}"
-        tools = [t for name, server in world.servers.items() if self.server in (None, name) for t in server.tools]
-        if any(server.resources or server.resource_templates for server in world.servers.values()):
+        servers = [server for name, server in world.servers.items() if self.server in (None, name)]
+        tools = [tool for server in servers for tool in server.tools]
+        if any(server.resources or server.resource_templates for server in servers):
             tools.append(Tool(name=READ_RESOURCE))
-        if any(server.prompts for server in world.servers.values()):
+        if any(server.prompts for server in servers):
             tools.append(Tool(name=GET_PROMPT))
         chosen = [tool for tool in tools if self._matches_tool(tool.name)]
         if self.tool != "*" and not chosen:

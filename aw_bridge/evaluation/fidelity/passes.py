@@ -10,7 +10,7 @@ from aw_bridge.engine.domain.validation import InvalidCallError
 from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
 from aw_bridge.engine.log.steps import Step, error_result
 from aw_bridge.engine.results.comparing import compare, masked, shown
-from aw_bridge.engine.results.reading import marked
+from aw_bridge.engine.results.reading import with_error_mark
 from aw_bridge.evaluation.fidelity.facts import Facts, is_write, with_facts
 from aw_bridge.recording.real_episodes import RealEpisode
 from aw_bridge.util.errors import ModelError, SimulationError
@@ -74,7 +74,7 @@ async def running_free(episode: RealEpisode, answerer: Answerer, on_failure: OnF
 
 def as_exchange(step: Step) -> tuple[str, str]:
     """Return a step's action and observation, as the judge sees them."""
-    return to_json({"name": step.tool, "arguments": step.arguments}), marked(shown(step.result), step.is_error)
+    return to_json({"name": step.tool, "arguments": step.arguments}), with_error_mark(shown(step.result), step.is_error)
 
 
 def _rename_ids(value: Any, renamed: dict[str, str], key: str = "") -> Any:

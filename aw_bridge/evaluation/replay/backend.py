@@ -88,7 +88,7 @@ class _ReplayedCalls(SimulatedCalls):
         self._log_lock = anyio.Lock(fast_acquire=True)
 
     async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        masked = self._session.masker.known(recordable({} if arguments is None else dict(arguments)))
+        masked = self._session.masker.mask_known(recordable({} if arguments is None else dict(arguments)))
         # A first model call that came after some steps may be parallel to them, so only a miss or the end shows it.
         if self._has_skipped_its_model(by_step=0):
             self._session.refuse(InputError(_BYPASS))
@@ -135,7 +135,7 @@ class _ReplayedCalls(SimulatedCalls):
 
     def recorded_reply(self, api: str, request: JSON) -> ModelCall | None:
         self._has_asked_model = True
-        asked = api, self._session.masker.known(request), self._policy_model
+        asked = api, self._session.masker.mask_known(request), self._policy_model
         if self._session.status is None and (recorded := self._replies.take(*asked)):
             if recorded.status is None and not self._replies.unused and self._end_if_truncated_here():
                 return None  # the time ran out during this call

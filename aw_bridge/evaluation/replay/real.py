@@ -43,7 +43,7 @@ class RealReplayBackend(RealBackend):
         return ReplayComparison(self._divergence, has_same_calls, unused, _first_difference(recorded, steps))
 
     def recorded_reply(self, session: AgentSession, api: str, request: JSON) -> ModelCall | None:
-        asked = api, self._as_recorded(session.masker.known(request)), self._policy_model
+        asked = api, self._as_recorded(session.masker.mask_known(request)), self._policy_model
         if session.status is not None:
             return None
         if call := self._replies.take(*asked):

@@ -39,7 +39,7 @@ def save(recording: RecordedEpisode, path: Path, masker: Masker) -> None:
     for call in data.get("model_calls", ()):
         request = call["request"]
         call["request"], before = {key: _pack(value, before.get(key)) for key, value in request.items()}, request
-    write_text(path, _format_json(masker.known(data), "") + "\n")
+    write_text(path, _format_json(masker.mask_known(data), "") + "\n")
 
 
 def _pack(value: Any, before: Any) -> Any:

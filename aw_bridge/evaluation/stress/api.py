@@ -68,4 +68,4 @@ async def open_stress_test(
     config, models = api.make_config(agent, **flags, real_faults=bool(flags.get("real")))
     check_writable(folder := Path(output))
     async with api.open_run(world, config, models) as executor:
-        yield executor, StressTest(executor, StressOptions(api.listed(faults), budget, folder))
+        yield executor, StressTest(executor, StressOptions(api.as_list(faults), budget, folder))

@@ -49,13 +49,13 @@ class Search:
         logger.info("Faults to try: %d. Runs for each: %d", len(candidates), self._min_runs)
         await self._run_minimum(self.suspects, is_extra=False)
         await self._confirm()
-        others = self.those("cleared") + self.those("unsure") + self.those("never_struck")
+        others = self.with_conclusion("cleared") + self.with_conclusion("unsure") + self.with_conclusion("never_struck")
         untried = [(s, at) for s in others for at in range(len(s.candidate.variants)) if at not in s.tried]
         await self._run_pairs(sorted(untried, key=lambda each: each[1])[: self.budget // 3], is_extra=True)
         await self._confirm()
         await self._combine()
 
-    def those(self, conclusion: Conclusion) -> list[Suspect]:
+    def with_conclusion(self, conclusion: Conclusion) -> list[Suspect]:
         """Return the suspects that have this conclusion."""
         return [suspect for suspect in self.suspects if suspect.conclusion == conclusion]
 
@@ -110,7 +110,7 @@ class Search:
 
     async def _combine(self) -> None:
         """Try the cleared faults in bundles, and look into each bundle that fails."""
-        cleared = [suspect.candidate for suspect in self.those("cleared")]
+        cleared = [suspect.candidate for suspect in self.with_conclusion("cleared")]
         trials = [
             Trial(bundle, passing[index % len(passing)])
             for index, bundle in enumerate(islice(bundles(cleared, self._seed), min(len(cleared), self.budget // 3)))
@@ -132,7 +132,7 @@ class Search:
         return [results[index] for index in range(len(trials))]
 
     def _has_blamed_part(self, bundle: Variant, excluding: Suspect | None = None) -> bool:
-        blamed = (pair.trial.variant for s in self.those("blamed") if s is not excluding for pair in s.broken)
+        blamed = (pair.trial.variant for s in self.with_conclusion("blamed") if s is not excluding for pair in s.broken)
         return len(bundle.faults) > 1 and any(all(f in bundle.faults for f in variant.faults) for variant in blamed)
 
     async def _shrink(self, trial: Trial, tries: int) -> Trial:

@@ -84,7 +84,7 @@ class StressTest:
             return
         if any(control.passed for control in self._search.controls.values()):
             await self._search.investigate(self._candidates())
-        for suspect in self._search.those("blamed"):
+        for suspect in self._search.with_conclusion("blamed"):
             self._repros[suspect] = await self._save_checked_repro(suspect)
 
     async def _run_trials(self, trials: Sequence[Trial], note: Callable[[int, Result], None]) -> None:
@@ -169,7 +169,7 @@ class StressTest:
 
     def report(self) -> StressReport:
         """Build the report and keep it in the store. If the test was stopped, also save the failures found so far."""
-        for suspect in self._search.those("blamed"):
+        for suspect in self._search.with_conclusion("blamed"):
             if suspect not in self._repros:
                 self._repros[suspect] = _Repro(pair := self._ranked_failures(suspect)[0], self._save(pair))
         search, entries = self._search, list(self._entries.values())
@@ -179,7 +179,7 @@ class StressTest:
         faults.sort(key=lambda fault: fault.rank)
         control, guessed = self._control_report(), guessed_in(entry.summary for entry in entries)
         report = StressReport(
-            passed=not (self._executor.stopped or self._repros or guessed or search.those("unscored"))
+            passed=not (self._executor.stopped or self._repros or guessed or search.with_conclusion("unscored"))
             and 0 < control.passed == control.runs,
             run=self.run.id,
             seed=self.run.seed,

@@ -71,7 +71,7 @@ class Viewer(AbstractContextManager["Viewer"]):
         """The store, which is opened once it exists. The viewer never creates one."""
         with self._lock:
             if self._opened is None and not self._path.exists():
-                raise _NoStoreError(f"There is no store at {self._path} yet. Episodes appear here as they are played.")
+                raise _NoStoreError(f"There is no store at {self._path} yet. Episodes appear here as they run.")
             self._opened = self._opened or Store(self._path, may_be_read_only=True)
             return self._opened
 

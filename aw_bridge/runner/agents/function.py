@@ -78,7 +78,7 @@ class FunctionLauncher(AgentLauncher):
         except (Exception, SystemExit) as error:
             self.stderr.add("".join(traceback.format_exception(error)).encode(errors="replace"))
             cause, self.has_crashed = first_cause(error), is_bug(error)
-            message = shorten(session.masker.likely(str(cause)), 500)
+            message = shorten(session.masker.mask_likely(str(cause)), 500)
             session.end("agent_error", f"it raised {type(cause).__name__}: {message}")
         finally:
             session.end("agent_error", "it was cancelled")

@@ -54,7 +54,7 @@ class AgentLauncher(ABC):
 
     def last_words(self) -> str:
         """Say how the agent ended, for the end of an error message."""
-        reason, printed = self.session.reason, excerpt(self.session.masker.likely(self.output().stderr))
+        reason, printed = self.session.reason, excerpt(self.session.masker.mask_likely(self.output().stderr))
         return (f" I{reason[1:]}." if reason else "") + (f" Its stderr:\n{printed}" if printed else "")
 
     def original_values(self, environment: Mapping[str, str]) -> dict[str, str | None]:

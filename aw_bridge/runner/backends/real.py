@@ -144,7 +144,7 @@ class _RealCalls(EpisodeCalls):
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(cancel_when_session_ends)
             try:
-                with self._session.tool_waits.one_more():
+                with self._session.tool_waits.counting():
                     outcome = await self._writer.step(server, tool, arguments)
                     self._session.step_count = outcome.number
             except Exception as error:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from aw_bridge.engine.log.step_draft import StepDraft
 from aw_bridge.engine.log.steps import GET_PROMPT, READ_RESOURCE
 from aw_bridge.mcp_config.entries import Launch
-from aw_bridge.mcp_config.listing import connected, explained, lists_of
+from aw_bridge.mcp_config.listing import connect, explain_with_stderr, lists_of
 from aw_bridge.recording import replies
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.secrets.masker import Masker
@@ -83,14 +83,14 @@ class RealServers:
         with tempfile.TemporaryFile() as stderr:
             try:
                 with anyio.fail_after(_START_SECONDS) as limit:
-                    async with connected(launch, stderr) as client:
+                    async with connect(launch, stderr) as client:
                         session = _Session(client, await lists_of(client, lambda _: None))
                         limit.deadline = float("inf")
                         task_status.started(session)
                         await session.ended.wait()
             except Exception as error:
                 if session is None:
-                    text = explained(error, launch, _START_SECONDS, stderr).replace(" (see --timeout)", "")
+                    text = explain_with_stderr(error, launch, _START_SECONDS, stderr).replace(" (see --timeout)", "")
                     cause = self._masker.message(text)
                     raise InputError(f"The real server {server!r} can't be used: {cause}") from None
                 session.ended.set()

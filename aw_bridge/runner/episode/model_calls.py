@@ -74,7 +74,7 @@ class EpisodeModelCalls(GatewayCaller):
 
     @contextmanager
     def asking_model(self) -> Iterator[int]:
-        with self._session.model_requests.one_more():
+        with self._session.model_requests.counting():
             yield self._session.step_count
 
     def record(self, call: ModelCall, *, is_outage: bool) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from aw_bridge.mcp_config.entries import Launch
-from aw_bridge.mcp_config.fingerprints import described, fingerprints
+from aw_bridge.mcp_config.fingerprints import describe_launch, fingerprints
 from aw_bridge.runner.agents.launcher import AgentLauncher
 from aw_bridge.runner.backends.backend import EpisodeCalls
 from aw_bridge.runner.context import RunContext
@@ -37,8 +37,8 @@ class EpisodeRouting:
             return {"server": name}
         if self._kept.setdefault(name, known := fingerprints(launch, strict=True)) != known:
             raise InputError(
-                f"The agent opened `{described(launch)}` again with other settings, and --keep {name} leaves only one "
-                "server real. Clone the agent again, so that each gets a name."
+                f"The agent opened `{describe_launch(launch)}` again with other settings, and --keep {name} leaves "
+                "only one server real. Clone the agent again, so that each gets a name."
             )
         self.context.guard.kept_servers[name] = self.launcher.without_hook(launch)
         return {"keep": True}

@@ -92,7 +92,7 @@ class EpisodeRunner:
             session.fail(error)
             raise
         if step.delay:  # a fault caused it, so giving up now counts as the agent's own failure
-            with session.tool_waits.one_more(), session.client_timeouts.holding(step), anyio.move_on_after(step.delay):
+            with session.tool_waits.counting(), session.client_timeouts.holding(step), anyio.move_on_after(step.delay):
                 await session.ended.wait()
         return step
 
@@ -102,7 +102,7 @@ class EpisodeRunner:
         Returns the problem if the next episode would have it too.
         """
         session, spec, policy = self._session, self._writer.spec, self._model_calls.summary
-        outage = session.masker.known(policy.outage(completed=session.status == "completed"))
+        outage = session.masker.mask_known(policy.outage(completed=session.status == "completed"))
         fatal_error: BridgeError | None = ModelError(outage) if outage and policy.outage_will_last else None
         if spec.is_first and not (session.contacted or session.refusal or outage):
             if session.status == "agent_error":  # it is the agent's failure, but the next episode would fare no better

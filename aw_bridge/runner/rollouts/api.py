@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from aw_bridge.runner.agents.function import AgentFunction
-from aw_bridge.runner.api import listed, make_config, open_run, refuse_flags
+from aw_bridge.runner.api import as_list, make_config, open_run, refuse_flags
 from aw_bridge.runner.config import check_above_zero
 from aw_bridge.runner.executor import EpisodeExecutor
 from aw_bridge.runner.rollouts.collector import Rollout, RolloutCollector, group_of
@@ -48,7 +48,7 @@ async def rollout(
         raise InputError("`policy_url` is the address of the policy's server, such as http://127.0.0.1:8000/v1.")
     config, models = make_config(agent, policy_url=policy_url, tasks=tasks, repeats=group_size, tokens=True, **flags)
     async with open_run(world, config, models) as executor:
-        batch = _Batch(executor, listed(tasks) or config.task_ids(executor.world), max_tokens)
+        batch = _Batch(executor, as_list(tasks) or config.task_ids(executor.world), max_tokens)
         await executor.execute(batch, on_episode)
         if executor.stopped:
             raise executor.stopped

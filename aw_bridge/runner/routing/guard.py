@@ -11,7 +11,7 @@ import anyio
 from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.engine.world.world import World
 from aw_bridge.mcp_config.entries import Launch
-from aw_bridge.mcp_config.listing import connected, lists_of
+from aw_bridge.mcp_config.listing import connect, lists_of
 from aw_bridge.mcp_config.variables import launches_of
 from aw_bridge.runner.agents.hookability import urls_for_native_programs
 from aw_bridge.runner.config import RunConfig
@@ -101,7 +101,7 @@ async def _list_tools(name: str, launch: Launch) -> list[Tool]:
     of_task.set(None)  # the hook of an agent in this process would send our requests back to us
     try:
         with tempfile.TemporaryFile() as stderr, anyio.fail_after(_LISTING_SECONDS):
-            async with connected(launch, stderr) as client:
+            async with connect(launch, stderr) as client:
                 return [Tool.model_validate(tool) for tool in (await lists_of(client, lambda _: None))["tools"]]
     except Exception:
         logger.warning("The tools of the kept server %r could not be listed, so each needs a --keep of its own.", name)

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from aw_bridge.engine.world.world import World
 from aw_bridge.mcp_config.config import Config
 from aw_bridge.mcp_config.entries import Launch
-from aw_bridge.mcp_config.fingerprints import described, fingerprints, label, match_score
+from aw_bridge.mcp_config.fingerprints import describe_launch, fingerprints, label, match_score
 from aw_bridge.mcp_config.variables import launches_of
 from aw_bridge.recording.proxy import is_proxy
 from aw_bridge.util.errors import InputError
@@ -49,9 +49,9 @@ class ServerMatcher:
         best = [name for name, score in scores.items() if score == max(scores.values()) > 0]
         if len(best) > 1:
             raise InputError(
-                f"The agent opened `{described(launch)}`, which could be any of the servers {', '.join(best)}: only "
-                "secrets tell them apart. Give the agent {config} or {server:NAME}, or take the `fingerprints` of all "
-                "but one out of the world."
+                f"The agent opened `{describe_launch(launch)}`, which could be any of the servers {', '.join(best)}: "
+                "only secrets tell them apart. Give the agent {config} or {server:NAME}, or take the `fingerprints` of "
+                "all but one out of the world."
             )
         return best[0] if best else self.simulated_name(launch)
 
@@ -71,9 +71,8 @@ class ServerMatcher:
             self._known[name] = fingerprints(launch, strict=True)  # so that no other server is left real by this word
         if name is not None and (name in self._keep or name in self._world.servers):
             return name
-        problem = (
-            f"The agent opened a server that the world lacks, and was stopped before it used it: {described(launch)}"
-        )
+        server = describe_launch(launch)
+        problem = f"The agent opened a server that the world lacks, and was stopped before it used it: {server}"
         remedies = ["To add it to the world: aw-bridge clone -o WORLD --force -- AGENT..."]
         if name is None:
             remedies.append(f"If it is one of the world's, give that one: fingerprints: [{fingerprints(launch)[-1]}]")

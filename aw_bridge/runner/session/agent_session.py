@@ -45,7 +45,7 @@ class AgentSession:
 
     def refuse(self, error: InputError) -> None:
         """Stop the agent, because of a problem that the user has to fix."""
-        self.refusal = self.refusal or InputError(self.masker.known(str(error)))
+        self.refusal = self.refusal or InputError(self.masker.mask_known(str(error)))
         self.end("truncated", "it was stopped")
 
     def fail(self, error: StoreError) -> None:

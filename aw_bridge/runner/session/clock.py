@@ -15,7 +15,7 @@ class Busy:
         self._idle = anyio.Event()
 
     @contextmanager
-    def one_more(self) -> Iterator[None]:
+    def counting(self) -> Iterator[None]:
         """Count one operation while the context lasts."""
         self.count += 1
         try:
@@ -51,7 +51,7 @@ class Clock:
         if not self.pauses.count:
             self._seconds_left, self._scope.deadline = self._scope.deadline - anyio.current_time(), math.inf
         try:
-            with self.pauses.one_more():
+            with self.pauses.counting():
                 yield
         finally:
             self.reset(self._seconds_left)

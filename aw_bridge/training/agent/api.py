@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from aw_bridge.runner.agents.function import AgentFunction
-from aw_bridge.runner.api import listed, make_config, open_run, refuse_flags
+from aw_bridge.runner.api import as_list, make_config, open_run, refuse_flags
 from aw_bridge.runner.executor import EpisodeExecutor
 from aw_bridge.training.agent.training import Training
 from aw_bridge.training.common.config import TrainingConfig
@@ -62,7 +62,7 @@ async def open_training(
     require_extra("train", "trl", "peft", "datasets", *discovery.MODULES)
     refuse_flags(flags, "repeats", "tokens", "policy_model")
     settings = {field.name: flags.pop(field.name) for field in fields(TrainingConfig) if field.name in flags}
-    settings |= {name: listed(settings.get(name, ())) for name in ("eval_tasks", "report_to")}
+    settings |= {name: as_list(settings.get(name, ())) for name in ("eval_tasks", "report_to")}
     settings["chat_template"] = settings.get("chat_template") and os.fspath(settings["chat_template"])
     config = TrainingConfig(discovery.LocalModel.named(os.fspath(policy)).source, **settings)
     async with open_run(world, *make_config(agent, tokens=True, **flags)) as executor:

@@ -10,7 +10,7 @@ from aw_bridge.engine.scoring.judge import Judge
 from aw_bridge.models.model import Model
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.runner import defaults
-from aw_bridge.runner.api import listed
+from aw_bridge.runner.api import as_list
 from aw_bridge.training.world_model.config import STAGES, WorldTrainingConfig
 from aw_bridge.training.world_model.report import WorldTrainingReport
 from aw_bridge.training.world_model.sources import Source
@@ -84,7 +84,10 @@ async def _train(
     **settings: Any,
 ) -> WorldTrainingReport:
     require_extra("train", "trl", "peft", "datasets", *discovery.MODULES)
-    settings |= {"stages": listed(settings.get("stages") or STAGES), "report_to": listed(settings.get("report_to", ()))}
+    settings |= {
+        "stages": as_list(settings.get("stages") or STAGES),
+        "report_to": as_list(settings.get("report_to", ())),
+    }
     settings["chat_template"] = settings.get("chat_template") and os.fspath(settings["chat_template"])
     config = WorldTrainingConfig(discovery.LocalModel.named(os.fspath(base)).source, **settings)
     if jobs < 1:

@@ -42,7 +42,7 @@ class Encoder:
     def reply(self, transition: Transition, reasoning: str | None = None) -> list[int]:
         """Return the tokens of the target reply, including the end of the turn."""
         if reasoning or self.is_thinking:
-            text = agentworld.reasoned(reasoning or "", transition.observation, is_open=self.is_thinking)
+            text = agentworld.reasoned_reply(reasoning or "", transition.observation, is_open=self.is_thinking)
         else:
             text = transition.reply(self._style)
         return self._template.encoded(text) + self._ending_tokens

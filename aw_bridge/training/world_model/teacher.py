@@ -76,7 +76,7 @@ class Teacher:
                 reasoning or agentworld.before_blocks(reply.text or "")
             ).strip()
             # Tags inside the reasoning could make the student's reply read as another observation.
-            whole = agentworld.reasoned(reasoning, step.observation, is_open=False)
+            whole = agentworld.reasoned_reply(reasoning, step.observation, is_open=False)
             if reasoning and step.is_matched_by(observation) and FullStyle().read(whole, None)[0] == reasoning:
                 return reasoning
         return None

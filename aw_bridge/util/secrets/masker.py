@@ -76,7 +76,7 @@ class Masker:
         held = {value for text in texts for value in self.secrets if value in text and not self.is_public(value)}
         return (lambda reply: reply.replace(MASK, min(held))) if len(held) == 1 else str
 
-    def known(self, value: Any) -> Any:
+    def mask_known(self, value: Any) -> Any:
         """Mask the known secrets in a text or a JSON value. Use it for data that must stay usable, such as a step."""
         if not (self.secrets or self.ordinary_secrets):
             return value
@@ -85,34 +85,36 @@ class Masker:
             return self._mask(text, self.ordinary_secrets, _pattern_where_assigned)
         if isinstance(value, dict):
             # A key that is a plain word is a field's name, even if a password is the same word.
-            return {key if key.isalpha() else self.known(key): self.known(item) for key, item in value.items()}
-        return [self.known(item) for item in value] if isinstance(value, list | tuple) else value
+            return {
+                key if key.isalpha() else self.mask_known(key): self.mask_known(item) for key, item in value.items()
+            }
+        return [self.mask_known(item) for item in value] if isinstance(value, list | tuple) else value
 
-    def likely(self, value: Any, name: str = "") -> Any:
+    def mask_likely(self, value: Any, name: str = "") -> Any:
         """Mask both known and likely secrets. Use it for what a real server returned or an agent printed."""
         if isinstance(value, dict):
-            return {self.likely(key): self.likely(item, key) for key, item in value.items()}
+            return {self.mask_likely(key): self.mask_likely(item, key) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.likely(item, name) for item in value]
+            return [self.mask_likely(item, name) for item in value]
         if isinstance(value, str):
             is_named_token = bool(name) and without_tokens(f"{name}: {value[:300]}", MASK).startswith(f"{name}: {MASK}")
             if (is_named_token and is_secret_name(name)) or (value and SURELY_SECRET.search(name)):
                 return MASK
-            return without_tokens(self.known(self._mask(value, self.settings, _pattern_anywhere)), MASK)
+            return without_tokens(self.mask_known(self._mask(value, self.settings, _pattern_anywhere)), MASK)
         return MASK if type(value) is int and str(value) in self.settings else value
 
-    def listed(self, value: Any, name: str = "") -> Any:
+    def mask_listing(self, value: Any, name: str = "") -> Any:
         """Mask a real server's tool list. It must stay usable, so likely secrets are masked only in its prose."""
         if isinstance(value, dict):
-            return {key: self.listed(item, key) for key, item in value.items()}
+            return {key: self.mask_listing(item, key) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.listed(item) for item in value]
-        return self.likely(value) if name in _PROSE_KEYS and isinstance(value, str) else self.known(value)
+            return [self.mask_listing(item) for item in value]
+        return self.mask_likely(value) if name in _PROSE_KEYS and isinstance(value, str) else self.mask_known(value)
 
     def message(self, text: str) -> str:
         """Mask an error message aggressively, since masking too much does no harm there."""
         words = [word for word in self.ordinary_secrets if len(word) >= _MIN_CHARS_IN_MESSAGE]
-        return self._mask(self.likely(text), words, re.escape)
+        return self._mask(self.mask_likely(text), words, re.escape)
 
     def _mask(self, text: str, values: Iterable[str], pattern: Callable[[str], str]) -> str:
         # A plain search first, since nearly every text holds no secret, and every call's prompt comes through here.

@@ -23,7 +23,7 @@ STDOUT_BYTES, STDERR_BYTES = (32_000, 224_000), (16_000, 48_000)
 """How many bytes of each stream's start and of its end are stored."""
 _SUPERVISOR = [sys.executable, "-P", str(Path(__file__).with_name("supervisor.py"))]
 _SHUTDOWN_SECONDS = 10
-_T = TypeVar("_Seen")
+_T = TypeVar("_T")
 
 
 class Capture:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from aw_bridge.util.schemas import moved
+from aw_bridge.util.schemas import rebase_refs
 from aw_bridge.util.values import JSON, as_mapping, to_json
 from aw_bridge_servers.gateway.translation import with_parsed_arguments
 
@@ -69,7 +69,7 @@ def as_call(function: JSON) -> JSON:
 
 
 def _parameters(function: JSON, index: int) -> Any:
-    return moved(function.get("parameters") or {"type": "object"}, f"#/anyOf/{index}/properties/arguments")
+    return rebase_refs(function.get("parameters") or {"type": "object"}, f"#/anyOf/{index}/properties/arguments")
 
 
 def _parsed(text: Any) -> Any:

@@ -1,5 +1,6 @@
 """The step path, through the Python API."""
 
+import dataclasses
 from unittest.mock import AsyncMock
 
 import anyio
@@ -7,6 +8,7 @@ import pytest
 
 import aw_bridge
 from aw_bridge import InputError, ModelError, Reply
+from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
 from aw_bridge.testing import ScriptedModel
 from tests.support.worlds import ORDER, shop, tagged, text_of, write_json
 
@@ -286,3 +288,17 @@ async def test_a_finished_episode_under_faults_reaches_no_real_server():
         with pytest.raises(InputError, match="has ended"):
             await episode.call(*REFUND)
         servers.call.assert_not_called()
+
+
+def test_a_draft_has_every_field_of_a_step_with_the_same_default():
+    own = {field.name for field in dataclasses.fields(StepDraft)}
+    assert own == aw_bridge.Step.model_fields.keys() - {*StepHeader._fields, "started", "seconds"}
+    header = StepHeader(1, "shop", "get_order", {})
+    assert StepDraft("state", {}).as_step(header) == aw_bridge.Step(**header._asdict(), source="state", result={})
+
+
+def test_a_fault_on_the_resources_of_a_server_that_has_none_is_refused():
+    servers = {"docs": {"resources": [{"uri": "a://b", "name": "b"}]}, "shop": {"tools": [{"name": "get"}]}}
+    fault = {"kind": "error", "server": "shop", "tool": "resources/read"}
+    with pytest.raises(InputError, match="no tool matches"):
+        aw_bridge.open_world({"servers": servers, "faults": [fault]}, model=ScriptedModel())

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from aw_bridge.mcp_config.entries import Launch
-from aw_bridge.mcp_config.fingerprints import described, fingerprints, label, match_score
+from aw_bridge.mcp_config.fingerprints import describe_launch, fingerprints, label, match_score
 
 
 def launch(text, cwd="."):
@@ -37,7 +37,7 @@ def test_digests_never_change_since_worlds_keep_them():
 )
 def test_a_secret_is_no_part_of_a_fingerprint(text):
     assert fingerprints(launch(text)) == fingerprints(launch(text.replace("SECRET", "rotated")))
-    assert "SECRET" not in described(launch(text))
+    assert "SECRET" not in describe_launch(launch(text))
 
 
 @pytest.mark.parametrize(
