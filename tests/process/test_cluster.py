@@ -117,6 +117,7 @@ def a_node_is_killed_and_every_episode_lands_once(cli, cluster, model_server, pr
 
 
 PROGRAM = """\
+import contextlib
 import asyncio, json, os, sys, ray, aw_bridge
 from aw_bridge.testing import ScriptedModel
 from tests.support import policy
@@ -126,6 +127,8 @@ async def fatal(assignment):
     os._exit(1)
 
 async def twice(assignment):
+    with contextlib.suppress(TypeError):  # it can't be sent to the driver, which must not cost the node its worker
+        await assignment.call("shop", "get_order", {"id": (c for c in "B7")})
     while (await assignment.call("shop", "refund_order", {"id": "B7"})).is_error:
         pass
     return "Done."

@@ -44,6 +44,7 @@ def test_an_episode_from_start_to_score_and_bad_requests(serve):
     with serve() as server:
         api = Api(server.url)
         OpenAPI.model_validate(api.description)
+        assert api.description["security"] == [{}, {"token": []}]
         assert api("get", "/api/tasks") == {"tasks": [{"id": "t0", "prompt": PROMPT, "split": None}]}
         faults = [policy.ERROR | {"on_call": 1}]
         made = api("post", "/api/episodes", status=201, task="t0", seed=3, id="e", group="g", faults=faults)

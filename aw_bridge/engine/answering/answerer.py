@@ -77,26 +77,25 @@ class Answerer:
         faulted = FaultedCall(call) if isinstance(call, Call) else call
         server = faulted.call.server
         is_slow = may_be_slow(self.history.domain(server), faulted.call, self.history.world.servers[server])
-        draft = None
+        # The transcript is fetched here, since a thread that was given up on could race with the next call.
+        draft, transcript = None, self._transcript(faulted.call)
         while len(faulted.rows.requests) < MAX_ROW_QUESTIONS:
             try:
-                if is_slow:
-                    draft = await anyio.to_thread.run_sync(self.answer_by_code, faulted, abandon_on_cancel=True)
-                else:
-                    draft = self.answer_by_code(faulted)
+                by_code = partial(self.answer_by_code, faulted, transcript)
+                draft = await anyio.to_thread.run_sync(by_code, abandon_on_cancel=True) if is_slow else by_code()
                 break
             except RowsNeededError as needed:
                 faulted = await self._with_rows(needed, faulted)
         faulted.rows.add_cost_to(draft := draft or await self._answer_by_model(faulted))
         return draft
 
-    def answer_by_code(self, faulted: FaultedCall) -> StepDraft | None:
+    def answer_by_code(self, faulted: FaultedCall, transcript: Transcript | None = None) -> StepDraft | None:
         """Answer with no model, or return None. Raises RowsNeededError if the model has to supply rows first."""
         if (exact := self._exact_answer(faulted)) is None:
             return None
         if (size := len(result_text(exact.outcome.result))) > MAX_EXACT_CHARS:
             raise SimulationError(f"the result is too large ({size:,} characters; the limit is {MAX_EXACT_CHARS:,})")
-        turn = self._transcript(faulted.call).exact_turn(faulted.call, exact.outcome)
+        turn = (transcript or self._transcript(faulted.call)).exact_turn(faulted.call, exact.outcome)
         draft = exact.outcome.as_draft(exact.source)
         draft.turn = turn
         return draft

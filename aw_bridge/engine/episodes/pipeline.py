@@ -117,9 +117,11 @@ class EpisodePipeline:
 
     async def _answer(self, server: str, tool: str, arguments: Any) -> StepDraft:
         """Validate the arguments, and get the answer with the faults applied before, during and after it."""
-        real = self._real_servers
+        real, call = self._real_servers, None
         try:
             call = self._history.validate(server, tool, arguments)
+            if not (self._faults or real):
+                return await self._answerer.answer(call)
             faults = FaultInjector(self._faults, self._answerer, call)
             if refusal := faults.before():
                 return refusal
@@ -127,8 +129,10 @@ class EpisodePipeline:
             draft = await (real.call(server, tool, faulted.call.arguments) if real else self._answerer.answer(faulted))
             return await faults.after(faulted.call, draft)
         except InvalidCallError as error:
-            if real:
+            if real and call is None:
                 return await real.call(server, tool, arguments)  # let the real server word the refusal
+            if real:
+                raise  # the real call may have been made
             return StepDraft("invalid", error.result(self._history.domain(server), self._world.servers[server]))
 
     async def repeat(self, recorded: Step) -> Step:

@@ -1,6 +1,7 @@
 """The driver's side of a run on Ray: it keeps a worker on every node, and gives each episode to the least busy."""
 
 import logging
+import pickle
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -73,10 +74,10 @@ class _Node:
                 if call is None and number in self._answering:
                     self._answering[number].cancel()
                 elif call and target and number is None:  # an episode that the driver has given up takes nothing more
-                    call(target)
+                    pickle.loads(call)(target)
                 elif call and target:
                     self._answering[number] = anyio.CancelScope()
-                    tasks.start_soon(self._answer, number, partial(call, target))
+                    tasks.start_soon(self._answer, number, partial(pickle.loads(call), target))
 
     async def _answer(self, number: int, call: Callable[[], Awaitable[object]]) -> None:
         with self._answering[number]:

@@ -9,7 +9,7 @@ import itertools
 import os
 import sys
 import traceback
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from operator import methodcaller
 from typing import Any, NamedTuple
 
 import anyio
+from ray import cloudpickle
 
 from aw_bridge.engine.world.world import World
 from aw_bridge.runner.agents.command import AgentCommand
@@ -50,8 +51,8 @@ class DriverRequest(NamedTuple):
 
     episode: str | None
     """The episode whose writer is to be called. With None, the driver's object for this node is called."""
-    call: Callable[[Any], Any] | None
-    """Makes the call on that object. None cancels the earlier request with this number."""
+    call: bytes | None
+    """A pickled function that makes the call on that object. None cancels the earlier request with this number."""
     number: int | None = None
     """The request's number, if the worker waits for a reply."""
 
@@ -110,6 +111,11 @@ def picklable(error: Exception) -> BaseException:
     return cause if isinstance(cause, BridgeError | BrokenError) else RuntimeError(traceback.format_exc())
 
 
+def _pickled(method: str, arguments: tuple[Any, ...]) -> bytes:
+    """Pickle a call at once, so that an argument which can't be pickled fails its caller and not the worker."""
+    return cloudpickle.dumps(methodcaller(method, *arguments))  # type: ignore[no-untyped-call, no-any-return]
+
+
 class _Driver:
     """The worker's handle on the driver, which queues calls for the driver to poll."""
 
@@ -120,11 +126,11 @@ class _Driver:
 
     def tell(self, episode: str | None, method: str, *arguments: Any) -> None:
         """Call a method on the driver, without waiting for it."""
-        self.queue.put_nowait(DriverRequest(episode, methodcaller(method, *arguments)))
+        self.queue.put_nowait(DriverRequest(episode, _pickled(method, arguments)))
 
     async def ask(self, episode: str | None, method: str, *arguments: Any) -> Any:
         """Call an async method on the driver, and return its result. Cancellation is passed on to the driver."""
-        self.queue.put_nowait(DriverRequest(episode, methodcaller(method, *arguments), number := next(self._numbers)))
+        self.queue.put_nowait(DriverRequest(episode, _pickled(method, arguments), number := next(self._numbers)))
         try:
             outcome = await self.awaited.setdefault(number, asyncio.Future())
         except asyncio.CancelledError:

@@ -5,8 +5,7 @@ from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI, Request
-from fastapi.security import HTTPBearer
+from fastapi import FastAPI, Request
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -50,7 +49,11 @@ class EpisodeApi:
             exception_handlers={BridgeError: _error_response, HTTPException: _error_response},
         )
         self.app.state.api = state
-        self.app.include_router(router, dependencies=[Depends(HTTPBearer(scheme_name="token", auto_error=False))])
+        self.app.include_router(router)
+        # The service checks the token, if it has one, before a request gets here.
+        description = self.app.openapi()
+        description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        description["security"] = [{}, {"token": []}]
         # Only model calls are passed on. The policy's server has other routes, such as one that loads weights.
         for path, method in (("/models", "GET"), *((api.path, "POST") for api in APIS)):
             policy = BodyLimit(partial(self._forward_to_policy, f"/v1{path}"), MAX_MODEL_BYTES)
