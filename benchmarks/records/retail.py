@@ -53,14 +53,23 @@ async def exact(folder: Path, episodes: list[dict], store: Path) -> None:
 async def prompts(folder: Path, episodes: list[dict], store: Path) -> None:
     """With no program, every call goes to the model. A script gives the recorded replies, so histories are true."""
     tokenizer, replies, first, sizes = Tokenizer.from_pretrained(TOKENIZER), [], [], []
-    model = ScriptedModel(lambda request: f"<predicted_observation>\n{replies[-1]}\n</predicted_observation>")
+
+    def reply(request: aw_bridge.Request) -> str:
+        if request.messages[-1]["content"].endswith("failed or succeeded?"):
+            return "failed" if replies[-1]["is_error"] else "succeeded"
+        return f"<predicted_observation>\n{replies[-1]['text']}\n</predicted_observation>"
+
+    model = ScriptedModel(reply)
     async with aw_bridge.open_world(world(folder) | {"model": {"prompt": "full"}}, model=model, store=store) as opened:
         for seed, recorded in enumerate(episodes):
             episode, start = await opened.start(seed=seed), len(sizes)
             for real in recorded["steps"]:
-                replies.append(real["text"])
-                await episode.call("retail", real["tool"], real["arguments"])
-                sizes.append(len(tokenizer.encode("\n".join(m["content"] for m in model.requests[-1].messages)).ids))
+                replies.append(real)
+                model.requests.clear()
+                step = await episode.call("retail", real["tool"], real["arguments"])
+                if step.source != "model":
+                    sys.exit(f"The model did not answer {real['tool']}: {step.text}")
+                sizes.append(len(tokenizer.encode("\n".join(m["content"] for m in model.requests[0].messages)).ids))
             first.append(sizes[start])
     print(f"Tokens of an episode's first prompt: median {statistics.median(first):,.0f}, most {max(first):,}")
     over = sum(size >= 10_000 for size in sizes)
