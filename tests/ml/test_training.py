@@ -10,6 +10,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
 from xml.etree import ElementTree
 
 import anyio
@@ -24,6 +25,7 @@ from aw_bridge.training.common import packing
 from aw_bridge.training.common.config import TrainingConfig
 from aw_bridge.training.common.grpo import EpisodeTrainer
 from aw_bridge.training.common.policy import model_of, tokenizer_of
+from aw_bridge.training.common.samplers import Vllm
 from aw_bridge.wiring.opening import read_world
 from aw_bridge_servers.embedded.template import WITH_TOOLS
 from tests.support import policy
@@ -297,3 +299,15 @@ def test_a_template_reads_the_same_however_it_was_saved(tiny_policy, encoding, e
 def test_the_missing_extra_is_named(cli, command, monkeypatch):
     monkeypatch.setitem(sys.modules, "trl", None)
     assert "aw-bridge[train]" in cli.error(*command, *plain(LOOP))
+
+
+@pytest.mark.anyio
+async def test_a_vllm_that_would_ignore_the_adapter_is_refused():
+    def check(model_type, version):
+        sampler = Mock(**{"_model.config.model_type": model_type})
+        return Vllm._check_version(sampler, AsyncMock(**{"send.return_value.data": {"version": version}}))
+
+    await check("qwen3_5_moe", "0.36.0")
+    await check("llama", "0.32.0")
+    with pytest.raises(aw_bridge.InputError, match="would silently ignore"):
+        await check("qwen3_5_moe", "0.35.1")
