@@ -266,7 +266,7 @@ def test_ids_that_the_agent_asked_for_go_with_the_key_too(monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "sk-very-secret-1")
     response = {"prompt_token_ids": [1], "choices": [{"token_ids": [2], "logprobs": {}, "index": 0}]}
     call = turn([1], [2], response=response).model_copy(update={"request": {"messages": ["sk-very-secret-1"]}})
-    stored = masked_call(call, Masker.of_environment().known)
+    stored = masked_call(call, Masker.of_environment().mask_known)
     assert (stored.tokens, stored.response) == (None, {"choices": [{"index": 0}]})
 
 

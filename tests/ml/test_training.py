@@ -142,7 +142,7 @@ def test_rows_packed_as_a_tree_have_the_gradient_that_trl_gives_them(trainer, ro
 
     assert trainer.packs
     packed = gradient()
-    monkeypatch.setattr(packing, "_MORE_TOKENS", 0)
+    monkeypatch.setattr(packing, "_MAX_ADDED_TOKENS", 0)
     in_small_batches = gradient()
     monkeypatch.undo()
     trainer.packs = False
