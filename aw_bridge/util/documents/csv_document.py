@@ -18,7 +18,7 @@ CSV_SUFFIXES = (".csv", ".tsv")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][+-]\d\d)?", re.ASCII)
 _NO_VALUE = {"", "null", "nan", "na", "n/a", "#n/a", "none", "\\n"}
 """How exports spell a missing value, in lower case. The last entry is the null marker of Postgres and MySQL."""
-_NUMBER_WITH_COMMA = re.compile(r"-?\d[\d.]*,\d[\d,.]*")
+_NUMBER_WITH_SEPARATOR = re.compile(r"-?(?:\d[\d.]*,\d[\d,.]*|\d{1,3}(?:[\s']\d{3})+[.,]\d+)")
 _VERSION = re.compile(r"\d{1,3}(?:\.(?:\d|[1-4]\d))?")
 _CODE = re.compile(r"(?=.*\d)[\w+][\w./+-]*", re.ASCII)
 """Matches a code such as 01234, A17 or 12b. The numbers in a column that has one are codes too."""
@@ -109,8 +109,8 @@ class CsvDocument(Document):
             return [None if cell in blanks else convert(cell) for cell in cells]
         if all(cell.lower() in _BOOLEANS for cell in filled):
             return [_BOOLEANS.get(cell.lower()) for cell in cells]
-        if all(_NUMBER.fullmatch(cell) or _NUMBER_WITH_COMMA.fullmatch(cell) for cell in filled):
-            at = next(at for at, cell in enumerate(cells) if "," in cell)
+        if all(_NUMBER.fullmatch(cell) or _NUMBER_WITH_SEPARATOR.fullmatch(cell) for cell in filled):
+            at = next(at for at, cell in enumerate(cells) if _NUMBER_WITH_SEPARATOR.fullmatch(cell))
             raise self.error(
                 (at,),
                 f"{cells[at]!r} in the column {name!r} could be a decimal, a number with separators or a list. "

@@ -17,6 +17,7 @@ from aw_bridge.authoring.world_writer import editing
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.world_file import load_world
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.documents.csv_document import CsvDocument
 from tests.support.corpora import tables_of
 from tests.support.processes import PROGRAMS
 from tests.support.worlds import shop, text_of, write_json
@@ -344,3 +345,10 @@ def test_a_task_whose_files_clash_with_the_worlds_is_still_refused(shared, own, 
         return
     with pytest.raises(aw_bridge.InputError, match=rf"tasks\[0\].state.files: {clash} is both a file and a folder"):
         load(with_files(shared, [own]), "world.json")
+
+
+@pytest.mark.parametrize("amount", ["1 299,25", "1\xa0299,25", "1\u202f299.25", "1'299.25"])
+def test_an_amount_with_grouped_digits_is_never_taken_for_text(amount):
+    with pytest.raises(aw_bridge.InputError, match=r"t\.csv:2: .* in the column 'total'"):
+        CsvDocument(Path("t.csv"), f"id;total\nA;{amount}\nB;40\n")
+    assert CsvDocument(Path("t.csv"), "id;phone\nA;555 123 456\n").data == [{"id": "A", "phone": "555 123 456"}]
