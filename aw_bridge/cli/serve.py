@@ -168,7 +168,7 @@ async def _serve_http(
     router = CountingRouter(runtime, **defaults)
     state = ApiState(runtime, models.pool, access, defaults, has_policy=bool(policy["policy_url"]))
     async with aclosing(EpisodeApi(state, **policy)) as api:
-        service = Service(runtime, router, api, access, Metrics(runtime, models), idle, grace)
+        service = Service(runtime, router, api.app, access, Metrics(runtime, models), idle, grace)
         with listen(host, port) as listener:
             base = urls.origin(host, listener.getsockname()[1])
             lines = [f"  {urls.server_url(base, CURRENT, name)}" for name in router.world.servers]

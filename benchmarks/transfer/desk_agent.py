@@ -4,7 +4,7 @@ from langchain.agents import create_agent
 from langchain.mcp import MCPAdapter
 from langchain_openai import ChatOpenAI
 
-from aw_bridge import Assignment
+from aw_bridge.runner.agents.function import Assignment
 
 
 async def agent(assignment: Assignment) -> str:

@@ -13,9 +13,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime
 from pydantic import BaseModel, Field
 
-from aw_bridge import InputError, ModelError
 from aw_bridge.langgraph import simulate
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.errors import InputError, ModelError
 from tests.support.worlds import ORDER, tagged, text_of, write_json
 
 

@@ -2,13 +2,13 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import anyio
 
-from aw_bridge.engine.answering.answerer import Answerer
+from aw_bridge.engine.answering.answerer import Answerer, FaultedCall
 from aw_bridge.engine.domain.history import History
 from aw_bridge.engine.domain.validation import InvalidCallError
 from aw_bridge.engine.episodes.log import GAVE_UP, EpisodeFinishedError, EpisodeLog, simulator_error_text
@@ -23,6 +23,7 @@ from aw_bridge.engine.scoring.evidence import FinishedEpisode, RealCaller, Recor
 from aw_bridge.engine.scoring.judge import Judge
 from aw_bridge.engine.scoring.reward import Score, require_judge, score, with_faults_verdicts
 from aw_bridge.engine.store.store import Entry, Store, check_new_episode
+from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.world import Kinded, World
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.util.errors import BridgeError, InputError, StoreError
@@ -87,7 +88,7 @@ class EpisodePipeline:
             started = time.time()
             self.log.pending_call.note()
             try:
-                draft = await self._answer(server, tool, given)
+                draft = await self._simulated_answer(server, tool, given)
             except anyio.get_cancelled_exc_class():
                 self.log.commit(server, tool, given, started, self._simulator_error(GAVE_UP))
                 raise
@@ -111,29 +112,32 @@ class EpisodePipeline:
             async with self.log.locked() as progress:
                 if progress.is_finished:
                     raise EpisodeFinishedError("The episode has ended.")
-                draft = draft or await self._answer(server, tool, arguments)
+                draft = draft or await self._real_answer(servers, server, tool, arguments)
                 step = self.log.commit(server, tool, arguments, started, draft)
         return step
 
-    async def _answer(self, server: str, tool: str, arguments: Any) -> StepDraft:
-        """Validate the arguments, and get the answer with the faults applied before, during and after it."""
-        real, call = self._real_servers, None
+    async def _simulated_answer(self, server: str, tool: str, arguments: Any) -> StepDraft:
+        try:
+            return await self._with_faults(self._history.validate(server, tool, arguments), self._answerer.answer)
+        except InvalidCallError as error:
+            return StepDraft("invalid", error.result(self._history.domain(server), self._world.servers[server]))
+
+    async def _real_answer(self, servers: RealCaller, server: str, tool: str, arguments: JSON) -> StepDraft:
         try:
             call = self._history.validate(server, tool, arguments)
-            if not (self._faults or real):
-                return await self._answerer.answer(call)
-            faults = FaultInjector(self._faults, self._answerer, call)
-            if refusal := faults.before():
-                return refusal
-            faulted = faults.during()
-            draft = await (real.call(server, tool, faulted.call.arguments) if real else self._answerer.answer(faulted))
-            return await faults.after(faulted.call, draft)
-        except InvalidCallError as error:
-            if real and call is None:
-                return await real.call(server, tool, arguments)  # let the real server word the refusal
-            if real:
-                raise  # the real call may have been made
-            return StepDraft("invalid", error.result(self._history.domain(server), self._world.servers[server]))
+        except InvalidCallError:
+            return await servers.call(server, tool, arguments)  # let the real server word the refusal
+        return await self._with_faults(call, lambda faulted: servers.call(server, tool, faulted.call.arguments))
+
+    async def _with_faults(self, call: Call, answer: Callable[[FaultedCall], Awaitable[StepDraft]]) -> StepDraft:
+        """Answer a call, with the episode's faults applied before, during and after it."""
+        if not self._faults:
+            return await answer(FaultedCall(call))
+        faults = FaultInjector(self._faults, self._answerer, call)
+        if refusal := faults.before():
+            return refusal
+        faulted = faults.during()
+        return await faults.after(faulted.call, await answer(faulted))
 
     async def repeat(self, recorded: Step) -> Step:
         """Add a step as it was recorded in another episode."""

@@ -15,8 +15,8 @@ from aw_bridge.service.api.bodies import Problem
 from aw_bridge.service.api.policy import PolicyCaller
 from aw_bridge.service.api.routes import EPISODE, ApiState, router
 from aw_bridge.util.errors import BridgeError, InputError
-from aw_bridge.util.limits import MAX_MODEL_BYTES, MAX_REQUEST_BYTES
-from aw_bridge.util.values import clean
+from aw_bridge.util.limits import MAX_MODEL_BYTES
+from aw_bridge.util.values import JSON, clean
 from aw_bridge.wiring.options import checked_url
 from aw_bridge_servers.body_limit import BodyLimit
 from aw_bridge_servers.gateway.apis import APIS
@@ -29,15 +29,23 @@ _ERROR_STATUSES = (
 )
 
 
+class _App(FastAPI):
+    def openapi(self) -> JSON:
+        """Describe the optional token too. The service checks it before a request gets to this app."""
+        description = super().openapi()
+        description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        return description | {"security": [{}, {"token": []}]}
+
+
 class EpisodeApi:
-    """The ASGI app that serves the episode API, and each episode's gateway to the policy."""
+    """Holds the ASGI `app` that serves the episode API, and each episode's gateway to the policy."""
 
     def __init__(self, state: ApiState, policy_url: str | None, policy_model: str | None, tokens: bool | None) -> None:
         self._state = state
         url = policy_url and checked_url(policy_url, add_version=True, key=POLICY_API_KEY)
         key = {POLICY_API_KEY: os.environ.get(POLICY_API_KEY, "")}
         self._gateway = Gateway(Routes(key, {}, url, policy_model, tokens=tokens))
-        self.app = FastAPI(
+        self.app = _App(
             title="aw-bridge episodes",
             version=version("aw-bridge"),
             docs_url=None,  # these pages load scripts from other hosts
@@ -50,18 +58,10 @@ class EpisodeApi:
         )
         self.app.state.api = state
         self.app.include_router(router)
-        # The service checks the token, if it has one, before a request gets here.
-        description = self.app.openapi()
-        description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        description["security"] = [{}, {"token": []}]
         # Only model calls are passed on. The policy's server has other routes, such as one that loads weights.
         for path, method in (("/models", "GET"), *((api.path, "POST") for api in APIS)):
             policy = BodyLimit(partial(self._forward_to_policy, f"/v1{path}"), MAX_MODEL_BYTES)
             self.app.router.routes.append(Route(f"{EPISODE}/policy/v1{path}", policy, methods=[method]))
-        self._limited = BodyLimit(self.app, MAX_REQUEST_BYTES)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self.app if "/policy/v1/" in scope["path"] else self._limited)(scope, receive, send)
 
     async def aclose(self) -> None:
         await self._gateway.aclose()

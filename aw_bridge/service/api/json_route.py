@@ -8,10 +8,13 @@ from fastapi import HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
+from starlette.types import Receive, Scope, Send
 
 from aw_bridge.util.documents.base import dotted
 from aw_bridge.util.errors import suggest
+from aw_bridge.util.limits import MAX_REQUEST_BYTES
 from aw_bridge.util.values import JSON, clean
+from aw_bridge_servers.body_limit import BodyLimit
 
 
 class _JsonRequest(Request):
@@ -27,6 +30,9 @@ class _JsonRequest(Request):
 
 class JsonRoute(APIRoute):
     """A route that reads any body as JSON, and answers an invalid one with a 400 and a plain message."""
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await BodyLimit(super().handle, MAX_REQUEST_BYTES)(scope, receive, send)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

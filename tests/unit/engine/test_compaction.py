@@ -5,8 +5,7 @@ from itertools import pairwise
 import pytest
 
 import aw_bridge
-from aw_bridge import Reply
-from aw_bridge.models.model import ContextOverflowError
+from aw_bridge.models.model import ContextOverflowError, Reply
 from aw_bridge.testing import ScriptedModel
 from tests.support.worlds import ORDER, shop, tagged, text_of
 

@@ -7,9 +7,10 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge import InputError, ModelError, Reply
 from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
+from aw_bridge.models.model import Reply
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.errors import InputError, ModelError
 from tests.support.worlds import ORDER, shop, tagged, text_of, write_json
 
 pytestmark = pytest.mark.anyio

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from aw_bridge import InputError
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.world_file import load_world
+from aw_bridge.util.errors import InputError
 from tests.support.worlds import SHOP_TOOLS, write_json
 
 SERVERS = "servers:\n  shop:\n    tools:\n      - name: refund_order\n"

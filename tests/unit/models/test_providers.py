@@ -5,10 +5,9 @@ import json
 import pytest
 
 import aw_bridge
-from aw_bridge import Reply
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.models import chat
-from aw_bridge.models.model import ContextOverflowError
+from aw_bridge.models.model import ContextOverflowError, Reply
 from aw_bridge.models.openai_compatible import Endpoint, OpenAICompatible, Response
 from aw_bridge.runner.budget import Allowance, Budget, read_prices
 from aw_bridge.testing import ScriptedModel

@@ -9,9 +9,9 @@ import anyio
 import pytest
 
 import aw_bridge
-from aw_bridge import InputError, ModelError, Reply
-from aw_bridge.models.model import ContextOverflowError
+from aw_bridge.models.model import ContextOverflowError, Reply
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.errors import InputError, ModelError
 from tests.support.agents import plain, refund_world
 from tests.support.processes import AW_BRIDGE, run
 from tests.support.worlds import ORDER, shop, tagged, text_of, write_json

@@ -6,10 +6,10 @@ from datetime import date
 import anyio
 import pytest
 
-from aw_bridge import Reply
 from aw_bridge.engine.domain.agentworld import tagged
 from aw_bridge.engine.scoring.judge import Judge
 from aw_bridge.evaluation.bench.rubric import DIMENSIONS
+from aw_bridge.models.model import Reply
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.testing import ScriptedModel
 from aw_bridge.training.world_model.rewards import Rewards
