@@ -61,7 +61,7 @@ class CompactStyle(PromptStyle):
         context = StateContext(() if primer else transcript.other_turns, self.state_chars, facts, needs.screen)
         if primer:
             opening = _primer_opening(primer, history.world)
-            prompt = Prompt(opening, [], transcript.action(call), context, is_primer=True, primer=primer)
+            prompt = Prompt(opening, [], transcript.action(call), context, is_standalone=True, primer=primer)
         else:
             hints = hints or data_hints(call, history.steps, known.records)
             prompt = transcript.continued(call, context, seen=None)  # a small model needs earlier facts repeated
@@ -114,7 +114,7 @@ class CompactStyle(PromptStyle):
 
 def _standalone_prompt(primer: Primer, world: World) -> Prompt:
     question = agentworld.without_control_tokens(primer.question)
-    return Prompt(_primer_opening(primer, world), [], question, is_primer=True, primer=primer)
+    return Prompt(_primer_opening(primer, world), [], question, is_standalone=True, primer=primer)
 
 
 def _primer_opening(primer: Primer, world: World) -> list[Message]:

@@ -154,7 +154,7 @@ async def clone_agent(
             hint += f" Here {{task}} stands for {_TASK!r}: if it needs a real prompt, write one in that place."
         elif not command.stdin:
             hint += " If it waits for a query before it opens one, type that with --stdin."
-        raise InputError(f"The agent opened no MCP server that the hook could see.{hint}{launcher.last_words()}")
+        raise InputError(f"The agent opened no MCP server that the hook could see.{hint}{launcher.describe_ending()}")
     named = _name_servers(found, stored, keep)
     if failures := [
         f"{name}: {opened.failure}" for name, opened in named.items() if opened.failure and name not in keep
@@ -166,7 +166,7 @@ async def clone_agent(
     if not servers:
         raise InputError("Every server is kept, so there is nothing to simulate.")
     if session.status == "agent_error":
-        logger.warning("The agent may not have opened all its servers.%s", launcher.last_words())
+        logger.warning("The agent may not have opened all its servers.%s", launcher.describe_ending())
     launches = {name: opened.launch for name, opened in named.items()}
     return save_servers(path, servers, launches, force=force, snapshot=snapshot, snapshot_hint="add --force --snapshot")
 

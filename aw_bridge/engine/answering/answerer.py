@@ -161,10 +161,10 @@ class Answerer:
         draft.exactness, draft.guessed = "predicted", self._predictor.is_stand_in
         draft.usage, draft.request, draft.compaction = prediction.usage, prediction.request, prediction.compaction
         draft.turn = transcript.turn(
-            call, None if prompt.is_primer else prediction.shown_state, outcome, outcome.observation
+            call, None if prompt.is_standalone else prediction.shown_state, outcome, outcome.observation
         )
         draft.shown_rows = prediction.shown_state.rows
-        if prompt.is_primer:
+        if prompt.is_standalone:
             draft.primer = prompt.messages(prediction.reminder, prediction.shown_state)
         else:
             draft.opening, draft.reminder = None if transcript.opening else list(prompt.opening), prediction.reminder
@@ -200,7 +200,7 @@ class Answerer:
             draft.turn = transcript.exact_turn(call, outcome)
         else:  # write the turn as if the model had been asked, and had been right
             prompt = self.request(call).prompt
-            shown_state = None if prompt.is_primer else prompt.shown_state
+            shown_state = None if prompt.is_standalone else prompt.shown_state
             draft.turn = transcript.turn(call, shown_state, outcome, without_control_tokens(outcome.observation))
             draft.shown_rows = shown_state.rows if shown_state else ""
         outcome.add_changes_to(draft)

@@ -59,7 +59,7 @@ class FullStyle(PromptStyle):
         )
         system = agentworld.system_message(rows.role, "", world.state.notes, examples, world.instructions)
         opening = [Message(role="system", content=agentworld.without_control_tokens(system))]
-        return Prompt(opening, [], turn(rows.facts, rows.arguments), is_primer=True)
+        return Prompt(opening, [], turn(rows.facts, rows.arguments), is_standalone=True)
 
     def _definitions(self, domain: Domain, scope: Scope, call: Call) -> list[Fact]:
         """Describe the called tool, if the system message does not list the tools."""

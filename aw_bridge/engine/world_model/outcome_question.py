@@ -40,7 +40,7 @@ def outcome_prompt(call: Call, unclear: UnclearOutcomeError) -> Prompt:
     for code, reply, outcome in _EXAMPLES:
         opening += [Message(role="user", content=_question(code, reply)), Message(role="assistant", content=outcome)]
     question = _question(shorten(as_code(call.tool.name, call.arguments), 400), shorten(unclear.text, 500))
-    return Prompt(opening, [], agentworld.without_control_tokens(question), is_primer=True)
+    return Prompt(opening, [], agentworld.without_control_tokens(question), is_standalone=True)
 
 
 def _question(code: str, reply: str) -> str:

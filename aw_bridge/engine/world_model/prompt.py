@@ -30,7 +30,7 @@ class Prompt:
     compaction: Compaction | None = None
     state_limit: int | None = None
     """The characters that the model's context leaves for the state context, once that is known."""
-    is_primer: bool = False
+    is_standalone: bool = False
     """Whether the prompt stands alone, and does not continue the transcript."""
     primer: Primer | None = None
     """The primer that the prompt was made from, if any."""

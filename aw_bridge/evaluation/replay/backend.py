@@ -59,7 +59,7 @@ class ReplayBackend(CallBackend):
     def recorded_reply(self, session: AgentSession, api: str, request: JSON) -> ModelCall | None:
         return self.calls.recorded_reply(api, request)
 
-    def compared(self, steps: Sequence[Step], *, needed_a_model: bool) -> ReplayComparison:
+    def compare_with_recording(self, steps: Sequence[Step], *, needed_a_model: bool) -> ReplayComparison:
         """Compare the replay with the recording. `needed_a_model` is whether a disabled model was asked."""
         divergence = self.calls.divergence or (self.calls.unanswered if needed_a_model else None)
         unused = len(self.calls.steps.unused)
@@ -151,7 +151,7 @@ class _ReplayedCalls(SimulatedCalls):
         if self._live and self._replies.unused and not self._has_asked_model:
             logger.warning("The recording has calls to the agent's model, and none came through the gateway now.")
         if not (self.divergence or session.refusal) and self._has_skipped_its_model(by_step=session.step_count):
-            problem = _BYPASS if session.status == "completed" else _FAILED_FIRST + self._launcher.last_words()
+            problem = _BYPASS if session.status == "completed" else _FAILED_FIRST + self._launcher.describe_ending()
             session.refusal = InputError(problem)
 
     def recorded_findings(self, answer: str | None) -> RecordedFindings:

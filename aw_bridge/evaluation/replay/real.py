@@ -35,7 +35,7 @@ class RealReplayBackend(RealBackend):
     def routes(self, config: RunConfig) -> Routes:
         return self._recording.routes(config, live=self._live)
 
-    def compared(self, steps: Sequence[Step], *, needed_a_model: bool) -> ReplayComparison:
+    def compare_with_recording(self, steps: Sequence[Step], *, needed_a_model: bool) -> ReplayComparison:
         """Compare the calls and the results of the real episode with the recorded ones."""
         recorded = self._recording.steps
         unused = max(len(recorded) - len(steps), 0)

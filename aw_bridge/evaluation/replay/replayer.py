@@ -65,7 +65,9 @@ class Replay:
             raise self._executor.stopped
         summary, steps = self._entry.summary, self._executor.store.steps(self._entry.key)
         model = self._executor.models.world_model
-        compared = self._backend.compared(steps, needed_a_model=isinstance(model, _DisabledModel) and model.was_asked)
+        compared = self._backend.compare_with_recording(
+            steps, needed_a_model=isinstance(model, _DisabledModel) and model.was_asked
+        )
         diverged = compared.divergence is not None and not self._live
         if summary.error and not diverged:
             raise ModelError(summary.error)

@@ -22,7 +22,7 @@ class AgentLauncher(ABC):
         self.is_told_its_servers = False
         """Whether the agent is handed its servers, and so does not depend on the hook."""
         self.has_crashed = False
-        """Whether the agent died of a fault in its own code."""
+        """Whether a bug in the agent's own code killed it."""
         self.added_variables: dict[str, str] = {}
         self.note_waiting: Callable[..., None] = lambda **details: None
         """Called when the hook sees the agent wait for input."""
@@ -36,10 +36,10 @@ class AgentLauncher(ABC):
         """Return the agent's answer when `--answer` is not given. `model_text` is its model's last text."""
 
     def hint(self) -> str:
-        """Return advice to add to the reason for a bad ending."""
+        """Return advice to append to the episode's `reason` if the agent did not complete."""
         return ""
 
-    def printed(self, stream: Capture) -> str:
+    def whole_output(self, stream: Capture) -> str:
         """Return everything that the agent wrote to a stream, since a check may look for text that must not be there.
 
         If that is too long to keep, a completed session becomes truncated.
@@ -52,7 +52,7 @@ class AgentLauncher(ABC):
         """Return the agent's stdout and stderr as they are stored with the episode."""
         return Output(stdout=plain(self.stdout.text), stderr=plain(self.stderr.text))
 
-    def last_words(self) -> str:
+    def describe_ending(self) -> str:
         """Say how the agent ended, for the end of an error message."""
         reason, printed = self.session.reason, excerpt(self.session.masker.mask_likely(self.output().stderr))
         return (f" I{reason[1:]}." if reason else "") + (f" Its stderr:\n{printed}" if printed else "")

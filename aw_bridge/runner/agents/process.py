@@ -73,7 +73,7 @@ class CommandLauncher(AgentLauncher):
                 tasks.cancel_scope.cancel()
 
     def answer(self, model_text: str | None) -> str:
-        return model_text or self.printed(self.stdout)
+        return model_text or self.whole_output(self.stdout)
 
     def hint(self) -> str:
         if self._command.stdin:
@@ -85,7 +85,9 @@ class CommandLauncher(AgentLauncher):
     def _note_exit(self, code: int) -> None:
         self.session.end("agent_error" if code else "completed", _exit_text(code))
         is_fatal_signal = -code in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
-        self.has_crashed = self.session.status == "agent_error" and (self.session.met_a_bug or is_fatal_signal)
+        self.has_crashed = self.session.status == "agent_error" and (
+            self.session.raised_programming_error or is_fatal_signal
+        )
 
     async def _complete_after(self, type_lines: Callable[[], Awaitable[None]]) -> None:
         await type_lines()

@@ -41,7 +41,7 @@ class EpisodeCalls(ABC):
         return
 
     async def handler_for(self, server: str) -> CallHandler | None:
-        """Return a handler for a server that lists other tools than the world says."""
+        """Return a handler that lists the server's actual tools, or None to list the world's."""
         return None
 
     def agent_left(self) -> None:
@@ -53,7 +53,7 @@ class EpisodeCalls(ABC):
         return
 
     def recorded_findings(self, answer: str | None) -> RecordedFindings | None:
-        """Return what checks may use in place of asking a model."""
+        """Return a replay file's probe results and judge replies, so that checks need no model."""
         return None
 
 

@@ -85,4 +85,4 @@ class EpisodeModelCalls(GatewayCaller):
         try:
             self._writer.add_model_call(call)
         except StoreError as error:
-            self._session.fail(error)
+            self._session.stop_for_store_error(error)

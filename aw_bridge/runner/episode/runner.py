@@ -89,7 +89,7 @@ class EpisodeRunner:
         try:
             step = session.client_timeouts.applied_to(await self._calls.call(server, tool, arguments))
         except StoreError as error:
-            session.fail(error)
+            session.stop_for_store_error(error)
             raise
         if step.delay:  # a fault caused it, so giving up now counts as the agent's own failure
             with session.tool_waits.counting(), session.client_timeouts.holding(step), anyio.move_on_after(step.delay):
@@ -106,9 +106,9 @@ class EpisodeRunner:
         fatal_error: BridgeError | None = ModelError(outage) if outage and policy.outage_will_last else None
         if spec.is_first and not (session.contacted or session.refusal or outage):
             if session.status == "agent_error":  # it is the agent's failure, but the next episode would fare no better
-                fatal_error = InputError(_FAILED_FIRST + self._launcher.last_words())
+                fatal_error = InputError(_FAILED_FIRST + self._launcher.describe_ending())
             else:
-                session.refusal = InputError(_NO_CONTACT + _IF_REAL + self._launcher.last_words())
+                session.refusal = InputError(_NO_CONTACT + _IF_REAL + self._launcher.describe_ending())
         if spec.sampling and session.timed_out and policy.seconds > session.timeout / 2:
             outage = outage or _SLOW_POLICY
         if problem := session.refusal or outage:
@@ -118,5 +118,5 @@ class EpisodeRunner:
     def _answer(self) -> str | None:
         source, model_text, launcher = self._context.config.answer, self._model_calls.summary.last_text, self._launcher
         if source in ("stdout", "stderr"):
-            return launcher.printed(launcher.stderr if source == "stderr" else launcher.stdout)
+            return launcher.whole_output(launcher.stderr if source == "stderr" else launcher.stdout)
         return model_text if source == "model" else launcher.answer(model_text)

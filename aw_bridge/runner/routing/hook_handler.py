@@ -69,7 +69,7 @@ class HookHandler:
             case "block":
                 raise InputError(_BLOCKING)
             case "crash":
-                self.session.met_a_bug = True
+                self.session.raised_programming_error = True
             case "timeout":
                 self.session.client_timeouts.note(question)
             case "delay":

@@ -28,7 +28,7 @@ class AgentSession:
         self.contacted = False
         """Whether the agent has reached one of its episode's servers."""
         self.timed_out = False
-        self.met_a_bug = False
+        self.raised_programming_error = False
         """Whether the agent died of an uncaught programming error."""
         self.ended = anyio.Event()
         self.status: Ending | None = None
@@ -48,7 +48,7 @@ class AgentSession:
         self.refusal = self.refusal or InputError(self.masker.mask_known(str(error)))
         self.end("truncated", "it was stopped")
 
-    def fail(self, error: StoreError) -> None:
+    def stop_for_store_error(self, error: StoreError) -> None:
         """Stop the agent, because the store can't be written."""
         self.store_error = self.store_error or error
         self.end("truncated", "the store failed")
