@@ -5,13 +5,15 @@ from aw_bridge.engine.domain.domain import Answer, Demonstration, Domain, Layout
 from aw_bridge.engine.domain.scope import Scope
 from aw_bridge.engine.extension.checks import Check, Evidence, Grade
 from aw_bridge.engine.extension.exporters import Conversation, Exchange, Exported, Exporter, ExportNotes
+from aw_bridge.engine.extension.importers import Fragment, Importer, TraceCall, TraceEvent, TraceResult, TraceTurn
 from aw_bridge.engine.extension.plugins import hookimpl
 from aw_bridge.engine.faults.fault import Condition, Fault
 from aw_bridge.engine.faults.scene import Scene
-from aw_bridge.engine.log.blocks import block_label, block_text, item_blocks, items_in
+from aw_bridge.engine.log.blocks import block_label, block_text, is_block, item_blocks, items_in
 from aw_bridge.engine.log.row_changes import RowChange
 from aw_bridge.engine.log.steps import Change, Step, error_result, result_text, text_result
 from aw_bridge.engine.log.token_rows import Splits, token_rows, why_no_tokens
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.records.diff import differing_fields, wrong_fields
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.records.retrieval import rows_about
@@ -48,8 +50,10 @@ __all__ = [
     "Fault",
     "File",
     "Files",
+    "Fragment",
     "Grade",
     "IgnoreRules",
+    "Importer",
     "InputError",
     "Known",
     "Layout",
@@ -68,8 +72,13 @@ __all__ = [
     "Step",
     "Target",
     "Tool",
+    "TraceCall",
+    "TraceEvent",
+    "TraceResult",
+    "TraceTurn",
     "UnknownError",
     "UnusableReplyError",
+    "Utterance",
     "World",
     "as_select",
     "block_label",
@@ -79,6 +88,7 @@ __all__ = [
     "fence",
     "first_word",
     "hookimpl",
+    "is_block",
     "is_within",
     "item_blocks",
     "items_in",

@@ -73,7 +73,9 @@ def list_(store: str | None, as_json: bool, show_all: bool, **filters: Any) -> N
 @episodes.command()
 @_episode_options
 def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) -> None:
-    """Show an episode's steps, what they changed, and the agent's model calls and output. ID may be `current`.
+    """Show an episode's steps, what they changed, its conversation, and the agent's model calls and output.
+
+    ID may be `current`.
 
     Example: aw-bridge episodes show current
     """
@@ -81,6 +83,7 @@ def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) 
     if as_json:
         listed = {
             "steps": [step.model_dump() for step in episode.steps()],
+            "utterances": [said.model_dump() for said in episode.utterances()],
             "model_calls": [call.model_dump() for call in episode.model_calls()],
         }
         say_json(episode.summary().model_dump() | listed | episode.output().model_dump())

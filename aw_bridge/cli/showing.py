@@ -37,15 +37,18 @@ def say_summary(summary: "Summary") -> None:
 
 
 def say_episode(episode: "Episode", world: "World") -> None:
-    """Print a whole episode: its summary, its steps and model calls in order, and the agent's output."""
+    """Print a whole episode: its summary, its steps, conversation and model calls in order, and the agent's output."""
+    from aw_bridge.engine.log.utterances import Utterance
     from aw_bridge.engine.state.step_diffs import step_diffs
     from aw_bridge.reporting.viewer.timeline import Talk, timeline
 
     say_summary(summary := episode.summary())
     diffs = step_diffs(world, steps := episode.steps())
-    for event in timeline(steps, episode.model_calls()):
+    for event in timeline(steps, episode.model_calls(), episode.utterances()):
         if isinstance(event, Talk):
             _say_talk(event)
+        elif isinstance(event, Utterance):
+            say_text("User" if event.role == "user" else "Agent", event.text)
         else:
             say_step(event, diffs[event.number])
     output = episode.output()

@@ -8,6 +8,7 @@ import anyio
 from aw_bridge.engine.episodes.pipeline import Ending, EpisodePipeline
 from aw_bridge.engine.log.model_calls import ModelCall, Output
 from aw_bridge.engine.log.steps import Step, Summary
+from aw_bridge.engine.log.utterances import Utterance
 
 
 class Episode:
@@ -80,6 +81,10 @@ class Episode:
     def steps(self) -> list[Step]:
         """Return every step so far, whichever process made it."""
         return self._log.store.steps(self._log.key)
+
+    def utterances(self) -> list[Utterance]:
+        """Return the user's turns and the agent's replies, if the episode has a conversation."""
+        return self._log.store.dialogue.utterances(self._log.key)
 
     def model_calls(self) -> list[ModelCall]:
         """Return the agent's calls to its own model, if they went through the gateway."""

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Step, Summary
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.util.values import JSON
 
 
@@ -50,6 +51,8 @@ class Exported:
     """Each tool as a Chat Completions function with a unique name, keyed by server and tool name."""
     group: str
     """A key that is equal for episodes whose rewards can be compared."""
+    utterances: Sequence[Utterance] = ()
+    """The user's turns and the agent's replies, if the episode has a conversation."""
 
 
 class ExportNotes(NamedTuple):

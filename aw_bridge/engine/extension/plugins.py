@@ -13,6 +13,7 @@ import pluggy
 from aw_bridge.engine.domain.domain import Domain
 from aw_bridge.engine.extension.checks import Check
 from aw_bridge.engine.extension.exporters import Exporter
+from aw_bridge.engine.extension.importers import Importer
 from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.world.world import Kinded
 from aw_bridge.util.errors import InputError
@@ -42,6 +43,10 @@ class _Hooks:
     def register_exporters(self, register: Callable[[Exporter], None]) -> None:
         """Call `register` with an instance of each exporter."""
 
+    @_hookspec
+    def register_importers(self, register: Callable[[Importer], None]) -> None:
+        """Call `register` with an instance of each importer."""
+
 
 class Plugins:
     """Everything that plugins registered, by name."""
@@ -51,6 +56,7 @@ class Plugins:
         self.faults: dict[str, type[Fault]] = {}
         self.checks: dict[str, type[Check]] = {}
         self.exporters: dict[str, Exporter] = {}
+        self.importers: dict[str, Importer] = {}
         self.broken: list[str] = []
         """The names of the plugins that failed to load."""
 
@@ -66,14 +72,16 @@ class Plugins:
         manager.hook.register_faults(register=lambda kind: _add(new.faults, kind.model_fields["kind"].default, kind))
         manager.hook.register_checks(register=lambda kind: _add(new.checks, kind.model_fields["kind"].default, kind))
         manager.hook.register_exporters(register=lambda exporter: _add(new.exporters, exporter.name, exporter))
-        if not (new.domains or new.faults or new.checks or new.exporters):
+        manager.hook.register_importers(register=lambda importer: _add(new.importers, importer.name, importer))
+        if not (new.domains or new.faults or new.checks or new.exporters or new.importers):
             raise TypeError("it registers nothing. Does each of its hooks have @hookimpl?")
         # Merge everything before assigning, so that a clash of names leaves the registry unchanged.
-        self.domains, self.faults, self.checks, self.exporters = (
+        self.domains, self.faults, self.checks, self.exporters, self.importers = (
             _merged(self.domains, new.domains),
             _merged(self.faults, new.faults),
             _merged(self.checks, new.checks),
             _merged(self.exporters, new.exporters),
+            _merged(self.importers, new.importers),
         )
 
     def domain(self, name: str) -> Domain:

@@ -295,7 +295,7 @@ class Summary(Record):
     faults: list[JSON] | None
     """The faults that replace those of the world and the task, as in `stress`, or None if they are not replaced."""
     real: bool = False
-    """Whether real servers answered, under `record` or `run --real`."""
+    """Whether real servers answered, under `record` or `run --real`, or in an imported trace."""
     exact: bool = False
     """Whether the episode has finished, and the world model had no part in its steps or in what its checks saw."""
     guessed: list[str] = []

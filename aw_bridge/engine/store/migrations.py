@@ -62,5 +62,18 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
     9: ("CREATE TABLE deletions (id TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID",),
     # Images and audio are kept once: this is a list of hashes in `texts`, and the step's body has a mark for each.
     10: ("ALTER TABLE steps ADD COLUMN media TEXT",),
+    # What the user and the agent said, and the marks by which `import` knows what it has stored before.
+    11: (
+        """CREATE TABLE utterances (
+            episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE, number INTEGER NOT NULL,
+            after_step INTEGER NOT NULL, role TEXT NOT NULL, text TEXT NOT NULL, started REAL NOT NULL,
+            PRIMARY KEY (episode, number)
+        )""",
+        """CREATE TABLE import_marks (
+            episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE, mark TEXT NOT NULL,
+            is_last INTEGER NOT NULL, PRIMARY KEY (episode, mark)
+        ) WITHOUT ROWID""",
+        "CREATE INDEX by_mark ON import_marks (mark, is_last)",
+    ),
 }
 """The statements that bring a store to each version. The first release wrote version 7."""

@@ -15,6 +15,8 @@ from aw_bridge.engine.log.steps import Status, Step, Summary, Verdict
 from aw_bridge.engine.store.agent_log import AgentLog
 from aw_bridge.engine.store.catalogue import Catalogue
 from aw_bridge.engine.store.connection import StoreConnection
+from aw_bridge.engine.store.dialogue import Dialogue
+from aw_bridge.engine.store.imports import Imports
 from aw_bridge.engine.store.media import media_in, with_media, without_media
 from aw_bridge.engine.store.pending import PendingCall
 from aw_bridge.engine.store.runs import Runs
@@ -87,6 +89,8 @@ class Store:
         self._real_path = path.resolve()
         self.locks = Locks(Path(f"{self._real_path}-locks"))
         self.agents = AgentLog(self._db)
+        self.dialogue = Dialogue(self._db)
+        self.imports = Imports(self._db)
         self.runs = Runs(self._db)
         self.catalogue = Catalogue(self._db)
         self.listeners: list[Callable[[Step | Summary], object]] = []
@@ -304,6 +308,7 @@ class Store:
                 "WHERE episode = ? AND number <= ?",
                 *(new_key, key, at),
             )
+            self.dialogue.copy(key, new_key, at)
             for step in self.steps(new_key):
                 self._update_episode(new_key, step)
             return self.entry(new_key)

@@ -25,14 +25,17 @@ def load_exported(entry: Entry, store: Store, world: World, *, only_real: bool) 
     """Load an episode for an exporter. Its conversations and exchanges are only built on demand."""
     summary, steps = entry.summary, store.steps(entry.key)
     steps, world = real_steps(steps) if only_real else steps, world_of(summary, world)
+    utterances = store.dialogue.utterances(entry.key)
+    first_turn = next((said.text for said in utterances if said.role == "user"), None)
     return Exported(
         summary,
         steps,
         conversations=partial(_conversations, steps, world, store),
         exchanges=cache(lambda: _exchanges(answered(store.agents.calls(entry.key)))),
-        prompt=next((task.prompt for task in world.tasks if task.id == summary.task), None),
+        prompt=next((task.prompt for task in world.tasks if task.id == summary.task), first_turn),
         tools=_functions(world),
         group=summary.group or f"task-{digest(entry.world_hash, summary.task, summary.faults, summary.real)[:16]}",
+        utterances=utterances,
     )
 
 

@@ -123,7 +123,7 @@ class Pages:
         entry = self.entry(episode)
         summary, steps, shown = entry.summary, self._store.steps(entry.key), range(first, first + STEPS)
         world, events, number = self._store.world(entry.world_hash), [], 1
-        for event in timeline(steps, self._store.agents.calls(entry.key)):
+        for event in timeline(steps, self._store.agents.calls(entry.key), self._store.dialogue.utterances(entry.key)):
             if min(number, len(steps) or 1) in shown:
                 events.append(event)
             number += isinstance(event, Step)

@@ -1,4 +1,4 @@
-"""An episode's tool calls and the agent's calls to its own model, in the order in which they happened."""
+"""An episode's steps, its conversation and the calls to the agent's own model, in the order in which they happened."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.util.values import JSON
 from aw_bridge_servers.gateway.apis import api_named, text_of
 
@@ -19,11 +20,21 @@ class Talk(NamedTuple):
     """Pairs of a label and a text. The label is a role, `calls` or `failed`."""
 
 
-def timeline(steps: Sequence[Step], calls: Sequence[ModelCall]) -> Iterator[Talk | Step]:
-    """Merge an episode's steps and model calls in the order in which they happened."""
+def timeline(
+    steps: Sequence[Step], calls: Sequence[ModelCall], utterances: Sequence[Utterance]
+) -> Iterator[Talk | Step | Utterance]:
+    """Merge an episode's steps, model calls and utterances in the order in which they happened.
+
+    A final reply of the agent is left out, since it is shown as the episode's answer.
+    """
+    unsaid = deque(utterances)
+    if unsaid and unsaid[-1].role == "assistant" and unsaid[-1].after_step == len(steps):
+        unsaid.pop()
     waiting = deque(sorted(calls, key=lambda call: (call.after_step, call.started)))
     seen: set[tuple[str, str]] = set()
     for step in [*steps, None]:
+        while unsaid and (step is None or unsaid[0].after_step < step.number):
+            yield unsaid.popleft()
         while waiting and (step is None or waiting[0].after_step < step.number):
             yield _make_talk(waiting.popleft(), seen)
         if step:

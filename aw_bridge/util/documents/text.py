@@ -20,6 +20,11 @@ class EncodingError(InputError):
     """The file is not valid text in the encoding that was tried."""
 
 
+def marked_encoding(start: bytes) -> str | None:
+    """Return the encoding that the byte order mark at the start of a file stands for, or None if there is no mark."""
+    return next((name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)), None)
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Read a text file, and keep its line endings. A byte order mark overrides `encoding`, which defaults to UTF-8."""
     try:
@@ -28,7 +33,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise InputError(f"{path}: can't read it: {error.strerror}.") from None
     expected = encoding or "UTF-8"
     try:
-        text = raw.decode(next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), expected))
+        text = raw.decode(marked_encoding(raw) or expected)
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Usual ones are cp1252, latin-1 and gb18030.") from None
     except UnicodeDecodeError as error:

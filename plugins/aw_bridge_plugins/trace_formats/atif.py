@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from aw_bridge.plugin import JSON, Exchange, Exported, Exporter, ExportNotes, Step
-from aw_bridge_plugins.trace_formats.shown import call_of, message_key, text_of
+from aw_bridge.plugin import JSON, Exchange, Exported, Exporter, ExportNotes, Step, Utterance
+from aw_bridge_plugins.trace_formats.shown import call_of, in_order, message_key, text_of
 from aw_bridge_plugins.trace_formats.tables import about, write_rows
 
 
@@ -43,8 +43,11 @@ def _trajectory(episode: Exported) -> JSON:
 def _steps(episode: Exported) -> Iterator[JSON]:
     """Yield the model's turns, and between them the tool calls that the agent made by itself."""
     exchanges, pending, answer = episode.exchanges(), list(episode.steps), episode.summary.answer
+    if not exchanges:
+        yield from (_own_call(item, episode) if isinstance(item, Step) else _turn(item) for item in in_order(episode))
+        return
     emitted: Counter[str] = Counter()
-    if not exchanges or exchanges[0].call.after_step:
+    if exchanges[0].call.after_step:
         yield {"source": "user", "message": episode.prompt or "", "timestamp": _time(episode.summary.started)}
     for number, exchange in enumerate(exchanges):
         while pending and pending[0].number <= exchange.call.after_step:
@@ -58,8 +61,13 @@ def _steps(episode: Exported) -> Iterator[JSON]:
         follow_up = next((later for later in exchanges[number + 1 :] if _continues(later, exchange)), None)
         yield _model_turn(exchange, pending, follow_up)
     yield from (_own_call(step, episode) for step in pending)
-    if answer and not (exchanges and exchanges[-1].reply["content"].strip() == answer.strip()):
+    if answer and exchanges[-1].reply["content"].strip() != answer.strip():
         yield {"source": "agent", "message": answer}
+
+
+def _turn(said: Utterance) -> JSON:
+    turn = {"source": "user" if said.role == "user" else "agent", "message": said.text}
+    return turn | {"timestamp": _time(said.started)} if said.started else turn
 
 
 def _continues(later: Exchange, exchange: Exchange) -> bool:
@@ -98,7 +106,7 @@ def _model_turn(exchange: Exchange, pending: list[Step], follow_up: Exchange | N
 
 def _own_call(step: Step, episode: Exported) -> JSON:
     call = _tool_call(call_of(step, episode))
-    turn = {"source": "agent", "message": "", "timestamp": _time(step.started)}
+    turn = {"source": "agent", "message": "", "timestamp": _time(step.started) if step.started else None}
     return turn | {"tool_calls": [call], "observation": {"results": [_result(call, None, step)]}}
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from aw_bridge.plugin import JSON, Exported, Exporter, ExportNotes
-from aw_bridge_plugins.trace_formats.shown import call_of, message_key, text_of
+from aw_bridge.plugin import JSON, Exported, Exporter, ExportNotes, Step
+from aw_bridge_plugins.trace_formats.shown import call_of, in_order, message_key, text_of
 from aw_bridge_plugins.trace_formats.tables import ABOUT, about, write_rows
 
 _CHARS_PER_TOKEN = 3
@@ -80,11 +80,12 @@ def _threads(episode: Exported) -> list[_Thread]:
 
 
 def _from_steps(episode: Exported) -> _Thread:
-    messages: list[JSON] = [{"role": "user", "content": episode.prompt or ""}]
-    for step in episode.steps:
-        call = call_of(step, episode)
-        messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
-        messages.append({"role": "tool", "content": text_of(step), "tool_call_id": call["id"]})
-    if episode.summary.answer:
-        messages.append({"role": "assistant", "content": episode.summary.answer})
+    messages: list[JSON] = []
+    for item in in_order(episode):
+        if isinstance(item, Step):
+            call = call_of(item, episode)
+            messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
+            messages.append({"role": "tool", "content": text_of(item), "tool_call_id": call["id"]})
+        else:
+            messages.append({"role": item.role, "content": item.text})
     return _Thread(messages, list(episode.tools.values()))

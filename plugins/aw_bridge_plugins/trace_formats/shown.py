@@ -2,7 +2,7 @@
 
 import json
 
-from aw_bridge.plugin import JSON, Exported, Step, block_label, block_text
+from aw_bridge.plugin import JSON, Exported, Step, Utterance, block_label, block_text
 
 
 def call_of(step: Step, episode: Exported) -> JSON:
@@ -10,6 +10,17 @@ def call_of(step: Step, episode: Exported) -> JSON:
     listed = episode.tools.get((step.server, step.tool))
     function = {"name": listed["function"]["name"] if listed else step.tool, "arguments": step.arguments}
     return {"id": f"call_{step.number}", "type": "function", "function": function}
+
+
+def in_order(episode: Exported) -> list[Step | Utterance]:
+    """Return an episode's steps and utterances in order. With no conversation, its prompt and answer stand in."""
+    said, summary = list(episode.utterances), episode.summary
+    if not said:
+        said.append(Utterance(after_step=0, role="user", text=episode.prompt or "", started=summary.started))
+        if summary.answer:
+            said.append(Utterance(after_step=len(episode.steps), role="assistant", text=summary.answer))
+    items: list[Step | Utterance] = [*episode.steps, *said]
+    return sorted(items, key=lambda item: item.number if isinstance(item, Step) else item.after_step)
 
 
 def text_of(step: Step) -> str:

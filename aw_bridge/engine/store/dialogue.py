@@ -1,0 +1,32 @@
+"""The table of what the user and the agent said to each other."""
+
+from aw_bridge.engine.log.utterances import Utterance
+from aw_bridge.engine.store.connection import StoreConnection
+
+
+class Dialogue:
+    """Stores the utterances of each episode, by the episode's key."""
+
+    def __init__(self, database: StoreConnection) -> None:
+        self._db = database
+
+    def add(self, key: int, said: Utterance) -> None:
+        """Append an utterance to an episode's conversation."""
+        self._db.query(
+            "INSERT INTO utterances "
+            "SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4, ?5 FROM utterances WHERE episode = ?1",
+            *(key, said.after_step, said.role, said.text, said.started),
+        )
+
+    def utterances(self, key: int) -> list[Utterance]:
+        """Return an episode's conversation, in order."""
+        sql = "SELECT after_step, role, text, started FROM utterances WHERE episode = ? ORDER BY number"
+        return [Utterance(**row) for row in self._db.query(sql, key)]
+
+    def copy(self, key: int, to: int, at: int) -> None:
+        """Copy to the episode `to` what was said before the step that follows step `at`."""
+        self._db.query(
+            "INSERT INTO utterances SELECT ?, number, after_step, role, text, started FROM utterances "
+            "WHERE episode = ? AND after_step <= ?",
+            *(to, key, at),
+        )

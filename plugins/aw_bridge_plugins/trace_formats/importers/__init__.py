@@ -1,0 +1,1 @@
+"""The built-in importers, and the message dialects that they share."""
