@@ -74,8 +74,11 @@ def world(output: Path, jobs: int | None, as_json: bool, **flags: Any) -> None:
 
 @generate.command()
 @click.argument("world", type=options.PATH)
-@click.option("-n", type=options.POSITIVE, required=True, metavar="N", help="How many tasks to add.")
-@click.option("-o", "--output", type=options.PATH, required=True, metavar="WORLD", help="It may be WORLD itself.")
+@click.option("-n", type=options.POSITIVE, metavar="N", help="How many tasks to add. Optional with --from-episodes.")
+@click.option(
+    "-o", "--output", type=options.PATH, metavar="WORLD", help="It may be WORLD, as by default with --from-episodes."
+)
+@click.option("--from-episodes", is_flag=True, help="Make the tasks from the store's real episodes, with no model.")
 @click.option("--about", metavar="TEXT", help="Tell the author what kind of task you want.")
 @_test_share
 @click.option("--max-proposals", type=options.POSITIVE, metavar="N", help="Give up after N. [default: ten a task]")
@@ -90,13 +93,47 @@ def world(output: Path, jobs: int | None, as_json: bool, **flags: Any) -> None:
 @options.model_options
 @options.store
 @options.as_json
-def tasks(world: Path, as_json: bool, **flags: Any) -> int:
-    """Have a model propose tasks for WORLD, and keep those that hold up in the simulator.
+def tasks(world: Path, from_episodes: bool, as_json: bool, **flags: Any) -> int:
+    """Make tasks for WORLD, and keep those that hold up in the simulator.
 
-    It exits with 1 if fewer than N do.
+    A model proposes the tasks, and the command exits with 1 if fewer than N hold up. With --from-episodes, each task
+    is what the user asked for in a real episode, and the command exits with 1 if no episode gives a task.
 
     Example: aw-bridge generate tasks world.yaml -n 200 -o world.yaml
     """
+    if from_episodes:
+        return _tasks_from_episodes(world, as_json, flags)
+    for name, flag in (("n", "-n"), ("output", "-o")):
+        if flags[name] is None:
+            raise click.UsageError(f"Missing option '{flag}'. Only --from-episodes does without it.")
+    return _proposed_tasks(world, as_json, flags)
+
+
+def _tasks_from_episodes(world: Path, as_json: bool, flags: dict[str, Any]) -> int:
+    import anyio
+
+    from aw_bridge.authoring.generate.episode_tasks.api import tasks_from_episodes
+    from aw_bridge.authoring.generate.episode_tasks.reasons import REASONS
+
+    for name in ("about", "max_proposals", "seed", "resume", "author", "author_url"):
+        if flags[name] is not None and flags[name] is not False:
+            raise click.UsageError(f"--{name.replace('_', '-')} does not go with --from-episodes, which uses no model.")
+    used = {name: flags[name] for name in ("n", "output", "test_share", "force", "store")}
+    report = anyio.run(partial(tasks_from_episodes, world, **used))
+    if as_json:
+        say_json(report.model_dump())
+    else:
+        say(f"{count(report.episodes, 'real episode')} gave {count(report.accepted, 'new task')}.")
+        if report.rejected:
+            rows = [(str(n), why, REASONS[why], report.examples[why]) for why, n in report.rejected.items()]
+            say()
+            say_table([("LEFT OUT", "REASON", "", "FOR EXAMPLE"), *rows])
+        if report.world:
+            say(f"\nWrote {report.world} and {report.tasks}. For testing: {report.test_tasks} of the new tasks.")
+    return int(not report.accepted and "duplicate" not in report.rejected)
+
+
+def _proposed_tasks(world: Path, as_json: bool, flags: dict[str, Any]) -> int:
     import anyio
 
     from aw_bridge.authoring.generate.tasks.api import generate_tasks

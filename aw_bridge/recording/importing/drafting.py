@@ -66,7 +66,7 @@ class Drafter:
             return None
         marks = _marks([item for _, item in kept], conversation.name)
         times = [*conversation.times, *(made.started for made, _ in kept if made.started)]
-        name = conversation.name or ""
+        name = conversation.name or conversation.first_id or ""
         is_usable = is_episode_id(name) and name != CURRENT and self._masker.mask_likely(name) == name
         items = [(made, mark) for (made, _), mark in zip(kept, marks, strict=True)]
         return Draft(name if is_usable else None, file, items, (min(times), max(times)) if times else None, reason)

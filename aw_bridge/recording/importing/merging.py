@@ -1,12 +1,13 @@
 """Merging the fragments of a conversation into one sequence, in which each turn and each call appears once."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 
 from aw_bridge.engine.extension.importers import Fragment, TraceCall, TraceEvent, TraceResult, TraceTurn
-from aw_bridge.recording.importing.calls import MergedCall, OpenCalls, add_tool_spans, ancestors
+from aw_bridge.recording.importing.calls import MergedCall, OpenCalls
 from aw_bridge.recording.importing.grouping import Group
 from aw_bridge.recording.importing.identity import event_key, is_unique_id
+from aw_bridge.recording.importing.tool_spans import ToolSpans
 
 
 @dataclass(eq=False)
@@ -28,20 +29,20 @@ class Conversation:
         """The turns and the calls, in the order in which they happened."""
         self.name: str | None = None
         """The id that the source gave the conversation, if any."""
+        self.first_id: str | None = None
+        """The id of the conversation's first record."""
         self.times: list[float] = []
         self.advice = ""
         """How to record content, if a model's span had none."""
         self._seen: dict[tuple[str, int], MergedTurn | MergedCall] = {}
         self._by_id: dict[str, MergedCall] = {}
         self._early_results: dict[str, TraceResult] = {}
-        self._parents: dict[tuple[str | None, str | None], str | None] = {}
-        self._tool_spans: dict[str | None, list[Fragment]] = defaultdict(list)
-        self._merge(group)
+        spans = list(group.fragments("tool"))
+        self._tool_spans = ToolSpans(spans)
+        self._merge(group, spans)
 
-    def _merge(self, group: Group) -> None:
-        spans, summaries = list(group.fragments("tool")), list(group.fragments("summary"))
-        for span in spans:
-            self._tool_spans[span.trace].append(span)
+    def _merge(self, group: Group, spans: list[Fragment]) -> None:
+        summaries = list(group.fragments("summary"))
         for fragment in (*summaries, *spans):
             self._note(fragment)
         for fragment in group.fragments("model"):
@@ -55,9 +56,7 @@ class Conversation:
                 for part in (summary.history, summary.events)
             )
             self._add(summary._replace(history=history, events=events))
-        self.items += add_tool_spans(
-            [item for item in self.items if isinstance(item, MergedCall)], spans, self._parents
-        )
+        self.items += self._tool_spans.add_to([item for item in self.items if isinstance(item, MergedCall)])
         if all(item.time is not None for item in self.items):
             self.items.sort(key=lambda item: item.time or 0)
         elif spans:  # with no times to go by, the last reply still follows the calls
@@ -65,8 +64,9 @@ class Conversation:
             self.items.sort(key=lambda item: bool(turns) and item is turns[-1] and item.turn.role == "assistant")
 
     def _note(self, fragment: Fragment) -> None:
-        self._parents[fragment.trace, fragment.id] = fragment.parent
+        self._tool_spans.note_parent(fragment)
         self.name = fragment.session or self.name or fragment.trace or fragment.scope
+        self.first_id = self.first_id or fragment.id
         self.times += [time for time in (fragment.started, fragment.ended) if time is not None]
         if fragment.kind == "model" and not (fragment.history or fragment.events):
             self.advice = fragment.advice
@@ -74,7 +74,8 @@ class Conversation:
     def _add(self, fragment: Fragment) -> None:
         """Add what is new in a fragment. An event is old if an earlier fragment had as many of the same."""
         events = [*fragment.history, *fragment.events]
-        keeps_turns = bool(events) and not self._is_inside_a_tool(fragment)
+        # For an agent that was called as a tool, the "user" is the calling agent.
+        keeps_turns = bool(events) and not self._tool_spans.contain(fragment)
         is_aside = fragment.kind == "model" and bool(fragment.trace and fragment.parent) and not fragment.tools
         is_aside &= all(isinstance(event, TraceTurn) for event in events)
         counts, open_calls = Counter[str](), OpenCalls()
@@ -119,12 +120,6 @@ class Conversation:
         elif result.id:
             self._early_results[result.id] = result
 
-    def _is_inside_a_tool(self, fragment: Fragment) -> bool:
-        """Whether a fragment is of an agent that was called as a tool. Its "user" is the calling agent."""
-        spans = self._tool_spans.get(fragment.trace, ())
-        outer = set(ancestors(fragment, self._parents)) if spans else set()
-        return any(span.id in outer or _encloses(span, fragment) for span in spans)
-
     def _drop_asides(self) -> None:
         main = {item.trace for item in self.items if isinstance(item, MergedTurn) and not item.is_aside}
         self.items = [
@@ -134,12 +129,6 @@ class Conversation:
 
 def _role(event: TraceEvent) -> str:
     return event.role if isinstance(event, TraceTurn) else "tool"
-
-
-def _encloses(outer: Fragment, inner: Fragment) -> bool:
-    if not (outer.started and outer.ended and inner.started and inner.ended):
-        return False
-    return outer.started < inner.started and inner.ended < outer.ended
 
 
 def _is_said_again(earlier: MergedTurn | MergedCall, fragment: Fragment, index: int) -> bool:

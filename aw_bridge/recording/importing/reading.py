@@ -25,7 +25,7 @@ class TraceReader:
         if name is not None and name not in importers:
             raise InputError(f"There is no format {name!r}. {self._known}")
         # The most general built-in is registered first, and other people's plugins last.
-        self._importers = [importers[name]] if name else list(reversed(importers.values()))
+        self._importers = [importers[name]] if name else list(importers.values())[::-1]
         self._envelopes = dict.fromkeys(key for importer in self._importers for key in importer.envelopes)
 
     def fragments(self, path: Path) -> Iterator[tuple[Fragment, JSON]]:

@@ -11,6 +11,7 @@ from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.world.world import World
 from aw_bridge.recording.importing.drafting import Draft
 from aw_bridge.recording.importing.identity import short_digest
+from aw_bridge.recording.importing.toolbox import merged_world
 from aw_bridge.util.values import clean_text
 
 _BATCH_BYTES = 1 << 20
@@ -76,7 +77,7 @@ class EpisodeSaver:
             if draft.times:
                 draft = draft._replace(times=(min(entry.summary.started, draft.times[0]), draft.times[1]))
         if stored:
-            store.set_world(entry.key, self._world)
+            store.set_world(entry.key, merged_world(store.world(entry.world_hash), self._world))
         self._append(entry, draft, [item for item, _ in items])
 
     def _has_more_turns(self, draft: Draft, key: int, has_same_marks: bool) -> bool:

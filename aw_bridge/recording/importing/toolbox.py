@@ -8,7 +8,7 @@ from contextlib import suppress
 from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.engine.world.world import Server, World
 from aw_bridge.mcp_config.server_lists import with_object_schema
-from aw_bridge.recording.inferred_tools import inferred_tool, merged_schema, schema_of
+from aw_bridge.recording.inferred_tools import inferred_tool, merged_schema, merged_tools, schema_of
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import JSON, as_mapping, clean, clean_text
 
@@ -51,12 +51,7 @@ class Toolbox:
         for server, name in self._declared | self._inferred:
             if server in called:
                 tools[server].append(self._tool(server, name))
-        return World(
-            servers={
-                name: Server(tools=listed, unchecked=[tool.name for tool in listed if tool.schema_problems()])
-                for name, listed in tools.items()
-            }
-        )
+        return _world_of(tools)
 
     def _tool(self, server: str, name: str) -> Tool:
         definition = {key: value for key, value in self._declared.get((server, name), {}).items() if key != "server"}
@@ -68,3 +63,16 @@ class Toolbox:
                 return tool
             description = tool.description
         return inferred_tool(name, self._inferred.get((server, name), {"type": "object"}), description)
+
+
+def merged_world(older: World, newer: World) -> World:
+    """Return a world with the tools of two imports."""
+    tools: dict[str, list[Tool]] = defaultdict(list)
+    for name, server in (*older.servers.items(), *newer.servers.items()):
+        tools[name] = merged_tools([*tools[name], *server.tools])
+    return _world_of(tools)
+
+
+def _world_of(tools: dict[str, list[Tool]]) -> World:
+    unchecked = {name: [tool.name for tool in listed if tool.schema_problems()] for name, listed in tools.items()}
+    return World(servers={name: Server(tools=listed, unchecked=unchecked[name]) for name, listed in tools.items()})

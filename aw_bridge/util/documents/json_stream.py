@@ -98,7 +98,7 @@ class JsonStream:
             yield line, kept
 
     def _long_object(self, line: int) -> Iterator[tuple[int, Any]]:
-        rest = {}
+        rest: dict[str, Any] = {}
         for _ in self._members("}"):
             if self._peek() != '"':
                 raise json.JSONDecodeError("Expecting property name enclosed in double quotes", self._text, self._at)

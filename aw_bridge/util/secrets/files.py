@@ -43,6 +43,11 @@ _IN_JSON = re.compile(rf'({_SECRET_NAME}"\s*:\s*")(?:[^"\\]|\\.)++(?=")', re.IGN
 _IN_ANY_URL = re.compile(r"(://[^\s/:@]{0,64}:)(?![$<{*])[^\s/@]{1,128}(?=@)")
 _BEARER = re.compile(r"\b((?i:Bearer |Authorization: Basic ))(?=[\w.~+/=-]{0,200}[\d=])[\w.~+/=-]{15,}[\w=]")
 _OTHER_KEYS = re.compile(r"\b(?:sk-[\w-]{32,}|[sr]k_test_\w{16,})")
+_CLUES = (
+    *"key secret token passw authorization bearer :// akia asia aiza eyj xox sk- k_live_ k_test_".split(),
+    *"ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- hf_ npm_ pypi-".split(),
+)
+"""Every match of the patterns in `without_tokens` has one of these in lower case. A new pattern needs its clue here."""
 
 
 def has_secret_name(name: str) -> bool:
@@ -60,6 +65,8 @@ def holds_secret(text: str) -> bool:
 
 def without_tokens(text: str, mask: str) -> str:
     """Replace everything that looks like a key, a token or a password with `mask`."""
+    if text.isascii() and not any(map(text.lower().__contains__, _CLUES)):  # this is much quicker than the patterns
+        return text
     text = _OTHER_KEYS.sub(mask, _TOKEN.sub(mask, text))
     for labelled in (_IN_ANY_URL, _IN_JSON, _SETTING, _BEARER):
         text = labelled.sub(lambda found: found[1] + mask, text)

@@ -20,12 +20,13 @@ def task_files_of(world: Path) -> tuple[Path, Path]:
 
 
 class Output:
-    """The files that `generate tasks` writes: the world, its tasks and the journal."""
+    """The files that `generate tasks` writes: the world, its tasks and the journal. `tasks` names another task file."""
 
-    def __init__(self, source: Path, path: Path, named: Sequence[NamedPath]) -> None:
+    def __init__(self, source: Path, path: Path, named: Sequence[NamedPath], tasks: Path | None = None) -> None:
         refuse_overwrite(path, force=True)
         self.path, self._source = path, source
-        self.tasks, self.journal = task_files_of(path)
+        generated, self.journal = task_files_of(path)
+        self.tasks = tasks or generated
         refuse_input(path, [source.parent / user_path(each.name) for each in named], "a part of the world")
         self.is_in_place = path.exists() and path.samefile(source)
         self._is_included = any((source.parent / each.name).resolve() == self.tasks.resolve() for each in named)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from aw_bridge.plugin import JSON, Fragment, Importer, TraceTurn
+from aw_bridge.plugin import JSON, Fragment, Importer, TraceEvent, TraceTurn
 from aw_bridge_plugins.trace_formats.importers.fields import mapping, name_in, time_in
 from aw_bridge_plugins.trace_formats.importers.messages import events_in
 
@@ -32,7 +32,7 @@ class ClaudeCode(Importer):
     def read(self, record: JSON) -> Iterator[Fragment]:
         if record["type"] not in ("user", "assistant"):
             return
-        events = []
+        events: list[TraceEvent] = []
         for event in events_in([{"role": record["type"]} | mapping(record.get("message"))]):
             if not isinstance(event, TraceTurn):
                 events.append(event)

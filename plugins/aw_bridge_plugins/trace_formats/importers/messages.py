@@ -4,6 +4,7 @@ Tracers pass on whichever dialect the agent used, so every importer reads all of
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, Literal
@@ -45,7 +46,7 @@ def events_in(messages: Any) -> list[TraceEvent]:
             events += events_in(message)
         else:
             events += _message_events(_unwrapped(mapping(message)))
-    return events
+    return _with_call_ids(events)
 
 
 def request_events(request: Any) -> list[TraceEvent]:
@@ -83,6 +84,20 @@ def content_of(content: Any) -> Any:
         return "" if content is None else content
     blocks = [_block(mapping(part)) for part in content]
     return {"content": blocks} if all(blocks) else content
+
+
+def _with_call_ids(events: list[TraceEvent]) -> list[TraceEvent]:
+    """Give each call the id that its result has, where a tracer logged the id of the Responses API's item instead."""
+    call_ids = {event.id for event in events if isinstance(event, TraceCall)}
+    waiting: deque[tuple[int, TraceCall]] = deque()
+    for index, event in enumerate(events):
+        if isinstance(event, TraceCall) and event.id.startswith("fc_"):
+            waiting.append((index, event))
+        elif isinstance(event, TraceResult) and waiting:
+            at, call = waiting.popleft()
+            if event.id not in call_ids:
+                events[at] = call._replace(id=event.id)
+    return events
 
 
 def _events_of(given: Any, role: Literal["user", "assistant"], keys: tuple[str, ...]) -> list[TraceEvent]:
