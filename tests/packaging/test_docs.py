@@ -64,6 +64,7 @@ def test_the_python_examples_run(model_server, monkeypatch):
         "",
         "",
         "",
+        "",
     ]
 
 

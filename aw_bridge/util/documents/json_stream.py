@@ -68,7 +68,8 @@ class JsonStream:
                 # The parser may only notice a line's missing end on a later line.
                 line = line if is_one_line and opening == "{" else self._line_at(at)
                 cause = getattr(error, "msg", str(error)).removesuffix(" at").removesuffix(" starting")
-                raise InputError(f"{self._path}:{line}: this is not valid JSON ({cause}).") from None
+                advice = "Look for a missing end, a comma too many, a comment or a code fence."
+                raise InputError(f"{self._path}:{line}: this is not valid JSON ({cause}). {advice}") from None
             is_first = False
 
     def _is_last_line(self, line: int) -> bool:

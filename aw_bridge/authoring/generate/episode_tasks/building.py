@@ -97,8 +97,11 @@ class TaskBuilder:
         except InputError as error:
             raise RejectedError("differs", error) from None
         solved, idle = await self._score(task, steps), await self._score(task, [])
-        if (problem := solved.error or idle.error) or solved.verdicts[0].exactness != "exact":
-            raise RejectedError("inexact", problem or "its check needs the world model")
+        problem = solved.error or idle.error
+        if problem and NoModel.problem not in problem:
+            raise RejectedError("differs", problem)
+        if problem or solved.verdicts[0].exactness != "exact":
+            raise RejectedError("inexact", "its writes leave rows that only the world model can decide")
         if not solved.verdicts[0].passed:
             raise RejectedError("differs", solved.verdicts[0].detail)
         if idle.verdicts[0].passed:

@@ -124,7 +124,7 @@ def _is_typed_data(message: JSON) -> bool:
 
 
 def _message_events(message: JSON) -> Iterator[TraceEvent]:
-    role = str(first(message, "role", "type")).lower()
+    role = str(first(message, "role", "type")).strip().lower()
     content, time = first(message, "parts", "content", "refusal"), time_in(message, "timestamp", "created_at")
     if role in _CALLS or role in _RESULTS:  # an item of the Responses API
         yield from _part_events(message, time)
