@@ -10,6 +10,7 @@ import click
 
 from aw_bridge.cli import (
     bench,
+    clone,
     completion,
     domains,
     episodes,
@@ -36,7 +37,7 @@ _BUG, _INTERRUPTED = 70, 130
 @click.group(
     commands=[
         swap.swap,
-        swap.clone,
+        clone.clone,
         run_command.run,
         stress.stress,
         replay.replay,

@@ -17,7 +17,7 @@ from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.util.errors import InputError, suggest
 from aw_bridge.util.secrets.files import MASK
-from aw_bridge.util.values import to_json
+from aw_bridge.util.values import JSON, to_json
 from aw_bridge.wiring.models import NoModel
 
 HOW_TO_RECORD = (
@@ -110,7 +110,8 @@ def _is_broken_by_masking(step: Step, world: World) -> bool:
 
 def _as_it_happened(step: Step, number: int) -> Step:
     arguments, result = step.true_arguments or step.arguments, step.true_result or step.result
-    return Step(number=number, server=step.server, tool=step.tool, arguments=arguments, result=result, source="real")
+    call: JSON = {"server": step.server, "tool": step.tool, "arguments": arguments}
+    return Step(number=number, **call, result=result, source="real", started=step.started)
 
 
 def world_of(episode: Summary, world: World) -> World:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from aw_bridge.engine.answering.answerer import Answerer
@@ -29,7 +29,9 @@ class InitialState:
     oldest wins.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, tabled: Container[tuple[str, str]]) -> None:
+        """`tabled` has the servers and the tools whose replies are in tables already."""
+        self._tabled = tabled
         self.sources: set[str] = set()
         self._texts: dict[str, str] = {}
         self._listings: dict[str, list[str]] = {}
@@ -47,7 +49,8 @@ class InitialState:
                 if change.kind in ("read", "list") and not any(_affects(other, change) for other in touched):
                     self._learn_change(change)
             touched += [change for change in changes if change.kind not in ("read", "list")]
-            if not changes and not step.is_error and (call := _unaffected_read(step, answerer)):
+            is_tabled = (step.server, step.tool) in self._tabled
+            if not (changes or step.is_error or is_tabled) and (call := _unaffected_read(step, answerer)):
                 self._learn_rows(call, step)
         if before != (len(self._texts), len(self._listings), len(self._rows)):
             self.sources.add(episode.summary.id)

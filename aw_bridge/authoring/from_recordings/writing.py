@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,15 @@ from aw_bridge.authoring.world_writer import editing, file_beside
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.records import state_digest, true_reads
 from aw_bridge.engine.loading.world_file import load_with_named_paths
+from aw_bridge.engine.world.table import Table
 from aw_bridge.engine.world.world import Example, State, World
 from aw_bridge.util.documents.json_lines import as_line
 from aw_bridge.util.documents.text import user_path, write_text
-from aw_bridge.util.values import JSON
+from aw_bridge.util.values import JSON, to_json
 
 _FITS_A_BLOCK = re.compile(r"\S(?:[^\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]*\S)?\n?")
 _PLAIN = re.compile(r"[A-Za-z/][\w ./,()-]*[\w./)]")
+_MAX_INLINE_CHARS = 2000
 _YAML_KEYWORDS = {"null", "true", "false", "yes", "no", "on", "off"}
 
 
@@ -33,6 +36,8 @@ class Lessons:
     refusals: dict[str, dict[str, str]] = field(default_factory=dict)
     keys: dict[str, JSON] = field(default_factory=dict)
     """The server settings that get new values."""
+    programs: dict[str, str] = field(default_factory=dict)
+    """The whole text of each program that has new functions."""
     sources: list[str] = field(default_factory=list)
     """The ids of the episodes that contributed."""
 
@@ -45,12 +50,37 @@ def write_lessons(path: Path, lessons: Lessons) -> None:
             _get_or_add(world["servers"][name], "refusals", {}).update(_styled(refusals))
         for name, examples in lessons.examples.items():
             _get_or_add(world["servers"][name], "examples", []).extend(_styled(_as_written(e)) for e in examples)
-        for key, value in lessons.state.model_dump(exclude_defaults=True).items():
+        state = lessons.state.model_dump(exclude_defaults=True, exclude={"records"})
+        records = {name: _inline_or_file(path, table) for name, table in lessons.state.tables.items()}
+        for name, source in lessons.programs.items():
+            entry = world["servers"][name]
+            if not entry.get("program"):
+                entry["program"] = _free(file_beside(path, world["servers"], name, ".py")).name
+            write_text(path.parent / user_path(entry["program"]), source)
+        for key, value in (({"records": records} if records else {}) | state).items():
             part = _get_or_add(_get_or_add(world, "state", {}), key, type(value)())
             (part.update if isinstance(value, dict) else part.extend)(_styled(value))
         if lessons.sources:
             listed = _get_or_add(world, "learnt_from", [])
             listed.extend(_styled([source for source in lessons.sources if source not in listed]))
+
+
+def _inline_or_file(world: Path, table: Table) -> Any:
+    """Return a small table as it is. Write a larger one to a file beside the world, and return the file's name."""
+    name, rows = table.name, table.collection
+    if table.flaw or table.chars <= _MAX_INLINE_CHARS:
+        return rows
+    file = _free(world.with_name(f"{world.stem}.{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:50]}.json"))
+    items = map(to_json, rows) if isinstance(rows, list) else (f"{to_json(key)}: {to_json(row)}" for key, row in rows.items())
+    start, end = "[]" if isinstance(rows, list) else "{}"
+    write_text(file, f"{start}\n" + ",\n".join(items) + f"\n{end}\n")
+    return file.name
+
+
+def _free(path: Path) -> Path:
+    """Return the path, with a number in it if a file of that name exists."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(each for each in chain([path], numbered) if not each.exists())
 
 
 def write_reads(path: Path, before: World, new: Sequence[Read]) -> None:

@@ -36,9 +36,14 @@ def exact_answer(
         return None
     if outcome := from_state(domain, call, known):
         return ExactAnswer("state", outcome)
-    if outcome := _from_program(call, known, new_draft):
-        return ExactAnswer("program", outcome)
-    if is_untouched and (recorded := known.server.recorded(call.tool.name, call.arguments)):
+    recorded = known.server.recorded(call.tool.name, call.arguments) if is_untouched else None
+    try:
+        if outcome := _from_program(call, known, new_draft):
+            return ExactAnswer("program", outcome)
+    except RowsNeededError:
+        if not recorded:  # a true result is better than one from an invented row
+            raise
+    if recorded:
         result, known = clean(recorded) | {"isError": bool(recorded.get("isError"))}, new_draft()
         learn_from_result(known.records, call, result, "exact")
         return ExactAnswer("recording", Outcome(result, as_observation(result), known))

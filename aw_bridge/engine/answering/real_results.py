@@ -58,8 +58,9 @@ def update_records(
         return
     records = outcome.known.records
     if not (call.tool.seems_to_read or outcome.result.get("isError")):
-        tables = _tables_of(world, domains, world.servers[call.server])
-        doubt_write(records, call, outcome.result, tables, may_add_rows=may_add_rows)
+        server = world.servers[call.server]
+        tables, changes = _tables_of(world, domains, server), server.changes.get(call.tool.name)
+        doubt_write(records, call, outcome.result, tables, may_add_rows=may_add_rows, changes=changes)
     learn_from_result(records, call, outcome.result, exactness)
 
 

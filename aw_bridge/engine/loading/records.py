@@ -50,6 +50,11 @@ def without_stale_reads(world: World) -> World:
 def check_records(world: World, parts: WorldParts) -> None:
     """Raise InputError for a collection that is used as a table but is not one. Others may have any form."""
     collections = {name for state in (world.state, *(task.state for task in world.tasks)) for name in state.records}
+    for name, server in world.servers.items():
+        for tool, tables in server.changes.items():
+            for table in set(tables) - collections:
+                problem = f"`records` has no table {table!r}. {suggest(table, collections)}"
+                raise parts.error(("servers", name, "changes", tool), problem)
     _check_state(world, world.state, world.state, ("state",), collections, parts)
     for index, task in enumerate(world.tasks):
         if task.state.records or task.state.keys or task.state.partial or task.state.sql:

@@ -22,7 +22,7 @@ def problems_in(server: Server) -> Iterator[tuple[Location, str]]:
         for key, problem in () if tool.name in server.unchecked else tool.schema_problems().items():
             advice = f"Fix it, or list {tool.name!r} under the server's `unchecked`."
             yield (*where, key), f"not a valid JSON Schema: {problem}. {advice}"
-    for key in ("null_arguments", "null_results"):
+    for key in ("null_arguments", "null_results", "changes"):
         for name in getattr(server, key).keys() - server.tools_by_name.keys():
             yield (key, name), f"there is no tool {name!r}. {suggest(name, server.tools_by_name)}"
     for index, read in enumerate(server.reads):

@@ -47,7 +47,8 @@ def read_document(path: Path) -> Document:
     return (JsonDocument if is_json else YamlDocument)(path, read_text(path))
 
 
-def _read_records(path: Path) -> Document:
+def read_records(path: Path) -> Document:
+    """Read a file of records, going by its suffix."""
     if (suffix := path.suffix.lower()) in _OTHER_TABLES:
         raise InputError(f"{path}: records are read from CSV, JSON or YAML. A SQLite file belongs in `state.sql`.")
     if suffix not in (*CSV_SUFFIXES, *JSON_SUFFIXES):
@@ -151,7 +152,7 @@ class WorldParts:
 
     def _records(self, name: str, location: Location) -> Any:
         if (file := self.file(name, location)) not in self._read:  # many tasks may name one file
-            self._read[file] = (document := _read_records(file)), plain(document)
+            self._read[file] = (document := read_records(file)), plain(document)
         self._included[location] = self._read[file][0], ()
         return self._read[file][1]
 

@@ -13,6 +13,7 @@ from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.program_outline import Function, python_name
 from aw_bridge.engine.world.world import Program, Server
+from aw_bridge.util.errors import UnknownError
 from aw_bridge.util.values import JSON, as_mapping, clean, clean_text, to_json
 
 
@@ -21,8 +22,29 @@ def answer(call: Call, program: Program, new_draft: Callable[[], Known]) -> tupl
 
     Raises UnknownError if the model is needed.
     """
+    function = program.outline.functions[python_name(call.tool.name)]
+    if function.learnt_at is None:
+        return _run(call, program, function, new_draft)
+    if not _is_familiar(call, function):
+        raise UnknownError("the call's arguments are not those that the function was learnt from")
+    try:
+        return _run(call, program, function, new_draft)
+    except sandbox.ProgramError as error:
+        raise UnknownError(str(error)) from None
+
+
+def _is_familiar(call: Call, function: Function) -> bool:
+    """Whether a call gives every argument that the function needs, and none that it would ignore."""
+    declared = as_mapping(call.tool.input_schema.get("properties"))
+    defaults = {name: as_mapping(schema).get("default") for name, schema in declared.items()}
+    given = {python_name(name) for name, value in call.arguments.items() if value not in (None, defaults.get(name))}
+    present = {python_name(name) for name, value in (defaults | call.arguments).items() if value is not None}
+    return present >= {*function.required} and (function.takes_any or given <= {*function.parameters})
+
+
+def _run(call: Call, program: Program, function: Function, new_draft: Callable[[], Known]) -> tuple[JSON, Known]:
     name, known = python_name(call.tool.name), new_draft()
-    function, drafts = program.outline.functions[name], [known]
+    drafts = [known]
     try:
         arguments = _function_arguments(call, function)
         value = sandbox.run(program, name, arguments, lambda: (drafts.pop() if drafts else new_draft()).records)

@@ -73,6 +73,9 @@ class _Host:
     def delete(self, table: str, key: str | int) -> None:
         self._guarded(self._records.delete, table, key)
 
+    def forget(self, table: str, key: str | int | None = None) -> None:
+        self._guarded(self._records.forget, table, key)
+
     def sql(self, query: str, parameters: Any = ()) -> Any:
         return self._guarded(self._records.sql, query, parameters)
 
@@ -118,7 +121,7 @@ def run(program: Program, function: str | None, arguments: JSON, new_draft: Call
     line = program.outline.functions[function].line if function else 1
     try:
         with _session(records.moment) as session:
-            value = _feed(session, program.source, function, arguments, host)
+            value = _feed(session, program.runnable, function, arguments, host)
     except (MontyError, RecursionError) as error:
         if not host.ending:
             frames = error.traceback() if isinstance(error, MontyRuntimeError | MontySyntaxError) else []
@@ -136,7 +139,7 @@ def run(program: Program, function: str | None, arguments: JSON, new_draft: Call
 
 
 def _feed(session: MontySession, source: str, function: str | None, arguments: JSON, host: _Host) -> Any:
-    names = {"db": ClassInstance(host, allowed_methods={"get", "find", "put", "delete", "sql"}), LINE: [0]}
+    names = {"db": ClassInstance(host, allowed_methods={"get", "find", "put", "delete", "forget", "sql"}), LINE: [0]}
     options: JSON = {"external_lookup": {"fail": host.fail, "predict": host.predict}, "print_callback": _print}
     session.feed_run(source, inputs=names, **options)
     return function and session.feed_run(f"{function}(**_arguments)", inputs={"_arguments": arguments}, **options)
@@ -171,7 +174,7 @@ def _line_at_timeout(program: Program, function: str | None, arguments: JSON, re
     """
     with suppress(MontyError), _session(records.moment) as session:
         with suppress(MontyRuntimeError):
-            _feed(session, with_line_tracking(program.source), function, arguments, _Host(records))
+            _feed(session, with_line_tracking(program.runnable), function, arguments, _Host(records))
         return [session.feed_run(f"{LINE}[0]")]
     return []
 

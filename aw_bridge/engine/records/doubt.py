@@ -22,12 +22,21 @@ _KEY_IN_PROSE = re.compile(r"#?\w(?:[\w@.+-]*\w)?")
 
 
 def doubt_write(
-    records: Records, call: Call, result: JSON, tables: Collection[str | None], *, may_add_rows: bool = True
+    records: Records,
+    call: Call,
+    result: JSON,
+    tables: Collection[str | None],
+    *,
+    may_add_rows: bool = True,
+    changes: Collection[str] | None = None,
 ) -> None:
     """Put in doubt what a write may have changed. `tables` are those that its server deals with.
 
     The rows that the call or its result names are doubted, with the rows linked to them. A whole table is doubted if
     the call names no row at all, or if the tool is named after that table and the call names none of its rows.
+
+    `changes` has the tables that the tool is known to change. One of those is doubted whole unless the call names a row
+    of it, and in any other table only the rows that the call names are doubted.
     """
     key_fields = {table.key_field for table in records.tables.values()}
     key_arguments = [as_key(value) for field, value in call.arguments.items() if field in key_fields]
@@ -40,10 +49,15 @@ def doubt_write(
     for name, table in records.tables.items():
         if table.flaw:
             continue
+        own = [found.key for found in asked if found.table == name]
+        if changes is not None and not (name in changes and own):
+            for key in [None] if name in changes else own:
+                records.record(RowChange(kind="doubt", table=name, key=key))
+            continue
         keys = dict.fromkeys(found.key for found in (*named, *linked) if found.table == name)
         for value in islice(dict.fromkeys(str(found.key) for found in named), _MAX_ROWS + 1):
             keys |= dict.fromkeys(each.key for each in islice(rows_holding(records, table, value), _MAX_ROWS + 1))
-        is_subject = is_mentioned(name, call.tool.name) and not creates and all(f.table != name for f in asked)
+        is_subject = is_mentioned(name, call.tool.name) and not creates and not own
         if len(keys) > _MAX_ROWS or len(named) > _MAX_ROWS or is_subject or (name in tables and not asked):
             records.record(RowChange(kind="doubt", table=name))
             continue

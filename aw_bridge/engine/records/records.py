@@ -109,7 +109,7 @@ class Records:
         self.looked_up[table, name] = None
         version = self.versions.get((table, name))
         if version is None and name not in initial.positions:
-            if table in self.partial:
+            if table in self.partial and name not in initial.absent:
                 raise RowsNeededError(table, name, is_missing=True)
             self._require_known_new_rows(table, name)
             return None
@@ -165,6 +165,14 @@ class Records:
     def delete(self, table: str, key: str | int) -> None:
         """Remove the row, if there is one."""
         self._write(table, _checked_key(key), None)
+
+    def forget(self, table: str, key: str | int | None = None) -> None:
+        """Put a row in doubt, or the whole table if there is no key."""
+        initial, name = self._table(table), None if key is None else _checked_key(key)
+        self.record(RowChange(kind="doubt", table=table, key=name))
+        is_unseen = table in self.partial and name not in initial.absent and (table, name) not in self.versions
+        if name is not None and self.last_known(table, name) is None and not is_unseen:
+            self.record(RowChange(kind="doubt_new", table=table))
 
     def sql(self, query: str, parameters: Sequence[Any] | JSON = ()) -> list[JSON]:
         """Run one statement on `state.sql`, and return its rows. Raises sqlite3.Error."""

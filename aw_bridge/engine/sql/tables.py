@@ -74,6 +74,16 @@ def rows_with(database: Database, values: Sequence[str], most: int) -> Iterator[
                 yield name, _as_json(columns, row)
 
 
+def all_rows(database: Database) -> dict[str, list[JSON]]:
+    """Return the rows of each table."""
+    with _connect(database) as connection:
+        columns = {name: _columns(connection, name)[0] for name in _tables(connection)}
+        return {
+            name: [_as_json(own, row) for row in connection.execute(f"SELECT * FROM {quoted(name)}")]
+            for name, own in columns.items()
+        }
+
+
 def key_column(database: Database, table: str) -> str:
     """Return the column that identifies a row: the primary key if that is one column, and otherwise `rowid`."""
     with _connect(database) as connection:

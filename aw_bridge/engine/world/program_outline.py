@@ -6,6 +6,8 @@ import re
 from typing import NamedTuple
 
 LINE = "_aw_bridge_line"
+LEARNT = "learnt"
+"""The decorator of a function that hands a call to the model, and does not crash, when the call surprises it."""
 
 
 class Function(NamedTuple):
@@ -17,6 +19,8 @@ class Function(NamedTuple):
     takes_any: bool
     """Whether the function has a `**kwargs` parameter."""
     is_async: bool
+    learnt_at: int | None
+    """The line of the function's `@learnt`, if it has one."""
 
 
 class Outline(NamedTuple):
@@ -70,7 +74,14 @@ def _parse_signature(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Function:
         required=[name.arg for name in required],
         takes_any=spec.kwarg is not None,
         is_async=isinstance(node, ast.AsyncFunctionDef),
+        learnt_at=next((d.lineno for d in node.decorator_list if isinstance(d, ast.Name) and d.id == LEARNT), None),
     )
+
+
+def without_marks(source: str, outline: Outline) -> str:
+    """Blank the `@learnt` lines, which the sandbox does not know. Other lines keep their numbers."""
+    marked = {function.learnt_at for function in outline.functions.values()}
+    return "\n".join("" if number in marked else line for number, line in enumerate(source.split("\n"), 1))
 
 
 def with_line_tracking(source: str) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from aw_bridge.util.values import sorted_json, to_json
+from aw_bridge.util.values import as_mapping, sorted_json, to_json
 
 DEFAULT_KEY = "id"
 MISSING = object()
@@ -45,13 +45,16 @@ class Table:
     """A read-only, indexed view of one collection of records.
 
     A mapping is a keyed table, and so is a list whose rows each have a unique key. Any other collection is free-form:
-    its rows can be searched and shown to the model, but have no keys.
+    its rows can be searched and shown to the model, but have no keys. In a mapping, null says that a key has no row.
     """
 
     def __init__(self, name: str, collection: Any, key_field: str | None = None) -> None:
         self.name = name
         self.collection = collection
         self.is_list = isinstance(collection, list)
+        self.absent = {key for key, row in as_mapping(collection).items() if row is None}
+        if self.absent:
+            collection = {key: row for key, row in collection.items() if row is not None}
         self.rows: Sequence[Any] = (
             collection if self.is_list else list(collection.values()) if isinstance(collection, dict) else [collection]
         )

@@ -13,7 +13,7 @@ from aw_bridge.engine.sql.seed import image_of_script
 from aw_bridge.engine.world.argument_errors import checked_template
 from aw_bridge.engine.world.clock import time_at
 from aw_bridge.engine.world.mcp_schema import Prompt, Resource, ResourceTemplate, Tool
-from aw_bridge.engine.world.program_outline import Outline, outline_of, python_name
+from aw_bridge.engine.world.program_outline import Outline, outline_of, python_name, without_marks
 from aw_bridge.engine.world.table import Table
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.util.errors import InputError, suggest
@@ -78,6 +78,11 @@ class Program(Section):
     @cached_property
     def outline(self) -> Outline:
         return outline_of(self.source)
+
+    @cached_property
+    def runnable(self) -> str:
+        """The source as the sandbox runs it."""
+        return without_marks(self.source, self.outline)
 
     def answers(self, tool: str) -> bool:
         """Whether the program has a function for this tool."""
@@ -183,6 +188,8 @@ class Server(Section):
     """Settings of the server's domain."""
     program: Program | None = Field(default=None, json_schema_extra=_also_allow_text)
     """The path of a Python file, whose functions answer the tools that they are named after."""
+    changes: dict[str, list[str]] = _omitted_if_empty({})
+    """By tool, the tables that a call may change when the model answers it. Other tables stay exact."""
     reads: list[RecordedRead] = _omitted_if_empty([], json_schema_extra=_also_allow_text)
     """Recorded reads, or the path of a file of them. An identical call gets the recorded result.
 

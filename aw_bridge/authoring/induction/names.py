@@ -1,0 +1,58 @@
+"""Comparing the names of tools, arguments, tables and fields by their words."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from aw_bridge.util.tool_names import words_of
+
+_ID_WORDS = {"id", "uuid", "key", "sku", "code", "number", "no", "ref", "isbn", "slug"}
+_STATE_WORDS = {"status", "state", "stage", "phase"}
+_FILLERS = {"id", "the", "a", "is", "of", "to", "by", "get", "at", "be", "for", "in", "or"}
+
+
+def singular(word: str) -> str:
+    if word.endswith("ies"):
+        return word[:-3] + "y"
+    if re.search(r"(?:ss|sh|ch|x)es$", word):
+        return word[:-2]
+    return word[:-1] if word.endswith("s") and not word.endswith(("ss", "us")) else word
+
+
+def plural(word: str) -> str:
+    if re.search(r"[^aeiou]y$", word):
+        return word[:-1] + "ies"
+    return word + "es" if word.endswith(("ss", "sh", "ch", "x")) else word if word.endswith("s") else word + "s"
+
+
+@lru_cache(maxsize=8192)
+def stems(text: str) -> frozenset[str]:
+    """Return the words of a name or a message that carry meaning, in the singular."""
+    return frozenset(map(singular, words_of(text))) - _FILLERS
+
+
+def are_alike(first: str, second: str) -> bool:
+    """Whether two names are the same, or share a word."""
+    return bool(first) and (first == second or not stems(first).isdisjoint(stems(second)))
+
+
+@lru_cache(maxsize=8192)
+def names_an_id(name: str) -> bool:
+    return any(singular(word) in _ID_WORDS for word in words_of(name)[-1:])
+
+
+def names_a_state(name: str) -> bool:
+    return any(word in _STATE_WORDS for word in words_of(name)[-1:])
+
+
+def prefix_of(key: str) -> str | None:
+    """Return the part of a key that says what kind of thing it names, such as `INV-` or `user:`."""
+    return match[0] if (match := re.match(r"#?[A-Za-z]+[-:]|#[A-Za-z]*", key)) else None
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def is_scalar(value: Any) -> bool:
+    return value is None or type(value) in (str, int, float, bool)

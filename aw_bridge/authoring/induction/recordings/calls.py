@@ -1,0 +1,108 @@
+"""A recorded call, in the form in which rules are learnt from it."""
+
+import ast
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from aw_bridge.engine.log.blocks import items_in
+from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.results.comparing import reports_failure, shown
+from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.mcp_schema import Tool
+from aw_bridge.engine.world.table import as_key
+from aw_bridge.util.values import JSON, as_mapping, clean, leaves, parse_container, sorted_json
+
+_TOKEN = re.compile(r"#?\w(?:[\w@.:/+-]*\w)?")
+_REFUSAL = re.compile(r"^\W*(?:no|sorry|unknown)\b|\b(?:already|must|insufficient|not enough|exceeds?)\b", re.I)
+_EMBEDDED = re.compile(r"([^{\[]{1,200})([{\[].*)", re.DOTALL)
+_MAX_LITERAL_CHARS = 20_000
+
+
+class Reply(NamedTuple):
+    """A result's text, parsed."""
+
+    form: Literal["json", "python", "embedded", "text"]
+    """`python` is a value as `str` writes it, and `embedded` is JSON after some words."""
+    value: Any
+    head: str = ""
+    """The words before embedded JSON."""
+
+
+@dataclass(eq=False)
+class RecordedCall:
+    """A valid call that a real server answered."""
+
+    episode: str
+    tool: Tool
+    arguments: JSON
+    """The arguments, with the schema's defaults for those that were left out."""
+    text: str
+    is_error: bool
+    reply: Reply
+    time: float
+    """When the call was made, as a Unix time."""
+    identity: str = field(init=False)
+    """A text that is equal for calls with equal arguments."""
+
+    def __post_init__(self) -> None:
+        self.identity = sorted_json(self.arguments)
+
+    @cached_property
+    def named(self) -> frozenset[str]:
+        """The arguments' values that could be keys."""
+        return frozenset(key for leaf in leaves(self.arguments) if (key := as_key(leaf)))
+
+    @cached_property
+    def mentioned(self) -> frozenset[str]:
+        """The values in the arguments and the reply that could be keys."""
+        words = _TOKEN.findall(self.text) if self.reply.form == "text" else _TOKEN.findall(self.reply.head)
+        values = (key for leaf in leaves(self.reply.value) if (key := as_key(leaf)))
+        return self.named.union(values, words, (word.lstrip("#") for word in words))
+
+    @cached_property
+    def wording(self) -> str:
+        """The reply's text without the call's own values."""
+        given = sorted(self.named, key=len, reverse=True)[:20]
+        pattern = "|".join(rf"(?<!\w){re.escape(value)}(?!\w)" for value in given)
+        return re.sub(pattern, "\0", self.text) if pattern else self.text
+
+    @cached_property
+    def seems_refused(self) -> bool:
+        """Whether the call failed, by its flag or by its wording. Many servers never set the flag."""
+        if self.reply.form != "text":
+            return self.is_error or reports_failure(self.text if self.reply.form == "json" else self.reply.head)
+        is_one_line = "\n" not in self.text.strip()
+        return self.is_error or (is_one_line and bool(reports_failure(self.wording) or _REFUSAL.search(self.wording)))
+
+
+Episode: TypeAlias = list[RecordedCall]
+
+
+def recorded_call(episode: str, call: Call, step: Step, time: float) -> RecordedCall:
+    declared = as_mapping(call.tool.input_schema.get("properties"))
+    defaults = {name: as_mapping(schema).get("default") for name, schema in declared.items()}
+    arguments = {name: value for name, value in (defaults | call.arguments).items() if value is not None}
+    text, items = shown(step.result), items_in(step.result)
+    if items is not None or not step.result["content"]:
+        reply = Reply("json", items or parse_container(text) or [])
+    else:
+        reply = parsed(text, is_error=step.is_error)
+    return RecordedCall(episode, call.tool, arguments, text, step.is_error, reply, time)
+
+
+def parsed(text: str, *, is_error: bool = False) -> Reply:
+    if (value := parse_container(text)) is not None:
+        # `fail` sends a value in the default layout only.
+        return Reply("text", text) if is_error and json.dumps(value) != text else Reply("json", value)
+    if text[:1] in ("{", "[") and len(text) < _MAX_LITERAL_CHARS:
+        try:
+            if str(value := clean(ast.literal_eval(text))) == text:
+                return Reply("python", value)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            pass
+    if (found := _EMBEDDED.fullmatch(text)) and (value := parse_container(found[2])) is not None:
+        return Reply("embedded", value, found[1])
+    return Reply("text", text)

@@ -1,0 +1,242 @@
+"""Following the state through each episode: what was known before each call, and what was seen after each write."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeAlias
+
+from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
+from aw_bridge.authoring.induction.recordings.start import Start
+from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable, Path, Place, Snapshot, values_at
+from aw_bridge.authoring.induction.recordings.views import Sighting
+from aw_bridge.engine.world.table import as_key
+from aw_bridge.util.values import members
+
+_MAX_SUSPECTS = 20
+
+
+class Partial(dict[str, Any]):
+    """Some of a row's fields. The others were not shown."""
+
+
+class Changes(NamedTuple):
+    """What a function did to the tables."""
+
+    rows: Mapping[Place, Any]
+    lost: Collection[str]
+
+
+Runner: TypeAlias = Callable[[RecordedCall, Snapshot], Changes | None]
+"""Runs a call's function. It returns None if there is none, or if it does not give the recorded reply."""
+
+
+@dataclass
+class Timeline:
+    before: dict[RecordedCall, Snapshot] = field(default_factory=dict)
+    after: defaultdict[RecordedCall, dict[Place, Any]] = field(default_factory=lambda: defaultdict(dict))
+    """The rows that were seen after a call, with no other write in between that may have changed them."""
+    is_first: dict[RecordedCall, bool] = field(default_factory=dict)
+    """Whether nothing was written before a call."""
+    reach: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By tool, the tables in which it has changed a row that it does not name."""
+    changed: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By tool, the tables in which it has changed any row."""
+    side_effects: defaultdict[str, set[Path]] = field(default_factory=lambda: defaultdict(set))
+    """By table, the parts of its rows that have changed in a call which did not name the row."""
+    unchanged: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """By tool, how often a row of each table was seen unchanged after it."""
+
+
+def is_same(first: Any, second: Any) -> bool:
+    """Whether two values would be written alike, so that 1 is not 1.0. A `Partial` needs only its own fields."""
+    if isinstance(second, Partial):
+        return isinstance(first, dict) and all(name in first and is_same(first[name], v) for name, v in second.items())
+    return first is second or (first == second and repr(first) == repr(second))
+
+
+class References:
+    """Which arguments and which fields of rows hold keys of which tables."""
+
+    def __init__(self, episodes: Sequence[Episode], tables: Mapping[str, LearntTable]) -> None:
+        values: defaultdict[tuple[str, Path], list[Any]] = defaultdict(list)
+        for call in (call for episode in episodes for call in episode):
+            for path, value in _scalars(call.arguments, ()):
+                values[call.tool.name, path].append(value)
+        self.of_tools = self._resolved(values, tables, are_tools=True)
+        values.clear()
+        for table in tables.values():
+            for row in table.samples():
+                for path, value in _scalars(row, ()):
+                    values[table.name, path] += [] if path == (table.key_field,) else [value]
+        self.of_rows = self._resolved(values, tables, are_tools=False)
+
+    @staticmethod
+    def _resolved(
+        values: Mapping[tuple[str, Path], list[Any]], tables: Mapping[str, LearntTable], *, are_tools: bool
+    ) -> defaultdict[str, list[tuple[Path, str]]]:
+        found = defaultdict(list)
+        for (owner, path), seen in values.items():
+            name = next((part for part in reversed(path) if part != ANY), "")
+            for table in tables.values():
+                if table.is_referred_to(name, seen, owner if are_tools else ""):
+                    found[owner].append((path, table.name))
+        return found
+
+    def named_by(self, call: RecordedCall, state: Snapshot) -> set[Place]:
+        """Return the rows that a call names, and those that they refer to."""
+        named = set(_places(call.arguments, self.of_tools[call.tool.name]))
+        return named.union(*(_places(state.row(*place), self.of_rows[place[0]]) for place in named))
+
+
+def _scalars(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    if not isinstance(value, dict | list):
+        yield path, value
+    elif len(path) < 3:
+        for name, item in members(value):
+            is_entry = isinstance(name, int) or any(map(str.isdigit, name[-2:])) and isinstance(item, dict)
+            yield from _scalars(item, (*path, ANY if is_entry else name))
+
+
+def _differences(before: Any, after: Any, path: Path) -> Iterator[Path]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name, item in after.items():
+            is_entry = isinstance(item, dict) and any(map(str.isdigit, name))
+            yield from _differences(before.get(name), item, (*path, ANY if is_entry else name))
+    elif not is_same(before, after):
+        yield path
+
+
+def _places(value: Any, references: Sequence[tuple[Path, str]]) -> Iterator[Place]:
+    return ((table, key) for path, table in references for each in values_at(value, path) if (key := as_key(each)))
+
+
+def follow(
+    episodes: Sequence[Episode], start: Start, references: References, writers: Collection[str], run: Runner
+) -> Timeline:
+    """Go through the episodes twice. The first pass finds the tools that change rows which they don't name."""
+    first = Timeline()
+    for timeline in (first, last := Timeline(reach=first.reach, changed=first.changed)):
+        for episode in episodes:
+            _Follower(timeline, start, references, writers, run).follow(episode)
+    return last
+
+
+@dataclass
+class _Write:
+    call: RecordedCall
+    before: Snapshot
+    touched: Collection[Place]
+    lost: Collection[str]
+    is_read: bool
+    """Whether the tool is taken to read, although its name does not say so."""
+
+    def may_have_changed(self, place: Place) -> bool:
+        if place in self.touched or place[0] in self.lost:
+            return True
+        is_new = self.before.row(*place) is None or place[1] not in self.before.tables[place[0]].rows
+        return is_new and place[1] in self.call.mentioned and not (self.is_read or self.call.seems_refused) and self.before.row(*place) in (None, UNKNOWN)
+
+
+class _Follower:
+    def __init__(
+        self, timeline: Timeline, start: Start, references: References, writers: Collection[str], run: Runner
+    ) -> None:
+        self._timeline, self._start, self._references, self._writers, self._run = timeline, start, references, writers, run
+        self._state = Snapshot(start.tables)
+        self._writes: list[_Write] = []
+        self._seen_at: dict[Place, int] = {}
+        self._doubted: dict[Place, tuple[int, Any]] = {}
+        """For each row that is no longer known, the first write that may have changed it, and the row before that."""
+        self._has_written = False
+
+    def follow(self, episode: Episode) -> None:
+        for call in episode:
+            is_write = call.tool.name in self._writers
+            self._timeline.before[call], self._timeline.is_first[call] = self._state, not self._has_written
+            if is_write and not call.is_error:
+                self._write(call)
+            self._see(call, is_write=is_write)
+            if not (is_write or call.tool.seems_to_read or call.is_error):
+                self._writes.append(_Write(call, self._state, (), (), is_read=True))
+
+    def _write(self, call: RecordedCall) -> None:
+        state, tool = self._state, call.tool.name
+        if (changes := self._run(call, state)) is None and call.seems_refused:
+            changes = Changes({}, ())
+        elif changes is None:
+            values = [(table.name, key) for table in state.tables.values() if table.kind == "values" for key in table.rows]
+            named = [*self._references.named_by(call, state), *(p for p in values if p[0] != self._start.counters.table)]
+            changes = Changes(dict.fromkeys(named, UNKNOWN), set(self._timeline.reach[tool]))
+            self._state = replace(state, open=state.open | self._timeline.changed[f"+{tool}"])
+        for place, row in changes.rows.items():
+            if row is not UNKNOWN:
+                self._doubted.pop(place, None)
+            elif (before := state.row(*place)) is not UNKNOWN:
+                self._doubted[place] = len(self._writes), before
+        self._state = self._state.without(changes.lost).with_rows(changes.rows)
+        own = [sighting[:2] for sighting in self._start.sightings(call)]
+        self._writes.append(_Write(call, state, {*changes.rows, *own}, changes.lost, is_read=False))
+        self._has_written |= not call.seems_refused
+
+    def _see(self, call: RecordedCall, *, is_write: bool) -> None:
+        sightings, listed = list(self._start.sightings(call)), []
+        for link in self._start.links[call.tool.name]:
+            if call.identity in link.complete and call in link.view.shown:
+                name, shown = link.table.name, {sighting[:2] for sighting in sightings}
+                keys = [*link.table.rows, *(key for table, key in self._state.changed if table == name)]
+                gone = [key for key in keys if (name, key) not in shown and self._state.row(name, key) is not None]
+                if link.view.total(call) in (None, len(link.view.shown[call])):
+                    sightings += [Sighting(name, key, None) for key in dict.fromkeys(gone)]
+                    listed.append(name)
+        rows = {}
+        for table, key, row, is_whole in sightings:
+            known, seen = self._state.row(table, key), row if is_whole else Partial(row)
+            if self._writes:
+                self._attribute((table, key), known, seen)
+            if known is UNKNOWN or not is_same(known, seen):
+                rows[table, key] = row if is_whole else known | row if isinstance(known, dict) else UNKNOWN
+        self._state = self._state.with_rows(rows)
+        if self._state.open & set(listed):
+            self._state = replace(self._state, open=self._state.open - set(listed))
+
+    def _attribute(self, place: Place, known: Any, seen: Any) -> None:
+        """Note a row as the outcome of the last write that may have changed it, and of the calls since."""
+        recent = self._writes[-_MAX_SUSPECTS:]
+        last = next((at for at in reversed(range(len(recent))) if recent[at].may_have_changed(place)), None)
+        unseen_since = len(recent) - (len(self._writes) - self._seen_at.get(place, 0))
+        self._seen_at[place] = len(self._writes)
+        others = recent[0 if last is None else last + 1 :]
+        first, before = self._doubted.pop(place, (0, UNKNOWN))
+        if known is UNKNOWN and before is not UNKNOWN and is_same(before, seen):
+            for write in self._writes[first:][-_MAX_SUSPECTS:]:
+                self._note(write, place, seen)
+        elif known is not UNKNOWN and is_same(known, seen):
+            for write in others:
+                self._note(write, place, seen)
+        elif known is not UNKNOWN and (last is None or last < unseen_since):
+            suspects = [write for write in recent[max(unseen_since, 0) :] if not write.is_read]
+            usual = [write for write in suspects if place[0] in self._timeline.changed[write.call.tool.name]]
+            if len(culprits := usual or [write for write in suspects if not write.call.seems_refused]) == 1:
+                self._note(culprits[0], place, seen)
+                self._timeline.reach[culprits[0].call.tool.name].add(place[0])
+            return
+        if last is not None:
+            self._note(recent[last], place, seen)
+
+    def _note(self, write: _Write, place: Place, seen: Any) -> None:
+        after, tool = self._timeline.after[write.call], write.call.tool.name
+        if place in after:
+            if isinstance(after[place], Partial) and seen is not None:
+                after[place] = Partial(seen | after[place]) if isinstance(seen, Partial) else seen
+            return
+        after[place], before = seen, write.before.row(*place)
+        if before is not UNKNOWN and is_same(before, seen):
+            self._timeline.unchanged[tool][place[0]] += 1
+        elif before is not UNKNOWN:
+            self._timeline.changed[tool].add(place[0])
+            if place[1] not in write.call.named:
+                self._timeline.side_effects[place[0]].update(_differences(before, seen, ()))
+            if before is None:
+                self._timeline.changed[f"+{tool}"].add(place[0])
+            if seen is None:
+                self._timeline.changed[f"-{tool}"].add(place[0])

@@ -1,0 +1,135 @@
+"""Finding the expression that gives some recorded values."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from aw_bridge.authoring.induction.names import are_alike, is_number, is_scalar, names_an_id
+from aw_bridge.authoring.induction.recordings.timeline import is_same
+from aw_bridge.authoring.induction.rules.conditions import counterparts, is_category, is_looked_up_by, separations
+from aw_bridge.authoring.induction.rules.lists import explain_list
+from aw_bridge.authoring.induction.rules.made_up import explain_made_up
+from aw_bridge.authoring.induction.rules.numbers import explain_number
+from aw_bridge.authoring.induction.rules.objects import explain_object
+from aw_bridge.authoring.induction.rules.source import literal
+from aw_bridge.authoring.induction.rules.terms import Scope, Target, Term
+from aw_bridge.authoring.induction.rules.texts import explain_text
+from aw_bridge.util.secrets.files import MASK
+
+_MAX_DEPTH, _MAX_CHOICES = 9, 2
+_MAX_CONSTANT_CHARS = 2000
+_LEAST_FOR_A_NUMBER = 3
+"""A number that is the same in fewer different calls than this may be so by chance."""
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """Explains values by the simplest rule that has enough evidence. It is handed to the rules, for their parts."""
+
+    depth: int = 0
+    choices: int = 0
+    """How many conditional expressions are around this one."""
+
+    def __call__(self, scope: Scope, target: Target, name: str) -> Term | None:
+        if not target or self.depth > _MAX_DEPTH or scope.effort.is_spent:
+            return None
+        values, inner = list(target.values()), Explainer(self.depth + 1, self.choices)
+        is_constant = all(is_same(value, values[0]) for value in values)
+        direct = _direct(scope, target, name)
+        if direct and (not is_constant or are_alike(direct.name, name) or isinstance(values[0], dict) or (direct.origin and not direct.origin[1])):
+            return direct
+        if made_up := explain_made_up(scope, target, name):
+            return made_up
+        is_sentence = isinstance(values[0], str) and not direct and not values[0].isalpha()
+        if is_constant and (not values[0] or (is_scalar(values[0]) and not is_sentence)):
+            return self._constant(scope, target, direct)
+        kinds, found = {dict if isinstance(value, dict) else type(value) for value in values}, None
+        if kinds == {dict}:
+            found = explain_object(scope, target, name, inner)
+        elif kinds == {list}:
+            found = explain_list(scope, target, name, inner)
+        elif kinds <= {int, float}:
+            found = explain_number(scope, target, name)
+        elif kinds == {str}:
+            found = explain_text(scope, target, name, inner)
+        if found is None and self.choices < _MAX_CHOICES and (kinds != {dict} or self.depth):
+            found = self._choice(scope, target, name)
+        return found if found and found.fits(target) else None
+
+    def _constant(self, scope: Scope, target: Target, rival: Term | None) -> Term | None:
+        value = next(iter(target.values()))
+        if MASK in (source := literal(value)) or len(source) > _MAX_CONSTANT_CHARS:
+            return None
+        if is_number(value) and value and not self.choices and scope.evidence(target) < _LEAST_FOR_A_NUMBER:
+            return None
+        if rival and value and value is not True and rival.cost < 4:
+            return scope.constant(value).unless(f"{rival} != {source}", rival)
+        return scope.constant(value)
+
+    def _choice(self, scope: Scope, target: Target, name: str) -> Term | None:
+        """Explain values as one expression under a condition, and another otherwise."""
+        if lookup := _lookup(scope, target):
+            return lookup
+        inner = Explainer(self.depth + 1, self.choices + 1)
+        for first in _partial_fits(scope, target, name):
+            rest = {at: value for at, value in target.items() if not is_same(first.at(at), value)}
+            if len(rest) < 2 or len(rest) > len(target) - 2 or (second := inner(scope, rest, name)) is None:
+                continue
+            only_first = [at for at, value in target.items() if not is_same(second.at(at), value)]
+            for yes, no, inside, outside in ((second, first, list(rest), only_first), (first, second, only_first, list(rest))):
+                best = next(iter(separations(scope, inside, outside, name) if inside and outside else ()), None)
+                if best is None or not best.is_significant or len(best.conditions) > 1:
+                    continue
+                is_flag = {yes.source, no.source} == {"True", "False"}
+                source = (best.test.source if yes.source == "True" else best.conditions[0].opposite) if is_flag else f"{yes} if {best.test.source} else {no}"
+                term = scope.term(source, yes, best.test, no, name=name)
+                others = [at for at in target if best.test.values[at] is False]
+                for other in counterparts(scope, best.conditions, others):
+                    term = term.unless(f"{best.conditions[0].opposite} and {other.opposite}", best.test, other.test)
+                if term.fits(target):
+                    return term
+        return None
+
+
+def _direct(scope: Scope, target: Target, name: str) -> Term | None:
+    """Choose among the terms that already have the values. If the choice is close, the function checks both."""
+
+    def cost(term: Term) -> float:
+        return term.cost - are_alike(term.name, name) - (term.name == name)
+
+    fitting = sorted((term for term in scope.terms if term.fits(target)), key=cost)
+    if not fitting:
+        return None
+    best, others = fitting[0], [t for t in fitting[1:] if cost(t) < cost(fitting[0]) + 0.6 and t.source != fitting[0].source]
+    rival = next((t for t in others if not is_looked_up_by(t, best) and not is_looked_up_by(best, t) and not (names_an_id(t.name) and t.holds(str) and t.origin is None)), None)
+    if rival and rival.holds(str, int, float):
+        return best.unless(f"{best} != {rival}", best, rival)
+    lists = [value for value in target.values() if isinstance(value, list) and all(isinstance(v, str) for v in value)]
+    if best.is_given and len(lists) == len(target) and sum(len(v) > 1 for v in lists) < 8 and all(v == sorted(v) for v in lists):
+        return best.unless(f"{best} != sorted({best.source})", best)
+    return best
+
+
+def _lookup(scope: Scope, target: Target) -> Term | None:
+    """Explain values as a fixed one for each of three or more values of a category."""
+    if not all(map(is_scalar, target.values())):
+        return None
+    for term in sorted(filter(is_category, scope.terms), key=lambda term: term.cost):
+        table: dict[Any, Any] = {}
+        if all(is_scalar(term.values[at]) and table.setdefault(term.values[at], value) == value for at, value in target.items()):
+            if 2 < len({*table.values()}) and len(table) <= scope.evidence(target) / 3:
+                return scope.term(f"{literal(table)}[{term.source}]", term)
+    return None
+
+
+def _partial_fits(scope: Scope, target: Target, name: str) -> Iterator[Term]:
+    """Yield the terms, and the constant, that give most of the values."""
+    sample = list(target.items())[:60]
+    counts = {term: sum(is_same(term.values[at], value) for at, value in sample) for term in scope.terms if term.cost < 5}
+    likely = [term for term, count in counts.items() if count and (are_alike(term.name, name) or (count > len(sample) / 3 and not term.holds(bool)))]
+    yield from sorted(likely, key=lambda term: (not (term.is_given and are_alike(term.name, name)), -counts[term], term.cost))[:2]
+    simple = Counter(literal(value) for value in target.values() if is_scalar(value) or not value)
+    for source, count in simple.most_common(1):
+        if count > 1 and MASK not in source:
+            yield scope.term(source)

@@ -1,0 +1,191 @@
+"""The checks that keep a function inside what the recordings have shown. Outside that, it calls `predict()`."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from aw_bridge.authoring.induction.names import is_number, is_scalar, names_an_id, prefix_of
+from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, Missing
+from aw_bridge.authoring.induction.rules.conditions import Condition, for_every_item, invariants, is_category, one_of
+from aw_bridge.authoring.induction.rules.source import literal
+from aw_bridge.authoring.induction.rules.terms import Found, Loop, Row, Scope, Statement, Term
+from aw_bridge.authoring.induction.rules.vocabulary import loops
+
+DELETED = "\0"
+"""Among the names of the fields that a call changes, this says that it deletes a row."""
+_FORMATS = (r"\d{4}-\d\d-\d\d", r"\d\d:\d\d", r"[^@\s]+@[^@\s]+\.\w+")
+_LIMIT = re.compile("max|limit|cap|quota|seats|slots|size|copies", re.IGNORECASE)
+_MAX_UNUSED_VALUES = 8
+
+
+def round_up(number: float) -> int:
+    """Return the next round number, such as 20 or 500. Limits that nobody has met tend to be such numbers."""
+    return next(step * 10**power for power in range(400) for step in (1, 2, 5) if step * 10**power >= number)
+
+
+def guards(
+    scope: Scope, examples: Collection[int], used: set[Statement], changed: Collection[str], grown: Collection[str]
+) -> list[Condition]:
+    """Return the conditions that held in all the examples, and that a server might insist on.
+
+    `used` has the statements that the answer needs. `changed` has the names of the fields that it writes, and `grown`
+    those of the lists and the tables that it adds to.
+    """
+    policy = _Policy(scope, examples, used, changed, grown)
+    found = [_loosened(each, examples) for each in invariants(scope, examples) if policy.insists_on(each)]
+    for loop in loops(scope) if scope.is_write and not isinstance(scope, Loop) else ():
+        if loop.items.is_given and (inside := loop.within(examples)):
+            own = set(loop.terms[loop.inherited :])
+            checks = [each for each in guards(loop, inside, used, changed, grown) if not own.isdisjoint(each.subjects)]
+            found += [for_every_item(loop, checks)] if checks else []
+    return found
+
+
+def main_rows(scope: Scope) -> list[Row]:
+    """Return the rows that the call names. Of several tables with the same keys, the best known one stands for all."""
+    rows = [row for row in scope.rows if row.hops == 0]
+
+    def rank(row: Row) -> tuple[bool, int, bool]:
+        return row.table.is_whole, sum(value is not UNKNOWN for value in row.term.values), row.table.kind != "replies"
+
+    return [row for row in rows if ".startswith(" in row.term.needs[0].lines[0] or row is max((other for other in rows if other.key is row.key), key=rank)]
+
+
+class _Policy:
+    """Decides which of the many things that were always true are worth a check."""
+
+    def __init__(
+        self, scope: Scope, examples: Collection[int], used: set[Statement], changed: Collection[str], grown: Collection[str]
+    ) -> None:
+        self._scope, self._examples, self._changed, self._grown = scope, examples, changed, grown
+        picked = [term for term in scope.terms if term.key and term.needs[0] in used]
+        for term in scope.terms if scope.is_write else ():  # a server may check that an id is among a row's entries
+            if term.whole and term.key and term.key.is_given and not (isinstance(scope, Loop) and any(other.key is term.key for other in picked)):
+                picked += [term] if all(term.values[at] is not None for at in examples) else []
+        self._objects = {term.source for term in (*picked, *(row.term for row in main_rows(scope)))}
+        self._keys = {term.key.source for term in scope.terms if term.key and term.source in self._objects}
+
+    def insists_on(self, condition: Condition) -> bool:
+        if not all(map(self._is_involved, condition.subjects)):
+            return False
+        if len(condition.subjects) == 2:
+            return self._scope.is_write and self._relates(condition, *condition.subjects)
+        [term] = condition.subjects
+        seen = [value for at in self._examples if (value := term.values[at]) is not UNKNOWN]
+        if term.source in self._objects:
+            return condition.kind == "null"
+        if term.is_size:
+            return self._scope.is_write and self._limits_a_size(condition, term, seen)
+        if term.is_given:
+            return self._limits_an_argument(condition, term, seen)
+        # A read may hide the rows that a flag marks, as deleted or as private.
+        return self._limits_a_field(condition, term, seen) and (self._scope.is_write or term.holds(bool))
+
+    def _is_involved(self, term: Term) -> bool:
+        if term.is_size and term.whole:
+            return self._is_involved(term.whole) or self._search_of(term) is not None
+        return term.is_given or term.source in self._objects or bool(term.whole and term.whole.source in self._objects)
+
+    def _search_of(self, size: Term) -> Found | None:
+        searches = (found for found in self._scope.found if found.term is size.whole)
+        return next((found for found in searches if all(term.is_given for term in found.where.values())), None)
+
+    def _limits_an_argument(self, condition: Condition, term: Term, seen: list[Any]) -> bool:
+        is_key = term.source in self._keys
+        match condition.kind:
+            case "null":
+                return type(None) in term.kinds
+            case "category":
+                return (self._scope.is_write or not is_key) and not set(seen) >= _choices(term, self._scope)
+            case "empty":
+                return self._scope.is_write and not is_key and not is_category(term) and not (term.holds(list) and {*map(len, seen)} == {1})
+            case "bound":
+                return " <= " in condition.test.source and max(seen) > 0
+            case "repeats":
+                return self._scope.is_write and any(len(value) > 1 for value in seen)
+        return condition.kind == "sign"
+
+    def _limits_a_field(self, condition: Condition, term: Term, seen: list[Any]) -> bool:
+        domain = term.origin[0].domain(term.origin[1]) if term.origin else {}
+        match condition.kind:
+            case "null":
+                return None in domain and len(domain) > 1
+            case "category":
+                return not set(seen) >= ({True, False} if term.holds(bool) else domain.keys())
+            case "empty":
+                return term.holds(list) and DELETED in self._changed and not any(seen)
+            case "sign":
+                may_run_out = term.name in self._changed or any(is_number(value) and value <= 0 for value in list(domain)[:50])
+                return may_run_out and not condition.test.source.endswith(">= 0")
+            case "bound":  # a count of renewals, say
+                return " <= " in condition.test.source and term.name in self._changed and term.holds(int) and 0 < max(seen) < 5
+        return False
+
+    def _limits_a_size(self, condition: Condition, size: Term, seen: list[Any]) -> bool:
+        assert size.whole is not None
+        search = self._search_of(size)
+        grows = (search.table.name if search else size.whole.name) in self._grown
+        if condition.kind == "sign":  # a duplicate, or a row that still refers to a deleted one
+            return search is not None and not any(seen) and (DELETED in self._changed or (grows and len(search.where) > 1))
+        return condition.kind == "bound" and grows and " <= " in condition.test.source and max(seen) > 0
+
+    def _relates(self, condition: Condition, first: Term, second: Term) -> bool:
+        is_changed = any(term.name in self._changed for term in (first, second))
+        match condition.kind:
+            case "order" if first.is_size or second.is_size:
+                sizes = [term for term in (first, second) if term.is_size and term.whole]
+                grows = any((f.table.name if (f := self._search_of(t)) else t.whole and t.whole.name) in self._grown for t in sizes)
+                return len(sizes) == 1 and grows and any(_LIMIT.search(t.name) for t in (first, second) if not t.is_size)
+            case "order":
+                are_counts = is_changed and first.holds(int) and second.holds(int)
+                return " != " not in condition.test.source and (first.is_given or second.is_given or are_counts)
+            case "equal":
+                if second.is_given:
+                    return first.source in self._keys and second.source in self._keys
+                return " == " in condition.test.source or second.name in self._changed or names_an_id(second.name)
+            case "member":
+                return not second.is_given and (second.holds(list) or " not in " in condition.test.source)
+        return False
+
+
+def _choices(term: Term, scope: Scope) -> set[Any]:
+    """Return the values that the schema allows for an argument, or a set that no recording can cover."""
+    if term.holds(bool):
+        return {True, False}
+    schema = scope.calls[0].tool.input_schema.get("properties", {}).get(term.name)
+    return {*filter(is_scalar, schema["enum"])} if isinstance(schema, dict) and schema.get("enum") else {UNKNOWN}
+
+
+def _loosened(condition: Condition, examples: Collection[int]) -> Condition:
+    if condition.kind != "bound":
+        return condition
+    [term] = condition.subjects
+    limit = round_up(max(value for at in examples if is_number(value := term.values[at])))
+    return condition._replace(test=term.scope.term(f"{term} <= {limit}", term), opposite=f"{term} > {limit}")
+
+
+def argument_guards(scope: Scope, examples: Collection[int], used: set[Statement]) -> Iterator[Condition | None]:
+    """Yield checks on the form of the arguments, and on those that no rule uses. None means that no check would do."""
+    for term in (term for term in scope.terms if term.is_given):
+        seen = [value for at in examples if type(value := term.values[at]) is not Missing]
+        texts = [value for value in seen if isinstance(value, str)]
+        is_argument = term.source == term.needs[0].name and not term.needs[0].lines
+        if is_argument and term.needs[0] not in used and seen:
+            distinct = {repr(value): value for value in seen}
+            is_few = len(distinct) <= _MAX_UNUSED_VALUES and all(map(is_scalar, seen))
+            if is_few and (not scope.is_write or len(distinct) <= len(seen) / 3):
+                yield one_of(term, seen)
+                continue
+            if not scope.is_write:
+                yield None
+        optional = f"{term} is not None and " if len(texts) < len(seen) else ""
+        if not texts or not term.holds(str):
+            continue
+        if pattern := next((each for each in _FORMATS if all(re.fullmatch(each, text) for text in texts)), None):
+            doubt = f'{optional}not re.fullmatch(r"{pattern}", {term.source})'
+            yield Condition("category", scope.term(f"not ({doubt})", term), doubt, (term,))
+        elif None not in (prefixes := set(map(prefix_of, texts))) and len(prefixes) <= min(3, len(set(texts)) / 2):
+            prefix = min(prefixes, key=str) if len(prefixes) == 1 else tuple(sorted(prefixes, key=str))
+            if any(row.key.source == term.source for row in scope.rows):
+                doubt = f"{optional}not {term}.startswith({literal(prefix)})"
+                yield Condition("category", scope.term(f"not ({doubt})", term), doubt, (term,))

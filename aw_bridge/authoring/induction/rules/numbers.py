@@ -1,0 +1,184 @@
+"""Explaining numbers by simple arithmetic, counts and sums."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, combinations, permutations
+from typing import Any, NamedTuple
+
+from aw_bridge.authoring.induction.names import are_alike, is_number, names_an_id
+from aw_bridge.authoring.induction.recordings.tables import UNKNOWN
+from aw_bridge.authoring.induction.rules.conditions import is_quantity
+from aw_bridge.authoring.induction.rules.source import ARITHMETIC, literal
+from aw_bridge.authoring.induction.rules.terms import Loop, Scope, Target, Term
+from aw_bridge.authoring.induction.rules.vocabulary import (
+    loop_over,
+    loops,
+    narrowed,
+    referring_rows,
+    rows_of,
+    size_of,
+    whole_tables,
+)
+
+_MAX_OPERANDS, _MAX_IN_LOOP, _MAX_FOR_THREE = 24, 6, 8
+_PROBES = 6
+_LARGEST_AMOUNT = 10**6
+
+
+class _Form(NamedTuple):
+    source: str
+    function: Callable[..., Any]
+    least: int
+    """How many different values it takes to believe it."""
+
+
+_UNARY = (_Form("{0}", lambda a: a, 2), _Form("-{0}", operator.neg, 2), _Form("abs({0})", abs, 2))
+_SYMMETRIC = (
+    _Form("{0} + {1}", operator.add, 2),
+    _Form("{0} * {1}", operator.mul, 3),
+    _Form("min({0}, {1})", min, 4),
+    _Form("max({0}, {1})", max, 4),
+)
+_ORDERED = (
+    _Form("{0} - {1}", operator.sub, 2),
+    _Form("{0} / {1}", operator.truediv, 3),
+    _Form("-(-{0} // {1})", lambda a, b: -(-a // b), 3),
+    _Form("max({0} - {1}, 0)", lambda a, b: max(a - b, 0), 4),
+    _Form("{0} * (1 - {1} / 100)", lambda a, b: a * (1 - b / 100), 4),
+)
+_THREE = (
+    _Form("{0} + {1} * {2}", lambda a, b, c: a + b * c, 4),
+    _Form("{0} - {1} * {2}", lambda a, b, c: a - b * c, 4),
+    _Form("{0} + {1} - {2}", lambda a, b, c: a + b - c, 5),
+    _Form("{0} - {1} - {2}", lambda a, b, c: a - b - c, 5),
+)
+
+
+def explain_number(scope: Scope, target: Target, name: str, *, places: int | None = None) -> Term | None:
+    """Find the arithmetic that gives some numbers. With `places`, they were printed with that many decimals."""
+    for term in _candidates(scope, target, name):
+        if found := _rounded(term, target) if places is None else _printed(term, target, places):
+            if len(found.source) > 45 or places is not None:
+                found = scope.bound(found, name or "amount")
+            scope.terms.append(found.but(name=name, cost=min(found.cost, 3)))
+            return found
+    return None
+
+
+def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
+    probes = list({value: at for at, value in target.items()}.values())
+    variety = max(len(probes), min(scope.evidence(target), 3) if len(probes) > 1 else 1)
+    wanted = {at: target[at] for at in [*probes, *target][:_PROBES * 2]}
+    plain = _operands(scope, name, _MAX_OPERANDS)
+
+    def fitting(forms: Sequence[_Form], groups: Any) -> Iterator[Term]:
+        for operands in groups:
+            for form in forms:
+                if form.least <= variety and _is_close(form.function, operands, wanted):
+                    scope.terms += [t.but(cost=3) for t in operands if t not in scope.terms and form in _UNARY]
+                    yield scope.term(form.source.format(*operands), *operands)
+
+    def simple(terms: Sequence[Term]) -> Iterator[Term]:
+        yield from fitting(_UNARY, zip(terms))
+        yield from _with_a_constant(terms, wanted, variety, len(target))
+
+    yield from simple(plain)
+    yield from sorted(chain(fitting(_SYMMETRIC, combinations(plain, 2)), fitting(_ORDERED, permutations(plain, 2))), key=lambda term: term.cost)
+    yield from _calculations(scope)
+    if names_an_id(name) or all(type(value) is int and value > _LARGEST_AMOUNT for value in wanted.values()):
+        return
+    totals = sorted(_totals(scope), key=lambda term: term.cost - 2 * are_alike(term.name, name))
+    yield from simple(totals)
+    yield from fitting(_THREE, permutations(plain[:_MAX_FOR_THREE], 3))
+    yield from fitting((*_SYMMETRIC[:2], *_ORDERED[:2]), (pair for a in plain[:_MAX_FOR_THREE] for b in totals for pair in ((a, b), (b, a))))
+    yield from fitting(_ORDERED[1:2], ((a, b) for a in totals[:30] for b in totals[:30] if a is not b))
+
+
+def _operands(scope: Scope, name: str, most: int, first: int = 0) -> list[Term]:
+    numbers = [t for t in scope.terms[first:] if is_quantity(t) or (t.holds(int) and t.origin and t.origin[0].kind in ("values", "given") and not t.origin[1])]
+    return sorted(numbers, key=lambda term: term.cost - 2 * are_alike(term.name, name))[:most]
+
+
+def _is_close(function: Callable[..., Any], operands: Sequence[Term], wanted: Target) -> bool:
+    hits = 0
+    for at, value in wanted.items():
+        given = [term.values[at] for term in operands]
+        if any(each is UNKNOWN for each in given):
+            continue
+        try:
+            if not all(map(is_number, given)) or abs(function(*given) - value) > _tolerance(value):
+                return False
+        except ArithmeticError:
+            return False
+        hits += 1
+    return hits > 0
+
+
+def _tolerance(value: float) -> float:
+    return 0.051 if type(value) is float and round(value, 1) == value else 0.0051
+
+
+def _with_a_constant(terms: Sequence[Term], wanted: Target, variety: int, count: int) -> Iterator[Term]:
+    for term in terms:
+        pairs = [(term.values[at], value) for at, value in wanted.items() if is_number(term.values[at])]
+        if len({a for a, _ in pairs}) < 2:
+            continue
+        own, value = max(pairs, key=lambda pair: abs(pair[0]))
+        step, ratio = round(value - own, 4), round(value / own, 3)
+        if (abs(step) == 1 or variety > 2) and step and _is_close(lambda a, step=step: a + step, [term], wanted):
+            yield term.scope.term(f"{term} {'+' if step > 0 else '-'} {abs(step)}", term)
+        if variety > 2 and ratio not in (0, 1) and _is_close(lambda a, ratio=ratio: a * ratio, [term], wanted):
+            yield term.scope.term(f"{term} * {int(ratio) if ratio.is_integer() else ratio}", term)
+
+
+def _calculations(scope: Scope) -> Iterator[Term]:
+    """Yield the value of each argument that is itself a piece of arithmetic."""
+    for text in (term for term in scope.terms if term.is_given and term.holds(str)):
+        value = scope.term(f"eval({text.source})", text)
+        yield value.unless(f'not re.fullmatch(r"{ARITHMETIC}", {text.source})', text)
+
+
+def _totals(scope: Scope) -> list[Term]:
+    """Return the counts and the sums over the lists and the tables in a scope."""
+    if "totals" not in scope.cache:
+        scope.cache["totals"] = _table_totals(scope)
+    return [*(total for loop in loops(scope) for total in _sums(loop)), *scope.cache["totals"]]
+
+
+def _table_totals(scope: Scope) -> list[Term]:
+    searches = [*referring_rows(scope), *(() if isinstance(scope, Loop) else whole_tables(scope))]
+    searches += [each for found in searches for each in narrowed(scope, found)]
+    totals = [size_of(found.term) for found in searches]
+    for found in searches:
+        rows, each = rows_of(found), scope.each
+        for field in (f for f in found.table.fields if all(map(is_number, found.table.domain((f,)))) and f != found.table.key_field):
+            source = f"sum([{each}[{literal(field)}] for {each} in {rows}])"
+            totals.append(scope.term(source, rows, name=f"{found.term.name} {field}"))
+        if found.where and all(term.needs and term.cost < 2 for term in found.where.values()):
+            totals += _sums(loop_over(rows))
+    return totals
+
+
+def _sums(loop: Loop) -> list[Term]:
+    numbers = _operands(loop, "", _MAX_IN_LOOP, loop.inherited)
+    products = [loop.term(f"{a} * {b}", a, b) for a, b in combinations(numbers, 2)]
+    differences = [loop.term(f"{a} - {b}", a, b) for a, b in permutations(numbers, 2) if a.name == b.name]
+    if "sums" not in loop.cache:
+        loop.cache["sums"] = [loop.summed(part, "total") for part in (*numbers, *products, *differences)]
+    return list(loop.cache["sums"])
+
+
+def _rounded(term: Term, target: Target) -> Term | None:
+    """Round a number as the recordings do. If they leave that open, the function checks that it makes no difference."""
+    forms = ("{0}", "round({0}, 2)", "float({0})", "round(float({0}), 2)", "round({0}, 1)", "int({0})", "round({0})")
+    fitting = [each for form in forms if (each := term.scope.term(form.format(term.source), term, cost=0)).fits(target)]
+    if len(fitting) > 1 and fitting[0].source == term.source and float in term.kinds and any(sign in term.source for sign in "+-*/"):
+        return fitting[0].unless(f"{term} != round({term.source}, 2)", term)
+    return next(iter(fitting), None)
+
+
+def _printed(term: Term, target: Target, places: int) -> Term | None:
+    known = {at: value for at in target if (value := term.values[at]) is not UNKNOWN}
+    fits = all(is_number(value) and math.isclose(float(f"{value:.{places}f}"), target[at]) for at, value in known.items())
+    return term if fits and len(known) >= len(target) / 4 else None
