@@ -111,7 +111,7 @@ def _agrees_with_records(step: Step, world: World, *, has_failed: bool) -> bool:
         return not any(named_rows(records, values_in(step.arguments)))
     for table, key, row in shown_rows(records, step.arguments, step.result):
         own = records.last_known(table, key)
-        if own is None and table not in records.partial:
+        if own is None and not records.is_unseen(table, key):
             return False
         if own is not None and any(comparable(row[field]) != comparable(value) for field, value in own.items()):
             return False

@@ -36,7 +36,8 @@ def exact_answer(
         return None
     if outcome := from_state(domain, call, known):
         return ExactAnswer("state", outcome)
-    recorded = known.server.recorded(call.tool.name, call.arguments) if is_untouched else None
+    may_repeat = is_untouched and not known.server.changes.get(call.tool.name)
+    recorded = known.server.recorded(call.tool.name, call.arguments) if may_repeat else None
     try:
         if outcome := _from_program(call, known, new_draft):
             return ExactAnswer("program", outcome)
@@ -68,5 +69,6 @@ def _from_program(call: Call, known: Known, new_draft: Callable[[], Known]) -> O
         return None
     # A program that imitates a server which never sets isError returns its errors as ordinary results.
     if is_plain_refusal(result_text(result), call):
-        known.failed = not (known.records.statements or any(change.kind == "put" for change in known.records.changes))
+        wrote = any(change.kind == "put" or change.is_doubt for change in known.records.changes)
+        known.failed = not (wrote or known.records.statements)
     return Outcome(result, as_observation(result), known)

@@ -56,10 +56,10 @@ def update_records(
     """Put in doubt the rows that the call may have changed, and learn the rows that its result shows."""
     if not (world.state.records or world.state.sql):
         return
-    records = outcome.known.records
-    if not (call.tool.seems_to_read or outcome.result.get("isError")):
-        server = world.servers[call.server]
-        tables, changes = _tables_of(world, domains, server), server.changes.get(call.tool.name)
+    records, server = outcome.known.records, world.servers[call.server]
+    changes = server.changes.get(call.tool.name)
+    if (changes or not call.tool.seems_to_read) and not outcome.result.get("isError"):
+        tables = _tables_of(world, domains, server)
         doubt_write(records, call, outcome.result, tables, may_add_rows=may_add_rows, changes=changes)
     learn_from_result(records, call, outcome.result, exactness)
 
@@ -96,13 +96,15 @@ def _tables_of(world: World, domains: Callable[[str], Domain], server: Server) -
 
 
 def _doubt_written_rows(exact: Outcome, known: Known, *, is_error: bool) -> None:
-    """Put in doubt each row that a program wrote for a call that it answered wrongly, unless the real call failed."""
+    """Put in doubt what a program wrote or forgot in a call that it answered wrongly, unless the real call failed."""
     if is_error:
         return
     for change in exact.known.records.changes:
         if change.kind == "put":
             kind = "doubt_new" if change.before is None else "doubt"
             known.records.record(RowChange.model_validate({"kind": kind, "table": change.table, "key": change.key}))
+        elif change.is_doubt:
+            known.records.record(change)
 
 
 def _named_paths(domain: Domain, call: Call, known: Known) -> list[str]:

@@ -43,10 +43,20 @@ class Evidence(ABC):
         """
 
     @abstractmethod
-    async def differences_from(self, calls: Sequence[tuple[str | None, str, JSON]]) -> list[RowChange]:
+    async def differences_from(
+        self,
+        calls: Sequence[tuple[str | None, str, JSON]],
+        *,
+        is_decisive: Callable[[RowChange], bool] | None = None,
+    ) -> list[RowChange]:
         """Return how the records differ from what these calls alone would have made of them.
 
-        Each call is a server, a tool and arguments. In each returned change, `before` is the expected row.
+        In each returned change, `before` is the expected row.
+
+        Args:
+            calls: The reference calls, each as a server, a tool and arguments.
+            is_decisive: Whether one difference fails the check, whatever the other rows hold. If rows are in doubt
+                and some known rows differ decisively, only those are returned, and the world model is not asked.
         """
 
     @abstractmethod

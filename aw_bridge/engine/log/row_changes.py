@@ -39,6 +39,10 @@ class RowChange(_Logged):
     """The row as it was last known."""
     exactness: Exactness = "exact"
 
+    @property
+    def is_doubt(self) -> bool:
+        return self.kind in ("doubt", "doubt_new")
+
 
 class Statement(_Logged):
     """A SQL statement that a step ran. Running a step's statements again with its `Moment` gives the same database."""

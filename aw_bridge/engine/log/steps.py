@@ -222,6 +222,11 @@ class Step(Record):
         """Whether the step wrote a row or changed the SQL database."""
         return bool(self.sql) or any(change.kind == "put" for change in self.row_changes)
 
+    @property
+    def may_have_changed_records(self) -> bool:
+        """Whether the step wrote records, or put any in doubt."""
+        return self.wrote_records or any(change.is_doubt for change in self.row_changes)
+
     def detached(self) -> "Step":
         """Return an equal step that shares nothing with this one. This is quicker and smaller than a deep copy."""
         return Step.model_validate_json(self.model_dump_json(exclude_defaults=True))

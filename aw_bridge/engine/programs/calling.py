@@ -23,7 +23,7 @@ def answer(call: Call, program: Program, new_draft: Callable[[], Known]) -> tupl
     Raises UnknownError if the model is needed.
     """
     function = program.outline.functions[python_name(call.tool.name)]
-    if function.learnt_at is None:
+    if not function.is_learnt:
         return _run(call, program, function, new_draft)
     if not _is_familiar(call, function):
         raise UnknownError("the call's arguments are not those that the function was learnt from")

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from pydantic_monty import ClassInstance, Monty, MontyError, MontyRuntimeError, MontySession, MontySyntaxError
 
 from aw_bridge.engine.log.row_changes import Moment
-from aw_bridge.engine.records.records import Records
+from aw_bridge.engine.records.records import Records, RowsNeededError
 from aw_bridge.engine.sql.connection import SqlLimitError, SqlRefusedError
 from aw_bridge.engine.world.program_outline import LINE, with_line_tracking
 from aw_bridge.engine.world.world import Program
@@ -94,6 +94,10 @@ class _Host:
             self._stop_at_limit(f"its calls to db took over {_DB_SECONDS:g} s, which is the limit")
         try:
             return method(*arguments)
+        except RowsNeededError as needed:
+            # The model can say what earlier calls did to a row, but not what this call is doing to it.
+            is_forgotten = any(change.is_doubt and change.table == needed.table for change in self._records.changes)
+            self._end(UnknownError("the program reads a table that it has forgotten") if is_forgotten else needed)
         except (UnknownError, SimulationError) as error:
             self._end(error)
         except SqlRefusedError as error:

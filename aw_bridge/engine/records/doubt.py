@@ -73,10 +73,9 @@ def learn_from_result(records: Records, call: Call, result: JSON, exactness: Exa
     """Record the complete rows that a result shows, if they were unknown or in doubt."""
     for name, key, row in shown_rows(records, call.arguments, result):
         before = records.last_known(name, key)
-        is_unseen = before is None and (name, key) not in records.versions
         if records.doubted_by(name, key) or (before is None and records.extended_by(name)):
             records.record(RowChange(kind="learn", table=name, key=key, row=row, before=before, exactness=exactness))
-        elif is_unseen and name in records.partial:
+        elif records.is_unseen(name, key):
             records.record(RowChange(kind="discover", table=name, key=key, row=row, exactness=exactness))
 
 

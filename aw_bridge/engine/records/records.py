@@ -109,7 +109,7 @@ class Records:
         self.looked_up[table, name] = None
         version = self.versions.get((table, name))
         if version is None and name not in initial.positions:
-            if table in self.partial and name not in initial.absent:
+            if self.is_unseen(table, name):
                 raise RowsNeededError(table, name, is_missing=True)
             self._require_known_new_rows(table, name)
             return None
@@ -168,10 +168,10 @@ class Records:
 
     def forget(self, table: str, key: str | int | None = None) -> None:
         """Put a row in doubt, or the whole table if there is no key."""
-        initial, name = self._table(table), None if key is None else _checked_key(key)
+        self._table(table)
+        name = None if key is None else _checked_key(key)
         self.record(RowChange(kind="doubt", table=table, key=name))
-        is_unseen = table in self.partial and name not in initial.absent and (table, name) not in self.versions
-        if name is not None and self.last_known(table, name) is None and not is_unseen:
+        if name is not None and self.last_known(table, name) is None and not self.is_unseen(table, name):
             self.record(RowChange(kind="doubt_new", table=table))
 
     def sql(self, query: str, parameters: Sequence[Any] | JSON = ()) -> list[JSON]:
@@ -224,6 +224,12 @@ class Records:
         """Return a row as it was last known, even if it is in doubt. It is not a copy, so don't modify it."""
         version = self.versions.get((table, key))
         return version.row if version else self.tables[table].row(key) if table in self.tables else None
+
+    def is_unseen(self, table: str, key: str) -> bool:
+        """Whether this is a key of a partial table about which nothing is known, not even that it has no row."""
+        if table not in self.partial or (table, key) in self.versions:
+            return False
+        return key not in self.tables[table].positions and key not in self.tables[table].absent
 
     def changed(self, table: str) -> Iterator[tuple[str, Version]]:
         """Yield (key, version) for each row of a table that the episode has written or learnt."""
@@ -287,7 +293,7 @@ class Records:
     def _apply(self, change: RowChange) -> None:
         self._tick += 1
         table, key = change.table, change.key
-        if change.kind in ("doubt", "doubt_new"):
+        if change.is_doubt:
             place = table, (_NEW_ROWS if change.kind == "doubt_new" else _EVERY_ROW if key is None else key)
             self._doubts[place] = (*self._doubts.get(place, ())[-_MAX_DOUBTS:], _Doubt(self._tick, self._step))
         elif table is None or key is None:
@@ -312,12 +318,10 @@ class Records:
     def _write(self, table: str, key: str, row: Any) -> None:
         self._table(table)
         before = self.last_known(table, key)
-        is_certain = not (self.doubted_by(table, key) or (before is None and self._may_exist(table)))
+        may_exist = before is None and (self.is_unseen(table, key) or self.extended_by(table))
+        is_certain = not (may_exist or self.doubted_by(table, key))
         if not (is_certain and to_json(before) == to_json(row)):
             self.record(RowChange(kind="put", table=table, key=key, row=row, before=before, exactness=self.exactness))
-
-    def _may_exist(self, table: str) -> bool:
-        return table in self.partial or bool(self.extended_by(table))
 
     def _require_known_new_rows(self, table: str | None, key: str | None = None) -> None:
         if self.extended_by(table):

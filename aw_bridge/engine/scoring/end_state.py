@@ -16,6 +16,7 @@ from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.records.records import QueryNeededError, Records, RowsNeededError
 from aw_bridge.engine.results.comparing import reports_failure
+from aw_bridge.engine.scoring import known_differences
 from aw_bridge.engine.scoring.read_back import ReadBack
 from aw_bridge.engine.sql.tables import sql_differences
 from aw_bridge.engine.world.call import Call
@@ -77,13 +78,18 @@ class EndState:
         rows += [(table, at) for table, key in used.looked_up if key is None for at, _ in used.changed(table)]
         return self.is_real and any([await self._read_back.read_row(*row) for row in rows])
 
-    async def differences_from(self, calls: Sequence[Call]) -> list[RowChange]:
-        """Return how the records differ from what these calls would have made of them. `before` is the expected row."""
+    async def differences_from(
+        self, calls: Sequence[Call], is_decisive: Callable[[RowChange], bool] | None
+    ) -> list[RowChange]:
+        """Return how the records differ from what these calls would have made of them, as `Evidence` describes."""
         expected = self._answerer.until(0)
-        await self._touched_rows(self._answerer)
+        if self.is_real:  # reading a row back may discover it, and the reference calls have to start from that row
+            await self._touched_rows(self._answerer)
         for index, (call, moment) in enumerate(zip(calls, self._moments(calls), strict=True)):
             self._share_discoveries(expected)
             await self._make_reference_call(expected, index, FaultedCall(call, moment=moment))
+        if not self.is_real and (known := self._known_differences(expected, is_decisive)) is not None:
+            return known
         touched = [await self._touched_rows(answerer) for answerer in (expected, self._answerer)]
         rows = list(dict.fromkeys(row for each in touched for row in each))
         for row in rows if self.is_real else ():
@@ -99,6 +105,22 @@ class EndState:
             self._check_sql_can_be_inferred()
             changes += await anyio.to_thread.run_sync(sql_differences, wanted.database, found.database)
         return changes
+
+    def _known_differences(
+        self, expected: Answerer, is_decisive: Callable[[RowChange], bool] | None
+    ) -> list[RowChange] | None:
+        """Return the differences if the rows in doubt can't change the verdict, and otherwise None."""
+        sides = expected.history, self._answerer.history
+        if self.exactness != "exact" or not any(map(known_differences.has_doubts, sides)):
+            return None
+        exactness = known_differences.exactness_of_writes(self._answerer.history)
+        if exactness == "exact" and known_differences.made_same_writes(*sides):
+            return []
+        self._share_discoveries(expected)
+        if is_decisive and (changes := list(filter(is_decisive, known_differences.certain_differences(*sides)))):
+            self.exactness = exactness
+            return changes
+        return None
 
     def _check_sql_can_be_inferred(self) -> None:
         self._inferred_sql = True

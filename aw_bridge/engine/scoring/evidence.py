@@ -98,9 +98,14 @@ class EpisodeEvidence(Evidence):
         self._drafts.append(draft := self._end_state.records())
         return draft
 
-    async def differences_from(self, calls: Sequence[tuple[str | None, str, JSON]]) -> list[RowChange]:
+    async def differences_from(
+        self,
+        calls: Sequence[tuple[str | None, str, JSON]],
+        *,
+        is_decisive: Callable[[RowChange], bool] | None = None,
+    ) -> list[RowChange]:
         validated = [self._validated_call(self._final_answerer, *call, what="reference call") for call in calls]
-        return await self._end_state.differences_from(validated)
+        return await self._end_state.differences_from(validated, is_decisive)
 
     @property
     def exactness(self) -> Exactness:

@@ -84,7 +84,7 @@ class ReadBack:
                 else row
             )
         draft = self._history.state.records_draft()
-        is_unseen = table in records.partial and last is None and not records.extended_by(table)
+        is_unseen = records.is_unseen(table, key) and not records.extended_by(table)
         correct_row(draft, table, key, row, is_at_start=is_unseen or self._history.state.is_untouched)
         self._history.append_rows(draft.changes)
         self._was_shown[table, key] = True

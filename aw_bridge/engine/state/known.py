@@ -127,7 +127,7 @@ class EpisodeState:
 
     def _may_have_written(self, step: Step) -> bool:
         wrote_files = any(change.kind not in ("read", "list") and not change.is_doubt for change in step.changes)
-        if step.wrote_records or wrote_files:
+        if step.may_have_changed_records or wrote_files:
             return True
         server = self._world.servers.get(step.server)
         tool = server and server.tools_by_name.get(step.tool)

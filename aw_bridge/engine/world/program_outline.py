@@ -19,8 +19,8 @@ class Function(NamedTuple):
     takes_any: bool
     """Whether the function has a `**kwargs` parameter."""
     is_async: bool
-    learnt_at: int | None
-    """The line of the function's `@learnt`, if it has one."""
+    is_learnt: bool
+    """Whether the function has the `@learnt` decorator."""
 
 
 class Outline(NamedTuple):
@@ -74,14 +74,20 @@ def _parse_signature(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Function:
         required=[name.arg for name in required],
         takes_any=spec.kwarg is not None,
         is_async=isinstance(node, ast.AsyncFunctionDef),
-        learnt_at=next((d.lineno for d in node.decorator_list if isinstance(d, ast.Name) and d.id == LEARNT), None),
+        is_learnt=any(map(_is_mark, node.decorator_list)),
     )
 
 
-def without_marks(source: str, outline: Outline) -> str:
+def _is_mark(decorator: ast.expr) -> bool:
+    return isinstance(decorator, ast.Name) and decorator.id == LEARNT
+
+
+def without_marks(source: str) -> str:
     """Blank the `@learnt` lines, which the sandbox does not know. Other lines keep their numbers."""
-    marked = {function.learnt_at for function in outline.functions.values()}
-    return "\n".join("" if number in marked else line for number, line in enumerate(source.split("\n"), 1))
+    functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
+    marked = {mark.lineno for function in functions for mark in filter(_is_mark, function.decorator_list)}
+    lines = re.split(r"\r\n?|\n", source)
+    return "\n".join("" if number in marked else line for number, line in enumerate(lines, 1))
 
 
 def with_line_tracking(source: str) -> str:

@@ -53,6 +53,7 @@ class Table:
         self.collection = collection
         self.is_list = isinstance(collection, list)
         self.absent = {key for key, row in as_mapping(collection).items() if row is None}
+        """The keys that are known to have no row."""
         if self.absent:
             collection = {key: row for key, row in collection.items() if row is not None}
         self.rows: Sequence[Any] = (
@@ -125,7 +126,8 @@ class Table:
         """The approximate length of the table as JSON, estimated from its first rows."""
         sample = self.rows[:1000]
         key_chars = 0 if self.is_list else len(to_json(self.keys[:1000]))
-        return (len(to_json(sample)) + key_chars) * (len(self.rows) // max(len(sample), 1) or 1)
+        absent_chars = sum(len(key) + len('"": null, ') for key in self.absent)
+        return (len(to_json(sample)) + key_chars) * (len(self.rows) // max(len(sample), 1) or 1) + absent_chars
 
 
 def searchable(row: Any) -> str:

@@ -82,7 +82,7 @@ class Program(Section):
     @cached_property
     def runnable(self) -> str:
         """The source as the sandbox runs it."""
-        return without_marks(self.source, self.outline)
+        return without_marks(self.source)
 
     def answers(self, tool: str) -> bool:
         """Whether the program has a function for this tool."""
@@ -189,7 +189,7 @@ class Server(Section):
     program: Program | None = Field(default=None, json_schema_extra=_also_allow_text)
     """The path of a Python file, whose functions answer the tools that they are named after."""
     changes: dict[str, list[str]] = _omitted_if_empty({})
-    """By tool, the tables that a call may change when the model answers it. Other tables stay exact."""
+    """By tool, the tables that a call may change when the model answers it. In others, only the rows that it names."""
     reads: list[RecordedRead] = _omitted_if_empty([], json_schema_extra=_also_allow_text)
     """Recorded reads, or the path of a file of them. An identical call gets the recorded result.
 

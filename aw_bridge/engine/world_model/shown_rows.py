@@ -55,9 +55,10 @@ def opening_parts(state: State, chars: int) -> Iterator[str]:
         else:
             is_complete = not table.flaw and name not in state.partial
             absent = " If a call gives a key and no such row is shown, there is none." if is_complete else ""
+            sample = f" A row looks like this:\n{shorten(to_json(table.rows[0]), _SAMPLE_CHARS)}" if table.rows else ""
             yield (
                 f"{title} has {len(table.rows):,} rows. Each turn shows those that bear on its call, under Records."
-                f"{absent} A row looks like this:\n{shorten(to_json(table.rows[0]), _SAMPLE_CHARS)}"
+                f"{absent}{sample}"
             )
     if database := state.database:
         definitions = shorten(";\n".join(sql_tables.definitions(database).values()), chars)
@@ -101,11 +102,20 @@ def current_rows(
     seen = [each for each in unnamed if each[:2] in looked_up and held_by(each.row).intersection(values)]
     others = chain(seen, [each for each in unnamed if each not in seen][:_MAX_ROWS], reversed(stale), listed)
     lines = [_line(each, records) for each in named]
+    lines += _absent_rows(records, values)
     lines += _fitting((_line(each, records, values) for each in others), _OTHER_ROWS_CHARS, len(seen))
     if records.database:
         rows = sql_tables.rows_with(records.database, values[:30], _MAX_ROWS)
         lines += _fitting((f"{name}: {to_json(row)}" for name, row in rows), _OTHER_ROWS_CHARS)
     return [_HEADING, *dict.fromkeys(lines)] if lines else []
+
+
+def _absent_rows(records: Records, values: Sequence[str]) -> Iterator[str]:
+    """Yield a line for each value that a partial table is known to have no row for, or the model would invent one."""
+    for name, table in records.tables.items():
+        if name in records.partial and not records.extended_by(name):
+            keys = [key for key in values if key in table.absent and (name, key) not in records.versions]
+            yield from (f"{name} {to_json(key)}: there is no such row" for key in keys)
 
 
 def rows_for(call: Call, records: Records) -> list[Found]:

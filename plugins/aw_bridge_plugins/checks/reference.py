@@ -53,16 +53,24 @@ def unexpected_differences(changes: Sequence[RowChange], ignore: Sequence[str]) 
     ]
 
 
+def is_decisive(ignore: Sequence[str], change: RowChange) -> bool:
+    """Whether a difference fails the check by itself. A row whose key is ignored may yet match some other row."""
+    may_match = any(_identity(ignore, change, row) for row in (change.before, change.row))
+    return not may_match and bool(unexpected_differences([change], ignore))
+
+
+def _identity(ignore: Sequence[str], change: RowChange, row: Any) -> tuple[str | None, str] | None:
+    """Return what a row is matched by if it has no key or an ignored one, and otherwise None."""
+    if not isinstance(row, dict):
+        return None
+    kept = {field: value for field, value in row.items() if not _is_ignored(ignore, str(change.table), field)}
+    is_loose = change.key is None or any(str(row[field]) == change.key for field in row.keys() - kept.keys())
+    return (change.table, json.dumps(kept, sort_keys=True)) if is_loose else None
+
+
 def _unmatched(changes: Sequence[RowChange], ignore: Sequence[str]) -> Iterator[RowChange]:
     """Yield the differences that remain once rows with no key, or an ignored one, are matched by their other fields."""
-
-    def identity(change: RowChange, row: Any) -> tuple[str | None, str] | None:
-        if not isinstance(row, dict):
-            return None
-        kept = {field: value for field, value in row.items() if not _is_ignored(ignore, str(change.table), field)}
-        is_loose = change.key is None or any(str(row[field]) == change.key for field in row.keys() - kept.keys())
-        return (change.table, json.dumps(kept, sort_keys=True)) if is_loose else None
-
+    identity = partial(_identity, ignore)
     common = Counter(identity(c, c.before) for c in changes) & Counter(identity(c, c.row) for c in changes)
     del common[None]
     spare = {"before": common, "row": common.copy()}

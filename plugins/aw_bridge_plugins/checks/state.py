@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, Self
 
 import anyio
@@ -89,7 +90,8 @@ class StateCheck(Check):
     async def failure(self, evidence: Evidence) -> str | None:
         if self.same_as is not None:
             calls = [(call.server, call.tool, call.arguments) for call in self.same_as]
-            problems = reference.unexpected_differences(await evidence.differences_from(calls), self.ignore)
+            changes = await evidence.differences_from(calls, is_decisive=partial(reference.is_decisive, self.ignore))
+            problems = reference.unexpected_differences(changes, self.ignore)
         else:
             problems = await anyio.to_thread.run_sync(self._find_problems, evidence.records, abandon_on_cancel=True)
         more = [f"and {len(problems) - _MAX_SHOWN} more"] if len(problems) > _MAX_SHOWN else []

@@ -59,7 +59,7 @@ class Stale(Fault):
 def _last_write(scene: Scene) -> Step | None:
     def writes(step: Step) -> bool:
         if step.wrote_records or step.source == "program":
-            return step.wrote_records
+            return step.may_have_changed_records
         tool = scene.world.servers[step.server].tools_by_name.get(step.tool)
         return step.succeeded and tool is not None and not tool.seems_to_read
 

@@ -21,7 +21,7 @@ class RepeatedCall(NamedTuple):
 
     @property
     def is_write(self) -> bool:
-        return self.simulated is not None and self.simulated.wrote_records
+        return self.simulated is not None and self.simulated.may_have_changed_records
 
 
 def repeated_calls(steps: list[Step], answerer: Answerer) -> list[RepeatedCall]:
@@ -43,7 +43,7 @@ def _repeat(real: Step, answerer: Answerer) -> Step | None:
         if may_have_written:
             raise RejectedError("inexact", f"no program answers this call of {real.tool} exactly")
         return None
-    if has_failed and step.wrote_records:
+    if has_failed and step.may_have_changed_records:
         raise RejectedError("differs", f"{real.tool} failed on the real server, and succeeds in the world")
     if may_have_written and not step.succeeded and step.text != real.text:
         raise RejectedError("differs", f"{real.tool} fails in the world: {step.text}")
