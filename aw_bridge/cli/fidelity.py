@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from aw_bridge.cli import options
+from aw_bridge.cli.coverage import say_code_report, say_coverage
 from aw_bridge.cli.output import count, say, say_json, say_table, warn
 from aw_bridge.cli.view import page_writer
 
@@ -28,6 +30,7 @@ def _share(context: click.Context, parameter: click.Parameter, value: float | No
 @click.command()
 @click.argument("world", type=options.PATH)
 @click.option("--episode", "episodes", multiple=True, metavar="ID", help="Only this episode. It can be repeated.")
+@click.option("--code-only", is_flag=True, help="Use no model: give only the code's coverage and counterexamples.")
 @click.option("--sample", type=options.POSITIVE, metavar="N", help="Score only N of the steps that need the model.")
 @click.option(
     "--free/--no-free", default=True, help="Also run free on the simulator's own results, but not in a sample."
@@ -51,7 +54,9 @@ def _share(context: click.Context, parameter: click.Parameter, value: float | No
 @options.store
 @options.html
 @options.as_json
-def fidelity(world: Path, least: float | None, metric: str, as_json: bool, html: Path | None, **flags: Any) -> int:
+def fidelity(
+    world: Path, code_only: bool, least: float | None, metric: str, as_json: bool, html: Path | None, **flags: Any
+) -> int:
     """Score the simulator against the store's real episodes.
 
     Each recorded call is sent to the simulator, and its result is compared with the real one. Episodes that WORLD has
@@ -63,6 +68,9 @@ def fidelity(world: Path, least: float | None, metric: str, as_json: bool, html:
 
     from aw_bridge.evaluation.fidelity.api import fidelity
 
+    if code_only:
+        _score_code(world, flags["episodes"], flags["store"], flags["worst"], as_json=as_json)
+        return 0
     if metric == "true_episodes" and (flags["sample"] or not flags["free"]):
         raise click.UsageError("--metric true_episodes needs the free run, which --sample and --no-free leave out.")
     write_page = page_writer(html, flags["store"])
@@ -78,6 +86,23 @@ def fidelity(world: Path, least: float | None, metric: str, as_json: bool, html:
     return 1 if below else 0
 
 
+def _score_code(world: Path, episodes: Sequence[str], store: str | None, worst: int, *, as_json: bool) -> None:
+    from aw_bridge.evaluation.fidelity.api import code_fidelity
+
+    context = click.get_current_context()
+    for parameter in context.command.params:
+        is_typed = context.get_parameter_source(str(parameter.name)) is ParameterSource.COMMANDLINE
+        if is_typed and parameter.name not in ("world", "code_only", "episodes", "store", "worst", "as_json"):
+            raise click.UsageError(
+                f"{'/'.join([*parameter.opts, *parameter.secondary_opts])} does not go with --code-only."
+            )
+    report = code_fidelity(world, episodes, store)
+    if as_json:
+        say_json(report.model_dump())
+    else:
+        say_code_report(report, worst)
+
+
 def _say_report(report: "FidelityReport") -> None:
     for each in report.models:
         _say_model(each)
@@ -89,6 +114,11 @@ def _say_report(report: "FidelityReport") -> None:
         rows.append(("whole episodes, running free", *(_percent(m.true_episodes) for m in report.models)))
         say_table([("TOOL", *(m.model for m in report.models)), *rows])
         say()
+    if report.coverage and (report.coverage.exact or report.coverage.wrong):
+        say_coverage(report.coverage)
+        say()
+    if report.counterexamples:
+        say(f"{count(len(report.counterexamples), 'counterexample')} to improve the code with: see --code-only.")
     say(f"{count(report.episodes, 'real episode')}. {report.exact_share:.0%} of their steps need no model.")
     if report.sample:
         say(f"Only a sample was scored: {report.steps} of the steps that need the model.")

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import anyio
+
 from aw_bridge.engine.answering.answerer import Answerer
 from aw_bridge.engine.domain.history import History
 from aw_bridge.engine.episodes.pipeline import Models
@@ -16,6 +18,7 @@ from aw_bridge.engine.store.store import Store, new_episode_id
 from aw_bridge.engine.world.world import World
 from aw_bridge.evaluation.bench import rubric
 from aw_bridge.evaluation.fidelity import passes
+from aw_bridge.evaluation.fidelity.coverage import CodeReport
 from aw_bridge.evaluation.fidelity.report import FidelityReport, ModelReport, Scored, model_report
 from aw_bridge.models.model import Model
 from aw_bridge.recording.real_episodes import (
@@ -118,10 +121,18 @@ async def fidelity(
                 reports.append(
                     model_report(candidate.world_model.name, scored, ran_free, failed, max(worst, _KEPT_MISSES))
                 )
-        report = _report(reports, found, scorable, len(model_steps), sample)
+        code = await anyio.to_thread.run_sync(CodeReport.of, found, loaded, abandon_on_cancel=True)
+        report = _report(reports, found, scorable, len(model_steps), sample).model_copy(update=dict(code))
         episode_store.runs.save(Run(report.run, origin, loaded.hash, "", seed, 1))
         episode_store.runs.keep_report(report.run, report)
     return report.with_worst(worst)
+
+
+def code_fidelity(world: StrPath, episodes: Sequence[str], store: StrPath | None) -> CodeReport:
+    """Score a world's code alone against a store's real episodes. No model is used, and nothing is stored."""
+    loaded = read_world(world)[0]
+    with closing(open_store(Options.in_force(store=store).store_path)) as episode_store:
+        return CodeReport.of(real_episodes(episode_store, loaded, episodes), loaded)
 
 
 def _report(

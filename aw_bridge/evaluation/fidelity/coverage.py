@@ -37,6 +37,7 @@ class Coverage(Tally):
     """What became of the steps of some episodes, running free with no model."""
 
     episodes: int
+    """The number of episodes."""
     tools: dict[str, Tally]
     """The same for each tool, under `SERVER: TOOL`."""
 
@@ -51,6 +52,8 @@ class Coverage(Tally):
 
 
 class Result(Record):
+    """A tool's result, as its agent reads it."""
+
     text: str
     is_error: bool
 
@@ -70,10 +73,29 @@ class Counterexample(Record):
     arguments: Any
     real: Result
     simulated: Result | None
+    """What code answered, or None if it left the call to the model."""
     rows: dict[str, JSON]
     """By table and key, the rows that bear on the call, as they were last known before it."""
     earlier: list[JSON]
     """The last writes before it, each with its `tool` and `arguments`."""
+
+
+class CodeReport(Record):
+    """How true a world's code is, found with no model."""
+
+    coverage: Coverage | None
+    """What becomes of the steps of the held-out episodes, or None if the world has learnt from every episode."""
+    counterexamples: list[Counterexample]
+    """Calls of the episodes that the world has learnt from, or of all episodes if it has learnt from none."""
+
+    @classmethod
+    def of(cls, episodes: Sequence[RealEpisode], world: World) -> Self:
+        learnt_from = set(world.learnt_from or ())
+        held_out = [episode for episode in episodes if episode.summary.id not in learnt_from]
+        # Whoever edits a program to fit the counterexamples must not see the episodes that will score it.
+        shown_episodes = [episode for episode in episodes if episode.summary.id in learnt_from or not learnt_from]
+        coverage = Coverage.of(held_out, world) if held_out else None
+        return cls(coverage=coverage, counterexamples=counterexamples(shown_episodes, world))
 
 
 def counterexamples(episodes: Sequence[RealEpisode], world: World) -> list[Counterexample]:
@@ -87,12 +109,14 @@ def counterexamples(episodes: Sequence[RealEpisode], world: World) -> list[Count
         for step, records in replay_without_model(episode, world):
             real = step.real
             own = found[real.server, real.tool, step.agrees]
-            likeness = real.is_error, len(real.text).bit_length(), len(own) < 2 and repr(real.arguments)
+            # The first two may be alike. A later one must differ from the others in its outcome or its size.
+            likeness = real.is_error, len(real.text).bit_length(), repr(real.arguments) if len(own) < 2 else None
             if (step.simulated is None or not step.agrees) and len(own) < _PER_TOOL and likeness not in own:
                 own[likeness] = _counterexample(step, records, writes)
             if not step.agrees:
                 break
-            writes += [real] if is_write(real, world) and not real.is_error else []
+            if is_write(real, world) and not real.is_error:
+                writes.append(real)
     return [each for key in sorted(found, key=lambda key: key[2]) for each in found[key].values()]
 
 
@@ -109,7 +133,7 @@ def _counterexample(step: ReplayedStep, records: Records, writes: Sequence[Step]
         tool=real.tool,
         arguments=real.arguments,
         real=Result.of(real),
-        simulated=step.simulated and Result.of(step.simulated),
+        simulated=Result.of(step.simulated) if step.simulated else None,
         rows=rows,
         earlier=[{"tool": each.tool, "arguments": each.arguments} for each in writes[-_MAX_EARLIER:]],
     )

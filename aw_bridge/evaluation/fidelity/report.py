@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from aw_bridge.engine.log.steps import Record
 from aw_bridge.engine.results.comparing import Comparison, compare, shown
 from aw_bridge.evaluation.bench.rubric import DIMENSIONS, percent
+from aw_bridge.evaluation.fidelity.coverage import Counterexample, Coverage
 from aw_bridge.evaluation.fidelity.passes import Pair
 from aw_bridge.runner.report import wilson
 from aw_bridge.util.values import JSON, parse_container, shorten
@@ -175,6 +176,10 @@ class FidelityReport(ModelReport):
     """The share of all the episodes' steps, sampled or not, that need no model."""
     sample: int | None
     """The size of the sample that was asked for, or None if every step was scored."""
+    coverage: Coverage | None = None
+    """How many of the episodes' steps are exact, predicted or wrong, running free with no model."""
+    counterexamples: list[Counterexample] = []
+    """Calls that code gets wrong or leaves to the model. If the world has learnt from episodes, they are of those."""
 
     def with_worst(self, most: int) -> Self:
         """Return a copy that keeps only the `most` worst misses of each model."""

@@ -1,9 +1,8 @@
 """Replaying real episodes with no model, to see which steps code answers, and whether it is right."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from aw_bridge.engine.answering.exact import exact_answer
 from aw_bridge.engine.answering.real_results import real_outcome, update_records
@@ -14,18 +13,13 @@ from aw_bridge.engine.log.row_changes import RowChange
 from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
 from aw_bridge.engine.log.steps import Step, error_result
 from aw_bridge.engine.records.records import Records, RowsNeededError
-from aw_bridge.engine.results.comparing import shown
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.world import World
+from aw_bridge.evaluation.fidelity.made_up_values import MadeUpValues
 from aw_bridge.recording.real_episodes import RealEpisode, world_of
 from aw_bridge.util.errors import SimulationError
 from aw_bridge.util.limits import MAX_ROW_QUESTIONS
-from aw_bridge.util.values import JSON, to_json
-
-_MADE_UP = re.compile(
-    r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?|(?<![0-9a-f])[0-9a-f]{8,}(?:-[0-9a-f]{4,12}){0,4}(?![0-9a-f]))"
-)
-"""Matches a time or a random id."""
+from aw_bridge.util.values import JSON
 
 
 class ReplayedStep(NamedTuple):
@@ -55,25 +49,39 @@ def replay_without_model(episode: RealEpisode, world: World) -> Iterator[tuple[R
 
     Where the model would answer, the real result stands in for its reply.
     """
-    history, ids = History(world_of(episode.summary, world), 0, installed_plugins().domain), _MadeUpValues()
+    history, made_up = History(world_of(episode.summary, world), 0, installed_plugins().domain), MadeUpValues()
     for number, real in zip(episode.numbers, episode.steps, strict=True):
-        arguments, tables = ids.as_simulated(real.arguments), set[str]()
-        header = StepHeader(real.number, real.server, real.tool, arguments)
-        try:
-            call = history.validate(real.server, real.tool, arguments)
-            draft = _by_code(history, call, tables)
-        except InvalidCallError as error:
-            draft = StepDraft("invalid", error.result(history.domain(real.server), history.world.servers[real.server]))
-        except SimulationError as error:
-            draft = StepDraft("simulator_error", error_result(f"(the simulator failed: {error})"))
-        simulated = draft and draft.as_step(header)
-        program = world.servers[real.server].program
-        may_make_up = bool(simulated and simulated.wrote_records and program and {"random", "datetime"} & program.outline.names)
-        agrees = simulated is None or simulated.exactness == "consistent" or ids.agree(real.result, simulated.result, may_make_up=may_make_up)
-        yield ReplayedStep(episode.summary.id, number, real, simulated, agrees, frozenset(tables)), history.state.records
-        step = simulated or _as_predicted(history, call, real.result).as_step(header)
+        header = StepHeader(real.number, real.server, real.tool, made_up.as_simulated(real.arguments))
+        tables = set[str]()
+        step = _answer(history, header, real.result, tables).as_step(header)
+        simulated = None if step.source == "model" else step
+        agrees = (
+            simulated is None
+            or step.exactness == "consistent"
+            or made_up.agree(real.result, step.result, may_make_up=_may_make_up_values(step, world))
+        )
+        replayed = ReplayedStep(episode.summary.id, number, real, simulated, agrees, frozenset(tables))
+        yield replayed, history.state.records
+        # These steps have no turn for the model, and without one only a real step counts as having happened.
         has_happened = step.source not in ("invalid", "simulator_error")
         history.append(step.model_copy(update={"source": "real"}) if has_happened else step)
+
+
+def _may_make_up_values(step: Step, world: World) -> bool:
+    program = world.servers[step.server].program
+    return step.wrote_records and program is not None and not program.outline.names.isdisjoint({"random", "datetime"})
+
+
+def _answer(history: History, header: StepHeader, real_result: JSON, tables: set[str]) -> StepDraft:
+    """Answer a call, and add the tables that its program read to `tables`."""
+    try:
+        call = history.validate(header.server, header.tool, header.arguments)
+        draft = _by_code(history, call, tables)
+    except InvalidCallError as error:
+        return StepDraft("invalid", error.result(history.domain(header.server), history.world.servers[header.server]))
+    except SimulationError as error:
+        return StepDraft("simulator_error", error_result(f"(the simulator failed: {error})"))
+    return draft or _as_predicted(history, call, real_result)
 
 
 def _by_code(history: History, call: Call, tables: set[str]) -> StepDraft | None:
@@ -97,44 +105,10 @@ def _by_code(history: History, call: Call, tables: set[str]) -> StepDraft | None
             invented.append(row)
     if found and found.source == "program":
         tables.update(table for table, _ in found.outcome.known.records.looked_up)
-    return found and found.outcome.as_draft(found.source)
+    return found.outcome.as_draft(found.source) if found else None
 
 
 def _as_predicted(history: History, call: Call, result: JSON) -> StepDraft:
     outcome = real_outcome(history.domain(call.server), call, result, None, partial(history.state.draft, call.server))
     update_records(history.world, history.domains, call, outcome, "predicted")
     return outcome.as_draft("model")
-
-
-class _MadeUpValues:
-    """Pairs the random ids and the times that a program writes with those that the real server wrote."""
-
-    def __init__(self) -> None:
-        self._real: dict[str, str] = {}
-
-    def as_simulated(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: self.as_simulated(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return list(map(self.as_simulated, value))
-        if not (self._real and isinstance(value, str)):
-            return value
-        simulated = {real: own for own, real in self._real.items()}
-        return _MADE_UP.sub(lambda match: simulated.get(match[0], match[0]), value)
-
-    def agree(self, real: JSON, simulated: JSON, *, may_make_up: bool) -> bool:
-        if bool(real.get("isError")) != bool(simulated.get("isError")):
-            return False
-        texts = [shown(real), shown(simulated)]
-        if "structuredContent" in real:
-            texts = [text + to_json(each.get("structuredContent")) for text, each in zip(texts, (real, simulated), strict=True)]
-        if texts[0] == texts[1] or not (may_make_up or self._real):
-            return texts[0] == texts[1]
-        theirs, ours = map(_MADE_UP.split, texts)
-        if theirs[::2] != ours[::2]:
-            return False
-        pairs = [(own, other) for own, other in zip(ours[1::2], theirs[1::2], strict=True) if own != other]
-        # Neither side's value may be a number, which a program has to get right.
-        if may_make_up and not any(own.isdecimal() and other.isdecimal() for own, other in pairs):
-            self._real = dict(pairs) | self._real
-        return all(self._real.get(own) == other for own, other in pairs)
