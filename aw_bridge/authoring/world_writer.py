@@ -82,7 +82,7 @@ def write_world(
             if file.exists() and not starts_with_mark(file, '"tools"'):
                 raise InputError(f"{file} exists, and is no list of tools. Move it, or give the world another name.")
         found = dict.fromkeys(lists, file.name) | server.model_dump(include=set(_ABOUT_KEYS), exclude_defaults=True)
-        entry = _editable_entry(world["servers"], name, server.domain)
+        entry = editable_entry(world["servers"], name, server.domain)
         stale = ({*LISTS, *_ABOUT_KEYS} - found.keys()) & set(entry)
         if stale and is_shared(entry):
             entry = world["servers"][name] = dict(entry)
@@ -152,7 +152,7 @@ def _add_fingerprints(world: JSON, found: Mapping[str, list[str]]) -> None:
         if name not in world["servers"]:
             left_out[name] = known
         elif known != old:
-            _editable_entry(world["servers"], name)["fingerprints"] = known
+            editable_entry(world["servers"], name)["fingerprints"] = known
             left_out.pop(name, None)
     if left_out:
         world["left_out"] = left_out
@@ -216,7 +216,7 @@ def _load_existing(path: Path) -> _WorldText | None:
     return file
 
 
-def _editable_entry(servers: JSON, name: str, domain: str = "mcp") -> JSON:
+def editable_entry(servers: JSON, name: str, domain: str = "mcp") -> JSON:
     """Return a server's entry for editing. An entry that is a YAML alias of another server's is copied first."""
     entry = servers.get(name)
     if not isinstance(entry, dict):

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import learning, options
+from aw_bridge.cli.learnt import say_learnt
 from aw_bridge.cli.output import command_line, count, say, say_json
-from aw_bridge.util.errors import InputError
+from aw_bridge.util.errors import InputError, ModelError
 
 if TYPE_CHECKING:
     from aw_bridge.authoring.clone.from_config import Cloned
@@ -69,7 +70,7 @@ def clone(
 
     if (config and agent is not None) or (config is None and agent is None and not from_episodes):
         raise click.UsageError("Give either an MCP config, or `--` and the agent's command.")
-    lesson = learning.Lesson.taken_from(cloning, from_episodes=from_episodes)
+    to_learn = learning.LearningOptions.taken_from(cloning, from_episodes=from_episodes)
     store_path, report = Options.in_force(store=store).store_path, dict[str, Any](world=str(output.absolute()))
     if from_episodes and (config or agent is not None) and output.is_file() and not cloning["force"]:
         raise InputError(
@@ -77,27 +78,32 @@ def clone(
             "--from-episodes. To list its tools again as well, pass --force, which keeps all else."
         )
     if from_episodes:
-        lesson.check()
-        prepare(store_path, lesson.ids, None if config or agent is not None else output)
+        to_learn.check()
+        prepare(store_path, to_learn.ids, None if config or agent is not None else output)
     if config or agent is not None:
         cloned = _clone_servers(config, agent, output, **cloning)
         tools = {name: list(server.tools_by_name) for name, server in cloned.servers.items()}
         report |= {"servers": tools, "kept": cloned.left_out}
         if not as_json:
-            say(f"Wrote {output}: {', '.join(_describe(name, server) for name, server in cloned.servers.items())}.")
-        if agent and not as_json:
-            running = command_line("run", output, "--", *agent)
-            say(f"Describe the initial state there, and add tasks with checks. Then: {running}")
-            if not any("{task}" in word for word in (*agent, *cloning["stdin"])):
-                say("If the agent takes a prompt, write {task} in its place, so that it gets each task's.")
-        if cloned.left_out and not as_json:
-            say(f"Left out, for `run --keep`: {', '.join(cloned.left_out)}.")
-    if from_episodes:
-        report["learnt"] = (learnt := lesson.learn(output, store)).model_dump()
-        if not as_json:
-            learning.say_learnt(learnt, output, store)
+            _say_cloned(cloned, output, agent, cloning["stdin"])
+    learnt = to_learn.learn(output, store_path) if from_episodes else None
     if as_json:
-        say_json(report)
+        say_json(report | {"learnt": learnt.model_dump()} if learnt else report)
+    elif learnt:
+        say_learnt(learnt, output, store)
+    if learnt and learnt.authored and learnt.authored.failure:
+        raise ModelError(f"The author failed, and all else that was learnt is in {output}: {learnt.authored.failure}")
+
+
+def _say_cloned(cloned: "Cloned", output: Path, agent: list[str] | None, stdin: tuple[str, ...]) -> None:
+    say(f"Wrote {output}: {', '.join(_describe(name, server) for name, server in cloned.servers.items())}.")
+    if agent:
+        running = command_line("run", output, "--", *agent)
+        say(f"Describe the initial state there, and add tasks with checks. Then: {running}")
+        if not any("{task}" in word for word in (*agent, *stdin)):
+            say("If the agent takes a prompt, write {task} in its place, so that it gets each task's.")
+    if cloned.left_out:
+        say(f"Left out, for `run --keep`: {', '.join(cloned.left_out)}.")
 
 
 def _clone_servers(

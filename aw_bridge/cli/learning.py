@@ -1,7 +1,7 @@
-"""The options and the output of `clone --from-episodes`."""
+"""The options of `clone --from-episodes`."""
 
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 import click
 
 from aw_bridge.cli import options
-from aw_bridge.cli.output import command_line, count, say, say_table, warn
+from aw_bridge.cli.output import warn
 
 if TYPE_CHECKING:
     from aw_bridge.authoring.from_recordings.authored import Authored
     from aw_bridge.authoring.from_recordings.learn import Learnt
-    from aw_bridge.evaluation.fidelity.coverage import Coverage, Tally
+    from aw_bridge.authoring.generate.author import Author
 
-_BUDGET, _MAX_ADVICE = 20, 8
+_BUDGET = 20
 
 learning_options = options.together(
     click.option("--from-episodes", is_flag=True, help="Learn tables, a program and examples from real episodes."),
@@ -33,7 +33,7 @@ learning_options = options.together(
         multiple=True,
         type=options.PATH,
         metavar="FILE",
-        help="The database as it was at the start: JSON, YAML, CSV, SQL or SQLite. It can be repeated.",
+        help="The database as it was at the start: JSON, YAML, CSV, SQL or SQLite, gzipped or not. It can be repeated.",
     ),
     click.option("--author", metavar="MODEL", help="A model that writes the functions that can't be learnt."),
     click.option("--author-url", metavar="URL", help="The author's server."),
@@ -45,7 +45,7 @@ learning_options = options.together(
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LearningOptions:
     """What the options ask `clone` to learn from."""
 
     ids: Sequence[str]
@@ -67,90 +67,50 @@ class Lesson:
                 raise click.UsageError(f"{flag} goes with --author.")
         return cls(**own)
 
+    @property
+    def has_author(self) -> bool:
+        return bool(self.author or self.author_url)
+
     def check(self) -> None:
-        """Raise InputError for a bad file of records, before a world is written."""
-        from aw_bridge.authoring.from_recordings.tables import read_dumps
+        """Raise InputError for a bad file of records or a badly named author, before anything is written."""
+        import anyio
+
+        from aw_bridge.authoring.from_recordings.dumps import read_dumps
         from aw_bridge.engine.world.world import State
 
-        read_dumps(self.records, State())
+        async def name_author() -> None:
+            async with self._author():
+                pass
 
-    def learn(self, world: Path, store: str | None) -> "Learnt":
+        read_dumps(self.records, State())
+        if self.has_author:
+            anyio.run(name_author)
+
+    def learn(self, world: Path, store: Path) -> "Learnt":
         import anyio
 
         from aw_bridge.authoring.from_recordings.learn import learn
-        from aw_bridge.wiring.options import Options
 
-        in_force = Options.in_force(store=store, model_timeout=self.model_timeout)
-        writer = partial(anyio.run, self._write_missing, in_force) if self.author or self.author_url else None
-        return learn(world, in_force.store_path, self.ids, self.records, writer)
+        writer = partial(anyio.run, self._write_missing) if self.has_author else None
+        return learn(world, store, self.ids, self.records, writer)
 
-    async def _write_missing(self, in_force: Any, *job: Any) -> "Authored":
+    async def _write_missing(self, *job: Any) -> "Authored":
         from aw_bridge.authoring.from_recordings.authored import write_missing
+
+        async with self._author() as author:
+            return await write_missing(author, self.budget or _BUDGET, warn, *job)
+
+    @asynccontextmanager
+    async def _author(self) -> AsyncIterator["Author"]:
         from aw_bridge.authoring.generate.author import Author
         from aw_bridge.models.settings import ModelSettings
         from aw_bridge.wiring.models import model_for
-        from aw_bridge.wiring.options import AUTHOR_API_KEY
+        from aw_bridge.wiring.options import AUTHOR_API_KEY, Options
 
+        in_force = Options.in_force(model_timeout=self.model_timeout)
         async with AsyncExitStack() as stack:
             named = model_for("author", self.author, self.author_url, AUTHOR_API_KEY, ModelSettings(), in_force, stack)
             assert named is not None
-            author = Author(named[0], named[1].model_copy(update={"attempts": 1}))
-            return await write_missing(author, self.budget or _BUDGET, warn, *job)
-
-
-def say_learnt(learnt: "Learnt", world: Path, store: str | None) -> None:
-    if learnt.learnt_from or learnt.records:
-        added = [count(sum(map(len, learnt.functions.values())), "function"), count(learnt.records, "record")]
-        added += [count(learnt.files, "file"), count(learnt.reads, "recorded read"), count(learnt.examples, "example")]
-        added.append(count(learnt.refusals, "wording") + " for bad arguments")
-        say(f"Added to {world}, from {count(len(learnt.learnt_from), 'real episode')}: {', '.join(added)}.")
-        say("It is real data, so read it before you share the world.")
-    else:
-        say(f"The episodes show nothing that {world} lacks. To learn a tool anew, delete its function and examples.")
-    if learnt.other_starts:
-        others = count(len(learnt.other_starts), "episode")
-        say(f"No rule was learnt from {others} that did not start from the records, such as {learnt.other_starts[0]}.")
-    if learnt.disputed_rows:
-        rows = count(learnt.disputed_rows, "row")
-        say(f"The episodes did not all start from the same state, so {rows} that they disagree on became unknown.")
-    if learnt.authored:
-        _say_authored(learnt.authored)
-    if learnt.coverage:
-        say(f"\nOn {count(learnt.coverage.episodes, 'episode')} that the world has not learnt from, with no model:\n")
-        say_coverage(learnt.coverage)
-        _say_what_to_record(learnt, learnt.coverage)
-        say(f"\nTo score the model's answers too: {command_line('fidelity', world, store=store)}")
-    else:
-        say("Every episode supplied something. Record more, so that `aw-bridge fidelity` has some to score.")
-
-
-def _say_authored(authored: "Authored") -> None:
-    spent = count(authored.requests, "request") + (", which is the whole --budget" if authored.is_out_of_budget else "")
-    say(f"{authored.model} wrote {count(len(authored.kept), 'function')} that the recordings agree with, in {spent}.")
-    for tool, problem in authored.rejected.items():
-        say(f"  Not kept, {tool}: {problem}")
-
-
-def say_coverage(coverage: "Coverage") -> None:
-    def cells(tally: "Tally") -> list[str]:
-        shares = (f"{part} ({part / tally.steps:.0%})" if part else "-" for part in (tally.exact, tally.predicted, tally.wrong))
-        return [str(tally.steps), *shares]
-
-    rows = [(name, *cells(tally)) for name, tally in {**coverage.tools, "all": coverage}.items()]
-    say_table([("TOOL", "STEPS", "EXACT", "PREDICTED", "WRONG"), *rows])
-
-
-def _say_what_to_record(learnt: "Learnt", coverage: "Coverage") -> None:
-    worst = sorted(coverage.tools.items(), key=lambda each: (-each[1].wrong, each[0] not in learnt.gaps, -each[1].predicted))
-    lines = [f"  {name}: {_advice(learnt, name, tally)}" for name, tally in worst if tally.wrong or tally.predicted]
-    if lines:
-        say("\n".join(["\nWhat to record next:", *lines[:_MAX_ADVICE]]))
-
-
-def _advice(learnt: "Learnt", name: str, tally: "Tally") -> str:
-    if tally.wrong:
-        return "some answers are wrong. `fidelity` shows them. Correct or delete its function, or check the records."
-    if gaps := learnt.gaps.get(name):
-        is_unexplained = gaps[0].startswith(("no rule", "its best rule", "it has answered"))
-        return f"{gaps[0]}. {'Write its function, or try --author.' if is_unexplained else 'Record more such calls.'}"
-    return "calls on other rows and with other arguments, each with a read before it and after it."
+            model, settings = named
+            # An unusable reply is asked for again with the reason, and within the budget.
+            yield Author(model, settings.model_copy(update={"attempts": 1}))

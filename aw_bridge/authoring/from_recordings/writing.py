@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain, count
 from pathlib import Path
@@ -10,15 +9,18 @@ from typing import Any
 
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
+from aw_bridge.authoring.from_recordings.lessons import Lessons
 from aw_bridge.authoring.from_recordings.reads import Read
-from aw_bridge.authoring.world_writer import editing, file_beside
+from aw_bridge.authoring.from_recordings.undo import Undo
+from aw_bridge.authoring.world_writer import editable_entry, editing, file_beside
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.records import state_digest, true_reads
 from aw_bridge.engine.loading.world_file import load_with_named_paths
 from aw_bridge.engine.world.table import Table
-from aw_bridge.engine.world.world import Example, State, World
+from aw_bridge.engine.world.world import Example, World
 from aw_bridge.util.documents.json_lines import as_line
-from aw_bridge.util.documents.text import user_path, write_text
+from aw_bridge.util.documents.text import marked_encoding, read_text, user_path
+from aw_bridge.util.errors import InputError
 from aw_bridge.util.values import JSON, to_json
 
 _FITS_A_BLOCK = re.compile(r"\S(?:[^\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]*\S)?\n?")
@@ -27,36 +29,23 @@ _MAX_INLINE_CHARS = 2000
 _YAML_KEYWORDS = {"null", "true", "false", "yes", "no", "on", "off"}
 
 
-@dataclass(frozen=True)
-class Lessons:
-    """The content that recordings add to a world. The dictionaries are keyed by server."""
-
-    state: State
-    examples: dict[str, list[Example]] = field(default_factory=dict)
-    refusals: dict[str, dict[str, str]] = field(default_factory=dict)
-    keys: dict[str, JSON] = field(default_factory=dict)
-    """The server settings that get new values."""
-    programs: dict[str, str] = field(default_factory=dict)
-    """The whole text of each program that has new functions."""
-    sources: list[str] = field(default_factory=list)
-    """The ids of the episodes that contributed."""
-
-
-def write_lessons(path: Path, lessons: Lessons) -> None:
+def write_lessons(path: Path, lessons: Lessons, undo: Undo) -> None:
+    """Add the lessons to the world file, and write its programs and its large tables beside it."""
+    undo.remember(path)
     with editing(path) as world:
+        servers = world["servers"]
+        for name, (old, new) in lessons.programs.items():
+            _write_program(path, servers, name, old, new, undo)
         for name, keys in lessons.keys.items():
-            world["servers"][name].update(_styled(keys))
+            servers[name].update(_styled(keys))
+        for name, changes in lessons.changes.items():
+            _get_or_add(servers[name], "changes", {}).update(_styled(changes))
         for name, refusals in lessons.refusals.items():
-            _get_or_add(world["servers"][name], "refusals", {}).update(_styled(refusals))
+            _get_or_add(servers[name], "refusals", {}).update(_styled(refusals))
         for name, examples in lessons.examples.items():
-            _get_or_add(world["servers"][name], "examples", []).extend(_styled(_as_written(e)) for e in examples)
+            _get_or_add(servers[name], "examples", []).extend(_styled(_as_written(e)) for e in examples)
         state = lessons.state.model_dump(exclude_defaults=True, exclude={"records"})
-        records = {name: _inline_or_file(path, table) for name, table in lessons.state.tables.items()}
-        for name, source in lessons.programs.items():
-            entry = world["servers"][name]
-            if not entry.get("program"):
-                entry["program"] = _free(file_beside(path, world["servers"], name, ".py")).name
-            write_text(path.parent / user_path(entry["program"]), source)
+        records = {name: _inline_or_file(path, table, undo) for name, table in lessons.state.tables.items()}
         for key, value in (({"records": records} if records else {}) | state).items():
             part = _get_or_add(_get_or_add(world, "state", {}), key, type(value)())
             (part.update if isinstance(value, dict) else part.extend)(_styled(value))
@@ -65,15 +54,32 @@ def write_lessons(path: Path, lessons: Lessons) -> None:
             listed.extend(_styled([source for source in lessons.sources if source not in listed]))
 
 
-def _inline_or_file(world: Path, table: Table) -> Any:
+def _write_program(world: Path, servers: JSON, name: str, old: str | None, new: str, undo: Undo) -> None:
+    """Replace a program's text `old` with `new`, in its own encoding and line endings."""
+    entry = editable_entry(servers, name)
+    if not (program := entry.get("program")):
+        undo.write(file := _free(file_beside(world, servers, name, ".py")), new.encode())
+        entry["program"] = file.name
+    elif not isinstance(program, str):
+        program["source"] = _styled(new)
+    else:
+        text = read_text(file := world.parent / user_path(program))
+        if text.replace("\r\n", "\n") != old:
+            raise InputError(f"{file} was edited while aw-bridge was learning, so nothing was written. Run this again.")
+        newline, encoding = "\r\n" if "\r\n" in text else "\n", marked_encoding(file.read_bytes()) or "utf-8"
+        undo.write(file, new.replace("\n", newline).encode(encoding))
+
+
+def _inline_or_file(world: Path, table: Table, undo: Undo) -> Any:
     """Return a small table as it is. Write a larger one to a file beside the world, and return the file's name."""
-    name, rows = table.name, table.collection
     if table.flaw or table.chars <= _MAX_INLINE_CHARS:
-        return rows
-    file = _free(world.with_name(f"{world.stem}.{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:50]}.json"))
-    items = map(to_json, rows) if isinstance(rows, list) else (f"{to_json(key)}: {to_json(row)}" for key, row in rows.items())
-    start, end = "[]" if isinstance(rows, list) else "{}"
-    write_text(file, f"{start}\n" + ",\n".join(items) + f"\n{end}\n")
+        return table.collection
+    if table.is_list:
+        text = "[\n" + ",\n".join(map(to_json, table.collection)) + "\n]\n"
+    else:
+        text = "{\n" + ",\n".join(f"{to_json(key)}: {to_json(row)}" for key, row in table.collection.items()) + "\n}\n"
+    slug = re.sub(r"[^A-Za-z0-9_-]+", "_", table.name)[:50]
+    undo.write(file := _free(world.with_name(f"{world.stem}.{slug}.json")), text.encode())
     return file.name
 
 
@@ -83,7 +89,7 @@ def _free(path: Path) -> Path:
     return next(each for each in chain([path], numbered) if not each.exists())
 
 
-def write_reads(path: Path, before: World, new: Sequence[Read]) -> None:
+def write_reads(path: Path, before: World, new: Sequence[Read], undo: Undo) -> None:
     """Write each server's recorded reads to a file beside the world.
 
     Call this after `write_lessons`, since a read is tied to a digest of the current state. `before` is the world
@@ -107,7 +113,7 @@ def write_reads(path: Path, before: World, new: Sequence[Read]) -> None:
                 files[name] = file_beside(path, world.servers, name, ".reads.jsonl").name
                 written["servers"][name]["reads"] = files[name]
             lines = (as_line(read.model_dump(exclude_defaults=True)) for read in reads)
-            write_text(path.parent / user_path(files[name]), "".join(lines))
+            undo.write(path.parent / user_path(files[name]), "".join(lines).encode())
 
 
 def _as_written(example: Example) -> JSON:

@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aw_bridge
-from aw_bridge.authoring.from_recordings.writing import Lessons, write_lessons
+from aw_bridge.authoring.from_recordings.lessons import Lessons
+from aw_bridge.authoring.from_recordings.undo import Undo
+from aw_bridge.authoring.from_recordings.writing import write_lessons
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.world_file import load_world
 from aw_bridge.engine.log.steps import text_result
@@ -51,7 +53,8 @@ def test_a_world_gets_varied_examples_and_the_state_that_reads_showed_before_any
         ({"id": "X1"}, "No order X1")
     ]
     assert ['Since: refund_order(id="C9")'] in [example.given for example in examples]
-    assert world.state.records == {"orders": [{"id": f"B{n}", "status": "delivered"} for n in range(20)]}
+    orders = {f"B{n}": {"id": f"B{n}", "status": "delivered"} for n in range(20)}
+    assert (world.state.records, world.state.partial) == ({"orders": orders | {"X1": None}}, ["orders"])
     assert (world.learnt_from, report["held_out"]) == (["a"], ["b"])
     assert anyio.run(lambda: aw_bridge.fidelity("world.yaml", models=[ScriptedModel(lambda _: "x")])).steps == 1
 
@@ -278,6 +281,6 @@ def test_any_recorded_text_comes_back_from_the_world_file_as_it_was(text):
     path = Path("world.yaml")
     path.write_text("servers:\n  shop:\n    tools: [{name: say}]\n")
     example = Example(tool="say", arguments={text: [text]}, observation=text, given=[text])
-    write_lessons(path, Lessons(State(files={"/a": text}), {"shop": [example]}))
+    write_lessons(path, Lessons(State(files={"/a": text}), {"shop": [example]}), Undo())
     world = load_world(path, installed_plugins())
     assert (world.servers["shop"].examples, world.state.files) == ([example], {"/a": text})

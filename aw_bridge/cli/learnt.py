@@ -1,0 +1,65 @@
+"""Printing what `clone --from-episodes` has learnt, and what to record next."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from aw_bridge.cli.coverage import say_coverage
+from aw_bridge.cli.output import command_line, count, say
+
+if TYPE_CHECKING:
+    from aw_bridge.authoring.from_recordings.authored import Authored
+    from aw_bridge.authoring.from_recordings.learn import Learnt
+    from aw_bridge.evaluation.fidelity.coverage import Coverage, Tally
+
+_MAX_ADVICE = 8
+
+
+def say_learnt(learnt: "Learnt", world: Path, store: str | None) -> None:
+    if learnt.learnt_from or learnt.records:
+        added = [count(sum(map(len, learnt.functions.values())), "function"), count(learnt.records, "record")]
+        added += [count(learnt.files, "file"), count(learnt.reads, "recorded read"), count(learnt.examples, "example")]
+        added.append(count(learnt.refusals, "wording") + " for bad arguments")
+        say(f"Added to {world}, from {count(len(learnt.learnt_from), 'real episode')}: {', '.join(added)}.")
+        say("It is real data, so read it before you share the world.")
+    else:
+        say(f"The episodes show nothing that {world} lacks. To learn a tool anew, delete its function and examples.")
+    if learnt.other_starts:
+        others = count(len(learnt.other_starts), "episode")
+        say(f"No rule was learnt from {others} that did not start from the records, such as {learnt.other_starts[0]}.")
+    if learnt.disputed_rows:
+        rows = count(learnt.disputed_rows, "row")
+        say(f"The episodes did not all start from the same state, so {rows} that they disagree on became unknown.")
+    if learnt.authored:
+        _say_authored(learnt.authored)
+    if learnt.coverage:
+        say()
+        say_coverage(learnt.coverage)
+        _say_what_to_record(learnt, learnt.coverage)
+        say(f"\nTo score the model's answers too: {command_line('fidelity', world, store=store)}")
+    else:
+        say("Every episode supplied something. Record more, so that `aw-bridge fidelity` has some to score.")
+
+
+def _say_authored(authored: "Authored") -> None:
+    spent = count(authored.requests, "request") + (", which is the whole --budget" if authored.is_out_of_budget else "")
+    say(f"{authored.model} wrote {count(len(authored.kept), 'function')} that the recordings agree with, in {spent}.")
+    for tool, problem in authored.rejected.items():
+        say(f"  Not kept, {tool}: {problem}")
+
+
+def _say_what_to_record(learnt: "Learnt", coverage: "Coverage") -> None:
+    worst = sorted(
+        coverage.tools.items(), key=lambda each: (-each[1].wrong, each[0] not in learnt.gaps, -each[1].predicted)
+    )
+    lines = [f"  {name}: {_advice(learnt, name, tally)}" for name, tally in worst if tally.wrong or tally.predicted]
+    if lines:
+        say("\n".join(["\nWhat to record next:", *lines[:_MAX_ADVICE]]))
+
+
+def _advice(learnt: "Learnt", name: str, tally: "Tally") -> str:
+    if tally.wrong:
+        return "some answers are wrong. `fidelity` shows them. Correct or delete its function, or check the records."
+    if gaps := learnt.gaps.get(name):
+        is_unexplained = gaps[0].startswith(("no rule", "its best rule", "it has answered"))
+        return f"{gaps[0]}. {'Write its function, or try --author.' if is_unexplained else 'Record more such calls.'}"
+    return "calls on other rows and with other arguments, each with a read before it and after it."
