@@ -1,4 +1,4 @@
-# The demo appends this to the cloned world, which ends with the entry of the server `shop`.
+# A world written by hand. Append this to a cloned world, which ends with the entry of the server `shop`.
     program: shop.py
 state:
   records:

@@ -29,10 +29,16 @@ server = MCPServer("shop", instructions="Orders and refunds of a web shop.")
 orders = {
     "A3": Order(id="A3", customer="kim@example.com", status="shipped", total=15.5),
     "B7": Order(id="B7", customer="sam@example.com", status="delivered", total=99.0),
+    "C1": Order(id="C1", customer="ana@example.com", status="delivered", total=42.25),
+    "D4": Order(id="D4", customer="lee@example.com", status="delivered", total=8.75),
+    "E9": Order(id="E9", customer="ana@example.com", status="shipped", total=120.0),
+    "F2": Order(id="F2", customer="kim@example.com", status="delivered", total=63.5),
 }
 customers = {
     "kim@example.com": Customer(email="kim@example.com", name="Kim Larsen", credit=0),
     "sam@example.com": Customer(email="sam@example.com", name="Sam Okafor", credit=0),
+    "ana@example.com": Customer(email="ana@example.com", name="Ana Silva", credit=12.5),
+    "lee@example.com": Customer(email="lee@example.com", name="Lee Chen", credit=30),
 }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from contextlib import suppress
 from functools import partial
@@ -187,6 +188,9 @@ def test_the_demo(monkeypatch):
     assert "aw_bridge" not in (example / "agent.py").read_text()
     done = run("sh", example / "demo.sh", "demo")
     assert "small stand-in" in done.stderr
+    assert not Path("demo/shop.py").exists()
+    assert "@learnt\ndef refund_order(order_id):" in done.stdout
+    assert re.search(r"(?m)^all +\d+ +\d+ \((9\d|100)%\) .* -$", done.stdout)
     assert '1. shop: get_order {"order_id": "B7"}\n   [source: program' in done.stdout
     assert "lost_reply  refund_order" in done.stdout
     assert "It had the model invent customers sam@example.com" in done.stdout
