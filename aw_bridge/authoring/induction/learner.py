@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
+from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall, read_split_lists
 from aw_bridge.authoring.induction.recordings.start import Start, find_start
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, LearntTable, Place, Snapshot
 from aw_bridge.authoring.induction.recordings.timeline import Changes, References, Timeline, follow, is_same
-from aw_bridge.authoring.induction.recordings.writers import writing_tools
+from aw_bridge.authoring.induction.recordings.writers import sounds_like_a_read, writing_tools
 from aw_bridge.authoring.induction.rules.function import Induced, induce_function
 from aw_bridge.engine.log.row_changes import Moment
 from aw_bridge.engine.programs import sandbox
@@ -25,7 +25,7 @@ from aw_bridge.engine.world.world import Program
 from aw_bridge.util.errors import UnknownError
 from aw_bridge.util.values import JSON
 
-_ROUNDS = 3
+_ROUNDS, _LEAST_CALLS = 3, 6
 _MODULES = ("datetime", "json", "random", "re")
 
 
@@ -45,8 +45,10 @@ def induce(
     episodes: Sequence[Episode], given: Sequence[LearntTable], taken: Collection[str] | None, existing: Program | None
 ) -> Induction:
     """Learn the tables that `given` lacks, and a function for each tool that `existing` has none for."""
+    read_split_lists(episodes)
     writers = writing_tools(episodes)
     start = find_start(episodes, writers, given, taken, _follows)
+    writers |= {call.tool.name for call in start.inferred}
     episodes = [episode for episode in episodes if episode[0].episode not in start.other_starts]
     references, by_tool = References(episodes, start.tables), defaultdict(list)
     for call in (call for episode in episodes for call in episode):
@@ -60,25 +62,26 @@ def induce(
             break
         functions |= found
     functions |= {tool: _function(by_tool[tool], timeline, is_write=False) for tool in missing if tool not in writers}
-    changes = {tool: _changes(tool, start, timeline, is_write=tool in writers) for tool, calls in by_tool.items() if not calls[0].tool.seems_to_read}
-    return Induction(start, {tool: functions[tool] for tool in missing}, changes, writers)
+    changes = {tool: _changes(tool, start, timeline, is_write=tool in writers or not sounds_like_a_read(calls[0].tool)) for tool, calls in by_tool.items() if not calls[0].tool.seems_to_read}
+    return Induction(start, functions, changes, writers)
 
 
 def _follows(calls: Sequence[RecordedCall], tables: dict[str, LearntTable]) -> bool:
     copies = {name: replace(table, later={}) for name, table in tables.items()}
     timeline = Timeline(before=dict.fromkeys(calls, Snapshot(copies)))
-    source = induce_function(calls, timeline, is_write=False).source if calls and tables else None
-    return source is not None and "db." in source and not source.endswith("\n    predict()\n")
+    found = induce_function(calls, timeline, is_write=False) if calls and tables else None
+    return bool(found and found.source and "db." in found.source and found.is_complete)
 
 
 def _function(calls: Sequence[RecordedCall], timeline: Timeline, *, is_write: bool) -> Induced:
-    """Learn from all of a tool's calls. If that fails, an unnoticed effect may be why, so try those before any write."""
-    found = induce_function(calls, timeline, is_write=is_write)
-    first = [call for call in calls if timeline.is_first[call]]
-    if any(gap.startswith(("no rule explains r", "no rule explains its", "nothing tells")) for gap in found.gaps) and 3 < len(first) < len(calls) and not is_write:
-        other = induce_function(first, timeline, is_write=is_write)
-        return other if other.source and not other.gaps else found
-    return found
+    """Learn from all of a tool's calls, or else from those whose state is least likely to hide an unnoticed effect."""
+    best, tried = induce_function(calls, timeline, is_write=is_write), len(calls)
+    for risk in (1, 0):
+        safer = [call for call in calls if timeline.risk[call] <= risk]
+        if not best.is_complete and _LEAST_CALLS <= len(safer) < tried:
+            other, tried = induce_function(safer, timeline, is_write=is_write), len(safer)
+            best = other if other.is_complete else best
+    return best
 
 
 def _changes(tool: str, start: Start, timeline: Timeline, *, is_write: bool) -> list[str]:

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -24,8 +25,9 @@ _MAX_LITERAL_CHARS = 20_000
 class Reply(NamedTuple):
     """A result's text, parsed."""
 
-    form: Literal["json", "python", "embedded", "text"]
-    """`python` is a value as `str` writes it, and `embedded` is JSON after some words."""
+    form: Literal["json", "python", "embedded", "lines", "text"]
+    """`python` is a value as `str` writes it, `embedded` is JSON after some words, and `lines` a list of objects
+    that were sent one after another."""
     value: Any
     head: str = ""
     """The words before embedded JSON."""
@@ -91,6 +93,21 @@ def recorded_call(episode: str, call: Call, step: Step, time: float) -> Recorded
     else:
         reply = parsed(text, is_error=step.is_error)
     return RecordedCall(episode, call.tool, arguments, text, step.is_error, reply, time)
+
+
+def read_split_lists(episodes: Iterable[Episode]) -> None:
+    """Read a tool's replies as lists, if any has several objects. A trace may have joined the blocks of a result."""
+    lists = {call: _objects_in(call.text) for episode in episodes for call in episode if not call.seems_refused}
+    tools = {call.tool.name for call, items in lists.items() if items and len(items) > 1}
+    for call, items in lists.items():
+        if call.tool.name in tools and items is not None:
+            call.reply = Reply("lines", items)
+
+
+def _objects_in(text: str) -> list[Any] | None:
+    parts = re.split(r"(?<=\})\n(?=\{)", text) if text else []
+    items = list(map(parse_container, parts))
+    return items if all(isinstance(item, dict) for item in items) else None
 
 
 def parsed(text: str, *, is_error: bool = False) -> Reply:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from aw_bridge.authoring.induction.names import names_an_id, stems
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
@@ -11,7 +12,8 @@ from aw_bridge.authoring.induction.recordings.tables import LearntTable
 from aw_bridge.authoring.induction.recordings.views import Sighting
 from aw_bridge.util.tool_names import words_of
 
-_NUMBER = re.compile(r"(?<![\d.:-])(\d{1,15})(?![\d]|[.:-]\d)|(?<=[A-Za-z]-)(\d{1,15})(?!\d)|(?<=\d{4}-)(\d{3,15})(?!\d)")
+_NUMBER = re.compile(r"(?<!\d)(?<!\d[.:-])\d{1,15}(?!\d|[.:-]\d)|(?<=\d{4}-)\d{3,15}(?!\d)")
+"""Matches a whole number that is no part of a decimal, a date or a time. It may follow a year, as in INV-2026-007."""
 _LABEL = re.compile(r"[A-Za-z_]+[\W_]{0,5}(?:[A-Za-z]{1,8}[-_]?(?:\d{4}-)?)?$")
 _MAX_NUMBERS = 12
 
@@ -42,14 +44,15 @@ def counters_in(episodes: Sequence[Episode], name: str, tables: Iterable[LearntT
             steps, labels = _steps(episodes, numbers, group), " ".join(label for _, label in group)
             is_next = first in following and not stems(following[first]).isdisjoint(stems(f"{labels} {group[0][0]}"))
             is_id = any(names_an_id(label) or re.search(r"[#-]$", label) for _, label in group)
-            if not ((steps[1] > steps.total() / 2 and (is_id or is_next)) or (not steps and (is_next or is_id))):
+            if not ((steps[1] > steps.total() / 4 and (is_id or is_next)) or (not steps and (is_next or is_id))):
                 continue
             key = following[first] if is_next else "_".join(words_of(group[0][1])) or group[0][0]
             key += "_" * sum(other.rstrip("_") == key for other in counters.first)
             counters.first[key] = first - 1
+            taken = _numbers_taken(episodes, numbers, group)
             for call, found in numbers.items():
                 for label in (label for tool, label in group if tool == call.tool.name and label in found):
-                    counters.issued.setdefault(call, {})[key] = found[label]
+                    counters.issued.setdefault(call, {})[key] = found[label] + taken.get(call.tool.name, 1) - 1
     return counters
 
 
@@ -90,10 +93,22 @@ def _steps(
     steps = Counter[int]()
     for episode in episodes:
         found = [(tool, numbers[c][label]) for c in episode for tool, label in slots if tool == c.tool.name and label in numbers[c]]
-        for (before, low), (after, high) in zip(found, found[1:], strict=False):
+        for (before, low), (after, high) in pairwise(found):
             if len(slots) == 1 or before != after:
                 steps[high - low] += 1
     return steps
+
+
+def _numbers_taken(
+    episodes: Sequence[Episode], numbers: dict[RecordedCall, dict[str, int]], slots: Sequence[tuple[str, str]]
+) -> dict[str, int]:
+    """Return the tools that always use up several numbers, as a transfer does that writes two entries."""
+    steps = defaultdict(set)
+    for episode in episodes:
+        found = [(tool, numbers[c][label]) for c in episode for tool, label in slots if tool == c.tool.name and label in numbers[c]]
+        for (tool, low), (_, high) in pairwise(found):
+            steps[tool].add(high - low)
+    return {tool: min(own) for tool, own in steps.items() if len(own) == 1 and 1 < min(own) < 5}
 
 
 def _last_number(table: LearntTable) -> int:

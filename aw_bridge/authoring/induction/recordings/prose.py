@@ -90,15 +90,17 @@ def structured(texts: Sequence[str]) -> list[JSON | None]:
                 value |= fields or {}
         values.append(None if any(fields is None for _, fields in lines) else value)
     objects = [value for value in values if value]
-    _convert_numbers(objects)
-    _convert_numbers([line for value in objects for line in value.get(LINES, ())])
+    for group in (objects, [line for value in objects for line in value.get(LINES, ())]):
+        _split_ids(group)
+        _convert_numbers(group)
     return values
 
 
 def fields_of(lines: Sequence[str]) -> list[JSON]:
     """Return the fields of each of some similar lines."""
     template = template_of(lines, set())
-    return [template.read(line) or {} for line in lines]
+    _split_ids(found := [template.read(line) or {} for line in lines])
+    return found
 
 
 def template_of(lines: Sequence[str], taken: set[str]) -> Template:
@@ -136,6 +138,15 @@ def _new_name(tokens: Sequence[str], at: int, taken: set[str]) -> str:
     name = next(name for n in range(1, 1000) if (name := word if n == 1 else f"{word}_{n}") not in taken)
     taken.add(name)
     return name
+
+
+def _split_ids(objects: Sequence[JSON]) -> None:
+    """Split each field that always has an id or a number before some words, as in `12 Call the bank`."""
+    for name in dict.fromkeys(name for each in objects for name in each if name != LINES):
+        holders = [each for each in objects if name in each]
+        if all(re.match(r"[\w-]*\d ", each[name]) for each in holders):
+            for each in holders:
+                each[name], _, each[f"{name}_text"] = each[name].partition(" ")
 
 
 def _convert_numbers(objects: Sequence[JSON]) -> None:

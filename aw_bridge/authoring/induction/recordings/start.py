@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, TypeAlias
 
 from aw_bridge.authoring.induction.names import is_scalar, names_an_id, plural, singular
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
 from aw_bridge.authoring.induction.recordings.counters import Counters, counters_in
+from aw_bridge.authoring.induction.recordings.rewinding import rewound_lists
 from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable
 from aw_bridge.authoring.induction.recordings.views import Link, Sighting, View, link_to, naming_argument, views_of
 from aw_bridge.engine.world.table import as_key, comparable
@@ -39,10 +41,14 @@ class Start:
     other_starts: set[str] = field(default_factory=set)
     """The episodes whose first reads contradict the given records."""
 
+    inferred: defaultdict[RecordedCall, list[Sighting]] = field(default_factory=lambda: defaultdict(list))
+    """The rows that follow from other replies, by the call after which they are so."""
+
     def sightings(self, call: RecordedCall) -> Iterator[Sighting]:
         for link in self.links[call.tool.name]:
             yield from link.sightings(call)
         yield from self.counters.sightings(call)
+        yield from self.inferred.get(call, ())
 
 
 class _Earlier:
@@ -80,8 +86,13 @@ def find_start(
     finder = _Finder(Start({table.name: table for table in given}), _Earlier(episodes, writers), taken)
     views = [view for calls in by_tool.values() for view in views_of(calls)]
     finder.link_reads([view for view in views if view.tool not in writers])
+    for view in (view for view in views if view.tool not in writers and not view.path and taken is not None):
+        finder.rewind(view, episodes)
     finder.keep_replies([view for view in views if view.tool not in writers], follows)
     start = finder.start
+    shown_in_prose = [link for links in start.links.values() for link in links if link.view.is_prose and not link.view.path]
+    for tool in sorted(by_tool.keys() & writers):
+        start.links[tool] += filter(None, (link.for_the_same_lines(by_tool[tool]) for link in shown_in_prose))
     for view in (view for view in views if view.tool in writers and not view.is_prose):
         links = (link_to(table, view, {}) for table in start.tables.values() if table.kind in ("given", "rows"))
         start.links[view.tool] += _best([link for link in links if link])
@@ -90,6 +101,8 @@ def find_start(
         start.counters = counters_in(successes, finder.new_name("counters"), start.tables.values())
         if start.counters.first:
             name = start.counters.table
+            for table in (start.tables[key] for key in start.counters.first if key in start.tables):
+                table.is_whole |= table.kind == "rows" and _has_every_number(table, start.counters.first[table.name])
             start.tables[name] = LearntTable(name, None, dict(start.counters.first), is_whole=True, kind="values")
     for call in (call for calls in by_tool.values() for call in calls):
         for table, key, row, _ in start.sightings(call):
@@ -97,6 +110,14 @@ def find_start(
             if row is not None and row not in (later := start.tables[table].later.setdefault(key, []))[-20:]:
                 later.append(row)
     return start
+
+
+def _has_every_number(table: LearntTable, last: int) -> bool:
+    """Whether a table's keys are known from a round first number, such as 1 or 1001, up to the last one handed out."""
+    numbers = {int(match[0]) for key in table.rows if (match := re.search(r"\d{1,15}$", key))}
+    first = min((int(match[0]) for key in table.index.keys if (match := re.search(r"\d{1,15}$", key))), default=0)
+    is_round = first == 1 or (first % 50 in (0, 1) and last - first > 8)
+    return is_round and last - first < len(numbers) and numbers.issuperset(range(first, last + 1))
 
 
 def _best(links: Sequence[Link]) -> list[Link]:
@@ -126,11 +147,23 @@ class _Finder:
         for table in list(self.start.tables.values()):
             self._settle(table)
 
+    def rewind(self, view: View, episodes: Sequence[Episode]) -> None:
+        if self.start.links[view.tool] or any(map(self._earlier.is_untouched, view.shown)):
+            return
+        if found := list(rewound_lists(view, episodes)):
+            table = LearntTable(self.new_name("lists"), None, {each.key: each.first for each in found}, is_whole=False)
+            self.start.tables[table.name] = table
+            for each in found:
+                for call, items in each.after.items():
+                    self.start.inferred[call].append(Sighting(table.name, each.key, items))
+
     def keep_replies(self, views: Sequence[View], follows: Follows) -> None:
         """Keep the replies of the reads that don't follow from the other tables."""
         for view in (view for view in views if not view.path and self._taken is not None):
             first = [call for call in view.calls if self._earlier.is_untouched(call)]
-            if not any(link.key_argument for link in self.start.links[view.tool]) and not follows(first, self.start.tables):
+            is_given = _noun(view, None) in self.start.tables and self.start.tables[_noun(view, None)].kind == "given"
+            is_given &= not self.start.links[view.tool] and bool(view.fields)
+            if not is_given and not any(link.key_argument for link in self.start.links[view.tool]) and not follows(first, self.start.tables):
                 self._keep_replies(view)
 
     def _link(self, view: View) -> bool:
@@ -139,6 +172,13 @@ class _Finder:
             early = {call: early[call] or (bool(call.named) and not self._earlier.mention(call, call.named)) for call in early}
         tables = [table for table in self.start.tables.values() if table.kind in ("given", "rows")]
         links = _best([link for table in tables if (link := link_to(table, view, early))])
+        # A table that the user wrote is the one for a tool of that name, even if it has none of these rows.
+        if not links and any(table.kind == "given" and table.name == _noun(view, None) for table in tables):
+            return True
+        for link in (link for link in links if link.columns and not view.is_list):  # more rows may tell more fields apart
+            wider = link_to(link.table, view, {call: not self._earlier.mention(call, call.named) for call in early})
+            known = {column.name for column in (link.columns or {}).values()}
+            link.columns = {name: c for name, c in (wider and wider.columns or {}).items() if c.name not in known} | (link.columns or {})
         self.start.links[view.tool] += links
         for link in links:
             if link.table.kind == "rows" and link.columns is None:
@@ -216,6 +256,7 @@ class _Finder:
         present = {key for key, row in table.rows.items() if row is not None}
         for link in links if table.is_whole else ():
             link.complete = {call.identity for call, keys in self._listings(link) if set(keys) == present and not _is_filtered(call, link.view)}
+            link.parent = _parent(link, self._listings(link))
 
     def _listings(self, link: Link) -> list[tuple[RecordedCall, list[str]]]:
         """Return the keys that each call lists, for the calls before any write."""
@@ -252,10 +293,21 @@ class _Finder:
         return next(new for n in range(1, 10_000) if (new := name if n == 1 else f"{name}_{n}") not in taken)
 
 
+def _parent(link: Link, listings: Sequence[tuple[RecordedCall, list[str]]]) -> tuple[str, str] | None:
+    """Return the argument and the field by which a view lists a table's rows, if it has no other filter or limit."""
+    index, arguments = link.table.index, link.view.arguments
+    if link.key_argument or sum(bool(keys) for _, keys in listings) < 2 or any(len(call.arguments) > 1 for call in link.view.calls):
+        return None
+    for argument, name in product(arguments, link.table.fields):
+        if names_an_id(name) and all({index.keys[at] for at in index.where(name, call.arguments[argument])} == set(keys) for call, keys in listings):
+            return argument, name
+    return None
+
+
 def _agree(sightings: Iterator[Sighting], table: LearntTable) -> bool:
     for _, key, row, is_whole in sightings:
         own = table.rows.get(key, None if table.is_whole else UNKNOWN)
-        if own is not UNKNOWN and row is not None and comparable(row if is_whole else as_mapping(own) | row) != comparable(own):
+        if own not in (UNKNOWN, None) and row is not None and comparable(row if is_whole else as_mapping(own) | row) != comparable(own):
             return False
     return True
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -79,6 +79,11 @@ class LearntTable:
             self._domains[path] = Counter(value if is_scalar(value) else (bool(value),) for value in values)
         return self._domains[path]
 
+    def blank_fields(self) -> JSON:
+        """Return the likely first value of each field that no reply shows: false, null or 0, if some row has that."""
+        blanks = {name: [value for value in self.domain((name,)) if not value] for name in self.fields if name not in self.shown}
+        return {name: values[0] for name, values in blanks.items() if len(values) == 1}
+
     def is_category(self, path: Path) -> bool:
         """Whether a field has one of a few fixed values, as a status or a flag has."""
         values = self.domain(path)
@@ -98,8 +103,18 @@ class LearntTable:
         own = stems(self.name) | stems(self.key_field or "")
         is_named = not own.isdisjoint(stems(name)) or (not stems(name) - {"key", "number"} and are_alike(self.name, tool))
         if all(re.fullmatch(r"\d{1,4}", key) for key in keys):  # every table has a row 3
-            return is_named
+            return is_named and (singular(name) == name or names_an_id(name))
         return is_named or found >= len(keys) / 3
+
+
+def referred_to(tables: Iterable[LearntTable], name: str, values: Sequence[Any], tool: str = "") -> list[LearntTable]:
+    """Return the tables whose keys an argument or a field holds. `assignee_id` names none, so its values decide."""
+    tables = [table for table in tables if table.kind != "values"]
+    if (named := [table for table in tables if table.is_referred_to(name, values, tool)]) or not names_an_id(name):
+        return named
+    keys = {key for value in values if (key := as_key(value))}
+    fitting = [table for table in tables if table.fields and sum(map(table.has_key, keys)) > 0.8 * len(keys) > 1]
+    return sorted(fitting, key=lambda table: len(table.rows))[:1] if stems(name) else []
 
 
 def values_at(value: Any, path: Path) -> Iterator[Any]:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
 from aw_bridge.authoring.induction.recordings.start import Start
-from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable, Path, Place, Snapshot, values_at
-from aw_bridge.authoring.induction.recordings.views import Sighting
+from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable, Path, Place, Snapshot, referred_to, values_at
+from aw_bridge.authoring.induction.recordings.views import Link, Sighting
 from aw_bridge.engine.world.table import as_key
-from aw_bridge.util.values import members
+from aw_bridge.util.values import JSON, as_mapping, members
 
 _MAX_SUSPECTS = 20
 
@@ -35,12 +35,16 @@ class Timeline:
     before: dict[RecordedCall, Snapshot] = field(default_factory=dict)
     after: defaultdict[RecordedCall, dict[Place, Any]] = field(default_factory=lambda: defaultdict(dict))
     """The rows that were seen after a call, with no other write in between that may have changed them."""
-    is_first: dict[RecordedCall, bool] = field(default_factory=dict)
-    """Whether nothing was written before a call."""
+    risk: dict[RecordedCall, int] = field(default_factory=dict)
+    """How far `before` may be wrong: 0 if nothing was written yet, 1 if the call's rows were seen since, and else 2."""
     reach: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """By tool, the tables in which it has changed a row that it does not name."""
     changed: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """By tool, the tables in which it has changed any row."""
+    updated: set[str] = field(default_factory=set)
+    """The tables in which an existing row has changed."""
+    suspects: defaultdict[str, list[set[str]]] = field(default_factory=lambda: defaultdict(list))
+    """By table, the tools that may be the cause of each change that could not be traced to one call."""
     side_effects: defaultdict[str, set[Path]] = field(default_factory=lambda: defaultdict(set))
     """By table, the parts of its rows that have changed in a call which did not name the row."""
     unchanged: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -77,9 +81,7 @@ class References:
         found = defaultdict(list)
         for (owner, path), seen in values.items():
             name = next((part for part in reversed(path) if part != ANY), "")
-            for table in tables.values():
-                if table.is_referred_to(name, seen, owner if are_tools else ""):
-                    found[owner].append((path, table.name))
+            found[owner] += [(path, table.name) for table in referred_to(tables.values(), name, seen, owner if are_tools else "")]
         return found
 
     def named_by(self, call: RecordedCall, state: Snapshot) -> set[Place]:
@@ -115,9 +117,19 @@ def follow(
 ) -> Timeline:
     """Go through the episodes twice. The first pass finds the tools that change rows which they don't name."""
     first = Timeline()
-    for timeline in (first, last := Timeline(reach=first.reach, changed=first.changed)):
-        for episode in episodes:
-            _Follower(timeline, start, references, writers, run).follow(episode)
+    for episode in episodes:
+        _Follower(first, start, references, writers, run).follow(episode)
+    for table, groups in first.suspects.items():
+        while groups := [tools for tools in groups if tools and not any(table in first.reach[tool] for tool in tools)]:
+            blame = Counter(tool for tools in groups for tool in sorted(tools))
+            tool = max(blame, key=lambda tool: blame[tool] ** 2 / (blame[tool] + first.unchanged[tool][table]))
+            if blame[tool] < max(2, first.unchanged[tool][table] / 4):
+                break
+            first.reach[tool].add(table)
+            first.changed[tool].add(table)
+    last = Timeline(reach=first.reach, changed=first.changed)
+    for episode in episodes:
+        _Follower(last, start, references, writers, run).follow(episode)
     return last
 
 
@@ -147,26 +159,37 @@ class _Follower:
         self._seen_at: dict[Place, int] = {}
         self._doubted: dict[Place, tuple[int, Any]] = {}
         """For each row that is no longer known, the first write that may have changed it, and the row before that."""
-        self._has_written = False
+        self._risk = 0
+        self._unconfirmed: set[str] = set()
+        """The keys that a write has mentioned, and that no reply has shown a row for since."""
 
     def follow(self, episode: Episode) -> None:
         for call in episode:
             is_write = call.tool.name in self._writers
-            self._timeline.before[call], self._timeline.is_first[call] = self._state, not self._has_written
+            self._timeline.before[call], self._timeline.risk[call] = self._state, self._risk_of(call)
             if is_write and not call.is_error:
                 self._write(call)
             self._see(call, is_write=is_write)
             if not (is_write or call.tool.seems_to_read or call.is_error):
                 self._writes.append(_Write(call, self._state, (), (), is_read=True))
 
+    def _risk_of(self, call: RecordedCall) -> int:
+        keys = {key for _, key in self._references.named_by(call, self._state)} if self._risk else ()
+        return (1 if self._unconfirmed.isdisjoint(keys) else 2) if keys else self._risk
+
     def _write(self, call: RecordedCall) -> None:
         state, tool = self._state, call.tool.name
-        if (changes := self._run(call, state)) is None and call.seems_refused:
+        changes = self._run(call, state)
+        self._risk = max(self._risk, 0 if call.seems_refused else 2 if changes is None else 1)
+        if changes is None and call.seems_refused:
             changes = Changes({}, ())
         elif changes is None:
             values = [(table.name, key) for table in state.tables.values() if table.kind == "values" for key in table.rows]
             named = [*self._references.named_by(call, state), *(p for p in values if p[0] != self._start.counters.table)]
-            changes = Changes(dict.fromkeys(named, UNKNOWN), set(self._timeline.reach[tool]))
+            # If a row that the call names is not known, then neither is which rows it refers to.
+            unknown = {table for table, key in named if state.row(table, key) is UNKNOWN}
+            linked = {other for table in unknown for _, other in self._references.of_rows[table]}
+            changes = Changes(dict.fromkeys(named, UNKNOWN), self._timeline.reach[tool] | (linked & self._timeline.changed[tool]))
             self._state = replace(state, open=state.open | self._timeline.changed[f"+{tool}"])
         for place, row in changes.rows.items():
             if row is not UNKNOWN:
@@ -174,9 +197,10 @@ class _Follower:
             elif (before := state.row(*place)) is not UNKNOWN:
                 self._doubted[place] = len(self._writes), before
         self._state = self._state.without(changes.lost).with_rows(changes.rows)
+        if not call.seems_refused:
+            self._unconfirmed |= {*call.mentioned, *(key for _, key in changes.rows)}
         own = [sighting[:2] for sighting in self._start.sightings(call)]
         self._writes.append(_Write(call, state, {*changes.rows, *own}, changes.lost, is_read=False))
-        self._has_written |= not call.seems_refused
 
     def _see(self, call: RecordedCall, *, is_write: bool) -> None:
         sightings, listed = list(self._start.sightings(call)), []
@@ -188,16 +212,39 @@ class _Follower:
                 if link.view.total(call) in (None, len(link.view.shown[call])):
                     sightings += [Sighting(name, key, None) for key in dict.fromkeys(gone)]
                     listed.append(name)
+            elif link.parent and call in link.view.shown:
+                sightings += self._gone(link, call, {sighting.key for sighting in sightings if sighting.table == link.table.name})
         rows = {}
         for table, key, row, is_whole in sightings:
             known, seen = self._state.row(table, key), row if is_whole else Partial(row)
+            last = known if isinstance(known, dict) else self._doubted.get((table, key), (0, None))[1]
             if self._writes:
                 self._attribute((table, key), known, seen)
+            if is_whole or self._start.tables[table].shown <= {*row}:
+                self._unconfirmed.discard(key)
             if known is UNKNOWN or not is_same(known, seen):
-                rows[table, key] = row if is_whole else known | row if isinstance(known, dict) else UNKNOWN
+                rows[table, key] = row if is_whole else self._completed(table, row, last, is_known=known is not UNKNOWN)
         self._state = self._state.with_rows(rows)
         if self._state.open & set(listed):
             self._state = replace(self._state, open=self._state.open - set(listed))
+
+    def _completed(self, name: str, fields: JSON, last: Any, *, is_known: bool) -> Any:
+        """Return a row of which a reply shows some fields. Fields that no reply ever shows are taken to be unchanged."""
+        table = self._start.tables[name]
+        if not (is_known and last) and not table.shown.intersection(table.fields) <= {*fields, table.key_field}:
+            return UNKNOWN
+        row = (last or dict.fromkeys(table.fields, UNKNOWN) | table.blank_fields()) | fields
+        return UNKNOWN if any(value is UNKNOWN for value in row.values()) else row
+
+    def _gone(self, link: Link, call: RecordedCall, shown: Collection[str]) -> Iterator[Sighting]:
+        """Yield the rows that belonged to the call's parent row, and that it no longer lists."""
+        assert link.parent is not None
+        (argument, name), table = link.parent, link.table
+        rows = {table.index.keys[at]: table.index.rows[at] for at in table.index.where(name, call.arguments.get(argument))}
+        rows |= {key: row for (own, key), (_, row) in self._doubted.items() if own == table.name}
+        for key, row in rows.items():
+            if key not in shown and as_mapping(row).get(name) == call.arguments.get(argument) and self._state.row(table.name, key) is UNKNOWN:
+                yield Sighting(table.name, key, None)
 
     def _attribute(self, place: Place, known: Any, seen: Any) -> None:
         """Note a row as the outcome of the last write that may have changed it, and of the calls since."""
@@ -207,16 +254,21 @@ class _Follower:
         self._seen_at[place] = len(self._writes)
         others = recent[0 if last is None else last + 1 :]
         first, before = self._doubted.pop(place, (0, UNKNOWN))
-        if known is UNKNOWN and before is not UNKNOWN and is_same(before, seen):
+        is_named = sum(place[1] in w.call.named for w in self._writes[first:][-_MAX_SUSPECTS:] if not w.is_read) > 1
+        if known is UNKNOWN and before is not UNKNOWN and is_same(before, seen) and not is_named:  # or one may undo another
             for write in self._writes[first:][-_MAX_SUSPECTS:]:
                 self._note(write, place, seen)
         elif known is not UNKNOWN and is_same(known, seen):
             for write in others:
                 self._note(write, place, seen)
+        elif seen is None and last is None and any(value is True for value in as_mapping(known).values()):
+            return  # a reply may hide a row that is there, such as one that is marked as deleted
         elif known is not UNKNOWN and (last is None or last < unseen_since):
             suspects = [write for write in recent[max(unseen_since, 0) :] if not write.is_read]
             usual = [write for write in suspects if place[0] in self._timeline.changed[write.call.tool.name]]
-            if len(culprits := usual or [write for write in suspects if not write.call.seems_refused]) == 1:
+            if len(culprits := usual or [write for write in suspects if not write.call.seems_refused]) != 1:
+                self._timeline.suspects[place[0]].append({write.call.tool.name for write in culprits})
+            else:
                 self._note(culprits[0], place, seen)
                 self._timeline.reach[culprits[0].call.tool.name].add(place[0])
             return
@@ -238,5 +290,7 @@ class _Follower:
                 self._timeline.side_effects[place[0]].update(_differences(before, seen, ()))
             if before is None:
                 self._timeline.changed[f"+{tool}"].add(place[0])
+            else:
+                self._timeline.updated.add(place[0])
             if seen is None:
                 self._timeline.changed[f"-{tool}"].add(place[0])

@@ -16,6 +16,7 @@ from aw_bridge.util.values import JSON, as_mapping
 
 _COUNTING = re.compile(r"total|count|page|offset|limit|size|next|more|found|result|showing|^of(_\d)?$", re.IGNORECASE)
 _ABSENCE = re.compile(r"not[ _]found|no such|does(?: not|n't) exist|unknown|^\W*(?:error\W*)?no\b|: no\b", re.IGNORECASE)
+_NOTHING = re.compile(r"[(<]?(?:null|nil|none|undefined|not set)[)>]?|\{\}", re.IGNORECASE)
 _MAX_DEPTH = 3
 _AGREEMENT = 0.8
 """The share of rows on which a field must agree with a table's. Some episodes may have started from another state."""
@@ -67,7 +68,7 @@ class View:
 
 def views_of(calls: Sequence[RecordedCall]) -> list[View]:
     """Return the views in the replies of one tool."""
-    answered = [call for call in calls if not call.seems_refused]
+    answered = [call for call in calls if not (call.seems_refused or says_absent(call))]
     replies = {call: call.reply.value for call in answered if call.reply.form != "text"}
     if len(replies) < len(answered) / 2:
         replies = _prose_replies([call for call in answered if call.reply.form == "text"])
@@ -123,7 +124,7 @@ def _is_wrapper(shown: Mapping[RecordedCall, list[Any]]) -> bool:
 
 
 def says_absent(call: RecordedCall) -> bool:
-    return call.text.strip() in ("null", "None", "{}") or (call.seems_refused and bool(_ABSENCE.search(call.wording)))
+    return bool(_NOTHING.fullmatch(call.text.strip())) or (call.seems_refused and bool(_ABSENCE.search(call.wording)))
 
 
 def content_key(row: JSON) -> str:
@@ -163,7 +164,8 @@ def _converted(shown: Any, kind: type) -> Any:
     if kind is str and is_number(shown):
         return str(shown)
     if kind in (int, float) and isinstance(shown, str):
-        shown = shown if (number := prose.as_number(shown)) is None else number
+        found = re.fullmatch(r"[^\d\s-]{0,3}(-?[\d,.]*\d)\D{0,3}", shown)  # as in P1, $5 and 10%
+        shown = shown if (number := prose.as_number(found and found[1])) is None else number
     if kind is list and isinstance(shown, str):
         return shown.split(", ")
     return float(shown) if kind is float and type(shown) is int else shown
@@ -183,6 +185,8 @@ class Link:
     """None if the view shows rows exactly as they are."""
     complete: set[str] = field(default_factory=set)
     """The identities of the calls that list the whole table."""
+    parent: tuple[str, str] | None = None
+    """An argument and a field, if the view lists all the rows in which the field has the argument's value."""
 
     def key(self, call: RecordedCall, item: Any) -> str | None:
         if self.key_field:
@@ -190,6 +194,20 @@ class Link:
         if self.key_argument:
             return as_key(call.arguments.get(self.key_argument))
         return self.fixed_key or content_key(as_mapping(item))
+
+    def for_the_same_lines(self, calls: Sequence[RecordedCall]) -> "Link | None":
+        """Return this link for a write that answers with the same labelled lines as this link's read."""
+        own = [call for call in calls if not call.seems_refused and call.reply.form == "text" and "\n" in call.text]
+        values = prose.structured([call.text for call in (*self.view.shown, *own)])[len(self.view.shown) :] if own else []
+        replies = {call: value for call, value in zip(own, values, strict=True) if value and value.keys() >= {*self.view.fields}}
+        if len(self.view.fields) < 3 or not replies or self.fixed_key:
+            return None
+        view = View(calls[0].tool.name, (), {call: [value] for call, value in replies.items()}, calls, replies, is_inner=False)
+        sample = next(self.table.samples())
+        columns = self.columns or {name: Column(name, type(sample[name])) for name in self.view.fields if name in sample}
+        key_field = next((name for name, column in columns.items() if column.name == self.table.key_field), None)
+        argument = self.key_argument if self.key_argument in view.arguments else None
+        return Link(view, self.table, key_field, None if key_field else argument, columns=columns) if key_field or argument else None
 
     def sightings(self, call: RecordedCall) -> Iterator[Sighting]:
         keys = set()
@@ -210,7 +228,12 @@ class Link:
         row = {column.name: column.value(fields[name]) for name, column in self.columns.items() if name in fields}
         if "" in row:
             return Sighting(self.table.name, key, row[""])
-        return Sighting(self.table.name, key, {name: v for name, v in row.items() if v is not UNKNOWN}, is_whole=False)
+        row = {name: value for name, value in row.items() if value is not UNKNOWN}
+        if self.table.key_field and self.table.key_field not in row:
+            row[self.table.key_field] = _converted(key, type(next(self.table.samples()).get(self.table.key_field)))
+        if row.keys() >= {*self.table.fields}:
+            return Sighting(self.table.name, key, {name: row[name] for name in self.table.fields})
+        return Sighting(self.table.name, key, row, is_whole=False)
 
 
 def naming_argument(view: View, key_field: str | None) -> str | None:
@@ -256,7 +279,8 @@ def _link_by_names(table: LearntTable, view: View) -> Link | None:
     """Link a view whose objects have the fields of the table's rows, for want of rows to compare."""
     rows = [row for row in table.samples() if isinstance(row, dict)]
     common = [name for name in table.fields if all(name in row for row in rows)]
-    if view.is_prose or len(common) < 2 or not set(common) <= set(view.fields):
+    shared = [name for name in common if name in view.fields]
+    if view.is_prose or len(shared) < 2 or (len(shared) < len(common) and not (len(shared) > max(3, 0.6 * len(common)) and table.key_field in shared)):
         return None
     key_field = table.key_field if table.key_field in view.fields else None
     link = Link(view, table, key_field, naming_argument(view, key_field) if key_field or not view.is_list else None)

@@ -1,5 +1,6 @@
 """Deciding which tools write. A name often says so, and otherwise the recordings do."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -7,7 +8,8 @@ from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
 from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.util.tool_names import CREATES, names_a_write, words_of
 
-_MAX_SUSPECTS = 30
+_MAX_SUSPECTS, _LEAST_ODDS = 30, 0.2
+_MORE_VERBS = CREATES | {"set", "record", "log", "change", "archive", "deposit", "withdraw"}
 
 
 def writing_tools(episodes: Sequence[Episode]) -> set[str]:
@@ -20,22 +22,45 @@ def writing_tools(episodes: Sequence[Episode]) -> set[str]:
         successes[call.tool.name] += [] if call.seems_refused else [call]
     tools = {call.tool.name: call.tool for episode in episodes for call in episode}
     writers = {name for name, calls in successes.items() if _is_called_a_write(tools[name]) or _acknowledges(calls)}
-    unexplained = [suspects for suspects in _suspects_of_changes(episodes) if suspects]
-    while unexplained := [suspects for suspects in unexplained if writers.isdisjoint(suspects)]:
-        votes = Counter(name for suspects in unexplained for name in sorted(suspects))
-        writers.add(max(votes, key=lambda name: (not sounds_like_a_read(tools[name]), votes[name])))
+    changed, unchanged = _calls_before_replies(episodes)
+    praise = Counter(name for suspects in unchanged for name in suspects)
+    # A read rarely takes more than a key, and a write taken for a read does more harm than the other way round.
+    writers |= {
+        name
+        for name, calls in successes.items()
+        if not sounds_like_a_read(tools[name]) and _takes_content(calls)
+    }
+    while changed := [suspects for suspects in changed if suspects and writers.isdisjoint(suspects)]:
+        blame = Counter(name for suspects in changed for name in sorted(suspects))
+        odds = {name: count / (count + praise[name] + 4 * count * (sounds_like_a_read(tools[name]) or _lists(successes[name]))) for name, count in blame.items()}
+        if odds[likeliest := max(odds, key=lambda name: (odds[name], blame[name]))] < _LEAST_ODDS:
+            break
+        writers.add(likeliest)
     return writers
 
 
 def _is_called_a_write(tool: Tool) -> bool:
     is_hinted = tool.annotations is not None and tool.annotations.read_only_hint is False
-    return is_hinted or names_a_write(tool.name) or not CREATES.isdisjoint(words_of(tool.name)[:1])
+    verbs = {*words_of(tool.name)[:-1], *(word.removesuffix("s") for word in words_of(tool.description or "")[:1])}
+    return is_hinted or names_a_write(tool.name) or (not sounds_like_a_read(tool) and any(names_a_write(verb) or verb in _MORE_VERBS for verb in verbs))
+
+
+def _takes_content(calls: Sequence[RecordedCall]) -> bool:
+    """Whether calls have several arguments, and get one object or one line back, which a search would not."""
+    return not _lists(calls) and all(len(call.arguments) > 1 for call in calls)
+
+
+def _lists(calls: Sequence[RecordedCall]) -> bool:
+    """Whether replies are lists, or texts with a varying number of lines."""
+    lengths = {call.text.count("\n") for call in calls if call.reply.form == "text"}
+    return len(lengths) > 1 or any(isinstance(call.reply.value, list) for call in calls)
 
 
 def sounds_like_a_read(tool: Tool) -> bool:
     """Whether a tool with an unclear name, such as `hgetall`, probably reads."""
-    opening = words_of(tool.description or "")[:1]
-    return "get" in tool.name or any(word.rstrip("s") in ("get", "return", "list", "show", "check") for word in opening)
+    opening = [*words_of(tool.name)[:1], *words_of(tool.description or "")[:1]]
+    is_checking = re.search(r"check_?(?:in|out)", tool.name, re.IGNORECASE)
+    return not is_checking and (re.search("get|details|info", tool.name) is not None or (tool.description or "").startswith("Return") and not tool.name.startswith("return") or any(word.rstrip("s") in ("get", "list", "show", "check", "read", "describe", "search", "look") for word in opening))
 
 
 def _acknowledges(calls: Sequence[RecordedCall]) -> bool:
@@ -44,19 +69,22 @@ def _acknowledges(calls: Sequence[RecordedCall]) -> bool:
     return not calls or (len(wordings) == 1 and len({call.identity for call in calls}) > 1)
 
 
-def _suspects_of_changes(episodes: Sequence[Episode]) -> list[frozenset[str]]:
-    """For each reply that differs from an identical call's, return the earlier tools that may be the cause."""
-    occurrences: defaultdict[tuple[str, str], list[tuple[frozenset[str], str]]] = defaultdict(list)
+def _calls_before_replies(episodes: Sequence[Episode]) -> tuple[list[frozenset[str]], list[frozenset[str]]]:
+    """Return the tools before each reply that differs from an identical call's, and before each one that does not."""
+    occurrences: defaultdict[tuple[str, str], list[tuple[frozenset[str], frozenset[str], str]]] = defaultdict(list)
     for episode in episodes:
         earlier: list[RecordedCall] = []
         for call in episode:
             recent = earlier[-_MAX_SUSPECTS:]
-            related = [other for other in recent if not call.named.isdisjoint(other.mentioned)] or recent
-            occurrences[call.tool.name, call.identity].append((frozenset(c.tool.name for c in related), call.text))
+            related = frozenset(other.tool.name for other in recent if not call.named.isdisjoint(other.mentioned))
+            suspects = related or frozenset(other.tool.name for other in recent)
+            occurrences[call.tool.name, call.identity].append((suspects, related, call.text))
             if not (call.tool.seems_to_read or call.is_error):
                 earlier.append(call)
-    found = []
+    changed, unchanged = [], []
     for seen in occurrences.values():
-        before, usual = min(seen, key=lambda pair: len(pair[0]))
-        found += [suspects | before for suspects, text in seen if text != usual]
-    return found
+        before, _, usual = min(seen, key=lambda each: len(each[0]))
+        if len({text for suspects, _, text in seen if not suspects}) < 2:  # or else it varies by itself
+            changed += [suspects | before for suspects, _, text in seen if text != usual]
+            unchanged += [related - before for _, related, text in seen if text == usual]
+    return changed, unchanged

@@ -4,18 +4,22 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations, permutations
 from typing import Any
 
+from aw_bridge.authoring.induction.names import is_scalar, singular
 from aw_bridge.authoring.induction.recordings import prose
 from aw_bridge.authoring.induction.recordings.timeline import Timeline, is_same
 from aw_bridge.authoring.induction.recordings.writers import sounds_like_a_read
 from aw_bridge.authoring.induction.rules.effects import Effects, effects_of
 from aw_bridge.authoring.induction.rules.explain import Explainer
+from aw_bridge.authoring.induction.rules.guards import main_rows
 from aw_bridge.authoring.induction.rules.source import literal
-from aw_bridge.authoring.induction.rules.terms import Scope, Term
-from aw_bridge.util.values import as_mapping
+from aw_bridge.authoring.induction.rules.terms import Scope, Term, all_needs
+from aw_bridge.util.values import as_mapping, leaves
 
 _MAX_CASES = 14
+_WORD = re.compile(r"[^\W\d_]{2,}")
 _LAYOUTS: tuple[dict[str, Any], ...] = ({}, {"indent": 2}, {"separators": (",", ":")})
 
 
@@ -28,15 +32,17 @@ class Case:
     is_refusal: bool
     reply: Term | None = None
     """None if no rule explains the replies."""
+    is_set_aside: bool = False
+    """Whether the calls are a rare kind that is left to the model, so that they don't spoil the rule for the others."""
     effects: Effects = field(default_factory=Effects)
-    terms: list[Term] = field(default_factory=list)
-    """The terms that were found for this case, and that only it may use."""
 
 
 def cases_of(scope: Scope, examples: Sequence[int], timeline: Timeline) -> list[Case]:
     """Split the calls by finer and finer likeness, until each group has a rule. The largest groups come first."""
     cases: list[Case] = []
-    waiting = [(group, 0) for group in _grouped(examples, lambda at: _kind(scope, at))]
+    if twice := [at for at in _naming_a_row_twice(scope, examples) if not scope.calls[at].seems_refused]:
+        cases.append(Case(twice, is_error=False, is_refusal=False, is_set_aside=True))
+    waiting = [(group, 0) for group in _grouped(sorted(set(examples) - set(twice)), lambda at: _kind(scope, at))]
     while waiting:
         group, level = waiting.pop(max(range(len(waiting)), key=lambda n: (not scope.calls[waiting[n][0][0]].seems_refused, len(waiting[n][0]))))
         if not (group := _not_absorbed(scope, group, cases)):
@@ -57,6 +63,15 @@ def cases_of(scope: Scope, examples: Sequence[int], timeline: Timeline) -> list[
     return cases
 
 
+def _naming_a_row_twice(scope: Scope, examples: Sequence[int]) -> set[int]:
+    """Return the few writes that reach one row in two ways, as a ticket's old and new agent may be the same."""
+    found = set()
+    for a, b in combinations([row for row in scope.rows if row.hops < 2 and row.key.needs and scope.is_write], 2):
+        same = {at for at in examples if a.table is b.table and is_scalar(a.key.values[at]) and a.key.values[at] == b.key.values[at]}
+        found |= same if len(same) < len(examples) / 3 else set()
+    return found
+
+
 def _grouped(examples: Sequence[int], key: Callable[[int], Hashable]) -> list[list[int]]:
     groups = defaultdict(list)
     for at in examples:
@@ -66,7 +81,13 @@ def _grouped(examples: Sequence[int], key: Callable[[int], Hashable]) -> list[li
 
 def _kind(scope: Scope, at: int) -> Hashable:
     call = scope.calls[at]
-    return call.is_error, call.seems_refused, call.reply.form, type(call.reply.value), scope.is_write and not call.reply.value
+    is_empty = scope.is_write and not call.reply.value
+    return call.is_error, call.seems_refused, call.reply.form, type(call.reply.value), is_empty, _missing_rows(scope, at)
+
+
+def _missing_rows(scope: Scope, at: int) -> Hashable:
+    """Tell the calls that are refused for a missing row from those that get the same words for another reason."""
+    return scope.calls[at].seems_refused and next((row.key for row in main_rows(scope) if row.term.values[at] is None), None)
 
 
 def _shapes(scope: Scope, group: Sequence[int]) -> list[list[int]]:
@@ -81,17 +102,22 @@ def _wordings(scope: Scope, group: Sequence[int]) -> list[list[int]]:
     first = scope.calls[group[0]]
     if first.reply.form == "json" and not first.seems_refused:
         return [list(group)]
+    if "words" not in scope.cache:
+        texts = (leaf for table in scope.tables.values() for row in table.samples() for leaf in leaves(row))
+        scope.cache["words"] = {word for text in texts if isinstance(text, str) for word in _WORD.findall(text[:200])}
     terms = [term for term in scope.terms if term.holds(str, list) and term.cost < 6]
 
-    def wording(at: int) -> str:
+    def wording(at: int) -> Hashable:
         call = scope.calls[at]
-        text = call.reply.head or call.text.partition("\n")[0][:1000] if call.reply.form != "json" else call.text[:1000]
-        wholes = [term.values[at] for term in terms]
-        values = [each for whole in wholes for each in (whole if isinstance(whole, list) else [whole])]
-        for value in sorted({v for v in values if isinstance(v, str) and v and v in text}, key=len, reverse=True):
-            text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", "\0", text)
-        return re.sub(r"\0(?:[,; ]+\0)*", "\0", re.sub(r"-?\d+(?:[.,:-]\d+)*", "\0", text))
+        own = " ".join(leaf[:200] for term in terms for leaf in leaves(term.values[at]) if isinstance(leaf, str))
+        data = {form for word in _WORD.findall(own) for form in (word, word.lower())}
+        words = _WORD.findall(call.reply.head or call.text[:1000].partition("\n")[0] if call.reply.form != "json" else call.text[:1000])
+        fixed = (singular(word) for word in words if word not in data and word not in scope.cache["words"])
+        # The same refusal may be about either of two arguments.
+        return tuple(dict.fromkeys(fixed)), call.seems_refused and next((key.name for key in twins if str(key.values[at]) in call.text), "")
 
+    named = [row for row in scope.rows if row.hops == 0 and row.key.is_given]
+    twins = list(dict.fromkeys(a.key for a, b in permutations(named, 2) if a.table is b.table))
     return _grouped(group, wording)
 
 
@@ -102,6 +128,7 @@ def _not_absorbed(scope: Scope, group: Sequence[int], cases: Sequence[Case]) -> 
         call = scope.calls[at]
         wanted = call.reply.value if call.reply.form == "json" else call.text
         fitting = (c for c in cases if c.reply and c.is_error == call.is_error and is_same(c.reply.at(at), wanted))
+        fitting = (c for c in fitting if not c.is_refusal or _missing_rows(scope, at) == _missing_rows(scope, c.examples[0]))
         if (case := next(fitting, None)) and (case.is_refusal == call.seems_refused or not scope.is_write):
             case.examples.append(at)
         else:
@@ -111,15 +138,27 @@ def _not_absorbed(scope: Scope, group: Sequence[int], cases: Sequence[Case]) -> 
 
 def _explain_case(scope: Scope, case: Case, timeline: Timeline) -> None:
     scope.effort.terms = 0
-    shared, first = len(scope.terms), scope.calls[case.examples[0]]
-    if not case.is_error and (scope.is_write or not (first.tool.seems_to_read or sounds_like_a_read(first.tool))):
-        case.effects = effects_of(scope, case.examples, timeline, is_refusal=case.is_refusal)
-    own, scope.effort.terms = scope.terms[shared:], 0
-    case.reply = _reply(scope, case)
+    shared, first = list(scope.terms), scope.calls[case.examples[0]]
+    may_write = not case.is_error and (scope.is_write or not (first.tool.seems_to_read or sounds_like_a_read(first.tool)))
+    for _ in range(2):
+        before = len(scope.terms)
+        if may_write:
+            case.effects = effects_of(scope, case.examples, timeline, is_refusal=case.is_refusal)
+        written, scope.effort.terms = scope.terms[before:], 0
+        case.reply = _reply(scope, case)
+        # What explains a part of the reply may also explain an effect that was seen too seldom to be found alone.
+        found = [term for term in scope.terms[before + len(written) :] if not _uses_new_rows(term)]
+        if not (case.reply and found and any(gap.startswith("no rule") for gap in case.effects.gaps)):
+            break
+        scope.terms[:] = [*shared, *found]
     # A row as it would be after the write means nothing to the other cases, but a total may decide a refusal.
-    written = {need for statement in case.effects.statements for need in statement.needs if need.hint.startswith("new_")}
-    case.terms = [term for term in own if not written.isdisjoint(term.needs)]
-    scope.terms[:] = [term for term in scope.terms if term not in case.terms]
+    used = all_needs([*case.reply.needs, *case.effects.statements]) if case.reply else set()
+    own = [term for term in scope.terms[len(shared) :] if used.issuperset(term.needs) and not _uses_new_rows(term)]
+    scope.terms[:] = [*shared, *(term for term in own if any(need.lines for need in term.needs))]
+
+
+def _uses_new_rows(term: Term) -> bool:
+    return any(need.hint.startswith("new_") for need in all_needs(term.needs))
 
 
 def _reply(scope: Scope, case: Case) -> Term | None:
@@ -130,8 +169,10 @@ def _reply(scope: Scope, case: Case) -> Term | None:
         return value
     if form == "python":
         return scope.term(f"str({value.source})", value)
-    if (head := explain(scope, {at: call.reply.head for at, call in calls.items()}, "")) is None:
-        return None
-    options = ("".join(f", {name}={literal(each)}" for name, each in layout.items()) for layout in _LAYOUTS)
-    terms = (scope.term(f"{head} + json.dumps({value.source}{each})", head, value) for each in options)
+    options = ["".join(f", {name}={literal(each)}" for name, each in layout.items()) for layout in _LAYOUTS]
+    if form == "lines":
+        terms = [scope.term(f'"\\n".join([json.dumps({scope.each}{each}) for {scope.each} in {value}])', value) for each in options]
+    else:
+        head = explain(scope, {at: call.reply.head for at, call in calls.items()}, "")
+        terms = [scope.term(f"{head} + json.dumps({value.source}{each})", head, value) for each in options if head]
     return next((term for term in terms if term.fits({at: call.text for at, call in calls.items()})), None)

@@ -11,10 +11,11 @@ from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import UNDEFINED, Loop, Scope, Term
 from aw_bridge.authoring.induction.rules.vocabulary import loops
 
-Kind: TypeAlias = Literal["null", "empty", "category", "sign", "bound", "order", "equal", "member", "repeats", "some"]
+Kind: TypeAlias = Literal["null", "empty", "category", "sign", "bound", "order", "equal", "member", "repeats", "format", "some"]
 _ORDERS = {"<": ">=", "<=": ">", "==": "!=", "!=": "==", ">=": "<", ">": "<="}
 _RELATIONS = {(-1,): "<", (-1, 0): "<=", (0,): "==", (-1, 1): "!=", (0, 1): ">=", (1,): ">"}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d:\d\d(?::\d\d)?")
+_FORMATS = (r"\d{4}-\d\d-\d\d", r"\d\d:\d\d", r"\S+@\S+\.\w+")
 _MAX_COST, _MAX_COMPARED, _MAX_PAIRED, _MAX_CATEGORIES = 7, 16, 40, 8
 _SIGNIFICANT = 0.05
 
@@ -38,7 +39,10 @@ class Condition(NamedTuple):
         term = self.subjects[0]
         if self.kind == "null":
             return term.key is not None and self.test.source.endswith(" is None")
-        return self.kind == "category" and names_a_state(term.name) and term.cost <= 3 and not term.is_given
+        if self.kind == "order":  # asking for more than there is
+            given, other = sorted(self.subjects, key=lambda subject: not subject.is_given)
+            return given.is_given and other.origin is not None and other.cost <= 3 and "=" not in self.test.source.split()[1:-1][0][:1]
+        return self.kind == "format" or self.kind == "category" and names_a_state(term.name) and term.cost <= 3 and not term.is_given
 
     def is_named_in(self, wording: str) -> bool:
         """Whether a message speaks of what is tested."""
@@ -52,7 +56,7 @@ def invariants(scope: Scope, examples: Collection[int]) -> list[Condition]:
         columns = {}
         for term in sorted(scope.terms, key=lambda term: term.cost):
             values = {at: value for at in examples if (value := term.values[at]) is not UNKNOWN}
-            if term.cost <= _MAX_COST and len(values) >= len(examples) / 2 and not any(v is UNDEFINED for v in values.values()):
+            if term.needs and term.cost <= _MAX_COST and len(values) >= len(examples) / 2 and not any(v is UNDEFINED for v in values.values()):
                 columns[term] = values
         found = [each for term, values in columns.items() if values for each in _of_one(term, list(values.values()))]
         scope.cache[key] = [*found, *_of_pairs(columns)]
@@ -87,12 +91,17 @@ def is_category(term: Term) -> bool:
     values = [value for value in term.values if type(value) is not Missing and value is not None]
     is_status = names_a_state(term.name) and all(str(value).islower() for value in values)
     most = min(_MAX_CATEGORIES, len(values) / (1 if is_status else 4))
-    return term.is_given and len(set(values)) <= most
+    return term.is_given and len(set(values)) <= most and not any(" " in str(value).strip() for value in values)
 
 
 def is_quantity(term: Term) -> bool:
     is_key = any(row.key.source == term.source and row.hops < 2 for row in term.scope.rows)
+    is_key |= term.origin is not None and term.origin[0].name.startswith("counters")
     return term.is_size or term.holds(int, float) and not is_key and not names_an_id(term.name)
+
+
+def is_date(term: Term) -> bool:
+    return term.holds(str) and all(_DATE.fullmatch(value) for value in term.values if isinstance(value, str))
 
 
 def _of_one(term: Term, values: list[Any]) -> Iterator[Condition]:
@@ -101,8 +110,9 @@ def _of_one(term: Term, values: list[Any]) -> Iterator[Condition]:
         yield one_of(term, values)
     elif nulls == len(values):
         yield _condition("null", f"{term} is None", f"{term} is not None", term)
-    elif not nulls:
+    elif not nulls and (term.key or term.whole or term.is_given):
         yield _condition("null", f"{term} is not None", f"{term} is None", term)
+    yield from _formats(term, [value for value in values if value is not None]) if term.is_given and term.holds(str) else ()
     if nulls:
         return
     if term.holds(list, str) and len({*map(bool, values)}) == 1:
@@ -116,11 +126,26 @@ def _of_one(term: Term, values: list[Any]) -> Iterator[Condition]:
     if term.holds(list) and term.is_given and all(len(value) == len({*map(repr, value)}) for value in values):
         different = f"len({{str({term.scope.each}) for {term.scope.each} in {term}}})"
         yield _condition("repeats", f"{different} == len({term.source})", f"{different} < len({term.source})", term, cost=2)
+    if is_date(term) and not term.is_given:  # a server may compare it with today's date, which no rule knows
+        for sign, day in (("<=", max(values)), (">=", min(values))):
+            yield _condition("bound", f"{term} {sign} {literal(day)}", f"{term} {_ORDERS[sign]} {literal(day)}", term, cost=1.5)
     if is_quantity(term):
         if sign := _relation([(value, 0) for value in values]):
             yield _condition("sign", f"{term} {sign} 0", f"{term} {_ORDERS[sign]} 0", term, cost=0.3)
         for sign, limit in (("<=", max(values)), (">=", min(values))):
             yield _condition("bound", f"{term} {sign} {limit}", f"{term} {_ORDERS[sign]} {limit}", term, cost=1.5)
+
+
+def _formats(term: Term, texts: Sequence[str]) -> Iterator[Condition]:
+    """Yield whether an argument that is usually a date, a time or an address always is one here, or never."""
+    everywhere = [value for value in term.values if isinstance(value, str)]
+    for pattern in _FORMATS:
+        is_usual = sum(bool(re.fullmatch(pattern, text)) for text in everywhere) > len(everywhere) / 2
+        if is_usual and len(seen := {bool(re.fullmatch(pattern, text)) for text in texts}) == 1:
+            broken = f'not re.fullmatch(r"{pattern}", {term.source})'
+            broken = f"{term} is not None and {broken}" if type(None) in term.kinds else broken
+            tests = (f'{term} is None or bool(re.fullmatch(r"{pattern}", {term.source}))', broken)
+            yield _condition("format", *(tests if seen.pop() else tests[::-1]), term)
 
 
 def _relation(pairs: Sequence[tuple[Any, Any]]) -> str | None:
@@ -134,10 +159,15 @@ def _of_pairs(columns: dict[Term, dict[int, Any]]) -> Iterator[Condition]:
         return [(value, columns[second][at]) for at, value in columns[first].items() if at in columns[second]]
 
     numbers = [term for term in whole if is_quantity(term)][:_MAX_COMPARED]
-    dates = [t for t in whole if t.holds(str) and all(map(_DATE.fullmatch, whole[t].values()))][:_MAX_COMPARED]
+    dates = [term for term in whole if is_date(term)][:_MAX_COMPARED]
     for a, b in (*combinations(numbers, 2), *combinations(dates, 2)):
         if sign := _relation(paired(a, b)):
             yield _condition("order", f"{a} {sign} {b}", f"{a} {_ORDERS[sign]} {b}", a, b, cost=-1)
+    fields = [term for term in whole if term.whole and term.whole.key and term.cost < 3 and is_category(term)]
+    for a, b in combinations(fields, 2):  # two accounts must have one currency
+        if a.name == b.name and not names_a_state(a.name) and len(seen := {x == y for x, y in paired(a, b)}) == 1:
+            sign = "==" if seen.pop() else "!="
+            yield _condition("equal", f"{a} {sign} {b}", f"{a} {_ORDERS[sign]} {b}", a, b, cost=-2)
     for a in (t for t in whole if t.is_given and t.holds(str, int, bool) and not is_quantity(t)):
         own = {value for value in a.values if is_scalar(value)} - {None}
         for b in (term for term in columns if term.source != a.source and paired(a, term)):
@@ -213,14 +243,17 @@ def separations(scope: Scope, inside: Collection[int], outside: Collection[int],
     if not found or found[0][0].kind == "bound":
         found += [(each,) for each in for_some_item(scope, inside, outside) if not any(each.test.values[at] in (True, UNDEFINED) for at in outside)]
     if not found or not (found[0][0].is_named_in(wording) or scope.evidence(inside) > 2):
-        plain = [each for each in useful if each.kind != "bound" and left[each]][:_MAX_PAIRED]
+        plain = [each for each in useful if (each.kind != "bound" or each.is_named_in(wording)) and left[each]][:_MAX_PAIRED]
         found += [(a, b) for a in plain for b in plain if a is not b and all(a.test.values[at] is True and b.test.values[at] is False for at in left[a])]
     found.sort(key=lambda conditions: cost(*conditions))
     result = []
     for conditions in found[:6]:
         test = scope.term(" and ".join(each.test.source for each in conditions), *(each.test for each in conditions))
         rivals = sum(cost(each) <= max(map(cost, conditions)) for each in useful) ** len(conditions)
-        is_usual = len(conditions) == 1 and conditions[0].is_usual
+        first, term = conditions[0], conditions[0].subjects[0]
+        is_flag = first.kind in ("null", "empty", "sign") or (first.kind == "category" and term.holds(bool))
+        is_usual = (first.is_usual and (first.kind != "order" or scope.evidence(inside) > 1)) or (is_flag and term.cost < 4 and first.is_named_in(wording))
+        is_usual &= len(conditions) == 1
         is_named = is_usual or all(each.is_named_in(wording) for each in conditions)
         is_enough = scope.evidence(outside) > 1 and (is_usual or scope.evidence(inside) > 1)
         share = len(inside) / (len(inside) + len(outside))

@@ -6,20 +6,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aw_bridge.authoring.induction.names import are_alike, is_scalar, stems
-from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable, Missing, Place
+from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable, Missing, Place, referred_to
 from aw_bridge.authoring.induction.recordings.timeline import Partial, Timeline, is_same
 from aw_bridge.authoring.induction.rules.conditions import separations
 from aw_bridge.authoring.induction.rules.explain import Explainer
 from aw_bridge.authoring.induction.rules.guards import DELETED, main_rows
 from aw_bridge.authoring.induction.rules.objects import explain_update
 from aw_bridge.authoring.induction.rules.source import indented, literal
-from aw_bridge.authoring.induction.rules.terms import Found, Loop, Row, Scope, Statement, Target, Term, lines_for
+from aw_bridge.authoring.induction.rules.terms import Found, Loop, Row, Scope, Statement, Target, Term, all_needs, lines_for
 from aw_bridge.authoring.induction.rules.vocabulary import GUESS, add, loops, referring_rows, whole_tables
 from aw_bridge.engine.world.table import as_key
 from aw_bridge.util.tool_names import CREATES, words_of
 from aw_bridge.util.values import as_mapping
 
 _explain = Explainer(depth=1)
+_LEAST_FOR_A_SUMMARY = 4
+"""A summary of everything, such as a count, may change with only some calls of a tool."""
 _UNEXPLAINED, _UNSEEN = "no rule explains what it does to {}", "no episode reads {} after it"
 
 
@@ -57,6 +59,8 @@ class _Learner:
         self._mutable = {table for tables in timeline.changed.values() for table in tables}
         self._written: list[Row] = []
         self._covered: set[str] = set()
+        self._several: set[str] = set()
+        """The tables to which a call adds more than one row, going by their counters."""
         self._deletes = False
         self.effects = Effects()
 
@@ -111,7 +115,15 @@ class _Learner:
             before, after = as_mapping(row.term.values[index]), as_mapping(changed[index])
             self.effects.grown |= {n for n, v in after.items() if isinstance(v, list) and len(v) > len(before.get(n) or ())}
         unchanged = [index for index in seen if is_same(row.term.values[index], seen[index])]
-        statement = self._write(scope, row, seen, is_always=True) if len(changed) >= len(unchanged) / 2 else None
+        members = scope.within(self._examples) if isinstance(scope, Loop) else self._examples
+        may_be_absent = any(row.key.values[index] is None for index in members)
+        statement = self._write(scope, row, seen, is_always=not may_be_absent) if len(changed) >= len(unchanged) / 2 else None
+        if statement is None:  # another write, whose effects are not fully known, may have spoilt some examples
+            safer = {index: after for index, after in seen.items() if self._timeline.risk.get(scope.calls[index], 0) < 2}
+            is_most = len(seen) > len(safer) >= 3 and len(safer.keys() & changed.keys()) > len(safer) / 2
+            statement = self._write(scope, row, safer, is_always=not may_be_absent) if is_most else None
+        if statement and may_be_absent:
+            statement = _only_if(scope.term(f"{row.key} is not None", row.key), statement)
         if statement is None and unchanged and (test := _condition(scope, changed, unchanged)):
             statement = _only_if(test, self._write(scope, row, changed, is_always=False) or self._forget(scope, row, _UNEXPLAINED))
         self._add(scope, statement or self._forget(scope, row, _UNEXPLAINED))
@@ -124,8 +136,14 @@ class _Learner:
             return Statement(scope, lines=[f"db.delete({place})"], needs=row.key.needs)
         if scope.evidence(target) < 2 or any(after is None for after in target.values()):
             return None
+        if row.table.kind == "values" and not row.table.name.startswith("counters") and len(target) < _LEAST_FOR_A_SUMMARY:
+            return None
         if row.table.kind == "values" and row.term.holds(int) and (counted := scope.term(f"{row.term} + 1", row.term)).fits(target):
             new: Term | None = self._counted(row, counted)
+        elif row.table.name.startswith("counters"):
+            self._several.add(row.key.name)
+            scope.terms.append(self._counted(row, scope.term(f"{row.term} + 1", row.term)))
+            new = next((term for step in range(2, 5) if (term := scope.term(f"{row.term} + {step}", row.term)).fits(target)), None)
         elif all(row.term.values[index] is None for index in target):
             return self._create(scope, row.table, row.key, target)
         elif row.term.holds(dict) and all(isinstance(row.term.values[index], dict) for index in target):
@@ -183,17 +201,17 @@ class _Learner:
         key = next((term for term in numbers if term.fits(keys)), None) or _numbered(numbers, keys) or _explain(scope, keys, name)
         if key is None or not key.needs:
             return None
-        key = scope.bound(key, f"{table.noun}_{name}") if len(key.source) > 12 else key
+        key = scope.bound(key, name if are_alike(name, table.name) else f"{table.noun}_{name}") if len(key.source) > 12 else key
         scope.terms.append(key := key.but(name=name, cost=0.5))
         return key
 
     def _create(self, scope: Scope, table: LearntTable, key: Term, target: Target) -> Statement | None:
         place, whole = f"{literal(table.name)}, {key.source}", {at: row for at, row in target.items() if not isinstance(row, Partial)}
-        is_known = scope.evidence(whole) >= 2
+        is_known = scope.evidence(whole) >= 2 and len(whole) >= len(target) / 2
         new = _explain(scope, whole, table.noun) if is_known else _partly_seen_row(scope, table, key, target)
         if new is None:
             return None
-        if table.is_whole and not (key.name.endswith("id") and not key.is_given):
+        if table.is_whole and not any(need.hint == "number" for need in all_needs(key.needs)):
             new = new.unless(f"db.get({place}) is not None", key)
         for name in _unique_fields(scope, table, new, target):
             new = new.unless(f"db.find({literal(table.name)}, {{{name[0]}}})", *name[1])
@@ -213,17 +231,21 @@ class _Learner:
         for where, row in [*((scope, row) for row in scope.rows), *inner]:
             is_counter = row.table.kind == "values" and row.table.name.startswith("counters")
             is_mutable = row.table.name in self._mutable or row.table.kind == "values"
-            may_change = row.hops == 0 or (scope.is_write and row.hops == 1 and is_mutable and not is_counter)
+            # A row that a new one only refers to, as a task does to its project, is safe if no such row ever changed.
+            is_safe = bool(self.effects.grown) and row.table.name not in self._timeline.updated and not are_alike(row.table.name, tool)
+            may_change = (row.hops == 0 and not is_safe) or (scope.is_write and row.hops == 1 and is_mutable and not is_counter)
             is_written = any(other.table is row.table and (other is row or _are_equal(other.key, row.key)) for other in self._written)
             if not may_change or is_written or row.table.name in self._covered and row.hops or not row.term.kinds - {type(None)} and row.hops:
                 continue
             seen = self._seen(where, row)
             if row.hops and (test := self._is_exposed(where, row)):
                 seen = {index: after for index, after in seen.items() if test.values[index] is True}
-            if not seen:
+            if len(seen) < (_LEAST_FOR_A_SUMMARY if row.table.kind == "values" and row.term.holds(dict) else 2 if row.table.kind == "values" else 1):
                 self._add(where, self._forget(where, row, _UNSEEN))
         if not scope.is_write:
             return
+        for row in main_rows(scope):
+            self._doubt_unseen_arguments(row)
         named = {row.table.name for row in main_rows(scope)}
         for found in referring_rows(scope) if self._deletes else ():
             if len(found.where) == 1 and all(t.is_given for t in found.where.values()) and found.table.name not in self._covered and not any(row.table is found.table for row in self._written):
@@ -235,8 +257,16 @@ class _Learner:
             creates = not CREATES.isdisjoint(words_of(tool)[:1]) and are_alike(table.name, tool)
             is_counted = any(row.table.kind == "values" and row.key.name == table.name for row in self._written)
             is_hidden = not table.later and table.kind == "given" and any(found.table is table for found in referring_rows(scope))
-            if not is_reached and (creates or is_counted or is_hidden):
+            if table.name in self._several or (not is_reached and (creates or is_counted or is_hidden)):
                 self._forget_table(table.name, f"no episode reads {table.name} after it")
+
+    def _doubt_unseen_arguments(self, row: Row) -> None:
+        """Put a row in doubt when a call gives a new value for one of its fields, if no episode has read the outcome."""
+        scope, seen = self._scope, self._seen(self._scope, row)
+        for given in (term for term in scope.terms if term.is_given and term.name in row.table.fields and term is not row.key):
+            new = [at for at in self._examples if given.values[at] not in (None, as_mapping(row.term.values[at]).get(given.name))]
+            if new and seen and given.name not in self.effects.changed | self.effects.grown and not any(given.name in as_mapping(seen.get(at)) or seen.get(at, 0) is None for at in new):
+                self._add(scope, _only_if(scope.term(f"{given} is not None", given), self._forget(scope, row, _UNSEEN)))
 
     def _forget(self, scope: Scope, row: Row, gap: str) -> Statement:
         self.effects.gaps.append(gap.format(row.table.name))
@@ -340,5 +370,9 @@ def _partly_seen_row(scope: Scope, table: LearntTable, key: Term, target: Target
             fields[name] = term
         elif term := next((t for t in scope.terms if t.is_given and (t.name == name or stems(t.name) == stems(name))), None):
             fields[name] = term
+        elif row := next((r for r in main_rows(scope) if r.table in referred_to(scope.tables.values(), name, list(table.domain((name,))))), None):
+            fields[name] = row.key
+        elif name in table.blank_fields():
+            fields[name] = scope.constant(table.blank_fields()[name])
     source = ", ".join(f"{literal(name)}: {term.source}" for name, term in fields.items())
     return scope.term(f"{{{source}}}", *fields.values())

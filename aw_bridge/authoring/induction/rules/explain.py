@@ -1,11 +1,13 @@
 """Finding the expression that gives some recorded values."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from aw_bridge.authoring.induction.names import are_alike, is_number, is_scalar, names_an_id
+from aw_bridge.authoring.induction.recordings.tables import ANY
 from aw_bridge.authoring.induction.recordings.timeline import is_same
 from aw_bridge.authoring.induction.rules.conditions import counterparts, is_category, is_looked_up_by, separations
 from aw_bridge.authoring.induction.rules.lists import explain_list
@@ -17,8 +19,9 @@ from aw_bridge.authoring.induction.rules.terms import Scope, Target, Term
 from aw_bridge.authoring.induction.rules.texts import explain_text
 from aw_bridge.util.secrets.files import MASK
 
-_MAX_DEPTH, _MAX_CHOICES = 9, 2
+_MAX_DEPTH, _MAX_CHOICES, _EFFORT_OF_A_SEARCH = 9, 2, 60
 _MAX_CONSTANT_CHARS = 2000
+_BLANK = re.compile(r'None|"\W*(?:|none|n/a|no .*|nothing.*|unassigned|nobody)\W*"', re.IGNORECASE)
 _LEAST_FOR_A_NUMBER = 3
 """A number that is the same in fewer different calls than this may be so by chance."""
 
@@ -34,16 +37,17 @@ class Explainer:
     def __call__(self, scope: Scope, target: Target, name: str) -> Term | None:
         if not target or self.depth > _MAX_DEPTH or scope.effort.is_spent:
             return None
+        scope.effort.terms += _EFFORT_OF_A_SEARCH
         values, inner = list(target.values()), Explainer(self.depth + 1, self.choices)
         is_constant = all(is_same(value, values[0]) for value in values)
         direct = _direct(scope, target, name)
-        if direct and (not is_constant or are_alike(direct.name, name) or isinstance(values[0], dict) or (direct.origin and not direct.origin[1])):
+        if direct and (not is_constant or are_alike(direct.name, name) or isinstance(values[0], dict) or (direct.origin and direct.origin[1] in ((), (ANY,)))):
             return direct
         if made_up := explain_made_up(scope, target, name):
             return made_up
         is_sentence = isinstance(values[0], str) and not direct and not values[0].isalpha()
         if is_constant and (not values[0] or (is_scalar(values[0]) and not is_sentence)):
-            return self._constant(scope, target, direct)
+            return self._constant(scope, target, name, direct)
         kinds, found = {dict if isinstance(value, dict) else type(value) for value in values}, None
         if kinds == {dict}:
             found = explain_object(scope, target, name, inner)
@@ -57,10 +61,12 @@ class Explainer:
             found = self._choice(scope, target, name)
         return found if found and found.fits(target) else None
 
-    def _constant(self, scope: Scope, target: Target, rival: Term | None) -> Term | None:
+    def _constant(self, scope: Scope, target: Target, name: str, rival: Term | None) -> Term | None:
         value = next(iter(target.values()))
         if MASK in (source := literal(value)) or len(source) > _MAX_CONSTANT_CHARS:
             return None
+        if is_number(value) and value and scope.is_write and names_an_id(name):
+            return None  # every episode's first new row has the same id
         if is_number(value) and value and not self.choices and scope.evidence(target) < _LEAST_FOR_A_NUMBER:
             return None
         if rival and value and value is not True and rival.cost < 4:
@@ -74,20 +80,21 @@ class Explainer:
         inner = Explainer(self.depth + 1, self.choices + 1)
         for first in _partial_fits(scope, target, name):
             rest = {at: value for at, value in target.items() if not is_same(first.at(at), value)}
-            if len(rest) < 2 or len(rest) > len(target) - 2 or (second := inner(scope, rest, name)) is None:
+            if not 0 < len(rest) < len(target) or (min(len(rest), len(target) - len(rest)) < 2 and first.needs) or (second := inner(scope, rest, name)) is None:
                 continue
             only_first = [at for at, value in target.items() if not is_same(second.at(at), value)]
             for yes, no, inside, outside in ((second, first, list(rest), only_first), (first, second, only_first, list(rest))):
-                best = next(iter(separations(scope, inside, outside, name) if inside and outside else ()), None)
-                if best is None or not best.is_significant or len(best.conditions) > 1:
+                best = next(iter(separations(scope, inside, outside, f"{name} {first.source} {second.source} {second.name}") if inside and outside else ()), None)
+                if best is None or not best.is_significant:
                     continue
-                is_flag = {yes.source, no.source} == {"True", "False"}
+                is_flag = {yes.source, no.source} == {"True", "False"} and len(best.conditions) == 1
                 source = (best.test.source if yes.source == "True" else best.conditions[0].opposite) if is_flag else f"{yes} if {best.test.source} else {no}"
                 term = scope.term(source, yes, best.test, no, name=name)
                 others = [at for at in target if best.test.values[at] is False]
-                for other in counterparts(scope, best.conditions, others):
+                for other in counterparts(scope, best.conditions, others) if len(best.conditions) == 1 else ():
                     term = term.unless(f"{best.conditions[0].opposite} and {other.opposite}", best.test, other.test)
                 if term.fits(target):
+                    scope.terms.append(term.but(cost=3))
                     return term
         return None
 
@@ -103,7 +110,8 @@ def _direct(scope: Scope, target: Target, name: str) -> Term | None:
         return None
     best, others = fitting[0], [t for t in fitting[1:] if cost(t) < cost(fitting[0]) + 0.6 and t.source != fitting[0].source]
     rival = next((t for t in others if not is_looked_up_by(t, best) and not is_looked_up_by(best, t) and not (names_an_id(t.name) and t.holds(str) and t.origin is None)), None)
-    if rival and rival.holds(str, int, float):
+    is_a_copy = rival and rival.name == best.name and any(need.hint.startswith("new_") for need in (*best.needs, *rival.needs))
+    if rival and rival.holds(str, int, float) and not is_a_copy:
         return best.unless(f"{best} != {rival}", best, rival)
     lists = [value for value in target.values() if isinstance(value, list) and all(isinstance(v, str) for v in value)]
     if best.is_given and len(lists) == len(target) and sum(len(v) > 1 for v in lists) < 8 and all(v == sorted(v) for v in lists):
@@ -126,10 +134,11 @@ def _lookup(scope: Scope, target: Target) -> Term | None:
 def _partial_fits(scope: Scope, target: Target, name: str) -> Iterator[Term]:
     """Yield the terms, and the constant, that give most of the values."""
     sample = list(target.items())[:60]
-    counts = {term: sum(is_same(term.values[at], value) for at, value in sample) for term in scope.terms if term.cost < 5}
+    counts = {term: sum(is_same(term.values[at], value) for at, value in sample) for term in scope.terms if term.cost < 5 and term.needs}
     likely = [term for term, count in counts.items() if count and (are_alike(term.name, name) or (count > len(sample) / 3 and not term.holds(bool)))]
     yield from sorted(likely, key=lambda term: (not (term.is_given and are_alike(term.name, name)), -counts[term], term.cost))[:2]
     simple = Counter(literal(value) for value in target.values() if is_scalar(value) or not value)
-    for source, count in simple.most_common(1):
-        if count > 1 and MASK not in source:
+    blanks = [source for source in simple if _BLANK.fullmatch(source)]
+    for source in dict.fromkeys([*blanks[:1], *(source for source, count in simple.most_common(1) if count > 1)]):
+        if MASK not in source:
             yield scope.term(source)

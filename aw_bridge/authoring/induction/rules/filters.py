@@ -9,7 +9,7 @@ from aw_bridge.authoring.induction.names import are_alike, is_number, is_scalar,
 from aw_bridge.authoring.induction.recordings.tables import Missing
 from aw_bridge.authoring.induction.rules.conditions import is_category
 from aw_bridge.authoring.induction.rules.source import literal
-from aw_bridge.authoring.induction.rules.terms import Target, Term
+from aw_bridge.authoring.induction.rules.terms import UNDEFINED, Target, Term
 from aw_bridge.util.values import as_mapping
 
 _MAX_FIELDS_SEARCHED = 4
@@ -90,7 +90,9 @@ def clauses_for(rows: Term, picked: Target) -> list[Clause]:
     shown = [(at, row) for at, value in picked.items() for row in value]
     fields = list(_fields(scope.each, [row for _, row in shown]))
     values = [t for t in scope.terms if t.is_given or (t.cost < 3.1 and t.origin and t.holds(str, int, list) and (names_an_id(t.name) or t.holds(str)) and t.source != rows.source)]
-    found = [clause for term in [*values, *scope.cache.get("keys", ())] for clause in _with_value(term, fields, shown)]
+    values = [term for term in values if not any(term.values[at] is UNDEFINED for at in picked)]
+    keys = [term for table, term in scope.cache.get("keys", {}).items() if not rows.origin or table is not rows.origin[0]]
+    found = [clause for term in [*values, *keys] for clause in _with_value(term, fields, shown)]
     found += _fixed(rows, fields, [row for _, row in shown])
     for term in (term for term in values if term.is_given and is_category(term)):
         groups = defaultdict(list)

@@ -14,7 +14,7 @@ from aw_bridge.authoring.induction.rules.conditions import Condition, Separation
 from aw_bridge.authoring.induction.rules.guards import argument_guards, guards, main_rows
 from aw_bridge.authoring.induction.rules.source import MARK, indented
 from aw_bridge.authoring.induction.rules.terms import UNDEFINED, Scope, Statement, all_needs, hand_on_if, lines_for
-from aw_bridge.authoring.induction.rules.vocabulary import narrowed, referring_rows, scope_of
+from aw_bridge.authoring.induction.rules.vocabulary import narrowed, referring_rows, scope_of, size_of, whole_tables
 from aw_bridge.engine.world.program_outline import LEARNT, python_name
 from aw_bridge.util.values import shorten, to_json
 
@@ -28,6 +28,11 @@ class Induced(NamedTuple):
     source: str | None
     gaps: list[str]
     """What the recordings leave open, in words."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the function gives the tool's usual reply, and not just some refusals."""
+        return self.source is not None and not self.source.endswith("\n    predict()\n")
 
 
 @dataclass
@@ -67,8 +72,11 @@ class _Builder:
         self._left = [at for case in cases for at in case.examples]
         for found in referring_rows(scope) if len(cases) > 1 or scope.is_write else ():
             narrowed(scope, found) if len(cases) > 1 else None
+        grown = {name for case in cases for name in case.effects.grown}
+        grown |= {row.table.name for row in main_rows(scope) if row.term.values.count(None) > scope.size / 3 and scope.is_write}
+        scope.terms += [size_of(found.term) for found in whole_tables(scope) if found.table.name in grown]
         answered = [case for case in cases if self._has_a_rule(case)]
-        successes = [case for case in cases if not case.is_refusal]
+        successes = [case for case in cases if not (case.is_refusal or case.is_set_aside)]
         main = max(successes, key=lambda case: (bool(case.reply and case.reply.needs), len(case.examples)), default=None)
         self._order([case for case in answered if case is not main])
         if main in answered and main is not None:
@@ -78,11 +86,13 @@ class _Builder:
         return to_json(shorten(self._scope.calls[case.examples[0]].text, 70))
 
     def _has_a_rule(self, case: Case) -> bool:
+        if case.is_set_aside:
+            return False
         if case.reply is None:
             field_name = self._scope.cache.get("unexplained")
             is_json = self._scope.calls[case.examples[0]].reply.form == "json"
             self.gaps.append(f"no rule explains its field {to_json(field_name)}" if field_name and is_json else f"no rule explains replies such as {self._quoted(case)}")
-        elif not case.is_refusal and self._scope.evidence(case.examples) < 2 and (not case.reply.needs or len(case.examples) < 2 or self._scope.is_write):
+        elif not case.is_refusal and self._scope.evidence(case.examples) < 2 and (not case.reply.needs or len(case.examples) < 2):
             self.gaps.append(f"only one call got a reply such as {self._quoted(case)}")
         else:
             return True
@@ -93,8 +103,9 @@ class _Builder:
         while cases:
             options = []
             for case in cases:
-                outside = [at for at in self._left if at not in set(case.examples)]
-                wording = self._scope.calls[case.examples[0]].text[:300]
+                outside = sorted({*self._left} - {*case.examples})
+                wording = self._scope.calls[case.examples[0]].text.split(": ", case.is_error and "executing tool" in self._scope.calls[case.examples[0]].text)[-1][:300]
+                wording += " " + (case.reply.source if case.reply else "")
                 found = separations(self._scope, case.examples, outside, wording) if outside else []
                 if found and found[0].is_significant:
                     options.append((case, found))
@@ -102,7 +113,7 @@ class _Builder:
                 break
             case, found = min(options, key=lambda option: (option[1][0].conditions[0].kind != "null", option[1][0].test.cost))
             self._branches.append(_Branch(case, found[0]))
-            self._left = [at for at in self._left if at not in set(case.examples)]
+            self._left = sorted({*self._left} - {*case.examples})
             cases.remove(case)
             if self._scope.evidence(case.examples) < 3 and not found[0].conditions[0].is_usual:
                 # With so few calls, another condition that fits them may be the true one.
@@ -117,7 +128,8 @@ class _Builder:
             return
         tested = [each for other in self._branches if other.separation for each in other.separation.conditions]
         branch.checks = [*counterparts(scope, tested, case.examples), *self._guards(case)]
-        others = [at for at in self._left if at not in set(case.examples)]
+        own = set(case.examples)
+        others = [at for at in self._left if at not in own]
         loops_hold = [need for statement in (*case.reply.needs, *case.effects.statements) for need in all_needs([statement]) if need.scope is scope and need.values]
         others = [at for at in others if all(c.test.values[at] is True for c in branch.checks) and not any(need.values[at] in (UNKNOWN, UNDEFINED) for need in loops_hold if not isinstance(need.values[at], dict | list))]
         while others:
@@ -137,7 +149,7 @@ class _Builder:
         """Return checks that hand on some of the calls which no branch answers, and as few of this case as can be."""
         scope, wording = self._scope, self._scope.calls[others[0]].wording
         alike = [at for at in others if scope.calls[at].wording == wording or re.sub(r"\d+", "", scope.calls[at].wording) == re.sub(r"\d+", "", wording)]
-        is_rare = len(others) <= len(case.examples) / 8
+        is_rare = len(alike) <= len(case.examples) / 8
         found = [each for each in separations(scope, alike, case.examples, wording[:300]) if is_rare or each.is_significant]
         if found:
             return [_negated(each) for each in found[:_MAX_RIVALS]]
@@ -169,10 +181,13 @@ class _Builder:
             if branch.separation is None:
                 lines += self._body(branch, done, known)
                 break
-            later = [b.separation for b in branches[place + 1 :] if b.separation and b.case.is_refusal]
+            later = [b.separation for b in branches[place + 1 :] if b.separation and b.case.is_refusal and len(b.separation.conditions) == 1]
             branch.checks += [_negated(each) for each in later if self._is_untested(branch, each)]
             if not branch.case.is_refusal:
                 branch.checks += self._guards(branch.case)
+            elif not branch.separation.conditions[0].is_usual and branch.separation.conditions[0].kind in ("bound", "order"):
+                # A limit may have exceptions, as for urgent tickets.
+                branch.checks += [each for each in self._guards(branch.case) if each.kind == "category" and each.subjects[0].origin]
             test, tests = branch.separation.test, {each.test.source for each in branch.separation.conditions}
             lines += [*lines_for(test.needs, done, scope), f"if {_plain(test.source)}:"]
             settled = [hand_on_if(each.opposite) for each in branch.separation.conditions]

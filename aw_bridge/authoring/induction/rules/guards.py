@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any
 
 from aw_bridge.authoring.induction.names import is_number, is_scalar, names_an_id, prefix_of
@@ -13,8 +14,9 @@ from aw_bridge.authoring.induction.rules.vocabulary import loops
 
 DELETED = "\0"
 """Among the names of the fields that a call changes, this says that it deletes a row."""
-_FORMATS = (r"\d{4}-\d\d-\d\d", r"\d\d:\d\d", r"[^@\s]+@[^@\s]+\.\w+")
 _LIMIT = re.compile("max|limit|cap|quota|seats|slots|size|copies", re.IGNORECASE)
+_SUPPLY = re.compile("stock|balance|avail|left|remain|quantity|qty|credit|fine|debt|due|seats|copies", re.IGNORECASE)
+_DEADLINE = re.compile("due|expir|deadline|until|valid", re.IGNORECASE)
 _MAX_UNUSED_VALUES = 8
 
 
@@ -43,8 +45,12 @@ def guards(
 
 def main_rows(scope: Scope) -> list[Row]:
     """Return the rows that the call names. Of several tables with the same keys, the best known one stands for all."""
-    rows = [row for row in scope.rows if row.hops == 0]
+    if "main" not in scope.cache:
+        scope.cache["main"] = _main_rows([row for row in scope.rows if row.hops == 0])
+    return list(scope.cache["main"])
 
+
+def _main_rows(rows: list[Row]) -> list[Row]:
     def rank(row: Row) -> tuple[bool, int, bool]:
         return row.table.is_whole, sum(value is not UNKNOWN for value in row.term.values), row.table.kind != "replies"
 
@@ -100,7 +106,10 @@ class _Policy:
             case "empty":
                 return self._scope.is_write and not is_key and not is_category(term) and not (term.holds(list) and {*map(len, seen)} == {1})
             case "bound":
-                return " <= " in condition.test.source and max(seen) > 0
+                is_position = not self._scope.is_write and re.fullmatch("page|offset|skip|start", term.name)
+                return " <= " in condition.test.source and max(seen) > 0 and not is_position
+            case "format":
+                return " not " not in f" {condition.test.source}"
             case "repeats":
                 return self._scope.is_write and any(len(value) > 1 for value in seen)
         return condition.kind == "sign"
@@ -115,8 +124,10 @@ class _Policy:
             case "empty":
                 return term.holds(list) and DELETED in self._changed and not any(seen)
             case "sign":
-                may_run_out = term.name in self._changed or any(is_number(value) and value <= 0 for value in list(domain)[:50])
-                return may_run_out and not condition.test.source.endswith(">= 0")
+                may_run_out = _SUPPLY.search(term.name) or any(is_number(value) and value < 0 for value in list(domain)[:50])
+                return bool(may_run_out) and " != " not in condition.test.source and not condition.test.source.endswith(">= 0")
+            case "bound" if term.holds(str):
+                return _DEADLINE.search(term.name) is not None and " >= " in condition.test.source and DELETED not in self._changed and bool(self._changed - {term.name})
             case "bound":  # a count of renewals, say
                 return " <= " in condition.test.source and term.name in self._changed and term.holds(int) and 0 < max(seen) < 5
         return False
@@ -127,7 +138,7 @@ class _Policy:
         grows = (search.table.name if search else size.whole.name) in self._grown
         if condition.kind == "sign":  # a duplicate, or a row that still refers to a deleted one
             return search is not None and not any(seen) and (DELETED in self._changed or (grows and len(search.where) > 1))
-        return condition.kind == "bound" and grows and " <= " in condition.test.source and max(seen) > 0
+        return condition.kind == "bound" and grows and not search and " <= " in condition.test.source and max(seen) > 0
 
     def _relates(self, condition: Condition, first: Term, second: Term) -> bool:
         is_changed = any(term.name in self._changed for term in (first, second))
@@ -137,7 +148,7 @@ class _Policy:
                 grows = any((f.table.name if (f := self._search_of(t)) else t.whole and t.whole.name) in self._grown for t in sizes)
                 return len(sizes) == 1 and grows and any(_LIMIT.search(t.name) for t in (first, second) if not t.is_size)
             case "order":
-                are_counts = is_changed and first.holds(int) and second.holds(int)
+                are_counts = is_changed and first.holds(int) and second.holds(int) and first.whole is second.whole and any(_LIMIT.search(t.name) for t in (first, second))
                 return " != " not in condition.test.source and (first.is_given or second.is_given or are_counts)
             case "equal":
                 if second.is_given:
@@ -157,11 +168,17 @@ def _choices(term: Term, scope: Scope) -> set[Any]:
 
 
 def _loosened(condition: Condition, examples: Collection[int]) -> Condition:
-    if condition.kind != "bound":
+    if condition.kind != "bound" or condition.subjects[0].holds(str):
         return condition
     [term] = condition.subjects
-    limit = round_up(max(value for at in examples if is_number(value := term.values[at])))
+    limit = round_up(max(value for at in examples if is_number(value := term.values[at])) + term.is_size)
     return condition._replace(test=term.scope.term(f"{term} <= {limit}", term), opposite=f"{term} > {limit}")
+
+
+def _are_all(prefixes: set[str | None], scope: Scope) -> bool:
+    """Whether these prefixes cover all the keys of the tables that have any of them."""
+    own = [{prefix_of(key) for key in islice(table.rows, 1000)} for table in scope.tables.values()]
+    return all(each <= prefixes for each in own if not each.isdisjoint(prefixes))
 
 
 def argument_guards(scope: Scope, examples: Collection[int], used: set[Statement]) -> Iterator[Condition | None]:
@@ -181,10 +198,7 @@ def argument_guards(scope: Scope, examples: Collection[int], used: set[Statement
         optional = f"{term} is not None and " if len(texts) < len(seen) else ""
         if not texts or not term.holds(str):
             continue
-        if pattern := next((each for each in _FORMATS if all(re.fullmatch(each, text) for text in texts)), None):
-            doubt = f'{optional}not re.fullmatch(r"{pattern}", {term.source})'
-            yield Condition("category", scope.term(f"not ({doubt})", term), doubt, (term,))
-        elif None not in (prefixes := set(map(prefix_of, texts))) and len(prefixes) <= min(3, len(set(texts)) / 2):
+        if None not in (prefixes := set(map(prefix_of, texts))) and len(prefixes) <= min(3, len(set(texts)) / 4) and _are_all(prefixes, scope):
             prefix = min(prefixes, key=str) if len(prefixes) == 1 else tuple(sorted(prefixes, key=str))
             if any(row.key.source == term.source for row in scope.rows):
                 doubt = f"{optional}not {term}.startswith({literal(prefix)})"

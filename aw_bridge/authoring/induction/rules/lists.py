@@ -1,6 +1,7 @@
 """Explaining lists: as a known list with items added or replaced, as a query, or item by item."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from aw_bridge.authoring.induction.names import are_alike, singular
@@ -8,7 +9,7 @@ from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, Missing
 from aw_bridge.authoring.induction.recordings.timeline import is_same
 from aw_bridge.authoring.induction.rules.objects import explain_update
 from aw_bridge.authoring.induction.rules.queries import queries
-from aw_bridge.authoring.induction.rules.terms import UNDEFINED, Explain, Loop, Scope, Target, Term
+from aw_bridge.authoring.induction.rules.terms import PROSE, UNDEFINED, Explain, Loop, Scope, Target, Term
 from aw_bridge.authoring.induction.rules.vocabulary import loop_over, loops
 
 _MAX_DISPLAYED = 4
@@ -28,11 +29,12 @@ def _candidates(scope: Scope, target: Target, name: str, explain: Explain) -> It
         if scope.is_write:
             yield from (scope.term(f"{base}[{part}]", base) for part in ("1:", ":-1"))
     is_short = len(sizes := {len(value) for value in target.values()}) == 1 and max(sizes) <= _MAX_DISPLAYED
+    is_short &= not any(isinstance(item, str) and " " in item for value in target.values() for item in value) or name != PROSE
     if is_short and scope.is_write:
         yield _displayed(scope, target, name, explain)
     for loop in loops(scope):
         yield _mapped(loop, target, name, explain)
-    for rows in queries(scope, target, name):
+    for rows in islice(queries(scope, target, name), 2):
         yield rows if rows.fits(target) else _mapped(loop_over(rows), target, name, explain)
     if is_short and not scope.is_write:
         yield _displayed(scope, target, name, explain)
@@ -70,11 +72,26 @@ def _extended(base: Term, target: Target, name: str, explain: Explain) -> Iterat
     }
     for form, added in ways.items():
         extra = {at: added(*pair) for at, pair in pairs.items()}
-        if None not in extra.values() and any(extra.values()) and (more := explain(scope, extra, f"new_{singular(name)}s")):
+        if None in extra.values() or not any(extra.values()):
+            continue
+        for more in filter(None, _additions(base, extra, name, explain)):
             term = scope.term(form.format(base, more), base, more)
-            ordered = scope.term(f"sorted({term.source})", term)
-            is_open = form.startswith("{") and ordered.fits(target)
-            yield term.unless(f"{term} != {ordered}", term) if is_open else term
+            if not any(old for old, _ in pairs.values()):  # it may have been replaced, and not added to
+                yield term.unless(f"{base}", base)
+            elif form.startswith("{") and (ordered := scope.term(f"sorted({term.source})", term)).fits(target):
+                yield term.unless(f"{term} != {ordered}", term)
+            else:
+                yield term
+
+
+def _additions(base: Term, target: Target, name: str, explain: Explain) -> Iterator[Term | None]:
+    scope = base.scope
+    for given in (term for term in scope.terms if term.is_given and term.holds(list)):
+        yield given
+        yield scope.term(f"[{scope.each} for {scope.each} in {given} if {scope.each} not in {base}]", given, base)
+    if len(sizes := {len(value) for value in target.values()}) == 1 and max(sizes) <= _MAX_DISPLAYED:
+        yield _displayed(scope, target, name, explain)
+    yield from (_mapped(loop, target, name, explain) for loop in loops(scope))
 
 
 def _replaced(base: Term, target: Target, explain: Explain) -> Iterator[Term | None]:

@@ -10,7 +10,7 @@ from aw_bridge.authoring.induction.names import are_alike, is_number, names_an_i
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN
 from aw_bridge.authoring.induction.rules.conditions import is_quantity
 from aw_bridge.authoring.induction.rules.source import ARITHMETIC, literal
-from aw_bridge.authoring.induction.rules.terms import Loop, Scope, Target, Term
+from aw_bridge.authoring.induction.rules.terms import Loop, Scope, Target, Term, all_needs
 from aw_bridge.authoring.induction.rules.vocabulary import (
     loop_over,
     loops,
@@ -22,7 +22,7 @@ from aw_bridge.authoring.induction.rules.vocabulary import (
 )
 
 _MAX_OPERANDS, _MAX_IN_LOOP, _MAX_FOR_THREE = 24, 6, 8
-_PROBES = 6
+_PROBES, _LEAST_FOR_A_FORMULA = 6, 4
 _LARGEST_AMOUNT = 10**6
 
 
@@ -68,7 +68,7 @@ def explain_number(scope: Scope, target: Target, name: str, *, places: int | Non
 
 def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
     probes = list({value: at for at, value in target.items()}.values())
-    variety = max(len(probes), min(scope.evidence(target), 3) if len(probes) > 1 else 1)
+    variety = len(probes) + (scope.evidence(target) > 2 * len(probes) > 2)
     wanted = {at: target[at] for at in [*probes, *target][:_PROBES * 2]}
     plain = _operands(scope, name, _MAX_OPERANDS)
 
@@ -89,10 +89,18 @@ def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
     if names_an_id(name) or all(type(value) is int and value > _LARGEST_AMOUNT for value in wanted.values()):
         return
     totals = sorted(_totals(scope), key=lambda term: term.cost - 2 * are_alike(term.name, name))
-    yield from simple(totals)
+    yield from simple([term for term in totals if variety > 3 or are_alike(term.name, name) or _is_of_the_call(term)])
+    if variety < _LEAST_FOR_A_FORMULA:
+        return
+    totals = [term for term in totals if _is_of_the_call(term)]
     yield from fitting(_THREE, permutations(plain[:_MAX_FOR_THREE], 3))
     yield from fitting((*_SYMMETRIC[:2], *_ORDERED[:2]), (pair for a in plain[:_MAX_FOR_THREE] for b in totals for pair in ((a, b), (b, a))))
-    yield from fitting(_ORDERED[1:2], ((a, b) for a in totals[:30] for b in totals[:30] if a is not b))
+    yield from fitting(_ORDERED[1:2], permutations(totals[:30], 2))
+
+
+def _is_of_the_call(total: Term) -> bool:
+    """Whether a count or a sum depends on the call's arguments, and is not one of many that a whole table has."""
+    return any(not need.lines for need in all_needs(total.needs)) or bool(total.needs[0].inner or total.name == "total")
 
 
 def _operands(scope: Scope, name: str, most: int, first: int = 0) -> list[Term]:

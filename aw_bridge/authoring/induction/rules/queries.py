@@ -81,7 +81,7 @@ def _query(rows: Term, picked: Target) -> Term | None:
     given, fixed = [c for c in clauses if c.uses], [c for c in clauses if not c.uses][:_MAX_FIXED_CLAUSES]
     orders, pages = list(_orders(rows, picked)), list(_pages(rows.scope, picked))
     plain = [clause for clause in given if clause.is_plain]
-    choices = [plain, given, *([*base, one] for one in fixed for base in (plain, given)), *([*plain, *two] for two in combinations(fixed[:5], 2))]
+    choices = [plain, *([*plain, one] for one in fixed), given, *([*given, one] for one in fixed), *([*plain, *two] for two in combinations(fixed[:5], 2))]
     for chosen in {tuple(choice): choice for choice in choices}.values():
         matches = filtered(rows, chosen)
         if any(isinstance(found := matches.at(at), list) and len(found) < len(value) for at, value in picked.items()):
@@ -89,7 +89,8 @@ def _query(rows: Term, picked: Target) -> Term | None:
         for order in orders:
             for page in pages:
                 if _arranged(matches, order, page).fits(picked):
-                    return _finished(rows, chosen, order, page, picked)
+                    extra = [one for one in fixed if one not in chosen and _arranged(filtered(rows, [*chosen, one]), order, page).fits(picked)]
+                    return _finished(rows, [*chosen, *extra], order, page, picked)
     return None
 
 
@@ -190,7 +191,7 @@ def _add_facts(matches: Term, shown: Term, page: Arrangement) -> None:
     if table := matches.origin and matches.origin[1] == ("..",) and matches.origin[0]:
         if table.key_field:
             source = f"[{each}[{literal(table.key_field)}] for {each} in {shown}]"
-            scope.cache.setdefault("keys", []).append(scope.bound(scope.term(source, shown), f"{table.noun}_keys"))
+            scope.cache.setdefault("keys", {})[table] = scope.bound(scope.term(source, shown), f"{table.noun}_keys")
     if page[0] == "\0":
         return
     scope.terms.append(scope.term(f"len({shown})", shown, cost=-0.5, name="count shown").but(cost=2))

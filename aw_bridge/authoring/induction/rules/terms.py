@@ -18,12 +18,14 @@ from aw_bridge.util.errors import UnknownError
 
 UNDEFINED = Missing("UNDEFINED")
 """The expression raises, so a function that uses it would hand the call to the model."""
+PROSE = "lines"
+"""The name under which the parts of a text are explained as a list."""
 Target: TypeAlias = Mapping[int, Any]
 """The values that an expression should have, by the number of the example."""
 _BUILTINS = "abs all any bool dict enumerate float format int iter len list max min next round set sorted str sum zip"
 _NAMES = {name: getattr(builtins, name) for name in _BUILTINS.split()}
 _NAMES |= {"json": json, "re": re, "datetime": datetime, "eval": calculate}
-_MAX_INHERITED_COST, _MAX_TERMS_TRIED = 5, 12_000
+_MAX_INHERITED_COST, _MAX_TERMS_TRIED = 5, 8000
 _numbers = itertools.count()
 
 
@@ -75,7 +77,9 @@ class Term:
 
     @cached_property
     def values(self) -> Sequence[Any]:
-        return [self._at(index) for index in range(self.scope.size)]
+        if (key := (self.source, self.needs)) not in self.scope.evaluated:
+            self.scope.evaluated[key] = [self._at(index) for index in range(self.scope.size)]
+        return self.scope.evaluated[key]
 
     @cached_property
     def kinds(self) -> frozenset[type]:
@@ -108,7 +112,8 @@ class Term:
         return at
 
     def at(self, index: int) -> Any:
-        return self.values[index] if "values" in vars(self) else self._at(index)
+        is_evaluated = "values" in vars(self) or (self.source, self.needs) in self.scope.evaluated
+        return self.values[index] if is_evaluated else self._at(index)
 
     def fits(self, target: Target) -> bool:
         """Whether it has the target's values wherever it is known, and is known for enough of them."""
@@ -179,6 +184,7 @@ class Scope:
         self.found: list[Found] = []
         self.cache: dict[object, Any] = {}
         self.statements: dict[str, Statement] = {}
+        self.evaluated: dict[tuple[str, tuple[Statement, ...]], Sequence[Any]] = {}
         self.effort = Effort()
         self.each = "each"
         """The variable of a comprehension."""
@@ -207,8 +213,13 @@ class Scope:
         return term.but(source=statement.name, needs=(statement,), name=term.name or hint)
 
     def evidence(self, examples: Iterable[int]) -> int:
-        """Return how many different calls are among some examples. Calls with no arguments count by their replies."""
-        return len({self.calls[at].identity if self.calls[at].arguments else at for at in examples})
+        """Return how many of some examples differ in their arguments or their rows. Calls with no arguments all count."""
+        return len({self._situation(at) for at in examples})
+
+    def _situation(self, at: int) -> object:
+        if not self.calls[at].arguments:
+            return at
+        return self.calls[at].identity, *(repr(row.term.values[at])[:200] for row in self.rows if row.hops == 0)
 
 
 class Loop(Scope):

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-from aw_bridge.authoring.induction.names import are_alike, is_scalar, names_an_id, prefix_of, singular, stems
+from aw_bridge.authoring.induction.names import are_alike, is_scalar, names_a_state, names_an_id, prefix_of, singular, stems
 from aw_bridge.authoring.induction.recordings.calls import RecordedCall
-from aw_bridge.authoring.induction.recordings.tables import ANY, LearntTable, Path, Snapshot
+from aw_bridge.authoring.induction.recordings.tables import ANY, LearntTable, Path, Snapshot, referred_to
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import Found, Loop, Row, Scope, Statement, Term
 from aw_bridge.engine.world.program_outline import python_name
@@ -18,7 +18,8 @@ GUESS = 9
 """The `hops` of a row whose key is a number that only happens to fit."""
 _MAX_COST, _MAX_FIELDS, _MAX_TERMS, _MAX_FIXED_ROWS = 9, 40, 500, 12
 _MAX_SCANNED_ROWS = 5000
-_QUANTITY = re.compile(r"qty|quantity|amount|count|total|limit|page|offset|price|stock|days|year|size|level|score|rat", re.I)
+_ROLE = re.compile(r"(?:[eo]r|ee|_?by|_?to|from|parent|source|target|recipient|destination)$", re.IGNORECASE)
+"""Matches names such as `owner` and `assigned_to`, which may hold a row's number without saying of which table."""
 
 
 def scope_of(calls: Sequence[RecordedCall], states: Sequence[Snapshot], *, is_write: bool) -> Scope:
@@ -32,7 +33,8 @@ def scope_of(calls: Sequence[RecordedCall], states: Sequence[Snapshot], *, is_wr
         add(scope, scope.variable(argument, 1, name).but(is_given=True), 0)
     for table in scope.tables.values():
         has_fixed_keys = table.kind == "given" and len(table.rows) <= _MAX_FIXED_ROWS and not table.fields
-        for key in table.rows if table.kind == "values" or has_fixed_keys else ():
+        keys = list(table.rows) if table.kind == "values" or has_fixed_keys else []
+        for key in (key for key in keys if is_write or table.kind == "given" or key == calls[0].tool.name):
             _add_row(scope, table, scope.constant(key).but(name=key), 1, key)
     _add_searches(scope)
     add_members(scope, 0)
@@ -85,11 +87,13 @@ def size_of(whole: Term) -> Term:
 
 def _add_references(scope: Scope, key: Term, hops: int) -> None:
     tool = scope.calls[0].tool.name if key.is_given else ""
-    tables = [table for table in scope.tables.values() if table.is_referred_to(key.name, key.values, tool)]
-    if not tables and key.holds(int) and not _QUANTITY.search(key.name) and key.cost < 3:
+    tables = referred_to(scope.tables.values(), key.name, key.values, tool)
+    if not tables and key.holds(int) and _ROLE.search(key.name) and not re.search("number|floor|year|order", key.name) and key.cost < 3 and 0 not in key.values:
         keys = {as_key(value) for value in key.values} - {None}
         hops, tables = GUESS, [t for t in scope.tables.values() if t.fields and sum(map(t.has_key, keys)) > 0.7 * len(keys)]
     for table in tables:
+        if key.origin and key.origin[0] is table and ANY in key.origin[1]:
+            continue  # an entry refers back to the row that it is part of
         if key.is_given or table.kind != "replies" or scope.is_write:
             prefix = "_".join(sorted(stems(key.name) - stems(table.name) - stems(table.key_field or "") - {"key", "name"}))
             given = scope.calls[0].arguments.items() if key.is_given else ()
@@ -107,6 +111,8 @@ def _add_row(scope: Scope, table: LearntTable, key: Term, hops: int, hint: str) 
     row = scope.bound(scope.term(source, key, cost=2 if hops == GUESS else 1).but(origin=(table, ()), key=key), hint)
     row = row.but(name=row.name if table.fields else key.name if not key.needs else table.noun)
     scope.rows.append(Row(table, key, row, hops))
+    if table.kind == "values" and row.holds(dict) and scope.is_write:  # a summary's many numbers would fit by chance
+        row = row.but(cost=row.cost + 2)
     add(scope, row, hops + 1)
 
 
@@ -142,7 +148,9 @@ def _member(key: Term, holder: Term) -> Term | None:
         source = f"{holder}.get({key.source})" if sum(k in h for k, h in pairs) >= least else None
     else:
         names = dict.fromkeys(name for _, items in pairs[:20] for item in items[:1] for name in as_mapping(item))
-        names = {name: None for name in names if key.holds(str) or are_alike(name, key.name) or (name == "id" and are_alike(key.name, holder.name))}
+        is_own_key = holder.whole is not None and holder.whole.key is not None and holder.whole.key.source == key.source
+        is_named = key.holds(str) and not is_own_key and not any(" " in k and len(k) > 15 for k, _ in pairs if isinstance(k, str))
+        names = {name: None for name in names if is_named or (not is_own_key and key.holds(int) and names_an_id(name) and (are_alike(name, key.name) or are_alike(key.name, holder.name)))}
         hits = {name: sum(any(as_mapping(item).get(name) == k for item in h) for k, h in pairs) for name in names}
         name = max(hits, key=hits.__getitem__, default="")
         matches = f"{each} for {each} in {holder} if {each}[{literal(name)}] == {key}"
@@ -162,10 +170,10 @@ def _add_searches(scope: Scope) -> None:
         for fields in [where, *({name: term} for name, term in where.items() if len(where) > 1)] if where else ():
             found = _search(scope, table, fields)
             if fields is where and _may_name_a_row(scope, where) and not any(row.table is table and row.hops == 0 for row in scope.rows):
-                options = [found, *narrowed(scope, found)]
+                options = [found, *(each for each in narrowed(scope, found) if _is_by_state(each))]
                 only = [each for each in options if _is_unique(each.term)]
                 for each in only[:1] if found in only else only[:3]:
-                    _add_only_row(scope, each)
+                    _add_only_row(scope, each, hops=1 if len(where) == 1 and any(row.hops == 0 for row in scope.rows) else 0)
 
 
 def _may_name_a_row(scope: Scope, where: dict[str, Term]) -> bool:
@@ -180,6 +188,8 @@ def _fields_holding(scope: Scope, table: LearntTable) -> Iterator[tuple[str, Ter
     for term in [term for term in scope.terms if term.is_given and term.holds(str, int)]:
         values = {value for value in term.values if isinstance(value, str | int)}
         referred = [row.table for row in scope.rows if row.key is term and row.hops == 0]
+        if term.holds(int) and not (referred or names_an_id(term.name)):
+            continue
 
         def score(path: Path, term: Term = term, values: set[Any] = values, referred: list[LearntTable] = referred) -> float:
             is_alike = are_alike(path[-1], term.name) or any(other.is_referred_to(path[-1], values) for other in referred if other is not table)
@@ -206,7 +216,7 @@ def _search(scope: Scope, table: LearntTable, where: dict[str, Term]) -> Found:
     source = f"db.find({literal(table.name)}, {{{fields}}})" if where else f"db.find({literal(table.name)})"
     name = " ".join([table.name, *(term.source.strip('"') for term in where.values() if not term.needs)])
     uses = [term for term in where.values() if term.needs]
-    term = scope.term(source, *uses, cost=2 + len(where) - sum(t.cost for t in uses) - len(uses) * 0.5, name=name)
+    term = scope.term(source, *uses, cost=2 + len(where) + (len(where) - len(uses)) / 2 - sum(t.cost for t in uses) - len(uses) * 0.5, name=name)
     found = Found(table, scope.bound(term, table.name), where)
     scope.found.append(found)
     if where:
@@ -225,16 +235,22 @@ def narrowed(scope: Scope, found: Found) -> list[Found]:
     return list(scope.cache["narrowed", found.term])
 
 
+def _is_by_state(found: Found) -> bool:
+    name, value = list(found.where.items())[-1]
+    return names_a_state(name) or not value.holds(str)
+
+
 def _is_unique(found: Term) -> bool:
     sizes = [len(rows) for rows in found.values if isinstance(rows, dict)]
-    return sizes.count(1) >= max(len(sizes) / 4, 1) and sum(size > 1 for size in sizes) <= len(sizes) / 10
+    answered = sum(not call.seems_refused for call in found.scope.calls)
+    return sizes.count(1) >= max(min(answered, len(sizes)) * 0.6, 1) and sum(size > 1 for size in sizes) <= len(sizes) / 10
 
 
-def _add_only_row(scope: Scope, found: Found) -> None:
+def _add_only_row(scope: Scope, found: Found, hops: int) -> None:
     first = scope.term(f"next(iter({found.term}), None)", found.term, cost=-1, name=found.table.key_field or "key")
     key = scope.bound(first.unless(f"len({found.term}) > 1", found.term), f"{found.table.noun}_key")
     scope.terms.append(key)
-    _add_row(scope, found.table, key, 0, found.table.noun)
+    _add_row(scope, found.table, key, hops, found.table.noun)
 
 
 def whole_tables(scope: Scope) -> list[Found]:
@@ -256,7 +272,7 @@ def referring_rows(scope: Scope) -> list[Found]:
             for table in (table for table in scope.tables.values() if table.is_whole and table is not row.table):
                 for name in (name for name in table.fields if name != table.key_field and "." not in name):
                     is_new = not any(f.table is table and f.where == {name: row.key} for f in scope.found)
-                    if is_new and row.table.is_referred_to(name, table.domain((name,))):
+                    if is_new and row.table in referred_to(scope.tables.values(), name, list(table.domain((name,)))):
                         _search(scope, table, {name: row.key})
         scope.cache["referring"] = [found for found in scope.found if found.where and all(t.needs for t in found.where.values())]
     return list(scope.cache["referring"])
