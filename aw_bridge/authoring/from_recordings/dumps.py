@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from aw_bridge.authoring.induction.names import are_alike, names_an_id
+from aw_bridge.authoring.induction.names import are_alike, names_an_id, singular
 from aw_bridge.authoring.induction.recordings.views import content_key
 from aw_bridge.engine.loading.world_parts import plain, read_records
 from aw_bridge.engine.sql import tables as sql_tables
@@ -115,6 +115,6 @@ def _possible_keys(table: str, fields: Sequence[str]) -> list[str]:
     def is_foreign(field: str) -> bool:
         return field.lower().endswith("id") and field != DEFAULT_KEY and not are_alike(field, table)
 
-    named = [field for field in fields if names_an_id(field) or field in _NATURAL_KEYS]
+    named = [field for field in fields if names_an_id(field) or field in (*_NATURAL_KEYS, singular(table))]
     own = [field for field in named if field == fields[0] or not is_foreign(field)]
     return sorted(own, key=lambda field: (field != DEFAULT_KEY, not are_alike(field, table), not names_an_id(field)))

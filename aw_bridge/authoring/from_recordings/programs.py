@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aw_bridge.authoring.from_recordings.tables import as_state, given_tables
-from aw_bridge.authoring.induction.learner import induce, with_imports
+from aw_bridge.authoring.induction.learner import induce
+from aw_bridge.authoring.induction.running import with_imports
 from aw_bridge.authoring.induction.recordings.calls import Episode, recorded_call
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.engine.domain.validation import InvalidCallError, validate_call

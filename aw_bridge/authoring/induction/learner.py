@@ -17,7 +17,7 @@ from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, LearntTable
 from aw_bridge.authoring.induction.recordings.timeline import Changes, References, Timeline, follow, is_same
 from aw_bridge.authoring.induction.recordings.writers import sounds_like_a_read, writing_tools
 from aw_bridge.authoring.induction.rules.function import Induced, induce_function
-from aw_bridge.engine.log.row_changes import Moment
+from aw_bridge.authoring.induction.running import Functions
 from aw_bridge.engine.programs import sandbox
 from aw_bridge.engine.world.program_outline import python_name
 from aw_bridge.engine.world.table import as_key
@@ -26,7 +26,6 @@ from aw_bridge.util.errors import UnknownError
 from aw_bridge.util.values import JSON
 
 _ROUNDS, _LEAST_CALLS = 3, 6
-_MODULES = ("datetime", "json", "random", "re")
 
 
 @dataclass
@@ -55,13 +54,14 @@ def induce(
         by_tool[call.tool.name].append(call)
     missing = [tool for tool in by_tool if not (existing and existing.answers(tool))]
     functions: dict[str, Induced] = {}
-    for number in range(_ROUNDS + 1):
-        timeline = follow(episodes, start, references, writers, _Runner(functions, existing))
-        found = {tool: _function(by_tool[tool], timeline, is_write=True) for tool in missing if tool in writers and number < _ROUNDS}
-        if all(each == functions.get(tool) for tool, each in found.items()):
-            break
-        functions |= found
-    functions |= {tool: _function(by_tool[tool], timeline, is_write=False) for tool in missing if tool not in writers}
+    for number in range(_ROUNDS):
+        # The reads come first, since their functions show what the writes have done. At the end they are learnt again.
+        for is_write in (False, True) if number < _ROUNDS - 1 else (True, False):
+            known = Functions({tool: found.source for tool, found in functions.items()}, existing)
+            timeline = follow(episodes, start, references, writers, known)
+            for tool in (tool for tool in missing if (tool in writers) == is_write):
+                if number in (0, _ROUNDS - 1) or functions[tool].gaps or is_write:
+                    functions[tool] = _function(by_tool[tool], timeline, is_write=is_write)
     changes = {tool: _changes(tool, start, timeline, is_write=tool in writers or not sounds_like_a_read(calls[0].tool)) for tool, calls in by_tool.items() if not calls[0].tool.seems_to_read}
     return Induction(start, functions, changes, writers)
 
@@ -93,63 +93,3 @@ def _changes(tool: str, start: Start, timeline: Timeline, *, is_write: bool) -> 
     return [name for name in start.tables if name in timeline.changed[tool] or timeline.unchanged[tool][name] < least[name]]
 
 
-def with_imports(functions: Iterable[str], existing: str = "") -> str:
-    """Join some functions, after the imports that they need and that `existing` lacks."""
-    text = "\n\n".join(functions)
-    needed = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.\w+[.(]", text)]
-    imports = "".join(f"import {name}\n" for name in needed if not re.search(rf"(?m)^import {name}$", existing))
-    return f"{imports}\n\n{text}" if imports else text
-
-
-class _Draft:
-    """Stands in for an episode's records, to run a function on a snapshot."""
-
-    moment = Moment(time=datetime(2026, 1, 1), seed=0)
-    in_transaction = False
-
-    def __init__(self, state: Snapshot) -> None:
-        self._state, self.rows, self.lost = state, dict[Place, Any](), set[str]()
-
-    def get(self, table: str, key: Any) -> Any:
-        return self._state.get(table, key)
-
-    def find(self, table: str, where: JSON | None) -> Any:
-        return self._state.find(table, where)
-
-    def put(self, table: str, key: Any, row: Any) -> None:
-        self.rows[table, as_key(key) or ""] = row
-        self._state = self._state.with_rows({(table, as_key(key) or ""): row})
-
-    def delete(self, table: str, key: Any) -> None:
-        self.put(table, key, None)
-
-    def forget(self, table: str, key: Any) -> None:
-        if key is None:
-            self.lost.add(table)
-        else:
-            self.put(table, key, UNKNOWN)
-
-    def sql(self, query: str, parameters: Any) -> Any:
-        raise UnknownError("rules are not learnt on SQL")
-
-
-class _Runner:
-    """Runs the functions that are known so far, in the sandbox."""
-
-    def __init__(self, functions: Mapping[str, Induced], existing: Program | None) -> None:
-        self._existing = existing
-        self._programs = {tool: Program(source=with_imports([f.source])) for tool, f in functions.items() if f.source}
-
-    def __call__(self, call: RecordedCall, state: Snapshot) -> Changes | None:
-        program, name = self._programs.get(call.tool.name, self._existing), python_name(call.tool.name)
-        if program is None or (function := program.outline.functions.get(name)) is None:
-            return None
-        given = {python_name(key): value for key, value in call.arguments.items()}
-        arguments = dict.fromkeys(function.required) | {k: v for k, v in given.items() if k in function.parameters or function.takes_any}
-        draft = _Draft(state)
-        try:
-            value = sandbox.run(program, name, arguments, lambda: draft)  # type: ignore[arg-type,return-value]
-        except (sandbox.CallFailedError, sandbox.ProgramError, UnknownError):
-            return None
-        is_right = is_same(value, call.reply.value) or value == call.text
-        return Changes({p: r for p, r in draft.rows.items() if p[0] in state.tables}, draft.lost) if is_right else None

@@ -64,7 +64,7 @@ def _starts(line: str) -> tuple[str, str]:
         return "\n", ""
     bullet = match[0] if (match := _BULLET.match(line)) else ""
     rest = line[len(bullet) :]
-    label = _LABEL.match(rest) or _TOKEN.match(rest)
+    label = None if bullet.strip()[:1].isdigit() else _LABEL.match(rest) or (None if bullet.strip() else _TOKEN.match(rest))
     return re.sub(r"\d+", "0", bullet), re.sub(r"\d+", "0", label[0] if label else "")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, TypeAlias
 
-from aw_bridge.authoring.induction.names import is_scalar, names_an_id, plural, singular
+from aw_bridge.authoring.induction.names import are_alike, is_scalar, names_an_id, plural, singular
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
 from aw_bridge.authoring.induction.recordings.counters import Counters, counters_in
 from aw_bridge.authoring.induction.recordings.rewinding import rewound_lists
@@ -358,7 +358,7 @@ def _key_field(view: View) -> str | None:
         return next((name for name in unique if naming_argument(view, name) and len(view.arguments) == 1), None)
     if view.is_prose:
         return next(iter(unique), None)
-    ids = [name for name in unique if names_an_id(name)]
+    ids = [name for name in unique if names_an_id(name) or (name == view.fields[0] and are_alike(name, view.tool))]
     return next(iter([*ids, *(name for name in unique if name in _NAMING_FIELDS)]), None)
 
 
@@ -375,6 +375,7 @@ def _noun(view: View, argument: str | None) -> str:
     prefixes = {match[1] if (match := re.match(r"([a-z]+):", key)) else "" for key in keys}
     holder = next((name for name in reversed(view.path) if name != ANY and name not in _VAGUE), "")
     words = [word for word in words_of(view.tool.split("_by_")[0]) if word not in _VERBS | _VAGUE]
+    words = words or [word for word in words_of(view.tool) if word not in _VERBS]
     noun = holder or (prefixes.pop() if len(prefixes) == 1 else "") or "_".join(words) or "row"
     return plural(noun) if view.fields or view.is_list else "_".join(words_of(view.tool)[1:]) or plural(noun)
 

@@ -79,6 +79,13 @@ class LearntTable:
             self._domains[path] = Counter(value if is_scalar(value) else (bool(value),) for value in values)
         return self._domains[path]
 
+    def some_row(self, key: str) -> Any:
+        """Return a row like the others, with this key, or None if the table has none."""
+        row = next(self.samples(), None)
+        if not isinstance(row, dict) or self.key_field not in row:
+            return row
+        return row | {self.key_field: int(key) if isinstance(row[self.key_field], int) and key.isdecimal() else key}
+
     def blank_fields(self) -> JSON:
         """Return the likely first value of each field that no reply shows: false, null or 0, if some row has that."""
         blanks = {name: [value for value in self.domain((name,)) if not value] for name in self.fields if name not in self.shown}

@@ -1,18 +1,20 @@
 """Following the state through each episode: what was known before each call, and what was seen after each write."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
+from aw_bridge.authoring.induction.recordings.inversion import infer_rows
 from aw_bridge.authoring.induction.recordings.start import Start
 from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable, Path, Place, Snapshot, referred_to, values_at
 from aw_bridge.authoring.induction.recordings.views import Link, Sighting
 from aw_bridge.engine.world.table import as_key
-from aw_bridge.util.values import JSON, as_mapping, members
+from aw_bridge.util.values import JSON, as_mapping, leaves, members
 
-_MAX_SUSPECTS = 20
+_MAX_SUSPECTS, _MAX_INFERRED_ROWS = 20, 6
 
 
 class Partial(dict[str, Any]):
@@ -26,8 +28,14 @@ class Changes(NamedTuple):
     lost: Collection[str]
 
 
-Runner: TypeAlias = Callable[[RecordedCall, Snapshot], Changes | None]
-"""Runs a call's function. It returns None if there is none, or if it does not give the recorded reply."""
+class Runner(Protocol):
+    """The functions that are known so far."""
+
+    def has(self, tool: str) -> bool: ...
+
+    def changes(self, call: RecordedCall, state: Snapshot) -> Changes | None: ...
+
+    def reply(self, call: RecordedCall, state: Snapshot) -> str | None: ...
 
 
 @dataclass
@@ -179,7 +187,7 @@ class _Follower:
 
     def _write(self, call: RecordedCall) -> None:
         state, tool = self._state, call.tool.name
-        changes = self._run(call, state)
+        changes = self._run.changes(call, state)
         self._risk = max(self._risk, 0 if call.seems_refused else 2 if changes is None else 1)
         if changes is None and call.seems_refused:
             changes = Changes({}, ())
@@ -214,6 +222,8 @@ class _Follower:
                     listed.append(name)
             elif link.parent and call in link.view.shown:
                 sightings += self._gone(link, call, {sighting.key for sighting in sightings if sighting.table == link.table.name})
+        if not is_write and self._run.has(call.tool.name):
+            sightings += self._inferred(call, sightings)
         rows = {}
         for table, key, row, is_whole in sightings:
             known, seen = self._state.row(table, key), row if is_whole else Partial(row)
@@ -222,11 +232,31 @@ class _Follower:
                 self._attribute((table, key), known, seen)
             if is_whole or self._start.tables[table].shown <= {*row}:
                 self._unconfirmed.discard(key)
-            if known is UNKNOWN or not is_same(known, seen):
+            if (known is UNKNOWN or not is_same(known, seen)) and rows.get((table, key), UNKNOWN) is UNKNOWN:
                 rows[table, key] = row if is_whole else self._completed(table, row, last, is_known=known is not UNKNOWN)
         self._state = self._state.with_rows(rows)
+        for place in (place for place, row in rows.items() if row is not UNKNOWN):
+            self._doubted.pop(place, None)
         if self._state.open & set(listed):
             self._state = replace(self._state, open=self._state.open - set(listed))
+
+    def _inferred(self, call: RecordedCall, sightings: Sequence[Sighting]) -> list[Sighting]:
+        """Return what a read's function says of the rows that a write has put in doubt, or has got wrong."""
+        state = self._state.with_rows({(table, key): row for table, key, row, is_whole in sightings if is_whole})
+        real = call.text if call.reply.form != "json" else json.dumps(call.reply.value)
+        if not self._writes or self._run.reply(call, state) == real:
+            return []
+        rows = {place: row for place, (_, row) in self._doubted.items() if state.row(*place) is UNKNOWN}
+        for name, key in self._references.named_by(call, state):
+            is_new = state.row(name, key) in (None, UNKNOWN) and any(w.may_have_changed((name, key)) for w in self._writes[-_MAX_SUSPECTS:])
+            if is_new and rows.get((name, key)) is None and not call.seems_refused:
+                rows[name, key] = state.tables[name].some_row(key)
+        rows = {place: row for place, row in rows.items() if isinstance(row, dict) and state.tables[place[0]].kind != "values"}
+        if not 0 < len(rows) <= _MAX_INFERRED_ROWS:
+            return []
+        hopeful = replace(state, open=frozenset(), lost=frozenset()).with_rows({p: r for p, (_, r) in self._doubted.items() if state.row(*p) is UNKNOWN})
+        given = [leaf for write in self._writes[-3:] for leaf in leaves(write.call.arguments)][:_MAX_SUSPECTS]
+        return infer_rows(real, lambda trial: self._run.reply(call, hopeful.with_rows(trial)), rows, state.tables, given)
 
     def _completed(self, name: str, fields: JSON, last: Any, *, is_known: bool) -> Any:
         """Return a row of which a reply shows some fields. Fields that no reply ever shows are taken to be unchanged."""
@@ -253,9 +283,10 @@ class _Follower:
         unseen_since = len(recent) - (len(self._writes) - self._seen_at.get(place, 0))
         self._seen_at[place] = len(self._writes)
         others = recent[0 if last is None else last + 1 :]
-        first, before = self._doubted.pop(place, (0, UNKNOWN))
-        is_named = sum(place[1] in w.call.named for w in self._writes[first:][-_MAX_SUSPECTS:] if not w.is_read) > 1
-        if known is UNKNOWN and before is not UNKNOWN and is_same(before, seen) and not is_named:  # or one may undo another
+        first, before = self._doubted.get(place, (0, UNKNOWN))
+        since = [write for write in self._writes[first:][-_MAX_SUSPECTS:] if not write.is_read and write.may_have_changed(place)]
+        may_be_undone = sum(place[1] in w.call.named or place[0] in self._timeline.changed[w.call.tool.name] for w in since) > 1
+        if known is UNKNOWN and before is not UNKNOWN and is_same(before, seen) and not may_be_undone:
             for write in self._writes[first:][-_MAX_SUSPECTS:]:
                 self._note(write, place, seen)
         elif known is not UNKNOWN and is_same(known, seen):
@@ -286,7 +317,7 @@ class _Follower:
             self._timeline.unchanged[tool][place[0]] += 1
         elif before is not UNKNOWN:
             self._timeline.changed[tool].add(place[0])
-            if place[1] not in write.call.named:
+            if place[1] not in write.call.named and before is not None:
                 self._timeline.side_effects[place[0]].update(_differences(before, seen, ()))
             if before is None:
                 self._timeline.changed[f"+{tool}"].add(place[0])

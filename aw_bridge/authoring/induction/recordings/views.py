@@ -168,6 +168,8 @@ def _converted(shown: Any, kind: type) -> Any:
         shown = shown if (number := prose.as_number(found and found[1])) is None else number
     if kind is list and isinstance(shown, str):
         return shown.split(", ")
+    if kind is int and type(shown) is float and shown.is_integer():
+        return int(shown)
     return float(shown) if kind is float and type(shown) is int else shown
 
 

@@ -60,7 +60,7 @@ def sounds_like_a_read(tool: Tool) -> bool:
     """Whether a tool with an unclear name, such as `hgetall`, probably reads."""
     opening = [*words_of(tool.name)[:1], *words_of(tool.description or "")[:1]]
     is_checking = re.search(r"check_?(?:in|out)", tool.name, re.IGNORECASE)
-    return not is_checking and (re.search("get|details|info", tool.name) is not None or (tool.description or "").startswith("Return") and not tool.name.startswith("return") or any(word.rstrip("s") in ("get", "list", "show", "check", "read", "describe", "search", "look") for word in opening))
+    return not is_checking and (re.search("get|details|info", tool.name) is not None or (tool.description or "").startswith("Returns ") or any(word.rstrip("s") in ("get", "list", "show", "check", "read", "describe", "search", "look") for word in opening))
 
 
 def _acknowledges(calls: Sequence[RecordedCall]) -> bool:

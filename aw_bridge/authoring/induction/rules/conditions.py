@@ -85,7 +85,8 @@ def is_category(term: Term) -> bool:
     if not term.holds(str, bool):
         return False
     if term.origin:
-        return term.origin[0].is_category(term.origin[1])
+        is_key = any(row.key.source == term.source and len(row.table.rows) > _MAX_CATEGORIES for row in term.scope.rows)
+        return not is_key and term.origin[0].is_category(term.origin[1])
     if term.kinds == {bool} or any(row.key.source == term.source and row.hops < 2 for row in term.scope.rows):
         return term.kinds == {bool}
     values = [value for value in term.values if type(value) is not Missing and value is not None]

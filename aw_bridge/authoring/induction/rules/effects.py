@@ -56,7 +56,6 @@ class _Learner:
             if not is_same(before := scope.states[at].row(*place), row) and (before is not UNKNOWN or self._is_new(at, place, row))
         }
         """The changes that no statement accounts for yet."""
-        self._mutable = {table for tables in timeline.changed.values() for table in tables}
         self._written: list[Row] = []
         self._covered: set[str] = set()
         self._several: set[str] = set()
@@ -230,9 +229,10 @@ class _Learner:
         inner = [(loop, row) for loop in loops(scope) if loop.items.is_given for row in loop.rows] if scope.is_write else []
         for where, row in [*((scope, row) for row in scope.rows), *inner]:
             is_counter = row.table.kind == "values" and row.table.name.startswith("counters")
-            is_mutable = row.table.name in self._mutable or row.table.kind == "values"
+            is_mutable = bool(self._timeline.side_effects[row.table.name]) or row.table.kind == "values"
             # A row that a new one only refers to, as a task does to its project, is safe if no such row ever changed.
-            is_safe = bool(self.effects.grown) and row.table.name not in self._timeline.updated and not are_alike(row.table.name, tool)
+            has_twin = any(o.table is row.table and o not in self._written and len(self._seen(scope, o)) > 2 for o in main_rows(scope))
+            is_safe = bool(self.effects.grown) and (has_twin or row.table.name not in self._timeline.updated) and not are_alike(row.table.name, tool)
             may_change = (row.hops == 0 and not is_safe) or (scope.is_write and row.hops == 1 and is_mutable and not is_counter)
             is_written = any(other.table is row.table and (other is row or _are_equal(other.key, row.key)) for other in self._written)
             if not may_change or is_written or row.table.name in self._covered and row.hops or not row.term.kinds - {type(None)} and row.hops:

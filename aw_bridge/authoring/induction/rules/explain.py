@@ -20,7 +20,7 @@ from aw_bridge.authoring.induction.rules.texts import explain_text
 from aw_bridge.util.secrets.files import MASK
 
 _MAX_DEPTH, _MAX_CHOICES, _EFFORT_OF_A_SEARCH = 9, 2, 60
-_MAX_CONSTANT_CHARS = 2000
+_MAX_CONSTANT_CHARS, _MAX_LOOKUP_CHARS = 2000, 24
 _BLANK = re.compile(r'None|"\W*(?:|none|n/a|no .*|nothing.*|unassigned|nobody)\W*"', re.IGNORECASE)
 _LEAST_FOR_A_NUMBER = 3
 """A number that is the same in fewer different calls than this may be so by chance."""
@@ -121,7 +121,7 @@ def _direct(scope: Scope, target: Target, name: str) -> Term | None:
 
 def _lookup(scope: Scope, target: Target) -> Term | None:
     """Explain values as a fixed one for each of three or more values of a category."""
-    if not all(map(is_scalar, target.values())):
+    if not all(is_scalar(value) and len(str(value)) <= _MAX_LOOKUP_CHARS for value in target.values()):
         return None
     for term in sorted(filter(is_category, scope.terms), key=lambda term: term.cost):
         table: dict[Any, Any] = {}

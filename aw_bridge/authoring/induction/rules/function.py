@@ -14,7 +14,7 @@ from aw_bridge.authoring.induction.rules.conditions import Condition, Separation
 from aw_bridge.authoring.induction.rules.guards import argument_guards, guards, main_rows
 from aw_bridge.authoring.induction.rules.source import MARK, indented
 from aw_bridge.authoring.induction.rules.terms import UNDEFINED, Scope, Statement, all_needs, hand_on_if, lines_for
-from aw_bridge.authoring.induction.rules.vocabulary import narrowed, referring_rows, scope_of, size_of, whole_tables
+from aw_bridge.authoring.induction.rules.vocabulary import add_duplicates, narrowed, referring_rows, scope_of, size_of, whole_tables
 from aw_bridge.engine.world.program_outline import LEARNT, python_name
 from aw_bridge.util.values import shorten, to_json
 
@@ -75,6 +75,8 @@ class _Builder:
         grown = {name for case in cases for name in case.effects.grown}
         grown |= {row.table.name for row in main_rows(scope) if row.term.values.count(None) > scope.size / 3 and scope.is_write}
         scope.terms += [size_of(found.term) for found in whole_tables(scope) if found.table.name in grown]
+        for case in (case for case in cases if case.is_refusal and case.reply):
+            add_duplicates(scope, [term for term in scope.terms if term.is_given and case.reply and {*term.needs} <= {*case.reply.needs}])
         answered = [case for case in cases if self._has_a_rule(case)]
         successes = [case for case in cases if not (case.is_refusal or case.is_set_aside)]
         main = max(successes, key=lambda case: (bool(case.reply and case.reply.needs), len(case.examples)), default=None)

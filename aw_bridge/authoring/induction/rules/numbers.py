@@ -3,12 +3,12 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, combinations, permutations
+from itertools import chain, combinations, permutations, product
 from typing import Any, NamedTuple
 
-from aw_bridge.authoring.induction.names import are_alike, is_number, names_an_id
+from aw_bridge.authoring.induction.names import are_alike, is_number, is_scalar, names_an_id
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN
-from aw_bridge.authoring.induction.rules.conditions import is_quantity
+from aw_bridge.authoring.induction.rules.conditions import is_category, is_quantity
 from aw_bridge.authoring.induction.rules.source import ARITHMETIC, literal
 from aw_bridge.authoring.induction.rules.terms import Loop, Scope, Target, Term, all_needs
 from aw_bridge.authoring.induction.rules.vocabulary import (
@@ -86,6 +86,7 @@ def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
     yield from simple(plain)
     yield from sorted(chain(fitting(_SYMMETRIC, combinations(plain, 2)), fitting(_ORDERED, permutations(plain, 2))), key=lambda term: term.cost)
     yield from _calculations(scope)
+    yield from _with_a_rate(scope, plain[:_MAX_FOR_THREE], target) if variety >= _LEAST_FOR_A_FORMULA else ()
     if names_an_id(name) or all(type(value) is int and value > _LARGEST_AMOUNT for value in wanted.values()):
         return
     totals = sorted(_totals(scope), key=lambda term: term.cost - 2 * are_alike(term.name, name))
@@ -138,6 +139,16 @@ def _with_a_constant(terms: Sequence[Term], wanted: Target, variety: int, count:
             yield term.scope.term(f"{term} {'+' if step > 0 else '-'} {abs(step)}", term)
         if variety > 2 and ratio not in (0, 1) and _is_close(lambda a, ratio=ratio: a * ratio, [term], wanted):
             yield term.scope.term(f"{term} * {int(ratio) if ratio.is_integer() else ratio}", term)
+
+
+def _with_a_rate(scope: Scope, terms: Sequence[Term], target: Target) -> Iterator[Term]:
+    """Yield a number times a rate that depends on a category, as a price by the minute may depend on the kind of bike."""
+    for term, category in product(terms, [each for each in scope.terms if each.cost < 5 and is_category(each)]):
+        rates: dict[Any, float] = {}
+        known = [(term.values[at], category.values[at], value) for at, value in target.items() if is_number(term.values[at]) and term.values[at] and is_scalar(category.values[at])]
+        if all(rates.setdefault(kind, round(value / own, 3)) == round(value / own, 3) for own, kind, value in known) and 1 < len(rates) <= len(known) / 3:
+            table = {kind: int(rate) if rate.is_integer() else rate for kind, rate in rates.items()}
+            yield scope.term(f"{term} * {literal(table)}[{category.source}]", term, category)
 
 
 def _calculations(scope: Scope) -> Iterator[Term]:

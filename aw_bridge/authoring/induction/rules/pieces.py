@@ -20,7 +20,7 @@ _FORMS = {
 }
 _NUMBER_FORMATS = ("", ".2f", ",.2f", ",", ".1f", "g", ".0f", "02d", "03d", "04d", "05d", "06d", "+", "+.2f")
 _CURRENCIES = tuple("$€£¥")
-_MAX_COST = 7
+_MAX_COST, _MAX_WORDING_CHARS = 7, 24
 
 
 class Piece(NamedTuple):
@@ -64,7 +64,7 @@ def is_blank(piece: Piece, at: int) -> bool:
 
 def words_for_a_category(scope: Scope, texts: Mapping[int, str], name: str) -> Piece | None:
     """Explain a few different wordings, such as "done" and "open" or a plural's "s", by a flag, a status or a count."""
-    if not 1 < len(wordings := set(texts.values())) <= max(2, len(texts) / 3):
+    if not 1 < len(wordings := set(texts.values())) <= max(2, len(texts) / 3) or max(map(len, wordings)) > _MAX_WORDING_CHARS:
         return None
     counts = [term for term in scope.terms if term.holds(int) and term.cost < 5] if wordings <= {"", "s", "es", "y", "ies"} else []
     terms = [*(scope.term(f"{term} == 1", term) for term in counts), *filter(is_category, scope.terms)]

@@ -23,8 +23,10 @@ PROSE = "lines"
 Target: TypeAlias = Mapping[int, Any]
 """The values that an expression should have, by the number of the example."""
 _BUILTINS = "abs all any bool dict enumerate float format int iter len list max min next round set sorted str sum zip"
-_NAMES = {name: getattr(builtins, name) for name in _BUILTINS.split()}
-_NAMES |= {"json": json, "re": re, "datetime": datetime, "eval": calculate}
+NAMES = {name: getattr(builtins, name) for name in _BUILTINS.split()}
+NAMES |= {"json": json, "re": re, "datetime": datetime, "eval": calculate}
+ERRORS = LookupError, TypeError, ValueError, AttributeError, ArithmeticError, NameError, SyntaxError, RecursionError
+"""What an expression may raise on data that it does not suit."""
 _MAX_INHERITED_COST, _MAX_TERMS_TRIED = 5, 8000
 _numbers = itertools.count()
 
@@ -106,7 +108,7 @@ class Term:
                 return function(states[index], *given)
             except UnknownError:
                 return UNKNOWN
-            except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, NameError, SyntaxError, RecursionError):
+            except ERRORS:
                 return UNDEFINED
 
         return at
@@ -178,7 +180,7 @@ class Scope:
 
     def __init__(self, calls: Sequence[RecordedCall], states: Sequence[Snapshot], *, is_write: bool) -> None:
         self.calls, self.states, self.size, self.is_write = calls, states, len(calls), is_write
-        self.names: dict[str, Any] = {"__builtins__": dict(_NAMES)}
+        self.names: dict[str, Any] = {"__builtins__": dict(NAMES)}
         self.terms: list[Term] = []
         self.rows: list[Row] = []
         self.found: list[Found] = []

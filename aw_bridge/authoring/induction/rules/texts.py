@@ -31,8 +31,10 @@ def explain_text(scope: Scope, target: Target, name: str, explain: Explain) -> T
     if any(MASK in text for text in target.values()):
         return None
     kinds = prose.line_kinds(list(target.values()))
-    if any(prose.LINES in own for own in kinds) and (found := _list_of_lines(scope, target, kinds, explain)):
-        return found
+    if any(prose.LINES in own for own in kinds):
+        found = _list_of_lines(scope, target, kinds, explain)
+        if found or max(own.count(prose.LINES) for own in kinds) > 2:  # line by line, a list would only be recited
+            return found
     if (breaks := {text.count("\n") for text in target.values()}) != {0}:
         count = breaks.pop() + 1
         lines = [] if breaks or count > _MAX_LINES else _lines_at(scope, target, range(count), explain)
@@ -58,8 +60,13 @@ def _list_of_lines(scope: Scope, target: Target, kinds: Sequence[list[str]], exp
     split = {at: text.split("\n") if text else [] for at, text in target.items()}
     middle = {at: lines[first : len(lines) - last] for at, lines in split.items()}
     has_other_lines = any(prose.LINES not in own and lines for own, lines in zip(kinds, middle.values(), strict=True))
+    is_numbered = all(line.startswith(f"{number}. ") for lines in middle.values() for number, line in enumerate(lines, 1))
+    if is_numbered:
+        middle = {at: [line.partition(" ")[2] for line in lines] for at, lines in middle.items()}
     if has_other_lines or min(map(len, split.values())) < first + last or not (items := explain(scope, middle, PROSE)):
         return None
+    if is_numbered:
+        items = scope.term(f'[f"{{key}}. {{text}}" for key, text in enumerate({items.source}, 1)]', items)
     if not first + last:
         return scope.term(f'"\\n".join({items.source})', items)
     around = _lines_at(scope, target, [*range(first), *range(-last, 0)], explain)

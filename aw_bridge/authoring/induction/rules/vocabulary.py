@@ -224,6 +224,15 @@ def _search(scope: Scope, table: LearntTable, where: dict[str, Term]) -> Found:
     return found
 
 
+def add_duplicates(scope: Scope, terms: Sequence[Term]) -> None:
+    """Add the searches for a row that has all these arguments in its fields of the same names."""
+    for table in scope.tables.values():
+        where = {term.name: term for term in terms if term.name in table.fields and term.holds(str, int)}
+        if table.is_whole and len(where) > 1 and not any(found.table is table and found.where == where for found in scope.found):
+            _search(scope, table, where)
+            scope.terms[-1].cost = 2  # a refusal that names just these values is most likely about such a row
+
+
 def narrowed(scope: Scope, found: Found) -> list[Found]:
     """Add the same search for each value of each status-like field, and for each field that may be null."""
     if ("narrowed", found.term) not in scope.cache:

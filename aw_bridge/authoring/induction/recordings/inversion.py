@@ -1,0 +1,85 @@
+"""Working out what became of a row from a later read, by editing the row until the read's function gives its reply.
+
+This finds the changes that no reply shows field by field: those in prose, in a count, or in a row that a list omits.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from typing import Any, TypeAlias
+
+from aw_bridge.authoring.induction.names import is_number, is_scalar
+from aw_bridge.authoring.induction.recordings import prose
+from aw_bridge.authoring.induction.recordings.tables import LearntTable, Place
+from aw_bridge.authoring.induction.recordings.views import Sighting
+
+Rows: TypeAlias = Mapping[Place, Any]
+Reader: TypeAlias = Callable[[Rows], str | None]
+"""Returns the text of a read's reply if some rows had these values, or None if its function has no answer."""
+_TOKEN = re.compile(r"\d{4}-\d\d-\d\d|-?\d[\d,]*(?:\.\d+)?|\w+(?:[-.@]\w+)*|\S")
+_MAX_EDITS, _MAX_VALUES, _MAX_TOKENS = 6, 12, 400
+
+
+def infer_rows(real: str, read: Reader, rows: Rows, tables: Mapping[str, LearntTable], given: Sequence[Any]) -> list[Sighting]:
+    """Return what a reply shows of some rows, or nothing if no few edits give it.
+
+    `rows` has the rows as they were last known, and `given` the values that the writes since then were called with.
+    """
+    wanted, rows = _TOKEN.findall(real), dict(rows)
+    if len(wanted) > _MAX_TOKENS:
+        return []
+    matcher = SequenceMatcher(None, b=wanted, autojunk=False)
+
+    def closeness(trial: Rows) -> float:
+        if (text := read(trial)) is None or text == real:
+            return 0 if text is None else 2
+        matcher.set_seq1(_TOKEN.findall(text))
+        return matcher.ratio()
+
+    best = closeness(rows)
+    for _ in range(_MAX_EDITS):
+        if best == 2:
+            return [sighting for place in rows for sighting in _shown(real, read, rows, place, tables[place[0]], given)]
+        new = sorted({*wanted} - {*_TOKEN.findall(read(rows) or "")}, key=wanted.index)
+        values = [*given, *(token if (number := prose.as_number(token)) is None else number for token in new[:_MAX_VALUES])]
+        trials = [{**rows, place: row} for place in rows for row in _edits(rows[place], tables[place[0]], values)]
+        scores = list(map(closeness, trials))
+        if not scores or max(scores) <= best:
+            break
+        best, rows = max(scores), trials[scores.index(max(scores))]
+    return []
+
+
+def _edits(row: Any, table: LearntTable, values: Sequence[Any]) -> Iterator[Any]:
+    """Yield the row with one field changed, and last of all no row, since a flag is the likelier way to hide one."""
+    if isinstance(row, dict):
+        for name in (name for name in row if name != table.key_field):
+            yield from (row | {name: value} for value in _other_values(row[name], table, name, values))
+        yield None
+
+
+def _other_values(old: Any, table: LearntTable, name: str, values: Sequence[Any]) -> list[Any]:
+    domain = table.domain((name,))
+    if isinstance(old, list):
+        items = [value for value in values if isinstance(value, str)]
+        return [*([*old, item] for item in items), *(old[:at] + old[at + 1 :] for at in range(min(len(old), 8))), []]
+    if isinstance(old, bool) or not is_scalar(old):
+        return [not old] if isinstance(old, bool) else []
+    kinds = {type(value) for value in domain} | {type(old)}
+    options = [*(domain if table.is_category((name,)) else ()), *([None] if None in domain else ())]
+    options += [float(value) if kinds & {float} and is_number(value) else int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
+    return [value for value in dict.fromkeys(options) if type(value) in kinds and value != old]
+
+
+def _shown(real: str, read: Reader, rows: Rows, place: Place, table: LearntTable, given: Sequence[Any]) -> Iterator[Sighting]:
+    """Yield the fields of a row that the reply depends on. It says nothing of the others."""
+    if (row := rows[place]) is None:
+        yield Sighting(*place, None)
+        return
+
+    def is_fixed(name: str) -> bool:
+        others = _other_values(row[name], table, name, [*given, *list(table.domain((name,)))[:3], "?"])
+        return bool(others) and all(read({**rows, place: row | {name: value}}) != real for value in others[:_MAX_VALUES])
+
+    if fields := {name: row[name] for name in row if name != table.key_field and is_fixed(name)}:
+        yield Sighting(*place, fields, is_whole=False)
