@@ -35,13 +35,23 @@ def as_trace(episode: dict, tools: list[dict] | None) -> dict:
     messages = [{"role": "user", "content": f"Episode {episode['id']}"}]
     for number, step in enumerate(episode["steps"]):
         use = {"type": "tool_use", "id": f"call_{number}", "name": step["tool"], "input": step["arguments"]}
-        result = {"type": "tool_result", "tool_use_id": use["id"], "content": step["text"], "is_error": step["is_error"]}
+        result = {
+            "type": "tool_result",
+            "tool_use_id": use["id"],
+            "content": step["text"],
+            "is_error": step["is_error"],
+        }
         messages += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
-    listed = [{"name": t["name"], "description": t.get("description") or "", "input_schema": t["inputSchema"]} for t in tools or ()]
+    listed = [
+        {"name": t["name"], "description": t.get("description") or "", "input_schema": t["inputSchema"]}
+        for t in tools or ()
+    ]
     return {"messages": messages} | ({"tools": listed} if listed else {})
 
 
-def learn(folder: Path, name: str, work: Path, *, records: bool, schemas: bool = True, more: list[str] | None = None) -> tuple[str, float]:
+def learn(
+    folder: Path, name: str, work: Path, *, records: bool, schemas: bool = True, more: list[str] | None = None
+) -> tuple[str, float]:
     """Import the training split and learn from it. Return what `clone` printed, and the seconds that it took."""
     tools = json.loads((folder / f"{name}.tools.json").read_text()) if schemas else None
     tools = tools["tools"] if isinstance(tools, dict) else tools
@@ -49,12 +59,22 @@ def learn(folder: Path, name: str, work: Path, *, records: bool, schemas: bool =
     (work / "traces.jsonl").write_text("\n".join(traces) + "\n")
     if records:
         plain = folder / f"{name}.db.json"
-        (work / "db.json").write_bytes(plain.read_bytes() if plain.exists() else gzip.decompress(Path(f"{plain}.gz").read_bytes()))
+        (work / "db.json").write_bytes(
+            plain.read_bytes() if plain.exists() else gzip.decompress(Path(f"{plain}.gz").read_bytes())
+        )
     command = [sys.executable, "-m", "aw_bridge"]
-    subprocess.run([*command, "import", "traces.jsonl", "--store", "real.db"], cwd=work, check=True, stdout=subprocess.PIPE)
+    subprocess.run(
+        [*command, "import", "traces.jsonl", "--store", "real.db"], cwd=work, check=True, stdout=subprocess.PIPE
+    )
     cloning = [*command, "clone", "-o", "world.yaml", "--from-episodes", "--store", "real.db", *(more or ())]
     started = time.perf_counter()
-    done = subprocess.run([*cloning, *(["--records", "db.json"] if records else [])], cwd=work, check=True, stdout=subprocess.PIPE, text=True)
+    done = subprocess.run(
+        [*cloning, *(["--records", "db.json"] if records else [])],
+        cwd=work,
+        check=True,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
     return done.stdout, time.perf_counter() - started
 
 
@@ -80,7 +100,9 @@ class StandIn:
 async def score(world: Path, episodes: list[dict], server: str = "tools", *, show: bool = False) -> dict[str, Counter]:
     tools: dict[str, Counter] = defaultdict(Counter)
     model = StandIn()
-    async with aw_bridge.open_world(world, model=ScriptedModel(model), store=world.with_name("simulated.db")) as simulator:
+    async with aw_bridge.open_world(
+        world, model=ScriptedModel(model), store=world.with_name("simulated.db")
+    ) as simulator:
         for seed, recorded in enumerate(episodes):
             episode, is_broken = await simulator.start(seed=seed), False
             for real in recorded["steps"]:
@@ -92,7 +114,9 @@ async def score(world: Path, episodes: list[dict], server: str = "tools", *, sho
                 is_right = (step.text, step.is_error) == (real["text"], real["is_error"])
                 tools[real["tool"]]["predicted" if not is_exact else "exact" if is_right else "wrong"] += 1
                 if show and is_exact and not is_right:
-                    print(f"{recorded['id']} {real['tool']} {real['arguments']}\n  real: {real['text']!r}\n  ours: {step.text!r}")
+                    print(
+                        f"{recorded['id']} {real['tool']} {real['arguments']}\n  real: {real['text']!r}\n  ours: {step.text!r}"
+                    )
     return tools
 
 
@@ -119,12 +143,18 @@ def main() -> None:
     given, more = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         (work := given.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        printed, seconds = learn(given.folder, given.name, work, records=given.records, schemas=not given.no_schemas, more=more)
+        printed, seconds = learn(
+            given.folder, given.name, work, records=given.records, schemas=not given.no_schemas, more=more
+        )
         if given.split == "none":
             print(f"{printed}Learning took {seconds:.1f} s")
             return
         tools = anyio.run(score, work / "world.yaml", episodes_in(given.folder / f"{given.name}.test.jsonl"))
-        say(f"{given.name}, {'with' if given.records else 'without'} its database, learnt in {seconds:.0f} s", tools, by_tool=given.by_tool)
+        say(
+            f"{given.name}, {'with' if given.records else 'without'} its database, learnt in {seconds:.0f} s",
+            tools,
+            by_tool=given.by_tool,
+        )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Write the memory server's calls in the fidelity corpus as traffic for `measure.py`.
 
-    python benchmarks/fidelity/corpus.py CORPUS
-    python benchmarks/learning/memory.py CORPUS FOLDER
+python benchmarks/fidelity/corpus.py CORPUS
+python benchmarks/learning/memory.py CORPUS FOLDER
 """
 
 import json

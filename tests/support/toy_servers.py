@@ -101,7 +101,10 @@ class Tracker(Toy):
         elif pick < 0.35:
             yield "get_project", {"project_id": dice.choice([1, 2, 3, 1, 2, 3, 7, 8])}
         elif pick < 0.5:
-            yield "create_task", {"title": " ".join(dice.sample(WORDS, 2)), "project_id": dice.choice([1, 2, 3, 1, 2, 3, 9])}
+            yield (
+                "create_task",
+                {"title": " ".join(dice.sample(WORDS, 2)), "project_id": dice.choice([1, 2, 3, 1, 2, 3, 9])},
+            )
             yield "get_task", {"task_id": self.db["tasks"][-1]["id"]}
         else:
             yield "get_task", {"task_id": number}

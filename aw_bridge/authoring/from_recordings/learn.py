@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from aw_bridge.authoring.from_recordings.agreement import keep_what_agrees
 from aw_bridge.authoring.from_recordings.authored import Authored, Writer
 from aw_bridge.authoring.from_recordings.dumps import read_dumps
 from aw_bridge.authoring.from_recordings.episodes import (
@@ -15,7 +16,7 @@ from aw_bridge.authoring.from_recordings.episodes import (
     without_secret_files,
 )
 from aw_bridge.authoring.from_recordings.lessons import collect_lessons
-from aw_bridge.authoring.from_recordings.programs import Programs, keep_what_agrees
+from aw_bridge.authoring.from_recordings.programs import Programs
 from aw_bridge.authoring.from_recordings.reads import Read, reads_in
 from aw_bridge.authoring.from_recordings.undo import undone_on_failure
 from aw_bridge.authoring.from_recordings.writing import write_lessons, write_reads

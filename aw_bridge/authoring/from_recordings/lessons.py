@@ -84,7 +84,7 @@ def collect_lessons(
     programs = learn_programs(world, episodes, takes_tables=takes_tables)
     world = world.with_keys({"state": world.state.extended(programs.state)})
     initial = _initial_state(world, episodes, store, programs)
-    state = _new_part(initial.state(), world, takes_tables=takes_tables)
+    state = _new_part(initial.state(), world, programs, takes_tables=takes_tables)
 
     # An example carries what was known when it was made, so that has to be what the new world will know.
     new_world = world.with_keys({"state": state.extended(world.state)})
@@ -105,7 +105,7 @@ def collect_lessons(
     return lessons, programs
 
 
-def _new_part(state: State, world: World, *, takes_tables: bool) -> State:
+def _new_part(state: State, world: World, programs: Programs, *, takes_tables: bool) -> State:
     """Return the part of a learnt state that may be added to the world.
 
     A world that already describes files, or a collection, keeps its own. So does one that has its records in a file.
@@ -113,7 +113,7 @@ def _new_part(state: State, world: World, *, takes_tables: bool) -> State:
     existing = world.state
     tables = [table for name, table in state.tables.items() if takes_tables and name not in existing.records]
     # A world with a program refuses a table whose keys are unsound.
-    tables = [table for table in tables if not (table.flaw and any("id" in row for row in table.rows))]
+    tables = [t for t in tables if not (t.flaw and (programs.mentions(t.name) or any("id" in row for row in t.rows)))]
     # Recordings show only some of a table's rows.
     new = State(records={t.name: t.collection for t in tables}, partial=[t.name for t in tables if not t.flaw])
     if existing.files or existing.unknown or existing.binary:

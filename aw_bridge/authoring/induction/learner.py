@@ -4,26 +4,19 @@ What a write does shows only in later reads, and what a read does depends on the
 rounds: each function that is found for a write makes more of the state known for the next round.
 """
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import Any
 
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall, read_split_lists
 from aw_bridge.authoring.induction.recordings.start import Start, find_start
-from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, LearntTable, Place, Snapshot
-from aw_bridge.authoring.induction.recordings.timeline import Changes, References, Timeline, follow, is_same
+from aw_bridge.authoring.induction.recordings.tables import LearntTable, Snapshot
+from aw_bridge.authoring.induction.recordings.timeline import References, Timeline, follow
 from aw_bridge.authoring.induction.recordings.writers import sounds_like_a_read, writing_tools
 from aw_bridge.authoring.induction.rules.function import Induced, induce_function
+from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.running import Functions
-from aw_bridge.engine.programs import sandbox
-from aw_bridge.engine.world.program_outline import python_name
-from aw_bridge.engine.world.table import as_key
 from aw_bridge.engine.world.world import Program
-from aw_bridge.util.errors import UnknownError
-from aw_bridge.util.values import JSON
 
 _ROUNDS, _LEAST_CALLS = 3, 6
 
@@ -62,8 +55,20 @@ def induce(
             for tool in (tool for tool in missing if (tool in writers) == is_write):
                 if number in (0, _ROUNDS - 1) or functions[tool].gaps or is_write:
                     functions[tool] = _function(by_tool[tool], timeline, is_write=is_write)
-    changes = {tool: _changes(tool, start, timeline, is_write=tool in writers or not sounds_like_a_read(calls[0].tool)) for tool, calls in by_tool.items() if not calls[0].tool.seems_to_read}
+                    _note_shown_fields(start, "" if is_write else functions[tool].source or "")
+    changes = {
+        tool: _changes(tool, start, timeline, is_write=tool in writers or not sounds_like_a_read(calls[0].tool))
+        for tool, calls in by_tool.items()
+        if not calls[0].tool.seems_to_read
+    }
     return Induction(start, functions, changes, writers)
+
+
+def _note_shown_fields(start: Start, source: str) -> None:
+    """Note the fields that a read's function returns, since a reply in prose may show more than was matched."""
+    replies = "".join(line for line in source.split("\n") if line.lstrip().startswith("return "))
+    for table in (table for table in start.tables.values() if f"({literal(table.name)}," in source):
+        table.shown.update(name for name in table.fields if f"[{name!r}]" in replies.replace('"', "'"))
 
 
 def _follows(calls: Sequence[RecordedCall], tables: dict[str, LearntTable]) -> bool:
@@ -90,6 +95,6 @@ def _changes(tool: str, start: Start, timeline: Timeline, *, is_write: bool) -> 
         return []
     mutable = {table for tables in timeline.changed.values() for table in tables}
     least = {name: 0 if name == start.counters.table else 2 if name in mutable else 1 for name in start.tables}
-    return [name for name in start.tables if name in timeline.changed[tool] or timeline.unchanged[tool][name] < least[name]]
-
-
+    return [
+        name for name in start.tables if name in timeline.changed[tool] or timeline.unchanged[tool][name] < least[name]
+    ]

@@ -82,7 +82,12 @@ class Functions:
     def __init__(self, sources: Mapping[str, str | None], existing: Program | None) -> None:
         self._existing = existing
         self._induced: dict[str, Callable[..., Any]] = {}
-        self._names = {"fail": _fail, "predict": _predict, LEARNT: lambda function: function, "random": random.Random(0)}
+        self._names = {
+            "fail": _fail,
+            "predict": _predict,
+            LEARNT: lambda function: function,
+            "random": random.Random(0),
+        }
         for tool, source in sources.items():
             if source:
                 exec(source, names := {"__builtins__": NAMES, **self._names})
@@ -96,7 +101,9 @@ class Functions:
         draft = _Draft(state)
         with suppress(sandbox.CallFailedError, sandbox.ProgramError, UnknownError, *ERRORS):
             if is_same(value := self._run(call, draft), call.reply.value) or value == call.text:
-                return Changes({place: row for place, row in draft.rows.items() if place[0] in state.tables}, draft.lost)
+                return Changes(
+                    {place: row for place, row in draft.rows.items() if place[0] in state.tables}, draft.lost
+                )
         return None
 
     def reply(self, call: RecordedCall, state: Snapshot) -> str | None:
@@ -110,7 +117,10 @@ class Functions:
         return value if isinstance(value, str) else json.dumps(value)
 
     def _run(self, call: RecordedCall, draft: _Draft) -> Any:
-        arguments, name = {python_name(key): value for key, value in call.arguments.items()}, python_name(call.tool.name)
+        arguments, name = (
+            {python_name(key): value for key, value in call.arguments.items()},
+            python_name(call.tool.name),
+        )
         if function := self._induced.get(call.tool.name):
             function.__globals__["db"] = draft
             return function(**arguments)

@@ -13,6 +13,7 @@ from aw_bridge.engine.log.row_changes import RowChange
 from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
 from aw_bridge.engine.log.steps import Step, error_result
 from aw_bridge.engine.records.records import Records, RowsNeededError
+from aw_bridge.engine.results.comparing import compare
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.world import World
 from aw_bridge.evaluation.fidelity.made_up_values import MadeUpValues
@@ -59,6 +60,8 @@ def replay_without_model(episode: RealEpisode, world: World) -> Iterator[tuple[R
             simulated is None
             or step.exactness == "consistent"
             or made_up.agree(real.result, step.result, may_make_up=_may_make_up_values(step, world))
+            # A simulated file has its own times.
+            or (step.source == "state" and compare(real.result, step.result, real.arguments).masked)
         )
         replayed = ReplayedStep(episode.summary.id, number, real, simulated, agrees, frozenset(tables))
         yield replayed, history.state.records

@@ -17,7 +17,10 @@ from aw_bridge.engine.world.table import as_key
 from aw_bridge.util.values import JSON, as_mapping, clean, leaves, parse_container, sorted_json
 
 _TOKEN = re.compile(r"#?\w(?:[\w@.:/+-]*\w)?")
-_REFUSAL = re.compile(r"^\W*(?:no|sorry|unknown)\b|\b(?:already|there (?:is|are) no|refused|must|insufficient|not enough|exceeds?)\b", re.I)
+_REFUSAL = re.compile(
+    r"^\W*(?:no|sorry|unknown)\b|\b(?:already|there (?:is|are) no|refused|must|insufficient|not enough|exceeds?)\b",
+    re.I,
+)
 _EMBEDDED = re.compile(r"([^{\[]{1,200})([{\[].*)", re.DOTALL)
 _MAX_LITERAL_CHARS = 20_000
 

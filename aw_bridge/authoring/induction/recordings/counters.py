@@ -65,7 +65,9 @@ def _numbers_in(call: RecordedCall) -> dict[str, int]:
     return found
 
 
-def _first_numbers(episodes: Sequence[Episode], numbers: dict[RecordedCall, dict[str, int]]) -> dict[tuple[str, str], int]:
+def _first_numbers(
+    episodes: Sequence[Episode], numbers: dict[RecordedCall, dict[str, int]]
+) -> dict[tuple[str, str], int]:
     """Return the number that each tool and label usually has first in an episode, if none is ever lower."""
     firsts: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     echoes, counts = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
@@ -82,7 +84,10 @@ def _first_numbers(episodes: Sequence[Episode], numbers: dict[RecordedCall, dict
     return {
         slot: min(found)
         for slot, found in firsts.items()
-        if found.count(min(found)) >= max(2, 0.4 * len(found)) and max(found) - min(found) < 1000 and echoes[slot] < counts[slot] / 2 and min(found) > 0
+        if found.count(min(found)) >= max(2, 0.4 * len(found))
+        and max(found) - min(found) < 1000
+        and echoes[slot] < counts[slot] / 2
+        and min(found) > 0
     }
 
 
@@ -92,7 +97,12 @@ def _steps(
     """Count by how much each number of a series exceeds the one before it. A series of several tools must mix them."""
     steps = Counter[int]()
     for episode in episodes:
-        found = [(tool, numbers[c][label]) for c in episode for tool, label in slots if tool == c.tool.name and label in numbers[c]]
+        found = [
+            (tool, numbers[c][label])
+            for c in episode
+            for tool, label in slots
+            if tool == c.tool.name and label in numbers[c]
+        ]
         for (before, low), (after, high) in pairwise(found):
             if len(slots) == 1 or before != after:
                 steps[high - low] += 1
@@ -105,7 +115,12 @@ def _numbers_taken(
     """Return the tools that always use up several numbers, as a transfer does that writes two entries."""
     steps = defaultdict(set)
     for episode in episodes:
-        found = [(tool, numbers[c][label]) for c in episode for tool, label in slots if tool == c.tool.name and label in numbers[c]]
+        found = [
+            (tool, numbers[c][label])
+            for c in episode
+            for tool, label in slots
+            if tool == c.tool.name and label in numbers[c]
+        ]
         for (tool, low), (_, high) in pairwise(found):
             steps[tool].add(high - low)
     return {tool: min(own) for tool, own in steps.items() if len(own) == 1 and 1 < min(own) < 5}

@@ -20,7 +20,9 @@ _TOKEN = re.compile(r"\d{4}-\d\d-\d\d|-?\d[\d,]*(?:\.\d+)?|\w+(?:[-.@]\w+)*|\S")
 _MAX_EDITS, _MAX_VALUES, _MAX_TOKENS = 6, 12, 400
 
 
-def infer_rows(real: str, read: Reader, rows: Rows, tables: Mapping[str, LearntTable], given: Sequence[Any]) -> list[Sighting]:
+def infer_rows(
+    real: str, read: Reader, rows: Rows, tables: Mapping[str, LearntTable], given: Sequence[Any]
+) -> list[Sighting]:
     """Return what a reply shows of some rows, or nothing if no few edits give it.
 
     `rows` has the rows as they were last known, and `given` the values that the writes since then were called with.
@@ -41,7 +43,10 @@ def infer_rows(real: str, read: Reader, rows: Rows, tables: Mapping[str, LearntT
         if best == 2:
             return [sighting for place in rows for sighting in _shown(real, read, rows, place, tables[place[0]], given)]
         new = sorted({*wanted} - {*_TOKEN.findall(read(rows) or "")}, key=wanted.index)
-        values = [*given, *(token if (number := prose.as_number(token)) is None else number for token in new[:_MAX_VALUES])]
+        values = [
+            *given,
+            *(token if (number := prose.as_number(token)) is None else number for token in new[:_MAX_VALUES]),
+        ]
         trials = [{**rows, place: row} for place in rows for row in _edits(rows[place], tables[place[0]], values)]
         scores = list(map(closeness, trials))
         if not scores or max(scores) <= best:
@@ -67,11 +72,20 @@ def _other_values(old: Any, table: LearntTable, name: str, values: Sequence[Any]
         return [not old] if isinstance(old, bool) else []
     kinds = {type(value) for value in domain} | {type(old)}
     options = [*(domain if table.is_category((name,)) else ()), *([None] if None in domain else ())]
-    options += [float(value) if kinds & {float} and is_number(value) else int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
+    options += [
+        float(value)
+        if kinds & {float} and is_number(value)
+        else int(value)
+        if isinstance(value, float) and value.is_integer()
+        else value
+        for value in values
+    ]
     return [value for value in dict.fromkeys(options) if type(value) in kinds and value != old]
 
 
-def _shown(real: str, read: Reader, rows: Rows, place: Place, table: LearntTable, given: Sequence[Any]) -> Iterator[Sighting]:
+def _shown(
+    real: str, read: Reader, rows: Rows, place: Place, table: LearntTable, given: Sequence[Any]
+) -> Iterator[Sighting]:
     """Yield the fields of a row that the reply depends on. It says nothing of the others."""
     if (row := rows[place]) is None:
         yield Sighting(*place, None)
@@ -79,7 +93,9 @@ def _shown(real: str, read: Reader, rows: Rows, place: Place, table: LearntTable
 
     def is_fixed(name: str) -> bool:
         others = _other_values(row[name], table, name, [*given, *list(table.domain((name,)))[:3], "?"])
-        return bool(others) and all(read({**rows, place: row | {name: value}}) != real for value in others[:_MAX_VALUES])
+        return bool(others) and all(
+            read({**rows, place: row | {name: value}}) != real for value in others[:_MAX_VALUES]
+        )
 
     if fields := {name: row[name] for name in row if name != table.key_field and is_fixed(name)}:
         yield Sighting(*place, fields, is_whole=False)

@@ -51,9 +51,17 @@ def line_kinds(texts: Sequence[str]) -> list[list[str]]:
         lengths = {len(lines) for lines in kinds}
         if len(lengths) == 1:  # the same lines each time, with no labels
             return [[str(at) for at in range(len(lines))] for lines in kinds]
-    bullets = {bullet for lines, own in zip(starts, kinds, strict=True) for (bullet, _), k in zip(lines, own, strict=True) if k in repeated}
+    bullets = {
+        bullet
+        for lines, own in zip(starts, kinds, strict=True)
+        for (bullet, _), k in zip(lines, own, strict=True)
+        if k in repeated
+    }
     return [
-        [LINES if each in repeated or (bullet.strip() and bullet in bullets) else each for (bullet, _), each in zip(*pair, strict=True)]
+        [
+            LINES if each in repeated or (bullet.strip() and bullet in bullets) else each
+            for (bullet, _), each in zip(*pair, strict=True)
+        ]
         for pair in zip(starts, kinds, strict=True)
     ]
 
@@ -64,7 +72,9 @@ def _starts(line: str) -> tuple[str, str]:
         return "\n", ""
     bullet = match[0] if (match := _BULLET.match(line)) else ""
     rest = line[len(bullet) :]
-    label = None if bullet.strip()[:1].isdigit() else _LABEL.match(rest) or (None if bullet.strip() else _TOKEN.match(rest))
+    label = (
+        None if bullet.strip()[:1].isdigit() else _LABEL.match(rest) or (None if bullet.strip() else _TOKEN.match(rest))
+    )
     return re.sub(r"\d+", "0", bullet), re.sub(r"\d+", "0", label[0] if label else "")
 
 

@@ -35,12 +35,18 @@ def rewound_lists(view: View, episodes: Sequence[Episode]) -> Iterator[Rewound]:
         tools = sorted({call.tool.name for calls in histories for call in calls} - {view.tool})
         if len(histories) < _LEAST_EPISODES or len(tools) > _MAX_TOOLS:
             continue
-        choices = [_possible_actions([c for calls in histories for c in calls if c.tool.name == tool], key) for tool in tools]
+        choices = [
+            _possible_actions([c for calls in histories for c in calls if c.tool.name == tool], key) for tool in tools
+        ]
         accounts = [dict(zip(tools, actions, strict=True)) for actions in product(*choices)]
         fitting = [(actions, found) for actions in accounts if (found := _rewound(key, histories, view, actions))]
         # The best account leaves the fewest tools with no part in it.
         idle = [list(actions.values()).count("nothing") for actions, _ in fitting]
-        if fitting and idle.count(min(idle)) == 1 or len({repr(f.after.values()) for (_, f), n in zip(fitting, idle, strict=True) if n == min(idle)}) == 1:
+        if (
+            fitting
+            and idle.count(min(idle)) == 1
+            or len({repr(f.after.values()) for (_, f), n in zip(fitting, idle, strict=True) if n == min(idle)}) == 1
+        ):
             yield fitting[idle.index(min(idle))][1]
 
 

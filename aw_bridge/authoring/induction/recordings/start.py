@@ -1,7 +1,7 @@
 """Working out the tables that the episodes started from, from what they read before they wrote."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -13,7 +13,9 @@ from aw_bridge.authoring.induction.recordings.counters import Counters, counters
 from aw_bridge.authoring.induction.recordings.rewinding import rewound_lists
 from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable
 from aw_bridge.authoring.induction.recordings.views import Link, Sighting, View, link_to, naming_argument, views_of
+from aw_bridge.engine.results.comparing import times_in
 from aw_bridge.engine.world.table import as_key, comparable
+from aw_bridge.evaluation.fidelity.facts import days_after
 from aw_bridge.util.secrets.files import MASK
 from aw_bridge.util.tool_names import words_of
 from aw_bridge.util.values import as_mapping, leaves
@@ -74,7 +76,11 @@ class _Earlier:
 
 
 def find_start(
-    episodes: Sequence[Episode], writers: Collection[str], given: Sequence[LearntTable], taken: Collection[str] | None, follows: Follows
+    episodes: Sequence[Episode],
+    writers: Collection[str],
+    given: Sequence[LearntTable],
+    taken: Collection[str] | None,
+    follows: Follows,
 ) -> Start:
     """Link the tools' replies to the given tables, and make tables of the replies that show others.
 
@@ -84,13 +90,20 @@ def find_start(
     for call in (call for episode in episodes for call in episode):
         by_tool[call.tool.name].append(call)
     finder = _Finder(Start({table.name: table for table in given}), _Earlier(episodes, writers), taken)
-    views = [view for calls in by_tool.values() for view in views_of(calls)]
+    views = [
+        view
+        for tool, calls in by_tool.items()
+        if tool in writers or not _shows_the_clock(calls)
+        for view in views_of(calls)
+    ]
     finder.link_reads([view for view in views if view.tool not in writers])
     for view in (view for view in views if view.tool not in writers and not view.path and taken is not None):
         finder.rewind(view, episodes)
     finder.keep_replies([view for view in views if view.tool not in writers], follows)
     start = finder.start
-    shown_in_prose = [link for links in start.links.values() for link in links if link.view.is_prose and not link.view.path]
+    shown_in_prose = [
+        link for links in start.links.values() for link in links if link.view.is_prose and not link.view.path
+    ]
     for tool in sorted(by_tool.keys() & writers):
         start.links[tool] += filter(None, (link.for_the_same_lines(by_tool[tool]) for link in shown_in_prose))
     for view in (view for view in views if view.tool in writers and not view.is_prose):
@@ -103,13 +116,23 @@ def find_start(
             name = start.counters.table
             for table in (start.tables[key] for key in start.counters.first if key in start.tables):
                 table.is_whole |= table.kind == "rows" and _has_every_number(table, start.counters.first[table.name])
-            start.tables[name] = LearntTable(name, None, dict(start.counters.first), is_whole=True, kind="values")
+            start.tables[name] = LearntTable(
+                name, None, dict(start.counters.first), is_whole=True, kind="values", is_counters=True
+            )
     for call in (call for calls in by_tool.values() for call in calls):
         for table, key, row, _ in start.sightings(call):
             start.tables[table].shown.update(as_mapping(row))
             if row is not None and row not in (later := start.tables[table].later.setdefault(key, []))[-20:]:
                 later.append(row)
     return start
+
+
+def _shows_the_clock(calls: Sequence[RecordedCall]) -> bool:
+    """Whether a read would answer differently on another day, however alike its recorded replies are."""
+    is_today = (any(days_after(call.time, time) in (-1, 0, 1) for time in times_in(call.text)) for call in calls[:50])
+    return not {"time", "now", "clock", "random", "uuid", "today"}.isdisjoint(words_of(calls[0].tool.name)) or all(
+        is_today
+    )
 
 
 def _has_every_number(table: LearntTable, last: int) -> bool:
@@ -131,8 +154,15 @@ def _best(links: Sequence[Link]) -> list[Link]:
     if not links:
         return []
     best = max(links, key=closeness)
-    twins = [link for link in learnt if link is not best and best in learnt and link.table.name.startswith(best.table.name.removesuffix("_listed"))]
-    return [best, *(link for link in twins if link.table.name.removesuffix("_listed") == best.table.name.removesuffix("_listed"))]
+    twins = [
+        link
+        for link in learnt
+        if link is not best and best in learnt and link.table.name.startswith(best.table.name.removesuffix("_listed"))
+    ]
+    return [
+        best,
+        *(link for link in twins if link.table.name.removesuffix("_listed") == best.table.name.removesuffix("_listed")),
+    ]
 
 
 class _Finder:
@@ -163,22 +193,33 @@ class _Finder:
             first = [call for call in view.calls if self._earlier.is_untouched(call)]
             is_given = _noun(view, None) in self.start.tables and self.start.tables[_noun(view, None)].kind == "given"
             is_given &= not self.start.links[view.tool] and bool(view.fields)
-            if not is_given and not any(link.key_argument for link in self.start.links[view.tool]) and not follows(first, self.start.tables):
+            if (
+                not is_given
+                and not any(link.key_argument for link in self.start.links[view.tool])
+                and not follows(first, self.start.tables)
+            ):
                 self._keep_replies(view)
 
     def _link(self, view: View) -> bool:
         early = {call: self._earlier.is_untouched(call) for call in view.shown}
         if len({call.identity for call in early if early[call]}) < 2 and not view.is_list:
-            early = {call: early[call] or (bool(call.named) and not self._earlier.mention(call, call.named)) for call in early}
+            early = {
+                call: early[call] or (bool(call.named) and not self._earlier.mention(call, call.named))
+                for call in early
+            }
         tables = [table for table in self.start.tables.values() if table.kind in ("given", "rows")]
         links = _best([link for table in tables if (link := link_to(table, view, early))])
         # A table that the user wrote is the one for a tool of that name, even if it has none of these rows.
         if not links and any(table.kind == "given" and table.name == _noun(view, None) for table in tables):
             return True
-        for link in (link for link in links if link.columns and not view.is_list):  # more rows may tell more fields apart
+        for link in (
+            link for link in links if link.columns and not view.is_list
+        ):  # more rows may tell more fields apart
             wider = link_to(link.table, view, {call: not self._earlier.mention(call, call.named) for call in early})
             known = {column.name for column in (link.columns or {}).values()}
-            link.columns = {name: c for name, c in (wider and wider.columns or {}).items() if c.name not in known} | (link.columns or {})
+            link.columns = {name: c for name, c in (wider and wider.columns or {}).items() if c.name not in known} | (
+                link.columns or {}
+            )
         self.start.links[view.tool] += links
         for link in links:
             if link.table.kind == "rows" and link.columns is None:
@@ -214,7 +255,11 @@ class _Finder:
     def _add(self, link: Link) -> LearntTable | None:
         self.start.links[link.view.tool].append(link)
         self._fill(link.table)
-        has_rows = link.fixed_key in link.table.rows if link.fixed_key else any(r is not None for r in link.table.rows.values())
+        has_rows = (
+            link.fixed_key in link.table.rows
+            if link.fixed_key
+            else any(r is not None for r in link.table.rows.values())
+        )
         if not (has_rows or (link.view.is_list and self._listings(link))):
             self.start.links[link.view.tool].remove(link)
             return None
@@ -231,17 +276,22 @@ class _Finder:
         """
         first: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
         later: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
+        counts = Counter[str]()
         for link in (link for link in self._links_to(table) if link.columns is None):
             for call in link.view.calls:
                 for _, key, row, _ in link.sightings(call):
                     if self._earlier.is_untouched(call):
                         first[key].setdefault(comparable(row), row)
+                        counts[key] += 1
                     elif table.kind != "values" and not self._earlier.mention(call, {key, *_ids_in(row, table)}):
                         later[key].setdefault(comparable(row), row)
         if all(len(versions | first.get(key, {})) == 1 for key, versions in later.items()):
             first |= {key: versions for key, versions in later.items() if key not in first}
         self.start.disputed |= {(table.name, key) for key, versions in first.items() if len(versions) > 1}
         rows = {key: next(iter(versions.values())) for key, versions in first.items() if len(versions) == 1}
+        # If most rows that were seen twice differ, then one that was seen once can't be trusted either.
+        if len(first) - len(rows) >= max(sum(counts[key] > 1 for key in rows), 1):
+            rows = {key: row for key, row in rows.items() if counts[key] > 2}
         table.rows = {key: row for key, row in rows.items() if MASK not in repr(row)}
 
     def _settle(self, table: LearntTable) -> None:
@@ -255,7 +305,11 @@ class _Finder:
             self._find_order(table, links)
         present = {key for key, row in table.rows.items() if row is not None}
         for link in links if table.is_whole else ():
-            link.complete = {call.identity for call, keys in self._listings(link) if set(keys) == present and not _is_filtered(call, link.view)}
+            link.complete = {
+                call.identity
+                for call, keys in self._listings(link)
+                if set(keys) == present and not _is_filtered(call, link.view)
+            }
             link.parent = _parent(link, self._listings(link))
 
     def _listings(self, link: Link) -> list[tuple[RecordedCall, list[str]]]:
@@ -269,7 +323,9 @@ class _Finder:
         for link in (link for link in links if not link.view.is_inner and not link.key_argument):
             listings = self._listings(link)
             listed = {key for _, keys in listings for key in keys}
-            sizes = {_size_shown(call, link.view, keys) for call, keys in listings} | {_size_by_parts(link.view, listings)}
+            sizes = {_size_shown(call, link.view, keys) for call, keys in listings} | {
+                _size_by_parts(link.view, listings)
+            }
             if len(listed | present.keys()) not in sizes:
                 continue
             if listed <= present.keys():
@@ -296,10 +352,17 @@ class _Finder:
 def _parent(link: Link, listings: Sequence[tuple[RecordedCall, list[str]]]) -> tuple[str, str] | None:
     """Return the argument and the field by which a view lists a table's rows, if it has no other filter or limit."""
     index, arguments = link.table.index, link.view.arguments
-    if link.key_argument or sum(bool(keys) for _, keys in listings) < 2 or any(len(call.arguments) > 1 for call in link.view.calls):
+    if (
+        link.key_argument
+        or sum(bool(keys) for _, keys in listings) < 2
+        or any(len(call.arguments) > 1 for call in link.view.calls)
+    ):
         return None
     for argument, name in product(arguments, link.table.fields):
-        if names_an_id(name) and all({index.keys[at] for at in index.where(name, call.arguments[argument])} == set(keys) for call, keys in listings):
+        if names_an_id(name) and all(
+            {index.keys[at] for at in index.where(name, call.arguments[argument])} == set(keys)
+            for call, keys in listings
+        ):
             return argument, name
     return None
 
@@ -307,7 +370,11 @@ def _parent(link: Link, listings: Sequence[tuple[RecordedCall, list[str]]]) -> t
 def _agree(sightings: Iterator[Sighting], table: LearntTable) -> bool:
     for _, key, row, is_whole in sightings:
         own = table.rows.get(key, None if table.is_whole else UNKNOWN)
-        if own not in (UNKNOWN, None) and row is not None and comparable(row if is_whole else as_mapping(own) | row) != comparable(own):
+        if (
+            own not in (UNKNOWN, None)
+            and row is not None
+            and comparable(row if is_whole else as_mapping(own) | row) != comparable(own)
+        ):
             return False
     return True
 
@@ -339,8 +406,14 @@ def _count(call: RecordedCall, view: View, keys: Sequence[str]) -> int | None:
 def _size_by_parts(view: View, listings: Sequence[tuple[RecordedCall, list[str]]]) -> int | None:
     """Add up the rows that were listed for each value of a filter, if the schema says that those are all its values."""
     for name, schema in as_mapping(view.calls[0].tool.input_schema.get("properties")).items():
-        choices = [c for part in (schema, *as_mapping(schema).get("anyOf", ())) for c in as_mapping(part).get("enum", ())]
-        counts = {call.arguments[name]: _count(call, view, keys) for call, keys in listings if list(call.arguments) == [name] and is_scalar(call.arguments[name])}
+        choices = [
+            c for part in (schema, *as_mapping(schema).get("anyOf", ())) for c in as_mapping(part).get("enum", ())
+        ]
+        counts = {
+            call.arguments[name]: _count(call, view, keys)
+            for call, keys in listings
+            if list(call.arguments) == [name] and is_scalar(call.arguments[name])
+        }
         if choices and all(is_scalar(choice) and counts.get(choice) is not None for choice in choices):
             return sum(counts[choice] or 0 for choice in choices)
     return None
@@ -352,7 +425,10 @@ def _key_field(view: View) -> str | None:
     unique = [
         name
         for name in view.fields
-        if all(None not in (keys := [as_key(item.get(name)) for item in items]) and len(set(keys)) == len(keys) for items in lists)
+        if all(
+            None not in (keys := [as_key(item.get(name)) for item in items]) and len(set(keys)) == len(keys)
+            for items in lists
+        )
     ]
     if not view.is_list:
         return next((name for name in unique if naming_argument(view, name) and len(view.arguments) == 1), None)

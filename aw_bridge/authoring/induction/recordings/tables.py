@@ -46,6 +46,8 @@ class LearntTable:
     is_whole: bool
     kind: Literal["given", "rows", "replies", "values"] = "rows"
     """`replies` keeps a tool's replies by its argument, and `values` has a few rows with fixed keys."""
+    is_counters: bool = False
+    """Whether it is the `values` table with the last number that each series has handed out."""
     shown: set[str] = field(default_factory=set)
     """The fields that some reply shows."""
     later: dict[str, list[Any]] = field(default_factory=dict)
@@ -88,13 +90,21 @@ class LearntTable:
 
     def blank_fields(self) -> JSON:
         """Return the likely first value of each field that no reply shows: false, null or 0, if some row has that."""
-        blanks = {name: [value for value in self.domain((name,)) if not value] for name in self.fields if name not in self.shown}
+        blanks = {
+            name: [value for value in self.domain((name,)) if not value]
+            for name in self.fields
+            if name not in self.shown
+        }
         return {name: values[0] for name, values in blanks.items() if len(values) == 1}
 
     def is_category(self, path: Path) -> bool:
         """Whether a field has one of a few fixed values, as a status or a flag has."""
         values = self.domain(path)
-        if not (path and values) or len(values) > _MAX_CATEGORIES or not {*map(type, values)} <= {str, bool, type(None)}:
+        if (
+            not (path and values)
+            or len(values) > _MAX_CATEGORIES
+            or not {*map(type, values)} <= {str, bool, type(None)}
+        ):
             return False
         if names_a_state(path[-1]) or bool in map(type, values):
             return True
@@ -108,7 +118,9 @@ class LearntTable:
         if not found or self.kind == "values":
             return False
         own = stems(self.name) | stems(self.key_field or "")
-        is_named = not own.isdisjoint(stems(name)) or (not stems(name) - {"key", "number"} and are_alike(self.name, tool))
+        is_named = not own.isdisjoint(stems(name)) or (
+            not stems(name) - {"key", "number"} and are_alike(self.name, tool)
+        )
         if all(re.fullmatch(r"\d{1,4}", key) for key in keys):  # every table has a row 3
             return is_named and (singular(name) == name or names_an_id(name))
         return is_named or found >= len(keys) / 3

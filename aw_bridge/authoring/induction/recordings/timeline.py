@@ -2,19 +2,28 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
 from aw_bridge.authoring.induction.recordings.inversion import infer_rows
 from aw_bridge.authoring.induction.recordings.start import Start
-from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable, Path, Place, Snapshot, referred_to, values_at
+from aw_bridge.authoring.induction.recordings.tables import (
+    ANY,
+    UNKNOWN,
+    LearntTable,
+    Path,
+    Place,
+    Snapshot,
+    referred_to,
+    values_at,
+)
 from aw_bridge.authoring.induction.recordings.views import Link, Sighting
 from aw_bridge.engine.world.table import as_key
 from aw_bridge.util.values import JSON, as_mapping, leaves, members
 
-_MAX_SUSPECTS, _MAX_INFERRED_ROWS = 20, 6
+_MAX_SUSPECTS, _MAX_INFERRED_ROWS = 20, 8
 
 
 class Partial(dict[str, Any]):
@@ -49,6 +58,10 @@ class Timeline:
     """By tool, the tables in which it has changed a row that it does not name."""
     changed: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """By tool, the tables in which it has changed any row."""
+    extended: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By tool, the tables to which it has added a row."""
+    shrunk: set[str] = field(default_factory=set)
+    """The tables from which a row was deleted."""
     updated: set[str] = field(default_factory=set)
     """The tables in which an existing row has changed."""
     suspects: defaultdict[str, list[set[str]]] = field(default_factory=lambda: defaultdict(list))
@@ -89,7 +102,9 @@ class References:
         found = defaultdict(list)
         for (owner, path), seen in values.items():
             name = next((part for part in reversed(path) if part != ANY), "")
-            found[owner] += [(path, table.name) for table in referred_to(tables.values(), name, seen, owner if are_tools else "")]
+            found[owner] += [
+                (path, table.name) for table in referred_to(tables.values(), name, seen, owner if are_tools else "")
+            ]
         return found
 
     def named_by(self, call: RecordedCall, state: Snapshot) -> set[Place]:
@@ -116,6 +131,17 @@ def _differences(before: Any, after: Any, path: Path) -> Iterator[Path]:
         yield path
 
 
+def _merged(sightings: Sequence[Sighting]) -> list[Sighting]:
+    """Join what one reply shows of the same row."""
+    found: dict[Place, Sighting] = {}
+    for sighting in sightings:
+        if (first := found.setdefault(sighting[:2], sighting)) is not sighting and not (
+            first.is_whole or sighting.is_whole
+        ):
+            found[sighting[:2]] = first._replace(row=sighting.row | first.row)
+    return list(found.values())
+
+
 def _places(value: Any, references: Sequence[tuple[Path, str]]) -> Iterator[Place]:
     return ((table, key) for path, table in references for each in values_at(value, path) if (key := as_key(each)))
 
@@ -135,7 +161,7 @@ def follow(
                 break
             first.reach[tool].add(table)
             first.changed[tool].add(table)
-    last = Timeline(reach=first.reach, changed=first.changed)
+    last = Timeline(reach=first.reach, changed=first.changed, extended=first.extended)
     for episode in episodes:
         _Follower(last, start, references, writers, run).follow(episode)
     return last
@@ -154,14 +180,25 @@ class _Write:
         if place in self.touched or place[0] in self.lost:
             return True
         is_new = self.before.row(*place) is None or place[1] not in self.before.tables[place[0]].rows
-        return is_new and place[1] in self.call.mentioned and not (self.is_read or self.call.seems_refused) and self.before.row(*place) in (None, UNKNOWN)
+        return (
+            is_new
+            and place[1] in self.call.mentioned
+            and not (self.is_read or self.call.seems_refused)
+            and self.before.row(*place) in (None, UNKNOWN)
+        )
 
 
 class _Follower:
     def __init__(
         self, timeline: Timeline, start: Start, references: References, writers: Collection[str], run: Runner
     ) -> None:
-        self._timeline, self._start, self._references, self._writers, self._run = timeline, start, references, writers, run
+        self._timeline, self._start, self._references, self._writers, self._run = (
+            timeline,
+            start,
+            references,
+            writers,
+            run,
+        )
         self._state = Snapshot(start.tables)
         self._writes: list[_Write] = []
         self._seen_at: dict[Place, int] = {}
@@ -192,13 +229,20 @@ class _Follower:
         if changes is None and call.seems_refused:
             changes = Changes({}, ())
         elif changes is None:
-            values = [(table.name, key) for table in state.tables.values() if table.kind == "values" for key in table.rows]
-            named = [*self._references.named_by(call, state), *(p for p in values if p[0] != self._start.counters.table)]
+            values = [
+                (table.name, key) for table in state.tables.values() if table.kind == "values" for key in table.rows
+            ]
+            named = [
+                *sorted(self._references.named_by(call, state)),
+                *(p for p in values if p[0] != self._start.counters.table),
+            ]
             # If a row that the call names is not known, then neither is which rows it refers to.
             unknown = {table for table, key in named if state.row(table, key) is UNKNOWN}
             linked = {other for table in unknown for _, other in self._references.of_rows[table]}
-            changes = Changes(dict.fromkeys(named, UNKNOWN), self._timeline.reach[tool] | (linked & self._timeline.changed[tool]))
-            self._state = replace(state, open=state.open | self._timeline.changed[f"+{tool}"])
+            changes = Changes(
+                dict.fromkeys(named, UNKNOWN), self._timeline.reach[tool] | (linked & self._timeline.changed[tool])
+            )
+            self._state = replace(state, open=state.open | self._timeline.extended[tool])
         for place, row in changes.rows.items():
             if row is not UNKNOWN:
                 self._doubted.pop(place, None)
@@ -221,9 +265,11 @@ class _Follower:
                     sightings += [Sighting(name, key, None) for key in dict.fromkeys(gone)]
                     listed.append(name)
             elif link.parent and call in link.view.shown:
-                sightings += self._gone(link, call, {sighting.key for sighting in sightings if sighting.table == link.table.name})
-        if not is_write and self._run.has(call.tool.name):
-            sightings += self._inferred(call, sightings)
+                sightings += self._gone(
+                    link, call, {sighting.key for sighting in sightings if sighting.table == link.table.name}
+                )
+        if self._writes and not is_write and self._run.has(call.tool.name):
+            sightings = _merged([*sightings, *self._inferred(call, sightings)])
         rows = {}
         for table, key, row, is_whole in sightings:
             known, seen = self._state.row(table, key), row if is_whole else Partial(row)
@@ -244,19 +290,35 @@ class _Follower:
         """Return what a read's function says of the rows that a write has put in doubt, or has got wrong."""
         state = self._state.with_rows({(table, key): row for table, key, row, is_whole in sightings if is_whole})
         real = call.text if call.reply.form != "json" else json.dumps(call.reply.value)
-        if not self._writes or self._run.reply(call, state) == real:
-            return []
+        agrees, is_shown = (
+            self._run.reply(call, state) == real,
+            {sighting[:2] for sighting in sightings if sighting.is_whole},
+        )
         rows = {place: row for place, (_, row) in self._doubted.items() if state.row(*place) is UNKNOWN}
-        for name, key in self._references.named_by(call, state):
-            is_new = state.row(name, key) in (None, UNKNOWN) and any(w.may_have_changed((name, key)) for w in self._writes[-_MAX_SUSPECTS:])
-            if is_new and rows.get((name, key)) is None and not call.seems_refused:
+        # A function may lack an effect, so the rows that it was called on are suspects too.
+        for write in self._writes[-3:]:
+            own = self._references.named_by(write.call, write.before) - is_shown - rows.keys()
+            rows |= {place: state.row(*place) for place in sorted(own) if not agrees or place[1] in call.named}
+        for name, key in sorted(self._references.named_by(call, state)):
+            is_new = state.row(name, key) in (None, UNKNOWN) and any(
+                w.may_have_changed((name, key)) for w in self._writes[-_MAX_SUSPECTS:]
+            )
+            if is_new and not agrees and not isinstance(rows.get((name, key)), dict) and not call.seems_refused:
                 rows[name, key] = state.tables[name].some_row(key)
-        rows = {place: row for place, row in rows.items() if isinstance(row, dict) and state.tables[place[0]].kind != "values"}
+        rows = {
+            place: row
+            for place, row in rows.items()
+            if isinstance(row, dict) and state.tables[place[0]].kind != "values"
+        }
         if not 0 < len(rows) <= _MAX_INFERRED_ROWS:
             return []
-        hopeful = replace(state, open=frozenset(), lost=frozenset()).with_rows({p: r for p, (_, r) in self._doubted.items() if state.row(*p) is UNKNOWN})
+        hopeful = replace(state, open=frozenset(), lost=frozenset()).with_rows(
+            {p: r for p, (_, r) in self._doubted.items() if state.row(*p) is UNKNOWN}
+        )
         given = [leaf for write in self._writes[-3:] for leaf in leaves(write.call.arguments)][:_MAX_SUSPECTS]
-        return infer_rows(real, lambda trial: self._run.reply(call, hopeful.with_rows(trial)), rows, state.tables, given)
+        return infer_rows(
+            real, lambda trial: self._run.reply(call, hopeful.with_rows(trial)), rows, state.tables, given
+        )
 
     def _completed(self, name: str, fields: JSON, last: Any, *, is_known: bool) -> Any:
         """Return a row of which a reply shows some fields. Fields that no reply ever shows are taken to be unchanged."""
@@ -270,10 +332,16 @@ class _Follower:
         """Yield the rows that belonged to the call's parent row, and that it no longer lists."""
         assert link.parent is not None
         (argument, name), table = link.parent, link.table
-        rows = {table.index.keys[at]: table.index.rows[at] for at in table.index.where(name, call.arguments.get(argument))}
+        rows = {
+            table.index.keys[at]: table.index.rows[at] for at in table.index.where(name, call.arguments.get(argument))
+        }
         rows |= {key: row for (own, key), (_, row) in self._doubted.items() if own == table.name}
         for key, row in rows.items():
-            if key not in shown and as_mapping(row).get(name) == call.arguments.get(argument) and self._state.row(table.name, key) is UNKNOWN:
+            if (
+                key not in shown
+                and as_mapping(row).get(name) == call.arguments.get(argument)
+                and self._state.row(table.name, key) is UNKNOWN
+            ):
                 yield Sighting(table.name, key, None)
 
     def _attribute(self, place: Place, known: Any, seen: Any) -> None:
@@ -284,8 +352,14 @@ class _Follower:
         self._seen_at[place] = len(self._writes)
         others = recent[0 if last is None else last + 1 :]
         first, before = self._doubted.get(place, (0, UNKNOWN))
-        since = [write for write in self._writes[first:][-_MAX_SUSPECTS:] if not write.is_read and write.may_have_changed(place)]
-        may_be_undone = sum(place[1] in w.call.named or place[0] in self._timeline.changed[w.call.tool.name] for w in since) > 1
+        since = [
+            write
+            for write in self._writes[first:][-_MAX_SUSPECTS:]
+            if not write.is_read and write.may_have_changed(place)
+        ]
+        may_be_undone = (
+            sum(place[1] in w.call.named or place[0] in self._timeline.changed[w.call.tool.name] for w in since) > 1
+        )
         if known is UNKNOWN and before is not UNKNOWN and is_same(before, seen) and not may_be_undone:
             for write in self._writes[first:][-_MAX_SUSPECTS:]:
                 self._note(write, place, seen)
@@ -320,8 +394,8 @@ class _Follower:
             if place[1] not in write.call.named and before is not None:
                 self._timeline.side_effects[place[0]].update(_differences(before, seen, ()))
             if before is None:
-                self._timeline.changed[f"+{tool}"].add(place[0])
+                self._timeline.extended[tool].add(place[0])
             else:
                 self._timeline.updated.add(place[0])
             if seen is None:
-                self._timeline.changed[f"-{tool}"].add(place[0])
+                self._timeline.shrunk.add(place[0])

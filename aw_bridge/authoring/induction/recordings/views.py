@@ -15,7 +15,9 @@ from aw_bridge.engine.world.table import as_key
 from aw_bridge.util.values import JSON, as_mapping
 
 _COUNTING = re.compile(r"total|count|page|offset|limit|size|next|more|found|result|showing|^of(_\d)?$", re.IGNORECASE)
-_ABSENCE = re.compile(r"not[ _]found|no such|does(?: not|n't) exist|unknown|^\W*(?:error\W*)?no\b|: no\b", re.IGNORECASE)
+_ABSENCE = re.compile(
+    r"not[ _]found|no such|does(?: not|n't) exist|unknown|^\W*(?:error\W*)?no\b|: no\b", re.IGNORECASE
+)
 _NOTHING = re.compile(r"[(<]?(?:null|nil|none|undefined|not set)[)>]?|\{\}", re.IGNORECASE)
 _MAX_DEPTH = 3
 _AGREEMENT = 0.8
@@ -117,7 +119,11 @@ def _is_wrapper(shown: Mapping[RecordedCall, list[Any]]) -> bool:
             _COUNTING.search(name)
             or len({repr(value) for _, value in values}) == 1
             or all(value is None or value in call.arguments.values() for call, value in values)
-            or all(is_number(value[name]) and value[name] >= len(value.get(prose.LINES, "?" * 10**3)) for _, value in pairs if name in value)
+            or all(
+                is_number(value[name]) and value[name] >= len(value.get(prose.LINES, "?" * 10**3))
+                for _, value in pairs
+                if name in value
+            )
         ):
             return False
     return has_rows
@@ -200,16 +206,30 @@ class Link:
     def for_the_same_lines(self, calls: Sequence[RecordedCall]) -> "Link | None":
         """Return this link for a write that answers with the same labelled lines as this link's read."""
         own = [call for call in calls if not call.seems_refused and call.reply.form == "text" and "\n" in call.text]
-        values = prose.structured([call.text for call in (*self.view.shown, *own)])[len(self.view.shown) :] if own else []
-        replies = {call: value for call, value in zip(own, values, strict=True) if value and value.keys() >= {*self.view.fields}}
+        values = (
+            prose.structured([call.text for call in (*self.view.shown, *own)])[len(self.view.shown) :] if own else []
+        )
+        replies = {
+            call: value
+            for call, value in zip(own, values, strict=True)
+            if value and value.keys() >= {*self.view.fields}
+        }
         if len(self.view.fields) < 3 or not replies or self.fixed_key:
             return None
-        view = View(calls[0].tool.name, (), {call: [value] for call, value in replies.items()}, calls, replies, is_inner=False)
+        view = View(
+            calls[0].tool.name, (), {call: [value] for call, value in replies.items()}, calls, replies, is_inner=False
+        )
         sample = next(self.table.samples())
-        columns = self.columns or {name: Column(name, type(sample[name])) for name in self.view.fields if name in sample}
+        columns = self.columns or {
+            name: Column(name, type(sample[name])) for name in self.view.fields if name in sample
+        }
         key_field = next((name for name, column in columns.items() if column.name == self.table.key_field), None)
         argument = self.key_argument if self.key_argument in view.arguments else None
-        return Link(view, self.table, key_field, None if key_field else argument, columns=columns) if key_field or argument else None
+        return (
+            Link(view, self.table, key_field, None if key_field else argument, columns=columns)
+            if key_field or argument
+            else None
+        )
 
     def sightings(self, call: RecordedCall) -> Iterator[Sighting]:
         keys = set()
@@ -267,7 +287,9 @@ def link_to(table: LearntTable, view: View, early: Mapping[RecordedCall, bool]) 
         if len(pairs) < (_AGREEMENT * len(seen) if table.is_whole else 1) or not pairs:
             continue
         columns = _columns(pairs, is_prose=view.is_prose)
-        telling = [c for name, c in columns.items() if name != link.key_field and c.name != table.key_field and not c.words]
+        telling = [
+            c for name, c in columns.items() if name != link.key_field and c.name != table.key_field and not c.words
+        ]
         is_named = link.key_field == table.key_field or are_alike(link.key_field or link.key_argument or "", table.name)
         score = len(telling) + 0.5 * is_named
         if score > most and telling and (len(pairs) > 1 or len(telling) > 1):
@@ -282,7 +304,11 @@ def _link_by_names(table: LearntTable, view: View) -> Link | None:
     rows = [row for row in table.samples() if isinstance(row, dict)]
     common = [name for name in table.fields if all(name in row for row in rows)]
     shared = [name for name in common if name in view.fields]
-    if view.is_prose or len(shared) < 2 or (len(shared) < len(common) and not (len(shared) > max(3, 0.6 * len(common)) and table.key_field in shared)):
+    if (
+        view.is_prose
+        or len(shared) < 2
+        or (len(shared) < len(common) and not (len(shared) > max(3, 0.6 * len(common)) and table.key_field in shared))
+    ):
         return None
     key_field = table.key_field if table.key_field in view.fields else None
     link = Link(view, table, key_field, naming_argument(view, key_field) if key_field or not view.is_list else None)
@@ -303,7 +329,9 @@ def _columns(pairs: Sequence[tuple[Any, Any]], *, is_prose: bool) -> dict[str, C
     rows = [row if isinstance(row, dict) else {"": row} for _, row in pairs]
     columns: dict[str, Column] = {}
     for name in dict.fromkeys(name for item in items for name in item):
-        others = sorted(dict.fromkeys(f for row in rows for f in row), key=lambda f: (f != name, not are_alike(f, name)))
+        others = sorted(
+            dict.fromkeys(f for row in rows for f in row), key=lambda f: (f != name, not are_alike(f, name))
+        )
         both = {f: [(i[name], r[f]) for i, r in zip(items, rows, strict=True) if name in i and f in r] for f in others}
         free = {f: values for f, values in both.items() if values and all(c.name != f for c in columns.values())}
         found = (_same_column(name, f, values, is_prose=is_prose) for f, values in free.items())

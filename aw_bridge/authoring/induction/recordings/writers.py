@@ -26,13 +26,15 @@ def writing_tools(episodes: Sequence[Episode]) -> set[str]:
     praise = Counter(name for suspects in unchanged for name in suspects)
     # A read rarely takes more than a key, and a write taken for a read does more harm than the other way round.
     writers |= {
-        name
-        for name, calls in successes.items()
-        if not sounds_like_a_read(tools[name]) and _takes_content(calls)
+        name for name, calls in successes.items() if not sounds_like_a_read(tools[name]) and _takes_content(calls)
     }
     while changed := [suspects for suspects in changed if suspects and writers.isdisjoint(suspects)]:
         blame = Counter(name for suspects in changed for name in sorted(suspects))
-        odds = {name: count / (count + praise[name] + 4 * count * (sounds_like_a_read(tools[name]) or _lists(successes[name]))) for name, count in blame.items()}
+        odds = {
+            name: count
+            / (count + praise[name] + 4 * count * (sounds_like_a_read(tools[name]) or _lists(successes[name])))
+            for name, count in blame.items()
+        }
         if odds[likeliest := max(odds, key=lambda name: (odds[name], blame[name]))] < _LEAST_ODDS:
             break
         writers.add(likeliest)
@@ -42,7 +44,11 @@ def writing_tools(episodes: Sequence[Episode]) -> set[str]:
 def _is_called_a_write(tool: Tool) -> bool:
     is_hinted = tool.annotations is not None and tool.annotations.read_only_hint is False
     verbs = {*words_of(tool.name)[:-1], *(word.removesuffix("s") for word in words_of(tool.description or "")[:1])}
-    return is_hinted or names_a_write(tool.name) or (not sounds_like_a_read(tool) and any(names_a_write(verb) or verb in _MORE_VERBS for verb in verbs))
+    return (
+        is_hinted
+        or names_a_write(tool.name)
+        or (not sounds_like_a_read(tool) and any(names_a_write(verb) or verb in _MORE_VERBS for verb in verbs))
+    )
 
 
 def _takes_content(calls: Sequence[RecordedCall]) -> bool:
@@ -60,7 +66,14 @@ def sounds_like_a_read(tool: Tool) -> bool:
     """Whether a tool with an unclear name, such as `hgetall`, probably reads."""
     opening = [*words_of(tool.name)[:1], *words_of(tool.description or "")[:1]]
     is_checking = re.search(r"check_?(?:in|out)", tool.name, re.IGNORECASE)
-    return not is_checking and (re.search("get|details|info", tool.name) is not None or (tool.description or "").startswith("Returns ") or any(word.rstrip("s") in ("get", "list", "show", "check", "read", "describe", "search", "look") for word in opening))
+    return not is_checking and (
+        re.search("get|details|info", tool.name) is not None
+        or (tool.description or "").startswith("Returns ")
+        or any(
+            word.rstrip("s") in ("get", "list", "show", "check", "read", "describe", "search", "look")
+            for word in opening
+        )
+    )
 
 
 def _acknowledges(calls: Sequence[RecordedCall]) -> bool:

@@ -40,11 +40,15 @@ class Case:
 def cases_of(scope: Scope, examples: Sequence[int], timeline: Timeline) -> list[Case]:
     """Split the calls by finer and finer likeness, until each group has a rule. The largest groups come first."""
     cases: list[Case] = []
-    if twice := [at for at in _naming_a_row_twice(scope, examples) if not scope.calls[at].seems_refused]:
+    if twice := [at for at in _naming_a_row_twice(scope, examples, timeline) if not scope.calls[at].seems_refused]:
         cases.append(Case(twice, is_error=False, is_refusal=False, is_set_aside=True))
     waiting = [(group, 0) for group in _grouped(sorted(set(examples) - set(twice)), lambda at: _kind(scope, at))]
     while waiting:
-        group, level = waiting.pop(max(range(len(waiting)), key=lambda n: (not scope.calls[waiting[n][0][0]].seems_refused, len(waiting[n][0]))))
+        group, level = waiting.pop(
+            max(
+                range(len(waiting)), key=lambda n: (not scope.calls[waiting[n][0][0]].seems_refused, len(waiting[n][0]))
+            )
+        )
         if not (group := _not_absorbed(scope, group, cases)):
             continue
         first = scope.calls[group[0]]
@@ -63,11 +67,22 @@ def cases_of(scope: Scope, examples: Sequence[int], timeline: Timeline) -> list[
     return cases
 
 
-def _naming_a_row_twice(scope: Scope, examples: Sequence[int]) -> set[int]:
+def _naming_a_row_twice(scope: Scope, examples: Sequence[int], timeline: Timeline) -> set[int]:
     """Return the few writes that reach one row in two ways, as a ticket's old and new agent may be the same."""
     found = set()
-    for a, b in combinations([row for row in scope.rows if row.hops < 2 and row.key.needs and scope.is_write], 2):
-        same = {at for at in examples if a.table is b.table and is_scalar(a.key.values[at]) and a.key.values[at] == b.key.values[at]}
+    for a, b in combinations(
+        [
+            row
+            for row in scope.rows
+            if row.hops < 2 and row.key.needs and row.table.name in timeline.changed[scope.calls[0].tool.name]
+        ],
+        2,
+    ):
+        same = {
+            at
+            for at in examples
+            if a.table is b.table and is_scalar(a.key.values[at]) and a.key.values[at] == b.key.values[at]
+        }
         found |= same if len(same) < len(examples) / 3 else set()
     return found
 
@@ -82,12 +97,21 @@ def _grouped(examples: Sequence[int], key: Callable[[int], Hashable]) -> list[li
 def _kind(scope: Scope, at: int) -> Hashable:
     call = scope.calls[at]
     is_empty = scope.is_write and not call.reply.value
-    return call.is_error, call.seems_refused, call.reply.form, type(call.reply.value), is_empty, _missing_rows(scope, at)
+    return (
+        call.is_error,
+        call.seems_refused,
+        call.reply.form,
+        type(call.reply.value),
+        is_empty,
+        _missing_rows(scope, at),
+    )
 
 
 def _missing_rows(scope: Scope, at: int) -> Hashable:
     """Tell the calls that are refused for a missing row from those that get the same words for another reason."""
-    return scope.calls[at].seems_refused and next((row.key for row in main_rows(scope) if row.term.values[at] is None), None)
+    return scope.calls[at].seems_refused and next(
+        (row.key for row in main_rows(scope) if row.term.values[at] is None), None
+    )
 
 
 def _shapes(scope: Scope, group: Sequence[int]) -> list[list[int]]:
@@ -111,10 +135,14 @@ def _wordings(scope: Scope, group: Sequence[int]) -> list[list[int]]:
         call = scope.calls[at]
         own = " ".join(leaf[:200] for term in terms for leaf in leaves(term.values[at]) if isinstance(leaf, str))
         data = {form for word in _WORD.findall(own) for form in (word, word.lower())}
-        words = _WORD.findall(call.reply.head or call.text[:1000].partition("\n")[0] if call.reply.form != "json" else call.text[:1000])
+        words = _WORD.findall(
+            call.reply.head or call.text[:1000].partition("\n")[0] if call.reply.form != "json" else call.text[:1000]
+        )
         fixed = (singular(word) for word in words if word not in data and word not in scope.cache["words"])
         # The same refusal may be about either of two arguments.
-        return tuple(dict.fromkeys(fixed)), call.seems_refused and next((key.name for key in twins if str(key.values[at]) in call.text), "")
+        return tuple(dict.fromkeys(fixed)), call.seems_refused and next(
+            (key.name for key in twins if str(key.values[at]) in call.text), ""
+        )
 
     named = [row for row in scope.rows if row.hops == 0 and row.key.is_given]
     twins = list(dict.fromkeys(a.key for a, b in permutations(named, 2) if a.table is b.table))
@@ -128,7 +156,9 @@ def _not_absorbed(scope: Scope, group: Sequence[int], cases: Sequence[Case]) -> 
         call = scope.calls[at]
         wanted = call.reply.value if call.reply.form == "json" else call.text
         fitting = (c for c in cases if c.reply and c.is_error == call.is_error and is_same(c.reply.at(at), wanted))
-        fitting = (c for c in fitting if not c.is_refusal or _missing_rows(scope, at) == _missing_rows(scope, c.examples[0]))
+        fitting = (
+            c for c in fitting if not c.is_refusal or _missing_rows(scope, at) == _missing_rows(scope, c.examples[0])
+        )
         if (case := next(fitting, None)) and (case.is_refusal == call.seems_refused or not scope.is_write):
             case.examples.append(at)
         else:
@@ -139,7 +169,9 @@ def _not_absorbed(scope: Scope, group: Sequence[int], cases: Sequence[Case]) -> 
 def _explain_case(scope: Scope, case: Case, timeline: Timeline) -> None:
     scope.effort.terms = 0
     shared, first = list(scope.terms), scope.calls[case.examples[0]]
-    may_write = not case.is_error and (scope.is_write or not (first.tool.seems_to_read or sounds_like_a_read(first.tool)))
+    may_write = not case.is_error and (
+        scope.is_write or not (first.tool.seems_to_read or sounds_like_a_read(first.tool))
+    )
     for _ in range(2):
         before = len(scope.terms)
         if may_write:
@@ -171,7 +203,10 @@ def _reply(scope: Scope, case: Case) -> Term | None:
         return scope.term(f"str({value.source})", value)
     options = ["".join(f", {name}={literal(each)}" for name, each in layout.items()) for layout in _LAYOUTS]
     if form == "lines":
-        terms = [scope.term(f'"\\n".join([json.dumps({scope.each}{each}) for {scope.each} in {value}])', value) for each in options]
+        terms = [
+            scope.term(f'"\\n".join([json.dumps({scope.each}{each}) for {scope.each} in {value}])', value)
+            for each in options
+        ]
     else:
         head = explain(scope, {at: call.reply.head for at, call in calls.items()}, "")
         terms = [scope.term(f"{head} + json.dumps({value.source}{each})", head, value) for each in options if head]

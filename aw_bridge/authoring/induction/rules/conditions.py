@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from aw_bridge.authoring.induction.names import are_alike, is_scalar, names_a_state, names_an_id, stems
@@ -11,7 +11,9 @@ from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import UNDEFINED, Loop, Scope, Term
 from aw_bridge.authoring.induction.rules.vocabulary import loops
 
-Kind: TypeAlias = Literal["null", "empty", "category", "sign", "bound", "order", "equal", "member", "repeats", "format", "some"]
+Kind: TypeAlias = Literal[
+    "null", "empty", "category", "sign", "bound", "order", "equal", "member", "repeats", "format", "some"
+]
 _ORDERS = {"<": ">=", "<=": ">", "==": "!=", "!=": "==", ">=": "<", ">": "<="}
 _RELATIONS = {(-1,): "<", (-1, 0): "<=", (0,): "==", (-1, 1): "!=", (0, 1): ">=", (1,): ">"}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d:\d\d(?::\d\d)?")
@@ -41,13 +43,28 @@ class Condition(NamedTuple):
             return term.key is not None and self.test.source.endswith(" is None")
         if self.kind == "order":  # asking for more than there is
             given, other = sorted(self.subjects, key=lambda subject: not subject.is_given)
-            return given.is_given and other.origin is not None and other.cost <= 3 and "=" not in self.test.source.split()[1:-1][0][:1]
-        return self.kind == "format" or self.kind == "category" and names_a_state(term.name) and term.cost <= 3 and not term.is_given
+            return (
+                given.is_given
+                and other.origin is not None
+                and other.cost <= 3
+                and "=" not in self.test.source.split()[1:-1][0][:1]
+            )
+        return (
+            self.kind == "format"
+            or self.kind == "category"
+            and names_a_state(term.name)
+            and term.cost <= 3
+            and not term.is_given
+        )
 
     def is_named_in(self, wording: str) -> bool:
         """Whether a message speaks of what is tested."""
-        words = " ".join([*(subject.name for subject in self.subjects), *re.findall(r'== "[^"]*"|"[^"]*"[,)]', self.test.source)])
-        return are_alike(words, wording) or any(number in re.findall(r"\d+", wording) for number in re.findall(r"(?<= )\d+$", self.test.source))
+        words = " ".join(
+            [*(subject.name for subject in self.subjects), *re.findall(r'== "[^"]*"|"[^"]*"[,)]', self.test.source)]
+        )
+        return are_alike(words, wording) or any(
+            number in re.findall(r"\d+", wording) for number in re.findall(r"(?<= )\d+$", self.test.source)
+        )
 
 
 def invariants(scope: Scope, examples: Collection[int]) -> list[Condition]:
@@ -56,7 +73,12 @@ def invariants(scope: Scope, examples: Collection[int]) -> list[Condition]:
         columns = {}
         for term in sorted(scope.terms, key=lambda term: term.cost):
             values = {at: value for at in examples if (value := term.values[at]) is not UNKNOWN}
-            if term.needs and term.cost <= _MAX_COST and len(values) >= len(examples) / 2 and not any(v is UNDEFINED for v in values.values()):
+            if (
+                term.needs
+                and term.cost <= _MAX_COST
+                and len(values) >= len(examples) / 2
+                and not any(v is UNDEFINED for v in values.values())
+            ):
                 columns[term] = values
         found = [each for term, values in columns.items() if values for each in _of_one(term, list(values.values()))]
         scope.cache[key] = [*found, *_of_pairs(columns)]
@@ -97,7 +119,7 @@ def is_category(term: Term) -> bool:
 
 def is_quantity(term: Term) -> bool:
     is_key = any(row.key.source == term.source and row.hops < 2 for row in term.scope.rows)
-    is_key |= term.origin is not None and term.origin[0].name.startswith("counters")
+    is_key |= term.origin is not None and term.origin[0].is_counters
     return term.is_size or term.holds(int, float) and not is_key and not names_an_id(term.name)
 
 
@@ -113,7 +135,9 @@ def _of_one(term: Term, values: list[Any]) -> Iterator[Condition]:
         yield _condition("null", f"{term} is None", f"{term} is not None", term)
     elif not nulls and (term.key or term.whole or term.is_given):
         yield _condition("null", f"{term} is not None", f"{term} is None", term)
-    yield from _formats(term, [value for value in values if value is not None]) if term.is_given and term.holds(str) else ()
+    yield from (
+        _formats(term, [value for value in values if value is not None]) if term.is_given and term.holds(str) else ()
+    )
     if nulls:
         return
     if term.holds(list, str) and len({*map(bool, values)}) == 1:
@@ -126,10 +150,14 @@ def _of_one(term: Term, values: list[Any]) -> Iterator[Condition]:
         yield _condition("empty", f"not {term}.strip()", f"bool({term}.strip())", term, cost=0.3)
     if term.holds(list) and term.is_given and all(len(value) == len({*map(repr, value)}) for value in values):
         different = f"len({{str({term.scope.each}) for {term.scope.each} in {term}}})"
-        yield _condition("repeats", f"{different} == len({term.source})", f"{different} < len({term.source})", term, cost=2)
+        yield _condition(
+            "repeats", f"{different} == len({term.source})", f"{different} < len({term.source})", term, cost=2
+        )
     if is_date(term) and not term.is_given:  # a server may compare it with today's date, which no rule knows
         for sign, day in (("<=", max(values)), (">=", min(values))):
-            yield _condition("bound", f"{term} {sign} {literal(day)}", f"{term} {_ORDERS[sign]} {literal(day)}", term, cost=1.5)
+            yield _condition(
+                "bound", f"{term} {sign} {literal(day)}", f"{term} {_ORDERS[sign]} {literal(day)}", term, cost=1.5
+            )
     if is_quantity(term):
         if sign := _relation([(value, 0) for value in values]):
             yield _condition("sign", f"{term} {sign} 0", f"{term} {_ORDERS[sign]} 0", term, cost=0.3)
@@ -174,11 +202,25 @@ def _of_pairs(columns: dict[Term, dict[int, Any]]) -> Iterator[Condition]:
         for b in (term for term in columns if term.source != a.source and paired(a, term)):
             if b.holds(list, dict) and b in whole:
                 pairs = paired(a, b)
-                is_related = any(is_scalar(item) and item in own for v in b.values if isinstance(v, list | dict) for item in v)
-                if len(seen := {x in y for x, y in pairs}) == 1 and (is_related or (b.holds(list) and are_alike(a.name, b.name) and all(is_scalar(item) for _, v in pairs for item in v))):
+                is_related = any(
+                    is_scalar(item) and item in own for v in b.values if isinstance(v, list | dict) for item in v
+                )
+                if len(seen := {x in y for x, y in pairs}) == 1 and (
+                    is_related
+                    or (
+                        b.holds(list)
+                        and are_alike(a.name, b.name)
+                        and all(is_scalar(item) for _, v in pairs for item in v)
+                    )
+                ):
                     tests = (f"{a} in {b}", f"{a} not in {b}")
                     yield _condition("member", *(tests if seen.pop() else tests[::-1]), a, b, cost=-1)
-            elif b.holds(*a.kinds) and any(v is not None for v in columns[b].values()) and not (b.is_given and b.source < a.source) and _share_values(a, b, own):
+            elif (
+                b.holds(*a.kinds)
+                and any(v is not None for v in columns[b].values())
+                and not (b.is_given and b.source < a.source)
+                and _share_values(a, b, own)
+            ):
                 if len(seen := {x == y for x, y in paired(a, b)}) == 1:
                     sign = "==" if seen.pop() else "!="
                     yield _condition("equal", f"{a} {sign} {b}", f"{a} {_ORDERS[sign]} {b}", a, b, cost=-1)
@@ -239,13 +281,28 @@ def separations(scope: Scope, inside: Collection[int], outside: Collection[int],
 
     candidates = sorted(invariants(scope, inside), key=cost)
     left = {each: [at for at in outside if each.test.values[at] not in (False, UNKNOWN)] for each in candidates}
-    useful = [each for each in candidates if len(left[each]) < len(outside) and any(each.test.values[at] is False for at in outside)]
+    useful = [
+        each
+        for each in candidates
+        if len(left[each]) < len(outside) and any(each.test.values[at] is False for at in outside)
+    ]
     found: list[tuple[Condition, ...]] = [(each,) for each in useful if not left[each]]
     if not found or found[0][0].kind == "bound":
-        found += [(each,) for each in for_some_item(scope, inside, outside) if not any(each.test.values[at] in (True, UNDEFINED) for at in outside)]
+        found += [
+            (each,)
+            for each in for_some_item(scope, inside, outside)
+            if not any(each.test.values[at] in (True, UNDEFINED) for at in outside)
+        ]
     if not found or not (found[0][0].is_named_in(wording) or scope.evidence(inside) > 2):
-        plain = [each for each in useful if (each.kind != "bound" or each.is_named_in(wording)) and left[each]][:_MAX_PAIRED]
-        found += [(a, b) for a in plain for b in plain if a is not b and all(a.test.values[at] is True and b.test.values[at] is False for at in left[a])]
+        plain = [each for each in useful if (each.kind != "bound" or each.is_named_in(wording)) and left[each]][
+            :_MAX_PAIRED
+        ]
+        found += [
+            (a, b)
+            for a in plain
+            for b in plain
+            if a is not b and all(a.test.values[at] is True and b.test.values[at] is False for at in left[a])
+        ]
     found.sort(key=lambda conditions: cost(*conditions))
     result = []
     for conditions in found[:6]:
@@ -253,15 +310,39 @@ def separations(scope: Scope, inside: Collection[int], outside: Collection[int],
         rivals = sum(cost(each) <= max(map(cost, conditions)) for each in useful) ** len(conditions)
         first, term = conditions[0], conditions[0].subjects[0]
         is_flag = first.kind in ("null", "empty", "sign") or (first.kind == "category" and term.holds(bool))
-        is_usual = (first.is_usual and (first.kind != "order" or scope.evidence(inside) > 1)) or (is_flag and term.cost < 4 and first.is_named_in(wording))
+        is_usual = (first.is_usual and (first.kind != "order" or scope.evidence(inside) > 1)) or (
+            is_flag and term.cost < 4 and first.is_named_in(wording)
+        )
         is_usual &= len(conditions) == 1
         is_named = is_usual or all(each.is_named_in(wording) for each in conditions)
         is_enough = scope.evidence(outside) > 1 and (is_usual or scope.evidence(inside) > 1)
         share = len(inside) / (len(inside) + len(outside))
-        chance = max(rivals, 1) * min(share ** scope.evidence(inside) * (1 - share) ** min(scope.evidence(outside), 1), (1 - share) ** scope.evidence(outside))
+        chance = max(rivals, 1) * min(
+            share ** scope.evidence(inside) * (1 - share) ** min(scope.evidence(outside), 1),
+            (1 - share) ** scope.evidence(outside),
+        )
         if not any(test.values[at] in (True, UNDEFINED) for at in outside):
-            result.append(Separation(conditions, test, is_enough and (is_usual or chance * (0.1 if is_named else 1) < _SIGNIFICANT)))
+            result.append(
+                Separation(
+                    conditions, test, is_enough and (is_usual or chance * (0.1 if is_named else 1) < _SIGNIFICANT)
+                )
+            )
     return result
+
+
+def beside(separation: Separation, others: Collection[int]) -> Iterator[Condition]:
+    """Yield the checks that hand on the calls between a separation's examples and the others."""
+    scope = separation.test.scope
+    if len(separation.conditions) == 1:
+        yield from counterparts(scope, separation.conditions, others)
+        return
+    for held, broken in permutations(separation.conditions):
+        near = [at for at in others if held.test.values[at] is True]
+        if not near:
+            yield held._replace(test=scope.term(held.opposite, held.test), opposite=held.test.source)
+        for other in counterparts(scope, [broken], near) if near else ():
+            doubt = f"{held.test} and ({other.opposite})"
+            yield other._replace(test=scope.term(f"not ({doubt})", held.test, other.test), opposite=doubt)
 
 
 def counterparts(scope: Scope, conditions: Sequence[Condition], others: Collection[int]) -> list[Condition]:

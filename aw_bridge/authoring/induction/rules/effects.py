@@ -13,7 +13,17 @@ from aw_bridge.authoring.induction.rules.explain import Explainer
 from aw_bridge.authoring.induction.rules.guards import DELETED, main_rows
 from aw_bridge.authoring.induction.rules.objects import explain_update
 from aw_bridge.authoring.induction.rules.source import indented, literal
-from aw_bridge.authoring.induction.rules.terms import Found, Loop, Row, Scope, Statement, Target, Term, all_needs, lines_for
+from aw_bridge.authoring.induction.rules.terms import (
+    Found,
+    Loop,
+    Row,
+    Scope,
+    Statement,
+    Target,
+    Term,
+    all_needs,
+    lines_for,
+)
 from aw_bridge.authoring.induction.rules.vocabulary import GUESS, add, loops, referring_rows, whole_tables
 from aw_bridge.engine.world.table import as_key
 from aw_bridge.util.tool_names import CREATES, words_of
@@ -53,7 +63,8 @@ class _Learner:
             (at, place): row
             for at, after in self._after.items()
             for place, row in after.items()
-            if not is_same(before := scope.states[at].row(*place), row) and (before is not UNKNOWN or self._is_new(at, place, row))
+            if not is_same(before := scope.states[at].row(*place), row)
+            and (before is not UNKNOWN or self._is_new(at, place, row))
         }
         """The changes that no statement accounts for yet."""
         self._written: list[Row] = []
@@ -66,11 +77,18 @@ class _Learner:
     def _is_new(self, at: int, place: Place, row: Any) -> bool:
         """Whether a row that was not known before the call was made by it, as a row that only the reply names is."""
         call, table = self._scope.calls[at], self._scope.tables[place[0]]
-        return row is not None and place[1] not in table.rows and place[1] in call.mentioned - call.named and self._scope.is_write
+        return (
+            row is not None
+            and place[1] not in table.rows
+            and place[1] in call.mentioned - call.named
+            and self._scope.is_write
+        )
 
     def learn_changes(self) -> None:
         scope = self._scope
-        rows = sorted(scope.rows, key=lambda row: (row.table.kind != "values" or bool(row.table.fields), row.hops, row.term.cost))
+        rows = sorted(
+            scope.rows, key=lambda row: (row.table.kind != "values" or bool(row.table.fields), row.hops, row.term.cost)
+        )
         counters = [row for row in rows if row.table.kind == "values" and row.term.holds(int)]
         for row in (*counters, *(row for row in rows if row.hops == 0 and row not in counters)):
             self._learn_row(scope, row)
@@ -89,7 +107,9 @@ class _Learner:
 
     def _loop_over(self, found: Found) -> tuple[Loop, Row]:
         items = self._scope.term(f"{found.term}.items()", found.term)
-        loop = Loop(self._scope, items, ["key", found.table.noun], self._scope.term(f"list({items.source})", items).values)
+        loop = Loop(
+            self._scope, items, ["key", found.table.noun], self._scope.term(f"list({items.source})", items).values
+        )
         key, row = loop.variables[0], loop.variables[1].but(origin=(found.table, ()))
         add(loop, row, 2)
         return loop, Row(found.table, key, row, 1)
@@ -97,12 +117,22 @@ class _Learner:
     def _seen(self, scope: Scope, row: Row) -> dict[int, Any]:
         """Return what was seen of a row after each example."""
         parents = scope.parents if isinstance(scope, Loop) else range(scope.size)
-        places = {index: (row.table.name, as_key(row.key.values[index]) or "") for index, at in enumerate(parents) if at in self._after}
-        return {index: self._after[parents[index]][place] for index, place in places.items() if place in self._after[parents[index]]}
+        places = {
+            index: (row.table.name, as_key(row.key.values[index]) or "")
+            for index, at in enumerate(parents)
+            if at in self._after
+        }
+        return {
+            index: self._after[parents[index]][place]
+            for index, place in places.items()
+            if place in self._after[parents[index]]
+        }
 
     def _learn_row(self, scope: Scope, row: Row) -> None:
         parents = scope.parents if isinstance(scope, Loop) else range(scope.size)
-        seen = {index: after for index, after in self._seen(scope, row).items() if row.term.values[index] is not UNKNOWN}
+        seen = {
+            index: after for index, after in self._seen(scope, row).items() if row.term.values[index] is not UNKNOWN
+        }
         places = {index: (parents[index], (row.table.name, as_key(row.key.values[index]) or "")) for index in seen}
         changed = {index: after for index, after in seen.items() if places[index] in self._changes}
         if not changed or (row.hops == GUESS and len(changed) < len(seen) / 2):
@@ -112,19 +142,27 @@ class _Learner:
             self._changes.pop(places[index], None)
             self.effects.changed |= _changed_fields(row, row.term.values[index], changed[index])
             before, after = as_mapping(row.term.values[index]), as_mapping(changed[index])
-            self.effects.grown |= {n for n, v in after.items() if isinstance(v, list) and len(v) > len(before.get(n) or ())}
+            self.effects.grown |= {
+                n for n, v in after.items() if isinstance(v, list) and len(v) > len(before.get(n) or ())
+            }
         unchanged = [index for index in seen if is_same(row.term.values[index], seen[index])]
         members = scope.within(self._examples) if isinstance(scope, Loop) else self._examples
         may_be_absent = any(row.key.values[index] is None for index in members)
-        statement = self._write(scope, row, seen, is_always=not may_be_absent) if len(changed) >= len(unchanged) / 2 else None
+        statement = (
+            self._write(scope, row, seen, is_always=not may_be_absent) if len(changed) >= len(unchanged) / 2 else None
+        )
         if statement is None:  # another write, whose effects are not fully known, may have spoilt some examples
-            safer = {index: after for index, after in seen.items() if self._timeline.risk.get(scope.calls[index], 0) < 2}
+            safer = {
+                index: after for index, after in seen.items() if self._timeline.risk.get(scope.calls[index], 0) < 2
+            }
             is_most = len(seen) > len(safer) >= 3 and len(safer.keys() & changed.keys()) > len(safer) / 2
             statement = self._write(scope, row, safer, is_always=not may_be_absent) if is_most else None
         if statement and may_be_absent:
             statement = _only_if(scope.term(f"{row.key} is not None", row.key), statement)
         if statement is None and unchanged and (test := _condition(scope, changed, unchanged)):
-            statement = _only_if(test, self._write(scope, row, changed, is_always=False) or self._forget(scope, row, _UNEXPLAINED))
+            statement = _only_if(
+                test, self._write(scope, row, changed, is_always=False) or self._forget(scope, row, _UNEXPLAINED)
+            )
         self._add(scope, statement or self._forget(scope, row, _UNEXPLAINED))
 
     def _write(self, scope: Scope, row: Row, target: Target, *, is_always: bool) -> Statement | None:
@@ -135,41 +173,64 @@ class _Learner:
             return Statement(scope, lines=[f"db.delete({place})"], needs=row.key.needs)
         if scope.evidence(target) < 2 or any(after is None for after in target.values()):
             return None
-        if row.table.kind == "values" and not row.table.name.startswith("counters") and len(target) < _LEAST_FOR_A_SUMMARY:
+        if row.table.kind == "values" and not row.table.is_counters and len(target) < _LEAST_FOR_A_SUMMARY:
             return None
-        if row.table.kind == "values" and row.term.holds(int) and (counted := scope.term(f"{row.term} + 1", row.term)).fits(target):
+        if (
+            row.table.kind == "values"
+            and row.term.holds(int)
+            and (counted := scope.term(f"{row.term} + 1", row.term)).fits(target)
+        ):
             new: Term | None = self._counted(row, counted)
-        elif row.table.name.startswith("counters"):
+        elif row.table.is_counters:
             self._several.add(row.key.name)
             scope.terms.append(self._counted(row, scope.term(f"{row.term} + 1", row.term)))
-            new = next((term for step in range(2, 5) if (term := scope.term(f"{row.term} + {step}", row.term)).fits(target)), None)
+            new = next(
+                (term for step in range(2, 5) if (term := scope.term(f"{row.term} + {step}", row.term)).fits(target)),
+                None,
+            )
         elif all(row.term.values[index] is None for index in target):
             return self._create(scope, row.table, row.key, target)
         elif row.term.holds(dict) and all(isinstance(row.term.values[index], dict) for index in target):
             new = explain_update(row.term, target, _explain)
         else:
-            new = _explain(scope, target, row.term.name) if not any(isinstance(v, Partial) for v in target.values()) else None
+            new = (
+                _explain(scope, target, row.term.name)
+                if not any(isinstance(v, Partial) for v in target.values())
+                else None
+            )
         if new is None:
             return None
         if is_always and not isinstance(scope, Loop):
-            new = scope.bound(new.but(cost=1.5, origin=None, is_given=False), f"new_{row.term.needs[0].hint}") if len(new.source) > 12 or not new.needs else new
+            new = (
+                scope.bound(new.but(cost=1.5, origin=None, is_given=False), f"new_{row.term.needs[0].hint}")
+                if len(new.source) > 12 or not new.needs
+                else new
+            )
             add(scope, new.but(name=row.term.name), 2)
-        return Statement(scope, lines=[f"db.put({place}, {new.source})", *self._unshown(row.table, target, place)], needs=[*row.key.needs, *new.needs])
+        return Statement(
+            scope,
+            lines=[f"db.put({place}, {new.source})", *self._unshown(row.table, target, place)],
+            needs=[*row.key.needs, *new.needs],
+        )
 
     def _counted(self, row: Row, counted: Term) -> Term:
         """Return a counter's next value. It is also one more than the highest id, unless that row was deleted."""
         counted = counted.scope.bound(counted.but(cost=1, name=f"{row.key.name} id"), "number")
         for found in (found for found in whole_tables(counted.scope) if found.table.name == row.key.name):
-            if any(found.table.name in tables for tool, tables in self._timeline.changed.items() if tool.startswith("-")):
+            if found.table.name in self._timeline.shrunk:
                 highest = _next_number(found)
-                if all(a == b for a, b in zip(counted.values, highest.values, strict=True) if Missing not in (type(a), type(b))):
+                if all(
+                    a == b
+                    for a, b in zip(counted.values, highest.values, strict=True)
+                    if Missing not in (type(a), type(b))
+                ):
                     return counted.unless(f"{counted} != {highest.source}", counted, highest)
         return counted
 
     def _unshown(self, table: LearntTable, target: Target, place: str) -> list[str]:
         """Put a row in doubt if some reply could show a field of it that nobody has seen after this write."""
         if all(isinstance(row, Partial) for row in target.values()):
-            if hidden := sorted(table.shown.intersection(table.fields).difference(*target.values()) - {table.key_field}):
+            if hidden := _hidden_fields(table, target):
                 self.effects.gaps.append(f"no episode shows {hidden[0]} of {table.name} after it")
                 return [f"db.forget({place})"]
         return []
@@ -185,7 +246,9 @@ class _Learner:
         keys = {at: as_mapping(row).get(table.key_field or "", created[at][0][0]) for at, row in target.items()}
         if table.key_field and all(isinstance(as_mapping(row).get(table.key_field), int) for row in table.samples()):
             keys = {at: int(key) if str(key).isdecimal() else key for at, key in keys.items()}
-        if (key := self._new_key(table, keys)) is None or (statement := self._create(scope, table, key, target)) is None:
+        if (key := self._new_key(table, keys)) is None or (
+            statement := self._create(scope, table, key, target)
+        ) is None:
             return
         self._add(scope, statement)
         for at, rows in created.items():
@@ -197,15 +260,26 @@ class _Learner:
             for found in (found for found in whole_tables(scope) if found.table is table):
                 scope.terms.append(scope.bound(_next_number(found).but(cost=1.5, name=f"{table.name} id"), "number"))
         numbers = [term for term in scope.terms if term.name == f"{table.name} id"]
-        key = next((term for term in numbers if term.fits(keys)), None) or _numbered(numbers, keys) or _explain(scope, keys, name)
+        key = (
+            next((term for term in numbers if term.fits(keys)), None)
+            or _numbered(numbers, keys)
+            or _explain(scope, keys, name)
+        )
         if key is None or not key.needs:
             return None
-        key = scope.bound(key, name if are_alike(name, table.name) else f"{table.noun}_{name}") if len(key.source) > 12 else key
+        key = (
+            scope.bound(key, name if are_alike(name, table.name) else f"{table.noun}_{name}")
+            if len(key.source) > 12
+            else key
+        )
         scope.terms.append(key := key.but(name=name, cost=0.5))
         return key
 
     def _create(self, scope: Scope, table: LearntTable, key: Term, target: Target) -> Statement | None:
-        place, whole = f"{literal(table.name)}, {key.source}", {at: row for at, row in target.items() if not isinstance(row, Partial)}
+        place, whole = (
+            f"{literal(table.name)}, {key.source}",
+            {at: row for at, row in target.items() if not isinstance(row, Partial)},
+        )
         is_known = scope.evidence(whole) >= 2 and len(whole) >= len(target) / 2
         new = _explain(scope, whole, table.noun) if is_known else _partly_seen_row(scope, table, key, target)
         if new is None:
@@ -220,27 +294,62 @@ class _Learner:
             new = scope.bound(new.but(cost=1.5, is_given=False), f"new_{table.noun}")
             add(scope, new.but(name=table.noun), 2)
         row = as_mapping(new.values[next(iter(target))])
-        lacks = not is_known and any(all(name in as_mapping(other) for other in table.samples() if not isinstance(other, Partial)) and name not in row for name in table.fields)
-        return Statement(scope, lines=[f"db.put({place}, {new.source})", *([f"db.forget({place})"] if lacks else [])], needs=[*key.needs, *new.needs])
+        lacks = not is_known and any(
+            all(name in as_mapping(other) for other in table.samples() if not isinstance(other, Partial))
+            and name not in row
+            for name in table.fields
+        )
+        return Statement(
+            scope,
+            lines=[f"db.put({place}, {new.source})", *([f"db.forget({place})"] if lacks else [])],
+            needs=[*key.needs, *new.needs],
+        )
 
     def doubt_what_was_not_seen(self) -> None:
         """Put in doubt the rows that the call may change, if no episode has looked at them afterwards."""
         scope, tool = self._scope, self._scope.calls[0].tool.name
-        inner = [(loop, row) for loop in loops(scope) if loop.items.is_given for row in loop.rows] if scope.is_write else []
+        inner = (
+            [(loop, row) for loop in loops(scope) if loop.items.is_given for row in loop.rows] if scope.is_write else []
+        )
         for where, row in [*((scope, row) for row in scope.rows), *inner]:
-            is_counter = row.table.kind == "values" and row.table.name.startswith("counters")
+            is_counter = row.table.is_counters
             is_mutable = bool(self._timeline.side_effects[row.table.name]) or row.table.kind == "values"
             # A row that a new one only refers to, as a task does to its project, is safe if no such row ever changed.
-            has_twin = any(o.table is row.table and o not in self._written and len(self._seen(scope, o)) > 2 for o in main_rows(scope))
-            is_safe = bool(self.effects.grown) and (has_twin or row.table.name not in self._timeline.updated) and not are_alike(row.table.name, tool)
-            may_change = (row.hops == 0 and not is_safe) or (scope.is_write and row.hops == 1 and is_mutable and not is_counter)
-            is_written = any(other.table is row.table and (other is row or _are_equal(other.key, row.key)) for other in self._written)
-            if not may_change or is_written or row.table.name in self._covered and row.hops or not row.term.kinds - {type(None)} and row.hops:
+            has_twin = any(
+                o.table is row.table and o not in self._written and len(self._seen(scope, o)) > 2
+                for o in main_rows(scope)
+            )
+            is_safe = (
+                bool(self.effects.grown)
+                and (has_twin or row.table.name not in self._timeline.updated)
+                and not are_alike(row.table.name, tool)
+            )
+            may_change = (row.hops == 0 and not is_safe) or (
+                scope.is_write and row.hops == 1 and is_mutable and not is_counter
+            )
+            is_written = any(
+                other.table is row.table and (other is row or _are_equal(other.key, row.key)) for other in self._written
+            )
+            if (
+                not may_change
+                or is_written
+                or row.table.name in self._covered
+                and row.hops
+                or not row.term.kinds - {type(None)}
+                and row.hops
+            ):
                 continue
             seen = self._seen(where, row)
+            if all(isinstance(after, Partial) for after in seen.values()) and _hidden_fields(row.table, seen):
+                seen = {}
             if row.hops and (test := self._is_exposed(where, row)):
                 seen = {index: after for index, after in seen.items() if test.values[index] is True}
-            if len(seen) < (_LEAST_FOR_A_SUMMARY if row.table.kind == "values" and row.term.holds(dict) else 2 if row.table.kind == "values" else 1):
+            is_suspect = row.table.kind == "values" or (
+                row.hops == 0 and row.table.name in self._timeline.changed[tool]
+            )
+            if len(seen) < (
+                _LEAST_FOR_A_SUMMARY if row.table.kind == "values" and row.term.holds(dict) else 2 if is_suspect else 1
+            ):
                 self._add(where, self._forget(where, row, _UNSEEN))
         if not scope.is_write:
             return
@@ -248,7 +357,12 @@ class _Learner:
             self._doubt_unseen_arguments(row)
         named = {row.table.name for row in main_rows(scope)}
         for found in referring_rows(scope) if self._deletes else ():
-            if len(found.where) == 1 and all(t.is_given for t in found.where.values()) and found.table.name not in self._covered and not any(row.table is found.table for row in self._written):
+            if (
+                len(found.where) == 1
+                and all(t.is_given for t in found.where.values())
+                and found.table.name not in self._covered
+                and not any(row.table is found.table for row in self._written)
+            ):
                 loop, row = self._loop_over(found)
                 if not self._seen(loop, row):
                     self._add(loop, self._forget(loop, row, _UNSEEN))
@@ -256,21 +370,38 @@ class _Learner:
             is_reached = table.name in self._covered | named or any(row.table is table for row in self._written)
             creates = not CREATES.isdisjoint(words_of(tool)[:1]) and are_alike(table.name, tool)
             is_counted = any(row.table.kind == "values" and row.key.name == table.name for row in self._written)
-            is_hidden = not table.later and table.kind == "given" and any(found.table is table for found in referring_rows(scope))
+            is_hidden = (
+                not table.later
+                and table.kind == "given"
+                and any(found.table is table for found in referring_rows(scope))
+            )
             if table.name in self._several or (not is_reached and (creates or is_counted or is_hidden)):
                 self._forget_table(table.name, f"no episode reads {table.name} after it")
 
     def _doubt_unseen_arguments(self, row: Row) -> None:
         """Put a row in doubt when a call gives a new value for one of its fields, if no episode has read the outcome."""
         scope, seen = self._scope, self._seen(self._scope, row)
-        for given in (term for term in scope.terms if term.is_given and term.name in row.table.fields and term is not row.key):
-            new = [at for at in self._examples if given.values[at] not in (None, as_mapping(row.term.values[at]).get(given.name))]
-            if new and seen and given.name not in self.effects.changed | self.effects.grown and not any(given.name in as_mapping(seen.get(at)) or seen.get(at, 0) is None for at in new):
+        for given in (
+            term for term in scope.terms if term.is_given and term.name in row.table.fields and term is not row.key
+        ):
+            new = [
+                at
+                for at in self._examples
+                if given.values[at] not in (None, as_mapping(row.term.values[at]).get(given.name))
+            ]
+            if (
+                new
+                and seen
+                and given.name not in self.effects.changed | self.effects.grown
+                and not any(given.name in as_mapping(seen.get(at)) or seen.get(at, 0) is None for at in new)
+            ):
                 self._add(scope, _only_if(scope.term(f"{given} is not None", given), self._forget(scope, row, _UNSEEN)))
 
     def _forget(self, scope: Scope, row: Row, gap: str) -> Statement:
         self.effects.gaps.append(gap.format(row.table.name))
-        statement = Statement(scope, lines=[f"db.forget({literal(row.table.name)}, {row.key.source})"], needs=row.key.needs)
+        statement = Statement(
+            scope, lines=[f"db.forget({literal(row.table.name)}, {row.key.source})"], needs=row.key.needs
+        )
         if type(None) in row.key.kinds:
             return _only_if(scope.term(f"{row.key} is not None", row.key), statement)
         return _only_if(test, statement) if row.hops and (test := self._is_exposed(scope, row)) else statement
@@ -293,7 +424,14 @@ class _Learner:
         self._add(self._scope, Statement(self._scope, lines=[f"db.forget({literal(name)})"]))
 
     def _add(self, scope: Scope, statement: Statement) -> None:
-        self.effects.statements.append(scope.block(statement.needs, statement.lines) if isinstance(scope, Loop) else statement)
+        self.effects.statements.append(
+            scope.block(statement.needs, statement.lines) if isinstance(scope, Loop) else statement
+        )
+
+
+def _hidden_fields(table: LearntTable, seen: Target) -> list[str]:
+    """Return the fields that some reply could show, and that none of these sightings does."""
+    return sorted(table.shown.intersection(table.fields).difference(*seen.values()) - {table.key_field})
 
 
 def _are_equal(first: Term, second: Term) -> bool:
@@ -351,9 +489,19 @@ def _unique_fields(scope: Scope, table: LearntTable, new: Term, target: Target) 
         values = {at: row[name] for at in target if name in (row := as_mapping(new.values[at]))}
         given = next((t for t in scope.terms if t.is_given and t.holds(str) and values and t.fits(values)), None)
         own = [row.get(name) for row in table.rows.values() if isinstance(row, dict)]
-        if given and name != table.key_field and len(own) > 1 and all(map(is_scalar, own)) and len(set(own)) == len(own) and table.key_field:
+        if (
+            given
+            and name != table.key_field
+            and len(own) > 1
+            and all(map(is_scalar, own))
+            and len(set(own)) == len(own)
+            and table.key_field
+        ):
             where = f"{literal(name)}: {given.source}"
-            if not any(isinstance(v, dict) and v for v in map(scope.term(f"db.find({literal(table.name)}, {{{where}}})", given).at, target)):
+            if not any(
+                isinstance(v, dict) and v
+                for v in map(scope.term(f"db.find({literal(table.name)}, {{{where}}})", given).at, target)
+            ):
                 yield where, [given]
 
 
@@ -368,9 +516,18 @@ def _partly_seen_row(scope: Scope, table: LearntTable, key: Term, target: Target
             if (term := _explain(scope, values, name)) is None:
                 return None
             fields[name] = term
-        elif term := next((t for t in scope.terms if t.is_given and (t.name == name or stems(t.name) == stems(name))), None):
+        elif term := next(
+            (t for t in scope.terms if t.is_given and (t.name == name or stems(t.name) == stems(name))), None
+        ):
             fields[name] = term
-        elif row := next((r for r in main_rows(scope) if r.table in referred_to(scope.tables.values(), name, list(table.domain((name,))))), None):
+        elif row := next(
+            (
+                r
+                for r in main_rows(scope)
+                if r.table in referred_to(scope.tables.values(), name, list(table.domain((name,))))
+            ),
+            None,
+        ):
             fields[name] = row.key
         elif name in table.blank_fields():
             fields[name] = scope.constant(table.blank_fields()[name])

@@ -41,7 +41,12 @@ class Explainer:
         values, inner = list(target.values()), Explainer(self.depth + 1, self.choices)
         is_constant = all(is_same(value, values[0]) for value in values)
         direct = _direct(scope, target, name)
-        if direct and (not is_constant or are_alike(direct.name, name) or isinstance(values[0], dict) or (direct.origin and direct.origin[1] in ((), (ANY,)))):
+        if direct and (
+            not is_constant
+            or are_alike(direct.name, name)
+            or isinstance(values[0], dict)
+            or (direct.origin and direct.origin[1] in ((), (ANY,)))
+        ):
             return direct
         if made_up := explain_made_up(scope, target, name):
             return made_up
@@ -80,15 +85,33 @@ class Explainer:
         inner = Explainer(self.depth + 1, self.choices + 1)
         for first in _partial_fits(scope, target, name):
             rest = {at: value for at, value in target.items() if not is_same(first.at(at), value)}
-            if not 0 < len(rest) < len(target) or (min(len(rest), len(target) - len(rest)) < 2 and first.needs) or (second := inner(scope, rest, name)) is None:
+            if (
+                not 0 < len(rest) < len(target)
+                or (min(len(rest), len(target) - len(rest)) < 2 and first.needs)
+                or (second := inner(scope, rest, name)) is None
+            ):
                 continue
             only_first = [at for at, value in target.items() if not is_same(second.at(at), value)]
-            for yes, no, inside, outside in ((second, first, list(rest), only_first), (first, second, only_first, list(rest))):
-                best = next(iter(separations(scope, inside, outside, f"{name} {first.source} {second.source} {second.name}") if inside and outside else ()), None)
+            for yes, no, inside, outside in (
+                (second, first, list(rest), only_first),
+                (first, second, only_first, list(rest)),
+            ):
+                best = next(
+                    iter(
+                        separations(scope, inside, outside, f"{name} {first.source} {second.source} {second.name}")
+                        if inside and outside
+                        else ()
+                    ),
+                    None,
+                )
                 if best is None or not best.is_significant:
                     continue
                 is_flag = {yes.source, no.source} == {"True", "False"} and len(best.conditions) == 1
-                source = (best.test.source if yes.source == "True" else best.conditions[0].opposite) if is_flag else f"{yes} if {best.test.source} else {no}"
+                source = (
+                    (best.test.source if yes.source == "True" else best.conditions[0].opposite)
+                    if is_flag
+                    else f"{yes} if {best.test.source} else {no}"
+                )
                 term = scope.term(source, yes, best.test, no, name=name)
                 others = [at for at in target if best.test.values[at] is False]
                 for other in counterparts(scope, best.conditions, others) if len(best.conditions) == 1 else ():
@@ -108,13 +131,32 @@ def _direct(scope: Scope, target: Target, name: str) -> Term | None:
     fitting = sorted((term for term in scope.terms if term.fits(target)), key=cost)
     if not fitting:
         return None
-    best, others = fitting[0], [t for t in fitting[1:] if cost(t) < cost(fitting[0]) + 0.6 and t.source != fitting[0].source]
-    rival = next((t for t in others if not is_looked_up_by(t, best) and not is_looked_up_by(best, t) and not (names_an_id(t.name) and t.holds(str) and t.origin is None)), None)
-    is_a_copy = rival and rival.name == best.name and any(need.hint.startswith("new_") for need in (*best.needs, *rival.needs))
+    best, others = (
+        fitting[0],
+        [t for t in fitting[1:] if cost(t) < cost(fitting[0]) + 0.6 and t.source != fitting[0].source],
+    )
+    rival = next(
+        (
+            t
+            for t in others
+            if not is_looked_up_by(t, best)
+            and not is_looked_up_by(best, t)
+            and not (names_an_id(t.name) and t.holds(str) and t.origin is None)
+        ),
+        None,
+    )
+    is_a_copy = (
+        rival and rival.name == best.name and any(need.hint.startswith("new_") for need in (*best.needs, *rival.needs))
+    )
     if rival and rival.holds(str, int, float) and not is_a_copy:
         return best.unless(f"{best} != {rival}", best, rival)
     lists = [value for value in target.values() if isinstance(value, list) and all(isinstance(v, str) for v in value)]
-    if best.is_given and len(lists) == len(target) and sum(len(v) > 1 for v in lists) < 8 and all(v == sorted(v) for v in lists):
+    if (
+        best.is_given
+        and len(lists) == len(target)
+        and sum(len(v) > 1 for v in lists) < 8
+        and all(v == sorted(v) for v in lists)
+    ):
         return best.unless(f"{best} != sorted({best.source})", best)
     return best
 
@@ -125,7 +167,10 @@ def _lookup(scope: Scope, target: Target) -> Term | None:
         return None
     for term in sorted(filter(is_category, scope.terms), key=lambda term: term.cost):
         table: dict[Any, Any] = {}
-        if all(is_scalar(term.values[at]) and table.setdefault(term.values[at], value) == value for at, value in target.items()):
+        if all(
+            is_scalar(term.values[at]) and table.setdefault(term.values[at], value) == value
+            for at, value in target.items()
+        ):
             if 2 < len({*table.values()}) and len(table) <= scope.evidence(target) / 3:
                 return scope.term(f"{literal(table)}[{term.source}]", term)
     return None
@@ -134,9 +179,19 @@ def _lookup(scope: Scope, target: Target) -> Term | None:
 def _partial_fits(scope: Scope, target: Target, name: str) -> Iterator[Term]:
     """Yield the terms, and the constant, that give most of the values."""
     sample = list(target.items())[:60]
-    counts = {term: sum(is_same(term.values[at], value) for at, value in sample) for term in scope.terms if term.cost < 5 and term.needs}
-    likely = [term for term, count in counts.items() if count and (are_alike(term.name, name) or (count > len(sample) / 3 and not term.holds(bool)))]
-    yield from sorted(likely, key=lambda term: (not (term.is_given and are_alike(term.name, name)), -counts[term], term.cost))[:2]
+    counts = {
+        term: sum(is_same(term.values[at], value) for at, value in sample)
+        for term in scope.terms
+        if term.cost < 5 and term.needs
+    }
+    likely = [
+        term
+        for term, count in counts.items()
+        if count and (are_alike(term.name, name) or (count > len(sample) / 3 and not term.holds(bool)))
+    ]
+    yield from sorted(
+        likely, key=lambda term: (not (term.is_given and are_alike(term.name, name)), -counts[term], term.cost)
+    )[:2]
     simple = Counter(literal(value) for value in target.values() if is_scalar(value) or not value)
     blanks = [source for source in simple if _BLANK.fullmatch(source)]
     for source in dict.fromkeys([*blanks[:1], *(source for source, count in simple.most_common(1) if count > 1)]):

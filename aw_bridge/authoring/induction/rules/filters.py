@@ -41,7 +41,9 @@ class _Operator(NamedTuple):
 
 
 def _is_ordered(a: Any, b: Any) -> bool:
-    return (is_number(a) and is_number(b)) or (isinstance(a, str) and isinstance(b, str) and a[:1].isdigit() and b[:1].isdigit())
+    return (is_number(a) and is_number(b)) or (
+        isinstance(a, str) and isinstance(b, str) and a[:1].isdigit() and b[:1].isdigit()
+    )
 
 
 def _contains(text: Any, part: Any) -> bool:
@@ -51,7 +53,9 @@ def _contains(text: Any, part: Any) -> bool:
 _EQUAL = _Operator("{0} == {1}", lambda a, b: is_scalar(b) and a == b, 1)
 _SEARCH = _Operator("{1}.lower() in {0}.lower()", _contains, 2, ("{1} in {0}",))
 _SEARCH_ITEMS = _Operator(
-    "any([{1}.lower() in text.lower() for text in {0}])", lambda a, b: isinstance(a, list) and any(_contains(t, b) for t in a), 2
+    "any([{1}.lower() in text.lower() for text in {0}])",
+    lambda a, b: isinstance(a, list) and any(_contains(t, b) for t in a),
+    2,
 )
 _AMONG = _Operator("{0} in {1}", lambda a, b: isinstance(b, list) and a in b, 1)
 _OPERATORS = (
@@ -59,7 +63,12 @@ _OPERATORS = (
     _AMONG,
     _Operator("{1} in {0}", lambda a, b: isinstance(a, list) and b in a, 1.5),
     _Operator("{0}.lower() == {1}.lower()", lambda a, b: _contains(a, b) and len(a) == len(b), 1.8),
-    _Operator("{0}.startswith({1})", lambda a, b: isinstance(a, str) and isinstance(b, str) and a.startswith(b), 2.5, ("{1} in {0}",)),
+    _Operator(
+        "{0}.startswith({1})",
+        lambda a, b: isinstance(a, str) and isinstance(b, str) and a.startswith(b),
+        2.5,
+        ("{1} in {0}",),
+    ),
     _Operator("{0} >= {1}", lambda a, b: _is_ordered(a, b) and a >= b, 3, ("{0} > {1}",)),
     _Operator("{0} <= {1}", lambda a, b: _is_ordered(a, b) and a <= b, 3, ("{0} < {1}",)),
     _Operator("{0} > {1}", lambda a, b: _is_ordered(a, b) and a > b, 3.2),
@@ -74,12 +83,14 @@ def filtered(rows: Term, clauses: Sequence[Clause]) -> Term:
     scope, uses = rows.scope, [term for clause in clauses for term in clause.uses]
     source, table = rows, rows.origin[0] if rows.origin and rows.origin[1] == ("..",) else None
     is_whole_table = table is not None and any(f.term.needs == rows.needs and not f.where for f in scope.found)
-    if table and is_whole_table and rows.source.startswith("list("):
+    if table and is_whole_table and rows.source.startswith("[*"):
         where = {clause.equals[0]: clause for clause in clauses if clause.equals}
-        fields = ", ".join(f"{literal(name)}: {clause.equals[1].source}" for name, clause in where.items() if clause.equals)
+        fields = ", ".join(
+            f"{literal(name)}: {clause.equals[1].source}" for name, clause in where.items() if clause.equals
+        )
         found = f"db.find({literal(table.name)}, {{{fields}}})" if where else f"db.find({literal(table.name)})"
         clauses = [clause for clause in clauses if clause not in where.values()]
-        source = scope.term(f"{found}.values()" if clauses else f"list({found}.values())", *uses)
+        source = scope.term(f"{found}.values()" if clauses else f"[*{found}.values()]", *uses)
     tests = " and ".join(f"({c.source})" if " or " in c.source and len(clauses) > 1 else c.source for c in clauses)
     text = f"[{scope.each} for {scope.each} in {source} if {tests}]" if clauses else source.source
     return scope.term(text, source, *uses, name=rows.name).but(origin=rows.origin)
@@ -89,9 +100,22 @@ def clauses_for(rows: Term, picked: Target) -> list[Clause]:
     scope = rows.scope
     shown = [(at, row) for at, value in picked.items() for row in value]
     fields = list(_fields(scope.each, [row for _, row in shown]))
-    values = [t for t in scope.terms if t.is_given or (t.cost < 3.1 and t.origin and t.holds(str, int, list) and (names_an_id(t.name) or t.holds(str)) and t.source != rows.source)]
+    values = [
+        t
+        for t in scope.terms
+        if t.is_given
+        or (
+            t.cost < 3.1
+            and t.origin
+            and t.holds(str, int, list)
+            and (names_an_id(t.name) or t.holds(str))
+            and t.source != rows.source
+        )
+    ]
     values = [term for term in values if not any(term.values[at] is UNDEFINED for at in picked)]
-    keys = [term for table, term in scope.cache.get("keys", {}).items() if not rows.origin or table is not rows.origin[0]]
+    keys = [
+        term for table, term in scope.cache.get("keys", {}).items() if not rows.origin or table is not rows.origin[0]
+    ]
     found = [clause for term in [*values, *keys] for clause in _with_value(term, fields, shown)]
     found += _fixed(rows, fields, [row for _, row in shown])
     for term in (term for term in values if term.is_given and is_category(term)):
@@ -99,7 +123,9 @@ def clauses_for(rows: Term, picked: Target) -> list[Clause]:
         for at, row in shown:
             groups[term.values[at]].append(row)
         for value, own in groups.items():
-            test = f"{term} is not {value}" if value is None or isinstance(value, bool) else f"{term} != {literal(value)}"
+            test = (
+                f"{term} is not {value}" if value is None or isinstance(value, bool) else f"{term} != {literal(value)}"
+            )
             for clause in _fixed(rows, fields, own):
                 is_named = are_alike(clause.source, f"{term.name} {value}")
                 found.append(Clause(f"{test} or {clause.source}", (term,), clause.cost + 3 - is_named, is_plain=False))
@@ -124,14 +150,21 @@ def _with_value(term: Term, fields: Sequence[_Field], shown: Sequence[tuple[int,
         for operator in _OPERATORS:
             failing = {repr(value): value for value, row in pairs if not operator.test(field.read(row), value)}
             is_alike = are_alike(field.name, term.name)
-            if failing and not (list(failing.values())[0] in ("all", "any", "", "*") and len(failing) == 1 < len({repr(v) for v, _ in pairs})):
+            if failing and not (
+                list(failing.values())[0] in ("all", "any", "", "*")
+                and len(failing) == 1 < len({repr(v) for v, _ in pairs})
+            ):
                 continue
             if operator.cost >= 4 and not term.scope.is_write and not is_alike:
                 continue
             off = [*([None] if is_optional else []), *failing.values()]
-            prefix = "" if not off else f"{term} is None or " if off == [None] else f"{term} in {literal(tuple(off))} or "
+            prefix = (
+                "" if not off else f"{term} is None or " if off == [None] else f"{term} in {literal(tuple(off))} or "
+            )
             source, *rivals = (prefix + form.format(field.source, term) for form in (operator.form, *operator.rivals))
-            equals = (field.name, term) if operator is _EQUAL and not off and field.name and "." not in field.name else None
+            equals = (
+                (field.name, term) if operator is _EQUAL and not off and field.name and "." not in field.name else None
+            )
             cost = operator.cost + term.cost - is_alike
             yield Clause(source, (term,), cost, operator.cost < 2 or is_alike, tuple(rivals), equals)
     prefix = f"{term} is None or " if is_optional else ""
@@ -139,7 +172,9 @@ def _with_value(term: Term, fields: Sequence[_Field], shown: Sequence[tuple[int,
         yield from _in_some_field(term, operators, fields, pairs, prefix)
 
 
-def _in_some_field(term: Term, operators: Sequence[_Operator], fields: Sequence[_Field], pairs: Sequence[tuple[Any, Any]], prefix: str) -> Iterator[Clause]:
+def _in_some_field(
+    term: Term, operators: Sequence[_Operator], fields: Sequence[_Field], pairs: Sequence[tuple[Any, Any]], prefix: str
+) -> Iterator[Clause]:
     """Yield a clause with the fewest fields of which at least one always matches."""
     is_search, tests = _SEARCH in operators, {}
     for field in fields:
@@ -154,9 +189,13 @@ def _in_some_field(term: Term, operators: Sequence[_Operator], fields: Sequence[
         for chosen in combinations(useful[:10], size):
             if len(frozenset().union(*(tests[source] for source in chosen))) == len(pairs):
                 source = prefix + " or ".join(chosen)
-                rivals = [f"{source} or {other}" for other in tests if other not in chosen and (is_search or other in useful)]
+                rivals = [
+                    f"{source} or {other}" for other in tests if other not in chosen and (is_search or other in useful)
+                ]
                 exact = source.replace(".lower()", "")
-                yield Clause(source, (term,), term.cost + 1 + size / 4, True, (*rivals, *([exact] if is_search else [])))
+                yield Clause(
+                    source, (term,), term.cost + 1 + size / 4, True, (*rivals, *([exact] if is_search else []))
+                )
                 return
         if not is_search and any(len(hits) == len(pairs) for hits in tests.values()):
             return
@@ -165,7 +204,9 @@ def _in_some_field(term: Term, operators: Sequence[_Operator], fields: Sequence[
 def _fixed(rows: Term, fields: Sequence[_Field], shown: Sequence[Any]) -> Iterator[Clause]:
     """Yield the clauses that need nothing from the call, such as one that leaves out closed tickets."""
     table, path = rows.origin or (None, ())
-    numbers = [field for field in fields if not names_an_id(field.name) and all(is_number(field.read(row)) for row in shown)]
+    numbers = [
+        field for field in fields if not names_an_id(field.name) and all(is_number(field.read(row)) for row in shown)
+    ]
     for field in (field for field in fields if field.name):
         values, own = [field.read(row) for row in shown], (field.name,) if path == ("..",) else (*path, "*", field.name)
         domain = table.domain(own) if table else {}
@@ -177,13 +218,24 @@ def _fixed(rows: Term, fields: Sequence[_Field], shown: Sequence[Any]) -> Iterat
                 yield Clause(f"{field.source} == {constant}", (), 3, rivals=rivals, equals=(field.name, constant))
             else:
                 listed = tuple(sorted(seen, key=str))
-                yield Clause(f"{field.source} in {literal(listed)}", (), 3.5, rivals=tuple(f"{field.source} in {literal((*listed, other))}" for other in unseen))
+                yield Clause(
+                    f"{field.source} in {literal(listed)}",
+                    (),
+                    3.5,
+                    rivals=tuple(f"{field.source} in {literal((*listed, other))}" for other in unseen),
+                )
         elif None in domain and len(domain) > 1 and len(nulls := {value is None for value in values}) == 1:
             yield Clause(f"{field.source} is {'' if nulls.pop() else 'not '}None", (), 3)
-        elif field in numbers and any(is_number(v) and v <= 0 for v in domain) and len(signs := {value > 0 for value in values}) == 1:
+        elif (
+            field in numbers
+            and any(is_number(v) and v <= 0 for v in domain)
+            and len(signs := {value > 0 for value in values}) == 1
+        ):
             yield Clause(f"{field.source} {'>' if signs.pop() else '<='} 0", (), 3.5)
     for a, b in combinations(numbers[:5], 2):
         for first, second in ((a, b), (b, a)):
             if all(first.read(row) <= second.read(row) for row in shown):
                 sign, other = ("<=", "<") if any(first.read(row) == second.read(row) for row in shown) else ("<", "<=")
-                yield Clause(f"{first.source} {sign} {second.source}", (), 5, rivals=(f"{first.source} {other} {second.source}",))
+                yield Clause(
+                    f"{first.source} {sign} {second.source}", (), 5, rivals=(f"{first.source} {other} {second.source}",)
+                )

@@ -54,19 +54,34 @@ def _main_rows(rows: list[Row]) -> list[Row]:
     def rank(row: Row) -> tuple[bool, int, bool]:
         return row.table.is_whole, sum(value is not UNKNOWN for value in row.term.values), row.table.kind != "replies"
 
-    return [row for row in rows if ".startswith(" in row.term.needs[0].lines[0] or row is max((other for other in rows if other.key is row.key), key=rank)]
+    return [
+        row
+        for row in rows
+        if ".startswith(" in row.term.needs[0].lines[0]
+        or row is max((other for other in rows if other.key is row.key), key=rank)
+    ]
 
 
 class _Policy:
     """Decides which of the many things that were always true are worth a check."""
 
     def __init__(
-        self, scope: Scope, examples: Collection[int], used: set[Statement], changed: Collection[str], grown: Collection[str]
+        self,
+        scope: Scope,
+        examples: Collection[int],
+        used: set[Statement],
+        changed: Collection[str],
+        grown: Collection[str],
     ) -> None:
         self._scope, self._examples, self._changed, self._grown = scope, examples, changed, grown
         picked = [term for term in scope.terms if term.key and term.needs[0] in used]
         for term in scope.terms if scope.is_write else ():  # a server may check that an id is among a row's entries
-            if term.whole and term.key and term.key.is_given and not (isinstance(scope, Loop) and any(other.key is term.key for other in picked)):
+            if (
+                term.whole
+                and term.key
+                and term.key.is_given
+                and not (isinstance(scope, Loop) and any(other.key is term.key for other in picked))
+            ):
                 picked += [term] if all(term.values[at] is not None for at in examples) else []
         self._objects = {term.source for term in (*picked, *(row.term for row in main_rows(scope)))}
         self._keys = {term.key.source for term in scope.terms if term.key and term.source in self._objects}
@@ -104,7 +119,12 @@ class _Policy:
             case "category":
                 return (self._scope.is_write or not is_key) and not set(seen) >= _choices(term, self._scope)
             case "empty":
-                return self._scope.is_write and not is_key and not is_category(term) and not (term.holds(list) and {*map(len, seen)} == {1})
+                return (
+                    self._scope.is_write
+                    and not is_key
+                    and not is_category(term)
+                    and not (term.holds(list) and {*map(len, seen)} == {1})
+                )
             case "bound":
                 is_position = not self._scope.is_write and re.fullmatch("page|offset|skip|start", term.name)
                 return " <= " in condition.test.source and max(seen) > 0 and not is_position
@@ -124,12 +144,28 @@ class _Policy:
             case "empty":
                 return term.holds(list) and DELETED in self._changed and not any(seen)
             case "sign":
-                may_run_out = _SUPPLY.search(term.name) or any(is_number(value) and value < 0 for value in list(domain)[:50])
-                return bool(may_run_out) and " != " not in condition.test.source and not condition.test.source.endswith(">= 0")
+                may_run_out = _SUPPLY.search(term.name) or any(
+                    is_number(value) and value < 0 for value in list(domain)[:50]
+                )
+                return (
+                    bool(may_run_out)
+                    and " != " not in condition.test.source
+                    and not condition.test.source.endswith(">= 0")
+                )
             case "bound" if term.holds(str):
-                return _DEADLINE.search(term.name) is not None and " >= " in condition.test.source and DELETED not in self._changed and bool(self._changed - {term.name})
+                return (
+                    _DEADLINE.search(term.name) is not None
+                    and " >= " in condition.test.source
+                    and DELETED not in self._changed
+                    and bool(self._changed - {term.name})
+                )
             case "bound":  # a count of renewals, say
-                return " <= " in condition.test.source and term.name in self._changed and term.holds(int) and 0 < max(seen) < 5
+                return (
+                    " <= " in condition.test.source
+                    and term.name in self._changed
+                    and term.holds(int)
+                    and 0 < max(seen) < 5
+                )
         return False
 
     def _limits_a_size(self, condition: Condition, size: Term, seen: list[Any]) -> bool:
@@ -137,7 +173,9 @@ class _Policy:
         search = self._search_of(size)
         grows = (search.table.name if search else size.whole.name) in self._grown
         if condition.kind == "sign":  # a duplicate, or a row that still refers to a deleted one
-            return search is not None and not any(seen) and (DELETED in self._changed or (grows and len(search.where) > 1))
+            return (
+                search is not None and not any(seen) and (DELETED in self._changed or (grows and len(search.where) > 1))
+            )
         return condition.kind == "bound" and grows and not search and " <= " in condition.test.source and max(seen) > 0
 
     def _relates(self, condition: Condition, first: Term, second: Term) -> bool:
@@ -145,10 +183,21 @@ class _Policy:
         match condition.kind:
             case "order" if first.is_size or second.is_size:
                 sizes = [term for term in (first, second) if term.is_size and term.whole]
-                grows = any((f.table.name if (f := self._search_of(t)) else t.whole and t.whole.name) in self._grown for t in sizes)
-                return len(sizes) == 1 and grows and any(_LIMIT.search(t.name) for t in (first, second) if not t.is_size)
+                grows = any(
+                    (f.table.name if (f := self._search_of(t)) else t.whole and t.whole.name) in self._grown
+                    for t in sizes
+                )
+                return (
+                    len(sizes) == 1 and grows and any(_LIMIT.search(t.name) for t in (first, second) if not t.is_size)
+                )
             case "order":
-                are_counts = is_changed and first.holds(int) and second.holds(int) and first.whole is second.whole and any(_LIMIT.search(t.name) for t in (first, second))
+                are_counts = (
+                    is_changed
+                    and first.holds(int)
+                    and second.holds(int)
+                    and first.whole is second.whole
+                    and any(_LIMIT.search(t.name) for t in (first, second))
+                )
                 return " != " not in condition.test.source and (first.is_given or second.is_given or are_counts)
             case "equal":
                 if second.is_given:
@@ -198,7 +247,11 @@ def argument_guards(scope: Scope, examples: Collection[int], used: set[Statement
         optional = f"{term} is not None and " if len(texts) < len(seen) else ""
         if not texts or not term.holds(str):
             continue
-        if None not in (prefixes := set(map(prefix_of, texts))) and len(prefixes) <= min(3, len(set(texts)) / 4) and _are_all(prefixes, scope):
+        if (
+            None not in (prefixes := set(map(prefix_of, texts)))
+            and len(prefixes) <= min(3, len(set(texts)) / 4)
+            and _are_all(prefixes, scope)
+        ):
             prefix = min(prefixes, key=str) if len(prefixes) == 1 else tuple(sorted(prefixes, key=str))
             if any(row.key.source == term.source for row in scope.rows):
                 doubt = f"{optional}not {term}.startswith({literal(prefix)})"

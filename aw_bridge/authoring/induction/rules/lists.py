@@ -29,7 +29,9 @@ def _candidates(scope: Scope, target: Target, name: str, explain: Explain) -> It
         if scope.is_write:
             yield from (scope.term(f"{base}[{part}]", base) for part in ("1:", ":-1"))
     is_short = len(sizes := {len(value) for value in target.values()}) == 1 and max(sizes) <= _MAX_DISPLAYED
-    is_short &= not any(isinstance(item, str) and " " in item for value in target.values() for item in value) or name != PROSE
+    is_short &= (
+        not any(isinstance(item, str) and " " in item for value in target.values() for item in value) or name != PROSE
+    )
     if is_short and scope.is_write:
         yield _displayed(scope, target, name, explain)
     for loop in loops(scope):
@@ -62,13 +64,18 @@ def _mapped(loop: Loop, target: Target, name: str, explain: Explain) -> Term | N
 
 
 def _extended(base: Term, target: Target, name: str, explain: Explain) -> Iterator[Term]:
-    scope, pairs = base.scope, {at: (base.values[at], value) for at, value in target.items() if base.values[at] is not UNKNOWN}
+    scope, pairs = (
+        base.scope,
+        {at: (base.values[at], value) for at, value in target.items() if base.values[at] is not UNKNOWN},
+    )
     if not all(isinstance(old, list) and len(old) <= len(new) for old, new in pairs.values()):
         return
     ways: dict[str, Callable[[list[Any], list[Any]], list[Any] | None]] = {
         "{0} + {1}": lambda old, new: new[len(old) :] if is_same(new[: len(old)], old) else None,
         "{1} + {0}": lambda old, new: new[: len(new) - len(old)] if is_same(new[len(new) - len(old) :], old) else None,
-        "sorted({0} + {1})": lambda old, new: [item for item in new if item not in old] if all(item in new for item in old) else None,
+        "sorted({0} + {1})": lambda old, new: (
+            [item for item in new if item not in old] if all(item in new for item in old) else None
+        ),
     }
     for form, added in ways.items():
         extra = {at: added(*pair) for at, pair in pairs.items()}
@@ -113,13 +120,18 @@ def _replaced(base: Term, target: Target, explain: Explain) -> Iterator[Term | N
             if isinstance(inner, Loop) and inner is not scope:
                 yield _replaced_in_loop(inner, base, member, new)
             else:
-                yield scope.term(f"[{new} if {scope.each} == {member} else {scope.each} for {scope.each} in {base}]", new, member, base)
+                yield scope.term(
+                    f"[{new} if {scope.each} == {member} else {scope.each} for {scope.each} in {base}]",
+                    new,
+                    member,
+                    base,
+                )
 
 
 def _replaced_in_loop(loop: Loop, base: Term, member: Term, new: Term) -> Term:
     statement = loop.block([*member.needs, *new.needs], [])
     copy = statement.name
-    statement.lines = [f"{copy} = list({base.source})", *statement.lines, f"    {copy}[{base}.index({member})] = {new.source}"]
+    statement.lines = [f"{copy} = [*{base}]", *statement.lines, f"    {copy}[{base}.index({member})] = {new.source}"]
     statement.needs, statement.hint = [*base.needs, *statement.needs], base.name
     lists: list[Any] = [list(value) if isinstance(value, list) else value for value in base.values]
     for index, at in enumerate(loop.parents):

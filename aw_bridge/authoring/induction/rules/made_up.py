@@ -25,7 +25,9 @@ def explain_made_up(scope: Scope, target: Target, name: str) -> Term | None:
         return None
     if (source := _random_id(scope, target) if names_an_id(name) else _clock(scope, target)) is None:
         return None
-    statement = Statement(scope, hint=name if names_an_id(name) else "now", values=[target.get(at, UNKNOWN) for at in range(scope.size)])
+    statement = Statement(
+        scope, hint=name if names_an_id(name) else "now", values=[target.get(at, UNKNOWN) for at in range(scope.size)]
+    )
     statement.lines = [f"{statement.name} = {source}"]
     scope.terms.append(term := scope.variable(statement, 1, name))
     return term
@@ -33,13 +35,21 @@ def explain_made_up(scope: Scope, target: Target, name: str) -> Term | None:
 
 def _random_id(scope: Scope, target: Target) -> str | None:
     ids = list(target.values())
-    is_old = any(value in table.rows or value in scope.calls[at].named for at, value in target.items() for table in scope.tables.values())
+    is_old = any(
+        value in table.rows or value in scope.calls[at].named
+        for at, value in target.items()
+        for table in scope.tables.values()
+    )
     if len(set(ids)) < len(ids) or is_old:
         return None
     if all(map(_UUID.fullmatch, ids)):
         return _RANDOM_UUID
     shapes = {match and (match[1] or "", len(match[2])) for match in map(_HEX_ID.fullmatch, ids)}
-    if len(shapes) > 1 or not (shape := shapes.pop()) or not any(re.search(r"[a-f]", value[len(shape[0]) :]) for value in ids):
+    if (
+        len(shapes) > 1
+        or not (shape := shapes.pop())
+        or not any(re.search(r"[a-f]", value[len(shape[0]) :]) for value in ids)
+    ):
         return None
     return f_string([shape[0], (f"random.getrandbits({4 * shape[1]})", f"0{shape[1]}x")])
 

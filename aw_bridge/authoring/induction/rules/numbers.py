@@ -69,7 +69,7 @@ def explain_number(scope: Scope, target: Target, name: str, *, places: int | Non
 def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
     probes = list({value: at for at, value in target.items()}.values())
     variety = len(probes) + (scope.evidence(target) > 2 * len(probes) > 2)
-    wanted = {at: target[at] for at in [*probes, *target][:_PROBES * 2]}
+    wanted = {at: target[at] for at in [*probes, *target][: _PROBES * 2]}
     plain = _operands(scope, name, _MAX_OPERANDS)
 
     def fitting(forms: Sequence[_Form], groups: Any) -> Iterator[Term]:
@@ -84,7 +84,10 @@ def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
         yield from _with_a_constant(terms, wanted, variety, len(target))
 
     yield from simple(plain)
-    yield from sorted(chain(fitting(_SYMMETRIC, combinations(plain, 2)), fitting(_ORDERED, permutations(plain, 2))), key=lambda term: term.cost)
+    yield from sorted(
+        chain(fitting(_SYMMETRIC, combinations(plain, 2)), fitting(_ORDERED, permutations(plain, 2))),
+        key=lambda term: term.cost,
+    )
     yield from _calculations(scope)
     yield from _with_a_rate(scope, plain[:_MAX_FOR_THREE], target) if variety >= _LEAST_FOR_A_FORMULA else ()
     if names_an_id(name) or all(type(value) is int and value > _LARGEST_AMOUNT for value in wanted.values()):
@@ -95,7 +98,10 @@ def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
         return
     totals = [term for term in totals if _is_of_the_call(term)]
     yield from fitting(_THREE, permutations(plain[:_MAX_FOR_THREE], 3))
-    yield from fitting((*_SYMMETRIC[:2], *_ORDERED[:2]), (pair for a in plain[:_MAX_FOR_THREE] for b in totals for pair in ((a, b), (b, a))))
+    yield from fitting(
+        (*_SYMMETRIC[:2], *_ORDERED[:2]),
+        (pair for a in plain[:_MAX_FOR_THREE] for b in totals for pair in ((a, b), (b, a))),
+    )
     yield from fitting(_ORDERED[1:2], permutations(totals[:30], 2))
 
 
@@ -105,7 +111,11 @@ def _is_of_the_call(total: Term) -> bool:
 
 
 def _operands(scope: Scope, name: str, most: int, first: int = 0) -> list[Term]:
-    numbers = [t for t in scope.terms[first:] if is_quantity(t) or (t.holds(int) and t.origin and t.origin[0].kind in ("values", "given") and not t.origin[1])]
+    numbers = [
+        t
+        for t in scope.terms[first:]
+        if is_quantity(t) or (t.holds(int) and t.origin and t.origin[0].kind in ("values", "given") and not t.origin[1])
+    ]
     return sorted(numbers, key=lambda term: term.cost - 2 * are_alike(term.name, name))[:most]
 
 
@@ -145,8 +155,15 @@ def _with_a_rate(scope: Scope, terms: Sequence[Term], target: Target) -> Iterato
     """Yield a number times a rate that depends on a category, as a price by the minute may depend on the kind of bike."""
     for term, category in product(terms, [each for each in scope.terms if each.cost < 5 and is_category(each)]):
         rates: dict[Any, float] = {}
-        known = [(term.values[at], category.values[at], value) for at, value in target.items() if is_number(term.values[at]) and term.values[at] and is_scalar(category.values[at])]
-        if all(rates.setdefault(kind, round(value / own, 3)) == round(value / own, 3) for own, kind, value in known) and 1 < len(rates) <= len(known) / 3:
+        known = [
+            (term.values[at], category.values[at], value)
+            for at, value in target.items()
+            if is_number(term.values[at]) and term.values[at] and is_scalar(category.values[at])
+        ]
+        if (
+            all(rates.setdefault(kind, round(value / own, 3)) == round(value / own, 3) for own, kind, value in known)
+            and 1 < len(rates) <= len(known) / 3
+        ):
             table = {kind: int(rate) if rate.is_integer() else rate for kind, rate in rates.items()}
             yield scope.term(f"{term} * {literal(table)}[{category.source}]", term, category)
 
@@ -171,7 +188,11 @@ def _table_totals(scope: Scope) -> list[Term]:
     totals = [size_of(found.term) for found in searches]
     for found in searches:
         rows, each = rows_of(found), scope.each
-        for field in (f for f in found.table.fields if all(map(is_number, found.table.domain((f,)))) and f != found.table.key_field):
+        for field in (
+            f
+            for f in found.table.fields
+            if all(map(is_number, found.table.domain((f,)))) and f != found.table.key_field
+        ):
             source = f"sum([{each}[{literal(field)}] for {each} in {rows}])"
             totals.append(scope.term(source, rows, name=f"{found.term.name} {field}"))
         if found.where and all(term.needs and term.cost < 2 for term in found.where.values()):
@@ -192,12 +213,19 @@ def _rounded(term: Term, target: Target) -> Term | None:
     """Round a number as the recordings do. If they leave that open, the function checks that it makes no difference."""
     forms = ("{0}", "round({0}, 2)", "float({0})", "round(float({0}), 2)", "round({0}, 1)", "int({0})", "round({0})")
     fitting = [each for form in forms if (each := term.scope.term(form.format(term.source), term, cost=0)).fits(target)]
-    if len(fitting) > 1 and fitting[0].source == term.source and float in term.kinds and any(sign in term.source for sign in "+-*/"):
+    if (
+        len(fitting) > 1
+        and fitting[0].source == term.source
+        and float in term.kinds
+        and any(sign in term.source for sign in "+-*/")
+    ):
         return fitting[0].unless(f"{term} != round({term.source}, 2)", term)
     return next(iter(fitting), None)
 
 
 def _printed(term: Term, target: Target, places: int) -> Term | None:
     known = {at: value for at in target if (value := term.values[at]) is not UNKNOWN}
-    fits = all(is_number(value) and math.isclose(float(f"{value:.{places}f}"), target[at]) for at, value in known.items())
+    fits = all(
+        is_number(value) and math.isclose(float(f"{value:.{places}f}"), target[at]) for at, value in known.items()
+    )
     return term if fits and len(known) >= len(target) / 4 else None

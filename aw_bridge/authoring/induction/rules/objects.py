@@ -43,8 +43,14 @@ def explain_update(base: Term, target: Target, explain: Explain) -> Term | None:
     target = {at: value for at, value in target.items() if base.values[at] is not UNKNOWN}
     if not all(isinstance(base.values[at], dict) and isinstance(value, dict) for at, value in target.items()):
         return None
-    changed = {at: [n for n, v in value.items() if not is_same(base.values[at].get(n, UNKNOWN), v)] for at, value in target.items()}
-    removed = {at: [] if isinstance(value, Partial) else [n for n in base.values[at] if n not in value] for at, value in target.items()}
+    changed = {
+        at: [n for n, v in value.items() if not is_same(base.values[at].get(n, UNKNOWN), v)]
+        for at, value in target.items()
+    }
+    removed = {
+        at: [] if isinstance(value, Partial) else [n for n in base.values[at] if n not in value]
+        for at, value in target.items()
+    }
     if any(removed.values()):
         if (key := _key(scope, removed)) is None:
             return None
@@ -57,7 +63,9 @@ def explain_update(base: Term, target: Target, explain: Explain) -> Term | None:
     names = list(dict.fromkeys(name for names in changed.values() for name in names))
     if (fields := _fields(scope, target, names, explain)) is None:
         return None
-    fields |= {name: _without_given(base, name, target) or value for name, value in fields.items() if value.source == "[]"}
+    fields |= {
+        name: _without_given(base, name, target) or value for name, value in fields.items() if value.source == "[]"
+    }
     changes = _display(scope, fields)
     assert changes is not None
     term = scope.term(f"{base} | {changes}", base, changes) if names else base
@@ -77,18 +85,24 @@ def _without_given(base: Term, name: str, target: Target) -> Term | None:
     scope, wanted = base.scope, {at: [] for at, value in target.items() if name in value}
     for given in (term for term in scope.terms if term.is_given and term.holds(list, str)):
         test = f"{scope.each} not in {given}" if given.holds(list) else f"{scope.each} != {given}"
-        if (rest := scope.term(f"[{scope.each} for {scope.each} in {base}[{literal(name)}] if {test}]", base, given)).fits(wanted):
+        if (
+            rest := scope.term(f"[{scope.each} for {scope.each} in {base}[{literal(name)}] if {test}]", base, given)
+        ).fits(wanted):
             return rest
     return None
 
 
 def _key(scope: Scope, names: dict[int, list[str]]) -> Term | None:
     """Return the term that names the one field that differs in each example."""
-    if any(len(each) > 1 for each in names.values()) or not (wanted := {at: each[0] for at, each in names.items() if each}):
+    if any(len(each) > 1 for each in names.values()) or not (
+        wanted := {at: each[0] for at, each in names.items() if each}
+    ):
         return None
     is_fixed = len(set(wanted.values())) == 1
     keys = [term for term in scope.terms if term.holds(str) and (term.is_given or not is_fixed) and term.fits(wanted)]
-    return min(keys, key=lambda term: term.cost, default=scope.constant(next(iter(wanted.values()))) if is_fixed else None)
+    return min(
+        keys, key=lambda term: term.cost, default=scope.constant(next(iter(wanted.values()))) if is_fixed else None
+    )
 
 
 def _fields(scope: Scope, target: Target, names: list[str], explain: Explain) -> dict[str, Term] | None:
@@ -108,7 +122,13 @@ def _fields(scope: Scope, target: Target, names: list[str], explain: Explain) ->
 
 
 def _depth(value: Any) -> int:
-    return 4 if isinstance(value, list) else 1 if is_number(value) else max(map(_depth, as_mapping(value).values()), default=0) // 2
+    return (
+        4
+        if isinstance(value, list)
+        else 1
+        if is_number(value)
+        else max(map(_depth, as_mapping(value).values()), default=0) // 2
+    )
 
 
 def _display(scope: Scope, fields: dict[str, Term] | None) -> Term | None:

@@ -46,7 +46,11 @@ def pieces_of(term: Term) -> Iterator[Piece]:
         yield from (Piece(term, each) for each in _NUMBER_FORMATS)
         yield Piece(term.scope.term(f"float({term.source})", term, cost=0.1))
     for form in next((forms for kind, forms in _FORMS.items() if term.holds(kind)), ()):
-        yield Piece(term if form == "{0}" else term.scope.term(form.format(term), term, cost=0.5, name=term.name).but(whole=term))
+        yield Piece(
+            term
+            if form == "{0}"
+            else term.scope.term(form.format(term), term, cost=0.5, name=term.name).but(whole=term)
+        )
 
 
 def or_else(piece: Piece, words: str) -> Piece:
@@ -58,15 +62,24 @@ def or_else(piece: Piece, words: str) -> Piece:
 
 
 def is_blank(piece: Piece, at: int) -> bool:
-    value = piece.term.whole if piece.term.whole and piece.term.whole.holds(list) and not piece.term.is_size else piece.term
+    value = (
+        piece.term.whole if piece.term.whole and piece.term.whole.holds(list) and not piece.term.is_size else piece.term
+    )
     return value.values[at] in (None, [], "")
 
 
 def words_for_a_category(scope: Scope, texts: Mapping[int, str], name: str) -> Piece | None:
     """Explain a few different wordings, such as "done" and "open" or a plural's "s", by a flag, a status or a count."""
-    if not 1 < len(wordings := set(texts.values())) <= max(2, len(texts) / 3) or max(map(len, wordings)) > _MAX_WORDING_CHARS:
+    if (
+        not 1 < len(wordings := set(texts.values())) <= max(2, len(texts) / 3)
+        or max(map(len, wordings)) > _MAX_WORDING_CHARS
+    ):
         return None
-    counts = [term for term in scope.terms if term.holds(int) and term.cost < 5] if wordings <= {"", "s", "es", "y", "ies"} else []
+    counts = (
+        [term for term in scope.terms if term.holds(int) and term.cost < 5]
+        if wordings <= {"", "s", "es", "y", "ies"}
+        else []
+    )
     terms = [*(scope.term(f"{term} == 1", term) for term in counts), *filter(is_category, scope.terms)]
     fitting = []
     for term in sorted(terms, key=lambda term: term.cost - 2 * are_alike(term.name, f"{name} {' '.join(wordings)}")):
@@ -81,7 +94,9 @@ def words_for_a_category(scope: Scope, texts: Mapping[int, str], name: str) -> P
         found = scope.term(f"{literal(table[True])} if {term.source} else {literal(table[False])}", term)
     else:
         found = scope.term(f"{literal(table)}[{term.source}]", term)
-    for rival, own in [each for each in fitting if each[0].name != term.name][:1] if not counts and len(texts) < 20 else ():
+    for rival, own in (
+        [each for each in fitting if each[0].name != term.name][:1] if not counts and len(texts) < 20 else ()
+    ):
         found = found.unless(f"{found} != {literal(own)}[{rival.source}]", found, rival)
     return Piece(found)
 
@@ -89,7 +104,9 @@ def words_for_a_category(scope: Scope, texts: Mapping[int, str], name: str) -> P
 def new_number(scope: Scope, texts: Mapping[int, str], name: str) -> Piece | None:
     """Explain printed numbers by arithmetic."""
     printed = list(texts.values())
-    values = {at: float(text.replace(",", "")) if "." in text else int(text.replace(",", "")) for at, text in texts.items()}
+    values = {
+        at: float(text.replace(",", "")) if "." in text else int(text.replace(",", "")) for at, text in texts.items()
+    }
     comma = "," if any("," in text for text in printed) else ""
     decimals = {len(text.partition(".")[2]) for text in printed}
     if len(decimals) == 1 and (places := decimals.pop()) and (places > 1 or comma):
@@ -115,7 +132,9 @@ def later_date(scope: Scope, texts: Mapping[int, str]) -> Piece | None:
             step = scope.constant(next(iter(days.values())))
         if step:
             later = f"datetime.date.fromisoformat({start.source}) + datetime.timedelta(days={step.source})"
-            scope.terms.append(term := scope.bound(scope.term(f"({later}).isoformat()", start, step, cost=0, name=start.name), "date"))
+            scope.terms.append(
+                term := scope.bound(scope.term(f"({later}).isoformat()", start, step, cost=0, name=start.name), "date")
+            )
             return Piece(term)
     return None
 
@@ -126,7 +145,9 @@ def joined(scope: Scope, parts: Sequence[str | Piece], target: Target) -> Term:
         return parts[0].term
     parts = [_as_decimal(part, before, target) for before, part in zip(["", *parts], parts, strict=False)]
     terms = [part.term for part in parts if isinstance(part, Piece)]
-    found = scope.term(f_string([part if isinstance(part, str) else (part.term.source, part.format) for part in parts]), *terms)
+    found = scope.term(
+        f_string([part if isinstance(part, str) else (part.term.source, part.format) for part in parts]), *terms
+    )
     for term in (term for term in terms if not term.is_given):
         seen = {repr(value): value for at in target if (value := term.values[at]) is not UNKNOWN}
         if len(seen) == 1 and _may_be_a_fixed_word(value := seen.popitem()[1], term):
@@ -148,7 +169,9 @@ def _as_decimal(part: str | Piece, before: str | Piece, target: Target) -> str |
     term, numbers = part.term, [value for at in target if isinstance(value := part.term.values[at], float | int)]
     is_money = isinstance(before, str) and before.endswith(_CURRENCIES)
     if all(f"{number:.2f}" == str(round(number, 2) if part.format else number) for number in numbers):
-        part = Piece(term, ".2f") if is_money else part._replace(term=term.unless(f"round({term} * 100) % 10 == 0", term))
+        part = (
+            Piece(term, ".2f") if is_money else part._replace(term=term.unless(f"round({term} * 100) % 10 == 0", term))
+        )
     if is_money and max(map(abs, numbers), default=0) < 1000:
         part = part._replace(term=part.term.unless(f"abs({term.source}) >= 1000", term))
     return part

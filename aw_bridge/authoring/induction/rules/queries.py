@@ -14,7 +14,7 @@ from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import Loop, Scope, Target, Term
 from aw_bridge.authoring.induction.rules.vocabulary import referring_rows, rows_of, whole_tables
 
-_MAX_FIXED_CLAUSES = 8
+_MAX_FIXED_CLAUSES, _LEAST_PAGE_SIZE = 8, 3
 
 
 def queries(scope: Scope, target: Target, name: str) -> Iterator[Term]:
@@ -33,7 +33,10 @@ def _comparable_items(target: Target) -> dict[int, list[Any]]:
     if not all(isinstance(line, str) for line in lines) or not any(" " in line for line in lines):
         return dict(target)
     fields = iter(prose.fields_of(lines))
-    return {at: [{"": line, " ": line.split()[0] if line.strip() else "", **next(fields)} for line in value] for at, value in target.items()}
+    return {
+        at: [{"": line, " ": line.split()[0] if line.strip() else "", **next(fields)} for line in value]
+        for at, value in target.items()
+    }
 
 
 def _picked(rows: Term, items: Mapping[int, list[Any]]) -> dict[int, list[Any]] | None:
@@ -60,7 +63,9 @@ def _flat(value: Any) -> dict[str, str]:
     return {name: str(item).strip("#:.") for name, item in fields.items() if is_scalar(item)}
 
 
-def _matched(rows: Term, items: Mapping[int, list[Any]], signature: Sequence[tuple[str, str]], *, is_strict: bool) -> dict[int, list[Any]] | None:
+def _matched(
+    rows: Term, items: Mapping[int, list[Any]], signature: Sequence[tuple[str, str]], *, is_strict: bool
+) -> dict[int, list[Any]] | None:
     found: dict[int, list[Any]] = {}
     for at, value in items.items():
         index: dict[Any, list[Any]] = {}
@@ -81,7 +86,13 @@ def _query(rows: Term, picked: Target) -> Term | None:
     given, fixed = [c for c in clauses if c.uses], [c for c in clauses if not c.uses][:_MAX_FIXED_CLAUSES]
     orders, pages = list(_orders(rows, picked)), list(_pages(rows.scope, picked))
     plain = [clause for clause in given if clause.is_plain]
-    choices = [plain, *([*plain, one] for one in fixed), given, *([*given, one] for one in fixed), *([*plain, *two] for two in combinations(fixed[:5], 2))]
+    choices = [
+        plain,
+        *([*plain, one] for one in fixed),
+        given,
+        *([*given, one] for one in fixed),
+        *([*plain, *two] for two in combinations(fixed[:5], 2)),
+    ]
     for chosen in {tuple(choice): choice for choice in choices}.values():
         matches = filtered(rows, chosen)
         if any(isinstance(found := matches.at(at), list) and len(found) < len(value) for at, value in picked.items()):
@@ -89,7 +100,11 @@ def _query(rows: Term, picked: Target) -> Term | None:
         for order in orders:
             for page in pages:
                 if _arranged(matches, order, page).fits(picked):
-                    extra = [one for one in fixed if one not in chosen and _arranged(filtered(rows, [*chosen, one]), order, page).fits(picked)]
+                    extra = [
+                        one
+                        for one in fixed
+                        if one not in chosen and _arranged(filtered(rows, [*chosen, one]), order, page).fits(picked)
+                    ]
                     return _finished(rows, [*chosen, *extra], order, page, picked)
     return None
 
@@ -101,7 +116,9 @@ Arrangement = tuple[str, tuple[Term, ...]]
 def _arranged(matches: Term, *steps: Arrangement) -> Term:
     for form, uses in steps:
         if form != "\0":
-            matches = matches.scope.term(form.replace("\0", f"{matches}"), matches, *uses, cost=0.5, name=matches.name).but(origin=matches.origin)
+            matches = matches.scope.term(
+                form.replace("\0", f"{matches}"), matches, *uses, cost=0.5, name=matches.name
+            ).but(origin=matches.origin)
     return matches
 
 
@@ -117,16 +134,32 @@ def _orders(rows: Term, picked: Target) -> Iterator[Arrangement]:
     names = [name for name in longer[0][0] if all(is_scalar(row.get(name)) for value in longer for row in value)]
     keys = [f"{each}[{literal(name)}]" for name in names]
     keys += [f"{key}.lower()" for name, key in zip(names, keys, strict=True) if isinstance(longer[0][0][name], str)]
-    rising, falling = ([key for key in keys if _is_sorted(rows.scope, key, longer, reverse)] for reverse in (False, True))
+    rising, falling = (
+        [key for key in keys if _is_sorted(rows.scope, key, longer, reverse)] for reverse in (False, True)
+    )
     seconds = [f"{each}[{literal(name)}]" for name in names]
-    for key in [*rising, *(f"({first}, {second})" for first in rising[:2] for second in seconds if _is_sorted(rows.scope, f"({first}, {second})", longer, False) and first != second)]:
+    for key in [
+        *rising,
+        *(
+            f"({first}, {second})"
+            for first in rising[:2]
+            for second in seconds
+            if _is_sorted(rows.scope, f"({first}, {second})", longer, False) and first != second
+        ),
+    ]:
         yield f"sorted(\0, key=lambda {each}: {key})", ()
     for key in falling:
         yield f"sorted(\0, key=lambda {each}: {key}, reverse=True)", ()
         yield f"sorted(\0, key=lambda {each}: {key})[::-1]", ()
-        for second in (second for second in seconds if _is_sorted(rows.scope, f"(-{key}, {second})", longer, False) and second != key):
+        for second in (
+            second
+            for second in seconds
+            if _is_sorted(rows.scope, f"(-{key}, {second})", longer, False) and second != key
+        ):
             yield f"sorted(\0, key=lambda {each}: (-{key}, {second}))", ()
-    for by in (term for term in rows.scope.terms if term.is_given and term.holds(str) and any(v in names for v in term.values)):
+    for by in (
+        term for term in rows.scope.terms if term.is_given and term.holds(str) and any(v in names for v in term.values)
+    ):
         yield f"(sorted(\0, key=lambda {each}: {each}[{by.source}]) if {by} else \0)", (by,)
 
 
@@ -142,7 +175,8 @@ def _pages(scope: Scope, picked: Target) -> Iterator[Arrangement]:
     """Yield the slices that could give these pages. Each uses its first position, and the one after its last."""
     yield "\0", ()
     numbers = [term for term in scope.terms if term.is_given and term.holds(int) and is_quantity(term)]
-    sizes = [scope.constant(max(map(len, picked.values())))]
+    longest = max(map(len, picked.values()))
+    sizes = [scope.constant(longest)] if longest >= _LEAST_PAGE_SIZE else []
     for term in numbers:
         if all(len(value) <= term.values[at] for at, value in picked.items() if type(term.values[at]) is int):
             usual = max((len(value) for at, value in picked.items() if term.values[at] is None), default=0)
@@ -152,7 +186,11 @@ def _pages(scope: Scope, picked: Target) -> Iterator[Arrangement]:
         yield f"\0[-{size} :]", (size,)
         for term in (term for term in numbers if term.needs != size.needs):
             offset, page = (f"({term} or 0)", f"({term} or 1)") if type(None) in term.kinds else (f"{term}", f"{term}")
-            for start, end in ((offset, f"{offset} + {size}"), (f"({page} - 1) * {size}", f"{page} * {size}"), (f"{offset} * {size}", f"({offset} + 1) * {size}")):
+            for start, end in (
+                (offset, f"{offset} + {size}"),
+                (f"({page} - 1) * {size}", f"{page} * {size}"),
+                (f"{offset} * {size}", f"({offset} + 1) * {size}"),
+            ):
                 yield f"\0[{start} : {end}]", (scope.term(start, term, size), scope.term(end, term, size), size)
 
 
@@ -170,7 +208,9 @@ def _finished(rows: Term, clauses: Sequence[Clause], order: Arrangement, page: A
     matches = scope.bound(matches.but(cost=min(matches.cost, 2)), rows.name.split(" ")[0] or "matches")
     for clause in clauses:
         for source in clause.rivals:
-            if fits(other := [clause._replace(source=source, equals=None) if each is clause else each for each in clauses]):
+            if fits(
+                other := [clause._replace(source=source, equals=None) if each is clause else each for each in clauses]
+            ):
                 rival = filtered(rows, other)
                 matches = matches.unless(f"len({matches}) != len({rival.source})", matches, rival)
     shown, longest = _arranged(matches, page), max(map(len, picked.values()))
@@ -197,5 +237,15 @@ def _add_facts(matches: Term, shown: Term, page: Arrangement) -> None:
     scope.terms.append(scope.term(f"len({shown})", shown, cost=-0.5, name="count shown").but(cost=2))
     if len(page[1]) > 1:
         start, end, size = page[1][0], page[1][1], page[1][-1]
-        facts = {"more": f"{total} > {end}", "next offset": end.source, "pages": f"-(-{total} // {size})", "total pages": f"max(1, -(-{total} // {size}))", "first": f"{start} + 1", "last": f"{start} + len({shown})"}
-        scope.terms += [scope.term(source, total, start, end, size, shown, name=name).but(cost=2.5) for name, source in facts.items()]
+        facts = {
+            "more": f"{total} > {end}",
+            "next offset": end.source,
+            "pages": f"-(-{total} // {size})",
+            "total pages": f"max(1, -(-{total} // {size}))",
+            "first": f"{start} + 1",
+            "last": f"{start} + len({shown})",
+        }
+        scope.terms += [
+            scope.term(source, total, start, end, size, shown, name=name).but(cost=2.5)
+            for name, source in facts.items()
+        ]

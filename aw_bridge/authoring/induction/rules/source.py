@@ -49,7 +49,9 @@ def f_string(parts: Sequence[str | tuple[str, str]]) -> str:
             continue
         close()
         is_text = re.match(r'"[^"]*"\.join\(|json\.dumps\(', part[0]) and not part[1]
-        chunks.append(part[0] if is_text else f"format({part[0]}, {literal(part[1])})" if part[1] else f"str({part[0]})")
+        chunks.append(
+            part[0] if is_text else f"format({part[0]}, {literal(part[1])})" if part[1] else f"str({part[0]})"
+        )
     close()
     return " + ".join(chunks) or '""'
 

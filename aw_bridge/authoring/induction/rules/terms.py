@@ -235,10 +235,19 @@ class Loop(Scope):
         calls, states = [outer.calls[at] for at in self.parents], [outer.states[at] for at in self.parents]
         super().__init__(calls, states, is_write=outer.is_write)
         self.names, self.each, self.statements, self.effort = outer.names, outer.each, outer.statements, outer.effort
-        columns = [[item for _, item in pairs]] if len(hints) == 1 else [[item[n] for _, item in pairs] for n in range(len(hints))]
-        self.variables = [self.variable(Statement(self, hint=hint, values=column), 1) for hint, column in zip(hints, columns, strict=True)]
+        columns = (
+            [[item for _, item in pairs]]
+            if len(hints) == 1
+            else [[item[n] for _, item in pairs] for n in range(len(hints))]
+        )
+        self.variables = [
+            self.variable(Statement(self, hint=hint, values=column), 1)
+            for hint, column in zip(hints, columns, strict=True)
+        ]
         self.header = f"for {', '.join(variable.source for variable in self.variables)} in {items.source}"
-        self.terms = [term.but(scope=self, cost=term.cost + 0.5) for term in outer.terms if term.cost <= _MAX_INHERITED_COST]
+        self.terms = [
+            term.but(scope=self, cost=term.cost + 0.5) for term in outer.terms if term.cost <= _MAX_INHERITED_COST
+        ]
         self.inherited = len(self.terms)
 
     def column(self, statement: Statement) -> Sequence[Any]:
@@ -260,7 +269,9 @@ class Loop(Scope):
         body = [*lines_for(needs, done, self), *lines]
         outside = [*self.items.needs, *(statement for statement in done if statement.scope is not self)]
         inner = [statement for statement in done if statement.scope is self]
-        return Statement(self.outer, lines=[f"{self.header}:", *indented(body)], needs=list(dict.fromkeys(outside)), inner=inner)
+        return Statement(
+            self.outer, lines=[f"{self.header}:", *indented(body)], needs=list(dict.fromkeys(outside)), inner=inner
+        )
 
     def collected(self, term: Term, hint: str) -> Term:
         """Return the list of a term's values over the loop."""
@@ -268,13 +279,17 @@ class Loop(Scope):
             return self.items
         statement = self.block(term.needs, [])
         if len(statement.lines) == 1:
-            whole = Term(self.outer, f"[{term.source} {self.header}]", tuple(statement.needs), self.items.cost + term.cost)
+            whole = Term(
+                self.outer, f"[{term.source} {self.header}]", tuple(statement.needs), self.items.cost + term.cost
+            )
             return whole if len(whole.source) < 70 else self.outer.bound(whole, hint)
         return self._accumulated(term, hint, "[]", f".append({term.source})", list)
 
     def summed(self, term: Term, hint: str) -> Term:
         # `sum` rounds differently from one version of Python to another, and a plain loop does not.
-        return self._accumulated(term, hint, "0", f" += {term.source}", lambda values: [0, *itertools.accumulate(values)][-1])
+        return self._accumulated(
+            term, hint, "0", f" += {term.source}", lambda values: [0, *itertools.accumulate(values)][-1]
+        )
 
     def checked(self, doubts: Sequence[Term]) -> Term:
         """Return a term that is true once the loop has handed on any call with a doubtful item."""
@@ -282,7 +297,9 @@ class Loop(Scope):
         body = [line for doubt in doubts for line in (*lines_for(doubt.needs, done, self), *hand_on_if(doubt.source))]
         statement = self.block([each for each in done if each.scope is not self], body)
         doubtful = {at for doubt in doubts for at, value in zip(self.parents, doubt.values, strict=True) if value}
-        statement.values = [UNKNOWN if at in doubtful or not isinstance(items, list) else None for at, items in enumerate(self.lists)]
+        statement.values = [
+            UNKNOWN if at in doubtful or not isinstance(items, list) else None for at, items in enumerate(self.lists)
+        ]
         return Term(self.outer, "True", (statement,), 0)
 
     def _accumulated(self, term: Term, hint: str, start: str, step: str, fold: Callable[[list[Any]], Any]) -> Term:
@@ -294,7 +311,11 @@ class Loop(Scope):
     def _folded(self, term: Term, fold: Callable[[list[Any]], Any]) -> Iterator[Any]:
         values = iter(term.values)
         for items in self.lists:
-            own = list(itertools.islice(values, len(items))) if isinstance(items, list) else [items if type(items) is Missing else UNDEFINED]
+            own = (
+                list(itertools.islice(values, len(items)))
+                if isinstance(items, list)
+                else [items if type(items) is Missing else UNDEFINED]
+            )
             missing = next((value for value in own if type(value) is Missing), None)
             yield missing or (UNDEFINED if None in own and fold is not list else fold(own))
 

@@ -60,7 +60,9 @@ def _list_of_lines(scope: Scope, target: Target, kinds: Sequence[list[str]], exp
     split = {at: text.split("\n") if text else [] for at, text in target.items()}
     middle = {at: lines[first : len(lines) - last] for at, lines in split.items()}
     has_other_lines = any(prose.LINES not in own and lines for own, lines in zip(kinds, middle.values(), strict=True))
-    is_numbered = all(line.startswith(f"{number}. ") for lines in middle.values() for number, line in enumerate(lines, 1))
+    is_numbered = all(
+        line.startswith(f"{number}. ") for lines in middle.values() for number, line in enumerate(lines, 1)
+    )
     if is_numbered:
         middle = {at: [line.partition(" ")[2] for line in lines] for at, lines in middle.items()}
     if has_other_lines or min(map(len, split.values())) < first + last or not (items := explain(scope, middle, PROSE)):
@@ -119,10 +121,22 @@ class _Search:
         """Yield the different ways of writing a term that appear in every text."""
         seen, first = set(), next(iter(self._texts))
         for piece in pieces.pieces_of(term):
-            if not (piece.text(first) is UNKNOWN or pieces.is_blank(piece, first) or str(piece.text(first)) in self._texts[first]):
+            if not (
+                piece.text(first) is UNKNOWN
+                or pieces.is_blank(piece, first)
+                or str(piece.text(first)) in self._texts[first]
+            ):
                 continue
-            own = {at: text for at in self._texts if not pieces.is_blank(piece, at) and (text := piece.text(at)) is not UNKNOWN}
-            if own and all(text is not None and text in self._texts[at] for at, text in own.items()) and repr(own) not in seen:
+            own = {
+                at: text
+                for at in self._texts
+                if not pieces.is_blank(piece, at) and (text := piece.text(at)) is not UNKNOWN
+            }
+            if (
+                own
+                and all(text is not None and text in self._texts[at] for at, text in own.items())
+                and repr(own) not in seen
+            ):
                 seen.add(repr(own))
                 yield piece
 
@@ -132,7 +146,11 @@ class _Search:
             here, self._steps = trail[-1], self._steps + 1
             if all(offset == len(self._texts[at]) for at, offset in here.offsets.items()):
                 return here
-            if (place := tuple(here.offsets.items())) in visited or len(here.parts) > _MAX_PIECES or self._steps > _MAX_STEPS:
+            if (
+                (place := tuple(here.offsets.items())) in visited
+                or len(here.parts) > _MAX_PIECES
+                or self._steps > _MAX_STEPS
+            ):
                 return None
             visited.add(place)
             if not self._furthest or sum(here.offsets.values()) > sum(self._furthest[-1].offsets.values()):
@@ -145,10 +163,14 @@ class _Search:
             trail = [*trail, here.then(token, {at: offset + len(token) for at, offset in here.offsets.items()})]
 
     def _fixed_token(self, offsets: Offsets) -> str | None:
-        tokens = {match and match[0] for at, offset in offsets.items() for match in [_TOKEN.match(self._texts[at], offset)]}
+        tokens = {
+            match and match[0] for at, offset in offsets.items() for match in [_TOKEN.match(self._texts[at], offset)]
+        }
         token = tokens.pop() if len(tokens) == 1 else None
         # A number that only one call showed may be data, unless it is a status such as 404.
-        is_unproven = token and token[0].isdigit() and not re.fullmatch(r"4\d\d", token) and self._scope.evidence(offsets) < 2
+        is_unproven = (
+            token and token[0].isdigit() and not re.fullmatch(r"4\d\d", token) and self._scope.evidence(offsets) < 2
+        )
         return None if is_unproven else token
 
     def _after(self, piece: Piece, offsets: Offsets) -> Offsets | None:
@@ -160,7 +182,9 @@ class _Search:
             text, after[at] = self._texts[at], offset + len(own or "")
             if own is None or not text.startswith(own, offset) or (own and _INSIDE_A_TOKEN.match(text, after[at] - 1)):
                 return None
-        return after if len(after) >= max(len(offsets) / 4, 1) and any(after[at] > offsets[at] for at in after) else None
+        return (
+            after if len(after) >= max(len(offsets) / 4, 1) and any(after[at] > offsets[at] for at in after) else None
+        )
 
     def _or_blank(self, piece: Piece, offsets: Offsets) -> Piece | None:
         """Return the piece with the words that stand for its empty values, if those are the same in each text."""
@@ -180,7 +204,13 @@ class _Search:
                 texts = {piece.text(at) for at in after}
                 # A short value that never varies is more likely a fixed word.
                 is_counted = any(need.hint == "number" for need in piece.term.needs)
-                if len(texts) > 1 or piece.term.is_given or is_counted or texts == {self._texts[first]} or (piece.term.cost < 4 and len(texts.pop()) > 2 and not is_category(piece.term)):
+                if (
+                    len(texts) > 1
+                    or piece.term.is_given
+                    or is_counted
+                    or texts == {self._texts[first]}
+                    or (piece.term.cost < 4 and _may_be_data(piece.term, texts.pop()))
+                ):
                     found.append((piece, after))
         around = self._texts[first][max(offsets[first] - 20, 0) : offsets[first] + 30]
 
@@ -191,7 +221,11 @@ class _Search:
 
     def _new_values(self, trail: Sequence[_Progress]) -> Iterator[_Progress]:
         """Yield ways past the end of a trail. A value may have begun a little earlier, with what looked like fixed words."""
-        openings = [each for each in trail[-12:-1] if each.parts and isinstance(each.parts[-1], str) and each.parts[-1].endswith(": ")]
+        openings = [
+            each
+            for each in trail[-12:-1]
+            if each.parts and isinstance(each.parts[-1], str) and each.parts[-1].endswith(": ")
+        ]
         for here, find in (
             *((each, self._number_or_date) for each in trail[:-6:-1]),
             *((each, self._words) for each in trail[:-3:-1]),
@@ -202,24 +236,35 @@ class _Search:
             before = here.parts[-1] if here.parts and isinstance(here.parts[-1], str) else ""
             name = "".join(re.findall(r"[A-Za-z]{4,}", before)[-1:]).lower() or self._name
             for piece in filter(None, find(rests, name)):
-                if (after := self._after(piece, here.offsets)) and sum(after.values()) > sum(trail[-1].offsets.get(at, 0) for at in after):
+                if (after := self._after(piece, here.offsets)) and sum(after.values()) > sum(
+                    trail[-1].offsets.get(at, 0) for at in after
+                ):
                     yield here.then(piece, after)
 
     def _number_or_date(self, rests: dict[int, str], name: str) -> Iterator[Piece | None]:
         for pattern in (_DATE, _NUMBER):
             found = {at: match[0] for at, rest in rests.items() if (match := pattern.match(rest))}
             if len(found) == len(rests) and len(set(found.values())) > 1:
-                yield pieces.later_date(self._scope, found) if pattern is _DATE else pieces.new_number(self._scope, found, name)
+                yield (
+                    pieces.later_date(self._scope, found)
+                    if pattern is _DATE
+                    else pieces.new_number(self._scope, found, name)
+                )
 
     def _words(self, rests: dict[int, str], name: str) -> Iterator[Piece | None]:
         return (pieces.words_for_a_category(self._scope, part, name) for part in _up_to_a_fixed_word(rests))
 
     def _list(self, rests: dict[int, str], _: str) -> Iterator[Piece | None]:
         ending = commonprefix([rest[::-1] for rest in rests.values()])[::-1]
-        cuts = [{at: rest.removesuffix(end) for at, rest in rests.items()} for end in dict.fromkeys([ending[-1:], ending, ""])]
+        cuts = [
+            {at: rest.removesuffix(end) for at, rest in rests.items()}
+            for end in dict.fromkeys([ending[-1:], ending, ""])
+        ]
         separator = next((each for each in _SEPARATORS if sum(each in rest for rest in rests.values()) > 1), None)
         for cut in (*cuts, *_up_to_a_fixed_word(rests))[:4] if separator else ():
-            items = self._explain(self._scope, {at: part.split(separator) if part else [] for at, part in cut.items()}, PROSE)
+            items = self._explain(
+                self._scope, {at: part.split(separator) if part else [] for at, part in cut.items()}, PROSE
+            )
             yield items and Piece(self._scope.term(f"{literal(separator)}.join({items.source})", items))
 
     def _choice(self, rests: dict[int, str], name: str) -> Iterator[Piece | None]:
@@ -227,6 +272,11 @@ class _Search:
         cuts = [cut for cut in _up_to_a_fixed_word(rests) if any(cut[at] != self._texts[at] for at in cut)]
         for cut in (cut for cut in cuts[-2:] if len(set(cut.values())) < len(cut)):
             yield (term := self._explain(self._scope, cut, name)) and Piece(term)
+
+
+def _may_be_data(term: Term, text: str) -> bool:
+    is_count = term.origin is not None and term.holds(int) and text not in ("0", "1")
+    return is_count or (len(text) > 2 and not is_category(term))
 
 
 def _up_to_a_fixed_word(rests: dict[int, str]) -> list[dict[int, str]]:

@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-from aw_bridge.authoring.induction.names import are_alike, is_scalar, names_a_state, names_an_id, prefix_of, singular, stems
+from aw_bridge.authoring.induction.names import (
+    are_alike,
+    is_scalar,
+    names_a_state,
+    names_an_id,
+    prefix_of,
+    singular,
+    stems,
+)
 from aw_bridge.authoring.induction.recordings.calls import RecordedCall
 from aw_bridge.authoring.induction.recordings.tables import ANY, LearntTable, Path, Snapshot, referred_to
 from aw_bridge.authoring.induction.rules.source import literal
@@ -49,7 +57,9 @@ def add(scope: Scope, term: Term, hops: int) -> None:
     scope.terms.append(term)
     if term.holds(dict):
         objects = [value for value in term.values if isinstance(value, dict)]
-        for name in [] if _is_inner_table(objects) else list(dict.fromkeys(n for v in objects for n in v))[:_MAX_FIELDS]:
+        for name in (
+            [] if _is_inner_table(objects) else list(dict.fromkeys(n for v in objects for n in v))[:_MAX_FIELDS]
+        ):
             source = f"{term}[{literal(name)}]" if all(name in v for v in objects) else f"{term}.get({literal(name)})"
             add(scope, _part(term, source, name, name, 0.5), hops)
     elif term.holds(list):
@@ -60,7 +70,9 @@ def add(scope: Scope, term: Term, hops: int) -> None:
 
 def _part(whole: Term, source: str, name: str, step: str, cost: float) -> Term:
     origin = whole.origin and (whole.origin[0], (*whole.origin[1], step))
-    return whole.scope.term(source, whole, cost=cost, name=name).but(origin=origin, is_given=whole.is_given, whole=whole)
+    return whole.scope.term(source, whole, cost=cost, name=name).but(
+        origin=origin, is_given=whole.is_given, whole=whole
+    )
 
 
 def _is_inner_table(objects: Sequence[dict[str, Any]]) -> bool:
@@ -88,14 +100,26 @@ def size_of(whole: Term) -> Term:
 def _add_references(scope: Scope, key: Term, hops: int) -> None:
     tool = scope.calls[0].tool.name if key.is_given else ""
     tables = referred_to(scope.tables.values(), key.name, key.values, tool)
-    if not tables and key.holds(int) and _ROLE.search(key.name) and not re.search("number|floor|year|order", key.name) and key.cost < 3 and 0 not in key.values:
+    if (
+        not tables
+        and key.holds(int)
+        and _ROLE.search(key.name)
+        and not re.search("number|floor|year|order", key.name)
+        and key.cost < 3
+        and 0 not in key.values
+    ):
         keys = {as_key(value) for value in key.values} - {None}
-        hops, tables = GUESS, [t for t in scope.tables.values() if t.fields and sum(map(t.has_key, keys)) > 0.7 * len(keys)]
+        hops, tables = (
+            GUESS,
+            [t for t in scope.tables.values() if t.fields and sum(map(t.has_key, keys)) > 0.7 * len(keys)],
+        )
     for table in tables:
         if key.origin and key.origin[0] is table and ANY in key.origin[1]:
             continue  # an entry refers back to the row that it is part of
         if key.is_given or table.kind != "replies" or scope.is_write:
-            prefix = "_".join(sorted(stems(key.name) - stems(table.name) - stems(table.key_field or "") - {"key", "name"}))
+            prefix = "_".join(
+                sorted(stems(key.name) - stems(table.name) - stems(table.key_field or "") - {"key", "name"})
+            )
             given = scope.calls[0].arguments.items() if key.is_given else ()
             is_one_of_two = not key.is_given or sum(table.is_referred_to(name, [value]) for name, value in given) > 1
             hint = table.noun if table.fields else f"{table.noun}_value"
@@ -132,7 +156,11 @@ def add_members(scope: Scope, first: int) -> None:
     """
     for _ in range(3):
         terms, size = list(enumerate(scope.terms)), len(scope.terms)
-        keys = [(at, t) for at, t in terms if t.holds(str, int) and not t.is_size and (t.is_given or (names_an_id(t.name) and t.cost < 6))]
+        keys = [
+            (at, t)
+            for at, t in terms
+            if t.holds(str, int) and not t.is_size and (t.is_given or (names_an_id(t.name) and t.cost < 6))
+        ]
         holders = [(at, t) for at, t in terms if t.holds(dict, list) and not t.is_given]
         for (at, key), (place, holder) in ((key, holder) for key in keys for holder in holders):
             if max(at, place) >= first and (key.is_given or holder.holds(dict)) and (member := _member(key, holder)):
@@ -142,15 +170,33 @@ def add_members(scope: Scope, first: int) -> None:
 
 
 def _member(key: Term, holder: Term) -> Term | None:
-    pairs = [(k, h) for k, h in zip(key.values, holder.values, strict=True) if isinstance(h, dict | list) and as_key(k)]
+    pairs = [
+        (k, h)
+        for k, h in zip(key.values, holder.values, strict=True)
+        if isinstance(h, dict if holder.holds(dict) else list) and as_key(k)
+    ]
     each, least = key.scope.each, max(len(pairs) / 4, 1)
     if holder.holds(dict):
         source = f"{holder}.get({key.source})" if sum(k in h for k, h in pairs) >= least else None
     else:
         names = dict.fromkeys(name for _, items in pairs[:20] for item in items[:1] for name in as_mapping(item))
         is_own_key = holder.whole is not None and holder.whole.key is not None and holder.whole.key.source == key.source
-        is_named = key.holds(str) and not is_own_key and not any(" " in k and len(k) > 15 for k, _ in pairs if isinstance(k, str))
-        names = {name: None for name in names if is_named or (not is_own_key and key.holds(int) and names_an_id(name) and (are_alike(name, key.name) or are_alike(key.name, holder.name)))}
+        is_named = (
+            key.holds(str)
+            and not is_own_key
+            and not any(" " in k and len(k) > 15 for k, _ in pairs if isinstance(k, str))
+        )
+        names = {
+            name: None
+            for name in names
+            if is_named
+            or (
+                not is_own_key
+                and key.holds(int)
+                and names_an_id(name)
+                and (are_alike(name, key.name) or are_alike(key.name, holder.name))
+            )
+        }
         hits = {name: sum(any(as_mapping(item).get(name) == k for item in h) for k, h in pairs) for name in names}
         name = max(hits, key=hits.__getitem__, default="")
         matches = f"{each} for {each} in {holder} if {each}[{literal(name)}] == {key}"
@@ -169,11 +215,17 @@ def _add_searches(scope: Scope) -> None:
         where = dict(_fields_holding(scope, table))
         for fields in [where, *({name: term} for name, term in where.items() if len(where) > 1)] if where else ():
             found = _search(scope, table, fields)
-            if fields is where and _may_name_a_row(scope, where) and not any(row.table is table and row.hops == 0 for row in scope.rows):
+            if (
+                fields is where
+                and _may_name_a_row(scope, where)
+                and not any(row.table is table and row.hops == 0 for row in scope.rows)
+            ):
                 options = [found, *(each for each in narrowed(scope, found) if _is_by_state(each))]
                 only = [each for each in options if _is_unique(each.term)]
                 for each in only[:1] if found in only else only[:3]:
-                    _add_only_row(scope, each, hops=1 if len(where) == 1 and any(row.hops == 0 for row in scope.rows) else 0)
+                    _add_only_row(
+                        scope, each, hops=1 if len(where) == 1 and any(row.hops == 0 for row in scope.rows) else 0
+                    )
 
 
 def _may_name_a_row(scope: Scope, where: dict[str, Term]) -> bool:
@@ -191,11 +243,19 @@ def _fields_holding(scope: Scope, table: LearntTable) -> Iterator[tuple[str, Ter
         if term.holds(int) and not (referred or names_an_id(term.name)):
             continue
 
-        def score(path: Path, term: Term = term, values: set[Any] = values, referred: list[LearntTable] = referred) -> float:
-            is_alike = are_alike(path[-1], term.name) or any(other.is_referred_to(path[-1], values) for other in referred if other is not table)
+        def score(
+            path: Path, term: Term = term, values: set[Any] = values, referred: list[LearntTable] = referred
+        ) -> float:
+            is_alike = are_alike(path[-1], term.name) or any(
+                other.is_referred_to(path[-1], values) for other in referred if other is not table
+            )
             share = sum(value in table.domain(path) for value in values) / len(values)
             is_possible = is_alike or (term.holds(str) and share >= 0.5)
-            return (share + is_alike + (path[-1] == term.name)) if is_possible and share and not (scope.is_write and table.is_category(path)) else 0
+            return (
+                (share + is_alike + (path[-1] == term.name))
+                if is_possible and share and not (scope.is_write and table.is_category(path))
+                else 0
+            )
 
         if (best := max((path for path in paths if path not in taken), key=score, default=None)) and score(best):
             taken.add(best)
@@ -216,7 +276,12 @@ def _search(scope: Scope, table: LearntTable, where: dict[str, Term]) -> Found:
     source = f"db.find({literal(table.name)}, {{{fields}}})" if where else f"db.find({literal(table.name)})"
     name = " ".join([table.name, *(term.source.strip('"') for term in where.values() if not term.needs)])
     uses = [term for term in where.values() if term.needs]
-    term = scope.term(source, *uses, cost=2 + len(where) + (len(where) - len(uses)) / 2 - sum(t.cost for t in uses) - len(uses) * 0.5, name=name)
+    term = scope.term(
+        source,
+        *uses,
+        cost=2 + len(where) + (len(where) - len(uses)) / 2 - sum(t.cost for t in uses) - len(uses) * 0.5,
+        name=name,
+    )
     found = Found(table, scope.bound(term, table.name), where)
     scope.found.append(found)
     if where:
@@ -228,7 +293,11 @@ def add_duplicates(scope: Scope, terms: Sequence[Term]) -> None:
     """Add the searches for a row that has all these arguments in its fields of the same names."""
     for table in scope.tables.values():
         where = {term.name: term for term in terms if term.name in table.fields and term.holds(str, int)}
-        if table.is_whole and len(where) > 1 and not any(found.table is table and found.where == where for found in scope.found):
+        if (
+            table.is_whole
+            and len(where) > 1
+            and not any(found.table is table and found.where == where for found in scope.found)
+        ):
             _search(scope, table, where)
             scope.terms[-1].cost = 2  # a refusal that names just these values is most likely about such a row
 
@@ -239,8 +308,12 @@ def narrowed(scope: Scope, found: Found) -> list[Found]:
         table, fixed = found.table, list[tuple[str, Any]]()
         for name in (name for name in table.fields if name not in found.where and "." not in name):
             values = table.domain((name,))
-            fixed += [(name, value) for value in values if table.is_category((name,)) or (value is None and len(values) > 1)]
-        scope.cache["narrowed", found.term] = [_search(scope, table, {**found.where, name: scope.constant(value)}) for name, value in fixed[:20]]
+            fixed += [
+                (name, value) for value in values if table.is_category((name,)) or (value is None and len(values) > 1)
+            ]
+        scope.cache["narrowed", found.term] = [
+            _search(scope, table, {**found.where, name: scope.constant(value)}) for name, value in fixed[:20]
+        ]
     return list(scope.cache["narrowed", found.term])
 
 
@@ -252,7 +325,9 @@ def _is_by_state(found: Found) -> bool:
 def _is_unique(found: Term) -> bool:
     sizes = [len(rows) for rows in found.values if isinstance(rows, dict)]
     answered = sum(not call.seems_refused for call in found.scope.calls)
-    return sizes.count(1) >= max(min(answered, len(sizes)) * 0.6, 1) and sum(size > 1 for size in sizes) <= len(sizes) / 10
+    return (
+        sizes.count(1) >= max(min(answered, len(sizes)) * 0.6, 1) and sum(size > 1 for size in sizes) <= len(sizes) / 10
+    )
 
 
 def _add_only_row(scope: Scope, found: Found, hops: int) -> None:
@@ -265,7 +340,9 @@ def _add_only_row(scope: Scope, found: Found, hops: int) -> None:
 def whole_tables(scope: Scope) -> list[Found]:
     """Return a search for all the rows of each whole table that is small enough to go through on every call."""
     if "tables" not in scope.cache:
-        tables = [t for t in scope.tables.values() if t.is_whole and t.kind != "values" and len(t.rows) <= _MAX_SCANNED_ROWS]
+        tables = [
+            t for t in scope.tables.values() if t.is_whole and t.kind != "values" and len(t.rows) <= _MAX_SCANNED_ROWS
+        ]
         scope.cache["tables"] = [_search(scope, table, {}) for table in tables]
     return list(scope.cache["tables"])
 
@@ -274,7 +351,12 @@ def referring_rows(scope: Scope) -> list[Found]:
     """Return the searches for the rows that refer to a row in this scope, as a customer's orders do."""
     if "referring" not in scope.cache:
         rows = [row for row in scope.rows if row.hops < (1 if isinstance(scope, Loop) else 2) and row.key.cost < 4]
-        if isinstance(scope, Loop) and (item := scope.terms[scope.inherited :][:1]) and item[0].origin and not item[0].origin[1]:
+        if (
+            isinstance(scope, Loop)
+            and (item := scope.terms[scope.inherited :][:1])
+            and item[0].origin
+            and not item[0].origin[1]
+        ):
             table = item[0].origin[0]
             rows += [Row(table, t, item[0], 0) for t in scope.terms if t.whole is item[0] and t.name == table.key_field]
         for row in [row for row in rows if row.key.needs and type(None) not in row.key.kinds]:
@@ -283,7 +365,9 @@ def referring_rows(scope: Scope) -> list[Found]:
                     is_new = not any(f.table is table and f.where == {name: row.key} for f in scope.found)
                     if is_new and row.table in referred_to(scope.tables.values(), name, list(table.domain((name,)))):
                         _search(scope, table, {name: row.key})
-        scope.cache["referring"] = [found for found in scope.found if found.where and all(t.needs for t in found.where.values())]
+        scope.cache["referring"] = [
+            found for found in scope.found if found.where and all(t.needs for t in found.where.values())
+        ]
     return list(scope.cache["referring"])
 
 
@@ -291,7 +375,7 @@ def rows_of(found: Found) -> Term:
     """Return the rows of a search as a list. Rows that don't hold their keys get them."""
     scope, table = found.term.scope, found.table
     if table.key_field or (table.fields and "|" in next(iter(table.rows), "|")):
-        source = f"list({found.term}.values())"
+        source = f"[*{found.term}.values()]"
     else:
         row = '{"_key": key} | value' if table.fields else '{"key": key, "value": value}'
         source = f"[{row} for key, value in {found.term}.items()]"
@@ -326,7 +410,9 @@ def loops(scope: Scope) -> list[Loop]:
 
 
 def _are_in_step(first: Term, second: Term) -> bool:
-    pairs = [(a, b) for a, b in zip(first.values, second.values, strict=True) if isinstance(a, list) and isinstance(b, list)]
+    pairs = [
+        (a, b) for a, b in zip(first.values, second.values, strict=True) if isinstance(a, list) and isinstance(b, list)
+    ]
     return sum(len(a) == len(b) for a, b in pairs) > 0.8 * len(pairs)
 
 
