@@ -42,11 +42,14 @@ def reads_in(episodes: Sequence[RealEpisode], learn_from: Container[str], world:
     found: dict[object, Read] = {}
     first: dict[object, Read] = {}
     varying: set[tuple[str, str]] = set()
+    disputed: set[object] = set()
     written: set[str] | None = None
     for episode in episodes:
         for step, read in _before_any_write(episode, world):
             # Under `run --real` each episode starts afresh. A recording may go on from where the last one stopped.
             if not episode.summary.run and _may_show_writes(step, written):
+                if first.get(read.key, read).read.result != read.read.result:
+                    disputed.add(read.key)
                 continue
             if first.setdefault(read.key, read).read.result != read.read.result:
                 varying.add((step.server, step.tool))
@@ -55,7 +58,7 @@ def reads_in(episodes: Sequence[RealEpisode], learn_from: Container[str], world:
         for step in episode.steps:
             if is_write(step, world) and not step.is_error:
                 written = {*(written or ()), *_named_values(step)}
-    return [read for read in found.values() if (read.server, read.read.tool) not in varying]
+    return [read for key, read in found.items() if key not in disputed and (read.server, read.read.tool) not in varying]
 
 
 def _before_any_write(episode: RealEpisode, world: World) -> Iterator[tuple[Step, Read]]:

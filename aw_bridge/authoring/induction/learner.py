@@ -16,9 +16,10 @@ from aw_bridge.authoring.induction.recordings.writers import sounds_like_a_read,
 from aw_bridge.authoring.induction.rules.function import Induced, induce_function
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.running import Functions
+from aw_bridge.authoring.induction.sampling import enough_of
 from aw_bridge.engine.world.world import Program
 
-_ROUNDS, _LEAST_CALLS = 3, 6
+_ROUNDS, _LEAST_CALLS, _MAX_CALLS_FOR_A_TRIAL = 3, 6, 300
 
 
 @dataclass
@@ -31,17 +32,21 @@ class Induction:
     changes: dict[str, list[str]]
     """By tool, the tables that a call may change when the model answers it."""
     writers: set[str]
+    """The tools that seem to change something."""
 
 
 def induce(
     episodes: Sequence[Episode], given: Sequence[LearntTable], taken: Collection[str] | None, existing: Program | None
 ) -> Induction:
-    """Learn the tables that `given` lacks, and a function for each tool that `existing` has none for."""
+    """Learn the tables that `given` lacks, and a function for each tool that `existing` has none for.
+
+    `taken` has the names that a new table can't have. If it is None, no table is made.
+    """
     read_split_lists(episodes)
     writers = writing_tools(episodes)
     start = find_start(episodes, writers, given, taken, _follows)
     writers |= {call.tool.name for call in start.inferred}
-    episodes = [episode for episode in episodes if episode[0].episode not in start.other_starts]
+    episodes = enough_of([episode for episode in episodes if episode[0].episode not in start.other_starts])
     references, by_tool = References(episodes, start.tables), defaultdict(list)
     for call in (call for episode in episodes for call in episode):
         by_tool[call.tool.name].append(call)
@@ -72,7 +77,9 @@ def _note_shown_fields(start: Start, source: str) -> None:
 
 
 def _follows(calls: Sequence[RecordedCall], tables: dict[str, LearntTable]) -> bool:
+    """Whether a rule gives a read's replies from these tables, so that the replies need no table of their own."""
     copies = {name: replace(table, later={}) for name, table in tables.items()}
+    calls = calls[:_MAX_CALLS_FOR_A_TRIAL]
     timeline = Timeline(before=dict.fromkeys(calls, Snapshot(copies)))
     found = induce_function(calls, timeline, is_write=False) if calls and tables else None
     return bool(found and found.source and "db." in found.source and found.is_complete)
