@@ -1,7 +1,9 @@
 """Comparing the names of tools, arguments, tables and fields by their words."""
 
 import re
+from collections.abc import Container
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 from aw_bridge.util.tool_names import words_of
@@ -22,7 +24,9 @@ def singular(word: str) -> str:
 def plural(word: str) -> str:
     if re.search(r"[^aeiou]y$", word):
         return word[:-1] + "ies"
-    return word + "es" if word.endswith(("ss", "sh", "ch", "x")) else word if word.endswith("s") else word + "s"
+    if word.endswith(("ss", "sh", "ch", "x")):
+        return word + "es"
+    return word if word.endswith("s") else word + "s"
 
 
 @lru_cache(maxsize=8192)
@@ -38,16 +42,28 @@ def are_alike(first: str, second: str) -> bool:
 
 @lru_cache(maxsize=8192)
 def names_an_id(name: str) -> bool:
+    """Whether a name ends with a word such as `id` or `code`."""
     return any(singular(word) in _ID_WORDS for word in words_of(name)[-1:])
 
 
 def names_a_state(name: str) -> bool:
+    """Whether a name ends with a word such as `status`."""
     return any(word in _STATE_WORDS for word in words_of(name)[-1:])
 
 
 def prefix_of(key: str) -> str | None:
     """Return the part of a key that says what kind of thing it names, such as `INV-` or `user:`."""
     return match[0] if (match := re.match(r"#?[A-Za-z]+[-:]|#[A-Za-z]*", key)) else None
+
+
+def trailing_number(key: str) -> int | None:
+    """Return the number that a key ends with, such as 7 for `INV-007`."""
+    return int(match[0]) if (match := re.search(r"\d{1,15}$", key)) else None
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """Return a name as it is, or with the lowest suffix, from `_2` up, that makes it new."""
+    return next(new for n in count(2) if (new := f"{name}_{n}") not in taken) if name in taken else name
 
 
 def is_number(value: Any) -> bool:

@@ -22,7 +22,7 @@ _REFUSAL = re.compile(
     re.I,
 )
 _EMBEDDED = re.compile(r"([^{\[]{1,200})([{\[].*)", re.DOTALL)
-_MAX_LITERAL_CHARS = 20_000
+_MAX_LITERAL_CHARS, _MAX_BLANKED_VALUES = 20_000, 20
 
 
 class Reply(NamedTuple):
@@ -70,7 +70,7 @@ class RecordedCall:
     @cached_property
     def wording(self) -> str:
         """The reply's text without the call's own values."""
-        given = sorted(self.named, key=len, reverse=True)[:20]
+        given = sorted(self.named, key=len, reverse=True)[:_MAX_BLANKED_VALUES]
         pattern = "|".join(rf"(?<!\w){re.escape(value)}(?!\w)" for value in given)
         return re.sub(pattern, "\0", self.text) if pattern else self.text
 
@@ -87,6 +87,7 @@ Episode: TypeAlias = list[RecordedCall]
 
 
 def recorded_call(episode: str, call: Call, step: Step, time: float) -> RecordedCall:
+    """Return a step of an episode as a call to learn from, with its defaults filled in and its reply parsed."""
     declared = as_mapping(call.tool.input_schema.get("properties"))
     defaults = {name: as_mapping(schema).get("default") for name, schema in declared.items()}
     arguments = {name: value for name, value in (defaults | call.arguments).items() if value is not None}
@@ -108,12 +109,14 @@ def read_split_lists(episodes: Iterable[Episode]) -> None:
 
 
 def _objects_in(text: str) -> list[Any] | None:
+    """Return the JSON objects that a text has one after another, or None if it has anything else."""
     parts = re.split(r"(?<=\})\n(?=\{)", text) if text else []
     items = list(map(parse_container, parts))
     return items if all(isinstance(item, dict) for item in items) else None
 
 
 def parsed(text: str, *, is_error: bool = False) -> Reply:
+    """Find the form of a reply's text, and the value in it."""
     if (value := parse_container(text)) is not None:
         # `fail` sends a value in the default layout only.
         return Reply("text", text) if is_error and json.dumps(value) != text else Reply("json", value)

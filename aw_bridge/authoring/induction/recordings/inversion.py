@@ -10,14 +10,17 @@ from typing import Any, TypeAlias
 
 from aw_bridge.authoring.induction.names import is_number, is_scalar
 from aw_bridge.authoring.induction.recordings import prose
+from aw_bridge.authoring.induction.recordings.links import Sighting
 from aw_bridge.authoring.induction.recordings.tables import LearntTable, Place
-from aw_bridge.authoring.induction.recordings.views import Sighting
 
 Rows: TypeAlias = Mapping[Place, Any]
 Reader: TypeAlias = Callable[[Rows], str | None]
 """Returns the text of a read's reply if some rows had these values, or None if its function has no answer."""
 _TOKEN = re.compile(r"\d{4}-\d\d-\d\d|-?\d[\d,]*(?:\.\d+)?|\w+(?:[-.@]\w+)*|\S")
 _MAX_EDITS, _MAX_VALUES, _MAX_TOKENS = 6, 12, 400
+_MAX_REMOVALS, _MAX_KNOWN_VALUES = 8, 3
+_EXACT = 2
+"""The closeness of the real reply itself. That of any other text is at most 1."""
 
 
 def infer_rows(
@@ -34,25 +37,26 @@ def infer_rows(
 
     def closeness(trial: Rows) -> float:
         if (text := read(trial)) is None or text == real:
-            return 0 if text is None else 2
+            return 0 if text is None else _EXACT
         matcher.set_seq1(_TOKEN.findall(text))
         return matcher.ratio()
 
     best = closeness(rows)
     for _ in range(_MAX_EDITS):
-        if best == 2:
+        if best == _EXACT:
             return [sighting for place in rows for sighting in _shown(real, read, rows, place, tables[place[0]], given)]
         new = sorted({*wanted} - {*_TOKEN.findall(read(rows) or "")}, key=wanted.index)
-        values = [
-            *given,
-            *(token if (number := prose.as_number(token)) is None else number for token in new[:_MAX_VALUES]),
-        ]
+        values = [*given, *map(_token_value, new[:_MAX_VALUES])]
         trials = [{**rows, place: row} for place in rows for row in _edits(rows[place], tables[place[0]], values)]
         scores = list(map(closeness, trials))
         if not scores or max(scores) <= best:
             break
         best, rows = max(scores), trials[scores.index(max(scores))]
     return []
+
+
+def _token_value(token: str) -> Any:
+    return token if (number := prose.as_number(token)) is None else number
 
 
 def _edits(row: Any, table: LearntTable, values: Sequence[Any]) -> Iterator[Any]:
@@ -64,22 +68,23 @@ def _edits(row: Any, table: LearntTable, values: Sequence[Any]) -> Iterator[Any]
 
 
 def _other_values(old: Any, table: LearntTable, name: str, values: Sequence[Any]) -> list[Any]:
+    """Return the values to try for a field, among those of its own type."""
     domain = table.domain((name,))
     if isinstance(old, list):
-        items = [value for value in values if isinstance(value, str)]
-        return [*([*old, item] for item in items), *(old[:at] + old[at + 1 :] for at in range(min(len(old), 8))), []]
-    if isinstance(old, bool) or not is_scalar(old):
-        return [not old] if isinstance(old, bool) else []
+        longer = [[*old, value] for value in values if isinstance(value, str)]
+        shorter = [old[:at] + old[at + 1 :] for at in range(min(len(old), _MAX_REMOVALS))]
+        return [*longer, *shorter, []]
+    if isinstance(old, bool):
+        return [not old]
+    if not is_scalar(old):
+        return []
     kinds = {type(value) for value in domain} | {type(old)}
     options = [*(domain if table.is_category((name,)) else ()), *([None] if None in domain else ())]
-    options += [
-        float(value)
-        if kinds & {float} and is_number(value)
-        else int(value)
-        if isinstance(value, float) and value.is_integer()
-        else value
-        for value in values
-    ]
+    for value in values:
+        if float in kinds and is_number(value):
+            options.append(float(value))
+        else:
+            options.append(int(value) if isinstance(value, float) and value.is_integer() else value)
     return [value for value in dict.fromkeys(options) if type(value) in kinds and value != old]
 
 
@@ -92,10 +97,9 @@ def _shown(
         return
 
     def is_fixed(name: str) -> bool:
-        others = _other_values(row[name], table, name, [*given, *list(table.domain((name,)))[:3], "?"])
-        return bool(others) and all(
-            read({**rows, place: row | {name: value}}) != real for value in others[:_MAX_VALUES]
-        )
+        known = list(table.domain((name,)))[:_MAX_KNOWN_VALUES]
+        others = _other_values(row[name], table, name, [*given, *known, "?"])[:_MAX_VALUES]
+        return bool(others) and all(read({**rows, place: row | {name: value}}) != real for value in others)
 
     if fields := {name: row[name] for name in row if name != table.key_field and is_fixed(name)}:
         yield Sighting(*place, fields, is_whole=False)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
+from aw_bridge.authoring.induction.names import unused_name
 from aw_bridge.util.values import JSON
 
 WHOLE = "value"
@@ -16,6 +17,10 @@ _TOKEN = re.compile(r"-?\d+(?:,\d{3})+(?:\.\d+)?|-\d[\d.]*\d|\w+(?:[.@:/+'-]\w+)
 _BULLET = re.compile(r"\s*(?:[-*•]\s|\d+[.)]\s)?")
 _LABEL = re.compile(r"[A-Za-z][A-Za-z _]{0,24}(?=[:=])")
 _MAX_ALIGNED, _MAX_TOKENS = 200, 120
+_FIXED_SHARE = 0.85
+"""The share of the lines that must have a token for it to be part of their template."""
+_UNLABELLED, _BLANK = "?", "\n"
+"""The kinds of a line with no bullet or usual label, and of an empty line."""
 
 
 class Template(NamedTuple):
@@ -34,47 +39,39 @@ class Template(NamedTuple):
 
 def line_kinds(texts: Sequence[str]) -> list[list[str]]:
     """Classify each line of each text by how it starts. Lines of a kind that repeats in a text get the kind `LINES`."""
-    split = [text.split("\n") for text in texts]
-    starts = [[_starts(line) for line in lines] for lines in split]
+    starts = [list(map(_starts, text.split("\n"))) for text in texts]
+    if all(len(lines) == 1 for lines in starts):
+        return [[_UNLABELLED] for _ in texts]
     labels = Counter(label for lines in starts for label in {label for _, label in lines})
     least = max(2, len(texts) // 5)
 
-    def kind(at: int, bullet: str, label: str) -> str:
-        return f"{bullet}{label}" if label and labels[label] >= least else bullet or "?"
+    def kind(bullet: str, label: str) -> str:
+        return f"{bullet}{label}" if label and labels[label] >= least else bullet or _UNLABELLED
 
-    kinds = [[kind(at, *start) for at, start in enumerate(lines)] for lines in starts]
-    headings = {lines[0] for lines in kinds} - {each for lines in kinds for each in lines[1:]}
-    if all(len(lines) == 1 for lines in kinds):
-        return [["?"] for _ in kinds]
-    repeated = {each for lines in kinds for each, count in Counter(lines).items() if count > 1} - {"\n"} - headings
-    if "?" in repeated and all(lines[0] == "?" and len(lines) > 1 for lines in kinds):
-        lengths = {len(lines) for lines in kinds}
-        if len(lengths) == 1:  # the same lines each time, with no labels
-            return [[str(at) for at in range(len(lines))] for lines in kinds]
-    bullets = {
-        bullet
-        for lines, own in zip(starts, kinds, strict=True)
-        for (bullet, _), k in zip(lines, own, strict=True)
-        if k in repeated
-    }
-    return [
-        [
-            LINES if each in repeated or (bullet.strip() and bullet in bullets) else each
-            for (bullet, _), each in zip(*pair, strict=True)
-        ]
-        for pair in zip(starts, kinds, strict=True)
-    ]
+    kinds = [[kind(*start) for start in lines] for lines in starts]
+    repeated = {each for lines in kinds for each, count in Counter(lines).items() if count > 1} - {_BLANK}
+    is_same_length = len({len(lines) for lines in kinds}) == 1
+    if _UNLABELLED in repeated and is_same_length and all(lines[0] == _UNLABELLED for lines in kinds):
+        return [[str(at) for at in range(len(lines))] for lines in kinds]  # the same lines each time, with no labels
+    bullets = {bullet for lines in starts for bullet, label in lines if kind(bullet, label) in repeated}
+
+    def final_kind(bullet: str, label: str) -> str:
+        is_item = kind(bullet, label) in repeated or (bullet.strip() and bullet in bullets)
+        return LINES if is_item else kind(bullet, label)
+
+    return [[final_kind(*start) for start in lines] for lines in starts]
 
 
 def _starts(line: str) -> tuple[str, str]:
     """Return a line's bullet, and its label or first word, with numbers made alike."""
     if not line.strip():
-        return "\n", ""
+        return _BLANK, ""
     bullet = match[0] if (match := _BULLET.match(line)) else ""
     rest = line[len(bullet) :]
-    label = (
-        None if bullet.strip()[:1].isdigit() else _LABEL.match(rest) or (None if bullet.strip() else _TOKEN.match(rest))
-    )
+    is_numbered = bullet.strip()[:1].isdigit()
+    label = None if is_numbered else _LABEL.match(rest)
+    if label is None and not bullet.strip():
+        label = _TOKEN.match(rest)
     return re.sub(r"\d+", "0", bullet), re.sub(r"\d+", "0", label[0] if label else "")
 
 
@@ -109,7 +106,8 @@ def structured(texts: Sequence[str]) -> list[JSON | None]:
 def fields_of(lines: Sequence[str]) -> list[JSON]:
     """Return the fields of each of some similar lines."""
     template = template_of(lines, set())
-    _split_ids(found := [template.read(line) or {} for line in lines])
+    found = [template.read(line) or {} for line in lines]
+    _split_ids(found)
     return found
 
 
@@ -118,7 +116,7 @@ def template_of(lines: Sequence[str], taken: set[str]) -> Template:
     distinct = [line for line, _ in Counter(lines).most_common(_MAX_ALIGNED)]
     tokenized = [_TOKEN.findall(line)[:_MAX_TOKENS] for line in distinct]
     counts = Counter(token for tokens in tokenized for token in set(tokens))
-    usual = [[token for token in tokens if counts[token] >= 0.85 * len(distinct)] for tokens in tokenized]
+    usual = [[token for token in tokens if counts[token] >= _FIXED_SHARE * len(distinct)] for tokens in tokenized]
     tokens = list(Counter(map(tuple, usual)).most_common(1)[0][0])
     needed = set(tokens)
     for other in (other for other in usual if needed <= set(other)):
@@ -145,7 +143,7 @@ def _new_name(tokens: Sequence[str], at: int, taken: set[str]) -> str:
     """Name the field at a place in a template after the nearest word before it, or else after it."""
     near = [*reversed(tokens[max(at - 2, 0) : at]), *tokens[at : at + 1]]
     word = next((token.lower() for token in near if token.isalpha() and len(token) > 1), WHOLE)
-    name = next(name for n in range(1, 1000) if (name := word if n == 1 else f"{word}_{n}") not in taken)
+    name = unused_name(word, taken)
     taken.add(name)
     return name
 

@@ -4,6 +4,7 @@ A queue is often shown only after a push or a pop. If undoing them gives the sam
 list at the start.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -29,33 +30,35 @@ def rewound_lists(view: View, episodes: Sequence[Episode]) -> Iterator[Rewound]:
     if not all(isinstance(items[0], list) and all(map(is_scalar, items[0])) for items in view.shown.values()):
         return
     keys = {value for call in view.shown for value in call.arguments.values() if isinstance(value, str)}
-    for key in sorted(keys) if len(keys) <= len(view.shown) / _LEAST_EPISODES else ():
-        histories = [[call for call in episode if key in call.named and not call.seems_refused] for episode in episodes]
-        histories = [calls for calls in histories if any(call in view.shown for call in calls)]
-        tools = sorted({call.tool.name for calls in histories for call in calls} - {view.tool})
-        if len(histories) < _LEAST_EPISODES or len(tools) > _MAX_TOOLS:
-            continue
-        choices = [
-            _possible_actions([c for calls in histories for c in calls if c.tool.name == tool], key) for tool in tools
-        ]
-        accounts = [dict(zip(tools, actions, strict=True)) for actions in product(*choices)]
-        fitting = [(actions, found) for actions in accounts if (found := _rewound(key, histories, view, actions))]
-        # The best account leaves the fewest tools with no part in it.
-        idle = [list(actions.values()).count("nothing") for actions, _ in fitting]
-        if (
-            fitting
-            and idle.count(min(idle)) == 1
-            or len({repr(f.after.values()) for (_, f), n in zip(fitting, idle, strict=True) if n == min(idle)}) == 1
-        ):
-            yield fitting[idle.index(min(idle))][1]
+    if len(keys) <= len(view.shown) / _LEAST_EPISODES:
+        yield from filter(None, (_best_account(key, view, episodes) for key in sorted(keys)))
+
+
+def _best_account(key: str, view: View, episodes: Sequence[Episode]) -> Rewound | None:
+    """Try every action for every tool that names a key. The best account leaves the fewest tools with no part in it."""
+    histories = [[call for call in episode if key in call.named and not call.seems_refused] for episode in episodes]
+    histories = [calls for calls in histories if any(call in view.shown for call in calls)]
+    calls = [call for history in histories for call in history]
+    tools = sorted({call.tool.name for call in calls} - {view.tool})
+    if len(histories) < _LEAST_EPISODES or len(tools) > _MAX_TOOLS:
+        return None
+    choices = [_possible_actions([call for call in calls if call.tool.name == tool], key) for tool in tools]
+    by_idle_tools = defaultdict(list)
+    for actions in product(*choices):
+        if found := _rewound(key, histories, view, dict(zip(tools, actions, strict=True))):
+            by_idle_tools[actions.count("nothing")].append(found)
+    best = by_idle_tools[min(by_idle_tools, default=0)]
+    return best[0] if len({repr(found.after.values()) for found in best}) == 1 else None
 
 
 def _item(call: RecordedCall, key: str) -> Any:
+    """Return the only argument of a call beside the key, or None."""
     others = [value for value in call.arguments.values() if value != key]
     return others[0] if len(others) == 1 else None
 
 
 def _possible_actions(calls: Sequence[RecordedCall], key: str) -> list[Action]:
+    """Return what a tool may do to a list, judging by its arguments and its replies."""
     if all(_item(call, key) is not None for call in calls):
         return ["nothing", "append", "prepend"]
     if all(call.text.isdecimal() for call in calls):
@@ -64,6 +67,7 @@ def _possible_actions(calls: Sequence[RecordedCall], key: str) -> list[Action]:
 
 
 def _rewound(key: str, histories: Sequence[Episode], view: View, actions: Mapping[str, Action]) -> Rewound | None:
+    """Undo each episode's calls from its last read, and return the list if they all lead back to the same one."""
     firsts, after = [], {}
     for calls in histories:
         last = max(at for at, call in enumerate(calls) if call in view.shown)

@@ -19,6 +19,9 @@ Path: TypeAlias = tuple[str, ...]
 ANY = "*"
 """In a path, any item of a list or of an inner table."""
 _MAX_SAMPLED_ROWS, _MAX_CATEGORIES = 2000, 8
+_ITEMS_PER_ROW = 4
+"""When a field of inner items is judged, this many items count as one row."""
+_MOST_KEYS = 0.8
 
 
 class Missing:
@@ -52,6 +55,8 @@ class LearntTable:
     """The fields that some reply shows."""
     later: dict[str, list[Any]] = field(default_factory=dict)
     """By key, the rows that the episodes showed at any time."""
+    listing_of: str | None = None
+    """The table whose rows this one has in the shorter form in which a list shows them."""
     _domains: dict[Path, Counter[Any]] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -62,11 +67,20 @@ class LearntTable:
     def noun(self) -> str:
         return singular(self.name)
 
+    @property
+    def origin(self) -> str:
+        """The name that a table shares with the table of its listing."""
+        return self.listing_of or self.name
+
+    def present_keys(self) -> list[str]:
+        return [key for key, row in self.rows.items() if row is not None]
+
     def has_key(self, key: str | None) -> bool:
         """Whether a row ever had this key, or a call showed that none has."""
         return key in self.rows or key in self.later
 
     def samples(self) -> Iterator[Any]:
+        """Yield rows from the start and from later, to learn what the table's rows are like."""
         rows = chain(islice(self.rows.values(), _MAX_SAMPLED_ROWS), chain.from_iterable(self.later.values()))
         return (row for row in rows if row is not None)
 
@@ -100,15 +114,12 @@ class LearntTable:
     def is_category(self, path: Path) -> bool:
         """Whether a field has one of a few fixed values, as a status or a flag has."""
         values = self.domain(path)
-        if (
-            not (path and values)
-            or len(values) > _MAX_CATEGORIES
-            or not {*map(type, values)} <= {str, bool, type(None)}
-        ):
+        has_plain_values = {*map(type, values)} <= {str, bool, type(None)}
+        if not (path and has_plain_values and 0 < len(values) <= _MAX_CATEGORIES):
             return False
         if names_a_state(path[-1]) or bool in map(type, values):
             return True
-        rows = max(len(self.rows), len(self.later), values.total() // 4 if ANY in path else 0)
+        rows = max(len(self.rows), len(self.later), values.total() // _ITEMS_PER_ROW if ANY in path else 0)
         return 1 < len(values) <= rows / 2 and not names_an_id(path[-1])
 
     def is_referred_to(self, name: str, values: Iterable[Any], tool: str = "") -> bool:
@@ -118,9 +129,8 @@ class LearntTable:
         if not found or self.kind == "values":
             return False
         own = stems(self.name) | stems(self.key_field or "")
-        is_named = not own.isdisjoint(stems(name)) or (
-            not stems(name) - {"key", "number"} and are_alike(self.name, tool)
-        )
+        is_vague = stems(name) <= {"key", "number"}
+        is_named = not own.isdisjoint(stems(name)) or (is_vague and are_alike(self.name, tool))
         if all(re.fullmatch(r"\d{1,4}", key) for key in keys):  # every table has a row 3
             return is_named and (singular(name) == name or names_an_id(name))
         return is_named or found >= len(keys) / 3
@@ -132,15 +142,17 @@ def referred_to(tables: Iterable[LearntTable], name: str, values: Sequence[Any],
     if (named := [table for table in tables if table.is_referred_to(name, values, tool)]) or not names_an_id(name):
         return named
     keys = {key for value in values if (key := as_key(value))}
-    fitting = [table for table in tables if table.fields and sum(map(table.has_key, keys)) > 0.8 * len(keys) > 1]
+    fitting = [table for table in tables if table.fields and sum(map(table.has_key, keys)) > _MOST_KEYS * len(keys) > 1]
     return sorted(fitting, key=lambda table: len(table.rows))[:1] if stems(name) else []
 
 
 def values_at(value: Any, path: Path) -> Iterator[Any]:
+    """Yield every value at a path inside a value."""
     if not path:
         yield value
     elif path[0] == ANY:
-        for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        items = value if isinstance(value, list) else as_mapping(value).values()
+        for item in items:
             yield from values_at(item, path[1:])
     elif isinstance(value, dict) and path[0] in value:
         yield from values_at(value[path[0]], path[1:])
@@ -182,6 +194,7 @@ class Snapshot:
         return as_mapping(found)
 
     def _find(self, table: LearntTable, where: JSON) -> JSON | None:
+        """Return the rows that have these values, or None if the table is not known well enough to tell."""
         changed = {key: row for (name, key), row in self.changed.items() if name == table.name}
         if not table.is_whole or table.name in self.open | self.lost or any(r is UNKNOWN for r in changed.values()):
             return None

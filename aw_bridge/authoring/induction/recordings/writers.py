@@ -9,6 +9,9 @@ from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.util.tool_names import CREATES, names_a_write, words_of
 
 _MAX_SUSPECTS, _LEAST_ODDS = 30, 0.2
+_READ_HANDICAP = 4
+"""How strongly a tool that looks like a read is cleared of the changes that follow it."""
+_READING_VERBS = {"get", "list", "show", "check", "read", "describe", "search", "look"}
 _MORE_VERBS = CREATES | {"set", "record", "log", "change", "archive", "deposit", "withdraw"}
 
 
@@ -30,11 +33,11 @@ def writing_tools(episodes: Sequence[Episode]) -> set[str]:
     }
     while changed := [suspects for suspects in changed if suspects and writers.isdisjoint(suspects)]:
         blame = Counter(name for suspects in changed for name in sorted(suspects))
-        odds = {
-            name: count
-            / (count + praise[name] + 4 * count * (sounds_like_a_read(tools[name]) or _lists(successes[name])))
-            for name, count in blame.items()
-        }
+        odds = {}
+        for name, count in blame.items():
+            looks_like_a_read = sounds_like_a_read(tools[name]) or _lists(successes[name])
+            handicap = _READ_HANDICAP * count if looks_like_a_read else 0
+            odds[name] = count / (count + praise[name] + handicap)
         if odds[likeliest := max(odds, key=lambda name: (odds[name], blame[name]))] < _LEAST_ODDS:
             break
         writers.add(likeliest)
@@ -42,13 +45,11 @@ def writing_tools(episodes: Sequence[Episode]) -> set[str]:
 
 
 def _is_called_a_write(tool: Tool) -> bool:
+    """Whether a tool's hints, name or description say that it writes."""
     is_hinted = tool.annotations is not None and tool.annotations.read_only_hint is False
     verbs = {*words_of(tool.name)[:-1], *(word.removesuffix("s") for word in words_of(tool.description or "")[:1])}
-    return (
-        is_hinted
-        or names_a_write(tool.name)
-        or (not sounds_like_a_read(tool) and any(names_a_write(verb) or verb in _MORE_VERBS for verb in verbs))
-    )
+    has_verb = any(names_a_write(verb) or verb in _MORE_VERBS for verb in verbs)
+    return is_hinted or names_a_write(tool.name) or (has_verb and not sounds_like_a_read(tool))
 
 
 def _takes_content(calls: Sequence[RecordedCall]) -> bool:
@@ -64,16 +65,12 @@ def _lists(calls: Sequence[RecordedCall]) -> bool:
 
 def sounds_like_a_read(tool: Tool) -> bool:
     """Whether a tool with an unclear name, such as `hgetall`, probably reads."""
-    opening = [*words_of(tool.name)[:1], *words_of(tool.description or "")[:1]]
-    is_checking = re.search(r"check_?(?:in|out)", tool.name, re.IGNORECASE)
-    return not is_checking and (
-        re.search("get|details|info", tool.name) is not None
-        or (tool.description or "").startswith("Returns ")
-        or any(
-            word.rstrip("s") in ("get", "list", "show", "check", "read", "describe", "search", "look")
-            for word in opening
-        )
-    )
+    if re.search(r"check_?(?:in|out)", tool.name, re.IGNORECASE):
+        return False
+    description = tool.description or ""
+    opening = [*words_of(tool.name)[:1], *words_of(description)[:1]]
+    has_verb = any(word.rstrip("s") in _READING_VERBS for word in opening)
+    return has_verb or description.startswith("Returns ") or re.search("get|details|info", tool.name) is not None
 
 
 def _acknowledges(calls: Sequence[RecordedCall]) -> bool:
