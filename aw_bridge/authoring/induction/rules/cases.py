@@ -11,8 +11,9 @@ from aw_bridge.authoring.induction.names import is_scalar, singular
 from aw_bridge.authoring.induction.recordings import prose
 from aw_bridge.authoring.induction.recordings.timeline import Timeline, is_same
 from aw_bridge.authoring.induction.recordings.writers import sounds_like_a_read
-from aw_bridge.authoring.induction.rules.effects import Effects, effects_of
+from aw_bridge.authoring.induction.rules.effects import effects_of
 from aw_bridge.authoring.induction.rules.explain import Explainer
+from aw_bridge.authoring.induction.rules.findings import Effects
 from aw_bridge.authoring.induction.rules.guards import main_rows
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import Scope, Term, all_needs
@@ -44,11 +45,8 @@ def cases_of(scope: Scope, examples: Sequence[int], timeline: Timeline) -> list[
         cases.append(Case(twice, is_error=False, is_refusal=False, is_set_aside=True))
     waiting = [(group, 0) for group in _grouped(sorted(set(examples) - set(twice)), lambda at: _kind(scope, at))]
     while waiting:
-        group, level = waiting.pop(
-            max(
-                range(len(waiting)), key=lambda n: (not scope.calls[waiting[n][0][0]].seems_refused, len(waiting[n][0]))
-            )
-        )
+        ranks = [(not scope.calls[group[0]].seems_refused, len(group)) for group, _ in waiting]
+        group, level = waiting.pop(ranks.index(max(ranks)))
         if not (group := _not_absorbed(scope, group, cases)):
             continue
         first = scope.calls[group[0]]
@@ -69,21 +67,13 @@ def cases_of(scope: Scope, examples: Sequence[int], timeline: Timeline) -> list[
 
 def _naming_a_row_twice(scope: Scope, examples: Sequence[int], timeline: Timeline) -> set[int]:
     """Return the few writes that reach one row in two ways, as a ticket's old and new agent may be the same."""
-    found = set()
-    for a, b in combinations(
-        [
-            row
-            for row in scope.rows
-            if row.hops < 2 and row.key.needs and row.table.name in timeline.changed[scope.calls[0].tool.name]
-        ],
-        2,
-    ):
-        same = {
-            at
-            for at in examples
-            if a.table is b.table and is_scalar(a.key.values[at]) and a.key.values[at] == b.key.values[at]
-        }
-        found |= same if len(same) < len(examples) / 3 else set()
+    changed = timeline.changed[scope.calls[0].tool.name]
+    rows = [row for row in scope.rows if row.hops < 2 and row.key.needs and row.table.name in changed]
+    found: set[int] = set()
+    for a, b in combinations(rows, 2):
+        if a.table is b.table:
+            same = {at for at in examples if is_scalar(a.key.values[at]) and a.key.values[at] == b.key.values[at]}
+            found |= same if len(same) < len(examples) / 3 else set()
     return found
 
 
@@ -94,7 +84,8 @@ def _grouped(examples: Sequence[int], key: Callable[[int], Hashable]) -> list[li
     return list(groups.values())
 
 
-def _kind(scope: Scope, at: int) -> Hashable:
+def _kind(scope: Scope, at: int) -> tuple[object, ...]:
+    """Return what calls must have in common to be in one case."""
     call = scope.calls[at]
     is_empty = scope.is_write and not call.reply.value
     return (
@@ -115,6 +106,7 @@ def _missing_rows(scope: Scope, at: int) -> Hashable:
 
 
 def _shapes(scope: Scope, group: Sequence[int]) -> list[list[int]]:
+    """Group replies by their fields, or by the kinds of lines that they have."""
     if scope.calls[group[0]].reply.form != "text":
         return _grouped(group, lambda at: tuple(as_mapping(scope.calls[at].reply.value)))
     kinds = dict(zip(group, prose.line_kinds([scope.calls[at].text for at in group]), strict=True))
@@ -126,27 +118,31 @@ def _wordings(scope: Scope, group: Sequence[int]) -> list[list[int]]:
     first = scope.calls[group[0]]
     if first.reply.form == "json" and not first.seems_refused:
         return [list(group)]
-    if "words" not in scope.cache:
-        texts = (leaf for table in scope.tables.values() for row in table.samples() for leaf in leaves(row))
-        scope.cache["words"] = {word for text in texts if isinstance(text, str) for word in _WORD.findall(text[:200])}
+    table_words = _table_words(scope)
     terms = [term for term in scope.terms if term.holds(str, list) and term.cost < 6]
+    named = [row for row in scope.rows if row.hops == 0 and row.key.is_given]
+    twins = list(dict.fromkeys(a.key for a, b in permutations(named, 2) if a.table is b.table))
 
     def wording(at: int) -> Hashable:
         call = scope.calls[at]
         own = " ".join(leaf[:200] for term in terms for leaf in leaves(term.values[at]) if isinstance(leaf, str))
         data = {form for word in _WORD.findall(own) for form in (word, word.lower())}
-        words = _WORD.findall(
-            call.reply.head or call.text[:1000].partition("\n")[0] if call.reply.form != "json" else call.text[:1000]
-        )
-        fixed = (singular(word) for word in words if word not in data and word not in scope.cache["words"])
+        text = call.text[:1000]
+        words = _WORD.findall(text if call.reply.form == "json" else call.reply.head or text.partition("\n")[0])
+        fixed = (singular(word) for word in words if word not in data and word not in table_words)
         # The same refusal may be about either of two arguments.
-        return tuple(dict.fromkeys(fixed)), call.seems_refused and next(
-            (key.name for key in twins if str(key.values[at]) in call.text), ""
-        )
+        about = call.seems_refused and next((key.name for key in twins if str(key.values[at]) in call.text), "")
+        return tuple(dict.fromkeys(fixed)), about
 
-    named = [row for row in scope.rows if row.hops == 0 and row.key.is_given]
-    twins = list(dict.fromkeys(a.key for a, b in permutations(named, 2) if a.table is b.table))
     return _grouped(group, wording)
+
+
+def _table_words(scope: Scope) -> set[str]:
+    if scope.cache.table_words is None:
+        values = (leaf for table in scope.tables.values() for row in table.samples() for leaf in leaves(row))
+        texts = (value[:200] for value in values if isinstance(value, str))
+        scope.cache.table_words = {word for text in texts for word in _WORD.findall(text)}
+    return scope.cache.table_words
 
 
 def _not_absorbed(scope: Scope, group: Sequence[int], cases: Sequence[Case]) -> list[int]:
@@ -167,6 +163,7 @@ def _not_absorbed(scope: Scope, group: Sequence[int], cases: Sequence[Case]) -> 
 
 
 def _explain_case(scope: Scope, case: Case, timeline: Timeline) -> None:
+    """Find a case's effects and its reply, and keep the new terms that may help with other cases."""
     scope.effort.terms = 0
     shared, first = list(scope.terms), scope.calls[case.examples[0]]
     may_write = not case.is_error and (
@@ -190,10 +187,11 @@ def _explain_case(scope: Scope, case: Case, timeline: Timeline) -> None:
 
 
 def _uses_new_rows(term: Term) -> bool:
-    return any(need.hint.startswith("new_") for need in all_needs(term.needs))
+    return any(need.is_written_row for need in all_needs(term.needs))
 
 
 def _reply(scope: Scope, case: Case) -> Term | None:
+    """Explain the value in a case's replies, and then the way that it is printed."""
     calls, explain = {at: scope.calls[at] for at in case.examples}, Explainer(choices=2 if case.is_refusal else 0)
     form = calls[case.examples[0]].reply.form
     value = explain(scope, {at: call.reply.value for at, call in calls.items()}, "")

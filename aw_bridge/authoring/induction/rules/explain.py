@@ -9,11 +9,12 @@ from typing import Any
 from aw_bridge.authoring.induction.names import are_alike, is_number, is_scalar, names_an_id
 from aw_bridge.authoring.induction.recordings.tables import ANY
 from aw_bridge.authoring.induction.recordings.timeline import is_same
-from aw_bridge.authoring.induction.rules.conditions import counterparts, is_category, is_looked_up_by, separations
+from aw_bridge.authoring.induction.rules.conditions import is_category, is_looked_up_by
 from aw_bridge.authoring.induction.rules.lists import explain_list
 from aw_bridge.authoring.induction.rules.made_up import explain_made_up
 from aw_bridge.authoring.induction.rules.numbers import explain_number
 from aw_bridge.authoring.induction.rules.objects import explain_object
+from aw_bridge.authoring.induction.rules.separations import Separation, counterparts, separations
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import Scope, Target, Term
 from aw_bridge.authoring.induction.rules.texts import explain_text
@@ -41,12 +42,7 @@ class Explainer:
         values, inner = list(target.values()), Explainer(self.depth + 1, self.choices)
         is_constant = all(is_same(value, values[0]) for value in values)
         direct = _direct(scope, target, name)
-        if direct and (
-            not is_constant
-            or are_alike(direct.name, name)
-            or isinstance(values[0], dict)
-            or (direct.origin and direct.origin[1] in ((), (ANY,)))
-        ):
+        if direct and (not is_constant or _is_no_coincidence(direct, values[0], name)):
             return direct
         if made_up := explain_made_up(scope, target, name):
             return made_up
@@ -55,7 +51,7 @@ class Explainer:
             return self._constant(scope, target, name, direct)
         kinds, found = {dict if isinstance(value, dict) else type(value) for value in values}, None
         if kinds == {dict}:
-            found = explain_object(scope, target, name, inner)
+            found = explain_object(scope, target, inner)
         elif kinds == {list}:
             found = explain_list(scope, target, name, inner)
         elif kinds <= {int, float}:
@@ -67,6 +63,7 @@ class Explainer:
         return found if found and found.fits(target) else None
 
     def _constant(self, scope: Scope, target: Target, name: str, rival: Term | None) -> Term | None:
+        """Return the one value that all examples have, unless it may be data. `rival` is a term that has it too."""
         value = next(iter(target.values()))
         if MASK in (source := literal(value)) or len(source) > _MAX_CONSTANT_CHARS:
             return None
@@ -85,41 +82,41 @@ class Explainer:
         inner = Explainer(self.depth + 1, self.choices + 1)
         for first in _partial_fits(scope, target, name):
             rest = {at: value for at, value in target.items() if not is_same(first.at(at), value)}
-            if (
-                not 0 < len(rest) < len(target)
-                or (min(len(rest), len(target) - len(rest)) < 2 and first.needs)
-                or (second := inner(scope, rest, name)) is None
-            ):
+            fewest = min(len(rest), len(target) - len(rest))
+            if fewest < (2 if first.needs else 1) or (second := inner(scope, rest, name)) is None:
                 continue
             only_first = [at for at, value in target.items() if not is_same(second.at(at), value)]
-            for yes, no, inside, outside in (
-                (second, first, list(rest), only_first),
-                (first, second, only_first, list(rest)),
-            ):
-                best = next(
-                    iter(
-                        separations(scope, inside, outside, f"{name} {first.source} {second.source} {second.name}")
-                        if inside and outside
-                        else ()
-                    ),
-                    None,
-                )
-                if best is None or not best.is_significant:
-                    continue
-                is_flag = {yes.source, no.source} == {"True", "False"} and len(best.conditions) == 1
-                source = (
-                    (best.test.source if yes.source == "True" else best.conditions[0].opposite)
-                    if is_flag
-                    else f"{yes} if {best.test.source} else {no}"
-                )
-                term = scope.term(source, yes, best.test, no, name=name)
-                others = [at for at in target if best.test.values[at] is False]
-                for other in counterparts(scope, best.conditions, others) if len(best.conditions) == 1 else ():
-                    term = term.unless(f"{best.conditions[0].opposite} and {other.opposite}", best.test, other.test)
-                if term.fits(target):
+            wording = f"{name} {first.source} {second.source} {second.name}"
+            ways = (second, first, list(rest), only_first), (first, second, only_first, list(rest))
+            for yes, no, inside, outside in ways if only_first else ():
+                found = separations(scope, inside, outside, wording)
+                if (
+                    found
+                    and found[0].is_significant
+                    and (term := _if_else(found[0], yes, no, target, name)).fits(target)
+                ):
                     scope.terms.append(term.but(cost=3))
                     return term
         return None
+
+
+def _is_no_coincidence(term: Term, value: Any, name: str) -> bool:
+    """Whether a term is a better explanation than a constant for a value that never varied."""
+    is_a_row = term.origin is not None and term.origin[1] in ((), (ANY,))
+    return is_a_row or isinstance(value, dict) or are_alike(term.name, name)
+
+
+def _if_else(separation: Separation, yes: Term, no: Term, target: Target, name: str) -> Term:
+    """Return a conditional expression, with checks that hand on the calls which lie between its two sides."""
+    scope, test, conditions = separation.test.scope, separation.test, separation.conditions
+    source = f"{yes} if {test.source} else {no}"
+    if {yes.source, no.source} == {"True", "False"} and len(conditions) == 1:
+        source = test.source if yes.source == "True" else conditions[0].opposite
+    term = scope.term(source, yes, test, no, name=name)
+    others = [at for at in target if test.values[at] is False]
+    for other in counterparts(scope, conditions, others) if len(conditions) == 1 else ():
+        term = term.unless(f"{conditions[0].opposite} and {other.opposite}", test, other.test)
+    return term
 
 
 def _direct(scope: Scope, target: Target, name: str) -> Term | None:
@@ -131,34 +128,23 @@ def _direct(scope: Scope, target: Target, name: str) -> Term | None:
     fitting = sorted((term for term in scope.terms if term.fits(target)), key=cost)
     if not fitting:
         return None
-    best, others = (
-        fitting[0],
-        [t for t in fitting[1:] if cost(t) < cost(fitting[0]) + 0.6 and t.source != fitting[0].source],
-    )
-    rival = next(
-        (
-            t
-            for t in others
-            if not is_looked_up_by(t, best)
-            and not is_looked_up_by(best, t)
-            and not (names_an_id(t.name) and t.holds(str) and t.origin is None)
-        ),
-        None,
-    )
-    is_a_copy = (
-        rival and rival.name == best.name and any(need.hint.startswith("new_") for need in (*best.needs, *rival.needs))
-    )
+    best = fitting[0]
+    rival = next((term for term in fitting[1:] if cost(term) < cost(best) + 0.6 and _is_a_rival(term, best)), None)
+    is_a_copy = rival and rival.name == best.name and any(need.is_written_row for need in (*best.needs, *rival.needs))
     if rival and rival.holds(str, int, float) and not is_a_copy:
         return best.unless(f"{best} != {rival}", best, rival)
     lists = [value for value in target.values() if isinstance(value, list) and all(isinstance(v, str) for v in value)]
-    if (
-        best.is_given
-        and len(lists) == len(target)
-        and sum(len(v) > 1 for v in lists) < 8
-        and all(v == sorted(v) for v in lists)
-    ):
+    may_be_sorted = sum(len(each) > 1 for each in lists) < 8 and all(each == sorted(each) for each in lists)
+    if best.is_given and len(lists) == len(target) and may_be_sorted:
         return best.unless(f"{best} != sorted({best.source})", best)
     return best
+
+
+def _is_a_rival(term: Term, best: Term) -> bool:
+    """Whether a term that has had the same values as the best one might differ from it in another call."""
+    if term.source == best.source or is_looked_up_by(term, best) or is_looked_up_by(best, term):
+        return False
+    return not (names_an_id(term.name) and term.holds(str) and term.origin is None)
 
 
 def _lookup(scope: Scope, target: Target) -> Term | None:
@@ -167,12 +153,10 @@ def _lookup(scope: Scope, target: Target) -> Term | None:
         return None
     for term in sorted(filter(is_category, scope.terms), key=lambda term: term.cost):
         table: dict[Any, Any] = {}
-        if all(
-            is_scalar(term.values[at]) and table.setdefault(term.values[at], value) == value
-            for at, value in target.items()
-        ):
-            if 2 < len({*table.values()}) and len(table) <= scope.evidence(target) / 3:
-                return scope.term(f"{literal(table)}[{term.source}]", term)
+        kinds = {at: term.values[at] for at in target}
+        is_consistent = all(is_scalar(k) and table.setdefault(k, target[at]) == target[at] for at, k in kinds.items())
+        if is_consistent and len({*table.values()}) > 2 and len(table) <= scope.evidence(target) / 3:
+            return scope.term(f"{literal(table)}[{term.source}]", term)
     return None
 
 

@@ -3,19 +3,23 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from aw_bridge.authoring.induction.names import are_alike, is_number, is_scalar, names_an_id
-from aw_bridge.authoring.induction.recordings.tables import Missing
+from aw_bridge.authoring.induction.recordings.tables import ANY, Missing
 from aw_bridge.authoring.induction.rules.conditions import is_category
 from aw_bridge.authoring.induction.rules.source import literal
-from aw_bridge.authoring.induction.rules.terms import UNDEFINED, Target, Term
+from aw_bridge.authoring.induction.rules.terms import ROWS, UNDEFINED, Target, Term
 from aw_bridge.util.values import as_mapping
 
 _MAX_FIELDS_SEARCHED = 4
+_WILDCARDS = ("all", "any", "", "*")
 
 
 class Clause(NamedTuple):
+    """One test in a filter, as source that is about the variable of the comprehension."""
+
     source: str
     uses: tuple[Term, ...]
     cost: float
@@ -81,7 +85,7 @@ _OPERATORS = (
 def filtered(rows: Term, clauses: Sequence[Clause]) -> Term:
     """Return the rows for which all the clauses hold."""
     scope, uses = rows.scope, [term for clause in clauses for term in clause.uses]
-    source, table = rows, rows.origin[0] if rows.origin and rows.origin[1] == ("..",) else None
+    source, table = rows, rows.rows_from
     is_whole_table = table is not None and any(f.term.needs == rows.needs and not f.where for f in scope.found)
     if table and is_whole_table and rows.source.startswith("[*"):
         where = {clause.equals[0]: clause for clause in clauses if clause.equals}
@@ -97,25 +101,13 @@ def filtered(rows: Term, clauses: Sequence[Clause]) -> Term:
 
 
 def clauses_for(rows: Term, picked: Target) -> list[Clause]:
+    """Return the clauses that hold for all the rows that were picked from a list, the cheapest first."""
     scope = rows.scope
     shown = [(at, row) for at, value in picked.items() for row in value]
     fields = list(_fields(scope.each, [row for _, row in shown]))
-    values = [
-        t
-        for t in scope.terms
-        if t.is_given
-        or (
-            t.cost < 3.1
-            and t.origin
-            and t.holds(str, int, list)
-            and (names_an_id(t.name) or t.holds(str))
-            and t.source != rows.source
-        )
-    ]
+    values = [term for term in scope.terms if term.is_given or (_may_link_rows(term) and term.source != rows.source)]
     values = [term for term in values if not any(term.values[at] is UNDEFINED for at in picked)]
-    keys = [
-        term for table, term in scope.cache.get("keys", {}).items() if not rows.origin or table is not rows.origin[0]
-    ]
+    keys = [term for table, term in scope.listed_keys.items() if not rows.origin or table is not rows.origin[0]]
     found = [clause for term in [*values, *keys] for clause in _with_value(term, fields, shown)]
     found += _fixed(rows, fields, [row for _, row in shown])
     for term in (term for term in values if term.is_given and is_category(term)):
@@ -132,11 +124,17 @@ def clauses_for(rows: Term, picked: Target) -> list[Clause]:
     return sorted(found, key=lambda clause: clause.cost)
 
 
+def _may_link_rows(term: Term) -> bool:
+    """Whether a term is a near field that other rows may have too, such as an id or a name."""
+    is_near = term.cost < 3.1 and term.origin is not None
+    return is_near and term.holds(str, int, list) and (names_an_id(term.name) or term.holds(str))
+
+
 def _fields(each: str, rows: Sequence[Any]) -> Iterator[_Field]:
     yield _Field(each, "", lambda row: row)
     for name in as_mapping(rows[0]):
         if all(name in as_mapping(row) for row in rows):
-            yield _Field(f"{each}[{literal(name)}]", name, lambda row, name=name: row[name])  # type: ignore[misc]
+            yield _Field(f"{each}[{literal(name)}]", name, itemgetter(name))
 
 
 def _with_value(term: Term, fields: Sequence[_Field], shown: Sequence[tuple[int, Any]]) -> Iterator[Clause]:
@@ -150,26 +148,28 @@ def _with_value(term: Term, fields: Sequence[_Field], shown: Sequence[tuple[int,
         for operator in _OPERATORS:
             failing = {repr(value): value for value, row in pairs if not operator.test(field.read(row), value)}
             is_alike = are_alike(field.name, term.name)
-            if failing and not (
-                list(failing.values())[0] in ("all", "any", "", "*")
-                and len(failing) == 1 < len({repr(v) for v, _ in pairs})
-            ):
+            is_a_wildcard = len(failing) == 1 and next(iter(failing.values())) in _WILDCARDS
+            if failing and not (is_a_wildcard and len({repr(value) for value, _ in pairs}) > 1):
                 continue
             if operator.cost >= 4 and not term.scope.is_write and not is_alike:
                 continue
             off = [*([None] if is_optional else []), *failing.values()]
-            prefix = (
-                "" if not off else f"{term} is None or " if off == [None] else f"{term} in {literal(tuple(off))} or "
-            )
+            prefix = _switched_off(term, off)
             source, *rivals = (prefix + form.format(field.source, term) for form in (operator.form, *operator.rivals))
-            equals = (
-                (field.name, term) if operator is _EQUAL and not off and field.name and "." not in field.name else None
-            )
+            is_findable = operator is _EQUAL and not off and field.name and "." not in field.name
+            equals = (field.name, term) if is_findable else None
             cost = operator.cost + term.cost - is_alike
             yield Clause(source, (term,), cost, operator.cost < 2 or is_alike, tuple(rivals), equals)
     prefix = f"{term} is None or " if is_optional else ""
     for operators in ((_SEARCH, _SEARCH_ITEMS), (_EQUAL,), (_AMONG,)):
         yield from _in_some_field(term, operators, fields, pairs, prefix)
+
+
+def _switched_off(term: Term, values: list[Any]) -> str:
+    """Return the start of a clause that lets every row pass when a term has one of some values."""
+    if not values:
+        return ""
+    return f"{term} is None or " if values == [None] else f"{term} in {literal(tuple(values))} or "
 
 
 def _in_some_field(
@@ -181,7 +181,7 @@ def _in_some_field(
         values = [field.read(row) for _, row in pairs]
         has_texts = all(isinstance(v, list) and all(isinstance(t, str) for t in v) for v in values)
         operator = operators[-1] if has_texts else operators[0]
-        if has_texts and is_search or all(isinstance(v, str) or (type(v) is int and not is_search) for v in values):
+        if (has_texts and is_search) or all(isinstance(v, str) or (type(v) is int and not is_search) for v in values):
             hits = frozenset(at for at, (given, _) in enumerate(pairs) if operator.test(values[at], given))
             tests[operator.form.format(field.source, term)] = hits
     useful = [source for source, hits in tests.items() if hits]
@@ -208,7 +208,7 @@ def _fixed(rows: Term, fields: Sequence[_Field], shown: Sequence[Any]) -> Iterat
         field for field in fields if not names_an_id(field.name) and all(is_number(field.read(row)) for row in shown)
     ]
     for field in (field for field in fields if field.name):
-        values, own = [field.read(row) for row in shown], (field.name,) if path == ("..",) else (*path, "*", field.name)
+        values, own = [field.read(row) for row in shown], (field.name,) if path == ROWS else (*path, ANY, field.name)
         domain = table.domain(own) if table else {}
         if table and table.is_category(own) and len(seen := set(values)) < len(domain):
             unseen = sorted(domain.keys() - seen, key=str)
@@ -218,12 +218,8 @@ def _fixed(rows: Term, fields: Sequence[_Field], shown: Sequence[Any]) -> Iterat
                 yield Clause(f"{field.source} == {constant}", (), 3, rivals=rivals, equals=(field.name, constant))
             else:
                 listed = tuple(sorted(seen, key=str))
-                yield Clause(
-                    f"{field.source} in {literal(listed)}",
-                    (),
-                    3.5,
-                    rivals=tuple(f"{field.source} in {literal((*listed, other))}" for other in unseen),
-                )
+                rivals = tuple(f"{field.source} in {literal((*listed, other))}" for other in unseen)
+                yield Clause(f"{field.source} in {literal(listed)}", (), 3.5, rivals=rivals)
         elif None in domain and len(domain) > 1 and len(nulls := {value is None for value in values}) == 1:
             yield Clause(f"{field.source} is {'' if nulls.pop() else 'not '}None", (), 3)
         elif (

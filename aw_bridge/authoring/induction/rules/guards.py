@@ -7,10 +7,11 @@ from typing import Any
 
 from aw_bridge.authoring.induction.names import is_number, is_scalar, names_an_id, prefix_of
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, Missing
-from aw_bridge.authoring.induction.rules.conditions import Condition, for_every_item, invariants, is_category, one_of
+from aw_bridge.authoring.induction.rules.conditions import Condition, is_category
+from aw_bridge.authoring.induction.rules.invariants import for_every_item, invariants, one_of
+from aw_bridge.authoring.induction.rules.loops import Loop, loops
 from aw_bridge.authoring.induction.rules.source import literal
-from aw_bridge.authoring.induction.rules.terms import Found, Loop, Row, Scope, Statement, Term
-from aw_bridge.authoring.induction.rules.vocabulary import loops
+from aw_bridge.authoring.induction.rules.terms import Found, Row, Scope, Statement, Term
 
 DELETED = "\0"
 """Among the names of the fields that a call changes, this says that it deletes a row."""
@@ -22,7 +23,8 @@ _MAX_UNUSED_VALUES = 8
 
 def round_up(number: float) -> int:
     """Return the next round number, such as 20 or 500. Limits that nobody has met tend to be such numbers."""
-    return next(step * 10**power for power in range(400) for step in (1, 2, 5) if step * 10**power >= number)
+    limits: Iterator[int] = (step * 10**power for power in range(400) for step in (1, 2, 5))
+    return next(limit for limit in limits if limit >= number)
 
 
 def guards(
@@ -45,21 +47,20 @@ def guards(
 
 def main_rows(scope: Scope) -> list[Row]:
     """Return the rows that the call names. Of several tables with the same keys, the best known one stands for all."""
-    if "main" not in scope.cache:
-        scope.cache["main"] = _main_rows([row for row in scope.rows if row.hops == 0])
-    return list(scope.cache["main"])
+    if scope.cache.main_rows is None:
+        scope.cache.main_rows = _main_rows([row for row in scope.rows if row.hops == 0])
+    return list(scope.cache.main_rows)
 
 
 def _main_rows(rows: list[Row]) -> list[Row]:
     def rank(row: Row) -> tuple[bool, int, bool]:
         return row.table.is_whole, sum(value is not UNKNOWN for value in row.term.values), row.table.kind != "replies"
 
-    return [
-        row
-        for row in rows
-        if ".startswith(" in row.term.needs[0].lines[0]
-        or row is max((other for other in rows if other.key is row.key), key=rank)
-    ]
+    def is_main(row: Row) -> bool:
+        is_chosen_by_prefix = ".startswith(" in row.term.needs[0].lines[0]
+        return is_chosen_by_prefix or row is max((other for other in rows if other.key is row.key), key=rank)
+
+    return list(filter(is_main, rows))
 
 
 class _Policy:
@@ -76,13 +77,10 @@ class _Policy:
         self._scope, self._examples, self._changed, self._grown = scope, examples, changed, grown
         picked = [term for term in scope.terms if term.key and term.needs[0] in used]
         for term in scope.terms if scope.is_write else ():  # a server may check that an id is among a row's entries
-            if (
-                term.whole
-                and term.key
-                and term.key.is_given
-                and not (isinstance(scope, Loop) and any(other.key is term.key for other in picked))
-            ):
-                picked += [term] if all(term.values[at] is not None for at in examples) else []
+            is_an_entry = term.whole and term.key and term.key.is_given
+            is_repeat = isinstance(scope, Loop) and any(other.key is term.key for other in picked)
+            if is_an_entry and not is_repeat and all(term.values[at] is not None for at in examples):
+                picked.append(term)
         self._objects = {term.source for term in (*picked, *(row.term for row in main_rows(scope)))}
         self._keys = {term.key.source for term in scope.terms if term.key and term.source in self._objects}
 
@@ -103,13 +101,21 @@ class _Policy:
         return self._limits_a_field(condition, term, seen) and (self._scope.is_write or term.holds(bool))
 
     def _is_involved(self, term: Term) -> bool:
+        """Whether a term is an argument, a row or an entry that the call reaches, or a field or size of one."""
         if term.is_size and term.whole:
             return self._is_involved(term.whole) or self._search_of(term) is not None
         return term.is_given or term.source in self._objects or bool(term.whole and term.whole.source in self._objects)
 
     def _search_of(self, size: Term) -> Found | None:
+        """Return the search by arguments whose rows a term counts."""
         searches = (found for found in self._scope.found if found.term is size.whole)
         return next((found for found in searches if all(term.is_given for term in found.where.values())), None)
+
+    def _grows(self, size: Term) -> bool:
+        """Whether the call adds to the list or the table that a term is the size of."""
+        if search := self._search_of(size):
+            return search.table.name in self._grown
+        return size.whole is not None and size.whole.name in self._grown
 
     def _limits_an_argument(self, condition: Condition, term: Term, seen: list[Any]) -> bool:
         is_key = term.source in self._keys
@@ -127,9 +133,9 @@ class _Policy:
                 )
             case "bound":
                 is_position = not self._scope.is_write and re.fullmatch("page|offset|skip|start", term.name)
-                return " <= " in condition.test.source and max(seen) > 0 and not is_position
+                return condition.sign == "<=" and max(seen) > 0 and not is_position
             case "format":
-                return " not " not in f" {condition.test.source}"
+                return condition.sign == "matches"
             case "repeats":
                 return self._scope.is_write and any(len(value) > 1 for value in seen)
         return condition.kind == "sign"
@@ -147,64 +153,44 @@ class _Policy:
                 may_run_out = _SUPPLY.search(term.name) or any(
                     is_number(value) and value < 0 for value in list(domain)[:50]
                 )
-                return (
-                    bool(may_run_out)
-                    and " != " not in condition.test.source
-                    and not condition.test.source.endswith(">= 0")
-                )
+                return bool(may_run_out) and condition.sign not in ("!=", ">=")
             case "bound" if term.holds(str):
                 return (
                     _DEADLINE.search(term.name) is not None
-                    and " >= " in condition.test.source
+                    and condition.sign == ">="
                     and DELETED not in self._changed
-                    and bool(self._changed - {term.name})
+                    and any(name != term.name for name in self._changed)
                 )
             case "bound":  # a count of renewals, say
-                return (
-                    " <= " in condition.test.source
-                    and term.name in self._changed
-                    and term.holds(int)
-                    and 0 < max(seen) < 5
-                )
+                return condition.sign == "<=" and term.name in self._changed and term.holds(int) and 0 < max(seen) < 5
         return False
 
     def _limits_a_size(self, condition: Condition, size: Term, seen: list[Any]) -> bool:
-        assert size.whole is not None
-        search = self._search_of(size)
-        grows = (search.table.name if search else size.whole.name) in self._grown
+        search, grows = self._search_of(size), self._grows(size)
         if condition.kind == "sign":  # a duplicate, or a row that still refers to a deleted one
             return (
                 search is not None and not any(seen) and (DELETED in self._changed or (grows and len(search.where) > 1))
             )
-        return condition.kind == "bound" and grows and not search and " <= " in condition.test.source and max(seen) > 0
+        return condition.kind == "bound" and grows and not search and condition.sign == "<=" and max(seen) > 0
 
     def _relates(self, condition: Condition, first: Term, second: Term) -> bool:
+        """Whether a server might insist on a comparison of two terms."""
         is_changed = any(term.name in self._changed for term in (first, second))
         match condition.kind:
             case "order" if first.is_size or second.is_size:
                 sizes = [term for term in (first, second) if term.is_size and term.whole]
-                grows = any(
-                    (f.table.name if (f := self._search_of(t)) else t.whole and t.whole.name) in self._grown
-                    for t in sizes
-                )
-                return (
-                    len(sizes) == 1 and grows and any(_LIMIT.search(t.name) for t in (first, second) if not t.is_size)
-                )
+                has_a_limit = any(_LIMIT.search(term.name) for term in (first, second) if not term.is_size)
+                return len(sizes) == 1 and self._grows(sizes[0]) and has_a_limit
             case "order":
-                are_counts = (
-                    is_changed
-                    and first.holds(int)
-                    and second.holds(int)
-                    and first.whole is second.whole
-                    and any(_LIMIT.search(t.name) for t in (first, second))
-                )
-                return " != " not in condition.test.source and (first.is_given or second.is_given or are_counts)
+                are_siblings = first.holds(int) and second.holds(int) and first.whole is second.whole
+                are_counts = is_changed and are_siblings and any(_LIMIT.search(t.name) for t in (first, second))
+                return condition.sign != "!=" and (first.is_given or second.is_given or are_counts)
             case "equal":
                 if second.is_given:
                     return first.source in self._keys and second.source in self._keys
-                return " == " in condition.test.source or second.name in self._changed or names_an_id(second.name)
+                return condition.sign == "==" or second.name in self._changed or names_an_id(second.name)
             case "member":
-                return not second.is_given and (second.holds(list) or " not in " in condition.test.source)
+                return not second.is_given and (second.holds(list) or condition.sign == "not in")
         return False
 
 
@@ -217,6 +203,7 @@ def _choices(term: Term, scope: Scope) -> set[Any]:
 
 
 def _loosened(condition: Condition, examples: Collection[int]) -> Condition:
+    """Raise an upper bound from the largest value that was seen to the next round number."""
     if condition.kind != "bound" or condition.subjects[0].holds(str):
         return condition
     [term] = condition.subjects
@@ -244,15 +231,16 @@ def argument_guards(scope: Scope, examples: Collection[int], used: set[Statement
                 continue
             if not scope.is_write:
                 yield None
-        optional = f"{term} is not None and " if len(texts) < len(seen) else ""
-        if not texts or not term.holds(str):
-            continue
-        if (
-            None not in (prefixes := set(map(prefix_of, texts)))
-            and len(prefixes) <= min(3, len(set(texts)) / 4)
-            and _are_all(prefixes, scope)
-        ):
-            prefix = min(prefixes, key=str) if len(prefixes) == 1 else tuple(sorted(prefixes, key=str))
-            if any(row.key.source == term.source for row in scope.rows):
-                doubt = f"{optional}not {term}.startswith({literal(prefix)})"
-                yield Condition("category", scope.term(f"not ({doubt})", term), doubt, (term,))
+        if texts and term.holds(str) and (prefix := _key_prefix(term, texts)):
+            optional = f"{term} is not None and " if len(texts) < len(seen) else ""
+            doubt = f"{optional}not {term}.startswith({prefix})"
+            yield Condition("category", scope.term(f"not ({doubt})", term), doubt, (term,))
+
+
+def _key_prefix(term: Term, texts: list[str]) -> str | None:
+    """Return the source of the few prefixes that a key always had, if its tables have no others."""
+    prefixes, is_key = set(map(prefix_of, texts)), any(row.key.source == term.source for row in term.scope.rows)
+    is_few = None not in prefixes and len(prefixes) <= min(3, len(set(texts)) / 4)
+    if not (is_key and is_few and _are_all(prefixes, term.scope)):
+        return None
+    return literal(prefixes.pop() if len(prefixes) == 1 else tuple(sorted(prefixes, key=str)))

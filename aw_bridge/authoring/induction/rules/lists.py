@@ -7,10 +7,10 @@ from typing import Any
 from aw_bridge.authoring.induction.names import are_alike, singular
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, Missing
 from aw_bridge.authoring.induction.recordings.timeline import is_same
+from aw_bridge.authoring.induction.rules.loops import Loop, loop_over, loops
 from aw_bridge.authoring.induction.rules.objects import explain_update
 from aw_bridge.authoring.induction.rules.queries import queries
-from aw_bridge.authoring.induction.rules.terms import PROSE, UNDEFINED, Explain, Loop, Scope, Target, Term
-from aw_bridge.authoring.induction.rules.vocabulary import loop_over, loops
+from aw_bridge.authoring.induction.rules.terms import PROSE, UNDEFINED, Explain, Scope, Target, Term
 
 _MAX_DISPLAYED = 4
 
@@ -29,9 +29,8 @@ def _candidates(scope: Scope, target: Target, name: str, explain: Explain) -> It
         if scope.is_write:
             yield from (scope.term(f"{base}[{part}]", base) for part in ("1:", ":-1"))
     is_short = len(sizes := {len(value) for value in target.values()}) == 1 and max(sizes) <= _MAX_DISPLAYED
-    is_short &= (
-        not any(isinstance(item, str) and " " in item for value in target.values() for item in value) or name != PROSE
-    )
+    has_sentences = any(isinstance(item, str) and " " in item for value in target.values() for item in value)
+    is_short &= not (has_sentences and name == PROSE)
     if is_short and scope.is_write:
         yield _displayed(scope, target, name, explain)
     for loop in loops(scope):
@@ -43,6 +42,7 @@ def _candidates(scope: Scope, target: Target, name: str, explain: Explain) -> It
 
 
 def _displayed(scope: Scope, target: Target, name: str, explain: Explain) -> Term | None:
+    """Explain lists of one length by a rule for each position."""
     items = []
     for place in range(len(next(iter(target.values())))):
         if (item := explain(scope, {at: value[place] for at, value in target.items()}, singular(name))) is None:
@@ -64,10 +64,9 @@ def _mapped(loop: Loop, target: Target, name: str, explain: Explain) -> Term | N
 
 
 def _extended(base: Term, target: Target, name: str, explain: Explain) -> Iterator[Term]:
-    scope, pairs = (
-        base.scope,
-        {at: (base.values[at], value) for at, value in target.items() if base.values[at] is not UNKNOWN},
-    )
+    """Explain lists as `base` with more items at its end, at its start, or sorted in."""
+    scope = base.scope
+    pairs = {at: (base.values[at], value) for at, value in target.items() if base.values[at] is not UNKNOWN}
     if not all(isinstance(old, list) and len(old) <= len(new) for old, new in pairs.values()):
         return
     ways: dict[str, Callable[[list[Any], list[Any]], list[Any] | None]] = {
@@ -120,15 +119,12 @@ def _replaced(base: Term, target: Target, explain: Explain) -> Iterator[Term | N
             if isinstance(inner, Loop) and inner is not scope:
                 yield _replaced_in_loop(inner, base, member, new)
             else:
-                yield scope.term(
-                    f"[{new} if {scope.each} == {member} else {scope.each} for {scope.each} in {base}]",
-                    new,
-                    member,
-                    base,
-                )
+                source = f"[{new} if {scope.each} == {member} else {scope.each} for {scope.each} in {base}]"
+                yield scope.term(source, new, member, base)
 
 
 def _replaced_in_loop(loop: Loop, base: Term, member: Term, new: Term) -> Term:
+    """Return a variable for a copy of `base` in which each pass of a loop replaces `member` by `new`."""
     statement = loop.block([*member.needs, *new.needs], [])
     copy = statement.name
     statement.lines = [f"{copy} = [*{base}]", *statement.lines, f"    {copy}[{base}.index({member})] = {new.source}"]

@@ -34,6 +34,7 @@ def explain_made_up(scope: Scope, target: Target, name: str) -> Term | None:
 
 
 def _random_id(scope: Scope, target: Target) -> str | None:
+    """Return the source of a random id of the same form, if all the ids are new and look random."""
     ids = list(target.values())
     is_old = any(
         value in table.rows or value in scope.calls[at].named
@@ -45,16 +46,14 @@ def _random_id(scope: Scope, target: Target) -> str | None:
     if all(map(_UUID.fullmatch, ids)):
         return _RANDOM_UUID
     shapes = {match and (match[1] or "", len(match[2])) for match in map(_HEX_ID.fullmatch, ids)}
-    if (
-        len(shapes) > 1
-        or not (shape := shapes.pop())
-        or not any(re.search(r"[a-f]", value[len(shape[0]) :]) for value in ids)
-    ):
+    shape = shapes.pop() if len(shapes) == 1 else None
+    if not shape or not any(re.search(r"[a-f]", value[len(shape[0]) :]) for value in ids):
         return None
     return f_string([shape[0], (f"random.getrandbits({4 * shape[1]})", f"0{shape[1]}x")])
 
 
 def _clock(scope: Scope, target: Target) -> str | None:
+    """Return the source of the current time in the same form, if each value is the time of its call."""
     shapes = {match and match.groups("") for match in map(_TIME.fullmatch, target.values())}
     if None in shapes or len({(shape[0], len(shape[1]), shape[2]) for shape in shapes if shape}) > 1:
         return None

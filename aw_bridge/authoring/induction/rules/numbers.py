@@ -2,24 +2,18 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, combinations, permutations, product
 from typing import Any, NamedTuple
 
 from aw_bridge.authoring.induction.names import are_alike, is_number, is_scalar, names_an_id
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN
 from aw_bridge.authoring.induction.rules.conditions import is_category, is_quantity
+from aw_bridge.authoring.induction.rules.loops import Loop, loop_over, loops
+from aw_bridge.authoring.induction.rules.searches import narrowed, referring_rows, rows_of, whole_tables
 from aw_bridge.authoring.induction.rules.source import ARITHMETIC, literal
-from aw_bridge.authoring.induction.rules.terms import Loop, Scope, Target, Term, all_needs
-from aw_bridge.authoring.induction.rules.vocabulary import (
-    loop_over,
-    loops,
-    narrowed,
-    referring_rows,
-    rows_of,
-    size_of,
-    whole_tables,
-)
+from aw_bridge.authoring.induction.rules.terms import Scope, Target, Term, all_needs
+from aw_bridge.authoring.induction.rules.vocabulary import size_of
 
 _MAX_OPERANDS, _MAX_IN_LOOP, _MAX_FOR_THREE = 24, 6, 8
 _PROBES, _LEAST_FOR_A_FORMULA = 6, 4
@@ -67,12 +61,13 @@ def explain_number(scope: Scope, target: Target, name: str, *, places: int | Non
 
 
 def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
+    """Yield formulas that come close to the target, the simplest first. The longer ones need more evidence."""
     probes = list({value: at for at, value in target.items()}.values())
     variety = len(probes) + (scope.evidence(target) > 2 * len(probes) > 2)
     wanted = {at: target[at] for at in [*probes, *target][: _PROBES * 2]}
     plain = _operands(scope, name, _MAX_OPERANDS)
 
-    def fitting(forms: Sequence[_Form], groups: Any) -> Iterator[Term]:
+    def fitting(forms: Sequence[_Form], groups: Iterable[Sequence[Term]]) -> Iterator[Term]:
         for operands in groups:
             for form in forms:
                 if form.least <= variety and _is_close(form.function, operands, wanted):
@@ -81,7 +76,7 @@ def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
 
     def simple(terms: Sequence[Term]) -> Iterator[Term]:
         yield from fitting(_UNARY, zip(terms))
-        yield from _with_a_constant(terms, wanted, variety, len(target))
+        yield from _with_a_constant(terms, wanted, variety)
 
     yield from simple(plain)
     yield from sorted(
@@ -111,15 +106,19 @@ def _is_of_the_call(total: Term) -> bool:
 
 
 def _operands(scope: Scope, name: str, most: int, first: int = 0) -> list[Term]:
-    numbers = [
-        t
-        for t in scope.terms[first:]
-        if is_quantity(t) or (t.holds(int) and t.origin and t.origin[0].kind in ("values", "given") and not t.origin[1])
-    ]
+    """Return the numbers, among the terms from position `first` on, that are likeliest to be in a formula."""
+    numbers = [term for term in scope.terms[first:] if is_quantity(term) or _is_a_stored_number(term)]
     return sorted(numbers, key=lambda term: term.cost - 2 * are_alike(term.name, name))[:most]
 
 
+def _is_a_stored_number(term: Term) -> bool:
+    """Whether a term is a whole row that is just an integer, as a counter is."""
+    table, path = term.origin or (None, ())
+    return term.holds(int) and table is not None and table.kind in ("values", "given") and not path
+
+
 def _is_close(function: Callable[..., Any], operands: Sequence[Term], wanted: Target) -> bool:
+    """Whether a function of some terms gives the wanted numbers, apart from rounding."""
     hits = 0
     for at, value in wanted.items():
         given = [term.values[at] for term in operands]
@@ -138,7 +137,8 @@ def _tolerance(value: float) -> float:
     return 0.051 if type(value) is float and round(value, 1) == value else 0.0051
 
 
-def _with_a_constant(terms: Sequence[Term], wanted: Target, variety: int, count: int) -> Iterator[Term]:
+def _with_a_constant(terms: Sequence[Term], wanted: Target, variety: int) -> Iterator[Term]:
+    """Yield the terms that fit with a constant added or as a factor. `variety` counts the different values."""
     for term in terms:
         pairs = [(term.values[at], value) for at, value in wanted.items() if is_number(term.values[at])]
         if len({a for a, _ in pairs}) < 2:
@@ -152,7 +152,7 @@ def _with_a_constant(terms: Sequence[Term], wanted: Target, variety: int, count:
 
 
 def _with_a_rate(scope: Scope, terms: Sequence[Term], target: Target) -> Iterator[Term]:
-    """Yield a number times a rate that depends on a category, as a price by the minute may depend on the kind of bike."""
+    """Yield a number times a rate that depends on a category, as a bike's price by the minute does on its kind."""
     for term, category in product(terms, [each for each in scope.terms if each.cost < 5 and is_category(each)]):
         rates: dict[Any, float] = {}
         known = [
@@ -177,9 +177,9 @@ def _calculations(scope: Scope) -> Iterator[Term]:
 
 def _totals(scope: Scope) -> list[Term]:
     """Return the counts and the sums over the lists and the tables in a scope."""
-    if "totals" not in scope.cache:
-        scope.cache["totals"] = _table_totals(scope)
-    return [*(total for loop in loops(scope) for total in _sums(loop)), *scope.cache["totals"]]
+    if scope.cache.totals is None:
+        scope.cache.totals = _table_totals(scope)
+    return [*(total for loop in loops(scope) for total in _sums(loop)), *scope.cache.totals]
 
 
 def _table_totals(scope: Scope) -> list[Term]:
@@ -188,11 +188,8 @@ def _table_totals(scope: Scope) -> list[Term]:
     totals = [size_of(found.term) for found in searches]
     for found in searches:
         rows, each = rows_of(found), scope.each
-        for field in (
-            f
-            for f in found.table.fields
-            if all(map(is_number, found.table.domain((f,)))) and f != found.table.key_field
-        ):
+        fields = (name for name in found.table.fields if name != found.table.key_field)
+        for field in (name for name in fields if all(map(is_number, found.table.domain((name,))))):
             source = f"sum([{each}[{literal(field)}] for {each} in {rows}])"
             totals.append(scope.term(source, rows, name=f"{found.term.name} {field}"))
         if found.where and all(term.needs and term.cost < 2 for term in found.where.values()):
@@ -204,26 +201,23 @@ def _sums(loop: Loop) -> list[Term]:
     numbers = _operands(loop, "", _MAX_IN_LOOP, loop.inherited)
     products = [loop.term(f"{a} * {b}", a, b) for a, b in combinations(numbers, 2)]
     differences = [loop.term(f"{a} - {b}", a, b) for a, b in permutations(numbers, 2) if a.name == b.name]
-    if "sums" not in loop.cache:
-        loop.cache["sums"] = [loop.summed(part, "total") for part in (*numbers, *products, *differences)]
-    return list(loop.cache["sums"])
+    if loop.cache.sums is None:
+        loop.cache.sums = [loop.summed(part, "total") for part in (*numbers, *products, *differences)]
+    return list(loop.cache.sums)
 
 
 def _rounded(term: Term, target: Target) -> Term | None:
     """Round a number as the recordings do. If they leave that open, the function checks that it makes no difference."""
     forms = ("{0}", "round({0}, 2)", "float({0})", "round(float({0}), 2)", "round({0}, 1)", "int({0})", "round({0})")
     fitting = [each for form in forms if (each := term.scope.term(form.format(term.source), term, cost=0)).fits(target)]
-    if (
-        len(fitting) > 1
-        and fitting[0].source == term.source
-        and float in term.kinds
-        and any(sign in term.source for sign in "+-*/")
-    ):
+    is_open = len(fitting) > 1 and fitting[0].source == term.source
+    if is_open and float in term.kinds and any(sign in term.source for sign in "+-*/"):
         return fitting[0].unless(f"{term} != round({term.source}, 2)", term)
     return next(iter(fitting), None)
 
 
 def _printed(term: Term, target: Target, places: int) -> Term | None:
+    """Return a term if it gives the target's numbers when printed with so many decimals."""
     known = {at: value for at in target if (value := term.values[at]) is not UNKNOWN}
     fits = all(
         is_number(value) and math.isclose(float(f"{value:.{places}f}"), target[at]) for at, value in known.items()

@@ -10,12 +10,13 @@ from aw_bridge.authoring.induction.rules.terms import Explain, Scope, Target, Te
 from aw_bridge.util.values import as_mapping
 
 
-def explain_object(scope: Scope, target: Target, name: str, explain: Explain) -> Term | None:
+def explain_object(scope: Scope, target: Target, explain: Explain) -> Term | None:
     base = _closest(scope, target)
     if base and (found := explain_update(base, target, explain)):
         return found
     if len({tuple(value) for value in target.values()}) == 1:
-        return _display(scope, _fields(scope, target, list(next(iter(target.values()))), explain))
+        fields = _fields(scope, target, list(next(iter(target.values()))), explain)
+        return None if fields is None else scope.object_of(fields)
     pairs = {at: [{"key": key, "value": item} for key, item in value.items()] for at, value in target.items()}
     if (listed := explain(scope, pairs, "entries")) is None or len(listed.source) > 200:
         return None
@@ -66,8 +67,7 @@ def explain_update(base: Term, target: Target, explain: Explain) -> Term | None:
     fields |= {
         name: _without_given(base, name, target) or value for name, value in fields.items() if value.source == "[]"
     }
-    changes = _display(scope, fields)
-    assert changes is not None
+    changes = scope.object_of(fields)
     term = scope.term(f"{base} | {changes}", base, changes) if names else base
     for name, value in fields.items():
         if value.source == "[]":  # the list may have been cleared, or have lost its only item
@@ -82,21 +82,19 @@ def explain_update(base: Term, target: Target, explain: Explain) -> Term | None:
 
 def _without_given(base: Term, name: str, target: Target) -> Term | None:
     """Explain a list that ends up empty as having lost the items that the call names."""
-    scope, wanted = base.scope, {at: [] for at, value in target.items() if name in value}
+    scope, wanted = base.scope, {at: list[Any]() for at, value in target.items() if name in value}
     for given in (term for term in scope.terms if term.is_given and term.holds(list, str)):
         test = f"{scope.each} not in {given}" if given.holds(list) else f"{scope.each} != {given}"
-        if (
-            rest := scope.term(f"[{scope.each} for {scope.each} in {base}[{literal(name)}] if {test}]", base, given)
-        ).fits(wanted):
+        rest = scope.term(f"[{scope.each} for {scope.each} in {base}[{literal(name)}] if {test}]", base, given)
+        if rest.fits(wanted):
             return rest
     return None
 
 
 def _key(scope: Scope, names: dict[int, list[str]]) -> Term | None:
     """Return the term that names the one field that differs in each example."""
-    if any(len(each) > 1 for each in names.values()) or not (
-        wanted := {at: each[0] for at, each in names.items() if each}
-    ):
+    wanted = {at: each[0] for at, each in names.items() if each}
+    if not wanted or any(len(each) > 1 for each in names.values()):
         return None
     is_fixed = len(set(wanted.values())) == 1
     keys = [term for term in scope.terms if term.holds(str) and (term.is_given or not is_fixed) and term.fits(wanted)]
@@ -117,22 +115,13 @@ def _fields(scope: Scope, target: Target, names: list[str], explain: Explain) ->
             return {name: found[name] for name in names}
         if len(scope.terms) == size:
             break
-    scope.cache.setdefault("unexplained", waiting[0])
+    if scope.unexplained_field is None:
+        scope.unexplained_field = waiting[0]
     return None
 
 
 def _depth(value: Any) -> int:
-    return (
-        4
-        if isinstance(value, list)
-        else 1
-        if is_number(value)
-        else max(map(_depth, as_mapping(value).values()), default=0) // 2
-    )
-
-
-def _display(scope: Scope, fields: dict[str, Term] | None) -> Term | None:
-    if fields is None:
-        return None
-    source = ", ".join(f"{literal(name)}: {term.source}" for name, term in fields.items())
-    return scope.term(f"{{{source}}}", *fields.values())
+    """Rank a value for `_fields`: a list highest, then an object that holds one, then a number."""
+    if isinstance(value, list):
+        return 4
+    return 1 if is_number(value) else max(map(_depth, as_mapping(value).values()), default=0) // 2

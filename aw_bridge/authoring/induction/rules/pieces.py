@@ -46,11 +46,8 @@ def pieces_of(term: Term) -> Iterator[Piece]:
         yield from (Piece(term, each) for each in _NUMBER_FORMATS)
         yield Piece(term.scope.term(f"float({term.source})", term, cost=0.1))
     for form in next((forms for kind, forms in _FORMS.items() if term.holds(kind)), ()):
-        yield Piece(
-            term
-            if form == "{0}"
-            else term.scope.term(form.format(term), term, cost=0.5, name=term.name).but(whole=term)
-        )
+        written = term.scope.term(form.format(term), term, cost=0.5, name=term.name).but(whole=term)
+        yield Piece(term if form == "{0}" else written)
 
 
 def or_else(piece: Piece, words: str) -> Piece:
@@ -70,16 +67,11 @@ def is_blank(piece: Piece, at: int) -> bool:
 
 def words_for_a_category(scope: Scope, texts: Mapping[int, str], name: str) -> Piece | None:
     """Explain a few different wordings, such as "done" and "open" or a plural's "s", by a flag, a status or a count."""
-    if (
-        not 1 < len(wordings := set(texts.values())) <= max(2, len(texts) / 3)
-        or max(map(len, wordings)) > _MAX_WORDING_CHARS
-    ):
+    wordings = set(texts.values())
+    if not 1 < len(wordings) <= max(2, len(texts) / 3) or max(map(len, wordings)) > _MAX_WORDING_CHARS:
         return None
-    counts = (
-        [term for term in scope.terms if term.holds(int) and term.cost < 5]
-        if wordings <= {"", "s", "es", "y", "ies"}
-        else []
-    )
+    is_a_plural = wordings <= {"", "s", "es", "y", "ies"}
+    counts = [term for term in scope.terms if is_a_plural and term.holds(int) and term.cost < 5]
     terms = [*(scope.term(f"{term} == 1", term) for term in counts), *filter(is_category, scope.terms)]
     fitting = []
     for term in sorted(terms, key=lambda term: term.cost - 2 * are_alike(term.name, f"{name} {' '.join(wordings)}")):
@@ -94,9 +86,9 @@ def words_for_a_category(scope: Scope, texts: Mapping[int, str], name: str) -> P
         found = scope.term(f"{literal(table[True])} if {term.source} else {literal(table[False])}", term)
     else:
         found = scope.term(f"{literal(table)}[{term.source}]", term)
-    for rival, own in (
-        [each for each in fitting if each[0].name != term.name][:1] if not counts and len(texts) < 20 else ()
-    ):
+    rivals = [(rival, own) for rival, own in fitting if rival.name != term.name]
+    if rivals and not counts and len(texts) < 20:
+        rival, own = rivals[0]
         found = found.unless(f"{found} != {literal(own)}[{rival.source}]", found, rival)
     return Piece(found)
 
@@ -111,11 +103,11 @@ def new_number(scope: Scope, texts: Mapping[int, str], name: str) -> Piece | Non
     decimals = {len(text.partition(".")[2]) for text in printed}
     if len(decimals) == 1 and (places := decimals.pop()) and (places > 1 or comma):
         term = explain_number(scope, values, name, places=places)
-        return term and Piece(term, f"{comma}.{places}f")
+        return Piece(term, f"{comma}.{places}f") if term else None
     if term := explain_number(scope, values, name):
         return Piece(term, f"0{len(printed[0])}d" if any(re.match(r"0\d", text) for text in printed) else comma)
     term = explain_number(scope, values, name, places=1) if all("." in text for text in printed) else None
-    return term and Piece(term, ".1f")
+    return Piece(term, ".1f") if term else None
 
 
 def later_date(scope: Scope, texts: Mapping[int, str]) -> Piece | None:
@@ -157,7 +149,7 @@ def joined(scope: Scope, parts: Sequence[str | Piece], target: Target) -> Term:
 
 def _may_be_a_fixed_word(value: Any, term: Term) -> bool:
     """Whether a value that never varied may only look like the term's. A name such as "Amara Okafor" would not."""
-    if any(need.hint == "number" for need in term.needs):  # every episode's first new row has the same id
+    if any(need.is_next_number for need in term.needs):  # every episode's first new row has the same id
         return False
     return not isinstance(value, str) or is_category(term) or value.islower()
 

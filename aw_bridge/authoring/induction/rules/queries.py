@@ -1,20 +1,21 @@
 """Finding the query behind a list: which rows it is taken from, their order, and the page of them that is shown."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 from aw_bridge.authoring.induction.names import are_alike, is_scalar
 from aw_bridge.authoring.induction.recordings import prose
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN
-from aw_bridge.authoring.induction.rules.conditions import is_quantity
+from aw_bridge.authoring.induction.rules.arrangements import AS_IT_IS, Arrangement, arranged, orders_for, pages_for
 from aw_bridge.authoring.induction.rules.filters import Clause, clauses_for, filtered
 from aw_bridge.authoring.induction.rules.guards import round_up
+from aw_bridge.authoring.induction.rules.loops import Loop
+from aw_bridge.authoring.induction.rules.searches import referring_rows, rows_of, whole_tables
 from aw_bridge.authoring.induction.rules.source import literal
-from aw_bridge.authoring.induction.rules.terms import Loop, Scope, Target, Term
-from aw_bridge.authoring.induction.rules.vocabulary import referring_rows, rows_of, whole_tables
+from aw_bridge.authoring.induction.rules.terms import Scope, Target, Term
 
-_MAX_FIXED_CLAUSES, _LEAST_PAGE_SIZE = 8, 3
+_MAX_FIXED_CLAUSES = 8
 
 
 def queries(scope: Scope, target: Target, name: str) -> Iterator[Term]:
@@ -66,6 +67,7 @@ def _flat(value: Any) -> dict[str, str]:
 def _matched(
     rows: Term, items: Mapping[int, list[Any]], signature: Sequence[tuple[str, str]], *, is_strict: bool
 ) -> dict[int, list[Any]] | None:
+    """Find each item's row by the (item's field, row's field) pairs in `signature`. Strictly, only one may match."""
     found: dict[int, list[Any]] = {}
     for at, value in items.items():
         index: dict[Any, list[Any]] = {}
@@ -82,9 +84,10 @@ def _matched(
 
 
 def _query(rows: Term, picked: Target) -> Term | None:
+    """Return the first filter, order and page that give just the picked rows."""
     clauses = clauses_for(rows, picked)
     given, fixed = [c for c in clauses if c.uses], [c for c in clauses if not c.uses][:_MAX_FIXED_CLAUSES]
-    orders, pages = list(_orders(rows, picked)), list(_pages(rows.scope, picked))
+    orders, pages = list(orders_for(rows, picked)), list(pages_for(rows.scope, picked))
     plain = [clause for clause in given if clause.is_plain]
     choices = [
         plain,
@@ -97,101 +100,12 @@ def _query(rows: Term, picked: Target) -> Term | None:
         matches = filtered(rows, chosen)
         if any(isinstance(found := matches.at(at), list) and len(found) < len(value) for at, value in picked.items()):
             continue
-        for order in orders:
-            for page in pages:
-                if _arranged(matches, order, page).fits(picked):
-                    extra = [
-                        one
-                        for one in fixed
-                        if one not in chosen and _arranged(filtered(rows, [*chosen, one]), order, page).fits(picked)
-                    ]
-                    return _finished(rows, [*chosen, *extra], order, page, picked)
+        for order, page in product(orders, pages):
+            if arranged(matches, order, page).fits(picked):
+                others = (one for one in fixed if one not in chosen)
+                extra = [one for one in others if arranged(filtered(rows, [*chosen, one]), order, page).fits(picked)]
+                return _finished(rows, [*chosen, *extra], order, page, picked)
     return None
-
-
-Arrangement = tuple[str, tuple[Term, ...]]
-"""A form with `{0}` in place of a list, and the terms that it uses."""
-
-
-def _arranged(matches: Term, *steps: Arrangement) -> Term:
-    for form, uses in steps:
-        if form != "\0":
-            matches = matches.scope.term(
-                form.replace("\0", f"{matches}"), matches, *uses, cost=0.5, name=matches.name
-            ).but(origin=matches.origin)
-    return matches
-
-
-def _orders(rows: Term, picked: Target) -> Iterator[Arrangement]:
-    yield "\0", ()
-    each, longer = rows.scope.each, [value for value in picked.values() if len(value) > 1]
-    if not longer:
-        return
-    yield "\0[::-1]", ()
-    if not isinstance(longer[0][0], dict):
-        yield "sorted(\0)", ()
-        return
-    names = [name for name in longer[0][0] if all(is_scalar(row.get(name)) for value in longer for row in value)]
-    keys = [f"{each}[{literal(name)}]" for name in names]
-    keys += [f"{key}.lower()" for name, key in zip(names, keys, strict=True) if isinstance(longer[0][0][name], str)]
-    rising, falling = (
-        [key for key in keys if _is_sorted(rows.scope, key, longer, reverse)] for reverse in (False, True)
-    )
-    seconds = [f"{each}[{literal(name)}]" for name in names]
-    for key in [
-        *rising,
-        *(
-            f"({first}, {second})"
-            for first in rising[:2]
-            for second in seconds
-            if _is_sorted(rows.scope, f"({first}, {second})", longer, False) and first != second
-        ),
-    ]:
-        yield f"sorted(\0, key=lambda {each}: {key})", ()
-    for key in falling:
-        yield f"sorted(\0, key=lambda {each}: {key}, reverse=True)", ()
-        yield f"sorted(\0, key=lambda {each}: {key})[::-1]", ()
-        for second in (
-            second
-            for second in seconds
-            if _is_sorted(rows.scope, f"(-{key}, {second})", longer, False) and second != key
-        ):
-            yield f"sorted(\0, key=lambda {each}: (-{key}, {second}))", ()
-    for by in (
-        term for term in rows.scope.terms if term.is_given and term.holds(str) and any(v in names for v in term.values)
-    ):
-        yield f"(sorted(\0, key=lambda {each}: {each}[{by.source}]) if {by} else \0)", (by,)
-
-
-def _is_sorted(scope: Scope, key: str, lists: Sequence[list[Any]], reverse: bool) -> bool:
-    function = eval(f"lambda {scope.each}: {key}", scope.names)
-    try:
-        return all((keys := list(map(function, rows))) == sorted(keys, reverse=reverse) for rows in lists)
-    except (TypeError, KeyError, AttributeError):
-        return False
-
-
-def _pages(scope: Scope, picked: Target) -> Iterator[Arrangement]:
-    """Yield the slices that could give these pages. Each uses its first position, and the one after its last."""
-    yield "\0", ()
-    numbers = [term for term in scope.terms if term.is_given and term.holds(int) and is_quantity(term)]
-    longest = max(map(len, picked.values()))
-    sizes = [scope.constant(longest)] if longest >= _LEAST_PAGE_SIZE else []
-    for term in numbers:
-        if all(len(value) <= term.values[at] for at, value in picked.items() if type(term.values[at]) is int):
-            usual = max((len(value) for at, value in picked.items() if term.values[at] is None), default=0)
-            sizes[:0] = [term, *([scope.term(f"{term} or {usual}", term)] if usual else [])]
-    for size in sizes:
-        yield f"\0[: {size.source}]", (scope.constant(0), size)
-        yield f"\0[-{size} :]", (size,)
-        for term in (term for term in numbers if term.needs != size.needs):
-            offset, page = (f"({term} or 0)", f"({term} or 1)") if type(None) in term.kinds else (f"{term}", f"{term}")
-            for start, end in (
-                (offset, f"{offset} + {size}"),
-                (f"({page} - 1) * {size}", f"{page} * {size}"),
-                (f"{offset} * {size}", f"({offset} + 1) * {size}"),
-            ):
-                yield f"\0[{start} : {end}]", (scope.term(start, term, size), scope.term(end, term, size), size)
 
 
 def _finished(rows: Term, clauses: Sequence[Clause], order: Arrangement, page: Arrangement, picked: Target) -> Term:
@@ -199,25 +113,24 @@ def _finished(rows: Term, clauses: Sequence[Clause], order: Arrangement, page: A
     scope = rows.scope
 
     def fits(chosen: Sequence[Clause]) -> bool:
-        return _arranged(filtered(rows, chosen), order, page).fits(picked)
+        return arranged(filtered(rows, chosen), order, page).fits(picked)
 
     for clause in sorted(clauses, key=lambda clause: -clause.cost):
         if fits(fewer := [other for other in clauses if other is not clause]):
             clauses = fewer
-    matches = _arranged(filtered(rows, clauses), order)
+    matches = arranged(filtered(rows, clauses), order)
     matches = scope.bound(matches.but(cost=min(matches.cost, 2)), rows.name.split(" ")[0] or "matches")
     for clause in clauses:
         for source in clause.rivals:
-            if fits(
-                other := [clause._replace(source=source, equals=None) if each is clause else each for each in clauses]
-            ):
+            other = [clause._replace(source=source, equals=None) if each is clause else each for each in clauses]
+            if fits(other):
                 rival = filtered(rows, other)
                 matches = matches.unless(f"len({matches}) != len({rival.source})", matches, rival)
-    shown, longest = _arranged(matches, page), max(map(len, picked.values()))
-    if page[0] == "\0" and (longest < 2 or (rows.origin and rows.origin[1] == ("..",) and clauses)):
+    shown, longest = arranged(matches, page), max(map(len, picked.values()))
+    if page == AS_IT_IS and (longest < 2 or (rows.rows_from and clauses)):
         # Longer lists may be cut short, or be in another order.
         shown = shown.unless(f"len({matches}) > {longest if longest < 2 else round_up(max(longest, 10))}", matches)
-    elif page[0] != "\0":
+    elif page != AS_IT_IS:
         shown = scope.bound(shown, "page")
     _add_facts(matches, shown, page)
     return shown
@@ -228,11 +141,10 @@ def _add_facts(matches: Term, shown: Term, page: Arrangement) -> None:
     scope, each = matches.scope, matches.scope.each
     total = scope.term(f"len({matches})", matches, cost=-0.5, name="total count")
     scope.terms += [shown.but(cost=2), total]
-    if table := matches.origin and matches.origin[1] == ("..",) and matches.origin[0]:
-        if table.key_field:
-            source = f"[{each}[{literal(table.key_field)}] for {each} in {shown}]"
-            scope.cache.setdefault("keys", {})[table] = scope.bound(scope.term(source, shown), f"{table.noun}_keys")
-    if page[0] == "\0":
+    if (table := matches.rows_from) and table.key_field:
+        source = f"[{each}[{literal(table.key_field)}] for {each} in {shown}]"
+        scope.listed_keys[table] = scope.bound(scope.term(source, shown), f"{table.noun}_keys")
+    if page == AS_IT_IS:
         return
     scope.terms.append(scope.term(f"len({shown})", shown, cost=-0.5, name="count shown").but(cost=2))
     if len(page[1]) > 1:

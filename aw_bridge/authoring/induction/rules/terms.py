@@ -8,18 +8,26 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from aw_bridge.authoring.induction.recordings.calls import RecordedCall
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, LearntTable, Missing, Path, Snapshot
 from aw_bridge.authoring.induction.recordings.timeline import is_same
-from aw_bridge.authoring.induction.rules.source import MARK, calculate, indented, is_operand, literal
+from aw_bridge.authoring.induction.rules.source import MARK, calculate, is_operand, literal
 from aw_bridge.util.errors import UnknownError
+
+if TYPE_CHECKING:
+    from aw_bridge.authoring.induction.rules.conditions import Condition
+    from aw_bridge.authoring.induction.rules.loops import Loop
 
 UNDEFINED = Missing("UNDEFINED")
 """The expression raises, so a function that uses it would hand the call to the model."""
 PROSE = "lines"
 """The name under which the parts of a text are explained as a list."""
+ROWS: Path = ("..",)
+"""The path in the origin of a list that holds whole rows of a table."""
+NEXT_NUMBER, NEW = "number", "new_"
+"""The hint of a variable that holds a counter's next value, and how the hint of a written row starts."""
 Target: TypeAlias = Mapping[int, Any]
 """The values that an expression should have, by the number of the example."""
 _BUILTINS = "abs all any bool dict enumerate float format int iter len list max min next round set sorted str sum zip"
@@ -27,7 +35,7 @@ NAMES = {name: getattr(builtins, name) for name in _BUILTINS.split()}
 NAMES |= {"json": json, "re": re, "datetime": datetime, "eval": calculate}
 ERRORS = LookupError, TypeError, ValueError, AttributeError, ArithmeticError, NameError, SyntaxError, RecursionError
 """What an expression may raise on data that it does not suit."""
-_MAX_INHERITED_COST, _MAX_TERMS_TRIED = 5, 8000
+_MAX_TERMS_TRIED = 8000
 _numbers = itertools.count()
 
 
@@ -47,6 +55,14 @@ class Statement:
 
     def __post_init__(self) -> None:
         self.scope.statements[self.name] = self
+
+    @property
+    def is_next_number(self) -> bool:
+        return self.hint == NEXT_NUMBER
+
+    @property
+    def is_written_row(self) -> bool:
+        return self.hint.startswith(NEW)
 
 
 @dataclass(eq=False)
@@ -88,6 +104,11 @@ class Term:
         """The types of its values."""
         return frozenset(map(type, self.values)) - {Missing}
 
+    @property
+    def rows_from(self) -> LearntTable | None:
+        """The table, if this is a list of its rows."""
+        return self.origin[0] if self.origin and self.origin[1] == ROWS else None
+
     def holds(self, *kinds: type) -> bool:
         """Whether it has values of these types, and no others but None."""
         return bool(own := self.kinds - {type(None)}) and own <= set(kinds)
@@ -114,6 +135,7 @@ class Term:
         return at
 
     def at(self, index: int) -> Any:
+        """Return its value in one example, without working out the others."""
         is_evaluated = "values" in vars(self) or (self.source, self.needs) in self.scope.evaluated
         return self.values[index] if is_evaluated else self._at(index)
 
@@ -128,6 +150,7 @@ class Term:
         return hits >= max(len(target) / 4, min(len(target), 2))
 
     def but(self, **changes: Any) -> "Term":
+        """Return a copy with some attributes changed."""
         other = replace(self, **changes)
         if "values" in vars(self) and not changes.keys() & {"scope", "source", "needs"}:
             vars(other)["values"] = self.values
@@ -166,13 +189,29 @@ class Found(NamedTuple):
 
 @dataclass
 class Effort:
-    """Counts the expressions that were tried for a tool, so that the search ends soon, and the same on every machine."""
+    """Counts the expressions that were tried, so that a search ends soon, and at the same point on every machine."""
 
     terms: int = 0
 
     @property
     def is_spent(self) -> bool:
         return self.terms > _MAX_TERMS_TRIED
+
+
+@dataclass
+class Cache:
+    """What has been worked out for a scope so far. None means that nobody has asked yet."""
+
+    main_rows: list[Row] | None = None
+    whole_tables: list[Found] | None = None
+    referring_rows: list[Found] | None = None
+    narrowed: dict[Term, list[Found]] = field(default_factory=dict)
+    loops: dict[tuple[str, tuple[Statement, ...]], "Loop"] = field(default_factory=dict)
+    zipped: "Loop | None" = None
+    totals: list[Term] | None = None
+    sums: list[Term] | None = None
+    table_words: set[str] | None = None
+    invariants: dict[tuple[frozenset[int], int], list["Condition"]] = field(default_factory=dict)
 
 
 class Scope:
@@ -184,7 +223,11 @@ class Scope:
         self.terms: list[Term] = []
         self.rows: list[Row] = []
         self.found: list[Found] = []
-        self.cache: dict[object, Any] = {}
+        self.listed_keys: dict[LearntTable, Term] = {}
+        """By table, the keys of the rows that the reply lists."""
+        self.unexplained_field: str | None = None
+        """The first field of an object that no rule was found for."""
+        self.cache = Cache()
         self.statements: dict[str, Statement] = {}
         self.evaluated: dict[tuple[str, tuple[Statement, ...]], Sequence[Any]] = {}
         self.effort = Effort()
@@ -196,9 +239,11 @@ class Scope:
         return self.states[0].tables if self.states else {}
 
     def column(self, statement: Statement) -> Sequence[Any]:
+        """Return a variable's value in each example of this scope."""
         return statement.values
 
     def term(self, source: str, *uses: Term, cost: float = 1, name: str = "") -> Term:
+        """Return an expression that is built from other terms, and costs as much as they do plus `cost`."""
         needs = tuple(dict.fromkeys(need for term in uses for need in term.needs))
         return Term(self, source, needs, cost + sum(term.cost for term in uses), name)
 
@@ -208,6 +253,10 @@ class Scope:
     def variable(self, statement: Statement, cost: float, name: str = "") -> Term:
         return Term(self, statement.name, (statement,), cost, name or statement.hint)
 
+    def object_of(self, fields: Mapping[str, Term]) -> Term:
+        source = ", ".join(f"{literal(name)}: {term.source}" for name, term in fields.items())
+        return self.term(f"{{{source}}}", *fields.values())
+
     def bound(self, term: Term, hint: str) -> Term:
         """Return a variable that is set to a term."""
         statement = Statement(self, hint=hint, needs=term.needs, values=term.values)
@@ -215,109 +264,13 @@ class Scope:
         return term.but(source=statement.name, needs=(statement,), name=term.name or hint)
 
     def evidence(self, examples: Iterable[int]) -> int:
-        """Return how many of some examples differ in their arguments or their rows. Calls with no arguments all count."""
+        """Return how many of some examples differ in their arguments or their rows. Calls without any all count."""
         return len({self._situation(at) for at in examples})
 
     def _situation(self, at: int) -> object:
         if not self.calls[at].arguments:
             return at
         return self.calls[at].identity, *(repr(row.term.values[at])[:200] for row in self.rows if row.hops == 0)
-
-
-class Loop(Scope):
-    """The body of a loop. It has an example for each item in each example of the scope around it."""
-
-    def __init__(self, outer: Scope, items: Term, hints: Sequence[str], values: Sequence[Any] | None = None) -> None:
-        self.outer, self.items = outer, items
-        self.lists = items.values if values is None else values
-        pairs = [(at, item) for at, each in enumerate(self.lists) if isinstance(each, list) for item in each]
-        self.parents = [at for at, _ in pairs]
-        calls, states = [outer.calls[at] for at in self.parents], [outer.states[at] for at in self.parents]
-        super().__init__(calls, states, is_write=outer.is_write)
-        self.names, self.each, self.statements, self.effort = outer.names, outer.each, outer.statements, outer.effort
-        columns = (
-            [[item for _, item in pairs]]
-            if len(hints) == 1
-            else [[item[n] for _, item in pairs] for n in range(len(hints))]
-        )
-        self.variables = [
-            self.variable(Statement(self, hint=hint, values=column), 1)
-            for hint, column in zip(hints, columns, strict=True)
-        ]
-        self.header = f"for {', '.join(variable.source for variable in self.variables)} in {items.source}"
-        self.terms = [
-            term.but(scope=self, cost=term.cost + 0.5) for term in outer.terms if term.cost <= _MAX_INHERITED_COST
-        ]
-        self.inherited = len(self.terms)
-
-    def column(self, statement: Statement) -> Sequence[Any]:
-        if statement.scope is self:
-            return statement.values
-        if statement not in self.cache:
-            outer = self.outer.column(statement)
-            self.cache[statement] = [outer[at] for at in self.parents]
-        return self.cache[statement]  # type: ignore[no-any-return]
-
-    def within(self, examples: Iterable[int]) -> list[int]:
-        """Return the loop's examples that belong to some examples of the scope around it."""
-        chosen = set(examples)
-        return [index for index, at in enumerate(self.parents) if at in chosen]
-
-    def block(self, needs: Iterable[Statement], lines: Sequence[str]) -> Statement:
-        """Return the loop as a statement of the scope around it, with these lines as its body."""
-        done: dict[Statement, None] = {}
-        body = [*lines_for(needs, done, self), *lines]
-        outside = [*self.items.needs, *(statement for statement in done if statement.scope is not self)]
-        inner = [statement for statement in done if statement.scope is self]
-        return Statement(
-            self.outer, lines=[f"{self.header}:", *indented(body)], needs=list(dict.fromkeys(outside)), inner=inner
-        )
-
-    def collected(self, term: Term, hint: str) -> Term:
-        """Return the list of a term's values over the loop."""
-        if term.source == self.variables[0].source and len(self.variables) == len(term.needs) == 1:
-            return self.items
-        statement = self.block(term.needs, [])
-        if len(statement.lines) == 1:
-            whole = Term(
-                self.outer, f"[{term.source} {self.header}]", tuple(statement.needs), self.items.cost + term.cost
-            )
-            return whole if len(whole.source) < 70 else self.outer.bound(whole, hint)
-        return self._accumulated(term, hint, "[]", f".append({term.source})", list)
-
-    def summed(self, term: Term, hint: str) -> Term:
-        # `sum` rounds differently from one version of Python to another, and a plain loop does not.
-        return self._accumulated(
-            term, hint, "0", f" += {term.source}", lambda values: [0, *itertools.accumulate(values)][-1]
-        )
-
-    def checked(self, doubts: Sequence[Term]) -> Term:
-        """Return a term that is true once the loop has handed on any call with a doubtful item."""
-        done: dict[Statement, None] = {}
-        body = [line for doubt in doubts for line in (*lines_for(doubt.needs, done, self), *hand_on_if(doubt.source))]
-        statement = self.block([each for each in done if each.scope is not self], body)
-        doubtful = {at for doubt in doubts for at, value in zip(self.parents, doubt.values, strict=True) if value}
-        statement.values = [
-            UNKNOWN if at in doubtful or not isinstance(items, list) else None for at, items in enumerate(self.lists)
-        ]
-        return Term(self.outer, "True", (statement,), 0)
-
-    def _accumulated(self, term: Term, hint: str, start: str, step: str, fold: Callable[[list[Any]], Any]) -> Term:
-        statement = self.block(term.needs, [])
-        statement.lines = [f"{statement.name} = {start}", *statement.lines, f"    {statement.name}{step}"]
-        statement.hint, statement.values = hint, list(self._folded(term, fold))
-        return self.outer.variable(statement, self.items.cost + term.cost)
-
-    def _folded(self, term: Term, fold: Callable[[list[Any]], Any]) -> Iterator[Any]:
-        values = iter(term.values)
-        for items in self.lists:
-            own = (
-                list(itertools.islice(values, len(items)))
-                if isinstance(items, list)
-                else [items if type(items) is Missing else UNDEFINED]
-            )
-            missing = next((value for value in own if type(value) is Missing), None)
-            yield missing or (UNDEFINED if None in own and fold is not list else fold(own))
 
 
 def lines_for(needs: Iterable[Statement], done: dict[Statement, None], scope: Scope) -> Iterator[str]:
@@ -331,6 +284,7 @@ def lines_for(needs: Iterable[Statement], done: dict[Statement, None], scope: Sc
 
 
 def all_needs(needs: Iterable[Statement]) -> set[Statement]:
+    """Return some statements with all that they need, including the bodies of loops."""
     found, waiting = set(), list(needs)
     while waiting:
         if (statement := waiting.pop()) not in found:

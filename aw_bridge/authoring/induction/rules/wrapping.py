@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 _WIDTH = 110
 _PART = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[(\[{]|[)\]}]|, | (?=(?:for|if|else|and|or) )""")
@@ -14,14 +15,14 @@ def wrapped(line: str) -> list[str]:
     if not groups or groups[0][-1] - groups[0][0] < _WIDTH // 4:
         return [line]
     cuts, indent = groups[0], line[: len(line) - len(line.lstrip())]
-    items = [line[start:end].strip() for start, end in zip(cuts, cuts[1:], strict=False)]
+    items = [line[start:end].strip() for start, end in pairwise(cuts)]
     inner = [part for item in items for part in wrapped(f"{indent}    {item}")]
     return [*wrapped(line[: cuts[0]]), *inner, indent + line[cuts[-1] :]]
 
 
 def _groups(line: str) -> Iterator[list[int]]:
     """Yield for each outermost pair of brackets the positions of its start, of each break in it, and of its end."""
-    depth, cuts, commas = 0, [], []
+    depth, cuts, commas = 0, list[int](), list[int]()
     for match in _PART.finditer(line):
         if match[0] in "([{":
             depth += 1
