@@ -28,6 +28,7 @@ learning_options = options.together(
         metavar="ID",
         help="Learn from this episode. It can be repeated. [default: all but the newest third]",
     ),
+    click.option("--all-episodes", is_flag=True, help="Learn from every real episode, and hold none out for a score."),
     click.option(
         "--records",
         multiple=True,
@@ -49,6 +50,7 @@ class LearningOptions:
     """What the options ask `clone` to learn from."""
 
     ids: Sequence[str]
+    all_episodes: bool
     records: Sequence[Path]
     author: str | None
     author_url: str | None
@@ -65,6 +67,8 @@ class LearningOptions:
                 raise click.UsageError(f"{flag} goes with --from-episodes.")
             if name in ("budget", "model_timeout") and not (own["author"] or own["author_url"]):
                 raise click.UsageError(f"{flag} goes with --author.")
+        if own["ids"] and own["all_episodes"]:
+            raise click.UsageError("Give --episode or --all-episodes, not both.")
         return cls(**own)
 
     @property
@@ -92,7 +96,7 @@ class LearningOptions:
         from aw_bridge.authoring.from_recordings.learn import learn
 
         writer = partial(anyio.run, self._write_missing) if self.has_author else None
-        return learn(world, store, self.ids, self.records, writer)
+        return learn(world, store, self.ids, self.records, writer, holds_out=not self.all_episodes)
 
     async def _write_missing(self, *job: Any) -> "Authored":
         from aw_bridge.authoring.from_recordings.authored import write_missing

@@ -7,7 +7,8 @@ FOLDER has `NAME.tools.json`, `NAME.train.jsonl`, `NAME.test.jsonl` and, for --r
 
 The training split goes through `aw-bridge import` and `aw-bridge clone --from-episodes`. The test split then runs free
 on the learnt world, with a script in the model's place. A step is exact if the simulator marks it so, and wrong if it is
-marked so and its text or its outcome differs from the recording by a byte.
+marked so and its text or its outcome differs from the recording by a byte. Other flags, such as --all-episodes, go to
+`clone`.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from pathlib import Path
 import anyio
 
 import aw_bridge
+from aw_bridge.engine.domain.agentworld import OBSERVATION
 from aw_bridge.testing import ScriptedModel
 
 
@@ -91,7 +93,9 @@ class StandIn:
         if last.endswith("failed or succeeded?"):
             return "failed" if self.real["is_error"] else "succeeded"
         if "The action get_row" in system:
-            return request.messages[2]["content"]
+            samples = system.split(f"{OBSERVATION}\n")[1:]
+            row = json.JSONDecoder().raw_decode(samples[-1])[0] if samples else {}
+            return f"<predicted_observation>\n{json.dumps(row)}\n</predicted_observation>"
         text = "{}" if "The action get_changes" in system else self.real["text"]
         mark = "Error: " if text != "{}" and self.real["is_error"] and not text.startswith("Error") else ""
         return f"<predicted_observation>\n{mark}{text}\n</predicted_observation>"

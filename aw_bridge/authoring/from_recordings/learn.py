@@ -85,7 +85,13 @@ def prepare(store_path: Path, ids: Sequence[str], world: Path | None) -> None:
 
 
 def learn(
-    path: Path, store_path: Path, ids: Sequence[str], dumps: Sequence[Path] = (), author: Writer | None = None
+    path: Path,
+    store_path: Path,
+    ids: Sequence[str],
+    dumps: Sequence[Path] = (),
+    author: Writer | None = None,
+    *,
+    holds_out: bool = True,
 ) -> Learnt:
     """Add tables, programs, examples, refusals, files and recorded reads from real episodes to the world at `path`.
 
@@ -100,7 +106,8 @@ def learn(
         raise InputError(f"{path} reads all its records from one file. Put the tables there, and leave out --records.")
     with closing(open_store(store_path)) as store:
         episodes = real_episodes(store, world)
-        chosen = real_episodes(store, world, ids) if ids else episodes_to_learn_from(episodes, world)
+        by_default = episodes_to_learn_from(episodes, world) if holds_out else episodes
+        chosen = real_episodes(store, world, ids) if ids else by_default
         shareable = list(map(without_secret_files, chosen))
         lessons, programs = collect_lessons(world, given, shareable, store, takes_tables=takes_tables)
     _leave_shared_programs_alone(programs, named)

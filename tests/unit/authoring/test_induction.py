@@ -255,3 +255,25 @@ def test_learning_from_arbitrary_calls_ends_and_agrees_with_them(tmp_path, seed)
         "things": [{"id": f"K-{n}", "status": random_value(dice), "items": random_value(dice)} for n in range(4)]
     }
     Twin(tmp_path, episodes, records if seed % 2 else None).share_exact(episodes)
+
+
+@pytest.mark.parametrize("argument", ["max_price", "order_id", "size"])
+def test_a_filter_with_a_name_like_paging_does_not_show_a_whole_table(tmp_path, argument):
+    parts = [{"id": f"P{n}", "name": WORDS[n]} for n in range(4)]
+    episodes = [
+        [
+            step("list_parts", {argument: 7}, parts),
+            step("get_part", {"id": parts[n % 4]["id"]}, parts[n % 4]),
+            step("get_part", {"id": f"X{n}"}, f"No part X{n}", is_error=True),
+        ]
+        for n in range(8)
+    ]
+    twin = Twin(tmp_path, episodes)
+    assert twin.texts(("get_part", {"id": "P2"}), ("get_part", {"id": "P4"})) == [json.dumps(parts[2]), HANDED_ON]
+
+
+def test_a_rare_kind_of_call_is_learnt_from_however_late_it_comes(tmp_path, monkeypatch):
+    monkeypatch.setattr("aw_bridge.authoring.induction.sampling._ENOUGH_STEPS", 10)
+    usual = [[step("ping", {}, "pong")] for _ in range(40)]
+    rare = [[step("greet", {"name": name}, f"Hello, {name}.")] for name in WORDS[:8]]
+    assert Twin(tmp_path, usual + rare).texts(("greet", {"name": "Zed"})) == ["Hello, Zed."]

@@ -177,3 +177,10 @@ def test_a_failure_halfway_leaves_every_file_as_it_was(cli):
     before = files()
     assert "world.shop.reads.jsonl: can't write it" in cli.error(*CLONE, "--records", "orders.json")
     assert files() == before
+
+
+@pytest.mark.parametrize(("flags", "held_out"), [((), ["e4", "e5"]), (("--all-episodes",), [])])
+def test_the_newest_third_is_held_out_unless_all_episodes_are_asked_for(cli, flags, held_out):
+    own_world()
+    Path("shop.py").write_text(MINE)
+    assert cli.json(*CLONE, *flags)["learnt"]["held_out"] == held_out

@@ -108,7 +108,7 @@ class TableFinder:
         has_repeats = any(len(set(map(repr, items))) < len(items) for items in view.shown.values())
         if key_field is None and view.is_list and has_repeats:
             return None
-        name = f"{listing_of}_listed" if listing_of else self.new_name(table_name(view, argument))
+        name = self.new_name(f"{listing_of}_listed" if listing_of else table_name(view, argument))
         table = LearntTable(name, key_field, {}, is_whole=False, listing_of=listing_of)
         return self._add(Link(view, table, key_field, argument))
 
@@ -160,7 +160,7 @@ class TableFinder:
                     if self._earlier.is_untouched(call):
                         first[key].setdefault(comparable(row), row)
                         counts[key] += 1
-                    elif table.kind != "values" and not self._earlier.mention(call, {key, *_names_of(row, table)}):
+                    elif table.kind != "values" and not self._earlier.mention(call, _names_of(key, row, table)):
                         later[key].setdefault(comparable(row), row)
         if all(len(versions | first.get(key, {})) == 1 for key, versions in later.items()):
             first |= {key: versions for key, versions in later.items() if key not in first}
@@ -216,10 +216,7 @@ def _contradicts(sighting: Sighting, table: LearntTable) -> bool:
     return bool(comparable(shown) != comparable(own))
 
 
-def _names_of(row: Any, table: LearntTable) -> set[str]:
-    """Return the values by which a write could name a row, in a table whose keys are made of the rows' content."""
-    if table.key_field is not None or table.kind != "rows" or not table.rows:
-        return set()
-    key, sample = next(iter(table.rows.items()))
-    has_content_keys = key == content_key(as_mapping(sample))
-    return {leaf for leaf in leaves(row) if isinstance(leaf, str)} if has_content_keys else set()
+def _names_of(key: str, row: Any, table: LearntTable) -> set[str]:
+    """Return the values by which a write could name a row: its key, and its texts if the key is made of them."""
+    has_content_key = table.key_field is None and table.kind == "rows" and key == content_key(as_mapping(row))
+    return {key} | {leaf for leaf in leaves(row) if isinstance(leaf, str) and has_content_key}

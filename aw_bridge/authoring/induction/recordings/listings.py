@@ -15,7 +15,11 @@ from aw_bridge.util.values import as_mapping
 
 Listings: TypeAlias = dict[RecordedCall, list[str]]
 """The keys that each call lists."""
-_PAGING = re.compile("limit|size|page|offset|skip|max|sort|order", re.IGNORECASE)
+_PAGING = re.compile(
+    r"limit|offset|skip|(per_?)?page(_?(size|num|number))?|max(_?(results|items|count|rows))?"
+    r"|order(_?by)?|sort(_?(by|order|direction))?",
+    re.IGNORECASE,
+)
 _PAGE_SIZES = {5, 10, 15, 20, 25, 30, 50, 100, 200, 500, 1000}
 _ROUND_NUMBER, _SHORT_RUN = 50, 8
 
@@ -83,7 +87,7 @@ def _is_filtered(call: RecordedCall) -> bool:
 
 def _is_filter(name: str, value: Any) -> bool:
     """Whether an argument narrows a list. A page's size or number does not, nor does a way of asking for everything."""
-    if _PAGING.search(name) or value in ("all", "", "*"):
+    if _PAGING.fullmatch(name) or value in ("all", "", "*"):
         return False
     return value is not True if "include" in name.lower() else value is not False
 

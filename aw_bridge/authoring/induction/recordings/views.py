@@ -20,8 +20,6 @@ _ABSENCE = re.compile(
 )
 _NOTHING = re.compile(r"[(<]?(?:null|nil|none|undefined|not set)[)>]?|\{\}", re.IGNORECASE)
 _MAX_PATH_LENGTH = 4
-_LARGE_COUNT = 1000
-"""In a reply with no repeated lines, a field that is never below this is taken for a count."""
 
 
 @dataclass(eq=False)
@@ -132,9 +130,7 @@ def _is_metadata(name: str, holders: Mapping[RecordedCall, JSON]) -> bool:
 
 
 def _may_be_a_count(name: str, holder: JSON) -> bool:
-    if not is_number(holder[name]):
-        return False
-    return bool(holder[name] >= (len(holder[prose.LINES]) if prose.LINES in holder else _LARGE_COUNT))
+    return is_number(holder[name]) and prose.LINES in holder and bool(holder[name] >= len(holder[prose.LINES]))
 
 
 def as_list(value: Any) -> list[Any]:

@@ -97,8 +97,8 @@ def counterparts(scope: Scope, conditions: Sequence[Condition], others: Collecti
     features = {condition.feature for condition in conditions}
     tests = {condition.opposite for condition in conditions}
     found = [each for each in invariants(scope, others) if each.feature in features and each.test.source not in tests]
-    signs = {condition.test.source.split()[-2] for condition in conditions if condition.kind == "bound"}
-    return [each for each in found if each.kind != "bound" or each.test.source.split()[-2] not in signs]
+    signs = {condition.sign for condition in conditions if condition.kind == "bound"}
+    return [each for each in found if each.kind != "bound" or each.sign not in signs]
 
 
 def _for_some_item(scope: Scope, inside: Collection[int], outside: Collection[int]) -> Iterator[Condition]:
