@@ -6,9 +6,9 @@ FOLDER has `NAME.tools.json`, `NAME.train.jsonl`, `NAME.test.jsonl` and, for --r
 `NAME.db.json.gz`. A line has `steps`, each with `tool`, `arguments`, `text` and `is_error`.
 
 The training split goes through `aw-bridge import` and `aw-bridge clone --from-episodes`. The test split then runs free
-on the learnt world, with a script in the model's place. A step is exact if the simulator marks it so, and wrong if it is
-marked so and its text or its outcome differs from the recording by a byte. Other flags, such as --all-episodes, go to
-`clone`.
+on the learnt world, with a script in the model's place. A step is exact if the simulator marks it so, and wrong if it
+is marked so and its text or its outcome differs from the recording by a byte. Other flags, such as --all-episodes, go
+to `clone`.
 """
 
 import argparse
@@ -101,7 +101,7 @@ class StandIn:
         return f"<predicted_observation>\n{mark}{text}\n</predicted_observation>"
 
 
-async def score(world: Path, episodes: list[dict], server: str = "tools", *, show: bool = False) -> dict[str, Counter]:
+async def score(world: Path, episodes: list[dict]) -> dict[str, Counter]:
     tools: dict[str, Counter] = defaultdict(Counter)
     model = StandIn()
     async with aw_bridge.open_world(
@@ -111,16 +111,12 @@ async def score(world: Path, episodes: list[dict], server: str = "tools", *, sho
             episode, is_broken = await simulator.start(seed=seed), False
             for real in recorded["steps"]:
                 model.real = real
-                step = await episode.call(server, real["tool"], real["arguments"])
+                step = await episode.call("tools", real["tool"], real["arguments"])
                 # A call that the model fails to answer changes nothing, so the steps after it don't count as exact.
                 is_broken |= step.source == "simulator_error"
                 is_exact = step.exactness == "exact" and not is_broken
                 is_right = (step.text, step.is_error) == (real["text"], real["is_error"])
                 tools[real["tool"]]["predicted" if not is_exact else "exact" if is_right else "wrong"] += 1
-                if show and is_exact and not is_right:
-                    print(
-                        f"{recorded['id']} {real['tool']} {real['arguments']}\n  real: {real['text']!r}\n  ours: {step.text!r}"
-                    )
     return tools
 
 

@@ -50,10 +50,16 @@ class Tracker(Toy):
     start = {
         "projects": [{"id": number, "name": WORDS[number].title(), "hours": 10 * number} for number in (1, 2, 3)],
         "tasks": [
-            {"id": n, "title": f"Fix the {WORDS[n]}", "status": "done" if n % 3 == 0 else "open", "project_id": n % 3 + 1, "tags": WORDS[: n % 2]}
+            {
+                "id": n,
+                "title": f"Fix the {WORDS[n]}",
+                "status": "done" if n % 3 == 0 else "open",
+                "project_id": n % 3 + 1,
+                "tags": WORDS[: n % 2],
+            }
             for n in range(1, 13)
         ],
-    }  # fmt: skip
+    }
 
     def get_task(self, task_id):
         if (task := self.row("tasks", task_id)) is None:
@@ -123,11 +129,16 @@ class Kiosk(Toy):
 
     start = {
         "products": [
-            {"id": f"P-{n}", "name": f"{WORDS[n].title()} {WORDS[-n]}", "price": round(1.5 + n * 1.35, 2), "stock": n * 3 % 11}
+            {
+                "id": f"P-{n}",
+                "name": f"{WORDS[n].title()} {WORDS[-n]}",
+                "price": round(1.5 + n * 1.35, 2),
+                "stock": n * 3 % 11,
+            }
             for n in range(1, 9)
         ],
         "wallets": [{"id": name, "balance": 40.0 + 12.5 * n} for n, name in enumerate(WORDS[:4])],
-    }  # fmt: skip
+    }
 
     def show_product(self, sku):
         if (product := self.row("products", sku)) is None:
