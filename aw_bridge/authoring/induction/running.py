@@ -82,7 +82,7 @@ class Functions:
     def __init__(self, sources: Mapping[str, str | None], existing: Program | None) -> None:
         self._existing = existing
         self._induced: dict[str, Callable[..., Any]] = {}
-        self._names = {
+        self._names: dict[str, Any] = {
             "fail": _fail,
             "predict": _predict,
             LEARNT: lambda function: function,
@@ -90,7 +90,8 @@ class Functions:
         }
         for tool, source in sources.items():
             if source:
-                exec(source, names := {"__builtins__": NAMES, **self._names})
+                names: dict[str, Any] = {"__builtins__": NAMES, **self._names}
+                exec(source, names)
                 self._induced[tool] = names[python_name(tool)]
 
     def has(self, tool: str) -> bool:
