@@ -16,13 +16,16 @@ _MAX_ADVICE = 8
 
 def say_learnt(learnt: "Learnt", world: Path, store: str | None) -> None:
     if learnt.learnt_from or learnt.records:
-        added = [count(sum(map(len, learnt.functions.values())), "function"), count(learnt.records, "record")]
-        added += [count(learnt.files, "file"), count(learnt.reads, "recorded read"), count(learnt.examples, "example")]
-        added.append(count(learnt.refusals, "wording") + " for bad arguments")
+        counts = {"function": sum(map(len, learnt.functions.values())), "record": learnt.records, "file": learnt.files}
+        counts |= {"recorded read": learnt.reads, "example": learnt.examples, "error message": learnt.refusals}
+        added = [count(number, noun) for noun, number in counts.items() if number] or ["some settings"]
         say(f"Added to {world}, from {count(len(learnt.learnt_from), 'real episode')}: {', '.join(added)}.")
         say("It is real data, so read it before you share the world.")
     else:
         say(f"The episodes show nothing that {world} lacks. To learn a tool anew, delete its function and examples.")
+    if differences := learnt.dump_disagreements:
+        say(f"The records disagree with the start of {count(len(differences), 'episode')}: {differences[0]}.")
+        say("If the dump is out of date, learn a new world from one that shows the data as the episodes found it.")
     if learnt.other_starts:
         others = count(len(learnt.other_starts), "episode")
         say(f"No rule was learnt from {others} that did not start from the records, such as {learnt.other_starts[0]}.")
@@ -37,7 +40,7 @@ def say_learnt(learnt: "Learnt", world: Path, store: str | None) -> None:
         _say_what_to_record(learnt, learnt.coverage)
         say(f"\nTo score the model's answers too: {command_line('fidelity', world, store=store)}")
     else:
-        say("Every episode supplied something. Record more, so that `aw-bridge fidelity` has some to score.")
+        say("The world has learnt from every episode, so none is left to score it on.")
 
 
 def _say_authored(authored: "Authored") -> None:
@@ -58,8 +61,8 @@ def _say_what_to_record(learnt: "Learnt", coverage: "Coverage") -> None:
 
 def _advice(learnt: "Learnt", name: str, tally: "Tally") -> str:
     if tally.wrong:
-        return "some answers are wrong. `fidelity` shows them. Correct or delete its function, or check the records."
+        return "some answers are wrong. `fidelity --code-only` shows them. Correct or delete its function."
     if gaps := learnt.gaps.get(name):
         is_unexplained = gaps[0].startswith(("no rule", "its best rule", "it has answered"))
         return f"{gaps[0]}. {'Write its function, or try --author.' if is_unexplained else 'Record more such calls.'}"
-    return "calls on other rows and with other arguments, each with a read before it and after it."
+    return "its rows were unknown, or its arguments new. Record more calls, with a read before and after each write."

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from aw_bridge.authoring.from_recordings.agreement import keep_what_agrees
 from aw_bridge.authoring.from_recordings.authored import Authored, Writer
+from aw_bridge.authoring.from_recordings.dump_check import disagreements
 from aw_bridge.authoring.from_recordings.dumps import read_dumps
 from aw_bridge.authoring.from_recordings.episodes import (
     episodes_to_learn_from,
@@ -55,6 +56,8 @@ class Learnt(Record):
     held_out: list[str]
     other_starts: list[str]
     """The episodes that contradict the world's records at their start. No rule was learnt from them."""
+    dump_disagreements: list[str]
+    """For each episode that did not start from the rows of `--records`, one difference."""
     disputed_rows: int
     """The number of rows that were left out, since episodes started with different versions of them."""
     coverage: Coverage | None
@@ -138,6 +141,7 @@ def learn(
         learnt_from=lessons.sources,
         held_out=[episode.summary.id for episode in held_out],
         other_starts=sorted(programs.other_starts),
+        dump_disagreements=disagreements(given, world, shareable),
         disputed_rows=programs.disputed,
         coverage=Coverage.of(held_out, world) if held_out else None,
         gaps={

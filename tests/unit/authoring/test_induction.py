@@ -277,3 +277,18 @@ def test_a_rare_kind_of_call_is_learnt_from_however_late_it_comes(tmp_path, monk
     usual = [[step("ping", {}, "pong")] for _ in range(40)]
     rare = [[step("greet", {"name": name}, f"Hello, {name}.")] for name in WORDS[:8]]
     assert Twin(tmp_path, usual + rare).texts(("greet", {"name": "Zed"})) == ["Hello, Zed."]
+
+
+def test_the_next_id_is_learnt_from_episodes_that_each_create_one_row(tmp_path):
+    notes = [{"id": n, "text": WORDS[n]} for n in range(1, 5)]
+    episodes = [
+        [
+            step("get_note", {"id": n % 4 + 1}, notes[n % 4]),
+            step("create_note", {"text": f"Note {word}"}, {"id": 5, "text": f"Note {word}"}),
+            step("get_note", {"id": 5}, {"id": 5, "text": f"Note {word}"}),
+        ]
+        for n, word in enumerate(WORDS[:10])
+    ]
+    texts = Twin(tmp_path, episodes, {"notes": notes}).texts(*(("create_note", {"text": text}) for text in "AB"))
+    assert texts[0] == '{"id": 5, "text": "A"}'
+    assert texts[1] in ('{"id": 6, "text": "B"}', HANDED_ON)

@@ -184,3 +184,20 @@ def test_the_newest_third_is_held_out_unless_all_episodes_are_asked_for(cli, fla
     own_world()
     Path("shop.py").write_text(MINE)
     assert cli.json(*CLONE, *flags)["learnt"]["held_out"] == held_out
+
+
+@pytest.mark.parametrize(
+    ("rows", "found"),
+    [
+        (ORDERS, []),
+        (ORDERS[:9], ['episode e3 shows the row "B9" of orders, which the records lack']),
+        (
+            [row | {"total": 1} if row["id"] == "B4" else row for row in ORDERS],
+            ['episode e1 shows total 14 in the row "B4" of orders, and they have 1'],
+        ),
+    ],
+)
+def test_a_dump_that_disagrees_with_the_first_reads_is_reported(cli, rows, found):
+    own_world()
+    Path("shop.py").write_text(MINE)
+    assert cli.json(*CLONE, "--records", dump("db.json", {"orders": rows}))["learnt"]["dump_disagreements"] == found

@@ -103,7 +103,8 @@ class Explainer:
 def _is_no_coincidence(term: Term, value: Any, name: str) -> bool:
     """Whether a term is a better explanation than a constant for a value that never varied."""
     is_a_row = term.origin is not None and term.origin[1] in ((), (ANY,))
-    return is_a_row or isinstance(value, dict) or are_alike(term.name, name)
+    is_a_new_id = names_an_id(name) and any(need.is_next_number for need in term.needs)
+    return is_a_row or is_a_new_id or isinstance(value, dict) or are_alike(term.name, name)
 
 
 def _if_else(separation: Separation, yes: Term, no: Term, target: Target, name: str) -> Term:
