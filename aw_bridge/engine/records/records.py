@@ -87,6 +87,8 @@ class Records:
         self._doubts: ChainMap[tuple[str | None, str | int], tuple[_Doubt, ...]] = ChainMap()
         self._new_rows_known: ChainMap[str | None, Version] = ChainMap()
         """By table, the point at which its new rows last became known."""
+        self._at_best: Mapping[str, Exactness] = {}
+        """By table, the highest exactness that any of its rows can still have."""
         self._indexes: dict[tuple[str, str], defaultdict[Any, set[str]]] = {}
         self._certain_tables: set[str] = set()
         """The tables in which this draft has found nothing in doubt."""
@@ -106,7 +108,7 @@ class Records:
     def get(self, table: str, key: str | int) -> Any:
         """Return a copy of a row, or None if there is no such row. Raises UnknownError if the row is not known."""
         initial, name = self._table(table), _checked_key(key)
-        self.looked_up[table, name] = None
+        self._look_up(table, name)
         version = self.versions.get((table, name))
         if version is None and name not in initial.positions:
             if self.is_unseen(table, name):
@@ -255,7 +257,7 @@ class Records:
         """Raise RowsNeededError if a call may have changed the table in a way that is not known yet."""
         if table in self._certain_tables:
             return
-        self.looked_up[table, None] = None
+        self._look_up(table, None)
         self._require_known_new_rows(table)
         if keys := self.keys_in_doubt(table):
             raise RowsNeededError(table, keys[0])
@@ -289,6 +291,16 @@ class Records:
             self._apply(change)
         if sql and moment and self.database:
             self.database = self.database.after(sql, moment)
+
+    def limit_exactness(self, tables: Collection[str], exactness: Exactness) -> None:
+        """Make no later read of these tables more exact than this."""
+        limits = {table: least_exact(exactness, self._at_best.get(table, "exact")) for table in tables}
+        self._at_best = {**self._at_best, **limits}
+
+    def _look_up(self, table: str, key: str | None) -> None:
+        self.looked_up[table, key] = None
+        if limit := self._at_best.get(table):
+            self.exactness = least_exact(self.exactness, limit)
 
     def _apply(self, change: RowChange) -> None:
         self._tick += 1

@@ -1,7 +1,7 @@
 """What an episode knows at a step, and the draft of it that a plugin works on."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -123,7 +123,19 @@ class EpisodeState:
             self._doubtful.append(step)
         self._memory.setdefault(step.server, {}).update(step.memory)
         self.records.add(step.number, step.row_changes, step.sql, step.moment)
+        if step.source == "program" and step.exactness != "exact" and (tables := self._tables_it_may_change(step)):
+            # With the real row in place of the model's, the call might have changed rows that it has left alone.
+            self.records.limit_exactness(tables, step.exactness)
+            self.is_untouched = False
         self.is_untouched = self.is_untouched and not self._may_have_written(step)
+
+    def _tables_it_may_change(self, step: Step) -> Collection[str]:
+        server = self._world.servers.get(step.server)
+        if server is None or (tool := server.tools_by_name.get(step.tool)) is None:
+            return ()
+        if server.program and (tables := server.program.writes_of(step.tool)) is not None:
+            return tables
+        return server.changes.get(step.tool, () if tool.seems_to_read else self.records.tables.keys())
 
     def _may_have_written(self, step: Step) -> bool:
         wrote_files = any(change.kind not in ("read", "list") and not change.is_doubt for change in step.changes)

@@ -102,3 +102,24 @@ def with_line_tracking(source: str) -> str:
 
 def _line_marker(statement: ast.stmt) -> list[ast.stmt]:
     return [] if isinstance(statement, ast.ImportFrom) else ast.parse(f"{LINE}[0] = {statement.lineno}").body
+
+
+def tables_written(source: str) -> dict[str, set[str]]:
+    """Return the tables that each function may write, for those whose own code shows that plainly."""
+    body = ast.parse(source).body
+    functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
+    others = ast.Module([node for node in body if not isinstance(node, ast.FunctionDef)], [])
+    if any(isinstance(node, ast.Name) and node.id == "db" for node in ast.walk(others)):
+        return {}
+    found = {}
+    for name, function in functions.items():
+        uses = [node.id for node in ast.walk(function) if isinstance(node, ast.Name)]
+        calls = [
+            (node.func.attr, str(node.args[0].value))
+            for node in ast.walk(function)
+            if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant)
+            if isinstance(node.func, ast.Attribute) and ast.unparse(node.func.value) == "db"
+        ]
+        if len(calls) == uses.count("db") and functions.keys().isdisjoint(uses):
+            found[name] = {table for method, table in calls if method in ("put", "delete", "forget")}
+    return found

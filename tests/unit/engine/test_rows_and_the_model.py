@@ -196,3 +196,24 @@ async def test_only_a_search_is_shown_rows_that_share_a_word_with_it(name, shown
     async with started("Found.") as episode:
         await episode.call("shop", name, {"text": "ferry node"})
     assert re.findall(r"\w+ Node", episode.model.requests[0].messages[-1]["content"]) == shown
+
+
+@pytest.mark.parametrize(("table", "of_other_tables"), [('"orders"', "exact"), ('"ord" + "ers"', "consistent")])
+async def test_a_write_that_an_invented_row_stopped_leaves_its_table_inexact(table, of_other_tables):
+    program = f"""
+def get_order(id):
+    return db.get("orders", id)
+
+def get_customer(id):
+    return db.get("customers", id)
+
+def cancel_order(id):
+    if db.get("customers", id)["credit"]:
+        fail("This customer has credit.")
+    db.delete({table}, "B7")
+"""
+    shop(program, state={"partial": ["customers"]})
+    calls = [("get_order", "B7"), ("cancel_order", "ada"), ("get_order", "B7"), ("get_customer", "kim")]
+    async with started(ADA) as episode:
+        steps = [await episode.call("shop", name, {"id": key}) for name, key in calls]
+    assert [step.exactness for step in steps] == ["exact", "consistent", "consistent", of_other_tables]
