@@ -11,6 +11,7 @@ from statistics import fmean
 
 import anyio
 from baselines import Nearest
+from ruamel.yaml import YAML
 
 from aw_bridge.engine.results.comparing import Comparison, compare
 from aw_bridge.engine.store.store import Store
@@ -28,9 +29,14 @@ Results = dict[Place, Comparison]
 
 
 async def learnt_world(folder: Path, name: str = "world.yaml") -> Path:
+    """The world that the training split teaches, without its programs, since the world model is what is measured."""
     if not (path := folder / name).exists():
         learning = ["clone", folder / "mcp.json", "-o", path, "--from-episodes", "--store", folder / "train.db"]
         await anyio.run_process([sys.executable, "-m", "aw_bridge", *map(str, learning)], stdout=None, stderr=None)
+        world = YAML().load(path)
+        for server in world["servers"].values():
+            server.pop("program", None)
+        YAML().dump(world, path)
     return path
 
 

@@ -56,8 +56,9 @@ def cloned(folder: Path) -> dict[str, Any]:
 
 
 def world(folder: Path, tickets: Sequence[str], *, faults: bool = False) -> dict[str, Any]:
-    """The cloned server, with a task for each ticket."""
+    """The cloned server, with a task for each ticket. The world model answers its calls, and no learnt program."""
     server = cloned(folder)["servers"]["desk"]
+    server = {key: value for key, value in server.items() if key not in ("program", "changes", "reads")}
     server["tools"] = str(folder / server["tools"])
     return {"servers": {"desk": server}, "faults": FAULTS if faults else [], "tasks": list(map(_task, tickets))}
 
