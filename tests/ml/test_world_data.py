@@ -50,6 +50,7 @@ def test_training_has_the_very_prompts_that_are_served(cli, prompt, has_learnt):
     shop_world(model={"prompt": prompt})
     if has_learnt:
         cli.json("clone", "-o", "world.yaml", "--from-episodes")
+        Path("world.shop.py").write_text("")  # with the learnt program, the model would be asked for rows instead
     model = ScriptedModel(lambda request: DONE)
     report = anyio.run(lambda: aw_bridge.fidelity("world.yaml", models=[model], free=False, jobs=1))
     episodes, _ = material("auto", "world.yaml")
