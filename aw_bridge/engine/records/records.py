@@ -87,7 +87,7 @@ class Records:
         self._doubts: ChainMap[tuple[str | None, str | int], tuple[_Doubt, ...]] = ChainMap()
         self._new_rows_known: ChainMap[str | None, Version] = ChainMap()
         """By table, the point at which its new rows last became known."""
-        self._at_best: Mapping[str, Exactness] = {}
+        self._exactness_limits: Mapping[str, Exactness] = {}
         """By table, the highest exactness that any of its rows can still have."""
         self._indexes: dict[tuple[str, str], defaultdict[Any, set[str]]] = {}
         self._certain_tables: set[str] = set()
@@ -294,12 +294,12 @@ class Records:
 
     def limit_exactness(self, tables: Collection[str], exactness: Exactness) -> None:
         """Make no later read of these tables more exact than this."""
-        limits = {table: least_exact(exactness, self._at_best.get(table, "exact")) for table in tables}
-        self._at_best = {**self._at_best, **limits}
+        old = self._exactness_limits
+        self._exactness_limits = {**old, **{name: least_exact(exactness, old.get(name, "exact")) for name in tables}}
 
     def _look_up(self, table: str, key: str | None) -> None:
         self.looked_up[table, key] = None
-        if limit := self._at_best.get(table):
+        if limit := self._exactness_limits.get(table):
             self.exactness = least_exact(self.exactness, limit)
 
     def _apply(self, change: RowChange) -> None:

@@ -74,18 +74,18 @@ def _parse_signature(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Function:
         required=[name.arg for name in required],
         takes_any=spec.kwarg is not None,
         is_async=isinstance(node, ast.AsyncFunctionDef),
-        is_learnt=any(map(_is_mark, node.decorator_list)),
+        is_learnt=any(map(_is_learnt_decorator, node.decorator_list)),
     )
 
 
-def _is_mark(decorator: ast.expr) -> bool:
+def _is_learnt_decorator(decorator: ast.expr) -> bool:
     return isinstance(decorator, ast.Name) and decorator.id == LEARNT
 
 
-def without_marks(source: str) -> str:
+def without_learnt_decorators(source: str) -> str:
     """Blank the `@learnt` lines, which the sandbox does not know. Other lines keep their numbers."""
     functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
-    marked = {mark.lineno for function in functions for mark in filter(_is_mark, function.decorator_list)}
+    marked = {each.lineno for function in functions for each in function.decorator_list if _is_learnt_decorator(each)}
     lines = re.split(r"\r\n?|\n", source)
     return "\n".join("" if number in marked else line for number, line in enumerate(lines, 1))
 
@@ -105,7 +105,10 @@ def _line_marker(statement: ast.stmt) -> list[ast.stmt]:
 
 
 def tables_written(source: str) -> dict[str, set[str]]:
-    """Return the tables that each function may write, for those whose own code shows that plainly."""
+    """Return the tables that each function may write.
+
+    A function is left out if it computes a table's name, passes `db` on, or calls another function of the program.
+    """
     body = ast.parse(source).body
     functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
     others = ast.Module([node for node in body if not isinstance(node, ast.FunctionDef)], [])
