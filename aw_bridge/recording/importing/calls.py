@@ -16,7 +16,7 @@ class MergedCall:
     trace: str | None
     time: float | None
     advice: str
-    was_seen_made: bool = False
+    is_in_reply: bool = False
     """Whether a model's reply has the call. Otherwise only a later request or a tool span shows it."""
     shown: TraceResult | None = None
     """The result as the model was first shown it."""
@@ -84,7 +84,7 @@ class OpenCalls:
         self._is_in_batch = False
         for index in reversed(range(len(self._batches))):
             batch = self._batches[index]
-            if found := next((each for each in batch if _answers(result, each.call)), None):
+            if found := next((each for each in batch if is_result_of(result, each.call)), None):
                 batch.remove(found)
                 if not batch:
                     del self._batches[index]
@@ -92,7 +92,8 @@ class OpenCalls:
         return None
 
 
-def _answers(result: TraceResult, call: TraceCall) -> bool:
+def is_result_of(result: TraceResult, call: TraceCall) -> bool:
+    """Whether a result fits a call: by id if both have one, and otherwise by the tool's name."""
     return result.id == call.id if result.id and call.id else result.name in ("", call.name)
 
 

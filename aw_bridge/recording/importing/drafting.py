@@ -1,6 +1,6 @@
 """Turning a merged conversation into an episode that is ready to be stored, with its secrets masked."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Draft(NamedTuple):
     """An episode that has not been stored yet."""
 
     name: str | None
-    """The id that the episode would like to have."""
+    """The conversation's own id, if it can serve as the episode's."""
     file: Path
     items: list[tuple[Step | Utterance, str | None]]
     """The steps and the utterances in order, each with the mark by which a later import will recognise it."""
@@ -39,8 +39,10 @@ class Drafter:
     """Makes drafts, and counts the calls that it has to leave out."""
 
     def __init__(self, toolbox: Toolbox, masker: Masker) -> None:
-        self.left_out: Counter[str] = Counter()
+        self.calls_left_out: Counter[str] = Counter()
         """How many calls were left out, by what was wrong with them."""
+        self.tools_left_out: defaultdict[str, set[str]] = defaultdict(set)
+        """The names of those calls' tools."""
         self.advice: dict[str, None] = {}
         """The sentences on how to record what was missing."""
         self._toolbox, self._masker = toolbox, masker
@@ -48,7 +50,7 @@ class Drafter:
     def draft(self, conversation: Conversation, file: Path) -> Draft | None:
         """Return the episode of a conversation, or None if it has no usable call."""
         kept: list[tuple[Step | Utterance, MergedTurn | MergedCall]] = []
-        reason = None
+        reason = "The trace has only part of a call." if conversation.leftovers.has_calls else None
         for item in conversation.items:
             if isinstance(item, MergedTurn):
                 text = self._masker.mask_likely(clean_text(item.turn.text))
@@ -57,10 +59,12 @@ class Drafter:
             elif isinstance(step := self._step(item), Step):
                 kept.append((step, item))
             else:
-                self.left_out[step] += 1
+                tool = shorten(self._masker.mask_likely(clean_text(item.call.name)), 100)
+                self.calls_left_out[step] += 1
+                self.tools_left_out[step].add(tool)
                 if step != _BAD_ARGUMENTS:  # such a call never reached the tool, so the episode is still whole
                     self.advice[item.advice] = None
-                    reason = reason or f"A call of {shorten(clean_text(item.call.name), 100)} has {step} in the trace."
+                    reason = reason or f"A call of {tool} has {step} in the trace."
         if not any(isinstance(made, Step) for made, _ in kept):
             self.advice[conversation.advice] = None
             return None
@@ -79,7 +83,7 @@ class Drafter:
             arguments = {}
         # Some tracers hide arguments by writing an empty object, with which such a tool could not have succeeded.
         is_hidden = arguments == {} and item.spans and schema and schema.get("required")
-        if arguments is None or (is_hidden and not item.was_seen_made and not (result or {}).get("isError")):
+        if arguments is None or (is_hidden and not item.is_in_reply and not (result or {}).get("isError")):
             return _NO_ARGUMENTS
         if result is None:
             return _NO_RESULT

@@ -14,7 +14,8 @@ from aw_bridge.recording.importing.identity import chained, event_key, is_unique
 from aw_bridge.util.values import JSON
 
 _TABLES = """
-    -- A thread's number is its place in the files. `tip` is the digest of an unnamed thread's longest history.
+    -- A thread's number is its place in the files. `tip` is the digest of an unnamed thread's longest history,
+    -- and `joined` is the first thread of its conversation.
     CREATE TABLE threads (
         number INTEGER PRIMARY KEY, trace TEXT UNIQUE, file INTEGER, joined INTEGER, tip TEXT, last_id TEXT, has_calls
     );
@@ -61,6 +62,8 @@ class Grouper:
     """Takes all the fragments of an import, and then gives them back by conversation."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
+        self.repeats = 0
+        """How many records had no id, and were skipped as exact copies of earlier ones."""
         self._db = database
         self._files: dict[Path, int] = {}
         database.executescript(_TABLES)
@@ -74,6 +77,7 @@ class Grouper:
         is_span = fragment.trace is not None and fragment.id is not None
         identity = short_digest(fragment.trace, fragment.id, fragment.kind, content if is_span else [record, content])
         if not self._db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (identity,)).rowcount:
+            self.repeats += fragment.id is None and fragment.scope is None and fragment.kind != "summary"
             return
         if fragment.trace is None:
             thread = self._continued_thread(fragment, file_number)

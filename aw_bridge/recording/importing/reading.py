@@ -1,5 +1,6 @@
 """Reading trace files as fragments, each record with the importer that recognises it."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,17 +9,24 @@ from typing import Any
 from aw_bridge.engine.extension.importers import Fragment, Importer
 from aw_bridge.util.documents.json_stream import JsonStream
 from aw_bridge.util.errors import InputError
-from aw_bridge.util.values import JSON, as_mapping
+from aw_bridge.util.secrets.masker import Masker
+from aw_bridge.util.values import JSON, as_mapping, clean_text, shorten
+
+_MAX_KINDS_SKIPPED = 20
+_LANGCHAIN_OPENINGS = ("system", "human", "ai", "constructor")
 
 
 class TraceReader:
     """Reads files in any of the known formats, or only in the one called `name`."""
 
-    def __init__(self, importers: Mapping[str, Importer], name: str | None) -> None:
+    def __init__(self, importers: Mapping[str, Importer], name: str | None, masker: Masker) -> None:
         self.formats: Counter[str] = Counter()
         """How many records each format had."""
         self.notes: list[str] = []
-        self._name = name
+        self.skipped: Counter[str] = Counter()
+        """For each kind of thing that an importer could not read, how many records had it."""
+        self._first_skipped: dict[str, str] = {}
+        self._name, self._masker = name, masker
         self._known = "The known formats are:" + "".join(
             f"\n  {importer.name}: {importer.description}" for importer in importers.values()
         )
@@ -38,11 +46,9 @@ class TraceReader:
                     unknown, first_unknown = unknown + 1, first_unknown or line
                     continue
                 self.formats[importer.name] += 1
-                try:
-                    found = list(importer.read(record))
-                except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-                    cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-                    raise InputError(f"{path}:{line}: this can't be read as {importer.name}: {cause}.") from None
+                found, skipped = _read(importer, record, f"{path}:{line}")
+                for what in skipped:
+                    self._count_skipped(what, f"{path}:{line}")
                 yield from ((fragment, record) for fragment in found)
         expected = f"not in the format {self._name}" if self._name else "in no known format"
         if self.formats.total() == before:
@@ -54,6 +60,22 @@ class TraceReader:
             self.notes.append(f"{path}:{first_unknown}: this record is {expected}, so it was skipped{others}.")
         if stream.cut_line:
             self.notes.append(f"{path}:{stream.cut_line}: the last line is only half written, so it was skipped.")
+
+    def notes_on_skipped(self) -> list[str]:
+        notes = []
+        for what, number in self.skipped.items():
+            others = (
+                f" The same goes for {number - 1} more {'record' if number == 2 else 'records'}." if number > 1 else ""
+            )
+            notes.append(f"{self._first_skipped[what]}: {what} can't be read, so it was left out.{others}")
+        return notes
+
+    def _count_skipped(self, what: str, place: str) -> None:
+        what = shorten(self._masker.mask_likely(clean_text(what)), 120)
+        if what not in self.skipped and len(self.skipped) >= _MAX_KINDS_SKIPPED:
+            what = "something else"
+        self.skipped[what] += 1
+        self._first_skipped.setdefault(what, place)
 
     def _records(self, value: Any) -> Iterator[tuple[Importer | None, JSON]]:
         """Yield the records in a value, each with its importer. Envelopes are opened."""
@@ -71,6 +93,21 @@ class TraceReader:
             yield importer, record
 
 
+def _read(importer: Importer, record: JSON, place: str) -> tuple[list[Fragment], list[str]]:
+    """Return a record's fragments, and what the importer warned that it could not read."""
+    try:
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            fragments = list(importer.read(record))
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"{place}: this can't be read as {importer.name}: {cause}.") from None
+    return fragments, list(dict.fromkeys(str(each.message) for each in caught or () if each.category is UserWarning))
+
+
 def _is_message(value: Any) -> bool:
     """Whether a value is a chat message. A bare list of those is one conversation, and not a list of records."""
-    return isinstance(value, dict) and "role" in value
+    fields = as_mapping(value)
+    is_langchains = fields.get("type") in _LANGCHAIN_OPENINGS and bool(
+        fields.keys() & {"additional_kwargs", "data", "lc"}
+    )
+    return "role" in fields or is_langchains

@@ -52,15 +52,16 @@ class EpisodeSaver:
     def __init__(self, store: Store, world: World) -> None:
         self.counts: Counter[str] = Counter()
         self._store, self._world = store, world
+        self._known_worlds: set[str] = set()
 
     def save(self, draft: Draft) -> None:
         store, marks = self._store, set(draft.marks)
         stored = {key: store.imports.marks(key) for key in store.imports.overlapping(draft.marks)}
-        if any(
-            marks <= known and not self._has_more_turns(draft, key, marks == known) for key, known in stored.items()
-        ):
-            self.counts["known"] += 1
-            return
+        for key, known in stored.items():
+            if marks <= known and not (marks == known and self._has_more_turns(draft, key)):
+                self.counts["known"] += 1
+                self._known_worlds.add(store.entry(key).world_hash)
+                return
         self.counts["updated" if stored else "added"] += 1
         items = draft.items
         if not stored:
@@ -80,9 +81,13 @@ class EpisodeSaver:
             store.set_world(entry.key, merged_world(store.world(entry.world_hash), self._world))
         self._append(entry, draft, [item for item, _ in items])
 
-    def _has_more_turns(self, draft: Draft, key: int, has_same_marks: bool) -> bool:
+    def known_servers(self) -> set[str]:
+        """Return the servers of the episodes that the store already had."""
+        return {name for world_hash in self._known_worlds for name in self._store.world(world_hash).servers}
+
+    def _has_more_turns(self, draft: Draft, key: int) -> bool:
         turns = sum(isinstance(item, Utterance) for item, _ in draft.items)
-        return has_same_marks and turns > len(self._store.dialogue.utterances(key))
+        return turns > len(self._store.dialogue.utterances(key))
 
     def _create(self, draft: Draft) -> Entry:
         origin = clean_text(str(draft.file.absolute()))

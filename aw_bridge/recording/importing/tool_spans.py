@@ -24,17 +24,19 @@ class ToolSpans:
     def note_parent(self, fragment: Fragment) -> None:
         self._parents[fragment.trace, fragment.id] = fragment.parent
 
-    def contain(self, fragment: Fragment) -> bool:
-        """Whether a fragment happened inside a tool. Some tracers get the parents wrong, so times count too."""
-        if self._ids and any((fragment.trace, each) in self._ids for each in self._ancestors(fragment)):
-            return True
+    def is_under_tool(self, fragment: Fragment) -> bool:
+        """Whether one of the spans around a fragment is a tool's."""
+        return bool(self._ids) and any((fragment.trace, each) in self._ids for each in self._ancestors(fragment))
+
+    def is_during_tool(self, fragment: Fragment) -> bool:
+        """Whether a fragment began and ended while a tool ran. Some tracers get the parents wrong."""
         earlier = bisect_left(self._starts, fragment.started or 0)
         return earlier > 0 and fragment.ended is not None and fragment.ended < self._latest_ends[earlier - 1]
 
     def add_to(self, calls: Sequence[MergedCall]) -> list[MergedCall]:
         """Add each span to the call that it ran, and return new calls for the spans that no message shows."""
         waiting: dict[tuple[str | None, str], list[MergedCall]] = defaultdict(list)
-        for each in sorted(calls, key=lambda each: not each.was_seen_made):
+        for each in sorted(calls, key=lambda each: not each.is_in_reply):
             waiting[each.trace, each.call.name].append(each)
         by_span: dict[tuple[str | None, str | None], MergedCall] = {}
         by_content: dict[str, MergedCall] = {}
@@ -42,10 +44,8 @@ class ToolSpans:
         # An outer span comes before the spans inside it, even if they start at the same time.
         for span in sorted(self._spans, key=lambda span: (span.started or 0, len(self._ancestors(span)))):
             call = call_in(span)
-            content, candidates = (
-                short_digest(span.trace, call.name, call.id or call.arguments),
-                waiting[span.trace, call.name],
-            )
+            content = short_digest(span.trace, call.name, call.id or call.arguments)
+            candidates = waiting[span.trace, call.name]
             outer = (by_span.get((span.trace, each)) for each in [span.id, *self._ancestors(span)] if each)
             found = next((each for each in outer if each and _is_same_call(each.call, call)), None)
             found = found or _take(candidates, call, is_strict=True)
@@ -98,4 +98,4 @@ def _is_repeated_span(earlier: MergedCall, span: Fragment) -> bool:
         if is_unique_id(call.id) or (is_alike and not has_other_result):
             return True
     overlaps = span.started is not None and first.ended is not None and span.started < first.ended
-    return overlaps and bool(call.id or earlier.was_seen_made or first.advice != span.advice)
+    return overlaps and bool(call.id or earlier.is_in_reply or first.advice != span.advice)

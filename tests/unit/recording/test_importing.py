@@ -105,6 +105,11 @@ def test_a_renamed_file_adds_nothing_and_a_grown_one_only_what_is_new(cli):
     assert (after["id"], after["answer"]) == (before["id"], "Done.")
 
 
+def test_importing_again_under_another_server_says_that_nothing_moved(cli):
+    cli("import", file := write_lines({"messages": talk("A")}))
+    assert "keep their servers: tools. To import them as 'shop'" in cli("import", file, "--server", "shop").err
+
+
 def reads(*numbers, trace="t1", **more):
     return [tool_span(f"s{n}", "get", {"n": n}, str(n), 2 * n, trace=trace, **more) for n in numbers]
 

@@ -46,9 +46,9 @@ def parsed(value: Any) -> Any:
     return value
 
 
-def arguments_of(value: Any) -> Any:
-    """Return the arguments that a model wrote. They stay text if they are not valid JSON."""
-    return {} if value is None or value == "" else parsed(value)
+def normalised(name: Any) -> str:
+    """Return a role or a type in one spelling, so that `tool_call`, `tool-call` and `toolCall` are all `toolcall`."""
+    return name.strip().lower().replace("_", "").replace("-", "") if isinstance(name, str) else ""
 
 
 def input_of(value: Any) -> JSON | None:

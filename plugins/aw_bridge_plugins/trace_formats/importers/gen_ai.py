@@ -3,15 +3,11 @@
 from aw_bridge.plugin import JSON, Fragment, TraceCall, TraceEvent
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import first, input_of, mapping, name_in, parsed
-from aw_bridge_plugins.trace_formats.importers.messages import (
-    content_of,
-    events_in,
-    gemini_output,
-    request_events,
-    response_events,
-    tool_output,
-)
+from aw_bridge_plugins.trace_formats.importers.messages import events_in
+from aw_bridge_plugins.trace_formats.importers.payloads import request_events, response_events, tool_output
+from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 from aw_bridge_plugins.trace_formats.importers.spans import Span, numbered
+from aw_bridge_plugins.trace_formats.importers.tool_calls import content_of, gemini_output
 
 _ADVICE = (
     "OpenTelemetry records arguments and results only on request. Run the agent with "
@@ -28,18 +24,20 @@ _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
 def read_gen_ai(span: Span) -> Fragment:
     """Return what a span shows. One that is not about a model or a tool gives an empty summary."""
     attributes = span.attributes
-    operation = attributes.get("gen_ai.operation.name")
-    if operation == "execute_tool" or (operation is None and "gen_ai.tool.name" in attributes):
+    operation = (name_in(attributes, "gen_ai.operation.name") or "").lower()
+    if operation == "execute_tool" or (not operation and "gen_ai.tool.name" in attributes):
         return _tool_span(span)
     request = mapping(parsed(attributes.get(f"{_ADK}.llm_request")))
-    history = events_in(parsed(attributes.get("gen_ai.input.messages"))) or request_events(request)
+    history = events_in(attributes.get("gen_ai.input.messages")) or request_events(request.get("contents"))
     history = history or _numbered_messages(span, "gen_ai.prompt") or _event_messages(span, is_output=False)
-    events = events_in(parsed(attributes.get("gen_ai.output.messages")))
+    history = history or request_events(attributes.get("gen_ai.prompt"))
+    events = events_in(attributes.get("gen_ai.output.messages"))
     events = events or response_events(attributes.get(f"{_ADK}.llm_response"))
     events = events or _numbered_messages(span, "gen_ai.completion") or _event_messages(span, is_output=True)
+    events = events or response_events(attributes.get("gen_ai.completion"))
     tools = tools_in(mapping(request.get("config")).get("tools")) + tools_in(span.listed("llm.request.functions"))
     tools += tools_in(attributes.get("gen_ai.tool.definitions"))
-    is_model = operation in _MODEL_OPERATIONS or (operation is None and bool(history or events))
+    is_model = operation in _MODEL_OPERATIONS or (not operation and bool(history or events))
     advice = _ADK_ADVICE if f"{_ADK}.event_id" in attributes else _ADVICE
     return Fragment(history, events, "model" if is_model else "summary", tools, advice=advice)
 
@@ -47,6 +45,8 @@ def read_gen_ai(span: Span) -> Fragment:
 def _tool_span(span: Span) -> Fragment:
     attributes, events = span.attributes, dict(span.events)
     name = name_in(attributes, "gen_ai.tool.name") or span.name.removeprefix("execute_tool").strip()
+    if not name:
+        report_skipped("a tool's span with no name")
     if name in ("", "(merged tools)"):  # ADK adds such a span to the spans of parallel calls
         return Fragment(kind="summary")
     arguments = first(attributes, "gen_ai.tool.call.arguments", "tool_arguments")

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from aw_bridge.plugin import JSON, Fragment, Importer, TraceCall
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import input_of, mapping, name_in, objects, parsed, time_in
-from aw_bridge_plugins.trace_formats.importers.messages import request_events, response_events, tool_output
+from aw_bridge_plugins.trace_formats.importers.payloads import (
+    request_events,
+    response_events,
+    tool_output,
+    with_summary,
+)
+from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 
 _ADVICE = (
     "Langfuse records arguments and results with LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true, unless "
@@ -30,16 +36,9 @@ class Langfuse(Importer):
             return
         trace, observations = name_in(record, "id"), objects(record.get("observations"))
         yield from (_observation(observation, trace) for observation in observations)
-        started = time_in(record, "timestamp")
-        yield Fragment(
-            request_events(record.get("input")),
-            response_events(record.get("output")),
-            "summary",
-            trace=trace,
-            session=name_in(record, "sessionId", "session_id"),
-            started=started,
-            advice=_ADVICE,
-        )
+        session, started = name_in(record, "sessionId", "session_id"), time_in(record, "timestamp")
+        fragment = Fragment(trace=trace, session=session, started=started, advice=_ADVICE)
+        yield with_summary(fragment, record.get("input"), record.get("output"))
 
 
 def _is_observation(record: JSON) -> bool:
@@ -64,9 +63,12 @@ def _observation(record: JSON, trace: str | None) -> Fragment:
         ended=time_in(record, "endTime", "end_time"),
         advice=_ADVICE,
     )
-    if kind == "TOOL" and (name := name_in(record, "name")):
+    if kind == "TOOL":
+        if not (name := name_in(record, "name")):
+            report_skipped("a tool's observation with no name")
+            return fragment
         message = name_in(record, "statusMessage", "status_message") or ""
-        result = tool_output(output, message if record.get("level") == "ERROR" else None)
+        result = tool_output(output, message if str(record.get("level")).upper() == "ERROR" else None)
         return fragment._replace(kind="tool", events=[TraceCall(name, input_of(given), result.id), result])
     if kind == "GENERATION":
         given = parsed(given)
@@ -77,5 +79,5 @@ def _observation(record: JSON, trace: str | None) -> Fragment:
             kind="model", history=request_events(given), events=response_events(output), tools=tools
         )
     if kind == "AGENT" or fragment.parent is None:
-        return fragment._replace(history=request_events(given), events=response_events(output))
+        return with_summary(fragment, given, output)
     return fragment

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from aw_bridge.plugin import JSON, Fragment, Importer, TraceCall
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import input_of, mapping, name_in, objects, parsed, time_in
-from aw_bridge_plugins.trace_formats.importers.messages import request_events, response_events, tool_output
+from aw_bridge_plugins.trace_formats.importers.payloads import (
+    request_events,
+    response_events,
+    tool_output,
+    with_summary,
+)
+from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 
 _ADVICE = (
     "LangSmith records arguments and results unless they are hidden. "
@@ -40,7 +46,8 @@ def _runs(run: JSON, outer: Fragment | None) -> Iterator[Fragment]:
         ended=time_in(run, "end_time"),
         advice=_ADVICE,
     )
-    if run.get("run_type") == "tool" and (name := name_in(run, "name")):
+    kind = str(run.get("run_type")).lower()
+    if kind == "tool" and (name := name_in(run, "name")):
         output = outputs["output"] if mapping(outputs).keys() == {"output"} else outputs or None
         # An error is the exception, followed by its traceback.
         error = str(run["error"]).partition("Traceback (most recent")[0].strip() if run.get("error") else None
@@ -49,13 +56,15 @@ def _runs(run: JSON, outer: Fragment | None) -> Iterator[Fragment]:
         arguments = input_of(inputs["input"] if is_bare else inputs)
         call = TraceCall(name, arguments, name_in(extra, "tool_call_id") or result.id)
         yield fragment._replace(kind="tool", events=[call, result])
-    elif run.get("run_type") in ("llm", "chat_model"):
+    elif kind == "tool":
+        report_skipped("a tool's run with no name")
+    elif kind in ("llm", "chat_model"):
         tools = tools_in(mapping(extra.get("invocation_params")).get("tools") or mapping(inputs).get("tools"))
         yield fragment._replace(
             kind="model", history=request_events(inputs), events=response_events(outputs), tools=tools
         )
     elif fragment.parent is None:
-        yield fragment._replace(history=request_events(inputs), events=response_events(outputs))
+        yield with_summary(fragment, inputs, outputs)
     else:
         yield fragment
     for child in objects(run.get("child_runs")):

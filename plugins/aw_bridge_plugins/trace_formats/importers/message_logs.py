@@ -7,7 +7,8 @@ from typing import Any
 from aw_bridge.plugin import JSON, Fragment, Importer, TraceCall
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import first, mapping, name_in, objects, parsed, time_in
-from aw_bridge_plugins.trace_formats.importers.messages import events_in, response_events
+from aw_bridge_plugins.trace_formats.importers.messages import events_in
+from aw_bridge_plugins.trace_formats.importers.payloads import response_events
 
 _ADVICE = "A log has a call's result only if it has the request after the call, with all its messages."
 _PROVIDERS_ID = re.compile(r"(?:chatcmpl|resp|msg|req)[-_]")
@@ -32,7 +33,7 @@ class MessageLogs(Importer):
         given = parsed(request["messages"]) if "messages" in request else request.get("input", [])
         if not isinstance(given, list) and "messages" in request:
             raise ValueError("`messages` is not a list")
-        history = events_in(given if isinstance(given, list) else [{"role": "user", "content": given}])
+        history = events_in(given if isinstance(given, list) else {"role": "user", "content": given})
         events = response_events(response)
         tools = tools_in(first(request, "tools", "functions") or mapping(response).get("tools"))
         for item in objects(given) + objects(mapping(response).get("output")):
@@ -67,7 +68,7 @@ def _request(record: JSON) -> JSON:
 def _response(record: JSON) -> Any:
     response = parsed(first(record, "response", "response_body", "completion"))
     if response is None and ("choices" in record or "output" in record):
-        return record
+        return {key: value for key, value in record.items() if key != "messages"}
     return parsed(mapping(response).get("body")) or response
 
 

@@ -1,89 +1,135 @@
-"""Messages as events, in the dialects of OpenAI, Anthropic, Gemini, Bedrock, LangChain and OpenTelemetry.
+"""Messages as events, in the dialects of OpenAI, Anthropic, Gemini, Bedrock, LangChain, Vercel and OpenTelemetry.
 
 Tracers pass on whichever dialect the agent used, so every importer reads all of them.
 """
 
-import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, Literal
 
-from aw_bridge.plugin import JSON, TraceCall, TraceEvent, TraceResult, TraceTurn, is_block
-from aw_bridge_plugins.trace_formats.importers.fields import (
-    arguments_of,
-    first,
-    mapping,
-    name_in,
-    objects,
-    parsed,
-    time_in,
-)
+from aw_bridge.plugin import JSON, TraceCall, TraceEvent, TraceResult, TraceTurn
+from aw_bridge_plugins.trace_formats.importers.blocks import block_result, block_words, is_ignored, tool_events
+from aw_bridge_plugins.trace_formats.importers.fields import first, mapping, name_in, normalised, parsed, time_in
+from aw_bridge_plugins.trace_formats.importers.skipping import checked_objects, report_skipped
+from aw_bridge_plugins.trace_formats.importers.tool_calls import read_call, read_result
 
-_ROLES: dict[str, Literal["user", "assistant"]] = {
-    "user": "user",
-    "human": "user",
-    "assistant": "assistant",
-    "ai": "assistant",
-    "model": "assistant",
-    "agent": "assistant",
+_ROLES = {
+    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "agent", "gpt", "bot", "chatbot"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython", "observation", "toolresponse", "toolresult"), "result"),
+    **dict.fromkeys(("functioncall", "toolcall"), "call"),
+    **dict.fromkeys(("system", "developer", "reasoning"), "ignored"),
 }
-_TEXTS = ("text", "input_text", "output_text", "refusal", None)
-_CALLS = ("tool_use", "mcp_tool_use", "tool_call", "function_call", "mcp_call")
-_RESULTS = ("tool_result", "mcp_tool_result", "tool_call_response", "function_call_output")
-_WRAPPED_CALLS = ("function_call", "functionCall", "toolUse")
-_CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId")
-_DATA_URL = re.compile(r"data:([\w.+/-]+);base64,(.*)", re.DOTALL)
+_ROLE_KEYS = ("role", "from", "type")
+_CONTENT_KEYS = ("parts", "content", "refusal", "text", "value", "message")
 
 
 def events_in(messages: Any) -> list[TraceEvent]:
-    """Return the turns, calls and results in a list of messages. System prompts and reasoning are left out."""
-    events: list[TraceEvent] = []
-    for message in messages if isinstance(messages, list) else ():
-        if isinstance(message, list) and len(message) == 2 and isinstance(message[0], str):
-            events += _message_events({"role": message[0], "content": message[1]})
-        elif isinstance(message, list):
-            events += events_in(message)
-        else:
-            events += _message_events(_unwrapped(mapping(message)))
-    return _with_call_ids(events)
+    """Return the turns, calls and results in some messages. System prompts and reasoning are left out."""
+    return _with_call_ids([event for message in _flattened(messages) for event in _message_events(message)])
 
 
-def request_events(request: Any) -> list[TraceEvent]:
-    """Return the events in what a model or an agent was given: a request, a list of messages or a text."""
-    return _events_of(request, "user", ("messages", "contents", "input", "query", "question", "prompt"))
+def is_message(value: Any) -> bool:
+    """Whether a value is a message or an item of the Responses API, and not a block of text or other data."""
+    message = unwrapped(mapping(value))
+    is_item = "type" in message and "call_id" in message
+    return "role" in message or is_item or _role(message) is not None
 
 
-def response_events(response: Any) -> list[TraceEvent]:
-    """Return the events in what a model or an agent returned: a response, a message, a list of them or a text."""
-    fields = mapping(parsed(response))
-    if isinstance(choices := first(fields, "choices", "candidates", "generations"), list) and choices:
-        choice = choices[0]
-        return response_events(choice[0] if isinstance(choice, list) and choice else choice)
-    return _events_of(response, "assistant", ("messages", "message", "output", "content", "text", "answer"))
+def unwrapped(message: JSON) -> JSON:
+    """Return the fields of a message that LangChain has serialised. Other messages are returned as they are."""
+    if "lc" in message and isinstance(path := message.get("id"), list) and path:
+        return {"type": path[-1]} | mapping(message.get("kwargs"))
+    if message.keys() == {"type", "data"} and isinstance(message["data"], dict):
+        return message["data"] | {"type": message["type"]}
+    return message
 
 
-def tool_output(value: Any, error: str | None = None) -> TraceResult:
-    """Return the result in a tool span's output, which LangChain wraps in a message."""
-    message = _unwrapped(mapping(parsed(value) if isinstance(value, str) and "tool_call_id" in value else value))
-    if "tool_call_id" not in message or "content" not in message:
-        return TraceResult(value, error=error)
-    result = _result(message)
-    return result if error is None else result._replace(error=error)
+def _flattened(messages: Any) -> Iterator[JSON]:
+    """Yield each message as an object. Messages may be JSON text, in nested lists, or LangChain's (role, text)."""
+    value = parsed(messages)
+    if isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and _role({"role": value[0]}):
+        yield {"role": value[0], "content": value[1]}
+    elif isinstance(value, list):
+        for item in value:
+            yield from _flattened(item)
+    else:
+        yield from map(unwrapped, checked_objects(value, "a message"))
 
 
-def gemini_output(response: Any) -> Any:
-    """Return what a tool returned. ADK puts anything that is not an object under `result`."""
-    fields = mapping(parsed(response))
-    return fields["result"] if fields.keys() == {"result"} and fields["result"] is not None else response
+def _role(message: JSON) -> str | None:
+    """Return one of the values of `_ROLES`, or None. LangChain names a role by a class, such as `AIMessageChunk`."""
+    return _ROLES.get(normalised(name_in(message, *_ROLE_KEYS)).removesuffix("chunk").removesuffix("message"))
 
 
-def content_of(content: Any) -> Any:
-    """Return a result's content as an MCP result if it is a list of any API's blocks, and otherwise as it is."""
-    if not isinstance(content, list):
-        return "" if content is None else content
-    blocks = [_block(mapping(part)) for part in content]
-    return {"content": blocks} if all(blocks) else content
+def _message_events(message: JSON) -> Iterator[TraceEvent]:
+    role, time = _role(message), time_in(message, "timestamp", "created_at")
+    content = next((message[key] for key in _CONTENT_KEYS if message.get(key) not in (None, "", [])), None)
+    blocks = content if isinstance(content, list) else [content]
+    if role == "ignored" or is_ignored(message):
+        return
+    if role == "call" and not name_in(message, "name", "toolName") and "function" not in message:
+        yield from _written_calls(content, time)
+    elif role == "result":
+        yield from _results(message, blocks)
+    elif role in ("user", "assistant"):
+        yield from _turn_events("user" if role == "user" else "assistant", message, blocks, time)
+    elif item_events := tool_events({"type": message.get("role")} | message, time):
+        yield from item_events
+    else:
+        key = next((key for key in _ROLE_KEYS if name_in(message, key)), None)
+        report_skipped(f"a message whose `{key}` is {message[key]!r}" if key else "a message with no role")
+        # Whoever spoke, the calls were made.
+        yield from (each for each in _turn_events("user", message, blocks, time) if not isinstance(each, TraceTurn))
+
+
+def _turn_events(
+    role: Literal["user", "assistant"], message: JSON, blocks: list[Any], time: float | None
+) -> Iterator[TraceEvent]:
+    """Yield what the user or the agent says in a message, and the calls and results in it."""
+    calls = _listed_calls(message, time)
+    if not calls and message.keys().isdisjoint((*_CONTENT_KEYS, "reasoning_content")) and _role(message):
+        report_skipped("a message with no `content`")
+    names = {call.name for call in calls}
+    read = [(block, tool_events(block, time) if isinstance(block, dict) else []) for block in blocks]
+    for is_words, run in groupby(read, key=lambda pair: not pair[1]):
+        if not is_words:
+            # LangChain keeps a provider's blocks beside its own list of the same calls.
+            events = (event for _, found in run for event in found)
+            yield from (event for event in events if not (isinstance(event, TraceCall) and event.name in names))
+        elif (text := "\n".join(filter(None, (block_words(block) for block, _ in run)))).strip():
+            yield TraceTurn(role, text, time)
+    yield from calls
+
+
+def _listed_calls(message: JSON, time: float | None) -> list[TraceCall]:
+    """Return the calls that a message lists beside its content."""
+    for fields in (message, mapping(message.get("additional_kwargs"))):
+        lists = (first(fields, "tool_calls", "toolCalls"), fields.get("invalid_tool_calls"))
+        listed = [call for each in lists if each for call in checked_objects(parsed(each), "a tool call")]
+        if listed := listed or checked_objects(parsed(fields.get("function_call")), "a tool call"):
+            return [read_call(call, time) for call in listed]
+    return []
+
+
+def _written_calls(content: Any, time: float | None) -> Iterator[TraceEvent]:
+    """Read a message whose text is calls in JSON, as training data for LLaMA-Factory and ms-swift has it."""
+    if isinstance(content, str) and content.rstrip().endswith("</tool_call>"):
+        words, *tagged = content.split("<tool_call>")
+        if words.strip():
+            yield TraceTurn("assistant", words, time)
+        texts = [text.rstrip().removesuffix("</tool_call>") for text in tagged]
+    else:
+        texts = [content]
+    yield from (read_call(call, time) for text in texts for call in checked_objects(parsed(text), "a tool call"))
+
+
+def _results(message: JSON, blocks: list[Any]) -> list[TraceResult]:
+    """Return the results in a tool's message. It either has a block for each result, or is one result itself."""
+    if "tool_call_id" not in message and "function" in mapping(message.get("content")):
+        return []  # Langfuse logs a tool's definition as a message
+    return [result for block in blocks if (result := block_result(mapping(block)))] or [read_result(message)]
 
 
 def _with_call_ids(events: list[TraceEvent]) -> list[TraceEvent]:
@@ -98,117 +144,3 @@ def _with_call_ids(events: list[TraceEvent]) -> list[TraceEvent]:
             if event.id not in call_ids:
                 events[at] = call._replace(id=event.id)
     return events
-
-
-def _events_of(given: Any, role: Literal["user", "assistant"], keys: tuple[str, ...]) -> list[TraceEvent]:
-    value = parsed(given)
-    if isinstance(value, dict):
-        if "role" in value or "lc" in value or value.get("type") in ("human", "ai") or "tool_calls" in value:
-            return events_in([{"role": role} | value if "tool_calls" in value else value])
-        inner = first(value, *keys)
-        return [] if inner is None else response_events(inner) if role == "assistant" else request_events(inner)
-    if isinstance(value, list):
-        return events_in(value) or events_in([{"role": role, "content": value}])
-    return [TraceTurn(role, value)] if isinstance(value, str) and value.strip() else []
-
-
-def _unwrapped(message: JSON) -> JSON:
-    """Return the fields of a message that LangChain has serialised. Other messages are returned as they are."""
-    if "lc" in message and isinstance(path := message.get("id"), list) and path:
-        return {"role": str(path[-1]).removesuffix("Chunk").removesuffix("Message")} | mapping(message.get("kwargs"))
-    return message["data"] | {"type": message["type"]} if _is_typed_data(message) else message
-
-
-def _is_typed_data(message: JSON) -> bool:
-    return message.keys() == {"type", "data"} and isinstance(message["data"], dict)
-
-
-def _message_events(message: JSON) -> Iterator[TraceEvent]:
-    role = str(first(message, "role", "type")).strip().lower()
-    content, time = first(message, "parts", "content", "refusal"), time_in(message, "timestamp", "created_at")
-    if role in _CALLS or role in _RESULTS:  # an item of the Responses API
-        yield from _part_events(message, time)
-        return
-    parts = [{"text": part} if isinstance(part, str) else mapping(part) for part in _as_list(content)]
-    inner = [list(_part_events(part, time)) for part in parts]
-    if role in ("tool", "function") and not any(inner):
-        if mapping(content).get("type") != "function":  # Langfuse logs a tool's definition as a message
-            yield _result(message)
-        return
-    listed = objects(message.get("tool_calls") or mapping(message.get("additional_kwargs")).get("tool_calls"))
-    calls = [_call(call, time) for call in [*listed, *objects([message.get("function_call")])]]
-    for is_words, run in groupby(zip(parts, inner, strict=True), key=lambda pair: not pair[1]):
-        if not is_words:  # LangChain keeps a provider's blocks beside its own list of the same calls
-            yield from (each for _, events in run for each in events if not (calls and isinstance(each, TraceCall)))
-        elif role in _ROLES and (text := "\n".join(filter(None, (_text(part) for part, _ in run)))).strip():
-            yield TraceTurn(_ROLES[role], text, time)
-    yield from calls
-
-
-def _as_list(content: Any) -> list[Any]:
-    return content if isinstance(content, list) else [content]
-
-
-def _text(part: JSON) -> str:
-    text = first(part, "text", "content", "refusal")
-    return text if part.get("type") in _TEXTS and isinstance(text, str) and not part.get("thought") else ""
-
-
-def _part_events(part: JSON, time: float | None) -> Iterator[TraceEvent]:
-    kind = part.get("type")
-    if kind in _CALLS:
-        yield (call := _call(part, time))
-        if kind == "mcp_call" and first(part, "output", "error") is not None:
-            yield _failed_mcp_call(call, part["error"]) if part.get("error") else TraceResult(part["output"], call.id)
-    elif kind in _RESULTS:
-        yield _result({"call_id": part.get("id")} | part if kind == "tool_call_response" else part)
-    elif wrapped := mapping(first(part, *_WRAPPED_CALLS)):
-        yield _call(wrapped, time)
-    elif wrapped := mapping(part.get("toolResult")):
-        yield _result(wrapped)
-    elif wrapped := mapping(first(part, "function_response", "functionResponse")):
-        output = gemini_output(wrapped.get("response"))
-        yield TraceResult(output, name_in(wrapped, "id") or "", name_in(wrapped, "name") or "")
-
-
-def _failed_mcp_call(call: TraceCall, error: Any) -> TraceResult:
-    return TraceResult(first(mapping(error), "content", "message") or error, call.id, error="")
-
-
-def _call(call: JSON, time: float | None) -> TraceCall:
-    function = mapping(call.get("function")) or call
-    if not (name := name_in(function, "name")):
-        raise ValueError("a tool call has no name")
-    given = [function[key] for key in ("arguments", "args", "input") if key in function]
-    # OpenTelemetry leaves the arguments out when it does not record content, and Gemini when there are none.
-    arguments = arguments_of(given[0]) if given else None if "type" in call else {}
-    call_id = name_in(call, *_CALL_IDS, "id") or ""
-    return TraceCall(name, arguments, call_id, name_in(call, "server_label", "server_name"), time)
-
-
-def _result(message: JSON) -> TraceResult:
-    given = [message[key] for key in ("content", "output", "response", "result", "parts") if key in message]
-    value = content_of(given[0]) if given else "" if message.get("type") == "tool_result" else None
-    structured = mapping(message.get("artifact")).get("structured_content")
-    if structured is not None and isinstance(value, str | dict):
-        blocks = {"content": [{"type": "text", "text": value}]} if isinstance(value, str) else value
-        value = blocks | {"structuredContent": structured}
-    is_error = message.get("is_error") is True or message.get("isError") is True or message.get("status") == "error"
-    return TraceResult(
-        value, name_in(message, *_CALL_IDS) or "", name_in(message, "name") or "", "" if is_error else None
-    )
-
-
-def _block(part: JSON) -> JSON | None:
-    """Convert one block of a result to MCP's, or return None if it is not a block."""
-    if is_block(part):
-        return part
-    is_text = part.get("type") in _TEXTS if "type" in part else part.keys() == {"text"}
-    if is_text and isinstance(text := first(part, "text", "content"), str):
-        return {"type": "text", "text": text}
-    source, url = mapping(part.get("source")), part.get("image_url")
-    data, media_type = source.get("data") or part.get("base64"), source.get("media_type") or part.get("mime_type")
-    if match := _DATA_URL.fullmatch(str(mapping(url).get("url", url))):
-        media_type, data = match.groups()
-    is_image = data and str(media_type).startswith("image/")
-    return {"type": "image", "data": data, "mimeType": media_type} if is_image else None

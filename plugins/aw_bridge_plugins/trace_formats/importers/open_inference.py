@@ -5,13 +5,21 @@ from typing import Any
 from aw_bridge.plugin import JSON, Fragment, TraceCall, TraceEvent
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import input_of, name_in
-from aw_bridge_plugins.trace_formats.importers.messages import events_in, request_events, response_events, tool_output
+from aw_bridge_plugins.trace_formats.importers.messages import events_in
+from aw_bridge_plugins.trace_formats.importers.payloads import (
+    request_events,
+    response_events,
+    tool_output,
+    with_summary,
+)
+from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 from aw_bridge_plugins.trace_formats.importers.spans import Span, numbered
 
 _ADVICE = (
     "OpenInference records arguments and results unless they are hidden. "
     "Run the agent with OPENINFERENCE_HIDE_INPUTS=false and OPENINFERENCE_HIDE_OUTPUTS=false."
 )
+_HIDDEN = "__REDACTED__"
 
 
 def read_open_inference(span: Span, kind: str) -> Fragment:
@@ -24,18 +32,20 @@ def read_open_inference(span: Span, kind: str) -> Fragment:
         description = attributes.get("tool.description")
         tools = tools_in([{"name": name, "description": description}]) if description else []
         return Fragment((), [TraceCall(name, input_of(given), call_id), result], "tool", tools, advice=_ADVICE)
+    if kind == "TOOL":
+        report_skipped("a tool's span with no name")
     if kind == "LLM":
         history = _messages(span, "llm.input_messages") or request_events(given)
         events = _messages(span, "llm.output_messages") or response_events(output)
         tools = tools_in([tool.get("tool.json_schema") for tool in span.listed("llm.tools")])
         return Fragment(history, events, "model", tools, advice=_ADVICE)
     if kind == "AGENT" or span.parent is None:
-        return Fragment(request_events(given), response_events(output), "summary", advice=_ADVICE)
+        return with_summary(Fragment(advice=_ADVICE), given, output)
     return Fragment(kind="summary")
 
 
 def _unless_hidden(value: Any) -> Any:
-    return None if value == "__REDACTED__" else value
+    return None if value == _HIDDEN else value
 
 
 def _messages(span: Span, prefix: str) -> list[TraceEvent]:
@@ -43,19 +53,27 @@ def _messages(span: Span, prefix: str) -> list[TraceEvent]:
 
 
 def _message(fields: JSON) -> JSON:
+    """Return a message of Chat Completions, given the attributes of one of OpenInference's."""
     message = {key: fields.get(f"message.{key}") for key in ("role", "name", "tool_call_id")}
-    texts = [_unless_hidden(part.get("message_content.text")) for part in numbered(fields, "message.contents")]
-    parts = [{"type": "text", "text": text} for text in texts if text is not None]
-    if (content := parts or _unless_hidden(fields.get("message.content"))) is not None:
+    blocks = [
+        {"type": each.get("message_content.type") or "text", "text": text or ""}
+        for each in numbered(fields, "message.contents")
+        # A block for a call repeats an entry of `tool_calls`.
+        if (text := each.get("message_content.text")) != _HIDDEN and each.get("message_content.type") != "tool_use"
+    ]
+    if (content := blocks or _unless_hidden(fields.get("message.content"))) is not None:
         message["content"] = content
     calls = [
-        {"id": call.get("tool_call.id"), "type": "function"}
-        | {
-            key: call[name]
-            for key in ("name", "arguments")
-            if _unless_hidden(call.get(name := f"tool_call.function.{key}"))
-        }
-        for call in numbered(fields, "message.tool_calls")
+        _call(each.get("tool_call.id"), each.get("tool_call.function.name"), each.get("tool_call.function.arguments"))
+        for each in numbered(fields, "message.tool_calls")
     ]
-    # Anthropic's results come in a message of the user.
-    return message | {"tool_calls": calls} | ({"role": "tool"} if message["tool_call_id"] and not calls else {})
+    if not calls and (name := fields.get("message.function_call_name")):
+        calls = [_call(None, name, fields.get("message.function_call_arguments_json"))]
+    if message["tool_call_id"] and not calls:  # Anthropic's results come in a message of the user
+        message["role"] = "tool"
+    return message | {"tool_calls": calls}
+
+
+def _call(call_id: Any, name: Any, arguments: Any) -> JSON:
+    call = {"type": "function", "id": call_id, "name": name}
+    return call | {"arguments": arguments} if _unless_hidden(arguments) else call

@@ -40,7 +40,8 @@ class Span:
         for _, attributes in self.events:
             self.attributes |= attributes
         self.attributes |= _attributes(first(record, "attributes", "tags"))
-        self.attributes |= {key.partition(".")[2]: record[key] for key in record if key.startswith("attributes.")}
+        columns = {key.removeprefix("attributes."): record[key] for key in record if key.startswith("attributes.")}
+        self.attributes |= _attributes(columns)
         self._record = record
 
     @property
@@ -80,7 +81,7 @@ def _attributes(given: Any) -> JSON:
         return {str(pair.get("key")): _value(pair.get("value")) for pair in objects(given)}
     attributes = dict(mapping(given))
     for key, value in mapping(given).items():
-        if "." not in key:
+        if "." not in key or key.startswith("llm."):
             attributes.update(_flattened(key, value))
     return attributes
 
