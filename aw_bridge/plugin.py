@@ -5,7 +5,15 @@ from aw_bridge.engine.domain.domain import Answer, Demonstration, Domain, Layout
 from aw_bridge.engine.domain.scope import Scope
 from aw_bridge.engine.extension.checks import Check, Evidence, Grade
 from aw_bridge.engine.extension.exporters import Conversation, Exchange, Exported, Exporter, ExportNotes
-from aw_bridge.engine.extension.importers import Fragment, Importer, TraceCall, TraceEvent, TraceResult, TraceTurn
+from aw_bridge.engine.extension.importers import (
+    Fragment,
+    Importer,
+    Skipped,
+    TraceCall,
+    TraceEvent,
+    TraceResult,
+    TraceTurn,
+)
 from aw_bridge.engine.extension.plugins import hookimpl
 from aw_bridge.engine.faults.fault import Condition, Fault
 from aw_bridge.engine.faults.scene import Scene
@@ -65,6 +73,7 @@ __all__ = [
     "Scene",
     "Scope",
     "Server",
+    "Skipped",
     "Splits",
     "SqlLimitError",
     "SqlRefusedError",

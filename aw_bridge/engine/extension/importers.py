@@ -41,6 +41,15 @@ class TraceResult(NamedTuple):
 TraceEvent: TypeAlias = TraceTurn | TraceCall | TraceResult
 
 
+class Skipped(NamedTuple):
+    """A part of a record that the importer can't read."""
+
+    what: str
+    """The kind of part, such as "a message with no role". The user gets one note for each kind."""
+    may_be_call: bool = True
+    """Whether it may have been a call or a result. If so, the episode is marked as incomplete."""
+
+
 class Fragment(NamedTuple):
     """What one record, such as a span or a logged request, shows of a conversation.
 
@@ -72,6 +81,8 @@ class Fragment(NamedTuple):
     ended: float | None = None
     advice: str = ""
     """A sentence on which setting makes the source record arguments and results. It is shown if they are missing."""
+    skipped: Sequence[Skipped] = ()
+    """The parts of the record that could not be read."""
 
 
 class Importer(ABC):
@@ -90,4 +101,8 @@ class Importer(ABC):
 
     @abstractmethod
     def read(self, record: JSON) -> Iterable[Fragment]:
-        """Return what a recognised record shows. Raise ValueError, with the reason, if the record is malformed."""
+        """Return what a recognised record shows.
+
+        List each part that you can't read in a fragment's `skipped`, and the import goes on without it. Raise
+        ValueError, with the reason, if the record is so malformed that the import should stop.
+        """

@@ -28,7 +28,7 @@ class Draft(NamedTuple):
     """The steps and the utterances in order, each with the mark by which a later import will recognise it."""
     times: tuple[float, float] | None
     reason: str | None
-    """Which call was left out, if any was."""
+    """Why the episode is incomplete, if it is."""
 
     @property
     def marks(self) -> list[str]:
@@ -65,6 +65,8 @@ class Drafter:
                 if step != _BAD_ARGUMENTS:  # such a call never reached the tool, so the episode is still whole
                     self.advice[item.advice] = None
                     reason = reason or f"A call of {tool} has {step} in the trace."
+        if conversation.may_lack_calls:
+            reason = reason or "A part of the trace that can't be read may have been a call or a result."
         if not any(isinstance(made, Step) for made, _ in kept):
             self.advice[conversation.advice] = None
             return None

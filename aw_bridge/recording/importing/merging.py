@@ -36,6 +36,8 @@ class Conversation:
         self.times: list[float] = []
         self.advice = ""
         """How to record content, if a model's span had none."""
+        self.may_lack_calls = False
+        """Whether an importer skipped something that may have been a call or a result."""
         self.leftovers = Leftovers()
         self._seen: dict[tuple[str, int], MergedTurn | MergedCall] = {}
         self._by_id: dict[str, MergedCall] = {}
@@ -71,6 +73,7 @@ class Conversation:
         self._tool_spans.note_parent(fragment)
         self.name = fragment.session or self.name or fragment.trace or fragment.scope
         self.first_id = self.first_id or fragment.id
+        self.may_lack_calls |= any(each.may_be_call for each in fragment.skipped)
         self.times += [time for time in (fragment.started, fragment.ended) if time is not None]
         if fragment.kind == "model" and not (fragment.history or fragment.events):
             self.advice = fragment.advice

@@ -1,6 +1,5 @@
 """Reading trace files as fragments, each record with the importer that recognises it."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -46,8 +45,8 @@ class TraceReader:
                     unknown, first_unknown = unknown + 1, first_unknown or line
                     continue
                 self.formats[importer.name] += 1
-                found, skipped = _read(importer, record, f"{path}:{line}")
-                for what in skipped:
+                found = _read(importer, record, f"{path}:{line}")
+                for what in dict.fromkeys(each.what for fragment in found for each in fragment.skipped):
                     self._count_skipped(what, f"{path}:{line}")
                 yield from ((fragment, record) for fragment in found)
         expected = f"not in the format {self._name}" if self._name else "in no known format"
@@ -93,15 +92,12 @@ class TraceReader:
             yield importer, record
 
 
-def _read(importer: Importer, record: JSON, place: str) -> tuple[list[Fragment], list[str]]:
-    """Return a record's fragments, and what the importer warned that it could not read."""
+def _read(importer: Importer, record: JSON, place: str) -> list[Fragment]:
     try:
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-            fragments = list(importer.read(record))
+        return list(importer.read(record))
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
         raise InputError(f"{place}: this can't be read as {importer.name}: {cause}.") from None
-    return fragments, list(dict.fromkeys(str(each.message) for each in caught or () if each.category is UserWarning))
 
 
 def _is_message(value: Any) -> bool:

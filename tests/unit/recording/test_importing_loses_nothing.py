@@ -301,6 +301,46 @@ def test_each_format_counts_what_it_cannot_read(cli, record, what):
     assert imported(cli, {"messages": [CALL, RESULT]}, record) == ({what: 1}, [STEP])
 
 
+def conversation_with(message):
+    return [{"messages": [CALL, RESULT, message]}]
+
+
+def session_with(line):
+    return [
+        {"sessionId": "s", **each}
+        for each in ({"type": "assistant", "message": CALL}, {"type": "user", "message": RESULT}, line)
+    ]
+
+
+RUN = {"id": "a", "trace_id": "t", "run_type": "tool", "name": "get", "inputs": ARGUMENTS, "outputs": {"output": "x"}}
+OBSERVATION = {"id": "a", "traceId": "t", "type": "TOOL", "name": "get", "input": ARGUMENTS, "output": "x"}
+
+
+@pytest.mark.parametrize(
+    ("records", "is_incomplete"),
+    [
+        (conversation_with(reply("") | {"tool_calls": ["get(1)"]}), True),
+        (conversation_with({"type": "web_search_call", "id": "ws_1"}), True),
+        (conversation_with(reply([{"type": "action", "name": "get", "input": {}}])), True),
+        (conversation_with({"role": "assistant", "actions": []}), True),
+        ([{"messages": [CALL, RESULT], "response": {"reply": "Done."}}], True),
+        ([tool_span("a", *STEP, 0), span("b", {"ai.toolCall.name": "get"}, 2)], True),
+        ([RUN, RUN | {"id": "b", "name": None}], True),
+        ([OBSERVATION, OBSERVATION | {"id": "b", "name": None}], True),
+        (session_with({"type": "gemini", "content": "Hi"}), True),
+        (session_with({"type": "theme", "colour": "dark"}), False),
+        (conversation_with({"role": "critic", "content": "No."}), False),
+        (conversation_with({"role": "user", "body": "Hi"}), False),
+        (conversation_with(user([{"type": "poll", "options": []}])), False),
+        ([tool_span("a", *STEP, 0), span("b", {"ai.toolCall.name": "get"}, 2, trace="other")], False),
+    ],
+)
+def test_an_episode_is_incomplete_if_what_was_left_out_may_have_been_a_call(cli, records, is_incomplete):
+    assert imported(cli, *records)[0]
+    reason = "A part of the trace that can't be read may have been a call or a result." if is_incomplete else None
+    assert cli.json("episodes", "list")[0]["reason"] == reason
+
+
 def test_claude_code_keeps_commands_queued_messages_and_a_subagents_calls(cli):
     def said(text):
         return {"type": "user", "message": user(text)}

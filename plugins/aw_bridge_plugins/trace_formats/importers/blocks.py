@@ -1,11 +1,11 @@
 """The blocks of a message's content, and the items of the Responses API, which look the same."""
 
 import json
+import re
 from typing import Any
 
-from aw_bridge.plugin import JSON, TraceCall, TraceResult
+from aw_bridge.plugin import JSON, Skipped, TraceCall, TraceResult
 from aw_bridge_plugins.trace_formats.importers.fields import first, mapping, name_in, normalised
-from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 from aw_bridge_plugins.trace_formats.importers.tool_calls import gemini_output, read_call, read_result
 
 # The types are spelt as `normalised` returns them.
@@ -13,6 +13,8 @@ _CALLS = {*"tooluse toolcall functioncall customtoolcall servertooluse servertoo
 _RESULT_ENDINGS = ("toolresult", "toolcallresponse", "calloutput", "functioncallresult")
 _TEXTS = {"text", "inputtext", "outputtext", "refusal", ""}
 _IGNORED = {*"thinking redactedthinking reasoning reasoningcontent compaction cachepoint mcplisttools".split()}
+_CALL_WORDS = re.compile("tool|call|function|arg|input|output|result")
+"""Matches the type or a key of an unknown block that may hold a call or a result."""
 _ATTACHMENTS = {
     **dict.fromkeys(("image", "imageurl", "inputimage"), "[image]"),
     **dict.fromkeys(("audio", "inputaudio"), "[audio]"),
@@ -49,7 +51,7 @@ def block_result(block: JSON) -> TraceResult | None:
     return None
 
 
-def block_words(block: Any) -> str:
+def block_words(block: Any, skipped: list[Skipped]) -> str:
     """Return what a block says. An attachment gives a label such as `[image]`, and reasoning gives nothing."""
     if not isinstance(block, dict):
         return block if isinstance(block, str) else "" if block is None else json.dumps(block, ensure_ascii=False)
@@ -66,7 +68,8 @@ def block_words(block: Any) -> str:
         return label
     if "type" not in keys:  # an application's own data, given to the model in place of text
         return json.dumps(block, ensure_ascii=False)
-    report_skipped(f"a block of type {block['type']!r}")
+    may_be_call = _CALL_WORDS.search(" ".join([*kinds, *keys]).lower()) is not None
+    skipped.append(Skipped(f"a block of type {block['type']!r}", may_be_call))
     return ""
 
 

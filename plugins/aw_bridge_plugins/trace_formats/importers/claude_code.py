@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from aw_bridge.plugin import JSON, Fragment, Importer, TraceEvent, TraceTurn
+from aw_bridge.plugin import JSON, Fragment, Importer, Skipped, TraceEvent, TraceTurn
 from aw_bridge_plugins.trace_formats.importers.fields import mapping, name_in, time_in
 from aw_bridge_plugins.trace_formats.importers.messages import events_in
-from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 
 _ADVICE = "Claude Code logs no result for a call that was interrupted, or is still running."
 _WITHOUT_SESSION = ("summary", "file-history-snapshot")
@@ -42,17 +41,23 @@ class ClaudeCode(Importer):
         return record.get("type") in _WITHOUT_SESSION or ("type" in record and has_session and not is_other)
 
     def read(self, record: JSON) -> Iterator[Fragment]:
+        session, time = name_in(record, "sessionId", "session_id"), time_in(record, "timestamp")
         if (message := _message(record)) is None:
+            if (kind := str(record["type"])) not in _BOOKKEEPING:
+                unknown = Skipped(f"a line of type {kind!r}", may_be_call="message" in record or "content" in record)
+                yield Fragment(kind="summary", trace=session, skipped=[unknown])
             return
+        skipped: list[Skipped] = []
         events: list[TraceEvent] = []
-        for event in events_in(message):
+        for event in events_in(message, skipped):
             if not isinstance(event, TraceTurn):
                 events.append(event)
             elif record["type"] != "progress" and not any(map(record.get, _NOT_THE_USERS)):
                 text = _as_typed(event.text) if event.role == "user" else event.text
                 events += [event._replace(text=text)] if text else []
-        session, time = name_in(record, "sessionId", "session_id"), time_in(record, "timestamp")
-        yield Fragment(events=events, trace=session, id=name_in(record, "uuid"), started=time, advice=_ADVICE)
+        yield Fragment(
+            events=events, trace=session, id=name_in(record, "uuid"), started=time, advice=_ADVICE, skipped=skipped
+        )
 
 
 def _message(record: JSON) -> JSON | None:
@@ -66,8 +71,6 @@ def _message(record: JSON) -> JSON | None:
     if kind == "progress" and data.get("type") == "agent_progress":  # a subagent's message
         inner = mapping(data.get("message"))
         return mapping(inner.get("message")) or inner
-    if kind not in _BOOKKEEPING:
-        report_skipped(f"a line of type {kind!r}")
     return None
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from aw_bridge.plugin import JSON
+from aw_bridge.plugin import JSON, Skipped
 
 _LATEST_TIME = 1e10
 
@@ -20,6 +20,14 @@ def mapping(value: Any) -> JSON:
 def objects(value: Any) -> list[JSON]:
     """Return the objects in a list. Any other value has none."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def checked_objects(value: Any, what: str, skipped: list[Skipped]) -> list[JSON]:
+    """Return the objects in a list, or a lone object in a list of its own. Anything else is skipped as `what`."""
+    items = value if isinstance(value, list) else [value]
+    if any(item and not isinstance(item, dict) for item in items):
+        skipped.append(Skipped(f"{what} that is not a JSON object"))
+    return [item for item in items if item and isinstance(item, dict)]
 
 
 def first(record: JSON, *keys: str) -> Any:

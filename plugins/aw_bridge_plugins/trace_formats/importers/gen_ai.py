@@ -1,11 +1,10 @@
 """Spans in OpenTelemetry's GenAI conventions, in their current and their older forms, and in Google ADK's."""
 
-from aw_bridge.plugin import JSON, Fragment, TraceCall, TraceEvent
+from aw_bridge.plugin import JSON, Fragment, Skipped, TraceCall
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import first, input_of, mapping, name_in, parsed
 from aw_bridge_plugins.trace_formats.importers.messages import events_in
 from aw_bridge_plugins.trace_formats.importers.payloads import request_events, response_events, tool_output
-from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 from aw_bridge_plugins.trace_formats.importers.spans import Span, numbered
 from aw_bridge_plugins.trace_formats.importers.tool_calls import content_of, gemini_output
 
@@ -21,20 +20,24 @@ _ADK = "gcp.vertex.agent"
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
 
 
-def read_gen_ai(span: Span) -> Fragment:
+def read_gen_ai(span: Span, skipped: list[Skipped]) -> Fragment:
     """Return what a span shows. One that is not about a model or a tool gives an empty summary."""
     attributes = span.attributes
     operation = (name_in(attributes, "gen_ai.operation.name") or "").lower()
     if operation == "execute_tool" or (not operation and "gen_ai.tool.name" in attributes):
-        return _tool_span(span)
+        return _tool_span(span, skipped)
     request = mapping(parsed(attributes.get(f"{_ADK}.llm_request")))
-    history = events_in(attributes.get("gen_ai.input.messages")) or request_events(request.get("contents"))
-    history = history or _numbered_messages(span, "gen_ai.prompt") or _event_messages(span, is_output=False)
-    history = history or request_events(attributes.get("gen_ai.prompt"))
-    events = events_in(attributes.get("gen_ai.output.messages"))
-    events = events or response_events(attributes.get(f"{_ADK}.llm_response"))
-    events = events or _numbered_messages(span, "gen_ai.completion") or _event_messages(span, is_output=True)
-    events = events or response_events(attributes.get("gen_ai.completion"))
+    history = events_in(attributes.get("gen_ai.input.messages"), skipped) or request_events(
+        request.get("contents"), skipped
+    )
+    history = history or events_in(_numbered_messages(span, "gen_ai.prompt"), skipped)
+    history = history or events_in(_event_messages(span, is_output=False), skipped)
+    history = history or request_events(attributes.get("gen_ai.prompt"), skipped)
+    events = events_in(attributes.get("gen_ai.output.messages"), skipped)
+    events = events or response_events(attributes.get(f"{_ADK}.llm_response"), skipped)
+    events = events or events_in(_numbered_messages(span, "gen_ai.completion"), skipped)
+    events = events or events_in(_event_messages(span, is_output=True), skipped)
+    events = events or response_events(attributes.get("gen_ai.completion"), skipped)
     tools = tools_in(mapping(request.get("config")).get("tools")) + tools_in(span.listed("llm.request.functions"))
     tools += tools_in(attributes.get("gen_ai.tool.definitions"))
     is_model = operation in _MODEL_OPERATIONS or (not operation and bool(history or events))
@@ -42,11 +45,11 @@ def read_gen_ai(span: Span) -> Fragment:
     return Fragment(history, events, "model" if is_model else "summary", tools, advice=advice)
 
 
-def _tool_span(span: Span) -> Fragment:
+def _tool_span(span: Span, skipped: list[Skipped]) -> Fragment:
     attributes, events = span.attributes, dict(span.events)
     name = name_in(attributes, "gen_ai.tool.name") or span.name.removeprefix("execute_tool").strip()
     if not name:
-        report_skipped("a tool's span with no name")
+        skipped.append(Skipped("a tool's span with no name"))
     if name in ("", "(merged tools)"):  # ADK adds such a span to the spans of parallel calls
         return Fragment(kind="summary")
     arguments = first(attributes, "gen_ai.tool.call.arguments", "tool_arguments")
@@ -71,14 +74,12 @@ def _tool_span(span: Span) -> Fragment:
     )
 
 
-def _numbered_messages(span: Span, prefix: str) -> list[TraceEvent]:
+def _numbered_messages(span: Span, prefix: str) -> list[JSON]:
     """Read messages from attributes such as `gen_ai.prompt.0.role`."""
-    return events_in(
-        [_with_parsed_blocks(each) | {"tool_calls": numbered(each, "tool_calls")} for each in span.listed(prefix)]
-    )
+    return [_with_parsed_blocks(each) | {"tool_calls": numbered(each, "tool_calls")} for each in span.listed(prefix)]
 
 
-def _event_messages(span: Span, *, is_output: bool) -> list[TraceEvent]:
+def _event_messages(span: Span, *, is_output: bool) -> list[JSON]:
     """Read messages from events such as `gen_ai.user.message`, or the reply from `gen_ai.choice`."""
     messages = []
     for name, fields in span.events:
@@ -88,7 +89,7 @@ def _event_messages(span: Span, *, is_output: bool) -> list[TraceEvent]:
         elif not is_output and name.startswith("gen_ai.") and name.endswith(".message"):
             calls = {"tool_calls": parsed(fields.get("tool_calls")), "tool_call_id": fields.get("id")}
             messages.append({"role": name.split(".")[1]} | _with_parsed_blocks(fields) | calls)
-    return events_in(messages)
+    return messages
 
 
 def _with_parsed_blocks(message: JSON) -> JSON:

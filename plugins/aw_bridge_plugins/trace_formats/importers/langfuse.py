@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from aw_bridge.plugin import JSON, Fragment, Importer, TraceCall
+from aw_bridge.plugin import JSON, Fragment, Importer, Skipped, TraceCall
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import input_of, mapping, name_in, objects, parsed, time_in
 from aw_bridge_plugins.trace_formats.importers.payloads import (
@@ -11,7 +11,6 @@ from aw_bridge_plugins.trace_formats.importers.payloads import (
     tool_output,
     with_summary,
 )
-from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 
 _ADVICE = (
     "Langfuse records arguments and results with LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true, unless "
@@ -38,7 +37,8 @@ class Langfuse(Importer):
         yield from (_observation(observation, trace) for observation in observations)
         session, started = name_in(record, "sessionId", "session_id"), time_in(record, "timestamp")
         fragment = Fragment(trace=trace, session=session, started=started, advice=_ADVICE)
-        yield with_summary(fragment, record.get("input"), record.get("output"))
+        skipped: list[Skipped] = []
+        yield with_summary(fragment, record.get("input"), record.get("output"), skipped)._replace(skipped=skipped)
 
 
 def _is_observation(record: JSON) -> bool:
@@ -53,6 +53,7 @@ def _is_trace(record: JSON) -> bool:
 
 def _observation(record: JSON, trace: str | None) -> Fragment:
     kind, given, output = str(record.get("type")).upper(), record.get("input"), record.get("output")
+    skipped: list[Skipped] = []
     fragment = Fragment(
         kind="summary",
         trace=name_in(record, "traceId", "trace_id") or trace,
@@ -62,10 +63,11 @@ def _observation(record: JSON, trace: str | None) -> Fragment:
         started=time_in(record, "startTime", "start_time"),
         ended=time_in(record, "endTime", "end_time"),
         advice=_ADVICE,
+        skipped=skipped,
     )
     if kind == "TOOL":
         if not (name := name_in(record, "name")):
-            report_skipped("a tool's observation with no name")
+            skipped.append(Skipped("a tool's observation with no name"))
             return fragment
         message = name_in(record, "statusMessage", "status_message") or ""
         result = tool_output(output, message if str(record.get("level")).upper() == "ERROR" else None)
@@ -76,8 +78,8 @@ def _observation(record: JSON, trace: str | None) -> Fragment:
         in_messages = [each["content"] for each in objects(given) if "function" in mapping(each.get("content"))]
         tools = tools_in(mapping(given).get("tools") or in_messages or mapping(record.get("metadata")).get("tools"))
         return fragment._replace(
-            kind="model", history=request_events(given), events=response_events(output), tools=tools
+            kind="model", history=request_events(given, skipped), events=response_events(output, skipped), tools=tools
         )
     if kind == "AGENT" or fragment.parent is None:
-        return with_summary(fragment, given, output)
+        return with_summary(fragment, given, output, skipped)
     return fragment

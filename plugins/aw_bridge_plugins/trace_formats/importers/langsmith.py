@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from aw_bridge.plugin import JSON, Fragment, Importer, TraceCall
+from aw_bridge.plugin import JSON, Fragment, Importer, Skipped, TraceCall
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import input_of, mapping, name_in, objects, parsed, time_in
 from aw_bridge_plugins.trace_formats.importers.payloads import (
@@ -11,7 +11,6 @@ from aw_bridge_plugins.trace_formats.importers.payloads import (
     tool_output,
     with_summary,
 )
-from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 
 _ADVICE = (
     "LangSmith records arguments and results unless they are hidden. "
@@ -35,6 +34,7 @@ class LangSmith(Importer):
 
 def _runs(run: JSON, outer: Fragment | None) -> Iterator[Fragment]:
     extra, inputs, outputs = mapping(parsed(run.get("extra"))), parsed(run.get("inputs")), parsed(run.get("outputs"))
+    skipped: list[Skipped] = []
     fragment = Fragment(
         kind="summary",
         trace=name_in(run, "trace_id") or (outer.trace if outer else name_in(run, "parent_run_id", "id")),
@@ -45,6 +45,7 @@ def _runs(run: JSON, outer: Fragment | None) -> Iterator[Fragment]:
         started=time_in(run, "start_time"),
         ended=time_in(run, "end_time"),
         advice=_ADVICE,
+        skipped=skipped,
     )
     kind = str(run.get("run_type")).lower()
     if kind == "tool" and (name := name_in(run, "name")):
@@ -57,14 +58,14 @@ def _runs(run: JSON, outer: Fragment | None) -> Iterator[Fragment]:
         call = TraceCall(name, arguments, name_in(extra, "tool_call_id") or result.id)
         yield fragment._replace(kind="tool", events=[call, result])
     elif kind == "tool":
-        report_skipped("a tool's run with no name")
+        yield fragment._replace(skipped=[Skipped("a tool's run with no name")])
     elif kind in ("llm", "chat_model"):
         tools = tools_in(mapping(extra.get("invocation_params")).get("tools") or mapping(inputs).get("tools"))
         yield fragment._replace(
-            kind="model", history=request_events(inputs), events=response_events(outputs), tools=tools
+            kind="model", history=request_events(inputs, skipped), events=response_events(outputs, skipped), tools=tools
         )
     elif fragment.parent is None:
-        yield with_summary(fragment, inputs, outputs)
+        yield with_summary(fragment, inputs, outputs, skipped)
     else:
         yield fragment
     for child in objects(run.get("child_runs")):

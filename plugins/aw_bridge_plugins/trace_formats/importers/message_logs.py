@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from aw_bridge.plugin import JSON, Fragment, Importer, TraceCall
+from aw_bridge.plugin import JSON, Fragment, Importer, Skipped, TraceCall
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import first, mapping, name_in, objects, parsed, time_in
 from aw_bridge_plugins.trace_formats.importers.messages import events_in
@@ -33,8 +33,9 @@ class MessageLogs(Importer):
         given = parsed(request["messages"]) if "messages" in request else request.get("input", [])
         if not isinstance(given, list) and "messages" in request:
             raise ValueError("`messages` is not a list")
-        history = events_in(given if isinstance(given, list) else {"role": "user", "content": given})
-        events = response_events(response)
+        skipped: list[Skipped] = []
+        history = events_in(given if isinstance(given, list) else {"role": "user", "content": given}, skipped)
+        events = response_events(response, skipped)
         tools = tools_in(first(request, "tools", "functions") or mapping(response).get("tools"))
         for item in objects(given) + objects(mapping(response).get("output")):
             if item.get("type") == "mcp_list_tools":
@@ -54,6 +55,7 @@ class MessageLogs(Importer):
             parent=None if conversation else previous,
             started=time_in(record, *_TIMES) or time_in(mapping(response), *_TIMES),
             advice=_ADVICE,
+            skipped=skipped,
         )
         is_transcript = request is record and response is None and "model" not in record
         yield fragment._replace(scope=_own_id(record, fragment) or fragment.scope) if is_transcript else fragment

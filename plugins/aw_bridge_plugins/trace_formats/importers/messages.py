@@ -8,10 +8,17 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, Literal
 
-from aw_bridge.plugin import JSON, TraceCall, TraceEvent, TraceResult, TraceTurn
+from aw_bridge.plugin import JSON, Skipped, TraceCall, TraceEvent, TraceResult, TraceTurn
 from aw_bridge_plugins.trace_formats.importers.blocks import block_result, block_words, is_ignored, tool_events
-from aw_bridge_plugins.trace_formats.importers.fields import first, mapping, name_in, normalised, parsed, time_in
-from aw_bridge_plugins.trace_formats.importers.skipping import checked_objects, report_skipped
+from aw_bridge_plugins.trace_formats.importers.fields import (
+    checked_objects,
+    first,
+    mapping,
+    name_in,
+    normalised,
+    parsed,
+    time_in,
+)
 from aw_bridge_plugins.trace_formats.importers.tool_calls import read_call, read_result
 
 _ROLES = {
@@ -25,9 +32,14 @@ _ROLE_KEYS = ("role", "from", "type")
 _CONTENT_KEYS = ("parts", "content", "refusal", "text", "value", "message")
 
 
-def events_in(messages: Any) -> list[TraceEvent]:
-    """Return the turns, calls and results in some messages. System prompts and reasoning are left out."""
-    return _with_call_ids([event for message in _flattened(messages) for event in _message_events(message)])
+def events_in(messages: Any, skipped: list[Skipped]) -> list[TraceEvent]:
+    """Return the turns, calls and results in some messages, and add what can't be read to `skipped`.
+
+    System prompts and reasoning are left out.
+    """
+    return _with_call_ids(
+        [event for message in _flattened(messages, skipped) for event in _message_events(message, skipped)]
+    )
 
 
 def is_message(value: Any) -> bool:
@@ -46,16 +58,16 @@ def unwrapped(message: JSON) -> JSON:
     return message
 
 
-def _flattened(messages: Any) -> Iterator[JSON]:
+def _flattened(messages: Any, skipped: list[Skipped]) -> Iterator[JSON]:
     """Yield each message as an object. Messages may be JSON text, in nested lists, or LangChain's (role, text)."""
     value = parsed(messages)
     if isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and _role({"role": value[0]}):
         yield {"role": value[0], "content": value[1]}
     elif isinstance(value, list):
         for item in value:
-            yield from _flattened(item)
+            yield from _flattened(item, skipped)
     else:
-        yield from map(unwrapped, checked_objects(value, "a message"))
+        yield from map(unwrapped, checked_objects(value, "a message", skipped))
 
 
 def _role(message: JSON) -> str | None:
@@ -63,34 +75,37 @@ def _role(message: JSON) -> str | None:
     return _ROLES.get(normalised(name_in(message, *_ROLE_KEYS)).removesuffix("chunk").removesuffix("message"))
 
 
-def _message_events(message: JSON) -> Iterator[TraceEvent]:
+def _message_events(message: JSON, skipped: list[Skipped]) -> Iterator[TraceEvent]:
     role, time = _role(message), time_in(message, "timestamp", "created_at")
     content = next((message[key] for key in _CONTENT_KEYS if message.get(key) not in (None, "", [])), None)
     blocks = content if isinstance(content, list) else [content]
     if role == "ignored" or is_ignored(message):
         return
     if role == "call" and not name_in(message, "name", "toolName") and "function" not in message:
-        yield from _written_calls(content, time)
+        yield from _written_calls(content, time, skipped)
     elif role == "result":
         yield from _results(message, blocks)
     elif role in ("user", "assistant"):
-        yield from _turn_events("user" if role == "user" else "assistant", message, blocks, time)
+        yield from _turn_events("user" if role == "user" else "assistant", message, blocks, time, skipped)
     elif item_events := tool_events({"type": message.get("role")} | message, time):
         yield from item_events
     else:
-        key = next((key for key in _ROLE_KEYS if name_in(message, key)), None)
-        report_skipped(f"a message whose `{key}` is {message[key]!r}" if key else "a message with no role")
         # Whoever spoke, the calls were made.
-        yield from (each for each in _turn_events("user", message, blocks, time) if not isinstance(each, TraceTurn))
+        events = _turn_events("user", message, blocks, time, skipped)
+        kept = [event for event in events if not isinstance(event, TraceTurn)]
+        key = next((key for key in _ROLE_KEYS if name_in(message, key)), None)
+        what = f"a message whose `{key}` is {message[key]!r}" if key else "a message with no role"
+        skipped.append(Skipped(what, may_be_call=not (kept or isinstance(content, str))))
+        yield from kept
 
 
 def _turn_events(
-    role: Literal["user", "assistant"], message: JSON, blocks: list[Any], time: float | None
+    role: Literal["user", "assistant"], message: JSON, blocks: list[Any], time: float | None, skipped: list[Skipped]
 ) -> Iterator[TraceEvent]:
     """Yield what the user or the agent says in a message, and the calls and results in it."""
-    calls = _listed_calls(message, time)
+    calls = _listed_calls(message, time, skipped)
     if not calls and message.keys().isdisjoint((*_CONTENT_KEYS, "reasoning_content")) and _role(message):
-        report_skipped("a message with no `content`")
+        skipped.append(Skipped("a message with no `content`", may_be_call=role == "assistant"))
     names = {call.name for call in calls}
     read = [(block, tool_events(block, time) if isinstance(block, dict) else []) for block in blocks]
     for is_words, run in groupby(read, key=lambda pair: not pair[1]):
@@ -98,22 +113,22 @@ def _turn_events(
             # LangChain keeps a provider's blocks beside its own list of the same calls.
             events = (event for _, found in run for event in found)
             yield from (event for event in events if not (isinstance(event, TraceCall) and event.name in names))
-        elif (text := "\n".join(filter(None, (block_words(block) for block, _ in run)))).strip():
+        elif (text := "\n".join(filter(None, (block_words(block, skipped) for block, _ in run)))).strip():
             yield TraceTurn(role, text, time)
     yield from calls
 
 
-def _listed_calls(message: JSON, time: float | None) -> list[TraceCall]:
+def _listed_calls(message: JSON, time: float | None, skipped: list[Skipped]) -> list[TraceCall]:
     """Return the calls that a message lists beside its content."""
     for fields in (message, mapping(message.get("additional_kwargs"))):
         lists = (first(fields, "tool_calls", "toolCalls"), fields.get("invalid_tool_calls"))
-        listed = [call for each in lists if each for call in checked_objects(parsed(each), "a tool call")]
-        if listed := listed or checked_objects(parsed(fields.get("function_call")), "a tool call"):
+        listed = [call for each in lists if each for call in checked_objects(parsed(each), "a tool call", skipped)]
+        if listed := listed or checked_objects(parsed(fields.get("function_call")), "a tool call", skipped):
             return [read_call(call, time) for call in listed]
     return []
 
 
-def _written_calls(content: Any, time: float | None) -> Iterator[TraceEvent]:
+def _written_calls(content: Any, time: float | None, skipped: list[Skipped]) -> Iterator[TraceEvent]:
     """Read a message whose text is calls in JSON, as training data for LLaMA-Factory and ms-swift has it."""
     if isinstance(content, str) and content.rstrip().endswith("</tool_call>"):
         words, *tagged = content.split("<tool_call>")
@@ -122,7 +137,9 @@ def _written_calls(content: Any, time: float | None) -> Iterator[TraceEvent]:
         texts = [text.rstrip().removesuffix("</tool_call>") for text in tagged]
     else:
         texts = [content]
-    yield from (read_call(call, time) for text in texts for call in checked_objects(parsed(text), "a tool call"))
+    yield from (
+        read_call(call, time) for text in texts for call in checked_objects(parsed(text), "a tool call", skipped)
+    )
 
 
 def _results(message: JSON, blocks: list[Any]) -> list[TraceResult]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from aw_bridge.plugin import JSON, Fragment, TraceCall, TraceEvent
+from aw_bridge.plugin import JSON, Fragment, Skipped, TraceCall
 from aw_bridge_plugins.trace_formats.importers.definitions import tools_in
 from aw_bridge_plugins.trace_formats.importers.fields import input_of, name_in
 from aw_bridge_plugins.trace_formats.importers.messages import events_in
@@ -12,7 +12,6 @@ from aw_bridge_plugins.trace_formats.importers.payloads import (
     tool_output,
     with_summary,
 )
-from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 from aw_bridge_plugins.trace_formats.importers.spans import Span, numbered
 
 _ADVICE = (
@@ -22,7 +21,7 @@ _ADVICE = (
 _HIDDEN = "__REDACTED__"
 
 
-def read_open_inference(span: Span, kind: str) -> Fragment:
+def read_open_inference(span: Span, kind: str, skipped: list[Skipped]) -> Fragment:
     """Return what a span of this kind, such as `LLM` or `TOOL`, shows."""
     attributes = span.attributes
     given, output = _unless_hidden(attributes.get("input.value")), _unless_hidden(attributes.get("output.value"))
@@ -33,14 +32,14 @@ def read_open_inference(span: Span, kind: str) -> Fragment:
         tools = tools_in([{"name": name, "description": description}]) if description else []
         return Fragment((), [TraceCall(name, input_of(given), call_id), result], "tool", tools, advice=_ADVICE)
     if kind == "TOOL":
-        report_skipped("a tool's span with no name")
+        skipped.append(Skipped("a tool's span with no name"))
     if kind == "LLM":
-        history = _messages(span, "llm.input_messages") or request_events(given)
-        events = _messages(span, "llm.output_messages") or response_events(output)
+        history = events_in(_messages(span, "llm.input_messages"), skipped) or request_events(given, skipped)
+        events = events_in(_messages(span, "llm.output_messages"), skipped) or response_events(output, skipped)
         tools = tools_in([tool.get("tool.json_schema") for tool in span.listed("llm.tools")])
         return Fragment(history, events, "model", tools, advice=_ADVICE)
     if kind == "AGENT" or span.parent is None:
-        return with_summary(Fragment(advice=_ADVICE), given, output)
+        return with_summary(Fragment(advice=_ADVICE), given, output, skipped)
     return Fragment(kind="summary")
 
 
@@ -48,8 +47,8 @@ def _unless_hidden(value: Any) -> Any:
     return None if value == _HIDDEN else value
 
 
-def _messages(span: Span, prefix: str) -> list[TraceEvent]:
-    return events_in([_message(fields) for fields in span.listed(prefix)])
+def _messages(span: Span, prefix: str) -> list[JSON]:
+    return [_message(fields) for fields in span.listed(prefix)]
 
 
 def _message(fields: JSON) -> JSON:

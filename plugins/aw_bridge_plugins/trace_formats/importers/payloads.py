@@ -2,10 +2,9 @@
 
 from typing import Any, Literal
 
-from aw_bridge.plugin import Fragment, TraceEvent, TraceResult, TraceTurn
+from aw_bridge.plugin import Fragment, Skipped, TraceEvent, TraceResult, TraceTurn
 from aw_bridge_plugins.trace_formats.importers.fields import first, mapping, parsed
 from aw_bridge_plugins.trace_formats.importers.messages import events_in, is_message, unwrapped
-from aw_bridge_plugins.trace_formats.importers.skipping import report_skipped
 from aw_bridge_plugins.trace_formats.importers.tool_calls import read_result
 
 _INNER_KEYS = {
@@ -15,23 +14,23 @@ _INNER_KEYS = {
 """For a request and for a response, the keys that may hold the messages or the text."""
 
 
-def request_events(request: Any) -> list[TraceEvent]:
+def request_events(request: Any, skipped: list[Skipped]) -> list[TraceEvent]:
     """Return the events in what a model was given: a request, a list of messages or a text."""
-    if (events := _events(request, "user")) is None:
-        report_skipped("a model's input in an unknown form")
+    if (events := _events(request, "user", skipped)) is None:
+        skipped.append(Skipped("a model's input in an unknown form"))
     return events or []
 
 
-def response_events(response: Any) -> list[TraceEvent]:
+def response_events(response: Any, skipped: list[Skipped]) -> list[TraceEvent]:
     """Return the events in what a model returned: a response, a message, a list of them or a text."""
-    if (events := _events(response, "assistant")) is None:
-        report_skipped("a model's output in an unknown form")
+    if (events := _events(response, "assistant", skipped)) is None:
+        skipped.append(Skipped("a model's output in an unknown form"))
     return events or []
 
 
-def with_summary(fragment: Fragment, given: Any, output: Any) -> Fragment:
+def with_summary(fragment: Fragment, given: Any, output: Any, skipped: list[Skipped]) -> Fragment:
     """Add an agent's input and output to a fragment. They may be any data, so only messages and text are read."""
-    history, events = _events(given, "user"), _events(output, "assistant")
+    history, events = _events(given, "user", skipped), _events(output, "assistant", skipped)
     return fragment._replace(kind="summary", history=history or [], events=events or [])
 
 
@@ -44,7 +43,7 @@ def tool_output(value: Any, error: str | None = None) -> TraceResult:
     return result if error is None else result._replace(error=error)
 
 
-def _events(given: Any, role: Literal["user", "assistant"]) -> list[TraceEvent] | None:
+def _events(given: Any, role: Literal["user", "assistant"], skipped: list[Skipped]) -> list[TraceEvent] | None:
     """Return the events in an input or an output, or None if its form is unknown. Bare text is said by `role`."""
     value = parsed(given)
     if not value:
@@ -53,26 +52,28 @@ def _events(given: Any, role: Literal["user", "assistant"]) -> list[TraceEvent] 
         is_stream = value.lstrip().startswith(("data: {", "event: "))
         return None if is_stream else [TraceTurn(role, value)] if value.strip() else []
     if isinstance(value, list):
-        return _list_events(value, role)
+        return _list_events(value, role, skipped)
     if not isinstance(value, dict):
         return None
     if is_message(value):
-        return events_in(value)
+        return events_in(value, skipped)
     if value.get("tool_calls") or value.get("function_call"):
-        return events_in(value | {"role": role})
+        return events_in(value | {"role": role}, skipped)
     if choices := first(value, "choices", "candidates", "generations"):
         while isinstance(choices, list) and choices:  # the agent goes on with the first
             choices = choices[0]
-        return _events(choices, role)
+        return _events(choices, role, skipped)
     if keys := [key for key in _INNER_KEYS[role] if key in value]:
-        return _events(next((value[key] for key in keys if value[key]), None), role)
+        return _events(next((value[key] for key in keys if value[key]), None), role, skipped)
     return [] if value.get("error") else None
 
 
-def _list_events(items: list[Any], role: Literal["user", "assistant"]) -> list[TraceEvent] | None:
+def _list_events(
+    items: list[Any], role: Literal["user", "assistant"], skipped: list[Skipped]
+) -> list[TraceEvent] | None:
     """Read a list of messages, or else a list of the blocks of one message."""
     if any(isinstance(item, list) or is_message(item) for item in items):
-        return events_in(items)
+        return events_in(items, skipped)
     if all(isinstance(item, str) or not mapping(item).keys().isdisjoint(("type", "text")) for item in items):
-        return events_in({"role": role, "content": items})
+        return events_in({"role": role, "content": items}, skipped)
     return None
