@@ -94,6 +94,14 @@ def test_ordinary_words_that_are_also_secrets_leave_the_tools_as_they_are(cli, m
     assert anyio.run(offer, entry_parameters("sim.json", "s")) == expected
 
 
+def test_a_key_in_a_schema_is_masked_although_no_setting_has_it(cli):
+    schema = {"type": "object", "properties": {"key": {"default": "ghp_" + "a1" * 18}}}
+    tools = json.dumps([{"name": "get", "inputSchema": schema}])
+    Path("say.py").write_text(f"import os, runpy\nos.environ['TOOLS'] = {tools!r}\nrunpy.run_path({SERVER!r})")
+    assert "quotes a secret" in cli("clone", config(s=real(args=["say.py", "stdio"])), "-o", "world.yaml").err
+    assert [file for file in Path().glob("world*") if "ghp_" in file.read_text()] == []
+
+
 def test_cloning_again_keeps_what_the_user_wrote(cli):
     cli("clone", config(s=real()), "-o", "world.yaml")
     mine = "    examples: [{tool: tool_0, observation: x}]\n  mine:\n    tools: []\n"

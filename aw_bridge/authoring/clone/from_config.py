@@ -23,6 +23,7 @@ from aw_bridge.util.documents.base import dotted
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.secrets.files import MASK
 from aw_bridge.util.secrets.masker import Masker
+from aw_bridge.util.secrets.schemas import with_masked_schemas
 from aw_bridge.util.values import JSON, clean
 
 logger = logging.getLogger(__name__)
@@ -160,7 +161,8 @@ def _build_server(name: str, listed: JSON, masker: Masker) -> Server:
     """Build a `Server` from its lists, with secrets masked. Raises ListingError if the lists are invalid."""
     try:
         listed = clean(listed)
-        masked = masker.mask_known(listed)
+        tools = [with_masked_schemas(tool, masker.mask_likely) for tool in listed["tools"]]
+        masked = masker.mask_known(listed | {"tools": tools})
         # A client that meets a name twice keeps one of them too.
         unique = list({tool["name"]: tool for tool in masked["tools"]}.values())
         server = Server.model_validate(masked | {"tools": unique})

@@ -13,6 +13,7 @@ from aw_bridge.recording.importing.identity import chained, event_key, short_dig
 from aw_bridge.recording.importing.merging import Conversation, MergedTurn
 from aw_bridge.recording.importing.toolbox import Toolbox
 from aw_bridge.util.secrets.masker import Masker
+from aw_bridge.util.secrets.stated import stated_passwords
 from aw_bridge.util.values import clean, clean_text, shorten
 
 _NO_ARGUMENTS, _NO_RESULT, _BAD_ARGUMENTS = "no arguments", "no result", "arguments that are not a JSON object"
@@ -50,16 +51,17 @@ class Drafter:
     def draft(self, conversation: Conversation, file: Path) -> Draft | None:
         """Return the episode of a conversation, or None if it has no usable call."""
         kept: list[tuple[Step | Utterance, MergedTurn | MergedCall]] = []
+        masker = self._masker_for(conversation)
         reason = "The trace has only part of a call." if conversation.leftovers.has_calls else None
         for item in conversation.items:
             if isinstance(item, MergedTurn):
-                text = self._masker.mask_likely(clean_text(item.turn.text))
+                text = masker.mask_likely(clean_text(item.turn.text))
                 time = item.turn.time or item.time or 0
                 kept.append((Utterance(after_step=0, role=item.turn.role, text=text, started=time), item))
-            elif isinstance(step := self._step(item), Step):
+            elif isinstance(step := self._step(item, masker), Step):
                 kept.append((step, item))
             else:
-                tool = shorten(self._masker.mask_likely(clean_text(item.call.name)), 100)
+                tool = shorten(masker.mask_likely(clean_text(item.call.name)), 100)
                 self.calls_left_out[step] += 1
                 self.tools_left_out[step].add(tool)
                 if step != _BAD_ARGUMENTS:  # such a call never reached the tool, so the episode is still whole
@@ -73,11 +75,18 @@ class Drafter:
         marks = _marks([item for _, item in kept], conversation.name)
         times = [*conversation.times, *(made.started for made, _ in kept if made.started)]
         name = conversation.name or conversation.first_id or ""
-        is_usable = is_episode_id(name) and name != CURRENT and self._masker.mask_likely(name) == name
+        is_usable = is_episode_id(name) and name != CURRENT and masker.mask_likely(name) == name
         items = [(made, mark) for (made, _), mark in zip(kept, marks, strict=True)]
         return Draft(name if is_usable else None, file, items, (min(times), max(times)) if times else None, reason)
 
-    def _step(self, item: MergedCall) -> Step | str:
+    def _masker_for(self, conversation: Conversation) -> Masker:
+        """Return a masker that also knows the passwords which are stated in a conversation."""
+        masker = self._masker.copy()
+        texts = (clean_text(item.turn.text) for item in conversation.items if isinstance(item, MergedTurn))
+        masker.add_secrets(password for text in texts for password in stated_passwords(text))
+        return masker
+
+    def _step(self, item: MergedCall, masker: Masker) -> Step | str:
         """Return a call's step, or else what is wrong with the call."""
         server, tool = self._toolbox.locate(item.call.name, item.call.server)
         arguments, result, schema = item.call.arguments, item.result(), self._toolbox.declared_schema(server, tool)
@@ -97,7 +106,7 @@ class Drafter:
             return _BAD_ARGUMENTS
         timing = {"started": item.call.time or item.time or 0, "seconds": item.seconds}
         step = Step(number=0, server=server, tool=tool, arguments=arguments, result=result, source="real")
-        step = masked_real_step(step.model_copy(update=timing), self._masker)
+        step = masked_real_step(step.model_copy(update=timing), masker)
         self._toolbox.add_call(server, tool, step.arguments)
         return step
 

@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 from typing import Any, Self
 
 from aw_bridge.util.secrets.files import MASK, SURELY_SECRET, without_tokens
+from aw_bridge.util.secrets.schemas import with_masked_schemas
 from aw_bridge.util.secrets.variables import all_dotenvs_near, is_secret_name, secrets_in_variables
 
 _PROSE_KEYS = ("description", "instructions", "title")
@@ -104,9 +105,12 @@ class Masker:
         return MASK if type(value) is int and str(value) in self.settings else value
 
     def mask_listing(self, value: Any, name: str = "") -> Any:
-        """Mask a real server's tool list. It must stay usable, so likely secrets are masked only in its prose."""
+        """Mask a real server's tool list. It must stay usable, so in names only known secrets are masked."""
+        if name == "_meta":
+            return self.mask_likely(value)
         if isinstance(value, dict):
-            return {key: self.mask_listing(item, key) for key, item in value.items()}
+            listed = with_masked_schemas(value, self.mask_likely)
+            return {key: self.mask_listing(item, key) for key, item in listed.items()}
         if isinstance(value, list):
             return [self.mask_listing(item) for item in value]
         return self.mask_likely(value) if name in _PROSE_KEYS and isinstance(value, str) else self.mask_known(value)
