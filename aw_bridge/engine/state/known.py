@@ -133,7 +133,7 @@ class EpisodeState:
         server = self._world.servers.get(step.server)
         if server is None or (tool := server.tools_by_name.get(step.tool)) is None:
             return ()
-        if server.program and (tables := server.program.writes_of(step.tool)) is not None:
+        if server.program and (tables := server.program.changes_of(step.tool)) is not None:
             return tables
         return server.changes.get(step.tool, () if tool.seems_to_read else self.records.tables.keys())
 

@@ -3,6 +3,7 @@
 import ast
 import keyword
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 LINE = "_aw_bridge_line"
@@ -32,6 +33,9 @@ class Outline(NamedTuple):
     texts: set[str]
     """The program's string literals, which include the names of its tables."""
     written_tables: list[str]
+    """The tables that the program names in a call of `db.put`."""
+    changes: dict[str, set[str]]
+    """By function, the tables that it may change. A function is left out if its code alone does not tell."""
     uses_sql: bool
 
 
@@ -44,24 +48,44 @@ def python_name(name: str) -> str:
 def outline_of(source: str) -> Outline:
     """Parse a program and return its outline. Raises SyntaxError."""
     tree = ast.parse(source)
-    nodes = list(ast.walk(tree))
-    calls = [(name, node.args) for node in nodes if isinstance(node, ast.Call) and (name := _db_method(node))]
-    tables = [arguments[0] for name, arguments in calls if name == "put" and arguments]
+    calls = list(_db_calls(tree))
     functions = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
     return Outline(
         functions={node.name: _parse_signature(node) for node in functions},
-        names={node.id for node in nodes if isinstance(node, ast.Name)},
-        texts={node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)},
-        written_tables=[n.value for n in tables if isinstance(n, ast.Constant) and isinstance(n.value, str)],
-        uses_sql=any(name == "sql" for name, _ in calls),
+        names=set(_names_in(tree)),
+        texts={node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)},
+        written_tables=[table for method, table in calls if method == "put" and table is not None],
+        changes=_changes_by_function(tree),
+        uses_sql=any(method == "sql" for method, _ in calls),
     )
 
 
-def _db_method(call: ast.Call) -> str | None:
-    match call.func:
-        case ast.Attribute(value=ast.Name(id="db"), attr=name):
-            return name
-    return None
+def _names_in(tree: ast.AST) -> list[str]:
+    return [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
+
+
+def _db_calls(tree: ast.AST) -> Iterator[tuple[str, str | None]]:
+    """Yield the method of each call on `db`, with its first argument if that is a string literal."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Attribute(ast.Name("db"), method), [ast.Constant(str(table)), *_]):
+                yield method, table
+            case ast.Call(ast.Attribute(ast.Name("db"), method)):
+                yield method, None
+
+
+def _changes_by_function(tree: ast.Module) -> dict[str, set[str]]:
+    """Return `Outline.changes`. It lacks a function that computes a table's name, passes `db` on or calls another."""
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    if any("db" in _names_in(node) for node in tree.body if not isinstance(node, ast.FunctionDef)):
+        return {}
+    changes = {}
+    for name, function in functions.items():
+        names = _names_in(function)
+        calls = [(method, table) for method, table in _db_calls(function) if table is not None]
+        if len(calls) == names.count("db") and functions.keys().isdisjoint(names):
+            changes[name] = {table for method, table in calls if method in ("put", "delete", "forget")}
+    return changes
 
 
 def _parse_signature(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Function:
@@ -102,27 +126,3 @@ def with_line_tracking(source: str) -> str:
 
 def _line_marker(statement: ast.stmt) -> list[ast.stmt]:
     return [] if isinstance(statement, ast.ImportFrom) else ast.parse(f"{LINE}[0] = {statement.lineno}").body
-
-
-def tables_written(source: str) -> dict[str, set[str]]:
-    """Return the tables that each function may write.
-
-    A function is left out if it computes a table's name, passes `db` on, or calls another function of the program.
-    """
-    body = ast.parse(source).body
-    functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
-    others = ast.Module([node for node in body if not isinstance(node, ast.FunctionDef)], [])
-    if any(isinstance(node, ast.Name) and node.id == "db" for node in ast.walk(others)):
-        return {}
-    found = {}
-    for name, function in functions.items():
-        uses = [node.id for node in ast.walk(function) if isinstance(node, ast.Name)]
-        calls = [
-            (node.func.attr, str(node.args[0].value))
-            for node in ast.walk(function)
-            if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant)
-            if isinstance(node.func, ast.Attribute) and ast.unparse(node.func.value) == "db"
-        ]
-        if len(calls) == uses.count("db") and functions.keys().isdisjoint(uses):
-            found[name] = {table for method, table in calls if method in ("put", "delete", "forget")}
-    return found

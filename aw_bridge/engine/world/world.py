@@ -13,13 +13,7 @@ from aw_bridge.engine.sql.seed import image_of_script
 from aw_bridge.engine.world.argument_errors import checked_template
 from aw_bridge.engine.world.clock import time_at
 from aw_bridge.engine.world.mcp_schema import Prompt, Resource, ResourceTemplate, Tool
-from aw_bridge.engine.world.program_outline import (
-    Outline,
-    outline_of,
-    python_name,
-    tables_written,
-    without_learnt_decorators,
-)
+from aw_bridge.engine.world.program_outline import Outline, outline_of, python_name, without_learnt_decorators
 from aw_bridge.engine.world.table import Table
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.util.errors import InputError, suggest
@@ -90,13 +84,9 @@ class Program(Section):
         """The source as the sandbox runs it."""
         return without_learnt_decorators(self.source)
 
-    @cached_property
-    def _tables_written(self) -> dict[str, set[str]]:
-        return tables_written(self.source)
-
-    def writes_of(self, tool: str) -> set[str] | None:
-        """Return the tables that a tool's function may write, or None if reading its code can't tell."""
-        return self._tables_written.get(python_name(tool))
+    def changes_of(self, tool: str) -> set[str] | None:
+        """Return the tables that a tool's function may change, or None if reading its code can't tell."""
+        return self.outline.changes.get(python_name(tool))
 
     def answers(self, tool: str) -> bool:
         """Whether the program has a function for this tool."""
