@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 _MAX_CHARS = 300
 
 
-def say_coverage(coverage: "Coverage") -> None:
+def say_coverage(coverage: "Coverage | None") -> None:
+    if coverage is None:
+        say("The world has learnt from every episode, so none is left to score it on. Record more to get a score.")
+        return
     say(f"On {count(coverage.episodes, 'episode')} that the world has not learnt from, with no model:\n")
     rows = [(name, *_cells(tally)) for name, tally in {**coverage.tools, "all": coverage}.items()]
     say_table([("TOOL", "STEPS", "EXACT", "PREDICTED", "WRONG"), *rows])
@@ -20,10 +23,7 @@ def say_coverage(coverage: "Coverage") -> None:
 
 def say_code_report(report: "CodeReport", most: int) -> None:
     """Print the coverage, and at most `most` counterexamples."""
-    if report.coverage:
-        say_coverage(report.coverage)
-    else:
-        say("The world has learnt from every episode, so none is left to score it. Record more.")
+    say_coverage(report.coverage)
     for each in report.counterexamples[:most]:
         arguments = shorten(json.dumps(each.arguments, ensure_ascii=False), _MAX_CHARS)
         say(f"\n{each.episode}, step {each.step}  {each.server}: {each.tool} {arguments}  [{each.kind}]")

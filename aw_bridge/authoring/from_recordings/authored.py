@@ -23,7 +23,7 @@ from aw_bridge.util.values import sorted_json, visible
 
 _ATTEMPTS_PER_TOOL, _MAX_CASES, _MAX_MISTAKES = 4, 5, 2
 _WRITES = re.compile(r"\bdb\.(?:put|delete|forget)\(")
-_LEAST_UNSEEN = 2
+_MIN_UNSEEN_CALLS = 2
 """A function must be right on this many different calls that the author was not shown, or it may only recite them."""
 
 
@@ -42,7 +42,8 @@ class Authored(Record):
     """Why the model stopped answering, if it did."""
 
 
-Writer: TypeAlias = Callable[[Programs, World, Sequence[RealEpisode]], Authored]
+FunctionAuthor: TypeAlias = Callable[[Programs, World, Sequence[RealEpisode]], Authored]
+"""`write_missing`, with its model and its budget already chosen."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,13 @@ async def write_missing(
     kept: list[str] = []
     rejected: dict[str, str] = {}
     failure, is_out_of_budget = None, False
-    for server, tool in _open_tools(programs, world, episodes):
+    for server, tool in _tools_to_write(programs, world, episodes):
         if is_out_of_budget := author.replies >= budget:
             break
         on_progress(f"{author.model.name} is writing {tool.name} ({author.replies} of {budget} requests used)")
         attempts = min(_ATTEMPTS_PER_TOOL, budget - author.replies)
         try:
-            problem = await _Job(author, programs, world, episodes, server, tool).run(attempts)
+            problem = await _Attempts(author, programs, world, episodes, server, tool).run(attempts)
         except ModelError as error:
             failure = str(error)
             break
@@ -94,7 +95,7 @@ async def write_missing(
     )
 
 
-def _open_tools(programs: Programs, world: World, episodes: Sequence[RealEpisode]) -> list[tuple[str, Tool]]:
+def _tools_to_write(programs: Programs, world: World, episodes: Sequence[RealEpisode]) -> list[tuple[str, Tool]]:
     """Return the tools that an author could help with, the one with the most unanswered calls first."""
     unanswered, taught = Counter[tuple[str, str]](), programs.added_to(world)
     for episode in episodes:
@@ -104,7 +105,7 @@ def _open_tools(programs: Programs, world: World, episodes: Sequence[RealEpisode
     for (name, tool), count in unanswered.most_common():
         server, new = world.servers[name], programs.servers.get(name)
         is_the_users = server.program is not None and server.program.answers(tool)
-        if new is None or is_the_users or tool not in server.tools_by_name or count <= _LEAST_UNSEEN:
+        if new is None or is_the_users or tool not in server.tools_by_name or count <= _MIN_UNSEEN_CALLS:
             continue
         # A learnt function with no gap is silent only where rows are unknown, which no author can mend.
         if new.gaps.get(tool) or tool not in new.functions:
@@ -113,7 +114,7 @@ def _open_tools(programs: Programs, world: World, episodes: Sequence[RealEpisode
 
 
 @dataclass
-class _Job:
+class _Attempts:
     """The attempts at one tool's function."""
 
     author: Author
@@ -156,7 +157,7 @@ class _Job:
             return "it answers no more of the recorded calls than before. It may raise an exception"
         calls = self._calls()
         unseen = {calls[step] for step in after.right - before.right if step in calls} - shown
-        if len(unseen) < _LEAST_UNSEEN and set(calls.values()) != {sorted_json({})}:
+        if len(unseen) < _MIN_UNSEEN_CALLS and set(calls.values()) != {sorted_json({})}:
             return "it is right only on the calls that were shown. Write the general rule"
         changes = self.programs.servers[self.server].changes | self.world.servers[self.server].changes
         if (tables := changes.get(self.tool.name)) and not _WRITES.search(source):

@@ -44,7 +44,8 @@ def _difference(shown: JSON, tables: Sequence[Table]) -> str | None:
     for name, own in as_mapping(row).items():
         value = shown.get(name, own)
         if type(value) is type(own) and comparable(value) != comparable(own) and MASK not in to_json(value):
-            return f"{name} {_quoted(value)} in the row {_quoted(key)} of {table.name}, and they have {_quoted(own)}"
+            place = f"in the row {_quoted(key)} of {table.name}"
+            return f"{name} {_quoted(value)} {place}, where the records have {_quoted(own)}"
     return None
 
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from aw_bridge.authoring.from_recordings.agreement import keep_what_agrees
-from aw_bridge.authoring.from_recordings.authored import Authored, Writer
+from aw_bridge.authoring.from_recordings.authored import Authored, FunctionAuthor
 from aw_bridge.authoring.from_recordings.dump_check import disagreements
 from aw_bridge.authoring.from_recordings.dumps import read_dumps
 from aw_bridge.authoring.from_recordings.episodes import (
@@ -52,6 +52,8 @@ class Learnt(Record):
     reads: int
     functions: dict[str, list[str]]
     """By server, the tools that got a function."""
+    not_relearnt: dict[str, list[str]]
+    """By server, the functions that were learnt earlier and stay as they are, although there are new episodes."""
     learnt_from: list[str]
     held_out: list[str]
     other_starts: list[str]
@@ -92,7 +94,7 @@ def learn(
     store_path: Path,
     ids: Sequence[str],
     dumps: Sequence[Path] = (),
-    author: Writer | None = None,
+    author: FunctionAuthor | None = None,
     *,
     holds_out: bool = True,
 ) -> Learnt:
@@ -138,6 +140,7 @@ def learn(
         records=sum(len(table.rows) for table in lessons.state.tables.values()),
         reads=len(reads),
         functions={name: list(new.functions) for name, new in programs.servers.items() if new.functions},
+        not_relearnt={} if set(chosen_ids) <= set(written.learnt_from or ()) else _learnt_functions(written),
         learnt_from=lessons.sources,
         held_out=[episode.summary.id for episode in held_out],
         other_starts=sorted(programs.other_starts),
@@ -149,6 +152,15 @@ def learn(
         },
         authored=authored,
     )
+
+
+def _learnt_functions(world: World) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, server in world.servers.items():
+        functions = server.program.outline.functions if server.program else {}
+        if learnt := [each for each, function in functions.items() if function.is_learnt]:
+            found[name] = learnt
+    return found
 
 
 def _leave_shared_programs_alone(programs: Programs, named: Sequence[NamedPath]) -> None:

@@ -83,6 +83,16 @@ def test_a_second_run_with_no_dump_changes_nothing(cli):
     assert files() == before
 
 
+def test_learning_from_more_episodes_says_that_earlier_functions_stay(cli):
+    assert learnt(cli)[0]["not_relearnt"] == learnt(cli)[0]["not_relearnt"] == {}
+    program = Path("world.shop.py").read_text()
+    out = cli(*CLONE, "--all-episodes").out
+    assert "already had its tables and 1 learnt function" in out
+    assert "give -o a new file" in out
+    assert Path("world.shop.py").read_text() == program
+    assert "already had" not in cli("clone", "-o", "new.yaml", "--from-episodes", "--all-episodes").out
+
+
 def test_rows_get_a_key_that_is_their_own(cli):
     tables = {"users": [{"team_id": 1, "user_id": 7}, {"team_id": 2, "user_id": 8}], "log": [{"n": 1}, {"n": 1}]}
     _, world = learnt(cli, "--records", dump("db.json", tables))
@@ -193,7 +203,7 @@ def test_the_newest_third_is_held_out_unless_all_episodes_are_asked_for(cli, fla
         (ORDERS[:9], ['episode e3 shows the row "B9" of orders, which the records lack']),
         (
             [row | {"total": 1} if row["id"] == "B4" else row for row in ORDERS],
-            ['episode e1 shows total 14 in the row "B4" of orders, and they have 1'],
+            ['episode e1 shows total 14 in the row "B4" of orders, where the records have 1'],
         ),
     ],
 )
