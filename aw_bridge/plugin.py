@@ -33,8 +33,10 @@ from aw_bridge.engine.state.ignoring import IgnoreRules
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.mcp_schema import Tool
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.state import State
 from aw_bridge.engine.world.targets import Target
-from aw_bridge.engine.world.world import Server, State, World
+from aw_bridge.engine.world.world import World
 from aw_bridge.util.errors import InputError, UnknownError, require_extra, suggest
 from aw_bridge.util.paths import is_within
 from aw_bridge.util.section import Section as Options

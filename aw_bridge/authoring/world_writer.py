@@ -12,7 +12,8 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 
 from aw_bridge.engine.loading.world_parts import JSON_SUFFIXES, LISTS, plain
 from aw_bridge.engine.world.mcp_schema import Listed
-from aw_bridge.engine.world.world import WORLD_VERSION, Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import WORLD_VERSION, World
 from aw_bridge.util.documents.base import Document
 from aw_bridge.util.documents.json_document import JsonDocument
 from aw_bridge.util.documents.json_editing import json_text, with_values

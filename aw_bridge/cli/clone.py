@@ -13,7 +13,7 @@ from aw_bridge.util.errors import InputError, ModelError
 
 if TYPE_CHECKING:
     from aw_bridge.authoring.clone.from_config import Cloned
-    from aw_bridge.engine.world.world import Server
+    from aw_bridge.engine.world.server import Server
 
 
 def _parse_inputs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:

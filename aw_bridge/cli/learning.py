@@ -80,7 +80,7 @@ class LearningOptions:
         import anyio
 
         from aw_bridge.authoring.from_recordings.dumps import read_dumps
-        from aw_bridge.engine.world.world import State
+        from aw_bridge.engine.world.state import State
 
         async def name_author() -> None:
             async with self._author():

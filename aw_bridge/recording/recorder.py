@@ -14,7 +14,8 @@ from aw_bridge.engine.log.masking import masked_real_step
 from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
 from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.world.mcp_schema import Tool
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.mcp_config.server_lists import with_object_schema
 from aw_bridge.util.errors import BridgeError, InputError
 from aw_bridge.util.secrets.masker import Masker

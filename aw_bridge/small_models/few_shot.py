@@ -7,7 +7,7 @@ from aw_bridge.engine.domain.domain import Primer
 from aw_bridge.engine.results import reading
 from aw_bridge.engine.results.comparing import similarity
 from aw_bridge.engine.world.call import Call
-from aw_bridge.engine.world.world import Example, Server
+from aw_bridge.engine.world.server import Example, Server
 from aw_bridge.small_models.retrieval import DATA
 from aw_bridge.util.values import JSON, as_code, members, one_line, parse_container
 

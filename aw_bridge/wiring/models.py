@@ -14,7 +14,8 @@ from aw_bridge.engine.episodes.pipeline import Models
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.scoring.judge import Judge, NoJudge
 from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.models import litellm
 from aw_bridge.models.metered import Listener, Metered

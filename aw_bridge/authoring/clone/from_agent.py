@@ -17,7 +17,8 @@ from aw_bridge.authoring.clone.from_config import NOTHING_WRITTEN, Cloned, clone
 from aw_bridge.authoring.world_writer import check_can_write_world, stored_fingerprints
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.store.store import new_episode_id
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.mcp_config.entries import Launch
 from aw_bridge.mcp_config.fingerprints import describe_launch, fingerprints, label, match_score, slug
 from aw_bridge.mcp_config.listing import ListingError

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from aw_bridge.authoring.world_writer import check_can_write_world, write_world
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.sql.seed import image_of_file
-from aw_bridge.engine.world.world import Server
+from aw_bridge.engine.world.server import Server
 from aw_bridge.mcp_config.config import Config
 from aw_bridge.mcp_config.entries import Launch
 from aw_bridge.mcp_config.fingerprints import fingerprints

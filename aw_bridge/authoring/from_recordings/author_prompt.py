@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from aw_bridge.authoring.generate.author import AuthorPrompt
 from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.engine.world.program_outline import python_name
+from aw_bridge.engine.world.state import State
 from aw_bridge.engine.world.table import Table
-from aw_bridge.engine.world.world import State
 from aw_bridge.evaluation.fidelity.coverage import Counterexample
 from aw_bridge.util.values import JSON, as_mapping, shorten, to_json
 

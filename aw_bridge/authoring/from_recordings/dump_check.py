@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
+from aw_bridge.engine.world.state import State
 from aw_bridge.engine.world.table import Table, as_key, comparable
-from aw_bridge.engine.world.world import State, World
+from aw_bridge.engine.world.world import World
 from aw_bridge.evaluation.fidelity.facts import is_write
 from aw_bridge.recording.real_episodes import RealEpisode
 from aw_bridge.util.secrets.files import MASK

@@ -14,8 +14,8 @@ from aw_bridge.engine.sql import tables as sql_tables
 from aw_bridge.engine.sql.database import Database
 from aw_bridge.engine.sql.seed import image_of_file, image_of_script, is_sqlite_file
 from aw_bridge.engine.world.clock import time_at
+from aw_bridge.engine.world.state import State
 from aw_bridge.engine.world.table import DEFAULT_KEY, Table
-from aw_bridge.engine.world.world import State
 from aw_bridge.util.documents.text import read_text
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.limits import MAX_JSON_BYTES

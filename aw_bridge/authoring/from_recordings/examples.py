@@ -12,7 +12,7 @@ from aw_bridge.engine.results import reading
 from aw_bridge.engine.results.comparing import shown, structure
 from aw_bridge.engine.results.result_format import laid_out_like
 from aw_bridge.engine.world.call import Call
-from aw_bridge.engine.world.world import Example
+from aw_bridge.engine.world.server import Example
 from aw_bridge.recording.real_episodes import RealEpisode
 from aw_bridge.small_models.few_shot import situation_of
 from aw_bridge.small_models.retrieval import relevant_facts

@@ -11,7 +11,7 @@ from aw_bridge.engine.log.steps import Change, Step
 from aw_bridge.engine.records.retrieval import rows_in
 from aw_bridge.engine.results.comparing import shown
 from aw_bridge.engine.world.call import Call
-from aw_bridge.engine.world.world import State
+from aw_bridge.engine.world.state import State
 from aw_bridge.recording.real_episodes import RealEpisode
 from aw_bridge.small_models.retrieval import RESULT, identity, may_have_changed
 from aw_bridge.util.paths import is_within

@@ -26,7 +26,8 @@ from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.world_file import load_with_named_paths
 from aw_bridge.engine.loading.world_parts import NamedPath
 from aw_bridge.engine.log.steps import Record
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.evaluation.fidelity.coverage import Coverage
 from aw_bridge.recording.inferred_tools import merged_tools
 from aw_bridge.recording.real_episodes import (

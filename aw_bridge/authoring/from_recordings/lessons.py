@@ -8,7 +8,9 @@ from aw_bridge.authoring.from_recordings.initial_state import InitialState
 from aw_bridge.authoring.from_recordings.programs import Programs, learn_programs
 from aw_bridge.authoring.from_recordings.tolerance import tolerance_in
 from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.world.world import Example, State, World
+from aw_bridge.engine.world.server import Example
+from aw_bridge.engine.world.state import State
+from aw_bridge.engine.world.world import World
 from aw_bridge.recording.real_episodes import RealEpisode, answerer_without_model
 from aw_bridge.util.values import JSON
 

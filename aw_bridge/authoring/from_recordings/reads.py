@@ -9,8 +9,9 @@ from aw_bridge.engine.records.doubt import shown_rows
 from aw_bridge.engine.records.retrieval import named_rows, values_in
 from aw_bridge.engine.results.comparing import reports_failure, shown, times_in
 from aw_bridge.engine.state.known import EpisodeState
+from aw_bridge.engine.world.server import RecordedRead
 from aw_bridge.engine.world.table import comparable
-from aw_bridge.engine.world.world import RecordedRead, World
+from aw_bridge.engine.world.world import World
 from aw_bridge.evaluation.fidelity.facts import days_after, is_write
 from aw_bridge.recording.real_episodes import RealEpisode
 from aw_bridge.util.secrets.files import MASK

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from aw_bridge.authoring.induction.recordings.tables import LearntTable
+from aw_bridge.engine.world.state import State
 from aw_bridge.engine.world.table import DEFAULT_KEY
-from aw_bridge.engine.world.world import State
 from aw_bridge.util.values import JSON
 
 

@@ -8,7 +8,8 @@ from aw_bridge.engine.domain.validation import leniently
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.results.failures import is_marked
 from aw_bridge.engine.world.mcp_schema import Tool
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.recording.real_episodes import RealEpisode
 from aw_bridge.util.nullable import nulls_in
 from aw_bridge.util.values import JSON, as_mapping

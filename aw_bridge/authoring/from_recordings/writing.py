@@ -16,8 +16,9 @@ from aw_bridge.authoring.world_writer import editable_entry, editing, file_besid
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.records import state_digest, true_reads
 from aw_bridge.engine.loading.world_file import load_with_named_paths
+from aw_bridge.engine.world.server import Example
 from aw_bridge.engine.world.table import Table
-from aw_bridge.engine.world.world import Example, World
+from aw_bridge.engine.world.world import World
 from aw_bridge.util.documents.json_lines import as_line
 from aw_bridge.util.documents.text import marked_encoding, read_text, user_path
 from aw_bridge.util.errors import InputError

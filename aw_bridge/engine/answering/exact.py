@@ -12,7 +12,7 @@ from aw_bridge.engine.results.failures import is_plain_refusal
 from aw_bridge.engine.results.reading import as_observation
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.world.call import Call
-from aw_bridge.engine.world.world import Server
+from aw_bridge.engine.world.server import Server
 from aw_bridge.util.errors import UnknownError
 from aw_bridge.util.values import clean
 

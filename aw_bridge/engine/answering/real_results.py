@@ -15,7 +15,8 @@ from aw_bridge.engine.results.failures import is_plain_refusal
 from aw_bridge.engine.sql import tables as sql_tables
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.world.call import Call
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.util.values import JSON
 
 

@@ -14,7 +14,8 @@ from aw_bridge.engine.results import reading
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.mcp_schema import Tool
-from aw_bridge.engine.world.world import Server, State
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.state import State
 from aw_bridge.util.section import Section
 from aw_bridge.util.values import JSON, as_code
 

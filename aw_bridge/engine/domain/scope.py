@@ -10,7 +10,8 @@ from typing import Self
 from aw_bridge.engine.domain import agentworld
 from aw_bridge.engine.log.steps import GET_PROMPT, READ_RESOURCE
 from aw_bridge.engine.world.mcp_schema import Tool
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.util.values import shorten, to_json
 
 _MAX_LISTED_CHARS = 24_000

@@ -8,7 +8,7 @@ from aw_bridge.engine.log.steps import GET_PROMPT, READ_RESOURCE, error_result
 from aw_bridge.engine.world.argument_errors import Refusal, refusal_for_arguments
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.mcp_schema import Annotations, Resource, ResourceTemplate, Tool
-from aw_bridge.engine.world.world import Server
+from aw_bridge.engine.world.server import Server
 from aw_bridge.util.limits import MAX_ARGUMENT_CHARS
 from aw_bridge.util.values import JSON, clean, clean_text, shorten, to_json
 

@@ -24,7 +24,8 @@ from aw_bridge.engine.scoring.judge import Judge
 from aw_bridge.engine.scoring.reward import Score, require_judge, score, with_faults_verdicts
 from aw_bridge.engine.store.store import Entry, Store, check_new_episode
 from aw_bridge.engine.world.call import Call
-from aw_bridge.engine.world.world import Kinded, World
+from aw_bridge.engine.world.task import Kinded
+from aw_bridge.engine.world.world import World
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.util.errors import BridgeError, InputError, StoreError
 from aw_bridge.util.values import JSON, clean_text, shorten

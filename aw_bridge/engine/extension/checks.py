@@ -11,7 +11,8 @@ from aw_bridge.engine.log.row_changes import RowChange
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.state.files import Files
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.util.section import Section
 from aw_bridge.util.values import JSON
 

@@ -15,7 +15,7 @@ from aw_bridge.engine.extension.checks import Check
 from aw_bridge.engine.extension.exporters import Exporter
 from aw_bridge.engine.extension.importers import Importer
 from aw_bridge.engine.faults.fault import Fault
-from aw_bridge.engine.world.world import Kinded
+from aw_bridge.engine.world.task import Kinded
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.section import Section
 

@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 from aw_bridge.engine.faults.scene import Scene
 from aw_bridge.engine.log.steps import Change, Step
 from aw_bridge.engine.world.mcp_schema import Tool
+from aw_bridge.engine.world.server import Server
 from aw_bridge.engine.world.targets import Target
-from aw_bridge.engine.world.world import Server
 from aw_bridge.util.values import JSON
 
 

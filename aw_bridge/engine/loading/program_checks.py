@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.world.program_outline import python_name
-from aw_bridge.engine.world.world import Program, Server
+from aw_bridge.engine.world.server import Program, Server
 from aw_bridge.util.errors import InputError, UnknownError, suggest
 from aw_bridge.util.values import as_mapping
 

@@ -4,7 +4,9 @@ import logging
 from collections.abc import Collection
 
 from aw_bridge.engine.loading.world_parts import WorldParts, is_table_file
-from aw_bridge.engine.world.world import RecordedRead, Server, State, World
+from aw_bridge.engine.world.server import RecordedRead, Server
+from aw_bridge.engine.world.state import State
+from aw_bridge.engine.world.world import World
 from aw_bridge.util.documents.base import Location
 from aw_bridge.util.errors import suggest
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from aw_bridge.engine.world.world import Server
+from aw_bridge.engine.world.server import Server
 from aw_bridge.util.documents.base import Location
 from aw_bridge.util.errors import suggest
 

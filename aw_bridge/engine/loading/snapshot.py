@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from aw_bridge.engine.state.ignoring import IgnoreRules
-from aw_bridge.engine.world.world import Folder, State
+from aw_bridge.engine.world.state import Folder, State
 from aw_bridge.util.paths import is_too_long
 from aw_bridge.util.secrets.files import has_secret_name, holds_secret
 from aw_bridge.util.values import clean_text

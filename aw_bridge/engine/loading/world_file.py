@@ -15,7 +15,10 @@ from aw_bridge.engine.loading.world_parts import LISTS, NamedPath, WorldParts, p
 from aw_bridge.engine.loading.yaml_numbers import keep_as_typed
 from aw_bridge.engine.state.known import EpisodeState
 from aw_bridge.engine.state.seeding import TreeCheck
-from aw_bridge.engine.world.world import IGNORED_KEYS, WORLD_VERSION, Kinded, Server, State, Task, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.state import State
+from aw_bridge.engine.world.task import Kinded, Task
+from aw_bridge.engine.world.world import IGNORED_KEYS, WORLD_VERSION, World
 from aw_bridge.util.documents.base import Document, Location
 from aw_bridge.util.documents.validation import Parsed, validated
 from aw_bridge.util.errors import InputError, suggest

@@ -12,7 +12,7 @@ from aw_bridge.engine.results.result_format import ResultFormat
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.program_outline import Function, python_name
-from aw_bridge.engine.world.world import Program, Server
+from aw_bridge.engine.world.server import Program, Server
 from aw_bridge.util.errors import UnknownError
 from aw_bridge.util.values import JSON, as_mapping, clean, clean_text, to_json
 

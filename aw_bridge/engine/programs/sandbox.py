@@ -17,7 +17,7 @@ from aw_bridge.engine.log.row_changes import Moment
 from aw_bridge.engine.records.records import Records, RowsNeededError
 from aw_bridge.engine.sql.connection import SqlLimitError, SqlRefusedError
 from aw_bridge.engine.world.program_outline import LINE, with_line_tracking
-from aw_bridge.engine.world.world import Program
+from aw_bridge.engine.world.server import Program
 from aw_bridge.util.errors import SimulationError, UnknownError
 from aw_bridge.util.limits import MAX_DB_CALLS, MAX_EXACT_CHARS, MAX_PROGRAM_BYTES, PROGRAM_SECONDS, SQL_SECONDS
 from aw_bridge.util.values import JSON, clean_text, shorten, to_json

@@ -12,7 +12,7 @@ from aw_bridge.engine.results.failures import is_marked, may_be_a_failure, shows
 from aw_bridge.engine.results.result_format import FAILED, ResultFormat, restated
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.mcp_schema import Tool
-from aw_bridge.engine.world.world import Example
+from aw_bridge.engine.world.server import Example
 from aw_bridge.util.nullable import with_null_types
 from aw_bridge.util.schemas import rebase_refs
 from aw_bridge.util.values import JSON, as_mapping, parse_container, to_json

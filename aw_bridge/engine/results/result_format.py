@@ -7,7 +7,7 @@ from typing import Any
 
 from aw_bridge.engine.log.blocks import is_block, item_blocks
 from aw_bridge.engine.results.failures import is_marked
-from aw_bridge.engine.world.world import Example
+from aw_bridge.engine.world.server import Example
 from aw_bridge.util.values import JSON, as_mapping, members, parse_container
 
 FAILED = "Error: "

@@ -20,7 +20,8 @@ from aw_bridge.engine.scoring.judge import Judge
 from aw_bridge.engine.state.disk import DiskFiles
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.world.call import Call
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.secrets.masker import Masker

@@ -14,7 +14,9 @@ from aw_bridge.engine.state import nodes
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.state.seeding import initial_tree, working_folder
 from aw_bridge.engine.world.clock import time_at
-from aw_bridge.engine.world.world import Server, State, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.state import State
+from aw_bridge.engine.world.world import World
 from aw_bridge.util.paths import is_within
 from aw_bridge.util.values import JSON, clean, derive_seed
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from aw_bridge.engine.state.nodes import Node
-from aw_bridge.engine.world.world import State, World
+from aw_bridge.engine.world.state import State
+from aw_bridge.engine.world.world import World
 from aw_bridge.util import paths
 
 DEFAULT_CWD = "/app"

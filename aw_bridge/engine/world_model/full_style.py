@@ -8,7 +8,8 @@ from aw_bridge.engine.domain.scope import Scope
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.world.call import Call
-from aw_bridge.engine.world.world import State, World
+from aw_bridge.engine.world.state import State
+from aw_bridge.engine.world.world import World
 from aw_bridge.engine.world_model.prompt import Prompt
 from aw_bridge.engine.world_model.row_questions import RowQuestion
 from aw_bridge.engine.world_model.shown_rows import opening_parts

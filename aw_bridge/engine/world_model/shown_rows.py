@@ -17,8 +17,8 @@ from aw_bridge.engine.records.retrieval import (
 )
 from aw_bridge.engine.sql import tables as sql_tables
 from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.state import State
 from aw_bridge.engine.world.table import Table, comparable, field_of
-from aw_bridge.engine.world.world import State
 from aw_bridge.util.values import JSON, as_mapping, parse_container, shorten, to_json
 
 _MAX_ROWS, _MAX_LISTED = 6, 40

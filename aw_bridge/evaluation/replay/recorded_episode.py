@@ -11,7 +11,8 @@ from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Finding, Status, Step, Summary
 from aw_bridge.engine.store.store import MAX_SEED, Entry, Store
-from aw_bridge.engine.world.world import Kinded, World
+from aw_bridge.engine.world.task import Kinded
+from aw_bridge.engine.world.world import World
 from aw_bridge.runner import defaults
 from aw_bridge.runner.config import AnswerSource, RunConfig
 from aw_bridge.util.section import Section

@@ -11,7 +11,8 @@ from aw_bridge.engine.loading.program_checks import check_syntax
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.sql.tables import definitions
 from aw_bridge.engine.state.seeding import TreeCheck
-from aw_bridge.engine.world.world import Kinded, State
+from aw_bridge.engine.world.state import State
+from aw_bridge.engine.world.task import Kinded
 from aw_bridge.evaluation.replay.conventions import SUFFIX
 from aw_bridge.evaluation.replay.recorded_episode import FORMAT, VERSION, RecordedEpisode, runs_code
 from aw_bridge.util.documents.base import Location, dotted

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from aw_bridge.engine.world.mcp_schema import Tool
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.mcp_config.server_lists import with_object_schema
 from aw_bridge.recording.inferred_tools import inferred_tool, merged_schema, merged_tools, schema_of
 from aw_bridge.util.secrets.masker import Masker

@@ -14,7 +14,8 @@ from aw_bridge.engine.episodes.log import EpisodeFinishedError
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.log.steps import Step
-from aw_bridge.engine.world.world import Kinded, World
+from aw_bridge.engine.world.task import Kinded
+from aw_bridge.engine.world.world import World
 from aw_bridge.mcp_config.entries import Launch
 from aw_bridge.mcp_config.secrets import recording_masker
 from aw_bridge.mcp_config.variables import resolve

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from aw_bridge.engine.domain.validation import find_resource
 from aw_bridge.engine.episodes.log import simulator_error_text
 from aw_bridge.engine.log.steps import GET_PROMPT, READ_RESOURCE, Step, error_result, result_text
-from aw_bridge.engine.world import world
+from aw_bridge.engine.world.server import Server as WorldServer
 from aw_bridge.engine.world.world import World
 from aw_bridge.util.errors import BridgeError, InputError
 from aw_bridge.util.values import JSON, clean_text, members
@@ -83,7 +83,7 @@ class SimulatedServer:
         if scope := self._running.get((caller, request_id)):
             scope.cancel()
 
-    def _spec(self, context: Context) -> world.Server:
+    def _spec(self, context: Context) -> WorldServer:
         try:
             return self._handler.world_of(self._caller(context).episode).server(self._name)
         except BridgeError:

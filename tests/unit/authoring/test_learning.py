@@ -15,7 +15,8 @@ from aw_bridge.authoring.from_recordings.writing import write_lessons
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.world_file import load_world
 from aw_bridge.engine.log.steps import text_result
-from aw_bridge.engine.world.world import Example, State
+from aw_bridge.engine.world.server import Example
+from aw_bridge.engine.world.state import State
 from aw_bridge.testing import ScriptedModel
 from tests.support.real import TOOLS, looked_up, recorded, refunded, shop_config, shop_world
 from tests.support.worlds import write_json

@@ -16,7 +16,8 @@ from aw_bridge.engine.scoring.evidence import FinishedEpisode
 from aw_bridge.engine.scoring.judge import Judge, NoJudge
 from aw_bridge.engine.scoring.reward import Score, score
 from aw_bridge.engine.store.store import Store
-from aw_bridge.engine.world.world import Task, World
+from aw_bridge.engine.world.task import Task
+from aw_bridge.engine.world.world import World
 from aw_bridge.engine.world_model.full_style import FullStyle
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.models.settings import ModelSettings

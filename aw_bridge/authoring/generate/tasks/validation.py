@@ -15,7 +15,8 @@ from aw_bridge.engine.loading.world_file import checked_task
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.scoring.evidence import FinishedEpisode
 from aw_bridge.engine.scoring.reward import Score, score
-from aw_bridge.engine.world.world import Task, World
+from aw_bridge.engine.world.task import Task
+from aw_bridge.engine.world.world import World
 from aw_bridge.util.errors import InputError, ModelError
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import JSON, to_json

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from aw_bridge.engine.state.seeding import working_folder
 from aw_bridge.engine.world.mcp_schema import Tool
-from aw_bridge.engine.world.world import Server, World
+from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.world import World
 from aw_bridge.util.values import JSON, shorten, to_json
 from aw_bridge_plugins.domains.common.domain import writes_files
 from aw_bridge_plugins.domains.search import views
