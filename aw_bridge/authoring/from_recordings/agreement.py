@@ -35,9 +35,10 @@ def keep_what_agrees(programs: Programs, world: World, episodes: Sequence[RealEp
     episodes = [episode for episode in episodes if episode.summary.id not in programs.other_starts]
     repairs = 0
     while any(new.functions for new in programs.servers.values()):
-        wrong, right = defaultdict[ToolName, list[_Answer]](list), defaultdict[ToolName, list[_Answer]](list)
+        differing, right = defaultdict[ToolName, list[_Answer]](list), defaultdict[ToolName, list[_Answer]](list)
         for answer in _answers(programs, world, episodes):
-            (right if answer.step.agrees else wrong)[answer.step.real.server, answer.step.real.tool].append(answer)
+            (right if answer.step.agrees else differing)[answer.step.real.server, answer.step.real.tool].append(answer)
+        wrong = {tool: mistakes for tool, mistakes in differing.items() if _are_its_fault(mistakes, right[tool])}
         if not wrong:
             return
         repairs += 1
@@ -62,6 +63,11 @@ def _answers(programs: Programs, world: World, episodes: Sequence[RealEpisode]) 
                     break
             if not real.is_error and (real.tool in new.writers if new else is_write(real, world)):
                 writes |= {(real.server, real.tool)}
+
+
+def _are_its_fault(mistakes: Sequence[_Answer], successes: Sequence[_Answer]) -> bool:
+    """Whether a function must answer for some mistakes. A rare one that is not marked exact may be a row's fault."""
+    return any(each.step.outcome == "wrong" for each in mistakes) or len(mistakes) > len(successes) / 10
 
 
 def _blame_a_write(programs: Programs, mistakes: Sequence[_Answer], successes: Sequence[_Answer]) -> bool:

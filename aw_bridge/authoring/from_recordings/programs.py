@@ -18,7 +18,9 @@ from aw_bridge.engine.loading.records import with_written_tables
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.program_outline import python_name
-from aw_bridge.engine.world.world import Program, Server, State, World
+from aw_bridge.engine.world.server import Program, Server
+from aw_bridge.engine.world.state import State
+from aw_bridge.engine.world.world import World
 from aw_bridge.recording.real_episodes import RealEpisode
 
 _HEADER = """\
@@ -115,7 +117,7 @@ def _add(programs: Programs, name: str, server: Server, found: Induction) -> Non
     new = programs.servers[name] = NewProgram(writers=found.writers)
     tool_names = {python_name(tool.name) for tool in server.tools}
     for tool in (tool.name for tool in server.tools if tool.name in found.functions):
-        source, new.gaps[tool] = found.functions[tool]
+        source, new.gaps[tool], _ = found.functions[tool]
         # A tool named `sorted` or `next` takes the place of Python's own for the whole program.
         if source and (hidden := tool_names & _names_called_in(source)):
             new.gaps[tool] = [f"its rule needs Python's {min(hidden)}, which is also a tool's name"]

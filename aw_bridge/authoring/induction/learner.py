@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall, read_split_lists
+from aw_bridge.authoring.induction.recordings.letter_case import fold_keys
 from aw_bridge.authoring.induction.recordings.start import Start, find_start
 from aw_bridge.authoring.induction.recordings.tables import LearntTable, Snapshot
 from aw_bridge.authoring.induction.recordings.timeline import References, Timeline, follow
@@ -17,9 +18,10 @@ from aw_bridge.authoring.induction.rules.function import Induced, induce_functio
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.running import Functions
 from aw_bridge.authoring.induction.sampling import enough_of
-from aw_bridge.engine.world.world import Program
+from aw_bridge.engine.world.server import Program
 
 _ROUNDS, _LEAST_CALLS, _MAX_CALLS_FOR_A_TRIAL = 3, 6, 300
+_GOOD_SHARE = 0.8
 
 
 @dataclass
@@ -43,6 +45,7 @@ def induce(
     `taken` has the names that a new table can't have. If it is None, no table is made.
     """
     read_split_lists(episodes)
+    fold_keys(episodes, given)
     writers = writing_tools(episodes)
     start = find_start(episodes, writers, given, taken, _follows)
     writers |= {call.tool.name for call in start.inferred}
@@ -61,11 +64,9 @@ def induce(
                 if number in (0, _ROUNDS - 1) or functions[tool].gaps or is_write:
                     functions[tool] = _function(by_tool[tool], timeline, is_write=is_write)
                     _note_shown_fields(start, "" if is_write else functions[tool].source or "")
-    changes = {
-        tool: _changes(tool, start, timeline, is_write=tool in writers or not sounds_like_a_read(calls[0].tool))
-        for tool, calls in by_tool.items()
-        if not calls[0].tool.seems_to_read
-    }
+    changes = {tool: list[str]() for tool, calls in by_tool.items() if not calls[0].tool.seems_to_read}
+    for tool in (tool for tool in changes if tool in writers or not sounds_like_a_read(by_tool[tool][0].tool)):
+        changes[tool] = [name for name, table in start.tables.items() if timeline.may_change(tool, table)]
     return Induction(start, functions, changes, writers)
 
 
@@ -90,18 +91,7 @@ def _function(calls: Sequence[RecordedCall], timeline: Timeline, *, is_write: bo
     best, tried = induce_function(calls, timeline, is_write=is_write), len(calls)
     for risk in (1, 0):
         safer = [call for call in calls if timeline.risk[call] <= risk]
-        if not best.is_complete and _LEAST_CALLS <= len(safer) < tried:
+        if best.share < _GOOD_SHARE and _LEAST_CALLS <= len(safer) < tried:
             other, tried = induce_function(safer, timeline, is_write=is_write), len(safer)
-            best = other if other.is_complete else best
+            best = other if other.is_complete and other.share > best.share + 1 - _GOOD_SHARE else best
     return best
-
-
-def _changes(tool: str, start: Start, timeline: Timeline, *, is_write: bool) -> list[str]:
-    """Return the tables that a tool has changed, or that too few reads have shown it to leave alone."""
-    if not is_write:
-        return []
-    mutable = {table for tables in timeline.changed.values() for table in tables}
-    least = {name: 0 if name == start.counters.table else 2 if name in mutable else 1 for name in start.tables}
-    return [
-        name for name in start.tables if name in timeline.changed[tool] or timeline.unchanged[tool][name] < least[name]
-    ]

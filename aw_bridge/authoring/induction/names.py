@@ -10,6 +10,8 @@ from aw_bridge.util.tool_names import words_of
 
 _ID_WORDS = {"id", "uuid", "key", "sku", "code", "number", "no", "ref", "isbn", "slug"}
 _STATE_WORDS = {"status", "state", "stage", "phase"}
+_LIMIT = re.compile("max|limit|cap|quota|seats|slots|size|copies", re.IGNORECASE)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d:\d\d(?::\d\d)?")
 _FILLERS = {"id", "the", "a", "is", "of", "to", "by", "get", "at", "be", "for", "in", "or"}
 
 
@@ -51,6 +53,11 @@ def names_a_state(name: str) -> bool:
     return any(word in _STATE_WORDS for word in words_of(name)[-1:])
 
 
+def names_a_limit(name: str) -> bool:
+    """Whether a name has a word such as `max` or `capacity`."""
+    return _LIMIT.search(name) is not None
+
+
 def prefix_of(key: str) -> str | None:
     """Return the part of a key that says what kind of thing it names, such as `INV-` or `user:`."""
     return match[0] if (match := re.match(r"#?[A-Za-z]+[-:]|#[A-Za-z]*", key)) else None
@@ -64,6 +71,11 @@ def trailing_number(key: str) -> int | None:
 def unused_name(name: str, taken: Container[str]) -> str:
     """Return a name as it is, or with the lowest suffix, from `_2` up, that makes it new."""
     return next(new for n in count(2) if (new := f"{name}_{n}") not in taken) if name in taken else name
+
+
+def is_date_text(value: Any) -> bool:
+    """Whether a value is a date or a time of day, written so that texts sort as the times do."""
+    return isinstance(value, str) and _DATE.fullmatch(value) is not None
 
 
 def is_number(value: Any) -> bool:

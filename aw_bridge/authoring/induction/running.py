@@ -16,8 +16,8 @@ from aw_bridge.engine.log.row_changes import Moment
 from aw_bridge.engine.programs import sandbox
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.world.program_outline import LEARNT, python_name
+from aw_bridge.engine.world.server import Program
 from aw_bridge.engine.world.table import as_key
-from aw_bridge.engine.world.world import Program
 from aw_bridge.util.errors import UnknownError
 from aw_bridge.util.values import JSON
 
@@ -119,7 +119,7 @@ class Functions:
 
     def _run(self, call: RecordedCall, draft: _Draft) -> Any:
         arguments, name = (
-            {python_name(key): value for key, value in call.arguments.items()},
+            {python_name(key): value for key, value in call.sent.items()},
             python_name(call.tool.name),
         )
         if function := self._induced.get(call.tool.name):

@@ -5,7 +5,6 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field
 
-from aw_bridge.engine.world.server import Program as Program
 from aw_bridge.engine.world.server import Server
 from aw_bridge.engine.world.state import State, join_texts
 from aw_bridge.engine.world.task import Kinded, Task

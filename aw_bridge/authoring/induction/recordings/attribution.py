@@ -112,12 +112,13 @@ class WriteLog:
             return
         if is_same(before, seen):
             timeline.unchanged[write.tool][table] += 1
+            timeline.spared[write.tool][table] += place in write.touched or key in write.call.mentioned
             return
         timeline.changed[write.tool].add(table)
         if before is None:
             timeline.extended[write.tool].add(table)
         else:
-            timeline.updated.add(table)
+            timeline.updated.setdefault(table, set()).update(path[0] for path in _differences(before, seen, ()) if path)
             if key not in write.call.named:
                 timeline.side_effects[table].update(_differences(before, seen, ()))
         if seen is None:

@@ -18,7 +18,8 @@ from aw_bridge.util.values import JSON, as_mapping, clean, leaves, parse_contain
 
 _TOKEN = re.compile(r"#?\w(?:[\w@.:/+-]*\w)?")
 _REFUSAL = re.compile(
-    r"^\W*(?:no|sorry|unknown)\b|\b(?:already|there (?:is|are) no|refused|must|insufficient|not enough|exceeds?)\b",
+    r"^\W*(?:no|sorry|unknown)\b|\b(?:already|there (?:is|are) no|refused|must|insufficient|not enough|exceeds?"
+    r"|reached (?:the|its|their)|limit reached|(?:is|are) (?:full|out|sold out)|too (?:early|late|many)|can only)\b",
     re.I,
 )
 _EMBEDDED = re.compile(r"([^{\[]{1,200})([{\[].*)", re.DOTALL)
@@ -43,7 +44,7 @@ class RecordedCall:
     episode: str
     tool: Tool
     arguments: JSON
-    """The arguments, with the schema's defaults for those that were left out."""
+    """The arguments, with the schema's defaults for those that were left out, and in the case that the server uses."""
     text: str
     is_error: bool
     reply: Reply
@@ -51,14 +52,26 @@ class RecordedCall:
     """When the call was made, as a Unix time."""
     identity: str = field(init=False)
     """A text that is equal for calls with equal arguments."""
+    sent: JSON = field(init=False)
+    """The arguments in the case in which they were sent."""
+    folded: dict[str, str] = field(init=False, default_factory=dict)
+    """By argument, the `str` method that gives the server's case, if the server ignores the caller's."""
 
     def __post_init__(self) -> None:
+        self.identity, self.sent = sorted_json(self.arguments), self.arguments
+
+    def fold(self, name: str, method: str) -> None:
+        """Put an argument into the server's case."""
+        self.folded[name] = method
+        self.arguments = self.arguments | {name: getattr(self.sent[name], method)()}
         self.identity = sorted_json(self.arguments)
+        for cached in ("named", "mentioned"):
+            vars(self).pop(cached, None)
 
     @cached_property
     def named(self) -> frozenset[str]:
         """The arguments' values that could be keys."""
-        return frozenset(key for leaf in leaves(self.arguments) if (key := as_key(leaf)))
+        return frozenset(key for leaf in leaves([self.sent, self.arguments]) if (key := as_key(leaf)))
 
     @cached_property
     def mentioned(self) -> frozenset[str]:
@@ -110,7 +123,7 @@ def read_split_lists(episodes: Iterable[Episode]) -> None:
 
 def _objects_in(text: str) -> list[Any] | None:
     """Return the JSON objects that a text has one after another, or None if it has anything else."""
-    parts = re.split(r"(?<=\})\n(?=\{)", text) if text else []
+    parts = re.split(r"(?<=\})\n(?=\{)", text) if text not in ("", "[]") else []
     items = list(map(parse_container, parts))
     return items if all(isinstance(item, dict) for item in items) else None
 

@@ -51,7 +51,7 @@ def counters_in(episodes: Sequence[Episode], name: str, tables: Iterable[LearntT
         is_next = first in following and not stems(following[first]).isdisjoint(words)
         is_id = any(names_an_id(own) or re.search(r"[#-]$", own) for _, own in slots)
         steps = _steps(episodes, numbers, slots)
-        counts_up = not steps or steps[1] > steps.total() / 4
+        counts_up = not steps or steps[1] > steps.total() * (0.25 if first > 1 else 0.8)
         if not (counts_up and (is_id or is_next)):
             continue
         key = following[first] if is_next else "_".join(words_of(label)) or tool

@@ -38,10 +38,12 @@ class TableFinder:
         self.inferred: defaultdict[RecordedCall, list[Sighting]] = defaultdict(list)
         self._earlier, self._taken = earlier, taken
 
-    def link_reads(self, views: Sequence[View]) -> None:
+    def link_reads(self, views: Sequence[View], follows: Follows) -> None:
         """Link each view to a table. The views with the most fields come first, and make the tables."""
         for view in sorted(views, key=lambda view: (view.is_inner, -len(view.fields))):
-            if not self._link(view) and not view.is_inner and self._taken is not None:
+            if any(link.view is view for link in self.links[view.tool]) or self._link(view):
+                continue
+            if not view.is_inner and self._taken is not None and not self._use_a_listing(view, views, follows):
                 self._make_table(view)
         for table in list(self.tables.values()):
             self._settle(table)
@@ -98,6 +100,23 @@ class TableFinder:
             if link.table.kind == "rows" and link.columns is None:
                 self._fill(link.table)
         return bool(links)
+
+    def _use_a_listing(self, view: View, views: Sequence[View], follows: Follows) -> bool:
+        """Make the table from a list, which shows more rows, if the view only adds derived fields to them."""
+        listings = (other for other in views if other.is_list and not other.is_inner and not self.links[other.tool])
+        listing = next(
+            (other for other in listings if len(other.fields) > 2 and {*other.fields} < {*view.fields}), None
+        )
+        if view.is_list or listing is None or (table := self._make_table(listing)) is None:
+            return False
+        unaffected = [call for call in view.calls if not self._earlier.mention(call, call.named)]
+        if any(
+            follows(calls, self.tables) for calls in (unaffected, self._earlier.untouched(view.calls))
+        ) and self._link(view):
+            return True
+        del self.tables[table.name]
+        self.links[listing.tool].clear()
+        return False
 
     def _make_table(self, view: View, listing_of: str | None = None) -> LearntTable | None:
         """Make a table of a view's objects, if they can be told apart."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any, TypeAlias
 
-from aw_bridge.authoring.induction.names import is_number, is_scalar
+from aw_bridge.authoring.induction.names import is_number, is_scalar, names_a_state, names_an_id
 from aw_bridge.authoring.induction.recordings import prose
 from aw_bridge.authoring.induction.recordings.links import Sighting
 from aw_bridge.authoring.induction.recordings.tables import LearntTable, Place
@@ -62,8 +62,11 @@ def _token_value(token: str) -> Any:
 def _edits(row: Any, table: LearntTable, values: Sequence[Any]) -> Iterator[Any]:
     """Yield the row with one field changed, and last of all no row, since a flag is the likelier way to hide one."""
     if isinstance(row, dict):
-        for name in (name for name in row if name != table.key_field):
-            yield from (row | {name: value} for value in _other_values(row[name], table, name, values))
+        names = sorted((name for name in row if name != table.key_field), key=lambda name: not names_a_state(name))
+        for name in names:
+            # A row seldom moves to another parent, and then to one that exists.
+            own = [value for value in values if not names_an_id(name) or value in table.domain((name,))]
+            yield from (row | {name: value} for value in _other_values(row[name], table, name, own))
         yield None
 
 

@@ -170,6 +170,20 @@ def _referring_argument(view: View, table: LearntTable) -> str | None:
     return None
 
 
+def links_of_a_receipt(tables: Collection[LearntTable], view: View) -> list[Link]:
+    """Link a write's reply that has the key of the row which the call names, and a few of that row's fields."""
+    for table in tables if not view.is_list and not view.is_inner else ():
+        argument = _referring_argument(view, table)
+        key_field = next((name for name in (table.key_field, argument) if name in view.fields), None)
+        shared = [name for name in view.fields if name in table.fields and name != key_field]
+        if argument and key_field and shared and naming_argument(view, key_field) == argument:
+            # A payment's `amount` is not its invoice's.
+            own = [name for name in shared if name not in view.arguments or table.is_category((name,))]
+            columns = {name: Column(name, object) for name in own}
+            return [Link(view, table, key_field, argument, columns=columns)] if own else []
+    return []
+
+
 def link_with_same_lines(read: Link, calls: Sequence[RecordedCall]) -> Link | None:
     """Link a write that answers with the same labelled lines as a read does to that read's table."""
     table, fields = read.table, read.view.fields

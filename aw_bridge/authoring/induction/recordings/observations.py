@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aw_bridge.authoring.induction.recordings.calls import RecordedCall
-from aw_bridge.authoring.induction.recordings.tables import Path, Place, Snapshot
+from aw_bridge.authoring.induction.recordings.tables import LearntTable, Path, Place, Snapshot
 
 NO_RISK, LOW_RISK, HIGH_RISK = range(3)
+_ENOUGH_OTHER_ROWS = 12
 
 
 class Partial(dict[str, Any]):
@@ -31,14 +32,28 @@ class Timeline:
     """By tool, the tables to which it has added a row."""
     shrunk: set[str] = field(default_factory=set)
     """The tables from which a row was deleted."""
-    updated: set[str] = field(default_factory=set)
-    """The tables in which an existing row has changed."""
+    updated: dict[str, set[str]] = field(default_factory=dict)
+    """The tables in which an existing row has changed, each with the fields that did."""
     suspects: defaultdict[str, list[set[str]]] = field(default_factory=lambda: defaultdict(list))
     """By table, the tools that may be the cause of each change that could not be traced to one call."""
     side_effects: defaultdict[str, set[Path]] = field(default_factory=lambda: defaultdict(set))
     """By table, the parts of its rows that have changed in a call which did not name the row."""
     unchanged: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """By tool, how often a row of each table was seen unchanged after it."""
+    spared: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """The same, for the rows that the call named or led to."""
+
+    def may_change(self, tool: str, table: LearntTable) -> bool:
+        """Whether a write has changed a table, or too few reads have shown that it leaves the table alone."""
+        if table.name in self.changed[tool] or table.is_counters:
+            return table.name in self.changed[tool]
+        unchanged = self.unchanged[tool][table.name]
+        if not any(table.name in tables for tables in self.changed.values()):
+            return not unchanged
+        # In a learnt table, the link from the call to the row that it changes may be unknown.
+        has_hidden_links = table.kind != "given" and any(table.name in tables for tables in self.reach.values())
+        is_cleared = self.spared[tool][table.name] > 1 or (unchanged >= _ENOUGH_OTHER_ROWS and not has_hidden_links)
+        return table.kind == "values" or not is_cleared
 
 
 def is_same(first: Any, second: Any) -> bool:

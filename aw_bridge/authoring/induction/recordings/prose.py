@@ -15,7 +15,9 @@ LINES = "lines"
 """The name of the list of a reply's repeated lines."""
 _TOKEN = re.compile(r"-?\d+(?:,\d{3})+(?:\.\d+)?|-\d[\d.]*\d|\w+(?:[.@:/+'-]\w+)*|\S")
 _BULLET = re.compile(r"\s*(?:[-*•]\s|\d+[.)]\s)?")
-_LABEL = re.compile(r"[A-Za-z][A-Za-z _]{0,24}(?=[:=])")
+_LABEL = re.compile(r"\*{0,2}[A-Za-z][A-Za-z _]{0,24}(?=\*{0,2}[:=])")
+_RULE = re.compile(r"[|+ :]*[-=]{3}[-=|+ :]*")
+"""Matches the line under the header of a table."""
 _MAX_ALIGNED, _MAX_TOKENS = 200, 120
 _FIXED_SHARE = 0.85
 """The share of the lines that must have a token for it to be part of their template."""
@@ -39,7 +41,7 @@ class Template(NamedTuple):
 
 def line_kinds(texts: Sequence[str]) -> list[list[str]]:
     """Classify each line of each text by how it starts. Lines of a kind that repeats in a text get the kind `LINES`."""
-    starts = [list(map(_starts, text.split("\n"))) for text in texts]
+    starts = [_starts_of_lines(text.split("\n")) for text in texts]
     if all(len(lines) == 1 for lines in starts):
         return [[_UNLABELLED] for _ in texts]
     labels = Counter(label for lines in starts for label in {label for _, label in lines})
@@ -60,6 +62,14 @@ def line_kinds(texts: Sequence[str]) -> list[list[str]]:
         return LINES if is_item else kind(bullet, label)
 
     return [[final_kind(*start) for start in lines] for lines in starts]
+
+
+def _starts_of_lines(lines: Sequence[str]) -> list[tuple[str, str]]:
+    """Return how each line starts. A table's header and the line under it are not among its rows."""
+    starts = list(map(_starts, lines))
+    if rule := next((at for at, line in enumerate(lines) if at and _RULE.fullmatch(line)), None):
+        starts[rule - 1 : rule + 1] = [("", "table header"), ("", "table rule")]
+    return starts
 
 
 def _starts(line: str) -> tuple[str, str]:
@@ -141,7 +151,8 @@ def _gaps(tokens: Sequence[str], line: str) -> list[str] | None:
 
 def _new_name(tokens: Sequence[str], at: int, taken: set[str]) -> str:
     """Name the field at a place in a template after the nearest word before it, or else after it."""
-    near = [*reversed(tokens[max(at - 2, 0) : at]), *tokens[at : at + 1]]
+    before = [token for token in tokens[:at] if token != "*"]
+    near = [*reversed(before[-2:]), *tokens[at : at + 1]]
     word = next((token.lower() for token in near if token.isalpha() and len(token) > 1), WHOLE)
     name = unused_name(word, taken)
     taken.add(name)

@@ -6,17 +6,25 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
+from aw_bridge.authoring.induction.recordings.columns import Column
 from aw_bridge.authoring.induction.recordings.counters import Counters, counters_in
 from aw_bridge.authoring.induction.recordings.earlier import EarlierWrites
 from aw_bridge.authoring.induction.recordings.finder import Follows, TableFinder
-from aw_bridge.authoring.induction.recordings.links import Link, Sighting, best_links, link_with_same_lines
+from aw_bridge.authoring.induction.recordings.links import (
+    Link,
+    Sighting,
+    best_links,
+    link_with_same_lines,
+    links_of_a_receipt,
+)
 from aw_bridge.authoring.induction.recordings.listings import has_every_number
-from aw_bridge.authoring.induction.recordings.tables import LearntTable
+from aw_bridge.authoring.induction.recordings.observations import Partial
+from aw_bridge.authoring.induction.recordings.tables import LearntTable, Place
 from aw_bridge.authoring.induction.recordings.views import View, views_of
 from aw_bridge.engine.results.comparing import times_in
 from aw_bridge.evaluation.fidelity.facts import days_after
 from aw_bridge.util.tool_names import words_of
-from aw_bridge.util.values import as_mapping
+from aw_bridge.util.values import JSON, as_mapping
 
 _CLOCK_WORDS = {"time", "now", "clock", "random", "uuid", "today"}
 _MAX_DATED_CALLS, _MAX_COMPARED_VERSIONS = 50, 20
@@ -68,7 +76,7 @@ def find_start(
             reads += views_of(calls)
 
     finder = TableFinder(given, EarlierWrites(episodes, writers), taken)
-    finder.link_reads(reads)
+    finder.link_reads(reads, follows)
     if taken is not None:
         whole_replies = [view for view in reads if not view.path]
         for view in whole_replies:
@@ -84,6 +92,7 @@ def find_start(
         inferred=finder.inferred,
     )
     _link_writes(start, writes, {tool: by_tool[tool] for tool in sorted(by_tool.keys() & writers)})
+    _leave_out_unstored_fields(start, episodes, writers)
     if taken is not None:
         _add_counters(start, episodes, writers, finder.new_name("counters"))
     for call in chain.from_iterable(by_tool.values()):
@@ -108,7 +117,23 @@ def _link_writes(start: Start, views: Sequence[View], by_tool: Mapping[str, Sequ
         start.links[tool] += filter(None, (link_with_same_lines(read, calls) for read in in_prose))
     for view in views:
         if not view.is_prose:
-            start.links[view.tool] += best_links(start.tables.values(), view, early=())
+            start.links[view.tool] += best_links(start.tables.values(), view, early=()) or links_of_a_receipt(
+                start.tables.values(), view
+            )
+
+
+def _leave_out_unstored_fields(start: Start, episodes: Sequence[Episode], writers: Collection[str]) -> None:
+    """Narrow the link of a write that shows a row with more fields than the next read of that row has."""
+    for episode in episodes:
+        written: dict[Place, tuple[Link, JSON]] = {}
+        for call in episode:
+            for link in (link for link in start.links[call.tool.name] if link.columns is None):
+                for sighting in link.sightings(call):
+                    row = as_mapping(sighting.row)
+                    if call.tool.name in writers:
+                        written[sighting.place] = link, row
+                    elif row and (last := written.pop(sighting.place, None)) and row.keys() < last[1].keys():
+                        last[0].columns = {name: Column(name, object) for name in row}
 
 
 def _add_counters(start: Start, episodes: Sequence[Episode], writers: Collection[str], name: str) -> None:
@@ -124,9 +149,9 @@ def _add_counters(start: Start, episodes: Sequence[Episode], writers: Collection
 
 def _note_shown_rows(start: Start, call: RecordedCall) -> None:
     """Note in the tables which fields and which versions of their rows a call shows."""
-    for name, key, row, _ in start.sightings(call):
+    for name, key, row, is_whole in start.sightings(call):
         if row is not None:
             start.tables[name].shown.update(as_mapping(row))
             versions = start.tables[name].later.setdefault(key, [])
             if row not in versions[-_MAX_COMPARED_VERSIONS:]:
-                versions.append(row)
+                versions.append(row if is_whole else Partial(row))

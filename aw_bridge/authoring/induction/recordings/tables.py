@@ -8,7 +8,15 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import Any, Literal, TypeAlias
 
-from aw_bridge.authoring.induction.names import are_alike, is_scalar, names_a_state, names_an_id, singular, stems
+from aw_bridge.authoring.induction.names import (
+    are_alike,
+    is_date_text,
+    is_scalar,
+    names_a_state,
+    names_an_id,
+    singular,
+    stems,
+)
 from aw_bridge.engine.world.table import Table, as_key, comparable, field_of
 from aw_bridge.util.errors import UnknownError
 from aw_bridge.util.values import JSON, as_mapping
@@ -72,6 +80,11 @@ class LearntTable:
         """The name that a table shares with the table of its listing."""
         return self.listing_of or self.name
 
+    @property
+    def has_content_keys(self) -> bool:
+        """Whether its rows have no id, so that each has its values as its key."""
+        return self.key_field is None and bool(self.fields) and "|" in next(iter(self.rows), "|")
+
     def present_keys(self) -> list[str]:
         return [key for key, row in self.rows.items() if row is not None]
 
@@ -115,7 +128,7 @@ class LearntTable:
         """Whether a field has one of a few fixed values, as a status or a flag has."""
         values = self.domain(path)
         has_plain_values = {*map(type, values)} <= {str, bool, type(None)}
-        if not (path and has_plain_values and 0 < len(values) <= _MAX_CATEGORIES):
+        if any(map(is_date_text, values)) or not (path and has_plain_values and 0 < len(values) <= _MAX_CATEGORIES):
             return False
         if names_a_state(path[-1]) or bool in map(type, values):
             return True
@@ -131,7 +144,7 @@ class LearntTable:
         own = stems(self.name) | stems(self.key_field or "")
         is_vague = stems(name) <= {"key", "number"}
         is_named = not own.isdisjoint(stems(name)) or (is_vague and are_alike(self.name, tool))
-        if all(re.fullmatch(r"\d{1,4}", key) for key in keys):  # every table has a row 3
+        if all(re.fullmatch(r"-?\d{1,4}", key) for key in keys):  # every table has a row 3
             return is_named and (singular(name) == name or names_an_id(name))
         return is_named or found >= len(keys) / 3
 

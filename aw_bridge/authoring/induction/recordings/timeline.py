@@ -13,7 +13,7 @@ from aw_bridge.authoring.induction.recordings.attribution import (
     blame_likeliest_tools,
 )
 from aw_bridge.authoring.induction.recordings.calls import Episode, RecordedCall
-from aw_bridge.authoring.induction.recordings.inversion import infer_rows
+from aw_bridge.authoring.induction.recordings.inversion import Rows, infer_rows
 from aw_bridge.authoring.induction.recordings.links import Link, Sighting
 from aw_bridge.authoring.induction.recordings.observations import (
     HIGH_RISK,
@@ -212,9 +212,15 @@ class _Follower:
             return []
         assumed = replace(state, open=frozenset(), lost=frozenset()).with_rows(doubted)
         given = [leaf for write in last_writes for leaf in leaves(write.call.arguments)][:_MAX_GIVEN_VALUES]
-        return infer_rows(
-            real, lambda trial: self._run.reply(call, assumed.with_rows(trial)), rows, state.tables, given
-        )
+
+        def read(trial: Rows) -> str | None:
+            return self._run.reply(call, assumed.with_rows(trial))
+
+        found = infer_rows(real, read, rows, state.tables, given)
+        if found or call.reply.form != "text" or read(rows) in (None, real):
+            return found
+        # The reply has changed in a way that the function can't show, so the row that the call names is not as it was.
+        return [Sighting(name, key, UNKNOWN) for name, key in sorted(rows.keys() - shown.keys()) if key in call.named]
 
     def _may_be_new(self, place: Place, state: Snapshot) -> bool:
         """Whether a recent write may have added a row that the state lacks."""
@@ -226,7 +232,7 @@ def _merged(sightings: Sequence[Sighting]) -> list[Sighting]:
     """Join what one reply shows of the same row."""
     found: dict[Place, Sighting] = {}
     for sighting in sightings:
-        if (first := found.get(sighting.place)) is None:
+        if (first := found.get(sighting.place)) is None or sighting.row is UNKNOWN:
             found[sighting.place] = sighting
         elif not (first.is_whole or sighting.is_whole):
             found[sighting.place] = first._replace(row=sighting.row | first.row)

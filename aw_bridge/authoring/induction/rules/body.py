@@ -1,16 +1,20 @@
 """Writing a function's branches as lines of Python, with the checks that hand the other calls to the model."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from aw_bridge.authoring.induction.recordings.letter_case import case_of
+from aw_bridge.authoring.induction.recordings.views import says_absent
 from aw_bridge.authoring.induction.rules.branches import Branch, guards_of
 from aw_bridge.authoring.induction.rules.cases import Case
 from aw_bridge.authoring.induction.rules.conditions import Condition
-from aw_bridge.authoring.induction.rules.guards import argument_guards, main_rows
-from aw_bridge.authoring.induction.rules.invariants import invariants
+from aw_bridge.authoring.induction.rules.guards import argument_guards, guards, main_rows
+from aw_bridge.authoring.induction.rules.invariants import invariants, one_of
 from aw_bridge.authoring.induction.rules.separations import Separation, negated
 from aw_bridge.authoring.induction.rules.source import indented
-from aw_bridge.authoring.induction.rules.terms import Scope, Statement, all_needs, hand_on_if, lines_for
+from aw_bridge.authoring.induction.rules.terms import Scope, Statement, Term, all_needs, hand_on_if, lines_for
+
+_RANK = re.compile("priority|tier|plan|type|kind|role|level|status", re.IGNORECASE)
 
 
 def body_of(scope: Scope, branches: list[Branch], gaps: list[str]) -> list[str]:
@@ -24,7 +28,7 @@ def body_of(scope: Scope, branches: list[Branch], gaps: list[str]) -> list[str]:
             break
         branch.checks += _branch_checks(scope, branch.case, separation, branches[place + 1 :])
         tests = {each.test.source for each in separation.conditions}
-        lines += [*lines_for(separation.test.needs, done, scope), f"if {_plain(separation.test.source)}:"]
+        lines += [*lines_for(separation.checked.needs, done, scope), f"if {_plain(separation.test.source)}:"]
         settled = [hand_on_if(each.opposite) for each in separation.conditions]
         needless = dict.fromkeys(each for each in scope.statements.values() if each.lines in settled)
         lines += indented(_answer(scope, branch, done | needless, known | tests))
@@ -51,8 +55,12 @@ def _first_checks(scope: Scope, branches: list[Branch], gaps: list[str]) -> list
             gaps.append("no rule explains what one of its arguments does")
             branches.pop()
         checks = []
-    named = [row.term for row in main_rows(scope)]
-    checks += [each for each in invariants(scope, answered) if each.kind == "null" and each.subjects[0] in named]
+    # A server validates its arguments before anything else, so a refusal can't ignore a doubtful one either.
+    found = guards(scope, answered, all_needs(needs), (), ()) if len(branches) > 1 else ()
+    checks += [each for each in found if _is_about_arguments(each)]
+    tested = {each.test.source for branch in branches if branch.separation for each in branch.separation.conditions}
+    named, nulls = [row.term for row in main_rows(scope)], (c for c in invariants(scope, answered) if c.kind == "null")
+    checks += [each for each in nulls if each.subjects[0] in named and each.test.source not in tested]
     return [check for check in checks if check]
 
 
@@ -61,19 +69,44 @@ def _branch_checks(scope: Scope, case: Case, separation: Separation, later: Sequ
     if not case.is_refusal:
         return guards_of(scope, case)
     refusals = [branch.separation for branch in later if branch.separation and branch.case.is_refusal]
-    checks = [negated(each) for each in refusals if len(each.conditions) == 1 and _is_untested(case, separation, each)]
+    checks = [negated(each) for each in refusals if _is_untested(case, separation, each)]
     first = separation.conditions[0]
-    if not first.is_usual and first.kind in ("bound", "order"):  # a limit may have exceptions, as for urgent tickets
-        checks += [each for each in guards_of(scope, case) if each.kind == "category" and each.subjects[0].origin]
+    if first.kind == "null" and first.is_usual:
+        checks += _missing_row_checks(first.subjects[0], case)
+    elif later:
+        limits = (each for each in later[-1].checks if each.kind == "bound" and _is_about_arguments(each))
+        checks += [each for each in limits if all(each.test.values[at] for at in case.examples)]
+    if first.kind in ("bound", "order"):  # a limit may have exceptions, as for urgent tickets
+        categories = (each for each in guards_of(scope, case) if each.kind == "category")
+        ranks = (each for each in categories if _RANK.search(each.subjects[0].name))
+        checks += [each for each in ranks if first.subjects[0].holds(int, float)]
     return checks
+
+
+def _is_about_arguments(check: Condition) -> bool:
+    return bool(check.opposite) and not any(need.lines for need in check.test.needs)
+
+
+def _missing_row_checks(row: Term, case: Case) -> Iterator[Condition]:
+    """Yield the checks that hand on a call whose row may exist after all."""
+    if (key := row.key) is None or not key.is_given or row.origin is None:
+        return
+    table, calls = row.origin[0], row.scope.calls
+    if table.kind != "given" and not any(says_absent(calls[at]) for at in case.examples):
+        yield one_of(key, [key.values[at] for at in case.examples])  # lists may have left out these very rows
+    if key.holds(str) and table.is_whole and (method := case_of(table.rows)):
+        test = row.scope.term(f"{key} == {key}.{method}()", key)
+        if False not in test.values and not key.source.endswith(f".{method}()"):  # no call shows whether case matters
+            yield Condition("format", test, f"{key} != {key}.{method}()", (key,))
 
 
 def _is_untested(case: Case, separation: Separation, later: Separation) -> bool:
     """Whether no recording shows which of two refusals a server prefers."""
-    subjects = {subject.source for each in separation.conditions for subject in each.subjects}
-    if all(subject.source in subjects for each in later.conditions for subject in each.subjects):
+    first = separation.conditions[0]
+    key = first.subjects[0].key if first.kind == "null" and first.is_usual else None
+    if key and {*key.needs} <= all_needs(later.test.needs):  # nothing is asked about a row that is missing
         return False
-    return all(later.test.values[at] is False for at in case.examples)
+    return not later.subjects <= separation.subjects and all(later.test.values[at] is False for at in case.examples)
 
 
 def _checks(scope: Scope, checks: Iterable[Condition], done: dict[Statement, None], known: set[str]) -> list[str]:
@@ -107,7 +140,8 @@ def _answer(scope: Scope, branch: Branch, done: dict[Statement, None], known: se
 def _meaning(check: Condition) -> str:
     """Return a text that is equal for checks that say the same of a list or a row in other words."""
     subjects = [each.whole if each.is_size and each.whole else each for each in check.subjects]
-    if False in check.test.values and check.kind in ("empty", "sign", "bound", "null"):
+    is_about_size = check.kind in ("empty", "null") or all(each.is_size for each in check.subjects)
+    if False in check.test.values and is_about_size and check.kind != "bound":
         return f"{[each.source for each in subjects]} {check.test.values}"
     return check.test.source
 

@@ -11,6 +11,7 @@ from aw_bridge.authoring.induction.names import is_scalar, singular
 from aw_bridge.authoring.induction.recordings import prose
 from aw_bridge.authoring.induction.recordings.timeline import Timeline, is_same
 from aw_bridge.authoring.induction.recordings.writers import sounds_like_a_read
+from aw_bridge.authoring.induction.rules.conditions import is_quantity
 from aw_bridge.authoring.induction.rules.effects import effects_of
 from aw_bridge.authoring.induction.rules.explain import Explainer
 from aw_bridge.authoring.induction.rules.findings import Effects
@@ -177,7 +178,8 @@ def _explain_case(scope: Scope, case: Case, timeline: Timeline) -> None:
         case.reply = _reply(scope, case)
         # What explains a part of the reply may also explain an effect that was seen too seldom to be found alone.
         found = [term for term in scope.terms[before + len(written) :] if not _uses_new_rows(term)]
-        if not (case.reply and found and any(gap.startswith("no rule") for gap in case.effects.gaps)):
+        has_amounts = case.effects.statements and any(map(is_quantity, found))
+        if not (case.reply and found and (has_amounts or any(gap.startswith("no rule") for gap in case.effects.gaps))):
             break
         scope.terms[:] = [*shared, *found]
     # A row as it would be after the write means nothing to the other cases, but a total may decide a refusal.
@@ -201,8 +203,10 @@ def _reply(scope: Scope, case: Case) -> Term | None:
         return scope.term(f"str({value.source})", value)
     options = ["".join(f", {name}={literal(each)}" for name, each in layout.items()) for layout in _LAYOUTS]
     if form == "lines":
+        empty = ' or "[]"' if any(call.text == "[]" for call in calls.values()) else ""
+        value = value if any(not call.reply.value for call in calls.values()) else value.unless(f"not {value}", value)
         terms = [
-            scope.term(f'"\\n".join([json.dumps({scope.each}{each}) for {scope.each} in {value}])', value)
+            scope.term(f'"\\n".join([json.dumps({scope.each}{each}) for {scope.each} in {value}]){empty}', value)
             for each in options
         ]
     else:

@@ -1,16 +1,17 @@
 """Conditions on the terms of a call, and the sorts of terms that they can be about."""
 
 import re
+from itertools import permutations
 from typing import Literal, NamedTuple, TypeAlias
 
-from aw_bridge.authoring.induction.names import are_alike, names_a_state, names_an_id
+from aw_bridge.authoring.induction.names import are_alike, is_date_text, names_a_limit, names_a_state, names_an_id
 from aw_bridge.authoring.induction.recordings.tables import Missing
 from aw_bridge.authoring.induction.rules.terms import Term
 
 Kind: TypeAlias = Literal[
     "null", "empty", "category", "sign", "bound", "order", "equal", "member", "repeats", "format", "some"
 ]
-_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d:\d\d(?::\d\d)?")
+_ABOUT_TIME = re.compile("past|future|early|late|expir|overdue|started|ended|passed|deadline|today", re.IGNORECASE)
 _MAX_CATEGORIES = 8
 
 
@@ -37,22 +38,37 @@ class Condition(NamedTuple):
             return term.key is not None and self.sign == "is"
         if self.kind == "order":  # asking for more than there is
             given, other = sorted(self.subjects, key=lambda subject: not subject.is_given)
-            return given.is_given and other.origin is not None and other.cost <= 3 and self.sign != "=="
+            is_more = self.sign in ((">", ">=") if given is term else ("<", "<="))
+            return given.is_given and other.origin is not None and other.cost <= 3 and is_more
         if self.kind == "category":
             return names_a_state(term.name) and term.cost <= 3 and not term.is_given
         return self.kind == "format"
 
+    @property
+    def is_far_fetched(self) -> bool:
+        """Whether many tests of its kind fit a few calls by chance, and servers seldom make one."""
+        first, last = self.subjects[0], self.subjects[-1]
+        if self.kind == "category":
+            return first.holds(str) and not names_a_state(first.name) and " in " in self.test.source
+        if self.kind != "order":
+            return False
+        is_part = any(
+            a.is_given and not b.is_given and {*a.needs} <= {*b.needs} for a, b in permutations(self.subjects)
+        )
+        is_a_stray_count = first.is_size != last.is_size and not names_a_limit(f"{first.name} {last.name}")
+        return self.sign == "!=" or is_part or is_a_stray_count
+
     def is_named_in(self, wording: str) -> bool:
-        """Whether a message speaks of what is tested: its subjects, its fixed texts, or its limit."""
+        """Whether a message speaks of what is tested: its subjects, its fixed texts, or time if it tests a date."""
+        if self.kind == "bound" and self.subjects[0].holds(str):
+            return _ABOUT_TIME.search(wording) is not None
         texts = re.findall(r'== "[^"]*"|"[^"]*"[,)]', self.test.source)
-        words = " ".join([*(subject.name for subject in self.subjects), *texts])
-        limits = re.findall(r"(?<= )\d+$", self.test.source)
-        return are_alike(words, wording) or any(limit in re.findall(r"\d+", wording) for limit in limits)
+        return are_alike(" ".join([*(subject.name for subject in self.subjects), *texts]), wording)
 
 
 def is_category(term: Term) -> bool:
     """Whether a term has one of a few fixed values."""
-    if not term.holds(str, bool):
+    if not term.holds(str, bool) or is_date(term):
         return False
     if term.origin:
         is_key = any(row.key.source == term.source and len(row.table.rows) > _MAX_CATEGORIES for row in term.scope.rows)
@@ -73,7 +89,9 @@ def is_quantity(term: Term) -> bool:
 
 
 def is_date(term: Term) -> bool:
-    return term.holds(str) and all(_DATE.fullmatch(value) for value in term.values if isinstance(value, str))
+    """Whether a term is a date or a time. A caller may have sent a malformed one."""
+    texts = [value for value in term.values if isinstance(value, str)] if term.holds(str) else []
+    return bool(texts) and sum(map(is_date_text, texts)) >= len(texts) * (0.8 if term.is_given else 1)
 
 
 def is_looked_up_by(field: Term, key: Term) -> bool:

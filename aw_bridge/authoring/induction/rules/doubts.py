@@ -1,15 +1,19 @@
 """Putting in doubt the rows and the tables that a call may change, if no episode has looked at them afterwards."""
 
-from aw_bridge.authoring.induction.names import are_alike
+import re
+
+from aw_bridge.authoring.induction.names import are_alike, names_a_state, names_an_id
 from aw_bridge.authoring.induction.recordings.tables import LearntTable
 from aw_bridge.authoring.induction.recordings.timeline import Partial
-from aw_bridge.authoring.induction.rules.findings import LEAST_FOR_A_SUMMARY, UNSEEN, Findings, hidden_fields, only_if
+from aw_bridge.authoring.induction.rules.findings import LEAST_FOR_A_SUMMARY, UNSEEN, Findings, only_if
 from aw_bridge.authoring.induction.rules.guards import main_rows
 from aw_bridge.authoring.induction.rules.loops import loops
 from aw_bridge.authoring.induction.rules.searches import loop_over_found, referring_rows
-from aw_bridge.authoring.induction.rules.terms import Row, Scope, Term
+from aw_bridge.authoring.induction.rules.terms import UNDEFINED, Row, Scope, Term
 from aw_bridge.util.tool_names import CREATES, words_of
 from aw_bridge.util.values import as_mapping
+
+_AVAILABILITY = re.compile("avail|free|busy|occup|use|taken|book|active|has|updated|modified|last", re.IGNORECASE)
 
 
 def doubt_what_was_not_seen(findings: Findings) -> None:
@@ -25,7 +29,7 @@ def doubt_what_was_not_seen(findings: Findings) -> None:
     if findings.deletes:
         _doubt_referring_rows(findings)
     for table in scope.tables.values():
-        if _may_get_unseen_rows(findings, table):
+        if _may_get_unseen_rows(findings, table) or _may_change_out_of_reach(findings, table):
             findings.forget_table(table.name, UNSEEN)
 
 
@@ -36,16 +40,26 @@ def _may_change(findings: Findings, row: Row) -> bool:
     # A row that a new one only refers to, as a task does to its project, is safe if no such row ever changed.
     twins = (other for other in main_rows(scope) if other.table is table and other not in findings.written)
     is_stable = any(len(findings.seen(scope, other)) > 2 for other in twins) or table.name not in timeline.updated
+    is_stable |= not any(_may_count_children(table, name) for name in table.fields or [""])
     if row.hops == 0:
         return not (findings.effects.grown and is_stable) or are_alike(table.name, scope.calls[0].tool.name)
     return scope.is_write and row.hops == 1 and is_mutable and not table.is_counters
+
+
+def _may_count_children(table: LearntTable, name: str) -> bool:
+    """Whether a field may change when a row that refers to its row is added, as a total or a status may."""
+    is_plain = {*map(type, table.domain((name,)))} <= {str, bool} or names_an_id(name)
+    return not name or not is_plain or names_a_state(name) or _AVAILABILITY.search(name) is not None
 
 
 def _is_accounted_for(findings: Findings, row: Row) -> bool:
     """Whether a statement already deals with a row, or it is one that the call only refers to and that never exists."""
     if any(other.table is row.table and (other is row or _are_equal(other.key, row.key)) for other in findings.written):
         return True
-    return row.hops > 0 and (row.table.name in findings.covered or row.term.kinds <= {type(None)})
+    is_reached = row.key.scope is not findings.scope or any(
+        row.key.values[at] is not UNDEFINED for at in findings.examples
+    )
+    return row.hops > 0 and (row.table.name in findings.covered or row.term.kinds <= {type(None)} or not is_reached)
 
 
 def _are_equal(first: Term, second: Term) -> bool:
@@ -55,7 +69,7 @@ def _are_equal(first: Term, second: Term) -> bool:
 def _is_unseen(findings: Findings, scope: Scope, row: Row) -> bool:
     """Whether too few reads have shown a row after the call to be sure that it stays as it was."""
     table, seen = row.table, findings.seen(scope, row)
-    if all(isinstance(after, Partial) for after in seen.values()) and hidden_fields(table, seen):
+    if all(isinstance(after, Partial) for after in seen.values()) and (not seen or findings.hidden_fields(table, seen)):
         seen = {}
     if row.hops and (test := findings.exposure(scope, row)):
         seen = {index: after for index, after in seen.items() if test.values[index] is True}
@@ -99,3 +113,11 @@ def _may_get_unseen_rows(findings: Findings, table: LearntTable) -> bool:
     is_hidden = is_never_read and any(found.table is table for found in referring_rows(scope))
     is_likely = creates or is_hidden or findings.writes_counter_of(table)
     return table.name in findings.several or (is_likely and not is_reached)
+
+
+def _may_change_out_of_reach(findings: Findings, table: LearntTable) -> bool:
+    """Whether a call may change a row that it has no known link to, in a table whose rows have changed that way."""
+    scope, timeline = findings.scope, findings.timeline
+    is_reached = table.name in findings.covered or any(row.table is table for row in scope.rows)
+    is_exposed = table.kind in ("rows", "replies") and bool(timeline.side_effects[table.name])
+    return is_exposed and not is_reached and timeline.may_change(scope.calls[0].tool.name, table)

@@ -14,7 +14,7 @@ from aw_bridge.authoring.induction.rules.lists import explain_list
 from aw_bridge.authoring.induction.rules.made_up import explain_made_up
 from aw_bridge.authoring.induction.rules.numbers import explain_number
 from aw_bridge.authoring.induction.rules.objects import explain_object
-from aw_bridge.authoring.induction.rules.separations import Separation, counterparts, separations
+from aw_bridge.authoring.induction.rules.separations import Separation, beside, chosen, separations
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import Scope, Target, Term
 from aw_bridge.authoring.induction.rules.texts import explain_text
@@ -83,18 +83,20 @@ class Explainer:
         for first in _partial_fits(scope, target, name):
             rest = {at: value for at, value in target.items() if not is_same(first.at(at), value)}
             fewest = min(len(rest), len(target) - len(rest))
-            if fewest < (2 if first.needs else 1) or (second := inner(scope, rest, name)) is None:
+            is_optional = first.is_given and type(None) in first.kinds
+            if fewest < (2 if first.needs and not is_optional else 1) or (second := inner(scope, rest, name)) is None:
                 continue
             only_first = [at for at, value in target.items() if not is_same(second.at(at), value)]
             wording = f"{name} {first.source} {second.source} {second.name}"
             ways = (second, first, list(rest), only_first), (first, second, only_first, list(rest))
             for yes, no, inside, outside in ways if only_first else ():
-                found = separations(scope, inside, outside, wording)
-                if (
-                    found
-                    and found[0].is_significant
-                    and (term := _if_else(found[0], yes, no, target, name)).fits(target)
-                ):
+                found = chosen(separations(scope, inside, outside, wording))
+                are_numbers = all(
+                    not side.needs and is_number(side.at(inside[0])) and side.at(inside[0]) for side in (yes, no)
+                )
+                if found and are_numbers and found.conditions[0].kind != "category":
+                    continue  # two amounts that depend on a third are more likely arithmetic
+                if found and (term := _if_else(found, yes, no, target, name)).fits(target):
                     scope.terms.append(term.but(cost=3))
                     return term
         return None
@@ -109,14 +111,15 @@ def _is_no_coincidence(term: Term, value: Any, name: str) -> bool:
 
 def _if_else(separation: Separation, yes: Term, no: Term, target: Target, name: str) -> Term:
     """Return a conditional expression, with checks that hand on the calls which lie between its two sides."""
-    scope, test, conditions = separation.test.scope, separation.test, separation.conditions
+    scope, test, conditions = separation.test.scope, separation.checked, separation.conditions
     source = f"{yes} if {test.source} else {no}"
     if {yes.source, no.source} == {"True", "False"} and len(conditions) == 1:
         source = test.source if yes.source == "True" else conditions[0].opposite
     term = scope.term(source, yes, test, no, name=name)
     others = [at for at in target if test.values[at] is False]
-    for other in counterparts(scope, conditions, others) if len(conditions) == 1 else ():
-        term = term.unless(f"{conditions[0].opposite} and {other.opposite}", test, other.test)
+    for other in beside(separation, others):
+        doubt = f"{conditions[0].opposite} and {other.opposite}" if len(conditions) == 1 else other.opposite
+        term = term.unless(doubt if len(conditions) == 1 else f"not {test} and ({doubt})", test, other.test)
     return term
 
 

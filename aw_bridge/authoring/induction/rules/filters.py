@@ -14,7 +14,7 @@ from aw_bridge.authoring.induction.rules.terms import ROWS, UNDEFINED, Target, T
 from aw_bridge.util.values import as_mapping
 
 _MAX_FIELDS_SEARCHED = 4
-_WILDCARDS = ("all", "any", "", "*")
+_WILDCARDS = ("all", "any", "", "*", 0)
 
 
 class Clause(NamedTuple):
@@ -176,22 +176,23 @@ def _in_some_field(
     term: Term, operators: Sequence[_Operator], fields: Sequence[_Field], pairs: Sequence[tuple[Any, Any]], prefix: str
 ) -> Iterator[Clause]:
     """Yield a clause with the fewest fields of which at least one always matches."""
-    is_search, tests = _SEARCH in operators, {}
+    is_search, tests, searched = _SEARCH in operators, {}, []
+    is_of_one_field = any(field.name == term.name for field in fields)
     for field in fields:
         values = [field.read(row) for _, row in pairs]
         has_texts = all(isinstance(v, list) and all(isinstance(t, str) for t in v) for v in values)
         operator = operators[-1] if has_texts else operators[0]
         if (has_texts and is_search) or all(isinstance(v, str) or (type(v) is int and not is_search) for v in values):
             hits = frozenset(at for at, (given, _) in enumerate(pairs) if operator.test(values[at], given))
-            tests[operator.form.format(field.source, term)] = hits
+            tests[source := operator.form.format(field.source, term)] = hits
+            searched += [] if is_of_one_field else [source]
     useful = [source for source, hits in tests.items() if hits]
     for size in range(1 if is_search else 2, _MAX_FIELDS_SEARCHED + 1):
         for chosen in combinations(useful[:10], size):
             if len(frozenset().union(*(tests[source] for source in chosen))) == len(pairs):
                 source = prefix + " or ".join(chosen)
-                rivals = [
-                    f"{source} or {other}" for other in tests if other not in chosen and (is_search or other in useful)
-                ]
+                others = [other for other in (searched if is_search else useful) if other not in chosen]
+                rivals = [" or ".join([source, *others])] if others else []
                 exact = source.replace(".lower()", "")
                 yield Clause(
                     source, (term,), term.cost + 1 + size / 4, True, (*rivals, *([exact] if is_search else []))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from aw_bridge.authoring.induction.names import are_alike, names_an_id
 from aw_bridge.authoring.induction.recordings.tables import ANY, UNKNOWN, LearntTable, Place
 from aw_bridge.authoring.induction.recordings.timeline import Timeline, is_same
 from aw_bridge.authoring.induction.rules.explain import Explainer
@@ -70,6 +71,19 @@ class Findings:
                 seen[index] = self._after[at][place]
         return seen
 
+    def hidden_fields(self, table: LearntTable, seen: Target) -> list[str]:
+        """Return the fields that the call may have changed, that some reply could show, and that no sighting does."""
+        call = self.scope.calls[0]
+        words = " ".join([call.tool.name, *(name for name in call.arguments if not names_an_id(name))])
+        unseen = table.shown.intersection(table.fields).difference(*seen.values()) - {table.key_field}
+        return sorted(
+            name
+            for name in unseen
+            if name in self.timeline.updated.get(table.name, ())
+            or are_alike(name, words)
+            or not all(table.domain((name,)))
+        )
+
     def writes_to(self, table: LearntTable) -> bool:
         return any(row.table is table for row in self.written)
 
@@ -113,11 +127,6 @@ def locate(scope: Scope, row: Row, index: int) -> tuple[int, Place]:
     """Return the call that an example of a scope belongs to, and the table and the key of a row there."""
     at = scope.parents[index] if isinstance(scope, Loop) else index
     return at, (row.table.name, as_key(row.key.values[index]) or "")
-
-
-def hidden_fields(table: LearntTable, seen: Target) -> list[str]:
-    """Return the fields that some reply could show, and that none of these sightings does."""
-    return sorted(table.shown.intersection(table.fields).difference(*seen.values()) - {table.key_field})
 
 
 def only_if(test: Term, statement: Statement) -> Statement:

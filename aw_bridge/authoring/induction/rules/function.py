@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aw_bridge.authoring.induction.recordings.calls import RecordedCall
+from aw_bridge.authoring.induction.recordings.observations import HIGH_RISK
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, Snapshot
 from aw_bridge.authoring.induction.recordings.timeline import Timeline
 from aw_bridge.authoring.induction.rules.body import body_of
@@ -26,6 +27,8 @@ class Induced(NamedTuple):
     source: str | None
     gaps: list[str]
     """What the recordings leave open, in words."""
+    share: float = 0
+    """The share of the calls that belong to a case which the function answers."""
 
     @property
     def is_complete(self) -> bool:
@@ -47,9 +50,11 @@ def induce_function(calls: Sequence[RecordedCall], timeline: Timeline, *, is_wri
     if _is_erratic(scope, examples):
         return Induced(None, ["it has answered the same call in the same state in different ways"])
     gaps: list[str] = []
-    branches = branches_of(scope, cases_of(scope, examples, timeline), gaps)
+    unsure = {at for at in examples if timeline.risk.get(calls[at]) == HIGH_RISK}
+    branches = branches_of(scope, cases_of(scope, examples, timeline), unsure, gaps)
     lines = body_of(scope, branches, gaps) if branches else []
-    return Induced(definition(scope, lines) if lines else None, list(dict.fromkeys(gaps)))
+    share = sum(len(branch.case.examples) for branch in branches) / len(examples)
+    return Induced(definition(scope, lines) if lines else None, list(dict.fromkeys(gaps)), share)
 
 
 def _scope_of(calls: Sequence[RecordedCall], states: Sequence[Snapshot], *, is_write: bool) -> Scope:
@@ -60,8 +65,7 @@ def _scope_of(calls: Sequence[RecordedCall], states: Sequence[Snapshot], *, is_w
         scope.each += "_"
     for name in names:
         scope.names["__builtins__"].pop(python_name(name), None)
-        argument = Statement(scope, python_name(name), values=[call.arguments.get(name) for call in calls])
-        add(scope, scope.variable(argument, 1, name).but(is_given=True), 0)
+        _add_argument(scope, name)
     for table in scope.tables.values():
         has_fixed_keys = table.kind == "given" and len(table.rows) <= _MAX_FIXED_ROWS and not table.fields
         keys = list(table.rows) if table.kind == "values" or has_fixed_keys else []
@@ -71,6 +75,18 @@ def _scope_of(calls: Sequence[RecordedCall], states: Sequence[Snapshot], *, is_w
     add_members(scope, 0)
     loops(scope)  # before any case adds terms of its own, which the loops would inherit
     return scope
+
+
+def _add_argument(scope: Scope, name: str) -> None:
+    """Add an argument. If the server ignores its case, rows are looked up by the server's spelling."""
+    statement = Statement(scope, python_name(name), values=[call.sent.get(name) for call in scope.calls])
+    sent = scope.variable(statement, 1, name).but(is_given=True)
+    if method := next((call.folded[name] for call in scope.calls if name in call.folded), None):
+        source = f"{sent} and {sent}.{method}()" if None in sent.values else f"{sent}.{method}()"
+        add(scope, scope.term(source, sent, cost=0, name=name).but(is_given=True), 0)
+        scope.terms.append(sent.but(is_given=False, cost=1.2))
+    else:
+        add(scope, sent, 0)
 
 
 def _is_erratic(scope: Scope, examples: Sequence[int]) -> bool:

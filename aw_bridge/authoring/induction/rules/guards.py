@@ -5,9 +5,18 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
 
-from aw_bridge.authoring.induction.names import is_number, is_scalar, names_an_id, prefix_of
+from aw_bridge.authoring.induction.names import (
+    are_alike,
+    is_number,
+    is_scalar,
+    names_a_limit,
+    names_a_state,
+    names_an_id,
+    prefix_of,
+)
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, Missing
 from aw_bridge.authoring.induction.rules.conditions import Condition, is_category
+from aw_bridge.authoring.induction.rules.intervals import OVERLAPS
 from aw_bridge.authoring.induction.rules.invariants import for_every_item, invariants, one_of
 from aw_bridge.authoring.induction.rules.loops import Loop, loops
 from aw_bridge.authoring.induction.rules.source import literal
@@ -15,10 +24,10 @@ from aw_bridge.authoring.induction.rules.terms import Found, Row, Scope, Stateme
 
 DELETED = "\0"
 """Among the names of the fields that a call changes, this says that it deletes a row."""
-_LIMIT = re.compile("max|limit|cap|quota|seats|slots|size|copies", re.IGNORECASE)
 _SUPPLY = re.compile("stock|balance|avail|left|remain|quantity|qty|credit|fine|debt|due|seats|copies", re.IGNORECASE)
 _DEADLINE = re.compile("due|expir|deadline|until|valid", re.IGNORECASE)
-_MAX_UNUSED_VALUES = 8
+_MAX_UNUSED_VALUES = _MAX_CHILDREN = 8
+_LARGEST_COUNT = 50
 
 
 def round_up(number: float) -> int:
@@ -85,6 +94,8 @@ class _Policy:
         self._keys = {term.key.source for term in scope.terms if term.key and term.source in self._objects}
 
     def insists_on(self, condition: Condition) -> bool:
+        if condition.subjects[0].is_size and condition.subjects[0].name.startswith(OVERLAPS):
+            return condition.kind == "sign" and condition.sign == "=="
         if not all(map(self._is_involved, condition.subjects)):
             return False
         if len(condition.subjects) == 2:
@@ -131,6 +142,8 @@ class _Policy:
                     and not is_category(term)
                     and not (term.holds(list) and {*map(len, seen)} == {1})
                 )
+            case "bound" if term.holds(str):  # a date may not lie in the past
+                return self._scope.is_write and condition.sign == ">="
             case "bound":
                 is_position = not self._scope.is_write and re.fullmatch("page|offset|skip|start", term.name)
                 return condition.sign == "<=" and max(seen) > 0 and not is_position
@@ -145,6 +158,8 @@ class _Policy:
         match condition.kind:
             case "null":
                 return None in domain and len(domain) > 1
+            case "category" if _are_names(term, seen):
+                return False
             case "category":
                 return not set(seen) >= ({True, False} if term.holds(bool) else domain.keys())
             case "empty":
@@ -153,7 +168,8 @@ class _Policy:
                 may_run_out = _SUPPLY.search(term.name) or any(
                     is_number(value) and value < 0 for value in list(domain)[:50]
                 )
-                return bool(may_run_out) and condition.sign not in ("!=", ">=")
+                is_used = condition.sign != ">" or term.name in self._changed
+                return bool(may_run_out) and is_used and condition.sign not in ("!=", ">=")
             case "bound" if term.holds(str):
                 return (
                     _DEADLINE.search(term.name) is not None
@@ -171,20 +187,23 @@ class _Policy:
             return (
                 search is not None and not any(seen) and (DELETED in self._changed or (grows and len(search.where) > 1))
             )
-        return condition.kind == "bound" and grows and not search and condition.sign == "<=" and max(seen) > 0
+        if condition.kind != "bound" or condition.sign != "<=" or not grows or not max(seen):
+            return False
+        # A parent may have only so many rows, as a member may have only so many loans.
+        return not search or (max(seen) <= _MAX_CHILDREN and self._is_by_a_parent(search))
+
+    def _is_by_a_parent(self, search: Found) -> bool:
+        given = [term for term in search.where.values() if term.is_given]
+        return len(given) == 1 and given[0].source in self._keys
 
     def _relates(self, condition: Condition, first: Term, second: Term) -> bool:
         """Whether a server might insist on a comparison of two terms."""
-        is_changed = any(term.name in self._changed for term in (first, second))
         match condition.kind:
-            case "order" if first.is_size or second.is_size:
-                sizes = [term for term in (first, second) if term.is_size and term.whole]
-                has_a_limit = any(_LIMIT.search(term.name) for term in (first, second) if not term.is_size)
-                return len(sizes) == 1 and self._grows(sizes[0]) and has_a_limit
+            case "order" if first.holds(str):
+                return condition.sign != "!=" and (first.is_given or second.is_given)
             case "order":
-                are_siblings = first.holds(int) and second.holds(int) and first.whole is second.whole
-                are_counts = is_changed and are_siblings and any(_LIMIT.search(t.name) for t in (first, second))
-                return condition.sign != "!=" and (first.is_given or second.is_given or are_counts)
+                low, high = (first, second) if "<" in condition.sign else (second, first)
+                return condition.sign not in ("==", "!=") and self._may_bound(low, high)
             case "equal":
                 if second.is_given:
                     return first.source in self._keys and second.source in self._keys
@@ -192,6 +211,31 @@ class _Policy:
             case "member":
                 return not second.is_given and (second.holds(list) or condition.sign == "not in")
         return False
+
+    def _may_bound(self, low: Term, high: Term) -> bool:
+        """Whether a server might refuse a call in which one number exceeds another."""
+        if low.is_size or high.is_size:
+            search = self._search_of(low)
+            is_own = not search or (high.whole is not None and [high.whole.key] == [*search.where.values()][:1])
+            is_near = any(is_number(limit) and limit < 100 for limit in high.values)
+            return low.is_size and self._grows(low) and names_a_limit(high.name) and is_own and is_near
+        if low.is_given and high.is_given:
+            return True
+        if low.is_given:
+            is_a_bound = names_a_limit(high.name) or _SUPPLY.search(high.name) or are_alike(low.name, high.name)
+            return bool(is_a_bound) or high.name in self._changed
+        if high.is_given:  # a minimum, or a new limit that is below what is in use
+            return "min" in low.name.lower() or names_a_limit(high.name)
+        is_used_up = low.name in self._changed and low.whole is high.whole and names_a_limit(high.name)
+        return is_used_up or (
+            high.name in self._changed and bool(_SUPPLY.search(high.name)) and low.whole is not high.whole
+        )
+
+
+def _are_names(term: Term, seen: list[Any]) -> bool:
+    """Whether a field's few values are names or titles, such as authors, which a server has no reason to refuse."""
+    values = {value for value in seen if isinstance(value, str)}
+    return len(values) > 1 and not names_a_state(term.name) and all(value[:1].isupper() for value in values)
 
 
 def _choices(term: Term, scope: Scope) -> set[Any]:
@@ -203,11 +247,15 @@ def _choices(term: Term, scope: Scope) -> set[Any]:
 
 
 def _loosened(condition: Condition, examples: Collection[int]) -> Condition:
-    """Raise an upper bound from the largest value that was seen to the next round number."""
+    """Raise an upper bound to the next round number, unless it is a small count or several calls stopped at it."""
     if condition.kind != "bound" or condition.subjects[0].holds(str):
         return condition
     [term] = condition.subjects
-    limit = round_up(max(value for at in examples if is_number(value := term.values[at])) + term.is_size)
+    seen = [value for at in examples if is_number(value := term.values[at])]
+    is_a_count = term.is_given and term.holds(int) and max(seen) < _LARGEST_COUNT
+    if (term.is_size or term.scope.is_write) and (is_a_count or seen.count(max(seen)) > 1):
+        return condition
+    limit = round_up(max(seen))
     return condition._replace(test=term.scope.term(f"{term} <= {limit}", term), opposite=f"{term} > {limit}")
 
 
@@ -227,7 +275,8 @@ def argument_guards(scope: Scope, examples: Collection[int], used: set[Statement
             distinct = {repr(value): value for value in seen}
             is_few = len(distinct) <= _MAX_UNUSED_VALUES and all(map(is_scalar, seen))
             if is_few and (not scope.is_write or len(distinct) <= len(seen) / 3):
-                yield one_of(term, seen)
+                # A read's switch or filter does something, so only its commonest value is trusted.
+                yield one_of(term, seen if scope.is_write else [max(seen, key=seen.count)])
                 continue
             if not scope.is_write:
                 yield None

@@ -28,7 +28,7 @@ _MAX_COST, _MAX_COMPARED = 7, 16
 
 def invariants(scope: Scope, examples: Collection[int]) -> list[Condition]:
     """Return the conditions that are true for all of these examples, wherever they are known."""
-    if (key := (frozenset(examples), len(scope.terms))) not in scope.cache.invariants:
+    if (key := (frozenset(examples), *scope.terms)) not in scope.cache.invariants:
         columns = {}
         for term in sorted(scope.terms, key=lambda term: term.cost):
             values = {at: value for at in examples if (value := term.values[at]) is not UNKNOWN}
@@ -48,6 +48,8 @@ def _comparison(kind: Kind, term: Term, sign: str, other: Term | str, cost: floa
     """Compare a term with another, or with the source of a constant."""
     subjects = (term, other) if isinstance(other, Term) else (term,)
     source, opposite = f"{term} {sign} {other}", f"{term} {_OPPOSITES[sign]} {other}"
+    if kind in ("bound", "sign") and type(None) in term.kinds:
+        source, opposite = f"{term} is not None and {source}", f"({term} is None or {opposite})"
     return _condition(kind, source, opposite, *subjects, cost=cost, sign=sign)
 
 
@@ -88,8 +90,8 @@ def _of_one(term: Term, values: list[Any]) -> Iterator[Condition]:
         yield _condition("repeats", f"{different} == {size}", f"{different} < {size}", term, cost=2)
     if is_quantity(term) and (sign := _relation([(value, 0) for value in values])):
         yield _comparison("sign", term, sign, "0", 0.3)
-    # A server may compare a stored date with today's, which no rule knows.
-    if is_quantity(term) or (is_date(term) and not term.is_given):
+    # A server may compare a date with today's, which no rule knows.
+    if is_quantity(term) or is_date(term):
         yield _comparison("bound", term, "<=", literal(max(values)), 1.5)
         yield _comparison("bound", term, ">=", literal(min(values)), 1.5)
 
@@ -121,10 +123,11 @@ def _of_pairs(columns: dict[Term, dict[int, Any]]) -> Iterator[Condition]:
     def paired(first: Term, second: Term) -> list[tuple[Any, Any]]:
         return [(value, columns[second][at]) for at, value in columns[first].items() if at in columns[second]]
 
-    numbers = [term for term in whole if is_quantity(term)][:_MAX_COMPARED]
+    numbers = sorted(filter(is_quantity, whole), key=lambda term: term.is_size)[:_MAX_COMPARED]
     dates = [term for term in whole if is_date(term)][:_MAX_COMPARED]
     for a, b in (*combinations(numbers, 2), *combinations(dates, 2)):
-        if sign := _relation(paired(a, b)):
+        are_counts = a.is_size and b.is_size and not any(term.whole and term.whole.is_given for term in (a, b))
+        if not are_counts and (sign := _relation(paired(a, b))):
             yield _comparison("order", a, sign, b, -1)
     fields = [term for term in whole if term.whole and term.whole.key and term.cost < 3 and is_category(term)]
     for a, b in combinations(fields, 2):  # two accounts must have one currency

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
-from aw_bridge.authoring.induction.names import are_alike
+from aw_bridge.authoring.induction.names import are_alike, names_a_state
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN
 from aw_bridge.authoring.induction.rules import pieces
 from aw_bridge.authoring.induction.rules.conditions import is_category
+from aw_bridge.authoring.induction.rules.dates import later_date
 from aw_bridge.authoring.induction.rules.pieces import Piece
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import PROSE, Explain, Scope, Target, Term
@@ -178,11 +179,10 @@ class LineSearch:
         for pattern in (_DATE, _NUMBER):
             found = {at: match[0] for at, rest in rests.items() if (match := pattern.match(rest))}
             if len(found) == len(rests) and len(set(found.values())) > 1:
-                yield (
-                    pieces.later_date(self._scope, found)
-                    if pattern is _DATE
-                    else pieces.new_number(self._scope, found, name)
-                )
+                if pattern is _NUMBER:
+                    yield pieces.new_number(self._scope, found, name, self._explain)
+                elif date := later_date(self._scope, found):
+                    yield Piece(date)
 
     def _words(self, rests: dict[int, str], name: str) -> Iterator[Piece | None]:
         return (pieces.words_for_a_category(self._scope, part, name) for part in _up_to_a_fixed_word(rests))
@@ -199,6 +199,7 @@ class LineSearch:
                 self._scope, {at: part.split(separator) if part else [] for at, part in cut.items()}, PROSE
             )
             if items:
+                items = items.unless(f"not {items}", items) if all(cut.values()) else items
                 yield Piece(self._scope.term(f"{literal(separator)}.join({items.source})", items))
 
     def _choice(self, rests: dict[int, str], name: str) -> Iterator[Piece | None]:
@@ -215,8 +216,12 @@ def _common_start(texts: Sequence[str]) -> str:
 
 
 def _may_be_data(term: Term, text: str) -> bool:
-    is_count = term.origin is not None and term.holds(int) and text not in ("0", "1")
-    return is_count or (len(text) > 2 and not is_category(term))
+    """Whether a word that a term always had as its value may be that value, and not a fixed word."""
+    if term.holds(int):
+        return (term.origin is not None or term.name == "total count") and text not in ("0", "1")
+    if is_category(term):
+        return term.origin is not None and term.holds(str) and not names_a_state(term.name)
+    return len(text) > 2
 
 
 def _up_to_a_fixed_word(rests: dict[int, str]) -> list[dict[int, str]]:

@@ -21,7 +21,7 @@ def learn_new_row(findings: Findings, table: LearntTable) -> None:
     """Add the statement that creates a row, if the calls each add one to a table and a rule explains it."""
     scope, created = findings.scope, dict[int, list[Any]]()
     for (at, (name, key)), row in findings.unexplained.items():
-        if name == table.name and row is not None and scope.states[at].row(name, key) in (None, UNKNOWN):
+        if name == table.name and row not in (None, UNKNOWN) and scope.states[at].row(name, key) in (None, UNKNOWN):
             created.setdefault(at, []).append((key, row))
     if not created or any(len(rows) > 1 for rows in created.values()) or scope.evidence(created) < 2:
         return

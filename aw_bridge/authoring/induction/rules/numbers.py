@@ -2,13 +2,15 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, combinations, permutations, product
+from itertools import chain, combinations, islice, permutations, product
 from typing import Any, NamedTuple
 
 from aw_bridge.authoring.induction.names import are_alike, is_number, is_scalar, names_an_id
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN
 from aw_bridge.authoring.induction.rules.conditions import is_category, is_quantity
+from aw_bridge.authoring.induction.rules.dates import days_from_today, spans
 from aw_bridge.authoring.induction.rules.loops import Loop, loop_over, loops
 from aw_bridge.authoring.induction.rules.searches import narrowed, referring_rows, rows_of, whole_tables
 from aw_bridge.authoring.induction.rules.source import ARITHMETIC, literal
@@ -18,6 +20,7 @@ from aw_bridge.authoring.induction.rules.vocabulary import size_of
 _MAX_OPERANDS, _MAX_IN_LOOP, _MAX_FOR_THREE = 24, 6, 8
 _PROBES, _LEAST_FOR_A_FORMULA = 6, 4
 _LARGEST_AMOUNT = 10**6
+_BITS_PER_COST, _CLOSE, _ENOUGH_TO_BE_EQUAL = 2, 4, 15
 
 
 class _Form(NamedTuple):
@@ -65,12 +68,13 @@ def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
     probes = list({value: at for at, value in target.items()}.values())
     variety = len(probes) + (scope.evidence(target) > 2 * len(probes) > 2)
     wanted = {at: target[at] for at in [*probes, *target][: _PROBES * 2]}
-    plain = _operands(scope, name, _MAX_OPERANDS)
+    plain = [*_operands(scope, name, _MAX_OPERANDS), *spans(scope)]
 
     def fitting(forms: Sequence[_Form], groups: Iterable[Sequence[Term]]) -> Iterator[Term]:
         for operands in groups:
             for form in forms:
-                if form.least <= variety and _is_close(form.function, operands, wanted):
+                is_close = form.least <= variety and _is_close(form.function, operands, wanted)
+                if is_close and _is_beyond_chance(form, operands, target, name):
                     scope.terms += [t.but(cost=3) for t in operands if t not in scope.terms and form in _UNARY]
                     yield scope.term(form.source.format(*operands), *operands)
 
@@ -78,11 +82,11 @@ def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
         yield from fitting(_UNARY, zip(terms))
         yield from _with_a_constant(terms, wanted, variety)
 
-    yield from simple(plain)
-    yield from sorted(
-        chain(fitting(_SYMMETRIC, combinations(plain, 2)), fitting(_ORDERED, permutations(plain, 2))),
-        key=lambda term: term.cost,
-    )
+    yield from fitting(_UNARY, zip(plain))
+    stepped = list(_with_a_constant(plain, target, variety))
+    pairs = chain(fitting(_SYMMETRIC, combinations(plain, 2)), fitting(_ORDERED, permutations(plain, 2)))
+    yield from _checked(sorted([*stepped, *pairs], key=lambda term: term.cost), target)
+    yield from days_from_today(scope, target)
     yield from _calculations(scope)
     yield from _with_a_rate(scope, plain[:_MAX_FOR_THREE], target) if variety >= _LEAST_FOR_A_FORMULA else ()
     if names_an_id(name) or all(type(value) is int and value > _LARGEST_AMOUNT for value in wanted.values()):
@@ -98,6 +102,35 @@ def _candidates(scope: Scope, target: Target, name: str) -> Iterator[Term]:
         (pair for a in plain[:_MAX_FOR_THREE] for b in totals for pair in ((a, b), (b, a))),
     )
     yield from fitting(_ORDERED[1:2], permutations(totals[:30], 2))
+
+
+def _is_beyond_chance(form: _Form, operands: Sequence[Term], target: Target, name: str) -> bool:
+    """Whether the examples hold more information than it takes to pick these operands out of all that there are."""
+    seen = {tuple(term.values[at] for term in operands): value for at, value in target.items()}
+    seen = {given: value for given, value in seen.items() if all(map(is_number, given))}
+    if form.source.startswith(("min", "max")):  # each side of a `min` or a `max` must have been taken twice
+        sides = Counter(value == (given[0] if form in _SYMMETRIC else 0) for given, value in seen.items())
+        if min(sides[True], sides[False]) < 2:
+            return False
+    counts = Counter(seen.values())
+    bits = sum(math.log2(4 + 2 * abs(value) * (1 if value % 1 == 0 else 10)) for value in counts)
+    bits += sum((count - 1) * math.log2(len(seen) / count) for count in counts.values())
+    return len(operands) == 1 or bits >= _BITS_PER_COST * sum(t.cost - are_alike(t.name, name) for t in operands)
+
+
+def _checked(formulas: Sequence[Term], target: Target) -> Iterator[Term]:
+    """Yield some formulas in order, each with a check against the next one that fits and reads other terms."""
+    fitting = [term for term in formulas if _is_close(lambda value: value, [term], target)]
+    for term in fitting:
+        others = (other for other in fitting if other.cost < term.cost + _CLOSE and other.source != term.source)
+        rival = next((other for other in others if not _may_be_equal(term, other)), None)
+        yield term.unless(f"abs({term} - {rival}) > 0.001", term, rival) if rival else term
+
+
+def _may_be_equal(first: Term, second: Term) -> bool:
+    """Whether two formulas agree in so many calls that they are probably the same by construction."""
+    pairs = [(a, b) for a, b in zip(first.values, second.values, strict=True) if is_number(a) and is_number(b)]
+    return len(pairs) > _ENOUGH_TO_BE_EQUAL and all(math.isclose(a, b) for a, b in pairs)
 
 
 def _is_of_the_call(total: Term) -> bool:
@@ -146,9 +179,14 @@ def _with_a_constant(terms: Sequence[Term], wanted: Target, variety: int) -> Ite
         own, value = max(pairs, key=lambda pair: abs(pair[0]))
         step, ratio = round(value - own, 4), round(value / own, 3)
         if (abs(step) == 1 or variety > 2) and step and _is_close(lambda a, step=step: a + step, [term], wanted):
-            yield term.scope.term(f"{term} {'+' if step > 0 else '-'} {abs(step)}", term)
+            source = f"{term} {'+' if step > 0 else '-'} {abs(step)}"
+            found = term.scope.term(source, term, cost=1 if abs(step) == 1 else 6)
+            steps = (other for other in terms if not other.is_size and other.fits(dict.fromkeys(wanted, abs(step))))
+            for other in islice((other for other in steps if other.name != term.name), 2):
+                found = found.unless(f"{other} != {abs(step)}", other)
+            yield found
         if variety > 2 and ratio not in (0, 1) and _is_close(lambda a, ratio=ratio: a * ratio, [term], wanted):
-            yield term.scope.term(f"{term} * {int(ratio) if ratio.is_integer() else ratio}", term)
+            yield term.scope.term(f"{term} * {int(ratio) if ratio.is_integer() else ratio}", term, cost=4)
 
 
 def _with_a_rate(scope: Scope, terms: Sequence[Term], target: Target) -> Iterator[Term]:

@@ -73,6 +73,13 @@ def explain_update(base: Term, target: Target, explain: Explain) -> Term | None:
         if value.source == "[]":  # the list may have been cleared, or have lost its only item
             longest = max(len(base.values[at].get(name) or ()) for at in target)
             term = term.unless(f"len({base}[{literal(name)}]) > 1", base) if longest == 1 else term
+        steps = {
+            new > old
+            for at in target
+            if is_number(old := base.values[at].get(name)) and is_number(new := value.values[at])
+        }
+        if len(steps) == 2 and not any(is_number(new) and new < 0 for new in map(value.at, target)):
+            term = term.unless(f"{value} < 0", value)  # a change in either direction may have a floor
         # A number that always went from 0 to 1 may have been set, or counted up.
         before = {base.values[at].get(name) if is_number(base.values[at].get(name)) else None for at in target}
         if not value.needs and len(before) == 1 and None not in before:

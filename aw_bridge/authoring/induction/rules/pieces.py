@@ -1,16 +1,16 @@
 """The ways in which a value may be written inside a text."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from aw_bridge.authoring.induction.names import are_alike, is_scalar
-from aw_bridge.authoring.induction.recordings.tables import UNKNOWN
+from aw_bridge.authoring.induction.names import are_alike, is_scalar, plural
+from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, Missing
 from aw_bridge.authoring.induction.rules.conditions import is_category
 from aw_bridge.authoring.induction.rules.numbers import explain_number
 from aw_bridge.authoring.induction.rules.source import f_string, literal
-from aw_bridge.authoring.induction.rules.terms import Scope, Target, Term
+from aw_bridge.authoring.induction.rules.terms import Explain, Scope, Target, Term
 
 _FORMS = {
     str: ("{0}", "{0}.lower()", "{0}.upper()", "{0}.title()", "{0}.capitalize()"),
@@ -20,7 +20,7 @@ _FORMS = {
 }
 _NUMBER_FORMATS = ("", ".2f", ",.2f", ",", ".1f", "g", ".0f", "02d", "03d", "04d", "05d", "06d", "+", "+.2f")
 _CURRENCIES = tuple("$€£¥")
-_MAX_COST, _MAX_WORDING_CHARS = 7, 24
+_MAX_COST, _MAX_WORDING_CHARS, _LEAST_FOR_A_CODE = 7, 24, 3
 
 
 class Piece(NamedTuple):
@@ -46,7 +46,8 @@ def pieces_of(term: Term) -> Iterator[Piece]:
         yield from (Piece(term, each) for each in _NUMBER_FORMATS)
         yield Piece(term.scope.term(f"float({term.source})", term, cost=0.1))
     for form in next((forms for kind, forms in _FORMS.items() if term.holds(kind)), ()):
-        written = term.scope.term(form.format(term), term, cost=0.5, name=term.name).but(whole=term)
+        cost = 2 if form.endswith(("title()", "capitalize()")) else 0.5
+        written = term.scope.term(form.format(term), term, cost=cost, name=term.name).but(whole=term)
         yield Piece(term if form == "{0}" else written)
 
 
@@ -70,7 +71,7 @@ def words_for_a_category(scope: Scope, texts: Mapping[int, str], name: str) -> P
     wordings = set(texts.values())
     if not 1 < len(wordings) <= max(2, len(texts) / 3) or max(map(len, wordings)) > _MAX_WORDING_CHARS:
         return None
-    is_a_plural = wordings <= {"", "s", "es", "y", "ies"}
+    is_a_plural = wordings <= {"", "s", "es", "y", "ies"} or wordings == {(one := min(wordings, key=len)), plural(one)}
     counts = [term for term in scope.terms if is_a_plural and term.holds(int) and term.cost < 5]
     terms = [*(scope.term(f"{term} == 1", term) for term in counts), *filter(is_category, scope.terms)]
     fitting = []
@@ -78,7 +79,8 @@ def words_for_a_category(scope: Scope, texts: Mapping[int, str], name: str) -> P
         table: dict[Any, str] = {}
         known = {at: value for at in texts if (value := term.values[at]) is not UNKNOWN}
         if all(is_scalar(value) and table.setdefault(value, texts[at]) == texts[at] for at, value in known.items()):
-            fitting += [(term, table)] if len(table) > 1 and len(table) <= max(2, len(known) / 3) else []
+            is_proven = len(table) <= max(2, scope.evidence(known) / 3) and not _may_be_data(table, term, scope, known)
+            fitting += [(term, table)] if len(table) > 1 and is_proven else []
     if not fitting:
         return None
     term, table = fitting[0]
@@ -93,7 +95,13 @@ def words_for_a_category(scope: Scope, texts: Mapping[int, str], name: str) -> P
     return Piece(found)
 
 
-def new_number(scope: Scope, texts: Mapping[int, str], name: str) -> Piece | None:
+def _may_be_data(words: Mapping[Any, str], term: Term, scope: Scope, examples: Collection[int]) -> bool:
+    """Whether the words for a category's values are numbers or codes that too few calls tie to it."""
+    counts = Counter(value for value, _ in {(term.values[at], scope.calls[at].identity) for at in examples})
+    return any(re.search(r"\d", text) and counts[value] < _LEAST_FOR_A_CODE for value, text in words.items())
+
+
+def new_number(scope: Scope, texts: Mapping[int, str], name: str, explain: Explain) -> Piece | None:
     """Explain printed numbers by arithmetic."""
     printed = list(texts.values())
     values = {
@@ -104,35 +112,15 @@ def new_number(scope: Scope, texts: Mapping[int, str], name: str) -> Piece | Non
     if len(decimals) == 1 and (places := decimals.pop()) and (places > 1 or comma):
         term = explain_number(scope, values, name, places=places)
         return Piece(term, f"{comma}.{places}f") if term else None
-    if term := explain_number(scope, values, name):
+    if term := explain(scope, values, name):
         return Piece(term, f"0{len(printed[0])}d" if any(re.match(r"0\d", text) for text in printed) else comma)
     term = explain_number(scope, values, name, places=1) if all("." in text for text in printed) else None
     return Piece(term, ".1f") if term else None
 
 
-def later_date(scope: Scope, texts: Mapping[int, str]) -> Piece | None:
-    """Explain dates as some days after a known date."""
-    amounts = [term for term in scope.terms if term.holds(int) and term.cost < 4]
-    for start in [term for term in scope.terms if term.holds(str) and term.cost < 5]:
-        known = {at: value for at in texts if (value := start.values[at]) is not UNKNOWN}
-        try:
-            days = {at: (date.fromisoformat(texts[at]) - date.fromisoformat(value)).days for at, value in known.items()}
-        except (ValueError, TypeError):
-            continue
-        step = next((term for term in amounts if days and term.fits(days)), None)
-        if len(set(days.values())) == 1 < len(set(known.values())):
-            step = scope.constant(next(iter(days.values())))
-        if step:
-            later = f"datetime.date.fromisoformat({start.source}) + datetime.timedelta(days={step.source})"
-            scope.terms.append(
-                term := scope.bound(scope.term(f"({later}).isoformat()", start, step, cost=0, name=start.name), "date")
-            )
-            return Piece(term)
-    return None
-
-
 def joined(scope: Scope, parts: Sequence[str | Piece], target: Target) -> Term:
     """Return the text that some fixed words and pieces make, with checks for what the recordings leave open."""
+    parts = [part if isinstance(part, str) else _checked_against_a_twin(part, target) for part in parts]
     if len(parts) == 1 and isinstance(parts[0], Piece) and parts[0].term.holds(str):
         return parts[0].term
     parts = [_as_decimal(part, before, target) for before, part in zip(["", *parts], parts, strict=False)]
@@ -145,6 +133,19 @@ def joined(scope: Scope, parts: Sequence[str | Piece], target: Target) -> Term:
         if len(seen) == 1 and _may_be_a_fixed_word(value := seen.popitem()[1], term):
             found = found.unless(f"{term} != {literal(value)}", term)
     return found
+
+
+def _checked_against_a_twin(piece: Piece, target: Target) -> Piece:
+    """Add a check if another term had a piece's value in all these examples, and not in all the others."""
+    term = piece.term
+    own = {at: value for at in target if (value := term.values[at]) is not UNKNOWN}
+    for other in term.scope.terms:
+        if other.cost < term.cost + 1.6 and other.name == term.name and other.kinds == term.kinds and other.fits(own):
+            pairs = zip(term.values, other.values, strict=True)
+            is_new = any(need.is_written_row for need in (*term.needs, *other.needs))
+            if not is_new and any(a != b for a, b in pairs if Missing not in (type(a), type(b))):
+                return piece._replace(term=term.unless(f"{term} != {other}", term, other))
+    return piece
 
 
 def _may_be_a_fixed_word(value: Any, term: Term) -> bool:

@@ -1,5 +1,6 @@
 """Finding the query behind a list: which rows it is taken from, their order, and the page of them that is shown."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import Any
@@ -34,10 +35,13 @@ def _comparable_items(target: Target) -> dict[int, list[Any]]:
     if not all(isinstance(line, str) for line in lines) or not any(" " in line for line in lines):
         return dict(target)
     fields = iter(prose.fields_of(lines))
-    return {
-        at: [{"": line, " ": line.split()[0] if line.strip() else "", **next(fields)} for line in value]
-        for at, value in target.items()
-    }
+    return {at: [{"": line, " ": _likely_key(line), **next(fields)} for line in value] for at, value in target.items()}
+
+
+def _likely_key(line: str) -> str:
+    """Return a line's first word that has a digit, or else its first word."""
+    words = re.findall(r"[^\s*|()\[\],]+", line)
+    return next((word for word in words if re.search(r"\d", word)), words[0] if words else "")
 
 
 def _picked(rows: Term, items: Mapping[int, list[Any]]) -> dict[int, list[Any]] | None:
@@ -154,9 +158,9 @@ def _add_facts(matches: Term, shown: Term, page: Arrangement) -> None:
             "next offset": end.source,
             "pages": f"-(-{total} // {size})",
             "total pages": f"max(1, -(-{total} // {size}))",
-            "first": f"{start} + 1",
-            "last": f"{start} + len({shown})",
         }
+        if start.needs:
+            facts |= {"first": f"{start} + 1", "last": f"{start} + len({shown})"}
         scope.terms += [
             scope.term(source, total, start, end, size, shown, name=name).but(cost=2.5)
             for name, source in facts.items()

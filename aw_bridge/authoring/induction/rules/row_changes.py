@@ -10,7 +10,6 @@ from aw_bridge.authoring.induction.rules.findings import (
     UNEXPLAINED,
     Findings,
     explain_effect,
-    hidden_fields,
     locate,
     only_if,
 )
@@ -19,7 +18,7 @@ from aw_bridge.authoring.induction.rules.loops import Loop
 from aw_bridge.authoring.induction.rules.new_rows import create, next_number
 from aw_bridge.authoring.induction.rules.objects import explain_update
 from aw_bridge.authoring.induction.rules.searches import whole_tables
-from aw_bridge.authoring.induction.rules.separations import separations
+from aw_bridge.authoring.induction.rules.separations import chosen, separations
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import NEW, NEXT_NUMBER, Row, Scope, Statement, Target, Term
 from aw_bridge.authoring.induction.rules.vocabulary import GUESS, add
@@ -61,7 +60,7 @@ def _write(findings: Findings, scope: Scope, row: Row, target: Target, *, is_alw
         findings.deletes = True
         findings.effects.changed.add(DELETED)
         return Statement(scope, lines=[f"db.delete({place})"], needs=row.key.needs)
-    if scope.evidence(target) < 2 or any(after is None for after in target.values()):
+    if scope.evidence(target) < 2 or any(after is None or after is UNKNOWN for after in target.values()):
         return None
     if table.kind == "values" and not table.is_counters and len(target) < LEAST_FOR_A_SUMMARY:
         return None
@@ -84,12 +83,27 @@ def _write(findings: Findings, scope: Scope, row: Row, target: Target, *, is_alw
     if is_always and not isinstance(scope, Loop):
         if len(new.source) > 12 or not new.needs:
             new = scope.bound(new.but(cost=1.5, origin=None, is_given=False), NEW + old.needs[0].hint)
-        add(scope, new.but(name=old.name), 2)
+        _add_new_row(scope, new.but(name=old.name), old)
     lines = [f"db.put({place}, {new.source})"]
-    if all(isinstance(after, Partial) for after in target.values()) and (hidden := hidden_fields(table, target)):
+    if all(isinstance(after, Partial) for after in target.values()) and (
+        hidden := findings.hidden_fields(table, target)
+    ):
         findings.effects.gaps.append(f"no episode shows {hidden[0]} of {table.name} after it")
         lines.append(f"db.forget({place})")
     return Statement(scope, lines=lines, needs=[*row.key.needs, *new.needs])
+
+
+def _add_new_row(scope: Scope, new: Term, old: Term) -> None:
+    """Add a row as it is after the write, with the fields in which it differs from the old one."""
+    first = len(scope.terms)
+    add(scope, new, 2)
+    olds = {term.name: term for term in scope.terms[:first] if term.whole is old}
+
+    def is_unchanged(term: Term) -> bool:
+        pairs = zip(term.values, olds[term.name].values, strict=True) if term.name in olds else [(0, 1)]
+        return term.whole is new and all(is_same(a, b) for a, b in pairs if Missing not in (type(a), type(b)))
+
+    scope.terms[first:] = [term for term in scope.terms[first:] if not is_unchanged(term)]
 
 
 def _counted(timeline: Timeline, row: Row, counted: Term) -> Term:
@@ -115,6 +129,6 @@ def _changed_fields(row: Row, before: Any, after: Any) -> set[str]:
 
 
 def _condition(scope: Scope, changed: Collection[int], unchanged: Collection[int]) -> Term | None:
-    """Return the test for the calls that change a row, or a wider one that is false only for calls like the others."""
-    best = next(iter(separations(scope, list(changed), unchanged)), None)
-    return best.test if best and best.is_significant and len(best.conditions) == 1 else None
+    """Return the test for the calls that change a row, if one condition tells them from the others."""
+    best = chosen(separations(scope, list(changed), unchanged))
+    return best.checked if best and len(best.conditions) == 1 else None

@@ -1,6 +1,7 @@
 """Searches of a table for the rows that hold certain values, as `db.find` makes them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 from aw_bridge.authoring.induction.names import are_alike, is_scalar, names_a_state, names_an_id
@@ -21,7 +22,7 @@ def add_searches(scope: Scope) -> None:
         if not where:
             continue
         found, named = _search(scope, table, where), [row for row in scope.rows if row.hops == 0]
-        if _may_name_a_row(scope, where) and not any(row.table is table for row in named):
+        if (table.has_content_keys or _may_name_a_row(scope, where)) and not any(row.table is table for row in named):
             options = [found, *filter(_is_by_state, narrowed(scope, found))]
             only = [each for each in options if _is_unique(each.term)]
             for each in only[:1] if found in only else only[:3]:
@@ -59,7 +60,7 @@ def _likeness(table: LearntTable, path: Path, term: Term, referred: Sequence[Lea
     is_alike = are_alike(path[-1], term.name) or any(other.is_referred_to(path[-1], values) for other in others)
     share = sum(value in table.domain(path) for value in values) / len(values)
     is_possible = is_alike or (term.holds(str) and share >= 0.5)
-    if not is_possible or not share or (term.scope.is_write and table.is_category(path)):
+    if not is_possible or not share or (term.scope.is_write and table.is_category(path) and not table.has_content_keys):
         return 0
     return share + is_alike + (path[-1] == term.name)
 
@@ -75,9 +76,10 @@ def _paths(row: Any, path: Path) -> Iterator[Path]:
 def _search(scope: Scope, table: LearntTable, where: dict[str, Term]) -> Found:
     fields = ", ".join(f"{literal(name)}: {term.source}" for name, term in where.items())
     source = f"db.find({literal(table.name)}, {{{fields}}})" if where else f"db.find({literal(table.name)})"
-    name = " ".join([table.name, *(term.source.strip('"') for term in where.values() if not term.needs)])
+    name = " ".join([table.name, *(name if term.needs else term.source.strip('"') for name, term in where.items())])
     uses = [term for term in where.values() if term.needs]
     cost = 2 + len(where) + (len(where) - len(uses)) / 2 - sum(t.cost for t in uses) - len(uses) * 0.5
+    cost += sum(not term.needs and term.holds(str) and not names_a_state(name) for name, term in where.items())
     term = scope.term(source, *uses, cost=cost, name=name)
     found = Found(table, scope.bound(term, table.name), where)
     scope.found.append(found)
@@ -87,9 +89,10 @@ def _search(scope: Scope, table: LearntTable, where: dict[str, Term]) -> Found:
 
 
 def add_duplicates(scope: Scope, terms: Sequence[Term]) -> None:
-    """Add the searches for a row that has all these arguments in its fields of the same names."""
-    for table in scope.tables.values():
-        where = {term.name: term for term in terms if term.name in table.fields and term.holds(str, int)}
+    """Add the searches for a row that has all these arguments in its fields, with or without the call's keys."""
+    keys = [row.key for row in scope.rows if row.hops == 0 and row.key.is_given]
+    for table, own in product(scope.tables.values(), (terms, [*keys, *terms] if terms else ())):
+        where = {term.name: term for term in own if term.name in table.fields and term.holds(str, int)}
         if (
             table.is_whole
             and len(where) > 1
@@ -174,7 +177,7 @@ def _item_rows(loop: Loop) -> list[Row]:
 def rows_of(found: Found) -> Term:
     """Return the rows of a search as a list. Rows that don't hold their keys get them."""
     scope, table = found.term.scope, found.table
-    if table.key_field or (table.fields and "|" in next(iter(table.rows), "|")):
+    if table.key_field or table.has_content_keys:
         source = f"[*{found.term}.values()]"
     else:
         row = '{"_key": key} | value' if table.fields else '{"key": key, "value": value}'

@@ -44,16 +44,26 @@ def f_string(parts: Sequence[str | tuple[str, str]]) -> str:
         run.clear()
 
     for part in parts:
-        if isinstance(part, str) or not re.search(r"""['\\#{}]|f"|lambda|\.join\(""", part[0]):
+        if isinstance(part, str) or not re.search(r"""['\\#{}]|\bf"|lambda|\.join\(""", part[0]):
             run.append(part)
             continue
         close()
-        is_text = re.match(r'"[^"]*"\.join\(|json\.dumps\(', part[0]) and not part[1]
+        is_text = not part[1] and _is_text(ast.parse(part[0], mode="eval").body)
         chunks.append(
             part[0] if is_text else f"format({part[0]}, {literal(part[1])})" if part[1] else f"str({part[0]})"
         )
     close()
     return " + ".join(chunks) or '""'
+
+
+def _is_text(node: ast.expr) -> bool:
+    """Whether an expression is plainly a text, and can be added to another as it is."""
+    match node:
+        case ast.BinOp(left=left, op=ast.Add()):
+            return _is_text(left)
+        case ast.Call(func=ast.Attribute(attr="join" | "dumps")) | ast.JoinedStr() | ast.Constant(value=str()):
+            return True
+    return False
 
 
 def _in_f_string(part: str | tuple[str, str]) -> str:

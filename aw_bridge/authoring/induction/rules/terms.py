@@ -211,7 +211,7 @@ class Cache:
     totals: list[Term] | None = None
     sums: list[Term] | None = None
     table_words: set[str] | None = None
-    invariants: dict[tuple[frozenset[int], int], list["Condition"]] = field(default_factory=dict)
+    invariants: dict[tuple[object, ...], list["Condition"]] = field(default_factory=dict)
 
 
 class Scope:
@@ -266,6 +266,11 @@ class Scope:
     def evidence(self, examples: Iterable[int]) -> int:
         """Return how many of some examples differ in their arguments or their rows. Calls without any all count."""
         return len({self._situation(at) for at in examples})
+
+    def variety(self, examples: Iterable[int], *terms: Term) -> int:
+        """Return how many of some examples differ in the arguments and the rows that some terms read."""
+        columns = [self.column(need) for term in terms for need in term.needs]
+        return len({repr([column[at] for column in columns])[:1000] for at in examples})
 
     def _situation(self, at: int) -> object:
         if not self.calls[at].arguments:

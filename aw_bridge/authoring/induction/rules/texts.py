@@ -51,6 +51,8 @@ def _list_of_lines(scope: Scope, target: Target, kinds: Sequence[list[str]], exp
         middle = {at: [line.partition(" ")[2] for line in lines] for at, lines in middle.items()}
     if has_other_lines or min(map(len, split.values())) < first + last or not (items := explain(scope, middle, PROSE)):
         return None
+    if all(middle.values()):  # an empty list usually has words of its own
+        items = items.unless(f"not {items}", items)
     if is_numbered:
         items = scope.term(f'[f"{{key}}. {{text}}" for key, text in enumerate({items.source}, 1)]', items)
     if not first + last:

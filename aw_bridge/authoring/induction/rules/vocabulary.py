@@ -110,6 +110,8 @@ def add_row(scope: Scope, table: LearntTable, key: Term, hops: int, hint: str) -
     row = scope.bound(scope.term(source, key, cost=2 if hops == GUESS else 1).but(origin=(table, ()), key=key), hint)
     row = row.but(name=row.name if table.fields else key.name if not key.needs else table.noun)
     scope.rows.append(Row(table, key, row, hops))
+    if table.is_counters:  # only its next value means something
+        return
     if table.kind == "values" and row.holds(dict) and scope.is_write:  # a summary's many numbers would fit by chance
         row = row.but(cost=row.cost + 2)
     add(scope, row, hops + 1)
