@@ -2,8 +2,8 @@
 
     python benchmarks/learning/traffic.py helpdesk FOLDER --train 80 --test 40
 
-A server's module has `server`, its data in `db`, `reset()` to restore the start state, and `episode(rng)` to draw
-calls. An episode is drawn one call at a time, so it can use what earlier calls created.
+A server's module has `server`, its data in `db`, `reset()` to restore the start state, and `errand(rng)` to draw a
+few calls. An episode is drawn one call at a time, so it can use what earlier calls created.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import json
 import logging
 import random
 import runpy
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 from mcp import Client
@@ -45,7 +46,8 @@ async def record(path: Path, folder: Path, train: int, test: int, seed: int) -> 
             for number in range(count):
                 module["reset"]()
                 rng = random.Random(f"{seed}-{split}-{number}")
-                steps = [await call(client, tool, arguments) for tool, arguments in module["episode"](rng)]
+                calls = islice(chain.from_iterable(map(module["errand"], repeat(rng))), rng.randint(6, 14))
+                steps = [await call(client, tool, arguments) for tool, arguments in calls]
                 lines.append(json.dumps({"id": f"{name}-{split}-{number:03}", "steps": steps}) + "\n")
                 total += len(steps)
             (folder / f"{name}.{split}.jsonl").write_text("".join(lines))

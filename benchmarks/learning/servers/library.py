@@ -203,12 +203,6 @@ def errand(rng: random.Random) -> Iterator[tuple[str, dict]]:
     yield from rng.sample([("member_account", member), ("book_details", book)], rng.choice([0, 1, 1, 2]))
 
 
-def episode(rng: random.Random) -> Iterator[tuple[str, dict]]:
-    """Draw 6 to 14 calls. Each must be made before the next is drawn."""
-    calls = (call for _ in range(14) for call in errand(rng))
-    return (next(calls) for _ in range(rng.randint(6, 14)))
-
-
 if __name__ == "__main__":
     reset()
     server.run()

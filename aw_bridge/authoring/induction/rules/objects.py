@@ -1,5 +1,6 @@
 """Explaining JSON objects: field by field, or as a known object with some fields changed."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from aw_bridge.authoring.induction.names import is_number
@@ -70,21 +71,29 @@ def explain_update(base: Term, target: Target, explain: Explain) -> Term | None:
     changes = scope.object_of(fields)
     term = scope.term(f"{base} | {changes}", base, changes) if names else base
     for name, value in fields.items():
-        if value.source == "[]":  # the list may have been cleared, or have lost its only item
-            longest = max(len(base.values[at].get(name) or ()) for at in target)
-            term = term.unless(f"len({base}[{literal(name)}]) > 1", base) if longest == 1 else term
-        steps = {
-            new > old
-            for at in target
-            if is_number(old := base.values[at].get(name)) and is_number(new := value.values[at])
-        }
-        if len(steps) == 2 and not any(is_number(new) and new < 0 for new in map(value.at, target)):
-            term = term.unless(f"{value} < 0", value)  # a change in either direction may have a floor
-        # A number that always went from 0 to 1 may have been set, or counted up.
-        before = {base.values[at].get(name) if is_number(base.values[at].get(name)) else None for at in target}
-        if not value.needs and len(before) == 1 and None not in before:
-            term = term.unless(f"{base}[{literal(name)}] != {before.pop()}", base)
+        for doubt, uses in _doubts(base, name, value, target):
+            term = term.unless(doubt, base, *uses)
     return term if term.fits(target) else None
+
+
+def _doubts(base: Term, name: str, value: Term, target: Target) -> Iterator[tuple[str, list[Term]]]:
+    """Yield the tests for the calls in which another rule that fits would set a field otherwise, with their terms."""
+    scope, old = base.scope, base.scope.term(f"{base}[{literal(name)}]", base)
+    if value.source == "[]" and max(len(base.values[at].get(name) or ()) for at in target) == 1:
+        yield f"len({old}) > 1", []  # the list may have been cleared, or have lost its only item
+    pairs = [(a, b) for at in target if is_number(a := old.values[at]) and is_number(b := value.values[at])]
+    if len(pairs) < len(target) / 2:
+        return
+    if value.needs:
+        if len({after > before for before, after in pairs}) == 2 and min(after for _, after in pairs) >= 0:
+            yield f"{value} < 0", [value]  # a change in either direction may have a floor
+    elif len({before for before, _ in pairs}) == 1:
+        yield f"{old} != {pairs[0][0]}", []  # a number that always went from 0 to 1 may have been set, or counted up
+    else:  # a balance that always ended at 0 may have been cleared, or paid in full
+        amounts = (term for term in scope.terms if term.is_given and term.holds(int, float))
+        for rest in (scope.term(f"{old} {sign} {amount}", old, amount) for amount in amounts for sign in "+-"):
+            if all(rest.values[at] == pairs[0][1] for at in target):
+                yield f"{rest} != {value}", [rest]
 
 
 def _without_given(base: Term, name: str, target: Target) -> Term | None:

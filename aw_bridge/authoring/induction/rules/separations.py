@@ -28,6 +28,8 @@ class Separation(NamedTuple):
     """Whether it is unlikely that they fit by chance."""
     cost: float = 0
     """How unlikely they are to be the true cause."""
+    is_named: bool = False
+    """Whether the wording of the reply points to them."""
     rivals: tuple[Term, ...] = ()
     """Other tests that fit the examples too, and are almost as likely."""
 
@@ -123,10 +125,9 @@ def separations(scope: Scope, inside: Collection[int], outside: Collection[int],
         test = scope.term(" and ".join(each.test.source for each in conditions), *(each.test for each in conditions))
         rivals = sum(groups.cost(each) <= max(map(groups.cost, conditions)) for each in useful) ** len(conditions)
         if not any(test.values[at] in (True, UNDEFINED) for at in outside):
-            is_significant = groups.are_significant(conditions, rivals)
-            result.setdefault(
-                frozenset(conditions), Separation(conditions, test, is_significant, groups.cost(*conditions))
-            )
+            is_significant, is_named = groups.are_significant(conditions, rivals), all(map(groups.is_named, conditions))
+            separation = Separation(conditions, test, is_significant, groups.cost(*conditions), is_named)
+            result.setdefault(frozenset(conditions), separation)
     return list(result.values())
 
 
@@ -141,11 +142,17 @@ def chosen(found: Sequence[Separation]) -> Separation | None:
     rivals = [
         rival.test
         for rival in found[1:]
-        if rival.cost < best.cost + _CLOSE + (first.kind == "bound" and rival.conditions[0].kind == "order")
-        and not rival.subjects <= best.subjects
+        if (rival.cost < best.cost + _CLOSE or _is_another_limit(rival, best))
+        and rival.subjects != best.subjects
         and sum(type(rival.test.values[at]) is Missing for at in known) <= len(known) / 5
     ]
     return best._replace(rivals=tuple(rivals[:_MAX_RIVALS]))
+
+
+def _is_another_limit(rival: Separation, best: Separation) -> bool:
+    """Whether one compares a number with a constant and the other with a field, and no wording decides between them."""
+    kinds = {each.kind for separation in (rival, best) for each in separation.conditions}
+    return kinds == {"bound", "order"} and not best.is_named and not rival.subjects.isdisjoint(best.subjects)
 
 
 def beside(separation: Separation, others: Collection[int]) -> Iterator[Condition]:
