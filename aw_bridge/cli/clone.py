@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import learning, options
+from aw_bridge.cli.interface import agent_arguments
 from aw_bridge.cli.learnt import say_learnt
 from aw_bridge.cli.output import command_line, count, say, say_json
 from aw_bridge.util.errors import InputError, ModelError
@@ -43,7 +44,7 @@ clone_options = options.together(
 @click.argument("config", type=options.PATH, required=False)
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="WORLD", help="The world file to write.")
 @clone_options
-@options.stdin
+@options.agent_interface
 @learning.learning_options
 @options.store
 @options.as_json
@@ -68,6 +69,7 @@ def clone(
     from aw_bridge.authoring.from_recordings.learn import prepare
     from aw_bridge.wiring.options import Options
 
+    agent = [] if agent is None and (cloning["graph"] or cloning["url"]) else agent
     if (config and agent is not None) or (config is None and agent is None and not from_episodes):
         raise click.UsageError("Give either an MCP config, or `--` and the agent's command.")
     to_learn = learning.LearningOptions.taken_from(cloning, from_episodes=from_episodes)
@@ -85,7 +87,7 @@ def clone(
         tools = {name: list(server.tools_by_name) for name, server in cloned.servers.items()}
         report |= {"servers": tools, "kept": cloned.left_out}
         if not as_json:
-            _say_cloned(cloned, output, agent, cloning["stdin"])
+            _say_cloned(cloned, output, agent, cloning)
     learnt = to_learn.learn(output, store_path) if from_episodes else None
     if as_json:
         say_json(report | {"learnt": learnt.model_dump()} if learnt else report)
@@ -95,33 +97,34 @@ def clone(
         raise ModelError(f"The author failed, and all else that was learnt is in {output}: {learnt.authored.failure}")
 
 
-def _say_cloned(cloned: "Cloned", output: Path, agent: list[str] | None, stdin: tuple[str, ...]) -> None:
+def _say_cloned(cloned: "Cloned", output: Path, agent: list[str] | None, flags: dict[str, Any]) -> None:
     say(f"Wrote {output}: {', '.join(_describe(name, server) for name, server in cloned.servers.items())}.")
-    if agent:
-        running = command_line("run", output, "--", *agent)
+    if agent is not None:
+        running = command_line("run", output, *agent_arguments(agent, flags))
         say(f"Describe the initial state there, and add tasks with checks. Then: {running}")
-        if not any("{task}" in word for word in (*agent, *stdin)):
+        takes_turns = flags["chat"] or flags["graph"] or flags["url"]
+        if not takes_turns and not any("{task}" in word for word in (*agent, *flags["stdin"])):
             say("If the agent takes a prompt, write {task} in its place, so that it gets each task's.")
     if cloned.left_out:
         say(f"Left out, for `run --keep`: {', '.join(cloned.left_out)}.")
 
 
-def _clone_servers(
-    config: Path | None, agent: list[str] | None, output: Path, stdin: tuple[str, ...], inputs: Any, **cloning: Any
-) -> "Cloned":
+def _clone_servers(config: Path | None, agent: list[str] | None, output: Path, inputs: Any, **cloning: Any) -> "Cloned":
     import anyio
 
-    if stdin if config else inputs:
-        raise click.UsageError("--stdin goes with an agent, and --input with a config.")
+    from aw_bridge.runner.agents.choice import INTERFACE_FLAGS, agent_command
+
+    interface = {name: value for name in INTERFACE_FLAGS if (value := cloning.pop(name))}
+    if interface if config else inputs:
+        raise click.UsageError(f"--{min(interface, default='stdin')} goes with an agent, and --input with a config.")
     if config:
         from aw_bridge.authoring.clone.from_config import clone
         from aw_bridge.mcp_config.config import read_config
 
         return anyio.run(partial(clone, read_config(config), output, inputs=inputs, **cloning))
     from aw_bridge.authoring.clone.from_agent import clone_agent
-    from aw_bridge.runner.agents.command import AgentCommand
 
-    return anyio.run(partial(clone_agent, AgentCommand(agent or [], stdin), output, **cloning))
+    return anyio.run(partial(clone_agent, agent_command(agent or [], **interface), output, **cloning))
 
 
 def _describe(name: str, server: "Server") -> str:

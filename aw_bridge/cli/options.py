@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from aw_bridge.cli import interface
 from aw_bridge.cli.completion import files, task_ids
 from aw_bridge.runner import defaults
 from aw_bridge_servers.mcp.urls import DEFAULT_HOST, DEFAULT_PORT
@@ -138,9 +139,7 @@ html = click.option(
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 seed = click.option("--seed", type=SEED, metavar="N", help="The seed of new episodes. [default: random]")
-stdin = click.option(
-    "--stdin", multiple=True, metavar="TEXT", help="Type this line into the agent's chat loop. It can be repeated."
-)
+agent_interface = together(*interface.OPTIONS)
 task = click.option("--task", metavar="ID", shell_complete=task_ids, help="Start episodes on this task of the world.")
 of_task = click.option("--task", metavar="ID", shell_complete=task_ids, help="Only episodes of this task.")
 host = click.option("--host", default=DEFAULT_HOST, show_default=True, help="The address to listen on.")
@@ -231,7 +230,7 @@ def limits(*, as_recorded: bool = False) -> Callable[[_Command], _Command]:
 
 
 agent_servers = together(
-    stdin,
+    agent_interface,
     click.option("--config", type=PATH, metavar="FILE", help="The real MCP config, which {config} then mirrors."),
     click.option(
         "--keep", multiple=True, metavar="NAME", help="Leave this server real, or the tools with this name or glob."

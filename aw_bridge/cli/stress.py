@@ -15,6 +15,7 @@ import click
 from aw_bridge.cli import options
 from aw_bridge.cli.completion import fault_kinds
 from aw_bridge.cli.executing import execute, refuse_guesses, say_costs
+from aw_bridge.cli.interface import agent_arguments
 from aw_bridge.cli.output import command_line, count, say, say_json, say_table
 from aw_bridge.cli.view import page_writer
 from aw_bridge.runner import defaults
@@ -189,5 +190,5 @@ def _replay_command(world: Path, agent: list[str], flags: dict[str, Any], fault:
     words = ["replay", str(fault.repro)]
     words += ["--world", str(world)] if replay_file.load(Path(str(fault.repro))).code_checks else []
     words += ["--config", str(flags["config"])] if flags["config"] else []
-    words += [word for flag in ("stdin", "keep") for value in flags[flag] for word in (f"--{flag}", value)]
-    return command_line(*words, "--", *agent)
+    words += [word for name in flags["keep"] for word in ("--keep", name)]
+    return command_line(*words, *agent_arguments(agent, flags))

@@ -9,7 +9,7 @@ from typing import Any
 
 from aw_bridge.engine.world.world import World
 from aw_bridge.mcp_config.config import read_config
-from aw_bridge.runner.agents.command import AgentCommand
+from aw_bridge.runner.agents.choice import INTERFACE_FLAGS, agent_command
 from aw_bridge.runner.agents.function import AgentFunction
 from aw_bridge.runner.backends.backend import CallBackend
 from aw_bridge.runner.backends.real import RealBackend
@@ -28,7 +28,7 @@ from aw_bridge_servers.gateway.routes import POLICY_API_KEY
 
 async def run(
     world: StrPath | Mapping[str, Any],
-    agent: AgentFunction | Sequence[StrPath],
+    agent: AgentFunction | Sequence[StrPath] = (),
     *,
     n: int | None = None,
     on_episode: OnEpisode | None = None,
@@ -38,7 +38,8 @@ async def run(
 
     Args:
         world: The path of a world file, a domain's name for its starter world, or the values of such a file.
-        agent: A command as a list of words, or an async function that takes an `Assignment`.
+        agent: A command as a list of words, or an async function that takes an `Assignment`. With `graph=`,
+            it is the command for the graph's Python, and may be left out.
         n: Episodes for each task. The default is 1.
         on_episode: Called with the `Summary` of each episode that ends. It may be async.
         **flags: The other flags of `aw-bridge run`, such as `jobs=8`, `seed=1` or `real=True`. Repeatable ones take
@@ -61,7 +62,7 @@ async def run(
 
 MODEL_FLAGS = ["judge", "judge_url", *(field.name for field in fields(Options))]
 """The flags that choose the models and the store."""
-RUN_FLAGS = [field.name.removeprefix("mcp_") for field in fields(RunConfig)] + ["stdin"]
+RUN_FLAGS = [field.name.removeprefix("mcp_") for field in fields(RunConfig)] + INTERFACE_FLAGS
 
 
 def make_config(agent: AgentFunction | Sequence[StrPath], **flags: Any) -> tuple[RunConfig, JSON]:
@@ -71,9 +72,12 @@ def make_config(agent: AgentFunction | Sequence[StrPath], **flags: Any) -> tuple
     if unknown := flags.keys() - {*RUN_FLAGS, *MODEL_FLAGS}:
         raise InputError(f"There is no argument {min(unknown)!r}. {suggest(min(unknown), [*RUN_FLAGS, *MODEL_FLAGS])}")
     models = {name: flags.pop(name) for name in MODEL_FLAGS if name in flags}
-    stdin, file, url = as_list(flags.pop("stdin", ())), flags.pop("config", None), flags.pop("policy_url", None)
+    interface = {name: value for name in INTERFACE_FLAGS if (value := flags.pop(name, None))}
+    if callable(agent) and interface:
+        raise InputError(f"`{min(interface)}` goes with a command, and this agent is a function.")
+    file, url = flags.pop("config", None), flags.pop("policy_url", None)
     config = RunConfig(
-        agent if callable(agent) else AgentCommand([os.fspath(word) for word in agent], stdin),
+        agent if callable(agent) else agent_command([os.fspath(word) for word in agent], **interface),
         mcp_config=read_config(Path(file)) if file else None,
         policy_url=url and checked_url(url, add_version=True, key=POLICY_API_KEY),
         tasks=as_list(flags.pop("tasks", ())),

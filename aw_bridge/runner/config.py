@@ -100,7 +100,7 @@ class RunConfig:
         """A digest of what has to stay the same for a run to be resumed. Limits and addresses may change."""
         agent = self.agent
         if isinstance(agent, AgentCommand):
-            key: object = [agent.words, agent.stdin]
+            key: object = [agent.words, agent.stdin, *([repr(agent.resident)] if agent.takes_turns else [])]
         else:
             key = [getattr(agent, name, type(agent).__name__) for name in ("__module__", "__qualname__")]
         real = ["real", self.real_faults] if self.real else []
@@ -142,7 +142,8 @@ class RunConfig:
 
         With only one prompt, the command may well have it written out.
         """
-        is_told = not isinstance(self.agent, AgentCommand) or "task" in self.agent.placeholders
+        agent = self.agent
+        is_told = not isinstance(agent, AgentCommand) or agent.takes_turns or "task" in agent.placeholders
         return not is_told and len({task.prompt for task in world.tasks} - {None}) > 1
 
     def _check_ray(self) -> None:

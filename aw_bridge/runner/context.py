@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from aw_bridge.engine.episodes.log import EpisodeFinishedError
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.world.world import World
+from aw_bridge.runner.agents.choice import Launchers
 from aw_bridge.runner.agents.config_files import AgentConfigFiles
 from aw_bridge.runner.config import RunConfig
 from aw_bridge.runner.routing.guard import Guard
@@ -62,6 +63,7 @@ class RunContext:
     router: RunRouter
     matcher: ServerMatcher
     config_files: AgentConfigFiles
+    launchers: Launchers
     guard: Guard
     masker: Masker
 
@@ -76,4 +78,5 @@ async def run_context(world: World, config: RunConfig, gateway: Gateway) -> Asyn
                 Path(folder), host.origin, world, config.keep, config.mcp_config, matcher.aliases
             )
             guard = Guard(world, config, matcher)
-            yield RunContext(world, config, host, RunRouter(world), matcher, config_files, guard, config.masker())
+            router, launchers = RunRouter(world), Launchers(config.agent, world, config_files)
+            yield RunContext(world, config, host, router, matcher, config_files, launchers, guard, config.masker())

@@ -23,12 +23,13 @@ from aw_bridge.mcp_config.entries import Launch
 from aw_bridge.mcp_config.fingerprints import describe_launch, fingerprints, label, match_score, slug
 from aw_bridge.mcp_config.listing import ListingError
 from aw_bridge.mcp_config.secrets import config_masker
+from aw_bridge.runner.agents.choice import sole_launcher
 from aw_bridge.runner.agents.command import AgentCommand
 from aw_bridge.runner.agents.launcher import AgentLauncher
-from aw_bridge.runner.agents.process import CommandLauncher
 from aw_bridge.runner.episode.serving import serve_agent
 from aw_bridge.runner.routing.hook_handler import HookHandler
 from aw_bridge.runner.session.agent_session import AgentSession
+from aw_bridge.runner.session.conversation import Conversation
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.secrets.variables import dotenv_near
@@ -142,9 +143,10 @@ async def clone_agent(
     command.check(_REMEDY)
     check_can_write_world(path, force)
     stored = stored_fingerprints(path)
-    session = AgentSession(new_episode_id(), timeout, Masker.of_environment(command.words[1:]))
-    router = _CloningRouter(launcher := CommandLauncher(session, command, _TASK, files=None, watch_hook=True))
-    async with open_host(Gateway(Routes(os.environ, dotenv_near(command.words[1:]), needs_no_key=True))) as host:
+    session = AgentSession(new_episode_id(), timeout, Masker.of_environment(command.words[1:]), Conversation(_TASK))
+    gateway = Gateway(Routes(os.environ, dotenv_near(command.words[1:]), needs_no_key=True))
+    async with open_host(gateway) as host, sole_launcher(command, session, _TASK) as launcher:
+        router = _CloningRouter(launcher)
         await serve_agent(host, HookHandler(host.origin, session, launcher, router), router)
     if session.refusal:
         raise session.refusal
@@ -153,7 +155,7 @@ async def clone_agent(
         hint = " It failed first." if session.status == "agent_error" else " If it used any, they were the real ones."
         if "task" in command.placeholders:
             hint += f" Here {{task}} stands for {_TASK!r}: if it needs a real prompt, write one in that place."
-        elif not command.stdin:
+        elif not (command.stdin or command.takes_turns):
             hint += " If it waits for a query before it opens one, type that with --stdin."
         raise InputError(f"The agent opened no MCP server that the hook could see.{hint}{launcher.describe_ending()}")
     named = _name_servers(found, stored, keep)

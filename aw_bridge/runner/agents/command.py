@@ -3,9 +3,10 @@
 import re
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aw_bridge.runner.agents.hookability import why_unhookable, words_run_as_code
+from aw_bridge.runner.agents.resident.interface import Resident
 from aw_bridge.util.errors import InputError
 from aw_bridge_servers.agent.process import require_posix
 
@@ -28,10 +29,19 @@ class AgentCommand:
     words: Sequence[str]
     stdin: Sequence[str] = ()
     """Lines to type into the agent's standard input."""
+    chat: bool = False
+    """Whether the user's turns are typed there."""
+    resident: Resident | None = None
+    """How to talk to the process, if it stays up between episodes."""
 
     @property
     def placeholders(self) -> set[str]:
         return {name for text in (*self.words, *self.stdin) for name in _PLACEHOLDER.findall(text)}
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether the agent gets the task's prompt as the first turn of a conversation."""
+        return self.chat or self.resident is not None
 
     @property
     def servers(self) -> set[str]:
@@ -63,17 +73,23 @@ class AgentCommand:
                     f"{name} would run a task's text as code. Pass {{task}} as an argument of its own, or read the "
                     """variable AW_BRIDGE_TASK, as in: sh -c 'agent "$AW_BRIDGE_TASK"'"""
                 )
+        if self.resident:
+            if "task" in self.placeholders:
+                raise InputError("An agent that stays up gets each task as a message, so its command has no {task}.")
+            self.resident.check()
         if not self.is_told_its_servers and (problem := why_unhookable(self.words)):
             raise InputError(f"The agent would reach its real servers, since it can't be hooked: {problem}. {remedy}")
 
     def check_prompt(self, task: str | None, prompt: str | None) -> None:
         """Raise InputError if the command needs a prompt and has none, or the prompt can't be passed on."""
-        if prompt is None and "task" in self.placeholders:
+        if prompt is None and (self.takes_turns or "task" in self.placeholders):
             gap = f"the task {task!r} has no `prompt`" if task else "the world has no `tasks`"
+            if self.takes_turns:
+                raise InputError(f"The agent needs a first message, and {gap}. Add that to the world.")
             raise InputError(
                 f"The agent is to be given {{task}}, and {gap}. Add that to the world, or write a prompt in its place."
             )
-        if prompt and ("\0" in prompt or len(prompt.encode()) > _MAX_WORD_BYTES):
+        if prompt and not self.resident and ("\0" in prompt or len(prompt.encode()) > _MAX_WORD_BYTES):
             raise InputError(
                 f"The prompt of the task {task!r} can't be passed to a program: it is over 128 KB, or holds a NUL."
             )
@@ -87,9 +103,10 @@ class AgentCommand:
         def fill(text: str, tidy: Callable[[str], str]) -> str:
             return _PLACEHOLDER.sub(lambda found: tidy(value_of(found[1])), text)
 
-        return AgentCommand([fill(word, str) for word in self.words], [fill(line, _one_line) for line in self.stdin])
+        words, stdin = [fill(word, str) for word in self.words], [fill(line, one_line) for line in self.stdin]
+        return replace(self, words=words, stdin=stdin)
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """Join the lines of a text, since a chat loop would take each line for a separate query."""
     return " ".join(line.strip() for line in text.splitlines() if line.strip())

@@ -7,7 +7,6 @@ import anyio.lowlevel
 
 from aw_bridge.engine.episodes.log import EpisodeFinishedError
 from aw_bridge.engine.log.steps import Step
-from aw_bridge.runner.agents.choice import launcher_for
 from aw_bridge.runner.backends.backend import CallBackend
 from aw_bridge.runner.context import RunContext
 from aw_bridge.runner.episode.model_calls import EpisodeModelCalls
@@ -15,6 +14,7 @@ from aw_bridge.runner.episode.routing import EpisodeRouting
 from aw_bridge.runner.episode.serving import serve_agent
 from aw_bridge.runner.routing.hook_handler import HookHandler
 from aw_bridge.runner.session.agent_session import AgentSession
+from aw_bridge.runner.session.conversation import Conversation
 from aw_bridge.runner.session.writer import EpisodeWriter, abandon
 from aw_bridge.util.errors import BridgeError, InputError, ModelError, StoreError
 
@@ -38,11 +38,12 @@ class EpisodeRunner:
 
     def __init__(self, context: RunContext, writer: EpisodeWriter, backend: CallBackend) -> None:
         self._context, self._writer = context, writer
-        self._session = session = AgentSession(writer.spec.episode_id, context.config.timeout, context.masker)
+        spec, timeout = writer.spec, context.config.timeout
+        conversation = Conversation(context.world.task(spec.task).prompt if spec.task else None)
+        self._session = session = AgentSession(spec.episode_id, timeout, context.masker, conversation)
         session.on_new_secrets = writer.learn_secrets
         writer.learn_secrets(session.masker)
-        agent, files = context.config.agent, context.config_files
-        self._launcher = launcher_for(agent, context.world, files, writer.spec, session, self.call)
+        self._launcher = context.launchers.launcher(spec, session, self.call)
         self._calls = backend.episode_calls(context, writer, self._launcher)
         routing = EpisodeRouting(context, self._launcher, self._calls)
         self._hook = HookHandler(context.host.origin, session, self._launcher, routing, context.guard)

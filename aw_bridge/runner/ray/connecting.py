@@ -103,7 +103,7 @@ def worker_config(world: World, config: RunConfig) -> WorkerConfig:
     if missing := [name for name in config.ray_env if name not in os.environ]:
         raise InputError(f"--ray-env takes the name of a variable that is set here, and {missing[0]!r} is none.")
     if isinstance(agent := config.agent, AgentCommand):
-        config = replace(config, agent=AgentCommand(list(map(_portable_word, agent.words)), agent.stdin))
+        config = replace(config, agent=replace(agent, words=list(map(_portable_word, agent.words))))
     try:
         cloudpickle.dumps(config.agent)  # type: ignore[no-untyped-call]
     except Exception as error:

@@ -81,7 +81,7 @@ class RayWorker:
         config = settings.config
         if isinstance(agent := config.agent, AgentCommand):
             words = [sys.executable if word == settings.python else word for word in agent.words]
-            config = replace(config, agent=AgentCommand(words, agent.stdin))
+            config = replace(config, agent=replace(agent, words=words))
         world = World.model_validate_json(settings.world)
         gateway = Gateway(config.routes(), _UpstreamViaDriver(self._driver))
         try:

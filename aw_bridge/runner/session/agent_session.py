@@ -7,6 +7,7 @@ import anyio
 from aw_bridge.engine.episodes.pipeline import Ending
 from aw_bridge.runner.session.client_timeouts import ClientTimeouts
 from aw_bridge.runner.session.clock import Busy, Clock
+from aw_bridge.runner.session.conversation import Conversation
 from aw_bridge.util.errors import InputError, StoreError
 from aw_bridge.util.secrets.masker import Masker
 
@@ -14,13 +15,14 @@ from aw_bridge.util.secrets.masker import Masker
 class AgentSession:
     """The state that an agent's launcher, its routing and its model calls share."""
 
-    def __init__(self, episode_id: str, timeout: float, masker: Masker) -> None:
+    def __init__(self, episode_id: str, timeout: float, masker: Masker, conversation: Conversation) -> None:
         self.episode_id = episode_id
         self.timeout = timeout
         self.clock = Clock(timeout)
         self.masker = masker.copy()
         self.on_new_secrets: Callable[[Masker], None] = lambda masker: None
         self.client_timeouts = ClientTimeouts()
+        self.conversation = conversation
         self.model_requests = Busy()
         self.tool_waits = Busy()
         """The waits that count against the time limit: those for a real server, or for a fault's delay."""

@@ -1,0 +1,1 @@
+"""Agents that stay up between episodes: LangGraph graphs, and web services."""
