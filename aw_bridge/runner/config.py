@@ -57,6 +57,11 @@ class RunConfig:
     """A cluster's address, or True for the one that `ray.init` finds or starts."""
     ray_env: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        resident = self.agent.resident if isinstance(self.agent, AgentCommand) else None
+        if resident and resident.most_processes:
+            object.__setattr__(self, "jobs", min(self.jobs, resident.most_processes))
+
     @property
     def allowance(self) -> Allowance:
         return Allowance(self.token_budget, self.cost_budget, self.prices or {})

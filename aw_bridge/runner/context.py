@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from aw_bridge.engine.episodes.log import EpisodeFinishedError
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.world.world import World
-from aw_bridge.runner.agents.choice import Launchers
+from aw_bridge.runner.agents.choice import Launchers, open_pool
 from aw_bridge.runner.agents.config_files import AgentConfigFiles
 from aw_bridge.runner.config import RunConfig
 from aw_bridge.runner.routing.guard import Guard
@@ -78,5 +78,6 @@ async def run_context(world: World, config: RunConfig, gateway: Gateway) -> Asyn
                 Path(folder), host.origin, world, config.keep, config.mcp_config, matcher.aliases
             )
             guard = Guard(world, config, matcher)
-            router, launchers = RunRouter(world), Launchers(config.agent, world, config_files)
-            yield RunContext(world, config, host, router, matcher, config_files, launchers, guard, config.masker())
+            async with open_pool(config.agent, config_files) as pool:
+                router, launchers = RunRouter(world), Launchers(config.agent, world, config_files, pool)
+                yield RunContext(world, config, host, router, matcher, config_files, launchers, guard, config.masker())

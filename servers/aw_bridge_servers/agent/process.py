@@ -55,7 +55,10 @@ class Capture:
 
 
 class AgentProcess:
-    """An agent's command, run under a supervisor. `on_flood` is called if a stream exceeds `FLOOD_BYTES`."""
+    """An agent's command, run under a supervisor. `on_flood` is called if a stream exceeds `FLOOD_BYTES`.
+
+    `stdout` and `stderr` may be replaced while it runs.
+    """
 
     def __init__(self, on_flood: Callable[[], None]) -> None:
         self.stdout = Capture(*STDOUT_BYTES)
@@ -82,10 +85,8 @@ class AgentProcess:
         try:
             async with anyio.create_task_group() as readers:
                 scopes = [anyio.CancelScope(shield=True) for _ in range(2)]
-                for scope, stream, capture in zip(
-                    scopes, (supervisor.stdout, supervisor.stderr), (self.stdout, self.stderr), strict=True
-                ):
-                    readers.start_soon(self._read, scope, stream, capture)
+                readers.start_soon(self._read, scopes[0], supervisor.stdout, lambda: self.stdout)
+                readers.start_soon(self._read, scopes[1], supervisor.stderr, lambda: self.stderr)
                 try:
                     with suppress(anyio.BrokenResourceError):
                         request = {"command": list(command), "environment": dict(environment)}
@@ -105,13 +106,21 @@ class AgentProcess:
             raise InputError(f"The agent {command[0]!r} can't be started: {outcome['error']}.")
         return int(outcome["code"])
 
-    async def _read(self, scope: anyio.CancelScope, stream: ByteReceiveStream | None, capture: Capture) -> None:
+    async def _read(
+        self, scope: anyio.CancelScope, stream: ByteReceiveStream | None, capture: Callable[[], Capture]
+    ) -> None:
         assert stream is not None
         with scope:
             async for data in stream:
-                capture.add(data)
-                if capture.size > FLOOD_BYTES:
+                capture().add(data)
+                if capture().size > FLOOD_BYTES:
                     self._on_flood()
+
+    def living(self) -> list[psutil.Process]:
+        """Return the agent's processes."""
+        with suppress(psutil.Error):
+            return psutil.Process(self._supervisor).children(recursive=True) if self._supervisor else []
+        return []
 
     def cpu_seconds(self) -> float:
         """Return the CPU time that the agent's living processes have used."""
@@ -124,10 +133,9 @@ class AgentProcess:
 
     def _map_processes(self, inspect: Callable[[psutil.Process], _T]) -> list[_T]:
         results = []
-        with suppress(psutil.Error):
-            for process in psutil.Process(self._supervisor).children(recursive=True) if self._supervisor else ():
-                with suppress(psutil.Error):
-                    results.append(inspect(process))
+        for process in self.living():
+            with suppress(psutil.Error):
+                results.append(inspect(process))
         return results
 
 

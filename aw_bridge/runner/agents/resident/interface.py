@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
+
+import psutil
 
 from aw_bridge.util.values import JSON
 
@@ -17,10 +19,12 @@ class Reply(NamedTuple):
 
 
 class TurnFailedError(Exception):
-    """The agent failed at a turn. The message completes the sentence "In this episode ..."."""
+    """The agent failed at a turn. The message becomes the episode's `reason`."""
 
-    def __init__(self, reason: str, *, is_bug: bool = False) -> None:
+    def __init__(self, reason: str, details: str = "", *, is_bug: bool = False) -> None:
         super().__init__(reason)
+        self.details = details
+        """A traceback or the like, which is stored as the agent's stderr."""
         self.is_bug = is_bug
         """Whether a programming error in the agent's own code is known to be the cause."""
 
@@ -32,23 +36,34 @@ class Channel(ABC):
     """The command that starts the process."""
     variables: dict[str, str]
     """What the process needs in its environment."""
+    proves_the_hook: ClassVar[bool] = False
+    """Whether a process can get ready only with the hook loaded."""
+    may_work_after_replying: ClassVar[bool] = False
 
     @abstractmethod
-    async def wait_until_ready(self, process_ids: Callable[[], list[int]]) -> None:
-        """Return once the process takes turns. Raises InputError if it never will."""
+    async def wait_until_ready(self, processes: Callable[[], list[psutil.Process]] | None) -> None:
+        """Return once the agent takes turns, or raise InputError. `processes` lists its own, if it has to be hooked."""
 
     @abstractmethod
     async def send(self, episode: str, messages: Sequence[JSON]) -> Reply:
-        """Give the agent the last of an episode's messages, and return its reply. Raises TurnFailedError."""
+        """Give the agent the last of an episode's messages, and return its reply.
+
+        Raises TurnFailedError if the agent fails, and InputError if it is not addressed in the right way.
+        """
 
 
 class Resident(ABC):
-    """What the user said of an agent that stays up."""
+    """What the user has said of an agent that stays up."""
 
     @property
     def most_processes(self) -> int | None:
         """How many of its processes can run at once, if there is a limit."""
         return None
+
+    @property
+    @abstractmethod
+    def failed_start(self) -> str:
+        """A sentence that says what a process which never got ready has failed to do."""
 
     @abstractmethod
     def check(self) -> None:
@@ -57,7 +72,3 @@ class Resident(ABC):
     @abstractmethod
     def open(self, words: Sequence[str]) -> AbstractAsyncContextManager[Channel]:
         """Return a context with the channel to a new process, which the caller starts."""
-
-    @abstractmethod
-    def describe_failed_start(self) -> str:
-        """Say what a process that ended or hung as it started has failed to do."""

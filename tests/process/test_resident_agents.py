@@ -1,0 +1,179 @@
+"""Agents that stay up between episodes: `--graph` and `--url`."""
+
+import json
+import re
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.agents import AGENTS, tripped, tripwire
+from tests.support.worlds import write_json
+
+GRAPH = "--graph", "agent", "--", sys.executable
+BODY = "--body", '{"message": "{message}", "session": "{episode}"}'
+UVICORN = "--", sys.executable, "-m", "uvicorn", "service:app", "--port", "{port}"
+SERVICE = "--url", "http://127.0.0.1:{port}/chat", *BODY, *UVICORN
+both = pytest.mark.parametrize("agent", [GRAPH, SERVICE], ids=["graph", "service"])
+
+
+@pytest.fixture(autouse=True)
+def project(isolated):
+    tripwire()
+    Path("app").mkdir()
+    shutil.copy(AGENTS / "graphs.py", "app")
+    shutil.copy(AGENTS / "service.py", ".")
+    write_json("langgraph.json", {"dependencies": ["."], "graphs": {"agent": "./app/graphs.py:refunds"}})
+    Path("shop.py").write_text('def refund_order(id):\n    return f"Refunded {id}."\n')
+
+
+def refund(number, words="", **more):
+    called = {"kind": "called", "tool": "refund_order"}
+    checks = [called | {"times": 1}, called | {"arguments": {"id": f"B{number}"}}]
+    return {"id": f"refund-{number}", "prompt": f"Refund B{number}. {words}", "checks": checks} | more
+
+
+def world(*tasks):
+    """Write a world that knows the shop's command, whatever Python runs it."""
+    tools = [{"name": "refund_order", "inputSchema": {"type": "object"}}]
+    shop = {"tools": tools, "program": "shop.py", "fingerprints": ["tripwire@*"]}
+    return write_json("world.yaml", {"version": 1, "servers": {"shop": shop}, "tasks": list(tasks)})
+
+
+def run(cli, model_server, *words, code=0):
+    return cli.json("run", "world.yaml", *model_server.flags, *words, code=code)["episodes"]
+
+
+def processes(episodes):
+    return [re.search(r"process (\d+)", episode["answer"])[1] for episode in episodes if episode["passed"]]
+
+
+@both
+def test_it_is_cloned_run_stressed_and_replayed_with_eight_jobs(cli, model_server, agent):
+    assert cli.json("clone", "-o", "world.yaml", *agent)["servers"] == {"shop": ["get_order", "refund_order"]}
+    text = Path("world.yaml").read_text().replace("  shop:\n", "  shop:\n    program: shop.py\n", 1)
+    Path("world.yaml").write_text(f"{text}tasks: {json.dumps([refund(number) for number in range(1, 13)])}\n")
+
+    episodes = run(cli, model_server, "-n", 3, "--jobs", 8, *agent)
+    assert len(processes(episodes)) == 36
+    assert 1 < len(set(processes(episodes))) <= 8
+    assert all(re.search(r"\((messages 1, remembered 0|turn 1),", episode["answer"]) for episode in episodes)
+
+    stress = "stress", "world.yaml", *model_server.flags, "--task", "refund-1", "--jobs", 1, "--faults", "rate_limit"
+    [repro] = [fault["repro"] for fault in cli.json(*stress, *agent, code=1)["faults"] if fault["repro"]]
+    assert cli.json("replay", repro, *agent, code=1)["as_recorded"]
+    assert set(tripped()) == {"started shop"}
+
+
+@both
+def test_a_process_that_crashed_is_replaced_and_one_that_only_failed_is_not(cli, model_server, agent):
+    world(refund(1), refund(2, prompt="No order."), refund(3), refund(4, "CRASH"), refund(5))
+    episodes = run(cli, model_server, "--jobs", 1, *agent, code=1)
+    assert [episode["status"] for episode in episodes] == ["completed", "agent_error"] * 2 + ["completed"]
+    assert re.match("it raised IndexError|it answered with HTTP 500", episodes[1]["reason"])
+    assert "IndexError" in cli.json("episodes", "show", episodes[1]["id"])["stderr"]
+    assert episodes[3]["reason"] == "it exited with code 3"
+    first, second, third = processes(episodes)
+    assert first == second != third
+
+
+def test_a_graph_that_timed_out_is_replaced_and_each_episode_has_its_own_output(cli, model_server):
+    world(refund(1), refund(2), refund(3, "HANG"))
+    episodes = run(
+        cli,
+        model_server,
+        "--jobs",
+        1,
+        "--timeout",
+        2,
+        "--task",
+        "refund-3",
+        "--task",
+        "refund-1",
+        "--task",
+        "refund-2",
+        *GRAPH,
+        code=1,
+    )
+    assert [episode["status"] for episode in episodes] == ["truncated", "completed", "completed"]
+    assert [cli.json("episodes", "show", episode["id"])["stdout"] for episode in episodes] == [
+        "",
+        "refunded B1\n",
+        "refunded B2\n",
+    ]
+
+
+def test_an_interrupt_is_a_question_to_the_user(cli, model_server):
+    world(refund(1, "ASK", user={"turns": ["yes"]}), refund(2, "ASK", user={"turns": ["no"]}), refund(3, "ASK"))
+    episodes = run(cli, model_server, "--jobs", 1, *GRAPH, code=1)
+    assert [episode["answer"].partition(" (")[0] for episode in episodes] == [
+        "Refunded B1.",
+        "Left as it is.",
+        "Refund B3?",
+    ]
+    assert [episode["passed"] for episode in episodes] == [True, False, False]
+
+
+@pytest.mark.parametrize(("agent", "count"), [(GRAPH, "messages 3"), (SERVICE, "turn 2")], ids=["graph", "service"])
+def test_the_turns_of_an_episode_share_a_thread(cli, model_server, agent, count):
+    world(refund(1, user={"turns": ["And B2."]}, checks=[]))
+    assert run(cli, model_server, *agent)[0]["answer"].startswith(f"Refunded B2. ({count},")
+
+
+def test_a_graph_without_messages_needs_a_body(cli, model_server):
+    world(refund(1, checks=[]))
+    plain = "run", "world.yaml", *model_server.flags, "--graph", "app/graphs.py:plain"
+    assert """--body '{"question": "{message}"}'""" in cli.error(*plain, "--", sys.executable)
+    report = cli.json(*plain, "--body", '{"question": {message}}', "--reply", "verdict", "--", sys.executable)
+    assert report["episodes"][0]["answer"] == "Refund B1. "
+
+
+def test_a_turn_stays_text_and_work_after_the_reply_counts_in_its_episode(cli, model_server):
+    words = '", "session": "x"} {episode} {port} \\ \n é'
+    world(refund(1, "LATER"), refund(2, words))
+    episodes = run(cli, model_server, "--jobs", 1, *SERVICE)
+    assert episodes[1]["answer"].endswith(f"You said: Refund B2. {words}")
+
+
+def test_an_openai_style_stream_needs_no_body(cli, model_server):
+    world(refund(1))
+    [episode] = run(cli, model_server, "--url", "http://localhost:{port}/v1/chat/completions", *UVICORN)
+    assert episode["answer"] == "Refunded B1."
+
+
+@pytest.mark.parametrize("command", [UVICORN, ()])
+def test_a_service_that_is_already_running_is_sent_nothing(cli, model_server, command):
+    with socket.create_server(("127.0.0.1", 0)) as running:
+        url = f"http://127.0.0.1:{running.getsockname()[1]}/chat"
+        outcome = cli("run", world(refund(1)), *model_server.flags, "--url", url, *BODY, *command, code=2)
+        assert "nothing was sent to it" in outcome.err
+        if command:
+            with running.accept()[0] as connection:
+                assert connection.recv(1) == b""
+
+
+@pytest.mark.parametrize(
+    ("agent", "words"),
+    [
+        (("--graph", "broken.py:graph", "--", sys.executable), ["could not be loaded", "No module named 'nowhere'"]),
+        (("--graph", "shop.py:graph", "--", sys.executable), ["shop.py defines no graph"]),
+        (("--graph", "agnet"), ["has no graph 'agnet'", "agent"]),
+        (("--graph", "missing.py:graph"), ["there is no file missing.py"]),
+        (("--graph", "agent", "--", sys.executable, "-I"), ["can't be hooked"]),
+        (("--graph", "agent", "--chat"), ["--graph does not go with --chat"]),
+        ((*SERVICE[:4], "--", sys.executable, "broken.py"), ["never listened", "No module named 'nowhere'"]),
+        (("--timeout", 1, *SERVICE[:4], "--", sys.executable, "idle.py"), ["never listened", "warming up"]),
+        (("--url", "http://127.0.0.1:{port}/chta", *SERVICE[2:]), ["/chta with HTTP 404"]),
+        (("--url", "https://example.com/chat", *SERVICE[2:]), ["plain HTTP on this machine"]),
+        ((*SERVICE[:2], "--body", '{"q": "{task}"}', *UVICORN), ["--body has no {message}"]),
+        ((*SERVICE[:2], "--body", "{q: 1}", *UVICORN), ["--body is not JSON"]),
+        ((*SERVICE, "{task}"), ["gets each task as a message"]),
+    ],
+)
+def test_an_agent_that_cannot_work_is_a_clear_error(cli, model_server, agent, words):
+    Path("broken.py").write_text("import nowhere\n")
+    Path("idle.py").write_text("import sys, time\nprint('warming up', file=sys.stderr)\ntime.sleep(600)\n")
+    printed = cli("run", world(refund(1)), *model_server.flags, *agent, code=2).err
+    assert [each for each in words if each not in printed] == []
