@@ -52,7 +52,8 @@ class Timeline:
             return not unchanged
         # In a learnt table, the link from the call to the row that it changes may be unknown.
         has_hidden_links = table.kind != "given" and any(table.name in tables for tables in self.reach.values())
-        is_cleared = self.spared[tool][table.name] > 1 or (unchanged >= _ENOUGH_OTHER_ROWS and not has_hidden_links)
+        enough = _ENOUGH_OTHER_ROWS if self.side_effects[table.name] else 2
+        is_cleared = self.spared[tool][table.name] > 1 or (unchanged >= enough and not has_hidden_links)
         return table.kind == "values" or not is_cleared
 
 
