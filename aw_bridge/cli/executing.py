@@ -59,6 +59,8 @@ def say_costs(report: "Report | StressReport") -> None:
         say(f"Exact, with no part for the world model: {report.exact} of {count(report.scored, 'scored episode')}")
     say(f"World model: {_format_cost(report.world_model)}")
     say(f"Agent's model: {_format_cost(report.policy) if report.policy.calls else 'no call seen'}")
+    if report.user_model.calls:
+        say(f"User model: {_format_cost(report.user_model)}")
     if report.real:
         say("REAL servers: all")
     elif report.kept:

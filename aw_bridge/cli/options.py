@@ -127,6 +127,14 @@ judge_options = together(
     click.option("--judge", metavar="NAME", help="The judge model, written like --model. [env: AW_BRIDGE_JUDGE]"),
     click.option("--judge-url", metavar="URL", help="The judge's server. [env: AW_BRIDGE_JUDGE_URL]"),
 )
+user_options = together(
+    click.option(
+        "--user-model",
+        metavar="NAME",
+        help="The model that plays a user with a goal, written like --model. [env: AW_BRIDGE_USER_MODEL]",
+    ),
+    click.option("--user-url", metavar="URL", help="The user model's server. [env: AW_BRIDGE_USER_URL]"),
+)
 store = click.option(
     "--store",
     metavar="FILE",

@@ -8,7 +8,7 @@ import click
 from aw_bridge.cli import options
 from aw_bridge.cli.executing import execute
 from aw_bridge.cli.output import count, say, say_json
-from aw_bridge.cli.showing import say_step, say_text
+from aw_bridge.cli.showing import say_step, say_text, say_utterance
 from aw_bridge.evaluation.replay.conventions import DIVERGED
 
 if TYPE_CHECKING:
@@ -29,13 +29,14 @@ if TYPE_CHECKING:
 @options.real_servers
 @options.model_options
 @options.judge_options
+@options.user_options
 @options.as_json
 def replay(file: Path, agent: list[str] | None, as_json: bool, **flags: Any) -> int:
     """Run an agent against a recorded episode, with no model and no store.
 
-    FILE gives the tool results and the replies of the agent's own model. The exit code is 0 if the episode passes, 1 if
-    it fails, 2 if the agent bypasses the gateway, and 3 if it makes a call that the recording does not have. AGENT is
-    as for `run`. With --real, your own test servers answer the tools, under the same faults.
+    FILE gives the tool results, the user's turns and the replies of the agent's own model. The exit code is 0 if the
+    episode passes, 1 if it fails, 2 if the agent bypasses the gateway, and 3 if it makes a call that the recording does
+    not have. AGENT is as for `run`. With --real, your own test servers answer the tools, under the same faults.
 
     Example: aw-bridge replay repros/refund.replay.json -- python agent.py {task}
     """
@@ -52,12 +53,18 @@ def replay(file: Path, agent: list[str] | None, as_json: bool, **flags: Any) -> 
 
 
 def _say_report(report: "ReplayReport", world: "World") -> None:
+    from aw_bridge.engine.log.steps import Step
     from aw_bridge.engine.state.step_diffs import step_diffs
+    from aw_bridge.reporting.viewer.timeline import Talk, timeline
 
     diffs = step_diffs(world.for_task(report.episode.task), report.steps)
-    for step in report.steps:
-        say_step(step, diffs[step.number], is_brief=True)
-    say_text("Answer", None if report.diverged else report.episode.answer)
+    answer = None if report.diverged else report.episode.answer
+    for event in timeline(report.steps, [], report.utterances, answer):
+        if isinstance(event, Step):
+            say_step(event, diffs[event.number], is_brief=True)
+        elif not isinstance(event, Talk):
+            say_utterance(event)
+    say_text("Answer", answer)
     for divergence in filter(None, (report.difference, report.divergence)):
         say(f"\n{divergence.what}\n{divergence.diff}".rstrip())
     if report.diverged:

@@ -35,6 +35,7 @@ _SHOWN_FAILURES = 5
 @options.seed
 @options.model_options
 @options.judge_options
+@options.user_options
 @options.store
 @options.html
 @options.as_json

@@ -9,6 +9,7 @@ from aw_bridge.cli.output import count, say
 if TYPE_CHECKING:
     from aw_bridge.engine.episodes.episode import Episode
     from aw_bridge.engine.log.steps import Step, Summary
+    from aw_bridge.engine.log.utterances import Utterance
     from aw_bridge.engine.records.diff import Diff
     from aw_bridge.engine.world.world import World
     from aw_bridge.reporting.viewer.timeline import Talk
@@ -44,17 +45,22 @@ def say_episode(episode: "Episode", world: "World") -> None:
 
     say_summary(summary := episode.summary())
     diffs = step_diffs(world, steps := episode.steps())
-    for event in timeline(steps, episode.model_calls(), episode.utterances()):
+    for event in timeline(steps, episode.model_calls(), episode.utterances(), summary.answer):
         if isinstance(event, Talk):
             _say_talk(event)
         elif isinstance(event, Utterance):
-            say_text("User" if event.role == "user" else "Agent", event.text)
+            say_utterance(event)
         else:
             say_step(event, diffs[event.number])
     output = episode.output()
     stdout = "" if output.stdout.strip() == summary.answer else output.stdout
     for name, text in (("Answer", summary.answer), ("Its stdout", stdout), ("Its stderr", output.stderr)):
         say_text(name, text)
+
+
+def say_utterance(said: "Utterance") -> None:
+    """Print a turn of the user, or a reply of the agent."""
+    say_text("User" if said.role == "user" else "Agent", said.text.strip() or "(nothing)")
 
 
 def say_text(name: str, text: str | None) -> None:

@@ -77,6 +77,7 @@ _SECONDS_BETWEEN_LINES = 10
 @options.seed
 @options.model_options
 @options.judge_options
+@options.user_options
 @options.store
 @options.html
 @options.as_json

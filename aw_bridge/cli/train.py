@@ -60,6 +60,7 @@ train.add_command(train_world.warmup)
 @options.seed
 @options.model_options
 @options.judge_options
+@options.user_options
 @options.store
 @options.as_json
 def agent(world: Path, agent: list[str] | None, as_json: bool, **flags: Any) -> None:

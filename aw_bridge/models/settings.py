@@ -14,7 +14,7 @@ def as_one_text(value: Any) -> Any:
 
 
 class ModelSettings(Section):
-    """A world's `model` or `judge` section: which model to use, and how to call it."""
+    """A world's `model`, `judge` or `user_model` section: which model to use, and how to call it."""
 
     name: str | None = None
     """The model: `NAME` (with `base_url`), `litellm:PROVIDER/NAME` or `local:HUB_NAME_OR_FOLDER`."""

@@ -43,7 +43,8 @@ async def run(
         n: Episodes for each task. The default is 1.
         on_episode: Called with the `Summary` of each episode that ends. It may be async.
         **flags: The other flags of `aw-bridge run`, such as `jobs=8`, `seed=1` or `real=True`. Repeatable ones take
-            lists, `--task` is `tasks`, and `--price` is `prices`. `model` and `judge` may also be a `Model`.
+            lists, `--task` is `tasks`, and `--price` is `prices`. `model`, `judge` and `user_model` may also be a
+            `Model`.
 
     Raises:
         BridgeError: The run stopped early. `resume=True` goes on with it.
@@ -60,7 +61,7 @@ async def run(
         return schedule.report()
 
 
-MODEL_FLAGS = ["judge", "judge_url", *(field.name for field in fields(Options))]
+MODEL_FLAGS = ["judge", "judge_url", "user_model", "user_url", *(field.name for field in fields(Options))]
 """The flags that choose the models and the store."""
 RUN_FLAGS = [field.name.removeprefix("mcp_") for field in fields(RunConfig)] + INTERFACE_FLAGS
 
@@ -110,7 +111,7 @@ def open_run(
 
 
 def models_for(world: World, config: RunConfig, flags: JSON) -> ChosenModels:
-    """Choose a run's models. On real servers there is no world model, and only a judge may be asked."""
+    """Choose a run's models. On real servers there is no world model, only a judge and a user model."""
     return ChosenModels.chosen(world, **(flags | {"model": NoModel()} if config.real else flags))
 
 

@@ -30,17 +30,23 @@ class EvalRun:
         return run._replace(repeats=self._config.repeats or run.repeats)
 
     def _check_models(self, run: Run) -> None:
-        """Refuse to resume with other models, since one pass rate must not mix two world models or two judges."""
+        """Refuse to resume with other models, since one pass rate must not mix two world models, judges or users."""
         model, judge = self._executor.models.world_model.name, self._executor.models.judge.name
+        user = self._executor.models.user
         for entry in self._store.of_run(run.id):
             if entry.summary.status in ("running", "simulator_error"):
                 continue  # it will be run again
             step_models = {step.usage.model for step in self._store.steps(entry.key) if step.usage}
             check_models = {usage.model for verdict in entry.summary.checks for usage in verdict.usage}
-            if others := (step_models - {model}) | (check_models - {model, judge}):
+            user_models = {usage.model for usage in self._store.dialogue.user_usage(entry.key)}
+            if (
+                others := (step_models - {model})
+                | (check_models - {model, judge})
+                | (user_models - {user and user.name})
+            ):
                 raise InputError(
                     f"{run.id} was played with the model {min(others)}, so it can't be resumed with another. "
-                    "Name the same --model and --judge, or start a new run."
+                    "Name the same --model, --judge and --user-model, or start a new run."
                 )
 
     @property

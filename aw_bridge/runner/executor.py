@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 import anyio.lowlevel
 
 from aw_bridge.engine.episodes.runtime import Runtime
+from aw_bridge.engine.episodes.user_model import NO_USER_MODEL
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Summary
-from aw_bridge.engine.scoring.judge import NoJudge
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.engine.store.store import Entry, new_episode_id
+from aw_bridge.runner.agents.command import AgentCommand
 from aw_bridge.runner.backends.backend import CallBackend
 from aw_bridge.runner.budget import Budget
 from aw_bridge.runner.config import RunConfig
@@ -62,6 +63,7 @@ class EpisodeExecutor:
         self.world, self.store = runtime.world(), runtime.store
         if backend.needs_judge:
             runtime.require_judge(config.task_ids(self.world))
+        self._check_users()
         self.gateway = Gateway(backend.routes(config))
         self.stopped: BridgeError | KeyboardInterrupt | None = None
         self.policy_name = config.policy_model
@@ -71,12 +73,24 @@ class EpisodeExecutor:
         self._active: dict[str, StoreWriter] = {}
         self._cluster: Cluster | None = None
         self._budget = Budget(config.allowance, self.stop)
-        self._budget.expect(*(label for label in models.labels if label != NoJudge.name))
+        self._budget.expect(*models.labels)
         models.listeners.append(self._budget.note_reply)
         self._scope = anyio.CancelScope()
         self._pinging = anyio.Lock()
         self._failures = 0
         self._has_scored = self._was_contacted = False
+
+    def _check_users(self) -> None:
+        """Raise InputError if a task has a user, and the agent can't take its turns or no model can play it."""
+        agent, tasks = self.config.agent, map(self.world.task, filter(None, self.config.task_ids(self.world)))
+        for task, user in ((task.id, task.user) for task in tasks if task.user):
+            if isinstance(agent, AgentCommand) and not agent.takes_turns:
+                raise InputError(
+                    f"The task {task!r} has a `user`, and this agent can't take turns. Add --chat for a chat loop on "
+                    "stdin, --graph for a LangGraph graph, or --url for a web service."
+                )
+            if user.goal and self.backend.needs_user_model and self.models.user is None:
+                raise InputError(f"The user of the task {task!r} has a `goal`, and {NO_USER_MODEL}.")
 
     def new_run(self, kind: str, agent: str = "") -> Run:
         """Return the record of a new run, not yet saved. `kind` starts its id, and `agent` is the config's identity."""

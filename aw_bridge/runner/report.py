@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from aw_bridge.engine.log.steps import Record, Summary
+from aw_bridge.engine.log.steps import Record, Summary, Usage
 from aw_bridge.engine.store.store import Entry, Store
 
 _Z = 1.959964
@@ -66,6 +66,9 @@ class Cost(Record):
         return cls(calls=calls, prompt_tokens=prompt, completion_tokens=completion, uncounted=uncounted)
 
 
+NO_COST = Cost.of([])
+
+
 class Report(Tally):
     """The result of `run`: the pass rate over all episodes and for each task, and what the run cost."""
 
@@ -83,6 +86,8 @@ class Report(Tally):
     """The cost of the world model, including probes and the judge."""
     policy: Cost
     """The cost of the agent's own model."""
+    user_model: Cost = NO_COST
+    """The cost of the model that played the user."""
     kept: list[str]
     """The servers that were left real."""
     real: bool = False
@@ -120,12 +125,17 @@ def report_of(store: Store, entries: Sequence[Entry], **about: object) -> Report
     )
 
 
+def _cost_of(usages: Iterable[Usage]) -> Cost:
+    return Cost.of((usage.requests, usage.prompt_tokens, usage.completion_tokens) for usage in usages)
+
+
 def costs_of(store: Store, entries: Sequence[Entry]) -> dict[str, Cost]:
-    """Return a report's `world_model` and `policy` costs for these episodes."""
+    """Return a report's `world_model`, `policy` and `user_model` costs for these episodes."""
     usages = [step.usage for entry in entries for step in store.steps(entry.key) if step.usage]
     usages += [usage for entry in entries for verdict in entry.summary.checks for usage in verdict.usage]
     calls = (call for entry in entries for call in store.agents.calls(entry.key))
     return {
-        "world_model": Cost.of((usage.requests, usage.prompt_tokens, usage.completion_tokens) for usage in usages),
+        "world_model": _cost_of(usages),
+        "user_model": _cost_of(usage for entry in entries for usage in store.dialogue.user_usage(entry.key)),
         "policy": Cost.of((1, call.prompt_tokens, call.completion_tokens) for call in calls),
     }

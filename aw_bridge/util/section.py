@@ -11,7 +11,8 @@ _MISPLACED = {
     **dict.fromkeys(("notes", "files", "records"), "It belongs under `state`."),
     **dict.fromkeys(("command", "args", "url"), "A world lists tools, not real servers: see `aw-bridge clone`."),
     **dict.fromkeys(("screen", "roots"), "It belongs to a server, under `servers`."),
-    "checks": "It belongs to a task, under `tasks`.",
+    **dict.fromkeys(("checks", "user"), "It belongs to a task, under `tasks`."),
+    **dict.fromkeys(("turns", "answers", "goal", "max_turns"), "It belongs under a task's `user`."),
     "api_key": "A key is never kept in a world. Set AW_BRIDGE_API_KEY.",
 }
 

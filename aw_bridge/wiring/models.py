@@ -4,14 +4,16 @@ import logging
 import os
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import anyio
 
 from aw_bridge.engine.episodes.pipeline import Models
+from aw_bridge.engine.episodes.user_model import UserModel
 from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.scoring.asking import Asker
 from aw_bridge.engine.scoring.judge import Judge, NoJudge
 from aw_bridge.engine.store.store import Store
 from aw_bridge.engine.world.server import Server
@@ -26,7 +28,17 @@ from aw_bridge.models.retry import Retrying
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.util.errors import InputError, ModelError, install_command, is_installed, require_extra
 from aw_bridge.util.values import JSON
-from aw_bridge.wiring.options import JUDGE, JUDGE_API_KEY, JUDGE_URL, Options, kind_of, variable
+from aw_bridge.wiring.options import (
+    JUDGE,
+    JUDGE_API_KEY,
+    JUDGE_URL,
+    USER_API_KEY,
+    USER_MODEL,
+    USER_URL,
+    Options,
+    kind_of,
+    variable,
+)
 from aw_bridge.wiring.prompt_format import style_for
 from aw_bridge_servers.embedded import discovery
 from aw_bridge_servers.embedded.client import Embedded
@@ -95,15 +107,58 @@ def choose_model(
     return Pool({url: OpenAICompatible(name, Endpoint(url, api_key), identity) for url in settings.base_urls}, settings)
 
 
+class _Role(NamedTuple):
+    """How users name a model other than the world model."""
+
+    name: str
+    flag: str
+    url_flag: str
+    variable: str
+    url_variable: str
+    key_variable: str
+
+
+_JUDGE = _Role("judge", "--judge", "--judge-url", JUDGE, JUDGE_URL, JUDGE_API_KEY)
+_USER = _Role("user model", "--user-model", "--user-url", USER_MODEL, USER_URL, USER_API_KEY)
+
+
+def _choose_beside(
+    options: Options,
+    world_model: ModelSettings,
+    role: _Role,
+    given: str | Model | None,
+    url: str | None,
+    section: ModelSettings,
+) -> tuple[Model | None, ModelSettings]:
+    """Return a role's model, or None if none is named, and its settings. It may share the world model's server."""
+    name, url = given if isinstance(given, str) else variable(role.variable), url or variable(role.url_variable)
+    if (url or section.base_url) and not (name or section.name):
+        key = f"{role.name.replace(' ', '_')}.name"
+        raise InputError(f"The {role.name} has a URL but no name. Name its model with {role.flag}, or in `{key}`.")
+    settings = Options(name, url, model_timeout=options.model_timeout).model_settings(section)
+    if isinstance(given, Model):
+        return given, settings
+    if settings.name is None:
+        return None, settings
+    if settings.base_url is None and kind_of(settings.name) == kind_of(world_model.name) == "server":
+        settings = settings.model_copy(update={"base_url": world_model.base_url})
+    # The world model's key goes only to the world model's server.
+    is_same_server = settings.base_url and settings.base_url == world_model.base_url
+    api_key = variable(role.key_variable) or (options.api_key() if is_same_server else None)
+    return Retrying(choose_model(settings, api_key, role.url_flag), settings.retries), settings
+
+
 @dataclass(frozen=True)
 class ChosenModels:
-    """The world model and the judge, as the flags, the environment and the world choose them."""
+    """The world model, the judge and the user model, as the flags, the environment and the world choose them."""
 
     options: Options
     world_model: Model
     settings: ModelSettings
     judge: Model
     judge_settings: ModelSettings
+    user: Model | None = None
+    user_settings: ModelSettings = field(default_factory=ModelSettings)
     listeners: list[Listener] = field(default_factory=list)
     """The listeners that are told of each request that an episode or a check makes."""
 
@@ -114,6 +169,8 @@ class ChosenModels:
         model: str | Model | None = None,
         judge: str | Model | None = None,
         judge_url: str | None = None,
+        user_model: str | Model | None = None,
+        user_url: str | None = None,
         **flags: object,
     ) -> Self:
         """Choose the models for a world. `flags` are the fields of `Options`."""
@@ -122,22 +179,10 @@ class ChosenModels:
         if not isinstance(model, Model):
             pool = choose_model(settings, options.api_key(), is_spare=_is_all_exact(world))
             model = Retrying(pool, settings.retries)
-        judge_name = judge if isinstance(judge, str) else variable(JUDGE)
-        url = judge_url or variable(JUDGE_URL)
-        if (url or world.judge.base_url) and not (judge_name or world.judge.name):
-            raise InputError("The judge has a URL but no name. Name its model with --judge, or in `judge.name`.")
-        judge_settings = Options(judge_name, url, model_timeout=options.model_timeout).model_settings(world.judge)
-        if isinstance(judge, Model):
-            return cls(options, model, settings, judge, judge_settings)
-        if judge_settings.name is None:
-            return cls(options, model, settings, NoJudge(), judge_settings)
-        if judge_settings.base_url is None and kind_of(judge_settings.name) == kind_of(settings.name) == "server":
-            judge_settings = judge_settings.model_copy(update={"base_url": settings.base_url})
-        # The world model's key goes only to the world model's server.
-        is_same_server = judge_settings.base_url and judge_settings.base_url == settings.base_url
-        key = variable(JUDGE_API_KEY) or (options.api_key() if is_same_server else None)
-        judge_model = Retrying(choose_model(judge_settings, key, "--judge-url"), judge_settings.retries)
-        return cls(options, model, settings, judge_model, judge_settings)
+        beside = partial(_choose_beside, options, settings)
+        judge_model, judge_settings = beside(_JUDGE, judge, judge_url, world.judge)
+        user, user_settings = beside(_USER, user_model, user_url, world.user_model)
+        return cls(options, model, settings, judge_model or NoJudge(), judge_settings, user, user_settings)
 
     @classmethod
     def without_world(cls, **flags: Any) -> Self:
@@ -148,15 +193,21 @@ class ChosenModels:
         with anyio.CancelScope(shield=True):
             await self.world_model.aclose()
             await self.judge.aclose()
+            if self.user:
+                await self.user.aclose()
 
     def models(self, store: Store) -> Models:
-        """Return the predictor and the judge that episodes use, with their replies cached in `store`."""
-        model = Metered(self.world_model, self.labels[0], self.listeners)
-        judge = self.judge if isinstance(self.judge, NoJudge) else Metered(self.judge, self.labels[1], self.listeners)
+        """Return the models as episodes use them, with their replies cached in `store`."""
+        model = self._metered(self.world_model)
+        judge = self.judge if isinstance(self.judge, NoJudge) else self._metered(self.judge)
+        user = self.user and UserModel(Asker(_USER.name, self._metered(self.user), self.user_settings, store))
         predictor = Predictor(
             model, style_for(model.name, self.settings), self.settings, store, is_stand_in=self.is_stand_in
         )
-        return Models(predictor, Judge(judge, self.judge_settings, store))
+        return Models(predictor, Judge(judge, self.judge_settings, store), user)
+
+    def _metered(self, model: Model) -> Metered:
+        return Metered(model, _label_of(model), self.listeners)
 
     @property
     def is_stand_in(self) -> bool:
@@ -169,10 +220,9 @@ class ChosenModels:
         return _pool_of(self.world_model)
 
     @property
-    def labels(self) -> tuple[str, str]:
-        """The names of the world model and the judge, as the user gave them."""
-        model, judge = (pool.label if (pool := _pool_of(m)) else m.name for m in (self.world_model, self.judge))
-        return model, judge
+    def labels(self) -> list[str]:
+        """The names of the models that may be asked, as the user gave them."""
+        return [_label_of(m) for m in (self.world_model, self.judge, self.user) if m and not isinstance(m, NoJudge)]
 
 
 def _is_all_exact(world: World) -> bool:
@@ -186,6 +236,10 @@ def _is_all_exact(world: World) -> bool:
         return bool(server.options.get("corpus")) and server.options.get("pages") == "exact"
 
     return world.exact and all(map(is_exact, world.servers.values()))
+
+
+def _label_of(model: Model) -> str:
+    return pool.label if (pool := _pool_of(model)) else model.name
 
 
 def _pool_of(model: Model) -> Pool | None:

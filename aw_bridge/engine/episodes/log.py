@@ -11,6 +11,7 @@ from aw_bridge.engine.log.masking import masked_call, masked_real_step, masked_r
 from aw_bridge.engine.log.model_calls import ModelCall, Output
 from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
 from aw_bridge.engine.log.steps import Step, Summary
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.store.store import Entry, Progress, Store
 from aw_bridge.engine.world.world import World
 from aw_bridge.util.errors import InputError, StoreError
@@ -47,6 +48,7 @@ class EpisodeLog:
         self.on_step: Callable[[Step], None] = lambda step: None
         """Is called with every step in order, whichever process wrote it."""
         self._step_count = 0
+        self._unmasked_utterances: list[Utterance] = []
         self._has_lost_a_call = False
         """Remembers a lost call in memory, in case the store could not even note that the call was pending."""
 
@@ -68,6 +70,17 @@ class EpisodeLog:
         stored = masked_call(call, self.masker.mask_likely if self.has_real_results else self.masker.mask_known)
         self.store.agents.add_call(self.key, stored)
         return stored
+
+    def add_utterance(self, said: Utterance) -> None:
+        """Store a turn of the user or a reply of the agent. A turn has to stay usable, since a replay repeats it."""
+        text = clean_text(said.text)
+        stored = self.masker.mask_known(text) if said.role == "user" else self.stored_answer(text)
+        self.store.dialogue.add(self.key, said.model_copy(update={"text": stored}))
+        self._unmasked_utterances.append(said.model_copy(update={"text": text}))
+
+    def utterances(self) -> list[Utterance]:
+        """Return the conversation, with its secrets unmasked if this log wrote it."""
+        return self._unmasked_utterances or self.store.dialogue.utterances(self.key)
 
     def keep_output(self, output: Output) -> None:
         """Store what the agent printed."""

@@ -12,6 +12,7 @@ from aw_bridge.engine.answering.answerer import Answerer, FaultedCall
 from aw_bridge.engine.domain.history import History
 from aw_bridge.engine.domain.validation import InvalidCallError
 from aw_bridge.engine.episodes.log import GAVE_UP, EpisodeFinishedError, EpisodeLog, simulator_error_text
+from aw_bridge.engine.episodes.user_model import NO_USER_MODEL, UserModel, UserTurn
 from aw_bridge.engine.extension.checks import Check
 from aw_bridge.engine.extension.plugins import Plugins
 from aw_bridge.engine.faults.fault import Fault
@@ -27,7 +28,7 @@ from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.task import Kinded
 from aw_bridge.engine.world.world import World
 from aw_bridge.engine.world_model.predictor import Predictor
-from aw_bridge.util.errors import BridgeError, InputError, StoreError
+from aw_bridge.util.errors import BridgeError, InputError, ModelError, StoreError
 from aw_bridge.util.values import JSON, clean_text, shorten
 
 logger = logging.getLogger(__name__)
@@ -36,15 +37,18 @@ Ending: TypeAlias = Literal["completed", "truncated", "agent_error"]
 
 
 class Models(NamedTuple):
-    """The models that an episode uses: the world model's predictor, and the judge."""
+    """The models that an episode uses: the world model's predictor, the judge, and the user's model if any."""
 
     predictor: Predictor
     judge: Judge
+    user: UserModel | None = None
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
             await self.predictor.model.aclose()
             await self.judge.model.aclose()
+            if self.user:
+                await self.user.model.aclose()
 
 
 def guessed_results_message(tools: Sequence[str]) -> str:
@@ -146,6 +150,16 @@ class EpisodePipeline:
             draft = StepDraft.of(recorded)
             return self.log.commit(recorded.server, recorded.tool, recorded.arguments, time.time(), draft)
 
+    async def ask_user_model(self, must_answer: bool) -> UserTurn:
+        """Return what the task's user says to the conversation so far. Raises ModelError if its model fails."""
+        user, dialogue = self._task.user if self._task else None, self.log.store.dialogue
+        if self._models.user is None or user is None or user.goal is None:
+            raise ModelError(NO_USER_MODEL)
+        model, said = self._models.user.masked_by(self.log.step_masker), dialogue.utterances(self.log.key)
+        turn, reply = await model.next_turn(user.goal, said, self._history.seed, must_answer=must_answer)
+        dialogue.add_user_request(self.log.key, reply.request, reply.usage)
+        return turn
+
     def fork(self, at: int, episode_id: str | None, seed: int | None) -> "EpisodePipeline":
         """Create an episode that begins with this one's first `at` steps."""
         check_new_episode(episode_id, seed)
@@ -183,7 +197,9 @@ class EpisodePipeline:
                         if recall is None:  # a replay may have the judge's reply
                             require_judge(self._checks(), self._models.judge)
                         result = await score(self._checks(), self._finished_episode(answer, recall))
-                    result = with_faults_verdicts(result, self._world, self._plugins, steps, answer)
+                    result = with_faults_verdicts(
+                        result, self._world, self._plugins, steps, answer, self.log.utterances()
+                    )
                 probes = [found.step for verdict in result.verdicts for found in verdict.findings if found.step]
                 guesses = [step for step in (*steps, *probes) if step.guessed]
                 # Name the guessed calls that have a turn, if any, and not the steps that only asked about their rows.
@@ -206,6 +222,7 @@ class EpisodePipeline:
         prompt = self._task.prompt if self._task else None
         steps = [step.detached() for step in self._history.steps]  # a user's check may change them
         services = self.log.masker, self._plugins, self._predictor, self._judge
+        said = self.log.utterances()
         return FinishedEpisode(
-            self._world, self._history.seed, steps, prompt, answer, *services, recall, self._real_servers
+            self._world, self._history.seed, steps, prompt, answer, *services, recall, self._real_servers, said
         )

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from aw_bridge.engine.log.row_changes import RowChange
 from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.records.records import Records
 from aw_bridge.engine.state.files import Files
 from aw_bridge.engine.world.server import Server
@@ -25,9 +26,11 @@ class Evidence(ABC):
     steps: Sequence[Step]
     """The episode's steps, in order."""
     answer: str | None
-    """The agent's final answer, if it gave one."""
+    """The agent's final answer, if it gave one. In a conversation, that is its last reply."""
     prompt: str | None
     """The task's prompt."""
+    utterances: Sequence[Utterance]
+    """The user's turns and the agent's replies. If the agent took no turns, they are the prompt and the answer."""
 
     @property
     @abstractmethod

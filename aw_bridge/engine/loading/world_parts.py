@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from aw_bridge.engine.sql.seed import image_of_file, is_sqlite_file
+from aw_bridge.engine.world.world import MODEL_KEYS
 from aw_bridge.util.documents.base import Document, Location, dotted
 from aw_bridge.util.documents.csv_document import CSV_SUFFIXES, CsvDocument
 from aw_bridge.util.documents.json_document import DataDocument, JsonDocument
@@ -108,7 +109,7 @@ class WorldParts:
         for domain, path in templates.items():
             _check_size(file := self.file(str(path), ("templates", domain)), MAX_YAML_BYTES)
             templates[domain] = read_text(file).replace("\r\n", "\n")
-        for role in ("model", "judge"):
+        for role in MODEL_KEYS:
             if (name := str(as_mapping(data.get(role)).get("name"))).startswith("local:"):
                 source = name.removeprefix("local:")
                 if source.startswith(".") or self._beside(source).is_dir():

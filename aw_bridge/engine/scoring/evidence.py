@@ -14,6 +14,7 @@ from aw_bridge.engine.log.masking import masked_real_step
 from aw_bridge.engine.log.row_changes import Exactness, RowChange, least_exact
 from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
 from aw_bridge.engine.log.steps import Finding, Step, Usage
+from aw_bridge.engine.log.utterances import Utterance, or_one_exchange
 from aw_bridge.engine.records.records import Records, RowsNeededError
 from aw_bridge.engine.scoring.end_state import MAX_QUESTIONS, EndState, too_many_questions
 from aw_bridge.engine.scoring.judge import Judge
@@ -58,6 +59,7 @@ class FinishedEpisode:
     judge: Judge
     recall: RecordedFindings | None
     real_servers: RealCaller | None = None
+    utterances: Sequence[Utterance] = ()
 
 
 class EpisodeEvidence(Evidence):
@@ -65,6 +67,7 @@ class EpisodeEvidence(Evidence):
 
     def __init__(self, episode: FinishedEpisode, check: Check) -> None:
         self.steps, self.answer, self.prompt = tuple(episode.steps), episode.answer, episode.prompt
+        self.utterances = tuple(or_one_exchange(episode.utterances, self.prompt, self.answer, len(self.steps)))
         self.usage: list[Usage] = []
         self.requests: list[str] = []
         self.findings: list[Finding] = []

@@ -1,21 +1,18 @@
-"""Getting a usable reply from the judge model, and never asking it the same thing twice."""
+"""Putting a question to the judge model, cut to fit its context."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 from aw_bridge.engine.domain import agentworld
 from aw_bridge.engine.log.masking import MaskedModel
-from aw_bridge.engine.log.steps import Usage
-from aw_bridge.engine.results.reading import UnusableReplyError
+from aw_bridge.engine.scoring.asking import AcceptedReply, Asker
 from aw_bridge.engine.store.store import Store
 from aw_bridge.models.deadline import model_deadline
-from aw_bridge.models.model import ContextOverflowError, Message, Model, Reply, Request, SchemaRefusedError
+from aw_bridge.models.model import ContextOverflowError, Message, Model, Reply, Request
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.util.errors import InputError, ModelError
 from aw_bridge.util.secrets.masker import Masker
-from aw_bridge.util.values import JSON, clean_text, derive_seed, digest
+from aw_bridge.util.values import JSON, derive_seed
 
 _ASSUMED_CONTEXT = 32_768
 """The context length to assume after an overflow error that gives no limit."""
@@ -23,14 +20,6 @@ _CHARS_PER_TOKEN = 2
 _MIN_CHARS, _MAX_CHARS = 1000, 2_000_000
 _MIN_REPLY_TOKENS = 1024
 _NO_JUDGE = "no judge is named. Name a strong model with --judge, AW_BRIDGE_JUDGE or `judge:` in the world"
-
-
-class JudgeReply(NamedTuple):
-    """The judge's reply, with its cost and the key under which it is cached."""
-
-    text: str
-    usage: Usage
-    request: str
 
 
 class NoJudge(Model):
@@ -53,6 +42,7 @@ class Judge:
         self.timeout = settings.timeout
         self._settings = settings
         self._store = store
+        self._asker = Asker("judge", model, settings, store)
 
     def require(self, asker: str) -> None:
         """Raise InputError if no judge is named. `asker` is what needs one."""
@@ -65,7 +55,7 @@ class Judge:
 
     async def ask(
         self, write: Callable[[int], str], schema: JSON | None, read: Callable[[str], object], seed: int, role: str = ""
-    ) -> JudgeReply:
+    ) -> AcceptedReply:
         """Ask a question that is cut to fit the model's context.
 
         `write` is given the room for the question, in characters. An unknown context is assumed to be large enough.
@@ -78,7 +68,7 @@ class Judge:
                 request = self._request(role, write(chars), schema, seed)
                 try:
                     room = min(request.max_tokens, context // 4) if context else request.max_tokens
-                    return await self._ask_cached(replace(request, max_tokens=room), read)
+                    return await self._asker.ask(replace(request, max_tokens=room), read)
                 except ContextOverflowError as overflow:
                     if context is None:
                         context = overflow.limit or _ASSUMED_CONTEXT
@@ -86,23 +76,20 @@ class Judge:
                     # Text can take far more tokens than usual, and an agent must not get out of its grade that way.
                     elif (chars := chars // 2) < _MIN_CHARS:
                         raise
-        raise self._too_slow()
+        raise self._asker.too_slow()
 
-    async def ask_whole(self, question: str, read: Callable[[str], object], role: str) -> JudgeReply:
+    async def ask_whole(self, question: str, read: Callable[[str], object], role: str) -> AcceptedReply:
         """Ask a question with nothing cut or added. If the context is short, only the room for the reply shrinks."""
         request = replace(self._request(role, question, None, 0), top_p=None, top_k=None)
         with model_deadline(self._settings.timeout):
             while True:
                 try:
-                    return await self._ask_cached(request, read)
+                    return await self._asker.ask(request, read)
                 except ContextOverflowError:
                     if (room := request.max_tokens // 2) < _MIN_REPLY_TOKENS:
                         raise
                     request = replace(request, max_tokens=room)
-        raise self._too_slow()
-
-    def _too_slow(self) -> ModelError:
-        return ModelError(f"the judge {self.model.name} gave no answer in {self._settings.timeout:g} s")
+        raise self._asker.too_slow()
 
     def _request(self, role: str, question: str, schema: JSON | None, seed: int) -> Request:
         settings = self._settings
@@ -116,40 +103,6 @@ class Judge:
             seed=derive_seed(seed),
             schema=schema,
         )
-
-    async def _ask_cached(self, request: Request, read: Callable[[str], object]) -> JudgeReply:
-        key = digest("judge", self.model.identity, vars(request))
-        replies: list[Reply] = []
-        if self._store is None:
-            reply = await self._ask_until_usable(request, read, replies)
-            return JudgeReply(reply, Usage.of(self.model.name, replies), key)
-        async with self._store.locks.hold(f"request {key}"):
-            if (text := self._store.reply(key)) is None:
-                text = await self._ask_until_usable(request, read, replies)
-                self._store.keep_reply(key, text)
-        return JudgeReply(text, Usage.of(self.model.name, replies), key)
-
-    async def _ask_until_usable(self, request: Request, read: Callable[[str], object], replies: list[Reply]) -> str:
-        problem = ""
-        for attempt in range(self._settings.attempts):
-            replies.append(await self._complete(request))
-            # Drop the reasoning, which may quote the agent or try out a verdict.
-            text = agentworld.split_reasoning(clean_text(replies[-1].text or ""))[1]
-            try:
-                if replies[-1].finish_reason == "length":
-                    raise UnusableReplyError("the reply was cut off")
-                read(text)
-            except UnusableReplyError as error:
-                problem = str(error)
-                request = replace(request, temperature=request.temperature or 0.6, seed=request.seed ^ (attempt + 1))
-                continue
-            return text
-        raise ModelError(f"the judge {self.model.name} gave no usable reply in {len(replies)} attempts: {problem}")
-
-    async def _complete(self, request: Request) -> Reply:
-        with suppress(SchemaRefusedError):
-            return await self.model.complete(request)
-        return await self.model.complete(replace(request, schema=None))
 
 
 def _question_chars(context: int, role: str) -> int:

@@ -10,6 +10,7 @@ from aw_bridge.engine.extension.plugins import Plugins
 from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.log.masking import masked_real_step
 from aw_bridge.engine.log.steps import Step, Verdict
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.scoring.evidence import EpisodeEvidence, FinishedEpisode
 from aw_bridge.engine.scoring.judge import Judge
 from aw_bridge.engine.world.world import World
@@ -59,7 +60,7 @@ async def score(checks: Sequence[Check], episode: FinishedEpisode) -> Score:
 
 
 def with_faults_verdicts(
-    score: Score, world: World, plugins: Plugins, steps: Sequence[Step], answer: str | None
+    score: Score, world: World, plugins: Plugins, steps: Sequence[Step], answer: str | None, said: Sequence[Utterance]
 ) -> Score:
     """Add the verdicts of the faults that struck and that judge the agent's response.
 
@@ -69,8 +70,10 @@ def with_faults_verdicts(
     for step in steps:
         for strike in step.strikes:
             if (kind := plugins.faults.get(strike.kind)) and kind.failure is not Fault.failure:
-                failure = plugins.fault(world.faults[strike.index]).failure(strike.note, steps[step.number :], answer)
-                failures[strike.kind] = failures.get(strike.kind) or failure
+                fault, later = plugins.fault(world.faults[strike.index]), steps[step.number :]
+                replies = [each.text for each in said if each.role == "assistant" and each.after_step >= step.number]
+                for reply in dict.fromkeys([*replies, answer]):
+                    failures[strike.kind] = failures.get(strike.kind) or fault.failure(strike.note, later, reply)
     verdicts = [Verdict(kind=kind, passed=why is None, detail=why or "") for kind, why in failures.items()]
     reward = 0.0 if any(failures.values()) and not score.error else score.reward
     return Score(reward, [*score.verdicts, *verdicts], score.error)
@@ -84,7 +87,9 @@ def _masked_for_judge(episode: FinishedEpisode) -> FinishedEpisode:
     steps = (
         [masked_real_step(step, episode.masker) for step in episode.steps] if episode.real_servers else episode.steps
     )
-    return replace(episode, steps=steps, answer=episode.masker.mask_likely(episode.answer))
+    mask = episode.masker.mask_likely
+    said = [each.model_copy(update={"text": mask(each.text)}) for each in episode.utterances]
+    return replace(episode, steps=steps, answer=mask(episode.answer), utterances=said)
 
 
 async def _verdict(check: Check, episode: FinishedEpisode) -> Verdict:

@@ -1,5 +1,6 @@
-"""The table of what the user and the agent said to each other."""
+"""The tables of what the user and the agent said to each other, and of what the user's model cost."""
 
+from aw_bridge.engine.log.steps import Usage
 from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.store.connection import StoreConnection
 
@@ -22,6 +23,15 @@ class Dialogue:
         """Return an episode's conversation, in order."""
         sql = "SELECT after_step, role, text, started FROM utterances WHERE episode = ? ORDER BY number"
         return [Utterance(**row) for row in self._db.query(sql, key)]
+
+    def add_user_request(self, key: int, request: str, usage: Usage) -> None:
+        """Note a question to the model that plays an episode's user. `request` is the key of its cached reply."""
+        self._db.query("INSERT INTO user_requests VALUES (?, ?, ?)", key, request, usage.model_dump_json())
+
+    def user_usage(self, key: int) -> list[Usage]:
+        """Return the cost of each question to the model that played an episode's user."""
+        rows = self._db.query("SELECT usage FROM user_requests WHERE episode = ?", key)
+        return [Usage.model_validate_json(usage) for (usage,) in rows]
 
     def copy(self, key: int, to: int, at: int) -> None:
         """Copy to the episode `to` what was said before the step that follows step `at`."""

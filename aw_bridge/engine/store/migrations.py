@@ -75,5 +75,12 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
         ) WITHOUT ROWID""",
         "CREATE INDEX by_mark ON import_marks (mark, is_last)",
     ),
+    # The questions to the model that plays the user: the key of each reply in `replies`, and what it cost.
+    12: (
+        """CREATE TABLE user_requests (
+            episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE, request TEXT NOT NULL, usage TEXT NOT NULL
+        )""",
+        "CREATE INDEX of_episode ON user_requests (episode)",
+    ),
 }
 """The statements that bring a store to each version. The first release wrote version 7."""

@@ -36,7 +36,7 @@ _STEP_COUNT = "(SELECT coalesce(max(number), 0) FROM steps WHERE episode = key)"
 _EPISODES = f"SELECT *, {_STEP_COUNT} AS step_count FROM episodes"
 _DELETED = "The episode has been deleted."
 _REQUESTS = (
-    "SELECT episode, request FROM steps UNION ALL "
+    "SELECT episode, request FROM steps UNION ALL SELECT episode, request FROM user_requests UNION ALL "
     "SELECT episode, atom FROM steps, json_each(body, '$.row_requests') UNION ALL "
     "SELECT episodes.key, atom FROM episodes, json_tree(checks) WHERE path LIKE '%.requests'"
 )

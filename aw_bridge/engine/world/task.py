@@ -1,10 +1,12 @@
 """The section of a world file that describes one task, with its faults, its checks and its solution."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from aw_bridge.engine.world.fields import omitted_if_empty
 from aw_bridge.engine.world.state import State
+from aw_bridge.engine.world.user import User
 from aw_bridge.util.section import Section
 from aw_bridge.util.values import JSON
 
@@ -45,6 +47,8 @@ class Task(Section):
     """The task's name, as given to `--task`."""
     prompt: str | None = None
     """What the agent is asked. It is optional, for agents that bring their own."""
+    user: User | None = omitted_if_empty(None)
+    """How the user answers the agent. With it, the task is a conversation, and `prompt` is its first turn."""
     state: State = State()
     """State to add to the world's. A file or a collection of the same name replaces the world's."""
     screens: dict[str, str] = {}
@@ -61,6 +65,12 @@ class Task(Section):
     """For a generated task, the model that wrote or worded it, or else `aw-bridge`."""
     solution: Solution | None = None
     """Calls that passed the task's checks when it was generated. No agent or model is shown them."""
+
+    @model_validator(mode="after")
+    def _user_has_a_first_turn(self) -> Self:
+        if self.user and not self.prompt:
+            raise ValueError("a task with a `user` needs a `prompt`, which is the user's first turn")
+        return self
 
     @property
     def has_own_start(self) -> bool:

@@ -16,6 +16,8 @@ from aw_bridge.util.values import JSON, digest
 WORLD_VERSION = 1
 IGNORED_KEYS = r"^(x-|\$schema$)"
 """Matches the top-level keys of a world file that are only there for YAML anchors and for editors."""
+MODEL_KEYS = ("model", "judge", "user_model")
+"""The top-level keys of a world file that choose models."""
 
 
 def _also_allow_task_files(schema: JSON) -> None:
@@ -36,6 +38,8 @@ class World(Section):
     """The world model. Flags and the environment override it."""
     judge: ModelSettings = ModelSettings()
     """The model that scores `judge` checks. It must be named if the world has such a check."""
+    user_model: ModelSettings = ModelSettings()
+    """The model that plays a task's user. It must be named if a user has a `goal`."""
     servers: dict[str, Server] = Field(min_length=1)
     """The servers, by the names under which the agent knows them."""
     left_out: dict[str, list[str]] = {}
@@ -63,7 +67,7 @@ class World(Section):
 
         Model settings are left out, since they say who answers and not what is true.
         """
-        return self.model_dump_json(exclude={"model", "judge"}, exclude_none=True)
+        return self.model_dump_json(exclude=set(MODEL_KEYS), exclude_none=True)
 
     @cached_property
     def hash(self) -> str:

@@ -9,14 +9,17 @@ import anyio
 
 from aw_bridge.engine.domain.validation import recordable
 from aw_bridge.engine.episodes.log import EpisodeFinishedError
+from aw_bridge.engine.episodes.user_model import UserTurn
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Finding, Step
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.scoring.evidence import RecordedFindings
 from aw_bridge.evaluation.replay.model_replies import RecordedReplies
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
 from aw_bridge.evaluation.replay.recorded_steps import RecordedSteps
 from aw_bridge.evaluation.replay.report import Divergence, ReplayComparison
 from aw_bridge.evaluation.replay.request_matching import RequestMatcher, diff
+from aw_bridge.evaluation.replay.user_turns import LEAVING, RecordedUser
 from aw_bridge.runner.agents.launcher import AgentLauncher
 from aw_bridge.runner.backends.backend import CallBackend, EpisodeCalls
 from aw_bridge.runner.backends.simulated import SimulatedCalls
@@ -34,6 +37,7 @@ _BYPASS = (
     "If it no longer asks its model here, use --live."
 )
 _FAILED_FIRST = "The agent failed before a recorded model call, either by itself or because it bypassed the gateway."
+_ONE_EXCHANGE = 2
 logger = logging.getLogger(__name__)
 
 
@@ -43,7 +47,7 @@ class ReplayBackend(CallBackend):
     With `live`, the simulator and the agent's own model take over where the agent leaves the recording.
     """
 
-    needs_judge = False
+    needs_judge = needs_user_model = False
 
     def __init__(self, recording: RecordedEpisode, live: bool) -> None:
         self._recording, self._live = recording, live
@@ -58,6 +62,9 @@ class ReplayBackend(CallBackend):
 
     def recorded_reply(self, session: AgentSession, api: str, request: JSON) -> ModelCall | None:
         return self.calls.recorded_reply(api, request)
+
+    def recorded_turn(self, session: AgentSession, said: Sequence[Utterance]) -> UserTurn | None:
+        return self.calls.recorded_turn(said)
 
     def compare_with_recording(self, steps: Sequence[Step], *, needed_a_model: bool) -> ReplayComparison:
         """Compare the replay with the recording. `needed_a_model` is whether a disabled model was asked."""
@@ -84,6 +91,7 @@ class _ReplayedCalls(SimulatedCalls):
         self._matcher = RequestMatcher(recording)
         self.steps = RecordedSteps(recording, self._matcher.same)
         self._replies = RecordedReplies(recording, self._matcher)
+        self._user = RecordedUser(recording, self._matcher)
         self._has_asked_model = False
         self._log_lock = anyio.Lock(fast_acquire=True)
 
@@ -145,6 +153,9 @@ class _ReplayedCalls(SimulatedCalls):
             self._diverge(*self._replies.difference(*asked))
         return None
 
+    def recorded_turn(self, said: Sequence[Utterance]) -> UserTurn | None:
+        return self._user.turn_after(said, self._session.masker, self._diverge) or (None if self._live else LEAVING)
+
     async def before_scoring(self) -> None:
         session = self._session
         await self._log_due_steps(is_over=True)
@@ -169,12 +180,20 @@ class _ReplayedCalls(SimulatedCalls):
         """Return the recorded finding for a check's question if it still applies, or else None."""
         if self._live and self._matcher.renamed:
             return None
-        recorded = self._recording.outcome.answer
+        recorded, said = (
+            self._recording.outcome.answer,
+            self._pipeline.log.store.dialogue.utterances(self._pipeline.log.key),
+        )
+        then, now = (
+            [each.model_dump(exclude={"started"}) for each in side] for side in (self._recording.utterances, said)
+        )
         if self.steps.has_diverged or not self.steps.has_every_write or (reads_answer and self.steps.unused):
             missing = [step.model_dump(include={"server", "tool", "arguments"}) for step in self.steps.unused]
             what, changes = "the agent made fewer calls", diff(missing, [])
         elif reads_answer and answer != recorded:
             what, changes = "the agent's answer differs", diff(recorded, answer)
+        elif reads_answer and then != now and max(len(then), len(now)) > _ONE_EXCHANGE:
+            what, changes = "the conversation differs", diff(then, now)
         elif finding := next((found for found in self._recording.findings if found.question == question), None):
             return finding
         else:

@@ -1,16 +1,20 @@
 """`replay --real`: a recorded episode's task and faults on real servers, to see whether it ends in the same way."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from aw_bridge.engine.episodes.user_model import UserTurn
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.results.comparing import compare, shown
 from aw_bridge.evaluation.replay.model_replies import RecordedReplies
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
 from aw_bridge.evaluation.replay.report import Divergence, ReplayComparison
 from aw_bridge.evaluation.replay.request_matching import RequestMatcher, diff
+from aw_bridge.evaluation.replay.user_turns import LEAVING, RecordedUser
 from aw_bridge.runner.backends.real import RealBackend
 from aw_bridge.runner.config import RunConfig
 from aw_bridge.runner.session.agent_session import AgentSession
@@ -22,6 +26,8 @@ from aw_bridge_servers.gateway.routes import Routes
 class RealReplayBackend(RealBackend):
     """Sends tool calls to the real servers, and answers model calls from the recording while the requests match."""
 
+    needs_user_model = False
+
     def __init__(self, recording: RecordedEpisode, live: bool, policy_model: str | None) -> None:
         super().__init__()
         for fault in recording.faults:
@@ -29,7 +35,8 @@ class RealReplayBackend(RealBackend):
                 raise InputError(f"The file's fault {fault.kind} needs the simulator, so --real can't replay it.")
         self._recording, self._live, self._policy_model = recording, live, policy_model
         self._divergence: Divergence | None = None
-        self._replies = RecordedReplies(recording, RequestMatcher(recording))
+        self._replies = RecordedReplies(recording, matcher := RequestMatcher(recording))
+        self._user = RecordedUser(recording, matcher)
         self._layouts = [(value, step.text) for step in recording.steps if (value := parse_container(step.text))]
 
     def routes(self, config: RunConfig) -> Routes:
@@ -48,12 +55,18 @@ class RealReplayBackend(RealBackend):
             return None
         if call := self._replies.take(*asked):
             return call.as_call()
-        what, recorded, now = self._replies.difference(*asked)
+        self._diverge(session, *self._replies.difference(*asked))
+        return None
+
+    def recorded_turn(self, session: AgentSession, said: Sequence[Utterance]) -> UserTurn | None:
+        turn = self._user.turn_after(said, session.masker, partial(self._diverge, session))
+        return turn or (None if self._live else LEAVING)
+
+    def _diverge(self, session: AgentSession, what: str, recorded: Any, now: Any) -> None:
         session.contacted = True
         self._divergence = self._divergence or Divergence(what=what, diff=diff(recorded, now))
         if not self._live:
             session.end("truncated", "it left the recording")
-        return None
 
     def _as_recorded(self, value: Any) -> Any:
         """Return the value with the recorded text for each result that differs from it only in its JSON layout."""

@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, Field, model_validator
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Finding, Status, Step, Summary
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.store.store import MAX_SEED, Entry, Store
 from aw_bridge.engine.world.task import Kinded
 from aw_bridge.engine.world.world import World
@@ -20,8 +21,8 @@ from aw_bridge.util.values import JSON
 from aw_bridge_servers.gateway.routes import NOWHERE, Routes
 
 FORMAT = "aw-bridge replay"
-VERSION = 2
-"""Version 2 has programs, SQL and changes to records. A file of version 1 is also a valid one of version 2."""
+VERSION = 3
+"""Version 2 added programs, SQL and changes to records, and version 3 conversations. Older files are still valid."""
 
 
 class RecordedOutcome(Section):
@@ -79,7 +80,7 @@ class RecordedEpisode(Section):
     """The contents of a replay file."""
 
     format: Literal["aw-bridge replay"]
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     task: str | None = None
     faults: list[Kinded] = []
     outcome: RecordedOutcome
@@ -87,6 +88,7 @@ class RecordedEpisode(Section):
     recorded: AwareDatetime
     seconds: int = Field(default=0, ge=0, le=10**9)
     settings: Settings = Settings()
+    utterances: list[Utterance] = []
     steps: list[Step] = []
     model_calls: list[RecordedModelCall] = []
     findings: list[Finding] = []
@@ -112,6 +114,7 @@ class RecordedEpisode(Section):
                 "recorded": datetime.fromtimestamp(int(summary.started), UTC).astimezone(),
                 "seconds": math.ceil((summary.finished or summary.started) - summary.started),
                 "settings": {name: getattr(config, name) for name in Settings.model_fields},
+                "utterances": [said.model_dump(exclude={"started"}) for said in store.dialogue.utterances(entry.key)],
                 "steps": [step.without_costs() for step in store.steps(entry.key)],
                 "model_calls": [call.model_dump(include=set(RecordedModelCall.model_fields)) for call in calls],
                 "findings": [finding for verdict in summary.checks for finding in verdict.findings],

@@ -13,6 +13,7 @@ from aw_bridge.engine.sql.tables import definitions
 from aw_bridge.engine.state.seeding import TreeCheck
 from aw_bridge.engine.world.state import State
 from aw_bridge.engine.world.task import Kinded
+from aw_bridge.engine.world.world import MODEL_KEYS
 from aw_bridge.evaluation.replay.conventions import SUFFIX
 from aw_bridge.evaluation.replay.recorded_episode import FORMAT, VERSION, RecordedEpisode, runs_code
 from aw_bridge.util.documents.base import Location, dotted
@@ -30,7 +31,7 @@ _KEY_ORDER = ("number", "server", "tool", "arguments", "fault", "result", "true_
 
 def save(recording: RecordedEpisode, path: Path, masker: Masker) -> None:
     """Write a replay file. Steps come masked from the store, but the world may hold one of `masker`'s secrets too."""
-    data = recording.model_dump(mode="json", exclude_defaults=True, exclude={"world": {"model", "judge"}})
+    data = recording.model_dump(mode="json", exclude_defaults=True, exclude={"world": set(MODEL_KEYS)})
     data["steps"] = [{key: step[key] for key in _KEY_ORDER if key in step} | step for step in data.get("steps", ())]
     for step in data["steps"]:
         if step.get("exactness") == "exact":
@@ -86,7 +87,7 @@ class _ReplayParser:
             data = clean(data, depth=-16)  # arguments and results have their own depth limit, and are nested here
         except ValueError as error:
             raise self._error((), f"{error}.") from None
-        for models in ("model", "judge"):  # a file must not choose where requests go, or which weights are loaded
+        for models in MODEL_KEYS:  # a file must not choose where requests go, or which weights are loaded
             as_mapping(data.get("world")).pop(models, None)
         self._unpack(data.get("model_calls"))
         recording = validated(RecordedEpisode, data, (), self._error)

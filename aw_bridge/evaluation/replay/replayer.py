@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from aw_bridge.engine.store.store import Entry
-from aw_bridge.engine.world.world import World
+from aw_bridge.engine.world.world import MODEL_KEYS, World
 from aw_bridge.evaluation.replay.backend import ReplayBackend
 from aw_bridge.evaluation.replay.real import RealReplayBackend
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode, RecordedOutcome
@@ -78,6 +78,7 @@ class Replay:
             as_recorded=compared.has_same_calls and RecordedOutcome.of(summary).is_like(self._recording.outcome),
             episode=summary,
             steps=steps,
+            utterances=self._executor.store.dialogue.utterances(self._entry.key),
             unused_steps=compared.unused_steps,
             recorded=self._recording.outcome,
             difference=compared.difference,
@@ -119,11 +120,13 @@ def _world_for(recording: RecordedEpisode, trusted: World | None) -> World:
         return world.with_keys({"tasks": tasks})
     if any(task.prompt != trusted.task(task.id).prompt for task in tasks):
         logger.warning("The task's prompt has changed in the world. The agent is given the recorded one.")
+    if any(task.user != trusted.task(task.id).user for task in tasks):
+        logger.warning("The task's `user` has changed in the world. The agent talks to the recorded one.")
     servers = {
         name: server.with_keys({"fingerprints": own.fingerprints}) if own and own.fingerprints else server
         for name, server in world.servers.items()
         for own in [trusted.servers.get(name)]
     }
     tasks = [task.model_copy(update={"checks": trusted.task(task.id).checks}) for task in tasks]
-    models = {"model": trusted.model, "judge": trusted.judge}
+    models = {key: getattr(trusted, key) for key in MODEL_KEYS}
     return world.with_keys(models | {"servers": servers, "tasks": tasks, "left_out": world.left_out | trusted.left_out})

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from aw_bridge.engine.log.steps import Record, Step, Summary
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.evaluation.replay.recorded_episode import RecordedOutcome
 
 
@@ -38,6 +39,8 @@ class ReplayReport(Record):
     """The summary of the replayed episode."""
     steps: list[Step]
     """The steps of the replayed episode."""
+    utterances: list[Utterance] = []
+    """Its conversation, if it had one."""
     unused_steps: int
     """The number of recorded calls that the agent did not make."""
     recorded: RecordedOutcome

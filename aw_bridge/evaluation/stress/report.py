@@ -5,7 +5,7 @@ from typing import Self, get_args
 from aw_bridge.engine.log.row_changes import Exactness
 from aw_bridge.engine.log.steps import Record
 from aw_bridge.evaluation.stress.trials import Conclusion, Suspect
-from aw_bridge.runner.report import Cost
+from aw_bridge.runner.report import NO_COST, Cost
 from aw_bridge.util.values import JSON
 
 _BASIS_TEXTS = {
@@ -134,6 +134,8 @@ class StressReport(Record):
     """The cost of the world model, including probes and the judge."""
     policy: Cost
     """The cost of the agent's own model."""
+    user_model: Cost = NO_COST
+    """The cost of the model that played the user."""
     kept: list[str]
     """The servers that were left real."""
     stopped: str | None

@@ -123,7 +123,8 @@ class Pages:
         entry = self.entry(episode)
         summary, steps, shown = entry.summary, self._store.steps(entry.key), range(first, first + STEPS)
         world, events, number = self._store.world(entry.world_hash), [], 1
-        for event in timeline(steps, self._store.agents.calls(entry.key), self._store.dialogue.utterances(entry.key)):
+        said = self._store.dialogue.utterances(entry.key)
+        for event in timeline(steps, self._store.agents.calls(entry.key), said, summary.answer):
             if min(number, len(steps) or 1) in shown:
                 events.append(event)
             number += isinstance(event, Step)
@@ -131,7 +132,7 @@ class Pages:
             "episode",
             f"Episode {episode}",
             episode=summary,
-            task=world.task(summary.task).prompt if summary.task else None,
+            task=world.task(summary.task).prompt if summary.task and not said else None,
             events=events,
             details=details(world.for_task(summary.task), steps, shown),
             diffs=step_diffs(world.for_task(summary.task), steps[: shown.stop - 1], shown),

@@ -21,22 +21,23 @@ class Talk(NamedTuple):
 
 
 def timeline(
-    steps: Sequence[Step], calls: Sequence[ModelCall], utterances: Sequence[Utterance]
+    steps: Sequence[Step], calls: Sequence[ModelCall], utterances: Sequence[Utterance], answer: str | None
 ) -> Iterator[Talk | Step | Utterance]:
     """Merge an episode's steps, model calls and utterances in the order in which they happened.
 
-    A final reply of the agent is left out, since it is shown as the episode's answer.
+    A final reply that is the episode's `answer` is left out, since it is shown as that.
     """
     unsaid = deque(utterances)
-    if unsaid and unsaid[-1].role == "assistant" and unsaid[-1].after_step == len(steps):
+    if unsaid and (unsaid[-1].role, unsaid[-1].after_step, unsaid[-1].text) == ("assistant", len(steps), answer):
         unsaid.pop()
     waiting = deque(sorted(calls, key=lambda call: (call.after_step, call.started)))
-    seen: set[tuple[str, str]] = set()
+    seen = {("user", said.text) for said in utterances if said.role == "user"}
     for step in [*steps, None]:
-        while unsaid and (step is None or unsaid[0].after_step < step.number):
-            yield unsaid.popleft()
-        while waiting and (step is None or waiting[0].after_step < step.number):
-            yield _make_talk(waiting.popleft(), seen)
+        while due := [
+            queue[0] for queue in (unsaid, waiting) if queue and (not step or queue[0].after_step < step.number)
+        ]:
+            is_said = isinstance(min(due, key=lambda event: round(event.started, 3)), Utterance)
+            yield unsaid.popleft() if is_said else _make_talk(waiting.popleft(), seen)
         if step:
             yield step
 

@@ -3,8 +3,10 @@
 import inspect
 import traceback
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
+
+import anyio.lowlevel
 
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.runner.agents.launcher import AgentLauncher
@@ -22,6 +24,16 @@ class CallTool(Protocol):
     """The type of `Assignment.call`, which calls one tool and returns the step."""
 
     def __call__(self, server: str, tool: str, arguments: dict[str, Any] | None = None, /) -> Awaitable[Step]: ...
+
+
+class Reply(Protocol):
+    """The type of `Assignment.reply`, which says something to the user and returns the user's next turn."""
+
+    def __call__(self, text: str, /, *, is_question: bool = False) -> Awaitable[str | None]: ...
+
+
+async def _no_user(text: str, /, *, is_question: bool = False) -> str | None:
+    return None
 
 
 @dataclass(frozen=True)
@@ -50,10 +62,19 @@ class Assignment:
     """The episode's servers, for an MCP client: `{"mcpServers": {NAME: {"type": "http", "url": ...}}}`."""
     base_url: str | None
     """The gateway's URL, to use as OPENAI_BASE_URL. It is None if no policy URL is known."""
+    reply: Reply = field(default=_no_user)
+    """Replies to the user, and returns the user's next turn, or None once the conversation is over.
+
+    With `is_question=True`, a user that a model plays can't leave without an answer.
+    """
 
 
 AgentFunction: TypeAlias = Callable[[Assignment], Awaitable[object]]
-"""An agent as a function. It returns its answer, or None to use its model's last text as the answer."""
+"""An agent as a function. It returns its answer. None stands for its last `reply`, or its model's last text."""
+_NEVER_REPLIED = (
+    "The task has a `user` with `turns`, and the agent returned without taking any. "
+    "An agent that is a function gets each one from `await assignment.reply(text)`."
+)
 
 
 class FunctionLauncher(AgentLauncher):
@@ -70,10 +91,13 @@ class FunctionLauncher(AgentLauncher):
         of_task.set(Link(link, connection.answer_hook))
         base_url = host.gateway.routes.variables(link["gateway"]).get("OPENAI_BASE_URL")
         try:
-            if not inspect.isawaitable(work := self._agent(replace(self._assignment, base_url=base_url))):
+            if not inspect.isawaitable(
+                work := self._agent(replace(self._assignment, base_url=base_url, reply=self._reply))
+            ):
                 return session.refuse(InputError("An agent that is a function has to be async."))
             returned = await work
             self._returned = None if returned is None else str(returned)
+            self._close_conversation()
             session.end("completed")
         except (Exception, SystemExit) as error:
             self.stderr.add("".join(traceback.format_exception(error)).encode(errors="replace"))
@@ -84,4 +108,26 @@ class FunctionLauncher(AgentLauncher):
             session.end("agent_error", "it was cancelled")
 
     def answer(self, model_text: str | None) -> str | None:
-        return model_text if self._returned is None else self._returned
+        if self._returned is None:
+            return next(reversed(self.session.conversation.replies), model_text)
+        return self._returned
+
+    async def _reply(self, text: str, /, *, is_question: bool = False) -> str | None:
+        self.session.contacted = True
+        token = of_task.set(None)  # the hook must not take the user model's requests for the agent's
+        try:
+            await anyio.lowlevel.checkpoint()  # or a function that goes on replying could never be stopped
+            return await self.session.conversation.respond(str(text), is_question=is_question)
+        finally:
+            of_task.reset(token)
+
+    def _close_conversation(self) -> None:
+        """Make what the agent returned its last reply, unless it has just said that."""
+        conversation = self.session.conversation
+        if not conversation.said:
+            if conversation.user and conversation.user.turns:
+                self.session.refuse(InputError(_NEVER_REPLIED))
+        elif self._returned is not None:
+            last = conversation.said[-1]
+            if (last.role, last.text) != ("assistant", self._returned):
+                conversation.note_reply(self._returned)

@@ -3,7 +3,8 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from aw_bridge.engine.log.model_calls import Output
 from aw_bridge.mcp_config.entries import Launch
@@ -12,6 +13,31 @@ from aw_bridge.runner.session.agent_session import AgentSession
 from aw_bridge_servers.agent.host import AgentConnection, Host
 from aw_bridge_servers.agent.process import WHOLE_BYTES, Capture
 from aw_bridge_servers.hook.python.link import VARIABLE
+
+
+class ModelText(Protocol):
+    """Whatever keeps the last text of the agent's own model."""
+
+    last_text: str | None
+
+
+@dataclass
+class _NoModelText:
+    last_text: str | None = None
+
+
+@dataclass(frozen=True)
+class ReplySource:
+    """Where to find the replies of an agent that does not hand them over by itself."""
+
+    flag: str | None = None
+    """The value of --answer."""
+    model: ModelText = field(default_factory=_NoModelText)
+
+    def take_model_text(self) -> str | None:
+        """Return the model's last text, and forget it so that it can't count for a later turn."""
+        text, self.model.last_text = self.model.last_text, None
+        return text
 
 
 class AgentLauncher(ABC):
@@ -23,6 +49,9 @@ class AgentLauncher(ABC):
         """Whether the agent is handed its servers, and so does not depend on the hook."""
         self.has_crashed = False
         """Whether a bug in the agent's own code killed it."""
+        self.replies = ReplySource()
+        self.applies_answer_flag = False
+        """Whether `answer` already follows --answer."""
         self.added_variables: dict[str, str] = {}
         self.note_waiting: Callable[..., None] = lambda **details: None
         """Called when the hook sees the agent wait for input."""

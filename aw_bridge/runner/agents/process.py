@@ -3,23 +3,36 @@
 import os
 import re
 import signal
-from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
 
 import anyio
 
+from aw_bridge.runner.agents.chat import Chat
 from aw_bridge.runner.agents.command import AgentCommand
 from aw_bridge.runner.agents.config_files import AgentConfigFiles
 from aw_bridge.runner.agents.launcher import AgentLauncher
 from aw_bridge.runner.session.agent_session import AgentSession
 from aw_bridge.util.errors import InputError
-from aw_bridge.wiring.options import API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, TOKEN
+from aw_bridge.wiring.options import API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, TOKEN, USER_API_KEY
 from aw_bridge_servers.agent.host import AgentConnection, Host
 from aw_bridge_servers.agent.process import FLOOD_BYTES, AgentProcess
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY
 from aw_bridge_servers.hook.environment import hooked
 
-_NOT_INHERITED = (API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, POLICY_API_KEY, TOKEN, "AW_BRIDGE_TASK", "AW_BRIDGE_CONFIG")
+if TYPE_CHECKING:
+    from aw_bridge_servers.agent.stdin_driver import StdinDriver
+
+_NOT_INHERITED = (
+    API_KEY,
+    JUDGE_API_KEY,
+    USER_API_KEY,
+    TEACHER_API_KEY,
+    POLICY_API_KEY,
+    TOKEN,
+    "AW_BRIDGE_TASK",
+    "AW_BRIDGE_CONFIG",
+)
 _POLL_SECONDS = 0.03
 
 
@@ -47,40 +60,49 @@ class CommandLauncher(AgentLauncher):
             values["config"] = self._variables["AW_BRIDGE_CONFIG"] = str(files.config(session.episode_id))
             values |= {f"server:{name}": str(files.program(session.episode_id, name)) for name in command.servers}
         self._command = command.filled(values.__getitem__)
+        self._chat = Chat(self, command, self._command) if command.chat else None
+        self.applies_answer_flag = command.chat
 
     async def run(self, host: Host, connection: AgentConnection) -> None:
         from aw_bridge_servers.agent.stdin_driver import StdinDriver  # it can't be imported on Windows
 
-        link, stdin = host.link(connection), None
+        link, driver = host.link(connection), None
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._stop_if_the_hook_is_lost)
             with ExitStack() as stack:
                 if self._files:
                     stack.enter_context(self._files.written(connection.episode_id, link))
-                if self._command.stdin:
-                    driver = StdinDriver(self._command.stdin, self._process.cpu_seconds, self.session.is_waiting)
-                    stack.enter_context(driver)
-                    stdin, link["stdin"], self.note_waiting = driver.stdin, driver.inode, driver.note_waiting
-                    tasks.start_soon(self._complete_after, driver.type)
+                if self._command.stdin or self._chat:
+                    driver = stack.enter_context(StdinDriver(self._process.cpu_seconds, self.session.is_waiting))
+                    link["stdin"], self.note_waiting = driver.inode, driver.note_waiting
+                    tasks.start_soon(self._type, driver)
                 inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
                 self.added_variables = hooked(inherited, link) | host.gateway.routes.variables(link["gateway"])
                 # Unbuffered, or what an agent printed would be lost when it is stopped.
                 environment = {"PYTHONUNBUFFERED": "1", **inherited, **self.added_variables, **self._variables}
                 try:
-                    self._note_exit(await self._process.run(self._command.words, environment, stdin))
+                    code = await self._process.run(self._command.words, environment, driver.stdin if driver else None)
                 except InputError as error:
                     self.session.refuse(error)
+                else:
+                    if self._chat and driver:
+                        self._chat.note_exit(code, driver)
+                    self._note_exit(code)
                 tasks.cancel_scope.cancel()
 
-    def answer(self, model_text: str | None) -> str:
+    def answer(self, model_text: str | None) -> str | None:
+        if self._chat:
+            return next(reversed(self.session.conversation.replies), None)
         return model_text or self.whole_output(self.stdout)
 
     def hint(self) -> str:
+        if self._chat:
+            return ""
         if self._command.stdin:
             advice = ". If it was waiting for input, add a --stdin line that makes it quit"
             return advice if self.session.timed_out else ""
         lacked_input = re.search("EOFError|EOF when reading", self.stdout.text + self.stderr.text)
-        return ". It seems to read its input from stdin: see --stdin" if lacked_input else ""
+        return ". It seems to read its input from stdin: see --chat and --stdin" if lacked_input else ""
 
     def _note_exit(self, code: int) -> None:
         self.session.end("agent_error" if code else "completed", _exit_text(code))
@@ -89,9 +111,13 @@ class CommandLauncher(AgentLauncher):
             self.session.raised_programming_error or is_fatal_signal
         )
 
-    async def _complete_after(self, type_lines: Callable[[], Awaitable[None]]) -> None:
-        await type_lines()
-        self.session.end("completed", "it only waited for more input, and was stopped")
+    async def _type(self, driver: "StdinDriver") -> None:
+        if self._chat:
+            await self._chat.hold(driver)
+            self.session.end("completed")
+        else:
+            await driver.type(self._command.stdin)
+            self.session.end("completed", "it only waited for more input, and was stopped")
 
     async def _stop_if_the_hook_is_lost(self) -> None:
         """Stop the agent if a script has replaced the hook's variables, which its command doesn't always show.

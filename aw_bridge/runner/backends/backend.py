@@ -1,13 +1,15 @@
 """The interface between a run and whatever answers its agent's tool calls."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, ClassVar
 
+from aw_bridge.engine.episodes.user_model import UserTurn
 from aw_bridge.engine.faults.fault import Fault
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.scoring.evidence import RecordedFindings
 from aw_bridge.mcp_config.entries import Launch
 from aw_bridge.runner.agents.launcher import AgentLauncher
@@ -64,6 +66,8 @@ class CallBackend(ABC):
     """Whether the calls really happen. Episodes then run one at a time, since they share the servers' state."""
     needs_judge: ClassVar[bool] = True
     """Whether checks need a judge model. It is False if the backend has the judge's replies already."""
+    needs_user_model: ClassVar[bool] = True
+    """Whether a user with a `goal` needs a model. It is False if the backend has the user's turns already."""
 
     @abstractmethod
     def episode_calls(self, context: RunContext, writer: EpisodeWriter, launcher: AgentLauncher) -> EpisodeCalls:
@@ -86,4 +90,8 @@ class CallBackend(ABC):
 
     def recorded_reply(self, session: AgentSession, api: str, request: JSON) -> ModelCall | None:
         """Return a reply to give the agent in place of asking its model."""
+        return None
+
+    def recorded_turn(self, session: AgentSession, said: Sequence[Utterance]) -> UserTurn | None:
+        """Return a turn to give the agent in place of asking the user's model."""
         return None

@@ -1,12 +1,14 @@
 """One episode of a run, from the agent's start to its score."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import anyio.lowlevel
 
 from aw_bridge.engine.episodes.log import EpisodeFinishedError
 from aw_bridge.engine.log.steps import Step
+from aw_bridge.runner.agents.launcher import ReplySource
 from aw_bridge.runner.backends.backend import CallBackend
 from aw_bridge.runner.context import RunContext
 from aw_bridge.runner.episode.model_calls import EpisodeModelCalls
@@ -39,8 +41,10 @@ class EpisodeRunner:
     def __init__(self, context: RunContext, writer: EpisodeWriter, backend: CallBackend) -> None:
         self._context, self._writer = context, writer
         spec, timeout = writer.spec, context.config.timeout
-        conversation = Conversation(context.world.task(spec.task).prompt if spec.task else None)
+        task = context.world.task(spec.task) if spec.task else None
+        conversation = Conversation(task.prompt, task.user) if task else Conversation(None)
         self._session = session = AgentSession(spec.episode_id, timeout, context.masker, conversation)
+        conversation.join(session, writer, partial(backend.recorded_turn, session))
         session.on_new_secrets = writer.learn_secrets
         writer.learn_secrets(session.masker)
         self._launcher = context.launchers.launcher(spec, session, self.call)
@@ -48,6 +52,7 @@ class EpisodeRunner:
         routing = EpisodeRouting(context, self._launcher, self._calls)
         self._hook = HookHandler(context.host.origin, session, self._launcher, routing, context.guard)
         self._model_calls = EpisodeModelCalls(context, writer, self._hook, backend)
+        self._launcher.replies = ReplySource(context.config.answer, self._model_calls.summary)
         self._call_count = 0
 
     async def run(self) -> LaunchResult:
@@ -62,7 +67,8 @@ class EpisodeRunner:
                 fatal_error = self._find_outside_failure()
                 answer = self._answer()
                 findings = self._calls.recorded_findings(answer)
-                await self._writer.finish(answer, session.status or "truncated", session.reason, findings)
+                reason = session.reason or session.conversation.remark
+                await self._writer.finish(answer, session.status or "truncated", reason, findings)
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):
                 await abandon(self._writer)
@@ -118,6 +124,8 @@ class EpisodeRunner:
 
     def _answer(self) -> str | None:
         source, model_text, launcher = self._context.config.answer, self._model_calls.summary.last_text, self._launcher
+        if launcher.applies_answer_flag:
+            return launcher.answer(model_text)
         if source in ("stdout", "stderr"):
             return launcher.whole_output(launcher.stderr if source == "stderr" else launcher.stdout)
         return model_text if source == "model" else launcher.answer(model_text)

@@ -1,19 +1,113 @@
 """An episode's conversation between its user and its agent."""
 
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from aw_bridge.engine.episodes.log import simulator_error_text
+from aw_bridge.engine.episodes.user_model import UserTurn
+from aw_bridge.engine.log.utterances import Role, Utterance
+from aw_bridge.engine.world.user import User
+from aw_bridge.runner.session.questions import asks_anything, asks_for_confirmation
+from aw_bridge.runner.session.writer import EpisodeWriter
+from aw_bridge.util.errors import ModelError, StoreError
+
+if TYPE_CHECKING:
+    from aw_bridge.runner.session.agent_session import AgentSession
+
+RecordedTurns: TypeAlias = Callable[[Sequence[Utterance]], UserTurn | None]
+"""Looks up what a replay file's user said to a conversation. It returns None if the user model has to be asked."""
+
 
 class Conversation:
-    """Gives an agent its user's turns, one for each of its replies."""
+    """Gives an agent its user's turns, one for each of its replies.
 
-    def __init__(self, prompt: str | None) -> None:
-        self._prompt = prompt
+    Until `join` is called, the user says only the prompt, and nothing is stored.
+    """
+
+    def __init__(self, prompt: str | None, user: User | None = None) -> None:
+        self.prompt, self.user = prompt, user
+        self.said: list[Utterance] = []
+        self.remark: str | None = None
+        """Why the conversation ended, if that may explain a failed check."""
+        self._episode: tuple[AgentSession, EpisodeWriter, RecordedTurns] | None = None
+        self._started = time.time()
+        self._is_leaving = self._is_over = False
+
+    def join(self, session: "AgentSession", writer: EpisodeWriter, recorded: RecordedTurns) -> None:
+        """Make the conversation part of an episode."""
+        self._episode = session, writer, recorded
+
+    @property
+    def replies(self) -> list[str]:
+        """What the agent has said so far."""
+        return [each.text for each in self.said if each.role == "assistant"]
 
     def open(self) -> str | None:
         """Return the user's first turn, or None if the task has no prompt."""
-        return self._prompt
+        if self.prompt is not None and not self.said:
+            self._add(Utterance(after_step=0, role="user", text=self.prompt, started=self._started))
+        return self.prompt
 
     async def respond(self, reply: str, *, is_question: bool = False) -> str | None:
         """Take the agent's reply, and return the user's next turn, or None if the conversation is over.
 
         `is_question` says that the agent has paused, and can't finish without an answer.
         """
-        return None
+        self.note_reply(reply)
+        if self._episode is None or self._is_over or self._episode[0].status is not None:
+            return None
+        session, writer, recorded = self._episode
+        turn = None
+        try:
+            with session.clock.paused():
+                turn = self.user and await self._next_turn(self.user, session, writer, recorded, is_question)
+        except ModelError as error:
+            writer.mark_invalid(simulator_error_text(f"the simulated user failed: {error}"))
+            session.end("truncated", "its user failed")
+        except StoreError as error:
+            session.stop_for_store_error(error)
+        if turn is None or session.status is not None:
+            self._is_over = True
+            if is_question or (self.user and asks_anything(reply)):
+                self.remark = "its last reply was a question, and the user had no answer to that"
+            return None
+        self._say("user", turn)
+        return turn
+
+    def note_reply(self, reply: str) -> None:
+        """Add a reply of the agent without answering it, as for one that it gave as it exited."""
+        self.open()
+        self._say("assistant", reply)
+
+    async def _next_turn(
+        self, user: User, session: "AgentSession", writer: EpisodeWriter, recorded: RecordedTurns, is_question: bool
+    ) -> str | None:
+        replies = self.replies
+        scripted, is_asked = user.scripted_answer(replies), is_question or asks_anything(replies[-1])
+        if len(replies) >= user.turn_limit:
+            # A model that keeps a finished conversation going is no fault of the agent's.
+            if scripted is not None or (user.goal and is_asked):
+                session.end("truncated", f"it reached the turn limit of {user.turn_limit}")
+            return None
+        if scripted is not None or user.goal is None:
+            return scripted
+        if self._is_leaving and not is_asked:
+            return None
+        must_answer = is_question or asks_for_confirmation(replies[-1])
+        turn = recorded(self.said) or await writer.ask_user_model(must_answer)
+        self._is_leaving = turn.is_farewell
+        return turn.text
+
+    def _say(self, role: Role, text: str) -> None:
+        steps = self._episode[0].step_count if self._episode else 0
+        self._add(Utterance(after_step=steps, role=role, text=text, started=time.time()))
+
+    def _add(self, said: Utterance) -> None:
+        self.said.append(said)
+        if self._episode:
+            session, writer, _ = self._episode
+            try:
+                writer.add_utterance(said)
+            except StoreError as error:
+                session.stop_for_store_error(error)

@@ -4,9 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol
 
 from aw_bridge.engine.episodes.pipeline import Ending, EpisodePipeline
+from aw_bridge.engine.episodes.user_model import UserTurn
 from aw_bridge.engine.log.model_calls import ModelCall, Output
 from aw_bridge.engine.log.steps import Step, Summary
 from aw_bridge.engine.log.token_rows import why_no_tokens
+from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.scoring.evidence import RecordedFindings
 from aw_bridge.runner.session.spec import EpisodeSpec
 from aw_bridge.util.secrets.masker import Masker
@@ -36,6 +38,11 @@ class EpisodeWriter(Protocol):
 
     def keep_output(self, output: Output) -> None: ...
 
+    def add_utterance(self, said: Utterance) -> None: ...
+
+    async def ask_user_model(self, must_answer: bool) -> UserTurn:
+        """Return what the user's model says to the stored conversation. With `must_answer`, it can't leave."""
+
 
 class StoreWriter:
     """The `EpisodeWriter` on the machine that has the store."""
@@ -50,6 +57,7 @@ class StoreWriter:
         self.spec, self.pipeline = spec, pipeline
         self.finish, self.learn_secrets = pipeline.finish, pipeline.log.masker.add_all_of
         self.mark_invalid, self.keep_output = pipeline.log.mark_invalid, pipeline.log.keep_output
+        self.add_utterance, self.ask_user_model = pipeline.log.add_utterance, pipeline.ask_user_model
         self._after_simulator_error, self._on_model_call = after_simulator_error, on_model_call
 
     async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:

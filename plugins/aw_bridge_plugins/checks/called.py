@@ -35,29 +35,30 @@ class Called(Target, Check):
     async def failure(self, evidence: Evidence) -> str | None:
         if self.order:
             return self._order_failure(evidence.steps)
-        numbers = list(_step_numbers(self, evidence.steps))
+        numbers = list(step_numbers(self, evidence.steps))
         if len(numbers) != self.times and (self.times is not None or not numbers):
             expected = "at least 1" if self.times is None else self.times
-            return f"successful calls of {_label(self)}: {len(numbers)}; expected {expected}"
-        if self.after and numbers and not any(n < numbers[0] for n in _step_numbers(self.after, evidence.steps)):
-            return f"{_label(self)} was called at step {numbers[0]}, before any successful {_label(self.after)}"
+            return f"successful calls of {label(self)}: {len(numbers)}; expected {expected}"
+        if self.after and numbers and not any(n < numbers[0] for n in step_numbers(self.after, evidence.steps)):
+            return f"{label(self)} was called at step {numbers[0]}, before any successful {label(self.after)}"
         return None
 
     def _order_failure(self, steps: Sequence[Step]) -> str | None:
         reached = 0
         for target in self.order:
-            if (number := next((n for n in _step_numbers(target, steps) if n > reached), None)) is None:
+            if (number := next((n for n in step_numbers(target, steps) if n > reached), None)) is None:
                 after = f" after step {reached}" if reached else ""
-                return f"no successful call of {_label(target)}{after}"
+                return f"no successful call of {label(target)}{after}"
             reached = number
         return None
 
 
-def _step_numbers(target: Target, steps: Sequence[Step]) -> Iterator[int]:
+def step_numbers(target: Target, steps: Sequence[Step]) -> Iterator[int]:
+    """Yield the numbers of the steps that match and succeeded."""
     for step in steps:
         if step.succeeded and target.matches(step.server, step.tool, step.true_arguments or step.arguments):
             yield step.number
 
 
-def _label(target: Target) -> str:
+def label(target: Target) -> str:
     return f"{target.tool} with {target.arguments}" if target.arguments else target.tool

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field
 
-from aw_bridge.plugin import JSON, Check, Evidence, Grade, Step, UnusableReplyError, result_text
+from aw_bridge.plugin import JSON, Check, Evidence, Grade, Step, UnusableReplyError, Utterance, result_text
 from aw_bridge_plugins.domains.common.replies import closed
 
 _WORST, _BEST = 1, 5
@@ -54,7 +54,8 @@ class Judge(Check):
     may_ask_model = True
 
     async def grade(self, evidence: Evidence) -> Grade:
-        written = json.dumps([evidence.answer, [(step.tool, step.arguments, step.text) for step in evidence.steps]])
+        calls = [(step.tool, step.arguments, step.text) for step in evidence.steps]
+        written = json.dumps([evidence.answer, calls, *(said.text for said in _between_task_and_answer(evidence))])
         key = f"score_{hashlib.sha256(written.encode()).hexdigest()[:12]}"
 
         def write(chars: int) -> str:
@@ -82,23 +83,43 @@ def _read(key: str, reply: str) -> tuple[int, str]:
 
 
 def _render_episode(evidence: Evidence, chars: int) -> str:
-    """Render the episode in about `chars` characters: a quarter for the task, a quarter for the answer, then steps."""
+    """Render the episode in about `chars` characters: up to a quarter each for the task and the answer."""
     share = max(chars // 4, _MIN_STEP_CHARS)
     task = [_json_line({"task": _shorten(evidence.prompt, share)})] if evidence.prompt else []
     answer = _json_line({"final_answer": _shorten(evidence.answer or "", share)})
-    steps = _render_steps(evidence.steps, chars - len(answer) - sum(map(len, task)))
-    return "\n".join([*task, *steps, answer])
+    events: list[Step | Utterance] = [*evidence.steps, *_between_task_and_answer(evidence)]
+    events.sort(key=lambda event: event.number if isinstance(event, Step) else event.after_step)
+    return "\n".join([*task, *_render_events(events, chars - len(answer) - sum(map(len, task))), answer])
 
 
-def _render_steps(steps: Sequence[Step], chars: int) -> list[str]:
-    """Render the steps in about `chars` characters. If there are too many, leave out those in the middle."""
+def _between_task_and_answer(evidence: Evidence) -> list[Utterance]:
+    """Return the conversation without a first turn that is the task, and a last reply that is the answer."""
+    said = list(evidence.utterances)
+    if said and (said[-1].role, said[-1].text, said[-1].after_step) == (
+        "assistant",
+        evidence.answer,
+        len(evidence.steps),
+    ):
+        said.pop()
+    return said[1:] if evidence.prompt and said and said[0].role == "user" else said
+
+
+def _render_events(events: Sequence[Step | Utterance], chars: int) -> list[str]:
+    """Render steps and utterances in about `chars` characters. If there are too many, leave out those in the middle."""
     half = max(chars // (4 * _MIN_STEP_CHARS), 1)
-    left_out = max(len(steps) - 2 * half, 0)
-    share = max(chars // (len(steps) - left_out or 1) // 3, _MIN_STEP_CHARS // 2)
+    left_out = events[half:-half]
+    share = max(chars // (len(events) - len(left_out) or 1) // 3, _MIN_STEP_CHARS // 2)
+
+    def render(event: Step | Utterance) -> str:
+        if isinstance(event, Step):
+            return _render_step(event, share)
+        return _json_line({"user_said" if event.role == "user" else "agent_said": _shorten(event.text, 3 * share)})
+
     if not left_out:
-        return [_render_step(step, share) for step in steps]
-    first, last = ([_render_step(step, share) for step in part] for part in (steps[:half], steps[-half:]))
-    return [*first, _json_line({"calls_left_out": left_out}), *last]
+        return list(map(render, events))
+    calls = sum(isinstance(event, Step) for event in left_out)
+    gap = {"calls_left_out": calls} | ({"messages_left_out": len(left_out) - calls} if calls < len(left_out) else {})
+    return [*map(render, events[:half]), _json_line(gap), *map(render, events[-half:])]
 
 
 def _render_step(step: Step, chars: int) -> str:

@@ -17,7 +17,7 @@ from aw_bridge.engine.loading.records import without_stale_reads
 from aw_bridge.engine.loading.world_file import load_with_named_paths
 from aw_bridge.engine.log.steps import Record
 from aw_bridge.engine.store.store import Store, check_new_episode
-from aw_bridge.engine.world.world import World
+from aw_bridge.engine.world.world import MODEL_KEYS, World
 from aw_bridge.models.model import Model
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.runner import defaults
@@ -151,7 +151,7 @@ async def generate_tasks(
 def _world_hash(world: World) -> str:
     """Hash a world without its models and its corpus path, so that moving its folder does not change the hash."""
     return digest(
-        world.model_dump(exclude={"model": True, "judge": True, "servers": {"__all__": {"options": {"corpus"}}}})
+        world.model_dump(exclude=dict.fromkeys(MODEL_KEYS, True) | {"servers": {"__all__": {"options": {"corpus"}}}})
     )
 
 

@@ -102,9 +102,9 @@ class TaskValidator:
 
     async def _score(self, checks: Sequence[JSON], steps: Sequence[Step], answer: str) -> Score:
         task = self._checked_task({"checks": checks})
-        prompt = self._plan.prompt
+        prompt, predictor, judge = self._plan.prompt, self._models.predictor, self._models.judge
         episode = FinishedEpisode(
-            self._world, self._seed, steps, prompt, answer, Masker(), self._plugins, *self._models, None
+            self._world, self._seed, steps, prompt, answer, Masker(), self._plugins, predictor, judge, None
         )
         found = await score([self._plugins.check(spec) for spec in task.checks], episode)
         if found.error:
