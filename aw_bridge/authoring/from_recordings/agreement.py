@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from aw_bridge.authoring.from_recordings.programs import NewProgram, Programs
 from aw_bridge.authoring.induction.rules.source import literal
@@ -11,6 +11,7 @@ from aw_bridge.engine.world.world import World
 from aw_bridge.evaluation.fidelity.facts import is_write
 from aw_bridge.evaluation.fidelity.without_model import ReplayedStep, replay_without_model
 from aw_bridge.recording.real_episodes import RealEpisode
+from aw_bridge.util.values import parse_container
 
 _MAX_REPAIRS = 4
 _MAX_RIGHT_FOR_EACH_WRONG = 4
@@ -35,10 +36,9 @@ def keep_what_agrees(programs: Programs, world: World, episodes: Sequence[RealEp
     episodes = [episode for episode in episodes if episode.summary.id not in programs.other_starts]
     repairs = 0
     while any(new.functions for new in programs.servers.values()):
-        differing, right = defaultdict[ToolName, list[_Answer]](list), defaultdict[ToolName, list[_Answer]](list)
+        wrong, right = defaultdict[ToolName, list[_Answer]](list), defaultdict[ToolName, list[_Answer]](list)
         for answer in _answers(programs, world, episodes):
-            (right if answer.step.agrees else differing)[answer.step.real.server, answer.step.real.tool].append(answer)
-        wrong = {tool: mistakes for tool, mistakes in differing.items() if _are_its_fault(mistakes, right[tool])}
+            (right if answer.step.agrees else wrong)[answer.step.real.server, answer.step.real.tool].append(answer)
         if not wrong:
             return
         repairs += 1
@@ -57,7 +57,8 @@ def _answers(programs: Programs, world: World, episodes: Sequence[RealEpisode]) 
         for step, _ in replay_without_model(episode, world):
             real, new = step.real, programs.servers.get(step.real.server)
             source = step.simulated and step.simulated.source
-            if new and real.tool in new.functions and source in ("program", "simulator_error"):
+            is_by_a_function = new and real.tool in new.functions and source in ("program", "simulator_error")
+            if is_by_a_function and (step.agrees or not _has_only_more_fields(step)):
                 yield _Answer(step, writes)
                 if not step.agrees:
                     break
@@ -65,9 +66,19 @@ def _answers(programs: Programs, world: World, episodes: Sequence[RealEpisode]) 
                 writes |= {(real.server, real.tool)}
 
 
-def _are_its_fault(mistakes: Sequence[_Answer], successes: Sequence[_Answer]) -> bool:
-    """Whether a function must answer for some mistakes. A rare one that is not marked exact may be a row's fault."""
-    return any(each.step.outcome == "wrong" for each in mistakes) or len(mistakes) > len(successes) / 10
+def _has_only_more_fields(step: ReplayedStep) -> bool:
+    """Whether an answer that is not exact differs only by fields which an earlier reply added to one of its rows."""
+
+    def trimmed(ours: Any, real: Any) -> Any:
+        if isinstance(ours, dict) and isinstance(real, dict):
+            return {name: trimmed(item, real[name]) for name, item in ours.items() if name in real}
+        if isinstance(ours, list) and isinstance(real, list) and len(ours) == len(real):
+            return list(map(trimmed, ours, real))
+        return ours
+
+    real = parse_container(step.real.text)
+    ours = step.simulated and parse_container(step.simulated.text)
+    return step.outcome == "predicted" and real is not None and trimmed(ours, real) == real
 
 
 def _blame_a_write(programs: Programs, mistakes: Sequence[_Answer], successes: Sequence[_Answer]) -> bool:

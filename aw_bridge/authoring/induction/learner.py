@@ -90,7 +90,7 @@ def _function(calls: Sequence[RecordedCall], timeline: Timeline, *, is_write: bo
     """Learn from all of a tool's calls, or else from those whose state is least likely to hide an unnoticed effect."""
     best, tried = induce_function(calls, timeline, is_write=is_write), len(calls)
     for risk in (1, 0):
-        safer = [call for call in calls if timeline.risk[call] <= risk]
+        safer = [call for call in calls if timeline.risk[call] <= risk or call.seems_refused]
         if best.share < _GOOD_SHARE and _LEAST_CALLS <= len(safer) < tried:
             other, tried = induce_function(safer, timeline, is_write=is_write), len(safer)
             best = other if other.is_complete and other.share > best.share + 1 - _GOOD_SHARE else best

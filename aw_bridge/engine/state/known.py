@@ -136,7 +136,7 @@ class EpisodeState:
         if server is None or (tool := server.tools_by_name.get(step.tool)) is None:
             return ()
         if server.program and (tables := server.program.changes_of(step.tool)) is not None:
-            return tables
+            return tables or server.changes.get(step.tool, ())  # it may only refuse, and leave writing to the model
         return server.changes.get(step.tool, () if tool.seems_to_read else self.records.tables.keys())
 
     def _may_have_written(self, step: Step) -> bool:

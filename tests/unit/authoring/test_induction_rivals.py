@@ -130,3 +130,29 @@ def test_a_dump_that_lacks_rows_gives_no_second_table(tmp_path):
     assert "accounts_2" not in twin.world.read_text() + twin.program
     assert len(twin.learnt.dump_disagreements) == len(rows) - 4 + 1
     assert twin.texts(("get_account_details", {"account_id": "ACC-9"}))[0] in (HANDED_ON, json.dumps(rows[8]))
+
+
+class Club(Toy):
+    start = {
+        "members": [{"id": n, "name": WORDS[n].title(), "has_paid": n % 2 == 0} for n in range(1, 13)],
+        "requests": [{"id": n, "member_id": n, "status": "closed" if n > 10 else "open"} for n in range(1, 13)],
+    }
+
+    def get_request(self, request_id):
+        return self.row("requests", request_id)
+
+    def approve_request(self, request_id):
+        if (request := self.get_request(request_id))["status"] != "open":
+            raise RefusedError(f"Request {request_id} is {request['status']}")
+        if not (member := self.row("members", request["member_id"]))["has_paid"]:
+            raise RefusedError(f"{member['name']} has not paid")
+        request["status"] = "approved"
+        return request
+
+
+def test_a_refusal_does_not_answer_for_a_status_that_it_never_met(tmp_path):
+    def approval(number):
+        return Club.episode([(tool, {"request_id": number}) for tool in ("approve_request", "get_request")])
+
+    twin = Twin(tmp_path, [approval(number) for number in range(1, 9)], Club.start)
+    assert [twin.share_exact([approval(number)[:1]]) for number in (9, 10, 11)] == [1, 1, 0]

@@ -267,3 +267,10 @@ async def test_what_a_program_forgets_stays_in_doubt_if_the_real_reply_differs()
             Step(number=1, server="shop", tool="settle", arguments=B7, result=text_result("Other."), source="real")
         )
     assert answerer.history.state.records.doubted_by("customers", "kim") == [1]
+
+
+async def test_a_refusal_that_rests_on_an_invented_row_may_really_have_been_a_write():
+    program = f'{PROGRAM}\n\ndef settle(id):\n    return "No." if db.get("customers", id) else predict()\n'
+    world(program, PARTIAL, changes={"settle": ["orders"]})
+    refusal, read = await steps(("settle", {"id": "cleo"}), ("get_order", A3), replies=[json.dumps(ADA)])
+    assert (refusal.text, refusal.exactness, read.exactness) == ("No.", "consistent", "consistent")

@@ -16,7 +16,7 @@ LINES = "lines"
 _TOKEN = re.compile(r"-?\d+(?:,\d{3})+(?:\.\d+)?|-\d[\d.]*\d|\w+(?:[.@:/+'-]\w+)*|\S")
 _BULLET = re.compile(r"\s*(?:[-*•]\s|\d+[.)]\s)?")
 _LABEL = re.compile(r"\*{0,2}[A-Za-z][A-Za-z _]{0,24}(?=\*{0,2}[:=])")
-_RULE = re.compile(r"[|+ :]*[-=]{3}[-=|+ :]*")
+_RULE = re.compile(r"(?=.*[-=]{3})[-=|+ :]+")
 """Matches the line under the header of a table."""
 _MAX_ALIGNED, _MAX_TOKENS = 200, 120
 _FIXED_SHARE = 0.85

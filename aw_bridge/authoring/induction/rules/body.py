@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from aw_bridge.authoring.induction.names import names_a_state
 from aw_bridge.authoring.induction.recordings.letter_case import case_of
 from aw_bridge.authoring.induction.recordings.views import says_absent
 from aw_bridge.authoring.induction.rules.branches import Branch, guards_of
@@ -14,7 +15,7 @@ from aw_bridge.authoring.induction.rules.separations import Separation, negated
 from aw_bridge.authoring.induction.rules.source import indented
 from aw_bridge.authoring.induction.rules.terms import Scope, Statement, Term, all_needs, hand_on_if, lines_for
 
-_RANK = re.compile("priority|tier|plan|type|kind|role|level|status", re.IGNORECASE)
+_RANK = re.compile("priority|tier|plan|type|kind|role|level", re.IGNORECASE)
 
 
 def body_of(scope: Scope, branches: list[Branch], gaps: list[str]) -> list[str]:
@@ -76,10 +77,12 @@ def _branch_checks(scope: Scope, case: Case, separation: Separation, later: Sequ
     elif later:
         limits = (each for each in later[-1].checks if each.kind == "bound" and _is_about_arguments(each))
         checks += [each for each in limits if all(each.test.values[at] for at in case.examples)]
-    if first.kind in ("bound", "order"):  # a limit may have exceptions, as for urgent tickets
-        categories = (each for each in guards_of(scope, case) if each.kind == "category")
-        ranks = (each for each in categories if _RANK.search(each.subjects[0].name))
-        checks += [each for each in ranks if first.subjects[0].holds(int, float)]
+    if first.kind != "null":
+        # A row's status is usually tested first, and a limit may have exceptions, as for urgent tickets.
+        is_a_limit = first.kind in ("bound", "order") and first.subjects[0].holds(int, float)
+        for each in (each for each in guards_of(scope, case) if each.kind == "category"):
+            name = each.subjects[0].name
+            checks += [each] if names_a_state(name) or (is_a_limit and _RANK.search(name)) else []
     return checks
 
 

@@ -127,7 +127,8 @@ class _Orderer:
     def _beside_the_branches(self, case: Case) -> list[Condition]:
         """Return the checks that hand on the calls which lie between a case and the branches before it."""
         tested = [branch.separation for branch in self._branches if branch.separation]
-        return [check for each in tested for check in beside(each, case.examples)]
+        checks = (check for each in tested for check in beside(each, case.examples))
+        return [check for check in checks if not any(check.test.values[at] is UNDEFINED for at in case.examples)]
 
     def _defer_to_unexplained_refusals(self, exclusions: Exclusions) -> None:
         """Have each branch hand on the calls that a refusal with no branch may apply to, since it may come first."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
-from itertools import combinations
+from itertools import combinations, product
 
 from aw_bridge.authoring.induction.rules.source import literal
 from aw_bridge.authoring.induction.rules.terms import Scope, Target, Term
 
 _MAX_COST, _MAX_DATES, _MAX_DAYS = 5, 4, 5000
+_DAYS_IN_A_UNIT = (1, 7, 30, 365)
 
 
 def spans(scope: Scope) -> list[Term]:
@@ -37,11 +38,12 @@ def later_date(scope: Scope, texts: Mapping[int, str]) -> Term | None:
             step = scope.constant(next(iter(steps.values())))
         if step and (term := _later(start, step)).fits(texts):
             return _kept(term)
-    for step in amounts:
+    for step, unit in product(amounts, _DAYS_IN_A_UNIT):
         counts = {at: count for at in days if type(count := step.values[at]) is int and abs(count) < _MAX_DAYS}
-        starts = {days[at].toordinal() - count for at, count in counts.items()}
-        if len(starts) == 1 < len(set(counts.values())):
-            return _kept(_later(scope.constant(str(date.fromordinal(starts.pop()))), step))
+        starts = {days[at].toordinal() - count * unit for at, count in counts.items()}
+        if len(starts) == 1 < len(set(counts.values())) and min(starts) > 0:
+            length = step if unit == 1 else scope.term(f"{unit} * {step}", step)
+            return _kept(_later(scope.constant(str(date.fromordinal(starts.pop()))), length))
     return None
 
 

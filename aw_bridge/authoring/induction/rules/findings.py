@@ -106,6 +106,9 @@ class Findings:
         self.effects.gaps.append(reason.format(row.table.name))
         line = f"db.forget({literal(row.table.name)}, {row.key.source})"
         statement = Statement(scope, lines=[line], needs=row.key.needs)
+        holder = row.key.whole
+        if holder and scope is self.scope and any(holder.values[at] is None for at in self.examples):
+            return only_if(scope.term(f"{holder} is not None and {row.key} is not None", holder, row.key), statement)
         if type(None) in row.key.kinds:
             return only_if(scope.term(f"{row.key} is not None", row.key), statement)
         return only_if(test, statement) if row.hops and (test := self.exposure(scope, row)) else statement

@@ -185,25 +185,34 @@ def _with_a_constant(terms: Sequence[Term], wanted: Target, variety: int) -> Ite
             for other in islice((other for other in steps if other.name != term.name), 2):
                 found = found.unless(f"{other} != {abs(step)}", other)
             yield found
-        if variety > 2 and ratio not in (0, 1) and _is_close(lambda a, ratio=ratio: a * ratio, [term], wanted):
-            yield term.scope.term(f"{term} * {int(ratio) if ratio.is_integer() else ratio}", term, cost=4)
+        is_varied = variety > 2 and len({a for a, _ in pairs} - {0}) > 1
+        if is_varied and ratio not in (0, 1) and _is_close(lambda a, ratio=ratio: a * ratio, [term], wanted):
+            yield term.scope.term(f"{term} * {_plain(ratio)}", term, cost=4)
 
 
 def _with_a_rate(scope: Scope, terms: Sequence[Term], target: Target) -> Iterator[Term]:
-    """Yield a number times a rate that depends on a category, as a bike's price by the minute does on its kind."""
+    """Yield a number times a rate that depends on a category, as a bike's price by the minute does on its kind.
+
+    A flat fee may come on top.
+    """
     for term, category in product(terms, [each for each in scope.terms if each.cost < 5 and is_category(each)]):
-        rates: dict[Any, float] = {}
-        known = [
+        known = {
             (term.values[at], category.values[at], value)
             for at, value in target.items()
             if is_number(term.values[at]) and term.values[at] and is_scalar(category.values[at])
-        ]
-        if (
-            all(rates.setdefault(kind, round(value / own, 3)) == round(value / own, 3) for own, kind, value in known)
-            and 1 < len(rates) <= len(known) / 3
-        ):
-            table = {kind: int(rate) if rate.is_integer() else rate for kind, rate in rates.items()}
-            yield scope.term(f"{term} * {literal(table)}[{category.source}]", term, category)
+        }
+        alike = ((a, b) for a, b in combinations(sorted(known, key=repr)[:10], 2) if a[1] == b[1] and a[0] != b[0])
+        fees = [round(a[2] - a[0] * (b[2] - a[2]) / (b[0] - a[0]), 2) for a, b in islice(alike, 1)]
+        for fee in dict.fromkeys([0.0, *fees]):
+            rates = {(kind, round((value - fee) / own, 3)) for own, kind, value in known}
+            if 1 < len(rates) == len(dict(rates)) <= len(known) / 2 - bool(fee):
+                table = {kind: _plain(rate) for kind, rate in sorted(rates, key=repr)}
+                source = f"{term} * {literal(table)}[{category.source}]"
+                yield scope.term(f"{_plain(fee)} + {source}" if fee else source, term, category)
+
+
+def _plain(number: float) -> float:
+    return int(number) if number.is_integer() else number
 
 
 def _calculations(scope: Scope) -> Iterator[Term]:
@@ -237,6 +246,7 @@ def _table_totals(scope: Scope) -> list[Term]:
 
 def _sums(loop: Loop) -> list[Term]:
     numbers = _operands(loop, "", _MAX_IN_LOOP, loop.inherited)
+    numbers = [loop.term(f"{n} or 0", n, cost=0, name=n.name) if type(None) in n.kinds else n for n in numbers]
     products = [loop.term(f"{a} * {b}", a, b) for a, b in combinations(numbers, 2)]
     differences = [loop.term(f"{a} - {b}", a, b) for a, b in permutations(numbers, 2) if a.name == b.name]
     if loop.cache.sums is None:

@@ -111,6 +111,7 @@ def new_number(scope: Scope, texts: Mapping[int, str], name: str, explain: Expla
     decimals = {len(text.partition(".")[2]) for text in printed}
     if len(decimals) == 1 and (places := decimals.pop()) and (places > 1 or comma):
         term = explain_number(scope, values, name, places=places)
+        term = term or (explain(scope, values, name) if len({*values.values()}) <= len(values) / 3 else None)
         return Piece(term, f"{comma}.{places}f") if term else None
     if term := explain(scope, values, name):
         return Piece(term, f"0{len(printed[0])}d" if any(re.match(r"0\d", text) for text in printed) else comma)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import permutations
 from typing import NamedTuple
 
-from aw_bridge.authoring.induction.names import is_number
+from aw_bridge.authoring.induction.names import is_number, stems
 from aw_bridge.authoring.induction.recordings.tables import UNKNOWN, Missing
 from aw_bridge.authoring.induction.rules.conditions import Condition
 from aw_bridge.authoring.induction.rules.invariants import invariants
@@ -142,7 +142,7 @@ def chosen(found: Sequence[Separation]) -> Separation | None:
     rivals = [
         rival.test
         for rival in found[1:]
-        if (rival.cost < best.cost + _CLOSE or _is_another_limit(rival, best))
+        if (rival.cost < best.cost + _CLOSE or _is_another_limit(rival, best) or _counts_fewer_rows(rival, best))
         and rival.subjects != best.subjects
         and sum(type(rival.test.values[at]) is Missing for at in known) <= len(known) / 5
     ]
@@ -153,6 +153,12 @@ def _is_another_limit(rival: Separation, best: Separation) -> bool:
     """Whether one compares a number with a constant and the other with a field, and no wording decides between them."""
     kinds = {each.kind for separation in (rival, best) for each in separation.conditions}
     return kinds == {"bound", "order"} and not best.is_named and not rival.subjects.isdisjoint(best.subjects)
+
+
+def _counts_fewer_rows(rival: Separation, best: Separation) -> bool:
+    """Whether both count the rows of one search, and the rival only those in some state, such as the open ones."""
+    narrow, wide = (separation.conditions[0].subjects[0] for separation in (rival, best))
+    return narrow.is_size and wide.is_size and stems(wide.name) < stems(narrow.name) and rival.cost < best.cost + 2
 
 
 def beside(separation: Separation, others: Collection[int]) -> Iterator[Condition]:
