@@ -1,6 +1,7 @@
 """`simulate`, and the thread on which the world behind its stand-in tools runs."""
 
 import asyncio
+import functools
 import logging
 import re
 import threading
@@ -19,14 +20,14 @@ from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.world_file import load_world, world_from_data
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.store.store import CURRENT, is_episode_id, new_episode_id
-from aw_bridge.langgraph.stand_in import StandIn, describe
+from aw_bridge.engine.world.server import FUNCTIONS
+from aw_bridge.langgraph.stand_in import StandIn, describe, link_to_a_run
 from aw_bridge.models.model import Model
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.values import JSON, digest
 from aw_bridge.wiring.opening import StrPath, open_runtime, origin_of, world_path
 
 logger = logging.getLogger(__name__)
-SERVER = "tools"
 
 
 def simulate(
@@ -42,7 +43,7 @@ def simulate(
     """Return simulated stand-ins for a LangGraph agent's tools, with the same names and schemas.
 
     The simulator answers their calls, and the real tools never run. Each `thread_id` is an episode of that id, and
-    calls without one share an episode.
+    calls without one share an episode. Under `aw-bridge run`, the calls go to the run's episode instead.
 
     Args:
         tools: All of the graph's tools, as LangChain tools or plain functions.
@@ -64,16 +65,27 @@ def simulate(
     originals = [tool if isinstance(tool, BaseTool) else as_tool(tool) for tool in tools]
     if not originals:
         raise InputError("simulate() needs at least one tool.")
-    listed = {SERVER: [describe(tool) for tool in originals]}
+    listed = {FUNCTIONS: [describe(tool) for tool in originals]}
     if world is None or isinstance(world, Mapping):
         loaded, source = world_from_data(dict(world or {}), installed_plugins(), Path.cwd(), listed), "values"
     else:
         path = world_path(world)
         loaded, source = load_world(path, installed_plugins(), listed), origin_of(path)
     origin = f"{source} with LangGraph tools {digest(listed)[:12]}"
-    simulation = _Simulation(open_runtime(lambda: loaded, origin, model, base_url=base_url, store=store), task, seed)
-    definitions = loaded.server(SERVER).tools_by_name
-    return [StandIn.of(tool, definitions[tool.name], simulation.call) for tool in originals]
+    opening = threading.Lock()
+
+    @functools.cache
+    def simulation() -> _Simulation:
+        return _Simulation(open_runtime(lambda: loaded, origin, model, base_url=base_url, store=store), task, seed)
+
+    def submit(thread_id: object, tool: str, arguments: JSON) -> Future[Step]:
+        with opening:
+            return simulation().call(thread_id, tool, arguments)
+
+    if link_to_a_run() is None:  # under a run, only a tool that is kept needs a simulation of its own
+        simulation()
+    definitions = loaded.server(FUNCTIONS).tools_by_name
+    return [StandIn.of(tool, definitions[tool.name], submit) for tool in originals]
 
 
 class _Simulation:
@@ -96,7 +108,7 @@ class _Simulation:
         is_first = episode not in self._seen
         self._seen.add(episode)
         try:
-            step = await self._router.call(episode, SERVER, tool, arguments)
+            step = await self._router.call(episode, FUNCTIONS, tool, arguments)
         except OtherWorldError:
             raise InputError(
                 f"The episode of this thread_id, {episode}, began with other tools or another world. "

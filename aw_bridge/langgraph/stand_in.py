@@ -1,73 +1,59 @@
 """A LangChain tool that looks like another and asks the simulator."""
 
 import asyncio
-import inspect
-import typing
+import json
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
-from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from aw_bridge.engine.episodes.log import simulator_error_text
-from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.log.steps import Step, result_text
 from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.util.errors import BridgeError, InputError
-from aw_bridge.util.values import JSON, clean, to_json
+from aw_bridge.util.values import JSON, clean
+from aw_bridge_servers.hook.python.link import VARIABLE, Link, current, recorded_function
+from aw_bridge_servers.hook.python.tools import calls, langchain
+from aw_bridge_servers.hook.python.tools.function import Function
 
 _COPIED_FIELDS = ("name", "description", "return_direct", "response_format", "tags", "metadata", "callbacks", "extras")
 
 
 def describe(tool: BaseTool) -> JSON:
     """Return the tool as an MCP server would list it. Injected arguments are left out, as for the agent's model."""
-    input_schema = convert_to_openai_tool(tool)["function"]["parameters"]
-    listed: JSON = {"name": tool.name, "description": tool.description, "inputSchema": input_schema}
-    if returns := _return_type(tool):
-        schema = returns.json_schema()
-        definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
-        wrapped = {"type": "object", "properties": {"result": schema}, "required": ["result"]}
-        listed["outputSchema"] = (schema if schema.get("type") == "object" else wrapped) | definitions
+    listed: JSON = langchain.describe(tool).facts["listing"]
     return listed
 
 
-def _return_type(tool: BaseTool) -> TypeAdapter[Any] | None:
-    """Return an adapter for the tool's annotated return type, or None unless that is structured data.
+class _Described(Function):
+    """A tool as its stand-in presents it to a run: nothing but a call to the simulator, whose errors are messages."""
 
-    The stand-in has to return that type, since a graph's own code may index into the value.
-    """
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-    if tool.response_format != "content":
-        return None
-    try:
-        annotation = typing.get_type_hints(function).get("return", str)
-        if annotation in (str, Any, type(None)) or _is_control_flow(annotation):
-            return None
-        adapter = TypeAdapter(annotation)
-        adapter.json_schema()
-    except (NameError, TypeError, PydanticUserError):
-        return None
-    return adapter
+    def __init__(self, tool: BaseTool) -> None:
+        real = langchain.describe(tool)
+        super().__init__(real.framework, real.name, real.description, real.schema, None)
+        self.returns, self.is_surely_a_function = real.returns, True
+        self._has_artifact = tool.response_format != "content"
 
-
-def _is_control_flow(annotation: Any) -> bool:
-    """Return whether a type includes a command or a message. Those steer a graph, which a world model must not do."""
-    origin = typing.get_origin(annotation) or annotation
-    is_framework_type = inspect.isclass(origin) and origin.__module__.startswith(("langgraph", "langchain"))
-    return is_framework_type or any(_is_control_flow(argument) for argument in typing.get_args(annotation))
+    def value_of(self, step: JSON) -> Any:
+        if step["result"].get("isError"):
+            raise ToolException(result_text(step["result"]))
+        value = self.returns.value_of(step["result"]) if self.returns.output_schema else result_text(step["result"])
+        return (value, None) if self._has_artifact else value
 
 
 class StandIn(BaseTool):
     """A tool with the name and schema of a real one, whose calls go to the simulator."""
 
+    calls_the_simulator: ClassVar[bool] = True
+    """Tells the hook not to wrap this tool."""
     _definition: Tool
-    _returns: TypeAdapter[Any] | None
-    _is_wrapped: bool
-    """Whether the return type is not a JSON object, so that the structured result holds the value under `result`."""
+    _function: _Described
     _submit: Callable[[object, str, JSON], Future[Step]]
 
     @classmethod
@@ -84,8 +70,9 @@ class StandIn(BaseTool):
             handle_tool_error=tool.handle_tool_error or True,
             handle_validation_error=tool.handle_validation_error,
         )
-        stand_in._definition, stand_in._returns, stand_in._submit = definition, _return_type(tool), submit
-        stand_in._is_wrapped = stand_in._returns is not None and stand_in._returns.json_schema().get("type") != "object"
+        stand_in._definition, stand_in._function, stand_in._submit = definition, _Described(tool), submit
+        if link := link_to_a_run():
+            link.ask("function", function=stand_in._function.facts)
         return stand_in
 
     def _to_args_and_kwargs(self, tool_input: str | JSON, tool_call_id: str | None) -> tuple[tuple[Any, ...], JSON]:
@@ -113,33 +100,37 @@ class StandIn(BaseTool):
             return False
 
     def _run(self, arguments: JSON, config: RunnableConfig) -> Any:
-        future = self._start(arguments, config)
-        try:
-            with _as_tool_errors():
-                return self._output(future.result())
-        finally:
-            future.cancel()  # after Ctrl-C
+        def on_its_own(arguments: JSON) -> Any:
+            future = self._start(arguments, config)
+            try:
+                with _as_tool_errors():
+                    return self._output(future.result())
+            finally:
+                future.cancel()  # after Ctrl-C
+
+        link = link_to_a_run()
+        return calls.call(link, self._function, arguments, on_its_own) if link else on_its_own(arguments)
 
     async def _arun(self, arguments: JSON, config: RunnableConfig) -> Any:
-        with _as_tool_errors():
-            return self._output(await asyncio.wrap_future(self._start(arguments, config)))
+        async def on_its_own(arguments: JSON) -> Any:
+            with _as_tool_errors():
+                return self._output(await asyncio.wrap_future(self._start(arguments, config)))
+
+        link = link_to_a_run()
+        return await (calls.call_async(link, self._function, arguments, on_its_own) if link else on_its_own(arguments))
 
     def _start(self, arguments: JSON, config: RunnableConfig) -> Future[Step]:
+        if recorded_function.get() == self.name and (link := link_to_a_run()):
+            link.ask("stand_in", name=self.name)
         return self._submit(config.get("configurable", {}).get("thread_id"), self.name, arguments)
 
     def _output(self, step: Step) -> Any:
-        if step.is_error:
-            raise ToolException(step.text)
-        if self.response_format == "content_and_artifact":
-            return step.text, None
-        if self._returns is None:
-            return step.text
-        value = step.result["structuredContent"]
-        value = value["result"] if self._is_wrapped else value
-        try:
-            return self._returns.validate_json(to_json(value))
-        except ValidationError:
-            return value  # it meets the schema, though not a validator that only Python knows
+        return self._function.value_of({"result": step.result})
+
+
+def link_to_a_run() -> Link | None:
+    """Return the link to the run that started this agent, if one did."""
+    return current() or (Link(json.loads(os.environ[VARIABLE])) if os.environ.get(VARIABLE) else None)
 
 
 def _plain(arguments: JSON) -> JSON:

@@ -1,6 +1,7 @@
 """The `clone -- AGENT` command, which finds an agent's servers by starting the agent.
 
 The agent never talks to a real server. Each server that it opens is listed, and the agent gets a stub with those lists.
+Its function tools are listed as the hook declares them.
 """
 
 import logging
@@ -8,16 +9,18 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import anyio
 
 from aw_bridge.authoring.clone.from_config import NOTHING_WRITTEN, Cloned, clone_server, save_servers
+from aw_bridge.authoring.clone.functions import FoundFunctions
 from aw_bridge.authoring.world_writer import check_can_write_world, stored_fingerprints
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.store.store import new_episode_id
-from aw_bridge.engine.world.server import Server
+from aw_bridge.engine.world.server import FUNCTIONS, Server
 from aw_bridge.engine.world.world import World
 from aw_bridge.mcp_config.entries import Launch
 from aw_bridge.mcp_config.fingerprints import describe_launch, fingerprints, label, match_score, slug
@@ -27,6 +30,7 @@ from aw_bridge.runner.agents.choice import sole_launcher
 from aw_bridge.runner.agents.command import AgentCommand
 from aw_bridge.runner.agents.launcher import AgentLauncher
 from aw_bridge.runner.episode.serving import serve_agent
+from aw_bridge.runner.routing.agent_tools import FunctionTool, unknown_framework_message
 from aw_bridge.runner.routing.hook_handler import HookHandler
 from aw_bridge.runner.session.agent_session import AgentSession
 from aw_bridge.runner.session.conversation import Conversation
@@ -37,6 +41,7 @@ from aw_bridge.util.values import JSON
 from aw_bridge_servers.agent.host import open_host
 from aw_bridge_servers.gateway.apis import hosted_servers
 from aw_bridge_servers.gateway.app import Gateway, GatewayCaller
+from aw_bridge_servers.gateway.offered import offered_tools
 from aw_bridge_servers.gateway.routes import Routes
 
 logger = logging.getLogger(__name__)
@@ -68,9 +73,27 @@ class _Stub:
 class _CloningRouter(GatewayCaller):
     """The agent's `ServerRouter` during cloning. It also stops the agent at its first model request with tools."""
 
-    def __init__(self, launcher: AgentLauncher) -> None:
+    def __init__(self, launcher: AgentLauncher, keep: Collection[str]) -> None:
         self._launcher, self._session = launcher, launcher.session
         self.opened: dict[str, _Stub] = {}
+        self.functions = FoundFunctions(keep)
+        self.unknown_framework: str | None = None
+
+    def note_function(self, function: FunctionTool) -> None:
+        self.functions.add(function)
+
+    def note_steering(self, name: str) -> None:
+        self.functions.steering.add(name)
+
+    def note_unknown_framework(self, problem: str) -> None:
+        self.unknown_framework = problem
+
+    def takes_call(self, function: FunctionTool) -> bool:
+        self.functions.add(function)
+        if function.is_adapter or function.stays_real or self.functions.is_kept(function.name):
+            return False
+        self._session.end("completed")
+        return True
 
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
         if not is_sure:
@@ -91,6 +114,8 @@ class _CloningRouter(GatewayCaller):
         raise InputError(f"The agent reaches a server in a way that the hook can't follow. {_REMEDY}")
 
     async def handler_for(self, server: str) -> _Stub:
+        if server == FUNCTIONS:
+            await anyio.sleep_forever()  # until the agent is stopped
         if (opened := self.opened.get(server)) is None:
             raise InputError("there is no such server")
         self._session.contacted = True
@@ -116,6 +141,7 @@ class _CloningRouter(GatewayCaller):
             logger.warning("The agent has its model's provider call a server, which `run` can only leave real.")
         # The reply could make the agent run a tool of its own.
         if hosted or request.get("tools") or request.get("functions"):
+            self.functions.offered += offered_tools(request)
             self._session.end("completed")
         return "the agent is being stopped" if self._session.status else None
 
@@ -146,38 +172,70 @@ async def clone_agent(
     session = AgentSession(new_episode_id(), timeout, Masker.of_environment(command.words[1:]), Conversation(_TASK))
     gateway = Gateway(Routes(os.environ, dotenv_near(command.words[1:]), needs_no_key=True))
     async with open_host(gateway) as host, sole_launcher(command, session, _TASK) as launcher:
-        router = _CloningRouter(launcher)
+        router = _CloningRouter(launcher, keep)
         await serve_agent(host, HookHandler(host.origin, session, launcher, router), router)
     if session.refusal:
         raise session.refusal
     found = [opened for opened in router.opened.values() if opened.server or opened.failure]
-    if not found:
-        hint = " It failed first." if session.status == "agent_error" else " If it used any, they were the real ones."
-        if "task" in command.placeholders:
-            hint += f" Here {{task}} stands for {_TASK!r}: if it needs a real prompt, write one in that place."
-        elif not (command.stdin or command.takes_turns):
-            hint += " If it waits for a query before it opens one, type that with --stdin."
-        raise InputError(f"The agent opened no MCP server that the hook could see.{hint}{launcher.describe_ending()}")
-    named = _name_servers(found, stored, keep)
+    served = {key: opened.server.tools for key, opened in router.opened.items() if opened.server}
+    functions, unexplained = router.functions.names(served), router.functions.unexplained(served)
+    kept_functions = list(filter(router.functions.is_kept, functions))
+    if router.unknown_framework and (functions != kept_functions or unexplained or not found):
+        raise InputError(unknown_framework_message(router.unknown_framework))
+    if not (found or functions):
+        raise InputError(unexplained or _nothing_found(command, launcher))
+    named = _name_servers(found, stored, keep, reserved=[FUNCTIONS] if functions else [])
     if failures := [
         f"{name}: {opened.failure}" for name, opened in named.items() if opened.failure and name not in keep
     ]:
         raise InputError("\n".join([*failures, NOTHING_WRITTEN]))
-    if unknown := sorted(set(keep) - named.keys()):
-        raise InputError(f"--keep: the agent opened no server {unknown[0]!r}. It opened: {', '.join(named)}.")
+    _check_keep(keep, named, [*functions, *([FUNCTIONS] if functions else [])])
     servers = {name: opened.server for name, opened in named.items() if opened.server and name not in keep}
+    if of_functions := router.functions.as_server(served, session.masker):
+        if FUNCTIONS in named or stored.get(FUNCTIONS):
+            raise InputError(
+                f"The world has an MCP server {FUNCTIONS!r}, and function tools need that name. Rename it."
+            )
+        servers[FUNCTIONS] = of_functions
     if not servers:
-        raise InputError("Every server is kept, so there is nothing to simulate.")
+        raise InputError("Every server and every function stays real, so there is nothing to simulate.")
+    if unexplained:
+        logger.warning("%s", unexplained)
     if session.status == "agent_error":
         logger.warning("The agent may not have opened all its servers.%s", launcher.describe_ending())
     launches = {name: opened.launch for name, opened in named.items()}
-    return save_servers(path, servers, launches, force=force, snapshot=snapshot, snapshot_hint="add --force --snapshot")
+    hint = "add --force --snapshot"
+    cloned = save_servers(path, servers, launches, force=force, snapshot=snapshot, snapshot_hint=hint)
+    return cloned._replace(left_out=[*cloned.left_out, *kept_functions])
 
 
-def _name_servers(found: list[_Stub], stored: Mapping[str, list[str]], keep: Collection[str]) -> dict[str, _Stub]:
+def _nothing_found(command: AgentCommand, launcher: AgentLauncher) -> str:
+    hint = (
+        " It failed first." if launcher.session.status == "agent_error" else " If it used any, they were the real ones."
+    )
+    if "task" in command.placeholders:
+        hint += f" Here {{task}} stands for {_TASK!r}: if it needs a real prompt, write one in that place."
+    elif not (command.stdin or command.takes_turns):
+        hint += " If it waits for a query before it opens one, type that with --stdin."
+    problem = "The agent opened no MCP server that the hook could see, and made no function tool."
+    return problem + hint + launcher.describe_ending()
+
+
+def _check_keep(keep: Collection[str], servers: Collection[str], functions: Collection[str]) -> None:
+    for pattern in sorted(keep):
+        if pattern not in servers and not any(fnmatchcase(name, pattern) for name in functions):
+            names = ", ".join([*servers, *functions])
+            raise InputError(
+                f"--keep: the agent opened no server {pattern!r}, and has no such function. It has: {names}."
+            )
+
+
+def _name_servers(
+    found: list[_Stub], stored: Mapping[str, list[str]], keep: Collection[str], *, reserved: Collection[str]
+) -> dict[str, _Stub]:
     """Name each server: by the name that the world already has for it, or else by the name that it gives itself."""
     named: dict[str, _Stub] = {}
-    taken = {name for name, known in stored.items() if known}
+    taken = {name for name, known in stored.items() if known}.union(reserved)
     for opened in sorted(found, key=lambda opened: describe_launch(opened.launch)):
         launch = opened.launch
         own_name = slug(str(opened.server.info.get("name") or label(launch))) if opened.server else label(launch)

@@ -82,7 +82,7 @@ async def clone_server(name: str, launch: Launch, masker: Masker, timeout: float
     listed = await list_server(
         launch, timeout, lambda text: logger.warning("Server %r: %s.", name, masker.message(text))
     )
-    server = _build_server(name, listed, masker)
+    server = build_server(name, listed, masker)
     keys = {key: value for key, value in _domain_keys(server, launch).items() if key != "sql"}
     return server.with_keys(keys) if keys else server
 
@@ -100,7 +100,7 @@ def save_servers(
 
     `launches` also includes the servers that are left out. `snapshot_hint` tells the user how to ask for a snapshot.
     """
-    domain_keys = {name: _domain_keys(server, launches[name]) for name, server in servers.items()}
+    domain_keys = {name: _domain_keys(servers[name], launches[name]) for name in servers if name in launches}
     databases = {name: keys["sql"] for name, keys in domain_keys.items() if "sql" in keys}
     roots = {root: name for name, server in servers.items() for root in server.roots if Path(root).is_dir()}
     if snapshot and not (roots or databases):
@@ -157,7 +157,7 @@ def _domain_keys(server: Server, launch: Launch) -> JSON:
     return {}
 
 
-def _build_server(name: str, listed: JSON, masker: Masker) -> Server:
+def build_server(name: str, listed: JSON, masker: Masker) -> Server:
     """Build a `Server` from its lists, with secrets masked. Raises ListingError if the lists are invalid."""
     try:
         listed = clean(listed)

@@ -9,8 +9,16 @@ from aw_bridge.engine.world.argument_errors import checked_template
 from aw_bridge.engine.world.fields import AbsolutePath, also_allow_text, omitted_if_empty
 from aw_bridge.engine.world.mcp_schema import Prompt, Resource, ResourceTemplate, Tool
 from aw_bridge.engine.world.program_outline import Outline, outline_of, python_name, without_learnt_decorators
+from aw_bridge.util.errors import InputError
 from aw_bridge.util.section import Section
 from aw_bridge.util.values import JSON, as_mapping, sorted_json, to_json
+
+FUNCTIONS = "tools"
+"""The name of the server that holds an agent's function tools."""
+
+
+class AgentEndedError(InputError):
+    """A real function tool can't be called, since it lives in the process of an agent that has ended."""
 
 
 class Example(Section):

@@ -12,12 +12,14 @@ from pydantic import ValidationError
 
 from aw_bridge.engine.log.step_draft import StepDraft
 from aw_bridge.engine.log.steps import GET_PROMPT, READ_RESOURCE
+from aw_bridge.engine.world.server import FUNCTIONS, AgentEndedError
 from aw_bridge.mcp_config.entries import Launch
 from aw_bridge.mcp_config.listing import connect, explain_with_stderr, lists_of
 from aw_bridge.recording import replies
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import JSON, clean
+from aw_bridge_servers.agent.function_calls import real_function
 from aw_bridge_servers.hook.python.link import of_task
 
 _START_SECONDS = 120
@@ -34,6 +36,7 @@ class RealServers:
     """Holds one episode's MCP sessions with the real servers.
 
     Each server is started when it is first needed. One that has died is started again if the agent reconnects.
+    A function tool has no server, and runs in the agent's own process.
     """
 
     def __init__(self, launches: Mapping[str, Launch], tasks: TaskGroup, masker: Masker) -> None:
@@ -48,6 +51,10 @@ class RealServers:
         return (await self._session(server, restart=True)).lists
 
     async def call(self, server: str, tool: str, arguments: Any) -> StepDraft:
+        if run := real_function.get():
+            return replies.of_result(tool, clean(await run(arguments)))
+        if server == FUNCTIONS and server not in self._launches:
+            raise AgentEndedError(f"{tool} is a function of the agent's, so with --real only the agent can call it")
         session = await self._session(server, restart=False)
         hook = of_task.set(None)  # the hook of an agent in this process would send our requests back to us
         try:

@@ -1,14 +1,17 @@
-"""Routing the MCP servers that a run's agent opens: to its episode, or to the real server if that is kept."""
+"""Routing the MCP servers and the function tools of a run's agent: to its episode, unless they are kept."""
 
 from dataclasses import dataclass, field
 
+from aw_bridge.engine.world.server import FUNCTIONS
 from aw_bridge.mcp_config.entries import Launch
 from aw_bridge.mcp_config.fingerprints import describe_launch, fingerprints
 from aw_bridge.runner.agents.launcher import AgentLauncher
 from aw_bridge.runner.backends.backend import EpisodeCalls
 from aw_bridge.runner.context import RunContext
+from aw_bridge.runner.routing.agent_tools import FunctionTool
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.values import JSON
+from aw_bridge_servers.agent.function_calls import real_function
 from aw_bridge_servers.mcp.server import CallHandler
 
 
@@ -24,7 +27,23 @@ class EpisodeRouting:
     async def handler_for(self, server: str) -> CallHandler:
         self.context.world.server(server)
         self.launcher.session.contacted = True
+        if real_function.get():  # a function's call needs no list of tools
+            return self.context.router
+        self.context.guard.note_mcp_contact(server)
         return await self.calls.handler_for(server) or self.context.router
+
+    def note_function(self, function: FunctionTool) -> None:
+        self.launcher.session.contacted |= self.context.guard.declare(function)
+
+    def note_steering(self, name: str) -> None:
+        self.context.guard.declared_harmless.add(name)
+
+    def note_unknown_framework(self, problem: str) -> None:
+        self.context.guard.check_framework(problem)
+
+    def takes_call(self, function: FunctionTool) -> bool:
+        self.launcher.session.contacted |= FUNCTIONS in self.context.world.servers
+        return self.context.guard.check_function_call(function)
 
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
         matcher = self.context.matcher

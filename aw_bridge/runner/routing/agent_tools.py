@@ -1,13 +1,18 @@
 """Telling an agent's own tools from those of its MCP servers, and from handoffs and structured answers."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from aw_bridge.engine.world.mcp_schema import Tool
 from aw_bridge.util.tool_names import names_a_write, words_of
+from aw_bridge.util.values import JSON, as_mapping
 from aw_bridge_servers.gateway.offered import AgentTool
 
+KNOWN = "LangChain, the OpenAI Agents SDK, Pydantic AI or ADK"
+"""The frameworks whose function tools the hook can simulate."""
 _HANDOFF = re.compile(
     r"(?!.*human)(?:transfer_(?:back_)?to_\w+|hand_?off(?:_to_\w+)?|\w+_to_coworker|To[A-Z]\w*(?:Agent|Assistant))"
 )
@@ -23,6 +28,56 @@ _FRAMEWORK_TOOLS = re.compile(
 _ANSWER_WORDS = [[word] for word in "answer decision info output plan report response result status summary".split()]
 _CLASS_NAME = re.compile(r"[A-Z][A-Za-z0-9]*")
 _MIN_DISTINCTIVE_CHARS = 20
+
+
+class FunctionTool(NamedTuple):
+    """A tool of an agent's framework, as the hook describes it."""
+
+    listing: JSON
+    """The tool as an MCP server would list it."""
+    is_adapter: bool
+    """Whether it is known to pass its calls on to an MCP server."""
+    is_surely_a_function: bool
+    """Whether it is known not to be such an adapter."""
+    steering: list[str]
+    """The means by which it steers the agent, such as `Command` or `interrupt`."""
+    only_steers: bool
+    obstacle: str | None
+    """Why it can't be simulated, as the end of a sentence."""
+
+    @property
+    def name(self) -> str:
+        return str(self.listing["name"])
+
+    @property
+    def tool(self) -> AgentTool:
+        parameters = frozenset(as_mapping(self.listing["inputSchema"].get("properties")))
+        facts = {"is_function": self.is_surely_a_function, "makes_command": "Command" in self.steering}
+        return AgentTool(self.name, self.listing["description"], parameters, **facts)
+
+    @property
+    def stays_real(self) -> bool:
+        """Whether it has no outside effect, and has to run for the agent to work."""
+        return self.only_steers or is_handoff_or_answer(self.tool._replace(is_function=True))
+
+    @property
+    def lost_steering(self) -> str | None:
+        """A warning about what the agent misses when the function is simulated, if it misses anything."""
+        if not self.steering:
+            return None
+        means = " and ".join(f"`{name}`" for name in self.steering)
+        return (
+            f"{self.name} uses {means} beside other work. It is simulated as a whole, so the agent gets only its "
+            f"result. Move {means} into a tool or node of its own, or let it run with --keep {shlex.quote(self.name)}."
+        )
+
+
+def unknown_framework_message(problem: str) -> str:
+    """Return the error for a framework's version that the hook reported as unknown."""
+    return (
+        f"The agent was stopped, since its function tools can't be simulated with {problem}. "
+        "Install a version that the hook knows, or upgrade aw-bridge."
+    )
 
 
 def is_served(tool: AgentTool, servers: Mapping[str, Sequence[Tool]]) -> bool:

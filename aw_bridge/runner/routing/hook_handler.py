@@ -1,17 +1,19 @@
 """Answering the questions of the hook, which runs inside the agent and decides nothing by itself."""
 
 import re
+import shlex
 from dataclasses import dataclass
 from typing import Protocol
 
+from aw_bridge.engine.world.server import FUNCTIONS
 from aw_bridge.mcp_config.entries import Launch
 from aw_bridge.runner.agents.hookability import why_unhookable
 from aw_bridge.runner.agents.launcher import AgentLauncher
+from aw_bridge.runner.routing.agent_tools import FunctionTool
 from aw_bridge.runner.routing.guard import Guard
 from aw_bridge.runner.session.agent_session import AgentSession
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.values import JSON
-from aw_bridge_servers.gateway.offered import AgentTool
 from aw_bridge_servers.mcp import urls
 from aw_bridge_servers.mcp.server import CallHandler
 
@@ -22,12 +24,16 @@ _ESCAPED = (
 )
 _BLOCKING = (
     "The agent made a blocking request on the event loop, which has to answer it. "
-    "Use an async client, or asyncio.to_thread."
+    "Use an async client or method, such as `ainvoke`, or asyncio.to_thread."
+)
+_NESTED = (
+    "The function {name} calls an MCP tool, so --real would record the same work twice. "
+    "Pass --keep {word}, and only the MCP call is recorded."
 )
 
 
 class ServerRouter(Protocol):
-    """Decides what becomes of each MCP server that an agent opens."""
+    """Decides what becomes of each MCP server that an agent opens, and of each function tool that it has."""
 
     def server_for(self, launch: Launch, *, is_sure: bool) -> JSON:
         """Decide where a server that the agent opens should go. Raises InputError to stop the agent.
@@ -41,6 +47,18 @@ class ServerRouter(Protocol):
 
     async def handler_for(self, server: str) -> CallHandler:
         """Return the handler that answers the agent's calls to this server."""
+
+    def note_function(self, function: FunctionTool) -> None:
+        """Take note of a function tool that the agent has made."""
+
+    def note_steering(self, name: str) -> None:
+        """Take note of a tool that the framework declares as a handoff or a structured answer."""
+
+    def note_unknown_framework(self, problem: str) -> None:
+        """Take note of a framework whose functions can't be simulated. Raises InputError to stop the agent."""
+
+    def takes_call(self, function: FunctionTool) -> bool:
+        """Whether this function's call goes to `handler_for`. If not, it runs. Raises InputError to stop the agent."""
 
 
 @dataclass
@@ -76,15 +94,30 @@ class HookHandler:
                 return {"seconds": max(self.session.client_timeouts.delays, default=0)}
             case "child" if self.guard:
                 self.guard.check_child(question["command"])
-            case "tool" if self.guard:
-                tool = AgentTool(question["name"], question["description"], frozenset(question["parameters"]))
-                facts = {fact: question[fact] for fact in ("is_function", "makes_command")}
-                self.guard.check_tool_run(tool._replace(**facts))
-            case "steers" if self.guard:
-                self.guard.declared_harmless.add(question["name"])
-            case ask if ask not in ("child", "tool", "steers"):
+            case "steers":
+                self.router.note_steering(question["name"])
+            case "framework":
+                self.router.note_unknown_framework(question["problem"])
+            case "function":
+                self.router.note_function(FunctionTool(**question["function"]))
+            case "call" | "may_run":
+                return self._answer_about_call(question)
+            case "nested":
+                raise InputError(_NESTED.format(name=question["name"], word=shlex.quote(question["name"])))
+            case "stand_in":
+                raise InputError(
+                    f"--real can't run {question['name']}: simulate() replaced it. Give the agent the tool itself."
+                )
+            case ask if ask != "child":
                 return self._answer_about_server(question)
         return None
+
+    def _answer_about_call(self, question: JSON) -> JSON | None:
+        if not self.router.takes_call(FunctionTool(**question["function"])):
+            return None
+        if question["ask"] == "may_run":
+            raise InputError(_BLOCKING)
+        return {"server": FUNCTIONS}
 
     def _answer_about_server(self, question: JSON) -> JSON | None:
         if (launch := _launch_in(question)) is None:

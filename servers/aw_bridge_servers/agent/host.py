@@ -6,6 +6,7 @@ import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import anyio
@@ -15,8 +16,10 @@ from mcp.server.stdio import stdio_server
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
+from aw_bridge.engine.log.steps import Step
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.values import JSON
+from aw_bridge_servers.agent.function_calls import serve_function_call
 from aw_bridge_servers.gateway.app import Gateway, GatewayCaller
 from aw_bridge_servers.hook.environment import RELAY, VARIABLES
 from aw_bridge_servers.listening import listen, serving
@@ -38,7 +41,7 @@ class AgentConnection(NamedTuple):
     token: str
     """A secret that only the agent knows. It guards the gateway, which forwards to wherever it is told to."""
     answer_hook: Callable[[JSON], JSON]
-    """Answers a question from the hook. If the answer to `connect` has a `server`, that is served on the connection."""
+    """Answers a question from the hook. If the answer to `connect` or `call` has a `server`, that is served next."""
     handler_for: Callable[[str], Awaitable[mcp.CallHandler]]
     """Called when the agent contacts a server. Raises InputError if that server can't be served."""
     model_calls: GatewayCaller
@@ -116,6 +119,9 @@ class Host:
     async def _answer_question(self, agent: AgentConnection | None, question: JSON, lines: "_Lines") -> None:
         handler = None
         answer = agent.answer_hook(question) if agent else {"error": _ENDED}
+        if agent and question["ask"] == "call" and "server" in answer:
+            await serve_function_call(partial(_call, agent, answer["server"], question), lines, lines.write)
+            return
         if agent and question["ask"] == "connect" and "server" in answer:
             try:
                 handler = await agent.handler_for(answer["server"])
@@ -127,6 +133,11 @@ class Host:
             server = mcp.SimulatedServer(handler, answer["server"], lambda context: caller).sdk
             async with stdio_server(cast(Any, lines), cast(Any, lines)) as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _call(agent: AgentConnection, server: str, question: JSON) -> Step:
+    handler = await agent.handler_for(server)
+    return await handler.call(agent.episode_id, server, question["function"]["listing"]["name"], question["arguments"])
 
 
 class _Lines:

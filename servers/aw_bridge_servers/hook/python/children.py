@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 from typing import Any, Callable, Mapping
@@ -12,6 +13,7 @@ from .link import LAUNCH, Link, current, of_process, of_task, with_hook
 _MCP_OPENING = re.compile(
     rb'\s*\{.*("protocolVersion"\s*:\s*"\d{4}-|"method"\s*:\s*"(server/discover|tools/(list|call))")'
 )
+_MAX_AGENT_THREADS = 1024
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 
 
@@ -116,6 +118,20 @@ def patch_threading(module: Any) -> None:
 
     if not of_process:
         around(module.Thread, "start")(start)
+
+
+def patch_event_loop(module: Any) -> None:
+    """Give the agents in the run's own process threads of their own.
+
+    Their sync tools wait there for the simulator, which needs the loop's few default threads to look up host names.
+    """
+    if of_process:
+        return
+    pool = importlib.import_module("concurrent.futures").ThreadPoolExecutor(_MAX_AGENT_THREADS)
+
+    @around(module.BaseEventLoop, "run_in_executor")
+    def run_in_executor(original: Callable[..., Any], loop: Any, executor: Any, *arguments: Any) -> Any:
+        return original(loop, pool if executor is None and of_task.get() else executor, *arguments)
 
 
 def patch_thread_pool(module: Any) -> None:

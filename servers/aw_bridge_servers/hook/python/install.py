@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import json
 import os
+from typing import Any, Callable
 
-from . import children, http_clients, own_tools, sdk
+from . import children, http_clients, sdk
 from .crashes import watch_crashes
 from .imports import when_imported
 from .link import VARIABLE, Link, of_process
 from .stdin import watch_stdin
+
+
+def _for_tools(framework: str, patch: str) -> Callable[[Any], None]:
+    """Return a patch from `tools/` that is loaded when it is needed, since most processes use no framework."""
+    return lambda module: getattr(importlib.import_module(f"{__package__}.tools.{framework}"), patch)(module)
 
 
 @functools.lru_cache(maxsize=None)
@@ -23,19 +30,21 @@ def install() -> None:
             "mcp.shared.session": sdk.patch_session,
             "mcp.shared.jsonrpc_dispatcher": sdk.patch_dispatcher,
             "fastmcp.client.client": sdk.patch_fastmcp,
-            "langchain_core.tools.base": own_tools.patch_langchain,
-            "langchain.agents.structured_output": own_tools.patch_langchain_outputs,
-            "agents.tool": own_tools.patch_openai_tools,
-            "agents.handoffs": own_tools.patch_openai_handoffs,
-            "agents.agent": own_tools.patch_openai_agents,
-            "pydantic_ai.toolsets.function": own_tools.patch_pydantic_toolsets,
-            "pydantic_ai.tools": own_tools.patch_pydantic_tools,
-            "pydantic_ai._output": own_tools.patch_pydantic_outputs,
-            "google.adk.tools.function_tool": own_tools.patch_adk_functions,
-            "google.adk.tools.agent_tool": own_tools.patch_adk_agents,
+            "langchain_core.tools.base": _for_tools("langchain", "patch_tools"),
+            "langchain.agents.structured_output": _for_tools("langchain", "patch_outputs"),
+            "agents.tool": _for_tools("openai_agents", "patch_tools"),
+            "agents.handoffs": _for_tools("openai_agents", "patch_handoffs"),
+            "agents.agent": _for_tools("openai_agents", "patch_agents"),
+            "pydantic_ai.toolsets.function": _for_tools("pydantic_ai", "patch_toolsets"),
+            "pydantic_ai.tools": _for_tools("pydantic_ai", "patch_definitions"),
+            "pydantic_ai._output": _for_tools("pydantic_ai", "patch_outputs"),
+            "google.adk.tools.function_tool": _for_tools("adk", "patch_tools"),
+            "google.adk.agents.llm_agent": _for_tools("adk", "patch_agents"),
+            "google.adk.tools.agent_tool": _for_tools("adk", "patch_agent_tools"),
             "os": children.patch_os,
             "subprocess": children.patch_subprocess,
             "asyncio.unix_events": children.patch_asyncio,
+            "asyncio.base_events": children.patch_event_loop,
             "threading": children.patch_threading,
             "concurrent.futures.thread": children.patch_thread_pool,
             "httpx": http_clients.patch_httpx,

@@ -41,17 +41,16 @@ class Link:
         """The URL that each MCP URL is redirected to, or None for a server that stays real."""
         self.real_streams: set[str] = set()
         """The origins of SSE servers that stay real. Messages go to them under URLs other than the stream's."""
-        self.known_tools: set[tuple[str, bool | None]] = set()
-        """The agent's tools that the run has been told of."""
+        self.known_tools: set[tuple[str, str | None]] = set()
+        """The names and descriptions of the agent's tools that the run has been told of."""
         self._timeouts: dict[str, float | None] = {}
         self._answer = answer or self._over_socket
+        for problem in unknown_frameworks.values():
+            self._answer({"ask": "framework", "problem": problem})
 
     def ask(self, what: str, **details: Any) -> dict[str, Any]:
         """Ask the run a question and return its answer. Raises ConnectionRefusedError if the answer is an error."""
-        answer = self._answer({"ask": what, **details})
-        if "error" in answer:
-            raise ConnectionRefusedError(f"aw-bridge: {answer['error']}")
-        return answer
+        return _checked(self._answer({"ask": what, **details}))
 
     def note_timeout(self, layer: str, seconds: float | None, code: int = -32001, message: str = "") -> None:
         """Tell the run of a timeout that the hook lifts, so that a `latency` fault can still trip it."""
@@ -65,14 +64,28 @@ class Link:
         with socket.create_connection(("127.0.0.1", self.address["port"]), None) as connection:
             connection.sendall(json.dumps({**self.address, **question}).encode() + b"\n")
             with connection.makefile("rb") as lines:
-                answer: dict[str, Any] = json.loads(lines.readline() or '{"error": "the run has ended"}')
-        return answer
+                return answer_in(lines.readline())
+
+
+def answer_in(line: bytes) -> dict[str, Any]:
+    """Parse a line from the run. Raises ConnectionRefusedError if it is an error, or if the connection was closed."""
+    return _checked(json.loads(line) if line else {"error": "the run has ended"})
+
+
+def _checked(answer: dict[str, Any]) -> dict[str, Any]:
+    if "error" in answer:
+        raise ConnectionRefusedError(f"aw-bridge: {answer['error']}")
+    return answer
 
 
 of_process: list[Link] = []
 """The link of a process that is one agent. The list has at most one item."""
 of_task: ContextVar[Link | None] = ContextVar("aw_bridge_link", default=None)
 """The link of an agent that runs as a task in the run's own process."""
+recorded_function: ContextVar[str | None] = ContextVar("aw_bridge_function", default=None)
+"""The name of the function tool that is really running under `--real`."""
+unknown_frameworks: dict[str, str] = {}
+"""For each imported framework whose functions can't be simulated, its version and the reason."""
 
 
 def current() -> Link | None:

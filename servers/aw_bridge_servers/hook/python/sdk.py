@@ -7,7 +7,7 @@ import os
 from typing import Any, Callable
 
 from .imports import around
-from .link import LAUNCH, current
+from .link import LAUNCH, Link, current, recorded_function
 
 _TIMED_OUT = "Request 'tools/call' timed out"
 
@@ -37,6 +37,12 @@ def patch_websocket(module: Any) -> None:
         return original(url)
 
 
+def _report_if_inside_a_function(link: Link, method: str) -> None:
+    """Report an MCP call that a real function tool makes, since the two would be recorded as separate steps."""
+    if method == "tools/call" and (name := recorded_function.get()):
+        link.ask("nested", name=name)
+
+
 def patch_session(module: Any) -> None:
     """Lift the request timeout of SDK 1.x, and tell the run what it was."""
 
@@ -44,6 +50,7 @@ def patch_session(module: Any) -> None:
         original: Callable[..., Any], session: Any, request: Any, result_type: Any, *more: Any, **keywords: Any
     ) -> Any:
         if link := current():
+            _report_if_inside_a_function(link, getattr(getattr(request, "root", request), "method", ""))
             usual = vars(session).setdefault("_lifted_timeout", session._session_read_timeout_seconds)
             timeout = keywords.pop("request_read_timeout_seconds", None) or (more and more[0]) or usual
             session._session_read_timeout_seconds = None
@@ -67,6 +74,7 @@ def patch_dispatcher(module: Any) -> None:
         # A server that stays real may ignore the probe for the newest revision, which then has to time out.
         if (link := current()) is None or method == "server/discover":
             return await original(owner, method, params, opts, **more)
+        _report_if_inside_a_function(link, method)
         link.note_timeout("client", (opts or {}).get("timeout"), module.REQUEST_TIMEOUT, _TIMED_OUT)
         opts = opts and {name: value for name, value in opts.items() if name != "timeout"}
         try:
