@@ -79,6 +79,11 @@ def world(output: Path, jobs: int | None, as_json: bool, **flags: Any) -> None:
     "-o", "--output", type=options.PATH, metavar="WORLD", help="It may be WORLD, as by default with --from-episodes."
 )
 @click.option("--from-episodes", is_flag=True, help="Make the tasks from the store's real episodes, with no model.")
+@click.option(
+    "--user",
+    type=click.Choice(["turns", "goal"]),
+    help="With --from-episodes: make conversations, whose user repeats the real turns or has a goal.",
+)
 @click.option("--about", metavar="TEXT", help="Tell the author what kind of task you want.")
 @_test_share
 @click.option("--max-proposals", type=options.POSITIVE, metavar="N", help="Give up after N. [default: ten a task]")
@@ -103,6 +108,8 @@ def tasks(world: Path, from_episodes: bool, as_json: bool, **flags: Any) -> int:
     """
     if from_episodes:
         return _tasks_from_episodes(world, as_json, flags)
+    if flags.pop("user"):
+        raise click.UsageError("--user goes with --from-episodes.")
     for name, flag in (("n", "-n"), ("output", "-o")):
         if flags[name] is None:
             raise click.UsageError(f"Missing option '{flag}'. Only --from-episodes does without it.")
@@ -118,7 +125,7 @@ def _tasks_from_episodes(world: Path, as_json: bool, flags: dict[str, Any]) -> i
     for name in ("about", "max_proposals", "seed", "resume", "author", "author_url"):
         if flags[name] is not None and flags[name] is not False:
             raise click.UsageError(f"--{name.replace('_', '-')} does not go with --from-episodes, which uses no model.")
-    used = {name: flags[name] for name in ("n", "output", "test_share", "force", "store")}
+    used = {name: flags[name] for name in ("n", "output", "test_share", "user", "force", "store")}
     report = anyio.run(partial(tasks_from_episodes, world, **used))
     if as_json:
         say_json(report.model_dump())

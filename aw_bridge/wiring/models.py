@@ -200,7 +200,7 @@ class ChosenModels:
         """Return the models as episodes use them, with their replies cached in `store`."""
         model = self._metered(self.world_model)
         judge = self.judge if isinstance(self.judge, NoJudge) else self._metered(self.judge)
-        user = self.user and UserModel(Asker(_USER.name, self._metered(self.user), self.user_settings, store))
+        user = UserModel(Asker(_USER.name, self._metered(self.user), self.user_settings, store)) if self.user else None
         predictor = Predictor(
             model, style_for(model.name, self.settings), self.settings, store, is_stand_in=self.is_stand_in
         )

@@ -138,7 +138,10 @@ async def main():
     stress = await aw_bridge.stress(policy.world(), twice, faults=["lost_reply"], **how)
     recipe = {"steps": 1, "groups": 1, "group_size": 4, "max_tokens": 40, "chat_template": "builtin"}
     recipe |= {"policy": sys.argv[2], "output": "out"}
-    training = await aw_bridge.train_agent(policy.world(), policy.agent, **recipe | how)
+    talk, user = policy.world(), ScriptedModel(lambda request: "Once more.")
+    talk["tasks"][0]["user"] = {"goal": "Get B7 refunded.", "max_turns": 2}
+    training = await aw_bridge.train_agent(talk, policy.agent, user_model=user, **recipe | how)
+    assert "Agent: " in user.requests[0].messages[-1]["content"]
     [lost] = (await aw_bridge.run(policy.world(), fatal, **how)).episodes
     program = {"source": "def refund_order(id):\\n    db.put('refunds', id, {'id': id})"}
     live = {"servers": {"shop": {"tools": policy.TOOLS, "program": program}}}

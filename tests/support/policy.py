@@ -49,8 +49,10 @@ async def agent(assignment, forgets=False):
             async with http.post(f"{assignment.base_url}/chat/completions", json=request) as response:
                 messages.append(reply := (await response.json())["choices"][0]["message"])
             if not reply.get("tool_calls"):
-                return
-            for call in reply["tool_calls"]:
+                if (turn := await assignment.reply(reply["content"] or "")) is None:
+                    return
+                messages.append({"role": "user", "content": turn})
+            for call in reply.get("tool_calls") or ():
                 step = await assignment.call("shop", call["function"]["name"], {"id": "B7"})
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": step.text})
             if forgets:

@@ -37,14 +37,14 @@ class User(Section):
     """What the user says after the prompt, in order, whatever the agent replies."""
     answers: list[AnswerRule] = []
     """Rules for answering the agent. The first that matches its reply is used."""
-    goal: str | None = Field(default=None, pattern=r"\S")
+    goal: str | None = None
     """What the user wants and knows, for the model that `--user-model` names."""
     max_turns: int | None = Field(default=None, ge=1)
     """The most turns of the user, counting the prompt. The default is 20, or as many as `turns` needs."""
 
     @model_validator(mode="after")
     def _can_speak(self) -> Self:
-        if not (self.turns or self.answers or self.goal):
+        if not (self.turns or self.answers or (self.goal or "").strip()):
             raise ValueError("give the user something to say, with `turns`, `answers` or `goal`")
         if self.turn_limit <= len(self.turns):
             raise ValueError(f"the prompt and `turns` make {len(self.turns) + 1} turns, which is over `max_turns`")

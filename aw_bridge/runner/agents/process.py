@@ -102,7 +102,7 @@ class CommandLauncher(AgentLauncher):
             advice = ". If it was waiting for input, add a --stdin line that makes it quit"
             return advice if self.session.timed_out else ""
         lacked_input = re.search("EOFError|EOF when reading", self.stdout.text + self.stderr.text)
-        return ". It seems to read its input from stdin: see --chat and --stdin" if lacked_input else ""
+        return ". It seems to read its input from stdin: see --stdin and --chat" if lacked_input else ""
 
     def _note_exit(self, code: int) -> None:
         self.session.end("agent_error" if code else "completed", _exit_text(code))

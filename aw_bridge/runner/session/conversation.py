@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, TypeAlias
 
 from aw_bridge.engine.episodes.log import simulator_error_text
@@ -14,6 +15,8 @@ from aw_bridge.util.errors import ModelError, StoreError
 
 if TYPE_CHECKING:
     from aw_bridge.runner.session.agent_session import AgentSession
+
+_MAX_REPEATS = 2
 
 RecordedTurns: TypeAlias = Callable[[Sequence[Utterance]], UserTurn | None]
 """Looks up what a replay file's user said to a conversation. It returns None if the user model has to be asked."""
@@ -32,7 +35,7 @@ class Conversation:
         """Why the conversation ended, if that may explain a failed check."""
         self._episode: tuple[AgentSession, EpisodeWriter, RecordedTurns] | None = None
         self._started = time.time()
-        self._is_leaving = self._is_over = False
+        self._is_over = False
 
     def join(self, session: "AgentSession", writer: EpisodeWriter, recorded: RecordedTurns) -> None:
         """Make the conversation part of an episode."""
@@ -61,7 +64,7 @@ class Conversation:
         turn = None
         try:
             with session.clock.paused():
-                turn = self.user and await self._next_turn(self.user, session, writer, recorded, is_question)
+                turn = await self._next_turn(self.user, session, writer, recorded, is_question) if self.user else None
         except ModelError as error:
             writer.mark_invalid(simulator_error_text(f"the simulated user failed: {error}"))
             session.end("truncated", "its user failed")
@@ -90,14 +93,15 @@ class Conversation:
             if scripted is not None or (user.goal and is_asked):
                 session.end("truncated", f"it reached the turn limit of {user.turn_limit}")
             return None
-        if scripted is not None or user.goal is None:
+        if scripted is not None or not user.goal:
             return scripted
-        if self._is_leaving and not is_asked:
-            return None
         must_answer = is_question or asks_for_confirmation(replies[-1])
         turn = recorded(self.said) or await writer.ask_user_model(must_answer)
-        self._is_leaving = turn.is_farewell
-        return turn.text
+        if turn.is_done and not is_asked:
+            return None
+        # A small model can get stuck on one line. The agent is then scored on what it has done, and not cut off.
+        exchanges: list[tuple[str, str | None]] = list(pairwise(each.text for each in self.said))
+        return None if exchanges.count((replies[-1], turn.text)) >= _MAX_REPEATS and not must_answer else turn.text
 
     def _say(self, role: Role, text: str) -> None:
         steps = self._episode[0].step_count if self._episode else 0

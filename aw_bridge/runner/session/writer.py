@@ -41,7 +41,7 @@ class EpisodeWriter(Protocol):
     def add_utterance(self, said: Utterance) -> None: ...
 
     async def ask_user_model(self, must_answer: bool) -> UserTurn:
-        """Return what the user's model says to the stored conversation. With `must_answer`, it can't leave."""
+        """Return what the user's model says to the stored conversation. With `must_answer`, it must say something."""
 
 
 class StoreWriter:

@@ -136,3 +136,15 @@ def test_writes_that_forget_rows_are_in_a_task_that_needs_no_model(cli):
     cli("import", write_lines({"id": "talk", "messages": messages}), "--server", "shop")
     assert "1 real episode gave 1 new task." in cli(*GENERATE).out
     assert [call["tool"] for call in tasks()[0]["checks"][0]["same_as"]] == ["refund_order", "add_points"]
+
+
+def test_a_task_can_be_a_conversation(cli):
+    def talk(order):
+        return [user("I want my money back."), reply("Which order?"), user(order), reply("Sure?"), user("yes")]
+
+    imported(cli, a=[*talk("B7"), *refund("B7"), reply("Done."), user("Thanks")])
+    for kind in ("turns", "goal", "goal"):
+        cli(*GENERATE, "--user", kind)
+    repeating, played = tasks()
+    assert (repeating["prompt"], repeating["user"]) == ("I want my money back.", {"turns": ["B7", "yes"]})
+    assert (played["prompt"], played["user"]["goal"].split("\n")[-1]) == ("I want my money back.", "- id: B7")

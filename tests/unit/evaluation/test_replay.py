@@ -240,7 +240,7 @@ async def test_keys_stay_out_of_the_file(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: data.update(version=3, novel=1), "format version 3, and this aw-bridge reads up to 2"),
+        (lambda data: data.update(version=4, novel=1), "format version 4, and this aw-bridge reads up to 3"),
         (lambda data: data["world"]["servers"]["shop"].update(program={"source": "def"}), "program or its SQL is"),
         (lambda data: data["world"].update(state={"sql": {"image": "AAAA"}}), "program or its SQL is damaged"),
         (lambda data: data.update(step=[]), "unknown key 'step'. Did you mean 'steps'"),

@@ -3,9 +3,11 @@
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+from typing import get_args
 
 from aw_bridge.authoring.generate.defaults import TEST_SHARE
 from aw_bridge.authoring.generate.episode_tasks.building import TaskBuilder
+from aw_bridge.authoring.generate.episode_tasks.prompt import UserKind
 from aw_bridge.authoring.generate.splits import check_share, split_of
 from aw_bridge.authoring.generate.tasks.output import Output
 from aw_bridge.authoring.generate.tasks.rejection import RejectedError
@@ -46,6 +48,7 @@ async def tasks_from_episodes(
     output: Path | None = None,
     n: int | None = None,
     test_share: float = TEST_SHARE,
+    user: UserKind | None = None,
     force: bool = False,
     store: str | None = None,
 ) -> EpisodeTasksReport:
@@ -56,10 +59,13 @@ async def tasks_from_episodes(
         output: The world file to write, by default `world` itself. The tasks are added to a file beside it.
         n: The most tasks to add.
         test_share: The share of the tasks that get `split: test`.
+        user: Give each task a `user` with `turns` or with a `goal`. By default, the prompt quotes the later turns.
         force: Replace `output` if it is another world that exists.
         store: The path of the episode store.
     """
     check_share(test_share)
+    if user not in (None, *get_args(UserKind)):
+        raise InputError(f"`user` is turns or goal, not {user!r}.")
     loaded, paths = load_with_named_paths(world, installed_plugins())
     if not (loaded.state.tables or loaded.state.sql):
         raise InputError(
@@ -72,18 +78,22 @@ async def tasks_from_episodes(
     if not (out.is_in_place or earlier):
         refuse_overwrite(path, force)
     taken = {task.id for task in loaded.tasks} | {str(task.get("id")) for task in earlier}
-    taken |= {_task_id(task.prompt) for task in loaded.tasks if task.prompt}
+    taken |= {
+        _task_id(task.prompt, task.model_dump(include={"user"}, exclude_defaults=True).get("user"))
+        for task in loaded.tasks
+        if task.prompt
+    }
     tasks: list[JSON] = []
     rejected, examples = Counter[str](), dict[str, str]()
     with closing(open_store(Options.in_force(store=store).store_path)) as opened:
         bare = without_stale_reads(loaded).with_keys({"tasks": [], "faults": []})
-        builder = TaskBuilder(bare, opened)
+        builder = TaskBuilder(bare, opened, user)
         for episode in real_episodes(opened, bare):
             if len(tasks) == n:
                 break
             try:
                 task = await builder.build(episode)
-                if (task_id := _task_id(task["prompt"])) in taken:
+                if (task_id := _task_id(task["prompt"], task.get("user"))) in taken:
                     raise RejectedError("duplicate", shorten(" ".join(task["prompt"].split()), 60))
             except RejectedError as error:
                 rejected[error.reason] += 1
@@ -106,6 +116,7 @@ async def tasks_from_episodes(
     )
 
 
-def _task_id(prompt: str) -> str:
+def _task_id(prompt: str, user: JSON | None) -> str:
     """Return an id that is the same for prompts which differ only in case and spacing."""
-    return f"task-{digest(prompt.casefold().split())[:10]}"
+    words = f"{prompt} {sorted_json(user) if user else ''}".casefold().split()
+    return f"task-{digest(words)[:10]}"

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from aw_bridge.authoring.generate.episode_tasks.prompt import prompt_of, says
+from aw_bridge.authoring.generate.episode_tasks.prompt import UserKind, prompt_of, says, user_of
 from aw_bridge.authoring.generate.episode_tasks.reference import RepeatedCall, repeated_calls
 from aw_bridge.authoring.generate.tasks.rejection import RejectedError
 from aw_bridge.engine.extension.plugins import installed_plugins
@@ -34,10 +34,10 @@ _MAX_COMPARED_WORDS = 3
 
 
 class TaskBuilder:
-    """Makes tasks for a world that has no faults."""
+    """Makes tasks for a world that has no faults. With `user`, they are conversations."""
 
-    def __init__(self, world: World, store: Store) -> None:
-        self._world, self._store, self._plugins = world, store, installed_plugins()
+    def __init__(self, world: World, store: Store, user: UserKind | None) -> None:
+        self._world, self._store, self._user, self._plugins = world, store, user, installed_plugins()
 
     async def build(self, episode: RealEpisode) -> JSON:
         """Return the episode's task, without an id. Raises RejectedError if it would not be a sound one."""
@@ -50,7 +50,8 @@ class TaskBuilder:
         if not (writes := [call.simulated for call in calls if call.simulated and call.is_write]):
             raise RejectedError("trivial", "no call wrote a record")
         prompt = prompt_of(turns, calls)
-        if MASK in to_json([prompt, *(step.arguments for step in writes)]):
+        user = self._user and user_of(turns, calls, self._user)
+        if MASK in to_json([prompt, user, *(step.arguments for step in writes)]):
             raise RejectedError("masked", f"the task would have {MASK} in it")
         own_words = list(self._own_words(prompt, calls))
         check: JSON = {"kind": "state", "same_as": _listed(writes)}
@@ -59,7 +60,8 @@ class TaskBuilder:
         steps = [call.simulated for call in calls if call.simulated]
         await self._test(check, prompt, steps)
         solution = {"calls": _listed([step for step in steps if step.succeeded]), "answer": summary.answer or ""}
-        return {"prompt": prompt, "checks": [check], "solution": solution}
+        asked: JSON = {"prompt": turns[0].text, "user": user} if user else {"prompt": prompt}
+        return asked | {"checks": [check], "solution": solution}
 
     def _user_turns(self, episode: RealEpisode) -> list[Utterance]:
         """Return the user's turns, placed among the steps that the world has. A run's task counts as one turn."""
