@@ -21,11 +21,11 @@ class ModelCall(Record):
     after_step: int
     """How many steps the episode had when the request was made."""
     api: str
-    """The API that was called: `chat`, `responses` or `messages`."""
+    """The API that was called: `chat`, `responses`, `messages` or `gemini`."""
     url: str
     """The URL that the request went to, without its query string."""
     request: JSON
-    """The request body, as the agent sent it."""
+    """The request body, as the agent sent it. Gemini's also gets `model` and `stream`, which its URL held."""
     response: Any = None
     """The response body. A stream is assembled into the API's non-streaming form."""
     status: int | None = None

@@ -13,12 +13,14 @@ from pydantic import BaseModel
 
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
 from aw_bridge.util.values import JSON, as_mapping, shorten, sorted_json
+from aw_bridge_servers.gateway import gemini
 
 _UUID = r"H{8}-H{4}-[1467]H{3}-[89ab]H{3}-H{12}|H{12}4H{3}[89ab]H{15}".replace("H", "[0-9a-f]")
 _TIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|[12]\d{9}(?:\d{3})?(?:\.\d+)?"
 _VOLATILE = re.compile(rf"(?<![0-9a-z])({_UUID}|{_TIME})(?![0-9a-z])", re.IGNORECASE)
 _SLACK = timedelta(seconds=60)
 _NOT_COMPARED = {"stream", "stream_options", "user", "metadata", "safety_identifier", "prompt_cache_key", "seed"}
+_GEMINI_CALL_PARTS = ("functionCall", "functionResponse")
 _MAX_DIFF_LINES = 60
 _Record = TypeVar("_Record", bound=BaseModel)
 
@@ -100,7 +102,35 @@ def _is_time_between(token: str, start: datetime, end: datetime) -> bool:
 
 def comparable(request: JSON) -> JSON:
     """Return a model request without the keys that can't change the reply, and with its unordered lists sorted."""
+    if "contents" in request:
+        request = _comparable_gemini(gemini.fields(request))
     return {key: _sorted(key, value) for key, value in request.items() if key not in _NOT_COMPARED}
+
+
+def _comparable_gemini(request: JSON) -> JSON:
+    """Do the same for Gemini, and undo the split of earlier replies into chunks, since a replay sends only one."""
+    contents = [
+        content | {"parts": list(map(_comparable_part, gemini.parts(content)))}
+        for content in gemini.items(request.get("contents"))
+    ]
+    turns = [turn | {"parts": sorted(turn["parts"], key=_answered_function)} for turn in gemini.turns(contents)]
+    config = _without(gemini.fields(request.get("generationConfig")), "seed")
+    tools = [{kind: tool} for kind, tool in gemini.tools(request)]
+    return _without(request, "labels") | {"contents": turns, "generationConfig": config, "tools": tools}
+
+
+def _comparable_part(part: JSON) -> JSON:
+    """Gemini's calls may have no id, and clients then make one up."""
+    calls = {kind: _without(gemini.fields(part[kind]), "id") for kind in _GEMINI_CALL_PARTS if kind in part}
+    return _without(part, "thoughtSignature") | calls
+
+
+def _without(fields: JSON, name: str) -> JSON:
+    return {key: value for key, value in fields.items() if key != name}
+
+
+def _answered_function(part: JSON) -> str:
+    return str(as_mapping(part.get("functionResponse")).get("name", ""))
 
 
 def _sorted(key: str, value: Any) -> Any:

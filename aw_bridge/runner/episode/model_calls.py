@@ -16,10 +16,6 @@ from aw_bridge_servers.gateway.app import GatewayCaller
 from aw_bridge_servers.gateway.offered import AgentTool
 
 _MIN_REQUEST_LIMIT = 20
-_NOT_RECORDED = (
-    "The agent asked its model's provider for {path}. Only model calls are recorded, and a replay "
-    "contacts no provider. To let it, use --live."
-)
 
 
 class EpisodeModelCalls(GatewayCaller):
@@ -69,8 +65,8 @@ class EpisodeModelCalls(GatewayCaller):
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         return self._backend.recorded_reply(self._session, api, request)
 
-    def needs_provider(self, path: str) -> None:
-        self._session.refuse(InputError(_NOT_RECORDED.format(path=path)))
+    def stop(self, problem: str) -> None:
+        self._session.refuse(InputError(problem))
 
     @contextmanager
     def asking_model(self) -> Iterator[int]:

@@ -1,8 +1,11 @@
 """What an episode's calls to the agent's own model add up to: its last text, and whether it failed the agent."""
 
 from aw_bridge.engine.log.model_calls import ModelCall
+from aw_bridge.util.values import leaves
 
 _WRONG_SETUP = (401, 402, 403, 404)
+_WRONG_GEMINI_SETUP = ("API_KEY_INVALID", "FAILED_PRECONDITION")
+"""Gemini answers 400 to a wrong key, and to a region or a billing plan that it doesn't serve."""
 
 
 class PolicyCalls:
@@ -21,8 +24,8 @@ class PolicyCalls:
     def note(self, call: ModelCall, *, is_outage: bool) -> None:
         self.last_text = call.text.strip() or self.last_text
         self.seconds += call.seconds
-        key = call.url, str(call.request.get("model"))
-        is_outage |= call.status in _WRONG_SETUP
+        key = call.url.replace(":streamGenerateContent", ":generateContent"), str(call.request.get("model"))
+        is_outage |= _is_wrong_setup(call)
         if is_outage or call.status is not None:
             self._outages.pop(key, None)
             self._is_latest_an_outage = is_outage
@@ -41,4 +44,10 @@ class PolicyCalls:
     def outage_will_last(self) -> bool:
         """Whether the next episode would meet the same outage."""
         last = next(reversed(self._outages.values()), None)
-        return last is not None and (last.status is None or (last.status in _WRONG_SETUP and not self._has_answered))
+        return last is not None and (last.status is None or (_is_wrong_setup(last) and not self._has_answered))
+
+
+def _is_wrong_setup(call: ModelCall) -> bool:
+    if call.api == "gemini" and call.status == 400:
+        return any(value in _WRONG_GEMINI_SETUP for value in leaves(call.response))
+    return call.status in _WRONG_SETUP

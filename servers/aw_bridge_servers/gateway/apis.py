@@ -1,4 +1,4 @@
-"""Reading of replies in the Chat Completions, Responses and Messages APIs, as far as recording needs it."""
+"""Reading of replies in the Chat Completions, Responses, Messages and Gemini APIs, as far as recording needs it."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from aw_bridge.util.values import JSON, as_mapping, to_json
+from aw_bridge_servers.gateway import gemini
 
 _REPEATED = ("id", "role", "type", "index")
 
@@ -35,13 +36,26 @@ def events(stream: str) -> list[JSON]:
     """Parse the JSON events of a server-sent event stream."""
     found = []
     for block in re.sub(r"\r\n?", "\n", stream.removeprefix("\ufeff")).split("\n\n"):
+        data = "\n".join(line[5:] for line in block.split("\n") if line.startswith("data:"))
         with suppress(ValueError, RecursionError):  # comments, [DONE], and an event that was cut off
-            found.append(json.loads("\n".join(line[5:] for line in block.split("\n") if line.startswith("data:"))))
+            found.append(json.loads(data or block))  # Gemini ends a failed stream with bare JSON
     return objects(found)
+
+
+def array_items(stream: str) -> list[JSON]:
+    """Parse the objects of a JSON array, as far as it has arrived."""
+    found, end, decoder = [], 0, json.JSONDecoder()
+    with suppress(ValueError, RecursionError):
+        while True:
+            item, end = decoder.raw_decode(stream, stream.index("{", end))
+            found.append(item)
+    return found
 
 
 def tokens(body: JSON) -> tuple[int | None, int | None]:
     """Return a reply's counts of prompt tokens and of completion tokens."""
+    if "usageMetadata" in body:
+        return gemini.tokens(body)
     usage = {name: count for name, count in as_mapping(body.get("usage")).items() if isinstance(count, int)}
     if "input_tokens" not in usage:
         return usage.get("prompt_tokens"), usage.get("completion_tokens")
@@ -185,6 +199,16 @@ APIS = (
         lambda body: of_type("tool_use", body.get("content")),
     ),
 )
+"""The APIs that have a fixed path under a base URL."""
+CHAT = APIS[0]
+GEMINI = Api(
+    "gemini",
+    ":generateContent",
+    gemini.joined,
+    gemini.is_whole,
+    lambda body: gemini.text(gemini.first_content(body)),
+    lambda body: [call | {"input": call.get("args", {})} for call in gemini.calls(gemini.first_content(body))],
+)
 
 
 def hosted_servers(request: JSON) -> list[JSON]:
@@ -193,10 +217,10 @@ def hosted_servers(request: JSON) -> list[JSON]:
 
 
 def api_named(name: str) -> Api:
-    return next(api for api in APIS if api.name == name)
+    return next(api for api in (*APIS, GEMINI) if api.name == name)
 
 
 def api_at(path: str) -> Api | None:
-    """Return the API that a URL's path belongs to, or None if it is not a model call."""
+    """Return the one of `APIS` that a URL's path belongs to, or None."""
     path = path.rstrip("/")
     return None if "/threads/" in path else next((api for api in APIS if path.endswith(api.path)), None)

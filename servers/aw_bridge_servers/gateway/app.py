@@ -1,14 +1,14 @@
 """The path of one request through the gateway.
 
-The reply's bytes reach the agent as they come, unless its tokens are wanted or it may call a real tool.
+The reply's bytes reach the agent as they come, unless it has to be translated, its tokens are wanted, or it may call a
+real tool.
 """
 
 import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Any
 
 import anyio
@@ -16,12 +16,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from aw_bridge.engine.log.model_calls import ModelCall, Tokens
+from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.models.chat import error_message
-from aw_bridge.util.values import JSON, as_mapping, clean, shorten
-from aw_bridge_servers.gateway import apis, capture, streams, translation
+from aw_bridge.util.values import JSON, as_mapping
+from aw_bridge_servers.gateway import apis, capture, gemini, gemini_translation, streams, translation
+from aw_bridge_servers.gateway.exchange import DID_NOT_WAIT, Exchange, parsed
 from aw_bridge_servers.gateway.offered import AgentTool, called_names, offered_tools
-from aw_bridge_servers.gateway.routes import NOWHERE, POLICY_API_KEY, Destination, Routes
+from aw_bridge_servers.gateway.routes import NOWHERE, Destination, Routes
 from aw_bridge_servers.gateway.upstream import BrokenError, Upstream
 
 _NOT_PASSED = {
@@ -29,8 +30,14 @@ _NOT_PASSED = {
     *("content-length", "accept-encoding"),
 }
 _NOT_RETURNED = {*_NOT_PASSED, "content-encoding", "date", "server"}
-_DID_NOT_WAIT = "the agent did not wait for the reply"
-_WITHHELD = f"The agent's key was meant for another host, so it was kept back. Set {POLICY_API_KEY}."
+_NOT_RECORDED = (
+    "The agent asked its model's provider for {path}. Only model calls are recorded, and a replay "
+    "contacts no provider. To let it, use --live."
+)
+_NOT_TRANSLATED = (
+    "The agent's call to Gemini has to become a chat completion for the policy, but it has {what}. "
+    "Change the request. Outside training, you can also leave out --policy-url."
+)
 
 
 class GatewayCaller(ABC):
@@ -42,7 +49,7 @@ class GatewayCaller(ABC):
 
     @abstractmethod
     def refuses(self, request: JSON) -> str | None:
-        """Return why this model call must not be made, or None."""
+        """Return why this model call must not be made, or None. A Gemini request is given as a chat completion's."""
 
     def may_be_real(self, tool: AgentTool) -> bool:
         """Whether a reply that calls this tool has to pass `refuses_calls` before the agent gets it."""
@@ -60,8 +67,8 @@ class GatewayCaller(ABC):
         """Return an earlier call whose reply is to be given again instead of asking a provider, or None."""
         return None
 
-    def needs_provider(self, path: str) -> None:
-        """Take note that a replayed agent requested something other than a model call, which is never recorded."""
+    def stop(self, problem: str) -> None:
+        """Stop the agent, because it made a request that can't be served until the user changes something."""
         return
 
     @abstractmethod
@@ -73,16 +80,31 @@ class GatewayCaller(ABC):
         return
 
 
-@dataclass
-class _Exchange:
-    """The part of a response that has come back so far."""
+class _Guard:
+    """Puts a request and its reply before the caller, in a form that `offered` can read."""
 
-    status: int | None = None
-    is_stream: bool = False
-    body: bytearray = field(default_factory=bytearray)
-    is_whole: bool = False
-    broken: str | None = None
-    tokens: Tokens | None = None
+    def __init__(self, caller: GatewayCaller, api: apis.Api, request: JSON) -> None:
+        self._caller, self._is_gemini = caller, api is apis.GEMINI
+        self._hides_tools = self._is_gemini and gemini.hides_tools(request)
+        if self._is_gemini:
+            request = translation.chat_request(api.name, request) | {"mcp_servers": gemini.hosted_servers(request)}
+        self._request, self._offered = request, offered_tools(request)
+        self._guarded = [tool for tool in self._offered if caller.may_be_real(tool)]
+        self.holds_reply = bool(self._guarded) or self._hides_tools
+
+    def refuses_request(self) -> str | None:
+        return self._caller.refuses(self._request)
+
+    async def refuses_reply(self, reply: Any) -> str | None:
+        """Return why the agent must not get a reply, which may call a real tool, or None."""
+        names = called_names(gemini_translation.chat_reply(as_mapping(reply)) if self._is_gemini else reply)
+        called = [tool for tool in self._guarded if tool.name in names]
+        if self._hides_tools and (hidden := sorted(names - {tool.name for tool in self._offered})):
+            # Only the reply shows that the request had these tools.
+            if refusal := self._caller.refuses({"tools": [{"name": name} for name in hidden]}):
+                return refusal
+            called += filter(self._caller.may_be_real, map(AgentTool, hidden))
+        return await self._caller.refuses_calls(called) if called else None
 
 
 class _HeldResponse:
@@ -110,6 +132,13 @@ class Gateway:
     async def aclose(self) -> None:
         await self.upstream.aclose()
 
+    def answer_unrouted(self, caller: GatewayCaller, question: JSON) -> JSON:
+        """Answer the hook, which asks whether the agent may call a model API that the gateway can't route."""
+        if problem := self.routes.why_not_unrouted(question["api"], question["url"]):
+            caller.stop(problem)
+            return {"error": problem}
+        return {}
+
     async def handle(
         self, caller: GatewayCaller, route: str, rest: str, scope: Scope, receive: Receive, send: Send
     ) -> None:
@@ -118,65 +147,81 @@ class Gateway:
         headers = {name: value for name, value in request.headers.items() if name not in _NOT_PASSED}
         if (to := self.routes.destination(route, rest, request.url.query, headers)) is None:
             return await _error(404, "there is no model provider at this address")(scope, receive, send)
-        caller.note_credentials([*headers.items(), *to.headers.items(), *to.url.query.items()])
+        caller.note_credentials(
+            [*headers.items(), *request.query_params.items(), *to.headers.items(), *to.url.query.items()]
+        )
         try:
             body = await request.body()
         except ClientDisconnect:
             return None
-        api = apis.api_at(to.url.path) if request.method == "POST" else None
-        if api is None:
+        api = apis.GEMINI if to.gemini_call else apis.api_at(to.url.path)
+        if api is None or request.method != "POST":
             if self.routes.url == NOWHERE:
-                caller.needs_provider(rest)
+                caller.stop(_NOT_RECORDED.format(path=rest))
                 return await _error(400, "a replay has no reply to this")(scope, receive, send)
             async with _until_disconnect(request):
-                await self._forward(request, to, body, _Exchange(), send)
+                await self._forward(request, to, body, Exchange(), send)
             return None
-        payload = as_mapping(_parsed(body))
-        guarded = [tool for tool in offered_tools(payload) if caller.may_be_real(tool)]
+        payload = as_mapping(parsed(body)) | (to.gemini_call.as_fields if to.gemini_call else {})
+        guard = _Guard(caller, api, payload)
         if earlier := caller.recorded(api.name, payload):
             with caller.asking_model() as steps:
                 caller.record(earlier.model_copy(update={"after_step": steps, "request": payload}), is_outage=False)
-            response = await _refusal(caller, guarded, earlier.response) or _replayed(api, earlier, payload)
+            refusal = await guard.refuses_reply(earlier.response)
+            response = _error(400, refusal) if refusal else _replayed(api, to, earlier, payload)
             return await response(scope, receive, send)
-        if refusal := caller.refuses(payload):
+        if refusal := guard.refuses_request() or self._refuses_to_translate(caller, to, payload):
             return await _error(400, refusal)(scope, receive, send)
         sent = payload | ({"model": self.routes.model} if self.routes.model else {})
-        body = json.dumps(sent).encode() if payload and self.routes.model else body
-        exchange, started, held = _Exchange(), time.time(), _HeldResponse()
-        out = held if guarded else send
+        body = json.dumps(sent).encode() if payload and self.routes.model and not to.gemini_call else body
+        exchange, started, held = Exchange(), time.time(), _HeldResponse()
+        out = held if guard.holds_reply else send
+        upstream_api = apis.CHAT if to.gemini_call and self.routes.url else api
         with caller.asking_model() as steps:
             try:
                 async with _until_disconnect(request):
-                    is_wanted = payload and await self._sources.wants_tokens(api, to)
-                    if not (is_wanted and await self._capture(caller, request, api, to, sent, exchange, out)):
-                        exchange = _Exchange()
-                        await self._forward(request, to, body, exchange, out)
-                if guarded and (refused := await _refusal(caller, guarded, _outcome(api, to, exchange)["response"])):
-                    return await refused(scope, receive, send)
+                    is_wanted = payload and await self._sources.wants_tokens(upstream_api, to)
+                    if not (is_wanted and await self._as_chat(caller, request, api, to, sent, exchange, out)):
+                        exchange = Exchange()
+                        if upstream_api is api:
+                            await self._forward(request, to, body, exchange, out)
+                        else:
+                            await self._as_chat(caller, request, api, to, sent, exchange, out, for_tokens=False)
+                if guard.holds_reply and (refusal := await guard.refuses_reply(exchange.outcome(api, to)["response"])):
+                    return await _error(400, refusal)(scope, receive, send)
                 return await held.release(send)
             finally:
-                fields = _outcome(api, to, exchange)
+                fields = exchange.outcome(api, to)
                 timing: JSON = {"started": round(started, 3), "seconds": round(time.time() - started, 3)}
                 url = str(to.url.with_user(None).with_query(None))
                 call = ModelCall(after_step=steps, api=api.name, url=url, request=payload, **fields | timing)
                 caller.record(call, is_outage=met_outage(call))
 
-    async def _capture(
+    def _refuses_to_translate(self, caller: GatewayCaller, to: Destination, request: JSON) -> str | None:
+        """Stop an agent whose Gemini call the policy can't take. Left to fail, it would be blamed for that."""
+        if not (to.gemini_call and self.routes.url and (what := gemini_translation.untranslatable(request))):
+            return None
+        caller.stop(problem := _NOT_TRANSLATED.format(what=what))
+        return problem
+
+    async def _as_chat(
         self,
         caller: GatewayCaller,
         request: Request,
         api: apis.Api,
         to: Destination,
         sent: JSON,
-        exchange: _Exchange,
+        exchange: Exchange,
         send: Send,
+        *,
+        for_tokens: bool = True,
     ) -> bool:
-        """Make the call as one unstreamed chat completion that asks for token ids, and reply in the agent's own API.
+        """Make the call as one unstreamed chat completion, and reply in the agent's own API.
 
-        Servers lose the ids in streams and in other APIs. Returns False if the server refuses to give ids, in which
-        case the call is still to be made.
+        `for_tokens` asks for token ids, which servers lose in streams and in other APIs. Returns False if the server
+        refuses to give them, in which case the call is still to be made.
         """
-        held = _HeldResponse()
+        held, routed = _HeldResponse(), apis.CHAT if to.gemini_call else api
         try:
             chat = translation.chat_request(api.name, sent, strict=True)
         except translation.UntranslatableError as error:
@@ -184,23 +229,28 @@ class Gateway:
             exchange.status, exchange.body, exchange.is_whole = 400, bytearray(refusal.body), True
             await refusal(request.scope, request.receive, send)
             return True
-        body = json.dumps(capture.asking_for_tokens(caller.sampling(chat))).encode()
-        await self._forward(request, capture.chat_destination(to, api), body, exchange, held)
-        if self._sources.refused_tokens(to, api, exchange.status, exchange.body.decode(errors="replace")):
+        body = json.dumps(capture.asking_for_tokens(caller.sampling(chat)) if for_tokens else chat).encode()
+        await self._forward(request, capture.chat_destination(to, routed), body, exchange, held)
+        text = exchange.body.decode(errors="replace")
+        if for_tokens and self._sources.refused_tokens(to, routed, exchange.status, text):
             return False
-        reply = as_mapping(_parsed(bytes(exchange.body))) if exchange.is_whole and exchange.status == 200 else {}
+        reply = as_mapping(parsed(text)) if exchange.is_whole and exchange.status == 200 else {}
         if not apis.objects(reply.get("choices")):
-            await held.release(send)
+            if to.gemini_call:
+                await _gemini_failure(exchange, text)(request.scope, request.receive, send)
+            else:
+                await held.release(send)
             return True
-        exchange.tokens, reply = capture.taken_out(reply, sent)
-        if chat.get("n") in (None, 1):
-            self._sources.note(to, api, gave_tokens=exchange.tokens is not None)
-        reply = translation.reply_in(api.name, reply)
+        if for_tokens:
+            exchange.tokens, reply = capture.taken_out(reply, sent)
+            if chat.get("n") in (None, 1):
+                self._sources.note(to, routed, gave_tokens=exchange.tokens is not None)
+        reply = gemini_translation.reply(reply, sent) if to.gemini_call else translation.reply_in(api.name, reply)
         exchange.body = bytearray(json.dumps(reply).encode())
-        await _reply_response(api, reply, sent)(request.scope, request.receive, send)
+        await _reply_response(api, to, reply, sent)(request.scope, request.receive, send)
         return True
 
-    async def _forward(self, request: Request, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
+    async def _forward(self, request: Request, to: Destination, body: bytes, exchange: Exchange, send: Send) -> None:
         try:
             await self._copy(request.method, to, body, exchange, send)
         except BrokenError as error:
@@ -210,7 +260,7 @@ class Gateway:
                 await _error(502, message)(request.scope, request.receive, send)
             # Otherwise the response is left unfinished, and so the agent's connection breaks as ours did.
 
-    async def _copy(self, method: str, to: Destination, body: bytes, exchange: _Exchange, send: Send) -> None:
+    async def _copy(self, method: str, to: Destination, body: bytes, exchange: Exchange, send: Send) -> None:
         async with self.upstream.request(method, to, body) as incoming:
             exchange.status = incoming.status
             exchange.is_stream = dict(incoming.headers).get(b"content-type", b"").startswith(b"text/event-stream")
@@ -235,20 +285,12 @@ async def _until_disconnect(request: Request) -> AsyncIterator[None]:
         tasks.cancel_scope.cancel()
 
 
-async def _refusal(caller: GatewayCaller, guarded: Sequence[AgentTool], reply: Any) -> Response | None:
-    """Return the error that the agent gets instead of a reply that calls a real tool, or None."""
-    names = called_names(reply)
-    called = [tool for tool in guarded if tool.name in names]
-    refusal = await caller.refuses_calls(called) if called else None
-    return _error(400, refusal) if refusal else None
-
-
-def _replayed(api: apis.Api, call: ModelCall, request: JSON) -> Response:
+def _replayed(api: apis.Api, to: Destination, call: ModelCall, request: JSON) -> Response:
     """Return the response that repeats a recorded call's reply."""
     if call.status is None:
         return _error(502, f"the recorded call got no reply: {call.error}")
     if call.status < 400 and isinstance(call.response, dict):
-        return _reply_response(api, call.response, request)
+        return _reply_response(api, to, call.response, request)
     if isinstance(call.response, str):
         return Response(call.response, call.status)
     return JSONResponse(call.response, call.status)
@@ -258,54 +300,32 @@ def met_outage(call: ModelCall) -> bool:
     """Whether a call failed through the provider's fault: a rate limit, a server error or a broken reply."""
     if call.status is not None and call.status >= 400:
         return call.status == 429 or call.status >= 500
-    return call.error not in (None, _DID_NOT_WAIT)
+    return call.error not in (None, DID_NOT_WAIT)
 
 
-def _reply_response(api: apis.Api, reply: JSON, request: JSON) -> Response:
+def _reply_response(api: apis.Api, to: Destination, reply: JSON, request: JSON) -> Response:
     """Return a finished reply as a response, which is a stream if the request asked for one."""
+    if to.gemini_call and to.gemini_call.stream == "array":
+        return JSONResponse([reply])
     if request.get("stream"):
         return Response(streams.written(api.name, reply), media_type="text/event-stream")
     return JSONResponse(reply)
 
 
-def _outcome(api: apis.Api, to: Destination, exchange: _Exchange) -> JSON:
-    """Return the fields of a `ModelCall` that describe how the call went."""
-    text, status = exchange.body.decode(errors="replace"), exchange.status
-    response, is_whole = _parsed(text), exchange.is_whole
-    if exchange.is_stream:
-        with suppress(TypeError, ValueError):  # it is kept as text if it is not this API's
-            response = clean(api.joined(apis.events(text)))
-            is_whole |= api.is_whole(response)  # clients hang up at the last event
-    body = as_mapping(response)
-    error: str | None
-    if status is not None and status >= 400:
-        error = f"it answered {status}: {error_message(text)}".rstrip(".: ")
-        if to.withheld and status in (401, 403):
-            error += f". {_WITHHELD}"
-    elif body.get("error"):
-        error = f"it reported an error: {error_message(json.dumps(body))}"
-    elif exchange.broken and not is_whole:
-        error = f"it {'is unreachable' if status is None else 'broke off'}: {exchange.broken}"
-    else:
-        error = None if is_whole else _DID_NOT_WAIT
-    prompt_tokens, completion_tokens = apis.tokens(body)
-    return {
-        "response": response,
-        "status": status,
-        "error": error,
-        "text": "" if error else apis.without_thoughts(api.text(body)),
-        "prompt_tokens": prompt_tokens,
-        "completion_tokens": completion_tokens,
-        "tokens": exchange.tokens,
-    }
+def _gemini_failure(exchange: Exchange, text: str) -> Response:
+    """Return the error for a Gemini client whose call got no chat completion from the policy.
 
-
-def _parsed(body: str | bytes) -> Any:
-    try:
-        return clean(json.loads(body, parse_constant=str))
-    except (ValueError, RecursionError):
-        return shorten(body, 100_000) or None if isinstance(body, str) else None
+    A redirect is not passed on, since the client would follow it with its Google key.
+    """
+    if exchange.status is not None and exchange.status < 400 and not exchange.broken:
+        problem = f"it answered {exchange.status} without a chat completion: {error_message(text)}".rstrip(": ")
+        exchange.status, exchange.body = 502, bytearray(_error(502, problem).body)
+        return _error(502, problem)
+    status = exchange.status if exchange.status and exchange.status >= 400 else 502
+    return _error(status, f"the policy failed: {exchange.broken or error_message(text)}")
 
 
 def _error(status: int, message: str) -> Response:
-    return JSONResponse({"type": "error", "error": {"type": "api_error", "message": f"aw-bridge: {message}"}}, status)
+    """Return an error in a form that the clients of all four APIs read."""
+    error = {"type": "api_error", "code": status, "message": f"aw-bridge: {message}"}
+    return JSONResponse({"type": "error", "error": error}, status)

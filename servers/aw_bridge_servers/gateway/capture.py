@@ -9,7 +9,7 @@ from yarl import URL
 
 from aw_bridge.engine.log.model_calls import Tokens, without_tokens
 from aw_bridge.util.values import JSON, as_mapping
-from aw_bridge_servers.gateway.apis import Api, objects
+from aw_bridge_servers.gateway.apis import GEMINI, Api, objects
 from aw_bridge_servers.gateway.routes import Destination, Routes
 from aw_bridge_servers.gateway.upstream import BrokenError, Upstream
 
@@ -27,6 +27,8 @@ class TokenSources:
 
     async def wants_tokens(self, api: Api, to: Destination) -> bool:
         """Whether to ask this destination for token ids. The first time, that may take a look at its list of models."""
+        if api is GEMINI:
+            return False
         if self._routes.tokens is not None:
             return self._routes.tokens
         if api.name != "chat" or not (self._routes.url or to.url.scheme == "http"):

@@ -13,6 +13,8 @@ def written(api: str, body: JSON) -> str:
     """Return a reply's body as the text of a server-sent event stream, in the API of that name."""
     if api == "chat":
         return "".join(f"data: {_line(chunk)}\n\n" for chunk in _chat(body)) + "data: [DONE]\n\n"
+    if api == "gemini":
+        return f"data: {_line(body)}\r\n\r\n"
     events = _messages(body) if api == "messages" else _numbered(_responses(body))
     return "".join(f"event: {event['type']}\ndata: {_line(event)}\n\n" for event in events)
 

@@ -1,4 +1,4 @@
-"""Translation between Chat Completions, which trainers read and which gives token ids, and the other two APIs."""
+"""Translation between Chat Completions, which trainers read and which gives token ids, and the other APIs."""
 
 import json
 import secrets
@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from aw_bridge.util.values import JSON, as_mapping, to_json
+from aw_bridge_servers.gateway import gemini, gemini_translation
 from aw_bridge_servers.gateway.apis import first_message, objects, of_type, text_of
 
 _SAME = ("model", "temperature", "top_p", "top_k", "max_tokens", "parallel_tool_calls")
@@ -24,9 +25,14 @@ class UntranslatableError(Exception):
 
 
 def chat_request(api: str, request: JSON, *, strict: bool = False) -> JSON:
-    """Translate a request to Chat Completions. With `strict`, raise UntranslatableError rather than lose a part."""
+    """Translate a request to Chat Completions. With `strict`, raise UntranslatableError rather than lose a part.
+
+    A Gemini request is checked beforehand instead, with `gemini_translation.untranslatable`.
+    """
     if api == "chat":
         return request
+    if api == "gemini":
+        return gemini_translation.chat_request(request, to_send=strict)
     if strict and (name := next((name for name in _ON_THE_SERVER if request.get(name)), None)):
         raise UntranslatableError(f"token ids need the whole conversation in each request, and this one has {name}")
     if strict and _has_media(request):
@@ -84,6 +90,8 @@ def chat_message(api: str, reply: JSON) -> JSON:
     """Return what the model said in a reply, as a message of Chat Completions."""
     if api == "chat":
         return first_message(reply)
+    if api == "gemini":
+        return gemini_translation.chat_message(gemini.first_content(reply))
     items = objects(reply.get("output")) if api == "responses" else [reply | {"role": "assistant"}]
     return next(iter(_messages(api, items)), {"role": "assistant", "content": ""})
 
@@ -102,7 +110,7 @@ def with_parsed_arguments(calls: Iterable[JSON]) -> list[JSON]:
 
 
 def reply_in(api: str, chat: JSON) -> JSON:
-    """Translate a chat completion to a reply in the API of that name."""
+    """Translate a chat completion to a reply in that one of `APIS`."""
     if api == "chat":
         return chat
     message, usage = first_message(chat), as_mapping(chat.get("usage"))

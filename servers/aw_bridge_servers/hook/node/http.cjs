@@ -1,11 +1,12 @@
-// `fetch`, and `http.request` for libraries such as axios and node-fetch.
+// `fetch`, `http.request` for libraries such as axios and node-fetch, and HTTP/2 for the AWS SDK and gRPC.
 "use strict";
 
 const diagnostics = require("node:diagnostics_channel");
 const http = require("node:http");
 const https = require("node:https");
-const { link, escaped, around, isOptions } = require("./link.cjs");
-const { route, hasMcpHeaders, staysReal } = require("./routing.cjs");
+const { link, escaped, exitIfRefused, around, isOptions } = require("./link.cjs");
+const { route, isModelCall, namesModel, hasMcpHeaders, staysReal } = require("./routing.cjs");
+const unrouted = require("./unrouted.cjs");
 
 const plainRequest = http.request;
 
@@ -58,16 +59,44 @@ function urlOf(protocol, { hostname, host, port, path = "/", socketPath }) {
   try {
     return socketPath
       ? undefined
-      : new URL(path, `${protocol}//${/^[^[].*:.*:/.test(name) ? `[${name}]` : name}${port ? `:${port}` : ""}`);
+      : joined(`${protocol}//${/^[^[].*:.*:/.test(name) ? `[${name}]` : name}${port ? `:${port}` : ""}`, path);
   } catch {
     return undefined;
   }
 }
 
-// A copy of undici that the agent brings along passes none of the above.
+// Read as a relative URL, a path that starts with two slashes would name another host.
+function joined(origin, path) {
+  return new URL(path.startsWith("/") ? new URL(origin).origin + path : path, origin);
+}
+
+// HTTP/2 is never redirected.
+around(require("node:http2"), "connect", (connect, authority, ...rest) => {
+  const session = connect(authority, ...rest);
+  around(session, "request", (request, given, ...more) => {
+    const headers = lowered(pairsOf(given));
+    const target = typeof authority === "string" ? new URL(authority) : authority;
+    const url = urlOf("https:", { hostname: target.hostname, port: target.port, path: headers[":path"] });
+    if (url) checkUnredirected(headers[":method"], url, headers, "over HTTP/2");
+    return request(given, ...more);
+  });
+  return session;
+});
+
+function checkUnredirected(method, url, headers, how) {
+  unrouted.check(method, url, namesModel(headers));
+  if (method === "POST" && url.origin !== link.origin && isModelCall(url, headers)) {
+    unrouted.askAbout(`its model ${how}`, url);
+  }
+}
+
+// Node's `WebSocket`, and a copy of undici that the agent brings along, pass none of the above.
 diagnostics.subscribe("undici:request:create", ({ request }) => {
-  const url = new URL(request.path, request.origin);
-  const isMcp = request.method === "POST" && hasMcpHeaders(lowered(pairsOf(request.headers)));
+  const url = joined(request.origin, request.path);
+  const headers = lowered(pairsOf(request.headers));
+  const method = request.upgrade === "websocket" ? "WEBSOCKET" : request.method;
+  exitIfRefused(() => checkUnredirected(method, url, headers, "with a `fetch` of its own"));
+  const isMcp = method === "POST" && hasMcpHeaders(headers);
   if (isMcp && url.origin !== link.origin && !staysReal(url)) {
     escaped("it reaches a server with a `fetch` of its own", { url: url.href });
   }

@@ -18,8 +18,12 @@ function ask(what, details) {
 
 // For what is already on its way to a real server: only leaving stops it.
 function escaped(how, details) {
+  exitIfRefused(() => ask("escape", { how, ...details }));
+}
+
+function exitIfRefused(asking) {
   try {
-    ask("escape", { how, ...details });
+    asking();
   } catch (error) {
     console.error(error.message);
     process.exit(2);
@@ -72,4 +76,4 @@ function isHeldFor(milliseconds) {
   }
 }
 
-module.exports = { link, address, ask, escaped, around, stack, launchOf, isOptions, liftTimeouts };
+module.exports = { link, address, ask, escaped, exitIfRefused, around, stack, launchOf, isOptions, liftTimeouts };

@@ -2,14 +2,17 @@
 "use strict";
 
 const { link, ask, stack, liftTimeouts } = require("./link.cjs");
+const unrouted = require("./unrouted.cjs");
 
 const MODEL_PATH = /\/(chat\/completions|responses|v1\/messages)\/?$/;
+const GEMINI_PATH = /\/(models|tunedModels|endpoints)\/.+(:|%3[Aa])(generateContent|streamGenerateContent)$/;
 const MCP_METHOD = /"method"\s*:\s*"(initialize|server\/discover|tools\/(list|call)|(resources|prompts)\/[a-z/]+)"/;
 const routes = new Map(); // undefined for a server that stays real
 const realStreams = new Set(); // the origins of SSE servers that stay real
 
 // `headers` has names in lower case. `body` is undefined where it is not written yet.
 function route(method, url, headers, body) {
+  unrouted.check(headers.upgrade?.toLowerCase() === "websocket" ? "WEBSOCKET" : method, url, namesModel(headers, body));
   const { host, origin, ...passed } = headers;
   const toEpisode = (target) => (liftTimeouts(), { url: target, headers: passed });
   // An SSE client takes our path for one on the server that it asked.
@@ -24,7 +27,10 @@ function route(method, url, headers, body) {
 
 function isModelCall(url, headers, body) {
   const api = MODEL_PATH.exec(url.pathname)?.[1];
-  if (!api || api === "chat/completions") return Boolean(api);
+  return api ? api === "chat/completions" || namesModel(headers, body) : GEMINI_PATH.test(url.pathname);
+}
+
+function namesModel(headers, body) {
   return body === undefined
     ? "x-stainless-lang" in headers || "anthropic-version" in headers
     : body.includes('"model"');
@@ -49,4 +55,4 @@ function staysReal(url) {
   return realStreams.has(url.origin) || (routes.has(url.href) && !routes.get(url.href));
 }
 
-module.exports = { route, hasMcpHeaders, staysReal };
+module.exports = { route, isModelCall, namesModel, hasMcpHeaders, staysReal };

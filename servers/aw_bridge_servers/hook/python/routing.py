@@ -12,9 +12,11 @@ from types import FrameType
 from typing import Any, Mapping, NamedTuple
 from urllib.parse import urlsplit
 
+from . import unrouted
 from .link import Link, current
 
 _MODEL_PATH = re.compile(r"/(chat/completions|responses|v1/messages)/?$")
+_GEMINI_PATH = re.compile(r"/(models|tunedModels|endpoints)/.+(:|%3[Aa])(generateContent|streamGenerateContent)$")
 _MCP_METHOD = re.compile(
     rb'"method"\s*:\s*"(?:initialize|server/discover|tools/(?:list|call)|(?:resources|prompts)/[a-z/]+)"'
 )
@@ -31,6 +33,7 @@ class Route(NamedTuple):
 
 def route(method: str, url: str, headers: Mapping[str, Any], body: bytes, *, blocks: bool) -> Route | None:
     """Return where to redirect a request, or None to leave it alone. `blocks` says that the client is synchronous."""
+    unrouted.check(method, url, body)
     if (link := current()) is None or not url.startswith("http"):
         return None
     found = _route(link, method, url, headers, body)
@@ -47,13 +50,18 @@ def _route(link: Link, method: str, url: str, headers: Mapping[str, Any], body: 
         return Route(url, passed, parts.path.startswith(link.episode_path))
     if parts.path.startswith(link.episode_path):  # an SSE client joins our path to the real server's origin
         return Route(f"{link.origin}{parts.path}?{parts.query}", passed, True)
-    api = _MODEL_PATH.search(parts.path)
-    if method == "POST" and api and (api[1] == "chat/completions" or b'"model"' in body):
+    if method == "POST" and _is_model_call(parts.path, body):
         return Route(f"{link.gateway}/fixed", {**passed, "x-aw-bridge-url": url}, False)
     if url not in link.routes:
         _look_up(link, method, url, given, body)
     target = link.routes.get(url)
     return Route(target, passed, True) if target else None
+
+
+def _is_model_call(path: str, body: bytes) -> bool:
+    if api := _MODEL_PATH.search(path):
+        return api[1] == "chat/completions" or b'"model"' in body
+    return _GEMINI_PATH.search(path) is not None
 
 
 def _look_up(link: Link, method: str, url: str, headers: dict[str, Any], body: bytes) -> None:
