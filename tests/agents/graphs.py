@@ -1,9 +1,9 @@
 """LangGraph graphs with no model, which refund the order that a turn names. The shop is `tripwire.py`, over MCP."""
 
+import asyncio
 import os
 import re
 import sys
-import time
 from contextlib import asynccontextmanager
 from typing import TypedDict
 
@@ -25,7 +25,7 @@ async def refunds():
             if "CRASH" in text:
                 os._exit(3)
             if "HANG" in text:
-                time.sleep(600)
+                await asyncio.sleep(600)
             order = re.findall(r"B\d+", text)[0]
             if "ASK" in text and interrupt(f"Refund {order}?") != "yes":
                 return {"messages": [("ai", "Left as it is.")]}

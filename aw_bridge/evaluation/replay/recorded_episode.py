@@ -59,7 +59,7 @@ class RecordedModelCall(Section):
     """One of the agent's calls to its own model."""
 
     after_step: int = Field(ge=0)
-    api: Literal["chat", "responses", "messages"]
+    api: Literal["chat", "responses", "messages", "gemini"]
     request: JSON
     response: Any = None
     status: int | None = Field(default=None, ge=200, le=599)
@@ -124,7 +124,8 @@ class RecordedEpisode(Section):
 
     def routes(self, config: RunConfig, *, live: bool) -> Routes:
         """Return where the agent's model calls go in a replay. Unless it is live, they reach no provider."""
-        routes = config.routes()
+        apis = frozenset(call.api for call in self.model_calls)
+        routes = replace(config.routes(), is_offline=not live, recorded_apis=apis)
         return replace(routes, needs_no_key=True, url=routes.url if live else NOWHERE) if self.model_calls else routes
 
     @property

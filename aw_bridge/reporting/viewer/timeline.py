@@ -2,13 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.log.utterances import Utterance
-from aw_bridge.util.values import JSON
-from aw_bridge_servers.gateway.apis import api_named, text_of
+from aw_bridge_servers.gateway.apis import api_named, objects, text_of
+from aw_bridge_servers.gateway.translation import chat_request
 
 
 class Talk(NamedTuple):
@@ -43,7 +43,7 @@ def timeline(
 
 
 def _make_talk(call: ModelCall, seen: set[tuple[str, str]]) -> Talk:
-    lines = [line for line in _input_messages(call.request) if line not in seen]
+    lines = [line for line in _input_messages(call) if line not in seen]
     seen.update(lines)
     lines += [("assistant", call.text)] if call.text else []
     lines += [("calls", tool) for tool in api_named(call.api).tool_calls(call.response)]
@@ -51,10 +51,8 @@ def _make_talk(call: ModelCall, seen: set[tuple[str, str]]) -> Talk:
     return Talk(str(call.request.get("model") or call.url), call.seconds, lines)
 
 
-def _input_messages(request: JSON) -> Iterator[tuple[str, str]]:
-    messages = request.get("messages") or request.get("input")
-    given: Sequence[Any] = messages if isinstance(messages, list) else [{"role": "user", "content": messages}]
-    for message in [{"role": "system", "content": request.get("system") or request.get("instructions")}, *given]:
-        role = message.get("role") if isinstance(message, dict) else None
+def _input_messages(call: ModelCall) -> Iterator[tuple[str, str]]:
+    for message in objects(chat_request(call.api, call.request).get("messages")):
+        role = str(message.get("role"))
         if role in ("system", "developer", "user") and (text := text_of(message.get("content"))):
             yield role, text

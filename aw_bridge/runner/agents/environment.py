@@ -9,12 +9,13 @@ from aw_bridge.runner.agents.command import AgentCommand
 from aw_bridge.runner.agents.config_files import AgentConfigFiles
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.values import JSON
-from aw_bridge.wiring.options import API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, TOKEN
+from aw_bridge.wiring.options import API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, TOKEN, USER_API_KEY
 from aw_bridge_servers.agent.host import Host
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY
 from aw_bridge_servers.hook.environment import hooked
 
-_NOT_INHERITED = (API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, POLICY_API_KEY, TOKEN, "AW_BRIDGE_TASK", "AW_BRIDGE_CONFIG")
+_KEYS = (API_KEY, JUDGE_API_KEY, USER_API_KEY, TEACHER_API_KEY, POLICY_API_KEY, TOKEN)
+_NOT_INHERITED = (*_KEYS, "AW_BRIDGE_TASK", "AW_BRIDGE_CONFIG")
 
 
 def agent_environment(host: Host, link: JSON, own: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -1,9 +1,8 @@
 """An agent that is a command: its environment, its stdin and its exit."""
 
-import os
 import re
 import signal
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import anyio
@@ -11,28 +10,16 @@ import anyio
 from aw_bridge.runner.agents.chat import Chat
 from aw_bridge.runner.agents.command import AgentCommand
 from aw_bridge.runner.agents.config_files import AgentConfigFiles
+from aw_bridge.runner.agents.environment import agent_environment, exit_text, lost_hook_error, with_files
 from aw_bridge.runner.agents.launcher import AgentLauncher
 from aw_bridge.runner.session.agent_session import AgentSession
 from aw_bridge.util.errors import InputError
-from aw_bridge.wiring.options import API_KEY, JUDGE_API_KEY, TEACHER_API_KEY, TOKEN, USER_API_KEY
 from aw_bridge_servers.agent.host import AgentConnection, Host
 from aw_bridge_servers.agent.process import FLOOD_BYTES, AgentProcess
-from aw_bridge_servers.gateway.routes import POLICY_API_KEY
-from aw_bridge_servers.hook.environment import hooked
 
 if TYPE_CHECKING:
     from aw_bridge_servers.agent.stdin_driver import StdinDriver
 
-_NOT_INHERITED = (
-    API_KEY,
-    JUDGE_API_KEY,
-    USER_API_KEY,
-    TEACHER_API_KEY,
-    POLICY_API_KEY,
-    TOKEN,
-    "AW_BRIDGE_TASK",
-    "AW_BRIDGE_CONFIG",
-)
 _POLL_SECONDS = 0.03
 
 
@@ -55,11 +42,7 @@ class CommandLauncher(AgentLauncher):
         super().__init__(session, self._process.stdout, self._process.stderr)
         self.is_told_its_servers = command.is_told_its_servers
         self._files, self._watch_hook = files, watch_hook and not command.is_told_its_servers
-        values, self._variables = {"task": prompt}, {"AW_BRIDGE_TASK": prompt}
-        if files:
-            values["config"] = self._variables["AW_BRIDGE_CONFIG"] = str(files.config(session.episode_id))
-            values |= {f"server:{name}": str(files.program(session.episode_id, name)) for name in command.servers}
-        self._command = command.filled(values.__getitem__)
+        self._command, self._variables = with_files(command, prompt, files, session.episode_id)
         self._chat = Chat(self, command, self._command) if command.chat else None
         self.applies_answer_flag = command.chat
 
@@ -76,10 +59,7 @@ class CommandLauncher(AgentLauncher):
                     driver = stack.enter_context(StdinDriver(self._process.cpu_seconds, self.session.is_waiting))
                     link["stdin"], self.note_waiting = driver.inode, driver.note_waiting
                     tasks.start_soon(self._type, driver)
-                inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-                self.added_variables = hooked(inherited, link) | host.gateway.routes.variables(link["gateway"])
-                # Unbuffered, or what an agent printed would be lost when it is stopped.
-                environment = {"PYTHONUNBUFFERED": "1", **inherited, **self.added_variables, **self._variables}
+                environment, self.added_variables = agent_environment(host, link, self._variables)
                 try:
                     code = await self._process.run(self._command.words, environment, driver.stdin if driver else None)
                 except InputError as error:
@@ -105,7 +85,7 @@ class CommandLauncher(AgentLauncher):
         return ". It seems to read its input from stdin: see --stdin and --chat" if lacked_input else ""
 
     def _note_exit(self, code: int) -> None:
-        self.session.end("agent_error" if code else "completed", _exit_text(code))
+        self.session.end("agent_error" if code else "completed", exit_text(code))
         is_fatal_signal = -code in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
         self.has_crashed = self.session.status == "agent_error" and (
             self.session.raised_programming_error or is_fatal_signal
@@ -126,17 +106,6 @@ class CommandLauncher(AgentLauncher):
         """
         while self._watch_hook and not self.session.contacted:
             if name := self._process.lost_variable():
-                self.session.refuse(
-                    InputError(
-                        f"The agent was stopped as it started, since a script replaced {name}, and without the hook it "
-                        f"would reach its real servers. Set that before `aw-bridge` instead, or keep ${name} in it."
-                    )
-                )
+                self.session.refuse(lost_hook_error(name))
                 return
             await anyio.sleep(_POLL_SECONDS)
-
-
-def _exit_text(code: int) -> str | None:
-    with suppress(ValueError):
-        return f"it was killed by {signal.Signals(-code).name}"
-    return f"it exited with code {code}" if code else None

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import anyio
 
 from aw_bridge.runner.routing.hook_handler import HookHandler
+from aw_bridge.util.values import JSON
 from aw_bridge_servers.agent.host import AgentConnection, Host
 from aw_bridge_servers.gateway.app import GatewayCaller
 
@@ -18,7 +19,12 @@ async def serve_agent(
     """Start the agent, and return once it has exited or been stopped. `on_exit` is called as soon as it is gone."""
     session, launcher = hook.session, hook.launcher
     token = secrets.token_urlsafe(16)
-    connection = AgentConnection(session.episode_id, token, hook.answer, hook.router.handler_for, model_calls)
+
+    def answer(question: JSON) -> JSON:
+        is_for_gateway = question["ask"] == "unrouted"
+        return host.gateway.answer_unrouted(model_calls, question) if is_for_gateway else hook.answer(question)
+
+    connection = AgentConnection(session.episode_id, token, answer, hook.router.handler_for, model_calls)
 
     async def launch() -> None:
         try:

@@ -98,9 +98,10 @@ class ResidentLauncher(AgentLauncher):
 
     async def _wait_for_start(self, process: ResidentProcess) -> None:
         async def watch_the_hook() -> None:
-            while self.is_told_its_servers or not (name := process.process.lost_variable()):
+            while True:
+                if not self.is_told_its_servers and (name := process.process.lost_variable()):
+                    return self.session.refuse(lost_hook_error(name))
                 await anyio.sleep(_POLL_SECONDS)
-            self.session.refuse(lost_hook_error(name))
 
         async def wait() -> None:
             try:

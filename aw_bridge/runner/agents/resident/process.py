@@ -61,10 +61,10 @@ class ResidentProcess:
                 with self._scope, ExitStack() as stack:
                     if self._files:
                         stack.enter_context(self._files.written(self._alias, link))
-                    environment, self.added_variables = agent_environment(host, link, self.channel.variables)
+                    environment, self.added_variables = agent_environment(host, link, self.channel.variables | own)
                     task_status.started()
                     try:
-                        code = await self.process.run(self.channel.command, environment | own)
+                        code = await self.process.run(self.channel.command, environment)
                         self.failure = exit_text(code) or "it exited"
                     except InputError as error:
                         self.failure = error

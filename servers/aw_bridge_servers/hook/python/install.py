@@ -8,7 +8,7 @@ import json
 import os
 from typing import Any, Callable
 
-from . import children, http_clients, sdk
+from . import children, http_clients, sdk, unrouted
 from .crashes import watch_crashes
 from .imports import when_imported
 from .link import VARIABLE, Link, of_process
@@ -52,6 +52,7 @@ def install() -> None:
             "requests.sessions": http_clients.patch_requests,
             "urllib.request": http_clients.patch_urllib,
             "aiohttp.client": http_clients.patch_aiohttp,
+            **unrouted.PATCHES,
         }
     )
 
