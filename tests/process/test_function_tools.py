@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import pytest
 from langchain.tools import InjectedState, InjectedStore, InjectedToolCallId, ToolRuntime
@@ -25,6 +25,7 @@ from aw_bridge.langgraph import simulate
 from aw_bridge.testing import ScriptedModel
 from aw_bridge.util.errors import InputError
 from aw_bridge_servers.hook.python.tools.source import Source
+from aw_bridge_servers.hook.python.tools.values import ReturnType
 from tests.support.agents import AGENTS, tripped, tripwire
 from tests.support.function_tools import is_cloned_run_stressed_and_replayed, use_provider
 from tests.support.worlds import BY_ID, write_json
@@ -197,6 +198,16 @@ async def test_a_tool_that_a_real_function_calls_is_part_of_its_step():
     assert (value, [step.tool for step in steps]) == ("real", ["cancel_order"])
 
 
+@pytest.mark.parametrize(
+    "value", [{"id": "é"}, [1], 42, None, "Done.", "42", '{"id": 1}', '{"id":1}', '"quoted"'], ids=repr
+)
+def test_a_recorded_value_of_a_function_with_no_annotation_comes_back_as_it_was(value):
+    result = ReturnType(Any).result_of(value, shows_objects_as_text=True)
+    assert ReturnType(Any).value_of(result) == value
+    # No program is learnt for a tool whose results have structured content only some of the time.
+    assert ("structuredContent" in result) == (value in ("42", '{"id": 1}'))
+
+
 def returns_errors(order: str) -> str:
     return ORDERS.get(order, "There is no such order.")
 
@@ -271,6 +282,22 @@ async def test_a_function_that_the_world_lacks_runs_only_if_it_is_kept():
     assert RAN == []
     _, steps = await play(world, lambda: messages_for(calls), keep=["search"])
     assert ([step.tool for step in steps], RAN) == (["refund_order"], ["search"])
+
+
+@pytest.mark.anyio
+async def test_no_subclass_gets_past_the_hook():
+    class Logged(StructuredTool):
+        def _run(self, *arguments, config: RunnableConfig, **keywords):
+            return super()._run(*arguments, config=config, **keywords)
+
+    class Static(CancelOrder):
+        _run = staticmethod(lambda order: RAN.append(order))
+
+    logged = Logged.from_function(coroutine=_find, name="find_orders", description="Find orders.")
+    assert (await play(world_of(), lambda: logged.ainvoke({"orders": []})))[0] == {"simulated": []}
+    with pytest.raises(InputError, match="cancel_order can't be simulated: its `_run` is not an ordinary method"):
+        await play(world_of(), lambda: Static().ainvoke({"order": "B7"}))
+    assert RAN == []
 
 
 def ask_the_user(question: str) -> str:

@@ -224,9 +224,9 @@ def _nothing_found(command: AgentCommand, launcher: AgentLauncher) -> str:
 def _check_keep(keep: Collection[str], servers: Collection[str], functions: Collection[str]) -> None:
     for pattern in sorted(keep):
         if pattern not in servers and not any(fnmatchcase(name, pattern) for name in functions):
-            names = ", ".join([*servers, *functions])
             raise InputError(
-                f"--keep: the agent opened no server {pattern!r}, and has no such function. It has: {names}."
+                f"--keep: the agent has no server or function {pattern!r}. "
+                f"It opened: {', '.join(servers) or 'nothing'}. Its functions: {', '.join(functions) or 'none'}."
             )
 
 

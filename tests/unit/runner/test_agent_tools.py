@@ -1,9 +1,10 @@
 """Which of an agent's own tools only steer it."""
 
 import pytest
+from pydantic.alias_generators import to_camel
 
 from aw_bridge.runner.routing.agent_tools import is_handoff_or_answer
-from aw_bridge_servers.gateway.offered import AgentTool
+from aw_bridge_servers.gateway.offered import AgentTool, called_names, offered_tools
 
 
 @pytest.mark.parametrize(
@@ -11,3 +12,14 @@ from aw_bridge_servers.gateway.offered import AgentTool
 )
 def test_a_forced_tool_that_is_named_as_a_write_is_real_unless_it_names_an_answer(name, steers):
     assert is_handoff_or_answer(AgentTool(name, "", frozenset())._replace(is_only_choice=True)) == steers
+
+
+@pytest.mark.parametrize("spell", [str, to_camel])
+def test_geminis_tools_are_read_in_either_spelling(spell):
+    declaration = {"name": "refund", spell("parameters_json_schema"): {"properties": {"id": {}}}}
+    request = {
+        "tools": [{spell("function_declarations"): [declaration]}, {spell("google_search"): {}}],
+        spell("tool_config"): {spell("function_calling_config"): {"mode": "ANY"}},
+    }
+    assert offered_tools(request) == [AgentTool("refund", "", frozenset({"id"}), True, True)]
+    assert called_names({"candidates": [{"content": {"parts": [{"functionCall": {"name": "refund"}}]}}]}) == {"refund"}

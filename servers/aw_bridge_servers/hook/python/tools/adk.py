@@ -48,7 +48,7 @@ def patch_agents(module: Any) -> None:
 
     def create(original: Callable[..., Any], agent: Any, /, *arguments: Any, **keywords: Any) -> None:
         original(agent, *arguments, **keywords)
-        kind = getattr(sys.modules.get("google.adk.tools.function_tool"), "FunctionTool", None)
+        kind: Any = getattr(sys.modules.get("google.adk.tools.function_tool"), "FunctionTool", None)
         for tool in agent.tools if kind and calls.active_link() else ():
             with suppress(Exception):  # the ADK reports a bad tool itself, when it offers it
                 if isinstance(tool, kind) or inspect.isroutine(tool) or isinstance(tool, functools.partial):

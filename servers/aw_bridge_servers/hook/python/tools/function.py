@@ -23,6 +23,7 @@ _STEERING_CODE = (
     "google.adk.tools.exit_loop_tool",
     "google.adk.tools.transfer_to_agent_tool",
 )
+_JSON_WRITERS = {"dumps", "model_dump_json", "to_json"}
 _NAMED_EXCEPTION = re.compile(r"(?:Error: )?([A-Z]\w*): (.*)", re.DOTALL)
 
 
@@ -42,7 +43,8 @@ class Function:
         self.only_steers = module.startswith(_STEERING_CODE) or self.source.only_steers
         self.obstacle: str | None = None
         """Why it can't be simulated, as the end of a sentence."""
-        self.returns = ReturnType(return_annotation(self.source.function))
+        annotation = return_annotation(self.source.function)
+        self.returns = ReturnType(str if annotation is Any and self.source.names & _JSON_WRITERS else annotation)
         self.exceptions: Sequence[type[Exception]] = ()
         """The framework's exceptions by which a tool tells the model of an error."""
         self.usual_exception: type[Exception] = RuntimeError
@@ -67,8 +69,7 @@ class Function:
         """Return what the function would have returned for this step, or raise what it would have raised."""
         result, is_real = step["result"], step["source"] == "real"
         if not result.get("isError"):
-            writes_json = any("dump" in name for name in self.source.names)
-            return self.returns.value_of(result, may_be_data=not (is_real or writes_json))
+            return self.returns.value_of(result, is_predicted=step["source"] in ("model", "cache"))
         text = text_of(result)
         if (named := self._exception_in(text, is_sure=is_real and not step["fault"])) is not None:
             raise named

@@ -8,8 +8,9 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from ..imports import around
 from ..link import current
@@ -37,21 +38,13 @@ def patch_tools(module: Any) -> None:
 
     @around(module.BaseTool, "run")
     def run(original: Callable[..., Any], tool: Any, /, tool_input: Any, *arguments: Any, **keywords: Any) -> Any:
-        _notice(tool)
-        token = _input.set((tool, tool_input))
-        try:
+        with _running(tool, tool_input):
             return original(tool, tool_input, *arguments, **keywords)
-        finally:
-            _input.reset(token)
 
     @around(module.BaseTool, "arun")
     async def arun(original: Callable[..., Any], tool: Any, /, tool_input: Any, *more: Any, **keywords: Any) -> Any:
-        _notice(tool)
-        token = _input.set((tool, tool_input))
-        try:
+        with _running(tool, tool_input):
             return await original(tool, tool_input, *more, **keywords)
-        finally:
-            _input.reset(token)
 
     @around(_function_calling(), "convert_to_openai_tool")
     def offer(original: Callable[..., Any], tool: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -71,19 +64,38 @@ def _function_calling() -> Any:
 
 
 def _is_langchains(owner: Any) -> bool:
-    return str(owner.__module__).startswith("langchain_core.")
+    return str(getattr(owner, "__module__", "")).startswith("langchain_core.")
+
+
+@contextmanager
+def _running(tool: Any, tool_input: Any) -> Iterator[None]:
+    _notice(tool)
+    if _is_hooked(tool) and _obstacle(tool):
+        calls.ask_to_run(describe(tool))
+    token = _input.set((tool, tool_input))
+    try:
+        yield
+    finally:
+        _input.reset(token)
+
+
+def _is_hooked(tool: Any) -> bool:
+    return current() is not None and not getattr(tool, "calls_the_simulator", False)
 
 
 def _notice(tool: Any) -> None:
     """Wrap a tool's bodies, so that it is also simulated if the agent calls `tool.func` itself, and declare it."""
-    if current() is None or getattr(tool, "calls_the_simulator", False):
+    if not _is_hooked(tool):
         return
     for owner in type(tool).__mro__:
         for name in ("_run", "_arun"):
             body = vars(owner).get(name)
             if inspect.isfunction(body) and not _is_langchains(owner) and not _is_wrapper(body):
                 setattr(owner, name, _wrapped(body, None, is_async=name == "_arun"))
-    for name in ("func", "coroutine") if _is_langchains(tool._run) else ():
+    has_functions = any(
+        _is_langchains(kind) and kind.__name__ in ("StructuredTool", "Tool") for kind in type(tool).__mro__
+    )
+    for name in ("func", "coroutine") if has_functions else ():
         body = vars(tool).get(name)
         if body is not None and not (_is_wrapper(body) and getattr(body, _MARK)[1] is tool):
             vars(tool)[name] = _wrapped(_unwrapped(body), tool, is_async=name == "coroutine")
@@ -178,9 +190,18 @@ def describe(tool: Any) -> Function:
     function.exceptions = [function.usual_exception]
     if getattr(tool, "response_format", "content") != "content":
         function.has_artifact, function.returns = True, ReturnType(str)
+    function.obstacle = _obstacle(tool)
+    return function
+
+
+def _obstacle(tool: Any) -> str | None:
+    """Return why the tool's class may do its work where the hook has no wrapper."""
     for name in _ENTRIES:
         method = getattr(type(tool), name)
-        names = getattr(getattr(inspect.unwrap(method), "__code__", None), "co_names", ())
-        if not _is_langchains(method) and not {*_ENTRIES, "_run", "_arun"}.intersection(names):
-            function.obstacle = f"its class does its work in `{name}`, and not in `_run`"
-    return function
+        if not _is_langchains(method) and not Source(method).names.intersection((*_ENTRIES, "_run", "_arun")):
+            return f"its class does its work in `{name}`, and not in `_run`"
+    for name in ("_run", "_arun"):
+        method = getattr(tool, name)
+        if not (_is_langchains(method) or _is_wrapper(getattr(method, "__func__", method))):
+            return f"its `{name}` is not an ordinary method"
+    return None

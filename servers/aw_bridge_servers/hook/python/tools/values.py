@@ -77,17 +77,20 @@ class ReturnType:
             wrapped = {"type": "object", "properties": {"result": schema}, "required": ["result"]}
             self.output_schema = {**(wrapped if self._is_wrapped else schema), **definitions}
 
-    def value_of(self, result: Mapping[str, Any], *, may_be_data: bool = False) -> Any:
+    def value_of(self, result: Mapping[str, Any], *, is_predicted: bool = False) -> Any:
         """Return the value that a successful result stands for.
 
-        With `may_be_data`, a function that has no annotation returns JSON text as a dict or a list.
+        With no annotation, JSON stands for data if it has the layout that `result_of` gives it, or a model wrote it.
         """
         text, structured = text_of(result), result.get("structuredContent")
         if self.annotation is type(None):
             return None
+        if self._adapter is None and structured is not None:
+            return text if structured == {"result": text} else _parsed(text)
         if self._adapter is None:
             value = _parsed(text) if self.annotation is Any else text
-            return value if structured is not None or (may_be_data and isinstance(value, (dict, list))) else text
+            is_data = _as_text(value) == text or (is_predicted and isinstance(value, (dict, list)))
+            return value if is_data else text
         candidates = [_parsed(text), text]
         if isinstance(structured, dict):
             candidates.insert(0, structured.get("result", structured) if self._is_wrapped else structured)
@@ -113,9 +116,8 @@ class ReturnType:
             except (TypeError, ValueError):
                 value = str(value)
         data = as_json(value)
-        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
-        result: dict[str, Any] = {"content": [{"type": "text", "text": text}]}
-        if self._adapter is not None or not isinstance(data, str):
+        result: dict[str, Any] = {"content": [{"type": "text", "text": _as_text(data)}]}
+        if self._adapter is not None or self.value_of(result) != data:  # or a replay would misread the text
             result["structuredContent"] = data if isinstance(data, dict) and not self._is_wrapped else {"result": data}
         return result
 
@@ -123,6 +125,10 @@ class ReturnType:
 def text_of(result: Mapping[str, Any]) -> str:
     """Return the text of an MCP result."""
     return "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
+
+
+def _as_text(data: Any) -> str:
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
 
 def _parsed(text: str) -> Any:
