@@ -161,6 +161,7 @@ def cache_counts(usage: JSON) -> tuple[int, int]:
     """Return the prompt tokens that were read from the provider's cache and written to it, from any API's `usage`."""
     details = as_mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     read = details.get("cached_tokens") or usage.get("cache_read_input_tokens") or usage.get("prompt_cache_hit_tokens")
+    read = read or usage.get("cachedContentTokenCount")
     written = usage.get("cache_creation_input_tokens") or details.get("cache_write_tokens")
     return (_count(read) if type(read) is int else 0), (_count(written) if type(written) is int else 0)
 

@@ -78,7 +78,8 @@ class Budget:
     def note_call(self, model: str, call: ModelCall) -> None:
         """Count a call that the agent made to its own model."""
         if call.prompt_tokens:
-            cached = cache_counts(as_mapping(as_mapping(call.response).get("usage")))
+            response = as_mapping(call.response)
+            cached = cache_counts(as_mapping(response.get("usage") or response.get("usageMetadata")))
             self._spend(model, call.prompt_tokens, call.completion_tokens or 0, *cached)
         elif call.status == 200:
             self._spend_estimate(model, call.request, call.response)

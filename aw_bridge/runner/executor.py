@@ -152,6 +152,10 @@ class EpisodeExecutor:
         room = self.models.pool.room if self.models.pool else self.config.jobs
         return 1 if self.backend.is_real else min(self.config.jobs, room)
 
+    async def stop_idle_agents(self) -> None:
+        """End the processes of an agent that stays up. One of them may hold a port that is needed again."""
+        await self._context.launchers.stop_idle()
+
     async def end_leftovers(self, *runs: str) -> None:
         """Mark the episodes that a killed run left open as failed."""
         for entry in (entry for run in runs for entry in self.store.of_run(run) if entry.summary.finished is None):

@@ -24,6 +24,7 @@ PARTS = {
     "growth": "growing",
     "viewer": "viewing",
     "batching": "embedded",
+    "resident": "resident",
 }
 _KEPT_AT_HOME = {
     "AWS_EC2_METADATA_DISABLED": "true",

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agents import AGENTS, tripped, tripwire
+from tests.support.processes import closed_port
 from tests.support.worlds import write_json
 
 GRAPH = "--graph", "agent", "--", sys.executable
@@ -177,3 +178,11 @@ def test_an_agent_that_cannot_work_is_a_clear_error(cli, model_server, agent, wo
     Path("idle.py").write_text("import sys, time\nprint('warming up', file=sys.stderr)\ntime.sleep(600)\n")
     printed = cli("run", world(refund(1)), *model_server.flags, *agent, code=2).err
     assert [each for each in words if each not in printed] == []
+
+
+def test_a_service_on_a_fixed_port_is_stressed_one_episode_at_a_time(cli, model_server):
+    world(refund(1))
+    port = str(closed_port())
+    service = [word.replace("{port}", port) for word in SERVICE]
+    report = cli.json("stress", "world.yaml", *model_server.flags, "--faults", "rate_limit", *service, code=1)
+    assert [(fault["verdict"], fault["replays"]) for fault in report["faults"]] == [("blamed", True)]

@@ -15,6 +15,7 @@ from aw_bridge.engine.records.records import QueryNeededError
 from aw_bridge.engine.results.comparing import compare
 from aw_bridge.engine.sql.tables import as_select
 from aw_bridge.engine.world.call import Call
+from aw_bridge.engine.world.server import AgentEndedError
 from aw_bridge.engine.world.table import comparable
 from aw_bridge.util.errors import SimulationError, UnknownError
 from aw_bridge.util.values import JSON, as_mapping, parse_container, to_json
@@ -71,7 +72,10 @@ class ReadBack:
         if (found := await anyio.to_thread.run_sync(self._find_read_call, table, key)) is None:
             return False
         call, when_missing = found
-        step = await self._probe(call.server, call.tool.name, call.arguments)
+        try:
+            step = await self._probe(call.server, call.tool.name, call.arguments)
+        except AgentEndedError:
+            return False
         row = None if step.is_error else parse_container(step.text)
         if when_missing and compare(step.result, when_missing, call.arguments).masked:
             row = None

@@ -9,6 +9,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple, get_args
 
+import anyio
+
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.log.row_changes import Exactness, least_exact
 from aw_bridge.engine.store.store import Entry
@@ -84,8 +86,20 @@ class StressTest:
             return
         if any(control.passed for control in self._search.controls.values()):
             await self._search.investigate(self._candidates())
-        for suspect in self._search.with_conclusion("blamed"):
-            self._repros[suspect] = await self._save_checked_repro(suspect)
+        await self._save_checked_repros()
+
+    async def _save_checked_repros(self) -> None:
+        """Check each blamed fault's replay in a new process, as a user's will be, with several at a time."""
+        await self._executor.stop_idle_agents()
+        waiting = iter(self._search.with_conclusion("blamed"))
+
+        async def save_next() -> None:
+            for suspect in waiting:
+                self._repros[suspect] = await self._save_checked_repro(suspect)
+
+        async with anyio.create_task_group() as tasks:
+            for _ in range(1 if self._config.real else self._config.jobs):
+                tasks.start_soon(save_next)
 
     async def _run_trials(self, trials: Sequence[Trial], note: Callable[[int, Result], None]) -> None:
         def on_end(index: int, entry: Entry) -> None:

@@ -74,6 +74,10 @@ class Launchers:
         assignment = Assignment(prompt, spec.task, spec.episode_id, spec.seed, tools, call, servers, base_url=None)
         return FunctionLauncher(session, agent, assignment)
 
+    async def stop_idle(self) -> None:
+        while self._pool and self._pool.idle:
+            await self._pool.idle.pop().stop()
+
 
 @asynccontextmanager
 async def sole_launcher(command: AgentCommand, session: AgentSession, prompt: str) -> AsyncIterator[AgentLauncher]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from aw_bridge.engine.log.steps import Step, error_result
 from aw_bridge.util.values import JSON
+from aw_bridge_servers.agent.function_calls import real_function
 
 
 class _Timeout(NamedTuple):
@@ -35,7 +36,7 @@ class ClientTimeouts:
     def applied_to(self, step: Step) -> Step:
         """Return the step as the agent gets it. If its delay outlasts a timeout, it has the client's timeout error."""
         timeout = min(self._by_layer.values(), default=None)
-        if timeout is None or step.delay < timeout.seconds:
+        if timeout is None or step.delay < timeout.seconds or real_function.get():  # a function has no MCP client
             return step
         seen = {"result": error_result(timeout.message), "error_code": timeout.code, "delay": timeout.seconds}
         return step.model_copy(update=seen)

@@ -1,9 +1,7 @@
-"""The tools that an agent offers its model in a request, and those that the reply calls, in each API."""
+"""The tools that an agent offers its model in a request, and those that the reply calls, in all three APIs."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-
-from pydantic.alias_generators import to_camel
 
 from aw_bridge.util.values import JSON, as_mapping
 from aw_bridge_servers.gateway.apis import objects, of_type
@@ -36,11 +34,10 @@ class AgentTool(NamedTuple):
 
 def offered_tools(request: JSON) -> list[AgentTool]:
     """Return the tools that a request offers the model."""
-    definitions = list(_definitions([*_listed(request.get("tools")), *objects(request.get("functions"))]))
-    for_gemini = _field(as_mapping(_field(request, "tool_config")), "function_calling_config")
-    choice = request.get("tool_choice") or request.get("function_call") or for_gemini or "auto"
+    definitions = list(_definitions([*objects(request.get("tools")), *objects(request.get("functions"))]))
+    choice = request.get("tool_choice") or request.get("function_call") or "auto"
     mode = choice if isinstance(choice, str) else as_mapping(choice).get("mode") or as_mapping(choice).get("type")
-    must_call_one = str(mode).upper() == "ANY" if for_gemini else mode not in ("auto", "none", "allowed_tools")
+    must_call_one = mode not in ("auto", "none", "allowed_tools")
     return [
         AgentTool(
             name=str(each.get("name") or each.get("type")),
@@ -57,9 +54,7 @@ def called_names(reply: Any) -> set[str]:
     """Return the names of the tools that a whole reply calls, in any of its choices."""
     body = as_mapping(reply)
     messages = [as_mapping(choice.get("message")) for choice in objects(body.get("choices"))]
-    contents = [as_mapping(candidate.get("content")) for candidate in objects(body.get("candidates"))]
     calls = [
-        *(as_mapping(_field(part, "function_call")) for each in contents for part in objects(each.get("parts"))),
         *(_unwrapped(call) for message in messages for call in objects(message.get("tool_calls"))),
         *(as_mapping(message.get("function_call")) for message in messages),
         *of_type("function_call", body.get("output")),
@@ -74,20 +69,8 @@ def _definitions(tools: list[JSON]) -> Iterator[JSON]:
     for tool in map(_unwrapped, tools):
         if tool.get("type") == "namespace":
             yield from _definitions(objects(tool.get("tools")))
-        elif declarations := _field(tool, "function_declarations"):
-            yield from _definitions(_listed(declarations))
         elif tool.get("name") or str(tool.get("type")) in _RUN_BY_THE_AGENT:
             yield tool
-
-
-def _field(owner: JSON, name: str) -> Any:
-    """Return a field of Gemini's, which may be spelt in snake case or in camel case."""
-    return owner.get(name) or owner.get(to_camel(name))
-
-
-def _listed(value: Any) -> list[JSON]:
-    """Return the objects of a list. Gemini also takes a single object in place of a list."""
-    return [value] if isinstance(value, dict) else objects(value)
 
 
 def _unwrapped(item: JSON) -> JSON:
@@ -95,6 +78,4 @@ def _unwrapped(item: JSON) -> JSON:
 
 
 def _schema(definition: JSON) -> JSON:
-    return as_mapping(
-        definition.get("parameters") or definition.get("input_schema") or _field(definition, "parameters_json_schema")
-    )
+    return as_mapping(definition.get("parameters") or definition.get("input_schema"))

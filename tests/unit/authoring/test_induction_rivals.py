@@ -32,7 +32,8 @@ class Accounts(Toy):
         return self.get_account(account_id)
 
     def charge_account(self, account_id):
-        (account := self.get_account(account_id))["balance"] -= account["fee"]
+        account = self.get_account(account_id)
+        account["balance"] -= account["fee"]
         return account
 
 

@@ -196,3 +196,11 @@ def test_a_budget_counts_cached_tokens_at_their_price(model, prices, cost):
             stops = []
             spend(Budget(Allowance(None, limit, read_prices(prices)), stops.append))
             assert bool(stops) == is_over
+
+
+def test_a_budget_counts_geminis_cached_tokens_at_their_price():
+    response, counts = {"usageMetadata": {"cachedContentTokenCount": 800_000}}, {"prompt_tokens": 1_000_000}
+    call, stops = ModelCall(after_step=0, api="gemini", url="", request={}, response=response, **counts), []
+    for limit in (0.55, 0.57):
+        Budget(Allowance(None, limit, read_prices(["m=2,10,0.2"])), stops.append).note_call("m", call)
+    assert len(stops) == 1

@@ -6,6 +6,7 @@ This finds the changes that no reply shows field by field: those in prose, in a 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from aw_bridge.authoring.induction.names import is_number, is_scalar, names_a_state, names_an_id
@@ -19,6 +20,7 @@ Reader: TypeAlias = Callable[[Rows], str | None]
 _TOKEN = re.compile(r"\d{4}-\d\d-\d\d|-?\d[\d,]*(?:\.\d+)?|\w+(?:[-.@]\w+)*|\S")
 _MAX_EDITS, _MAX_VALUES, _MAX_TOKENS = 6, 12, 400
 _MAX_REMOVALS, _MAX_KNOWN_VALUES = 8, 3
+_REMEMBERED_TEXTS = 30_000
 _EXACT = 2
 """The closeness of the real reply itself. That of any other text is at most 1."""
 
@@ -33,13 +35,9 @@ def infer_rows(
     wanted, rows = _TOKEN.findall(real), dict(rows)
     if len(wanted) > _MAX_TOKENS:
         return []
-    matcher = SequenceMatcher(None, b=wanted, autojunk=False)
 
     def closeness(trial: Rows) -> float:
-        if (text := read(trial)) is None or text == real:
-            return 0 if text is None else _EXACT
-        matcher.set_seq1(_TOKEN.findall(text))
-        return matcher.ratio()
+        return 0 if (text := read(trial)) is None else _EXACT if text == real else _likeness(text, real)
 
     best = closeness(rows)
     for _ in range(_MAX_EDITS):
@@ -53,6 +51,12 @@ def infer_rows(
             break
         best, rows = max(scores), trials[scores.index(max(scores))]
     return []
+
+
+@lru_cache(maxsize=_REMEMBERED_TEXTS)
+def _likeness(text: str, real: str) -> float:
+    """Return the share of their tokens that two texts have in common. Each round of learning asks again."""
+    return SequenceMatcher(None, _TOKEN.findall(text), _TOKEN.findall(real), autojunk=False).ratio()
 
 
 def _token_value(token: str) -> Any:
