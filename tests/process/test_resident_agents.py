@@ -182,7 +182,7 @@ def test_an_agent_that_cannot_work_is_a_clear_error(cli, model_server, agent, wo
 
 def test_a_service_on_a_fixed_port_is_stressed_one_episode_at_a_time(cli, model_server):
     world(refund(1))
-    port = re.search(r":(\d+)", closed_port())[1]
-    service = [word.replace("{port}", port) for word in SERVICE]
+    with closed_port() as port:
+        service = [word.replace("{port}", str(port)) for word in SERVICE]
     report = cli.json("stress", "world.yaml", *model_server.flags, "--faults", "rate_limit", *service, code=1)
     assert [(fault["verdict"], fault["replays"]) for fault in report["faults"]] == [("blamed", True)]
