@@ -78,6 +78,7 @@ async def run_context(world: World, config: RunConfig, gateway: Gateway) -> Asyn
                 Path(folder), host.origin, world, config.keep, config.mcp_config, matcher.aliases
             )
             guard = Guard(world, config, matcher)
-            async with open_pool(config.agent, config_files) as pool:
+            # Real function tools may keep their data in the process, where no reset can reach it.
+            async with open_pool(config.agent, config_files, reuses=not config.real) as pool:
                 router, launchers = RunRouter(world), Launchers(config.agent, world, config_files, pool)
                 yield RunContext(world, config, host, router, matcher, config_files, launchers, guard, config.masker())

@@ -46,7 +46,9 @@ def test_values_errors_and_timeouts_are_the_frameworks_own(cli, provider, model_
     assert steps["refund_order"]["result"]["structuredContent"] == {"id": "B7", "total": 99}
     assert (steps["cancel_order"]["result"]["isError"], "Sorry" in json.dumps(provider.seen[-1].body)) == (True, True)
     # The model's requests match only if each value and each exception is as it really was.
-    assert cli.json("replay", saved(real["id"]), *agent)["as_recorded"]
+    assert cli.json("replay", file := saved(real["id"]), *agent)["as_recorded"]
+    assert cli.json("replay", file, "--real", *agent)["as_recorded"]
+    Path("ran").unlink()
 
     def slowly(body):
         time.sleep(0.6)  # longer than the tool's timeout

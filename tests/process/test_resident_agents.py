@@ -168,7 +168,9 @@ def test_a_service_that_is_already_running_is_sent_nothing(cli, model_server, co
         (("--timeout", 1, *SERVICE[:4], "--", sys.executable, "idle.py"), ["never listened", "warming up"]),
         (("--url", "http://127.0.0.1:{port}/chta", *SERVICE[2:]), ["/chta with HTTP 404"]),
         (("--url", "https://example.com/chat", *SERVICE[2:]), ["plain HTTP on this machine"]),
-        ((*SERVICE[:2], "--body", '{"q": "{task}"}', *UVICORN), ["--body has no {message}"]),
+        ((*SERVICE[:2], "--body", '{"q": "Hi."}', *UVICORN), ["--body has no {message}"]),
+        ((*SERVICE[:2], "--body", '{"q": "{message}", "id": "{session}"}', *UVICORN), ["{session} is no placeholder"]),
+        ((*GRAPH, "agent.py"), ["Leave out agent.py"]),
         ((*SERVICE[:2], "--body", "{q: 1}", *UVICORN), ["--body is not JSON"]),
         ((*SERVICE, "{task}"), ["gets each task as a message"]),
     ],
@@ -186,3 +188,16 @@ def test_a_service_on_a_fixed_port_is_stressed_one_episode_at_a_time(cli, model_
         service = [word.replace("{port}", str(port)) for word in SERVICE]
     report = cli.json("stress", "world.yaml", *model_server.flags, "--faults", "rate_limit", *service, code=1)
     assert [(fault["verdict"], fault["replays"]) for fault in report["faults"]] == [("blamed", True)]
+
+
+def test_on_real_servers_each_episode_has_a_new_process(cli):
+    world(refund(1, checks=[]))
+    episodes = cli.json("run", "world.yaml", "--real", "-n", 2, *GRAPH)["episodes"]
+    assert len(set(processes(episodes))) == 2
+    assert tripped().count("called shop") == 2
+
+
+def test_an_earlier_reply_is_not_the_answer_of_an_agent_that_failed(cli, model_server):
+    world(refund(1, user={"turns": ["No order."]}))
+    [episode] = run(cli, model_server, *GRAPH, code=1)
+    assert (episode["status"], episode["answer"]) == ("agent_error", None)

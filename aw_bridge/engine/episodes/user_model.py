@@ -36,7 +36,8 @@ The chat so far:
 {transcript}
 
 Reply with only a JSON object that has two keys. "done" is true if the agent has said that everything you want is \
-done or can't be done, and otherwise false. "message" is your next message."""
+done or can't be done, and otherwise false. "message" is your answer to the agent's last message, and to nothing \
+else. If that message asks for yes or no, start with one of those words."""
 _SCHEMA = {
     "type": "object",
     "properties": {"done": {"type": "boolean"}, "message": {"type": "string"}},

@@ -19,7 +19,7 @@ from aw_bridge.runner.backends.real import RealBackend
 from aw_bridge.runner.config import RunConfig
 from aw_bridge.runner.session.agent_session import AgentSession
 from aw_bridge.util.errors import InputError
-from aw_bridge.util.values import JSON, members, parse_container
+from aw_bridge.util.values import JSON, leaves, members, parse_container
 from aw_bridge_servers.gateway.routes import Routes
 
 
@@ -37,7 +37,10 @@ class RealReplayBackend(RealBackend):
         self._divergence: Divergence | None = None
         self._replies = RecordedReplies(recording, matcher := RequestMatcher(recording))
         self._user = RecordedUser(recording, matcher)
-        self._layouts = [(value, step.text) for step in recording.steps if (value := parse_container(step.text))]
+        # A framework may write a function's result anew, so the layout that the model saw comes first.
+        sent = [leaf for call in recording.model_calls for leaf in leaves(call.request) if isinstance(leaf, str)]
+        texts = dict.fromkeys([*reversed(sent), *(step.text for step in recording.steps)])
+        self._layouts = [(value, text) for text in texts if (value := parse_container(text))]
 
     def routes(self, config: RunConfig) -> Routes:
         return self._recording.routes(config, live=self._live)

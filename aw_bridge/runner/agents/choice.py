@@ -44,6 +44,8 @@ def agent_command(
     ):
         raise InputError(f"{ways[0]} does not go with {'--chat' if chat and ways[1] == '--stdin' else ways[1]}.")
     if graph:
+        if script := next((word for word in words if word.endswith(".py")), None):
+            raise InputError(f"With --graph, only the graph's Python goes after `--`. Leave out {script}.")
         python = next(filter(shutil.which, ("python", "python3")), "python")
         return AgentCommand(words or [python], resident=Graph(graph, body, reply))
     if url:
@@ -82,7 +84,7 @@ class Launchers:
 @asynccontextmanager
 async def sole_launcher(command: AgentCommand, session: AgentSession, prompt: str) -> AsyncIterator[AgentLauncher]:
     """Yield the launcher of an agent that is started once, outside a run."""
-    async with open_pool(command, None) as pool:
+    async with open_pool(command, None, reuses=False) as pool:
         yield (
             ResidentLauncher(session, pool)
             if pool
@@ -91,13 +93,13 @@ async def sole_launcher(command: AgentCommand, session: AgentSession, prompt: st
 
 
 @asynccontextmanager
-async def open_pool(agent: Agent, files: AgentConfigFiles | None) -> AsyncIterator[ProcessPool | None]:
+async def open_pool(agent: Agent, files: AgentConfigFiles | None, *, reuses: bool) -> AsyncIterator[ProcessPool | None]:
     """Yield the pool of an agent that stays up, and end its processes afterwards. Any other agent needs none."""
     if not (isinstance(agent, AgentCommand) and agent.resident):
         yield None
         return
     async with anyio.create_task_group() as tasks:
         try:
-            yield ProcessPool(agent, files, tasks)
+            yield ProcessPool(agent, files, tasks, reuses=reuses)
         finally:
             tasks.cancel_scope.cancel()

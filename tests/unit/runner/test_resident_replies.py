@@ -66,6 +66,7 @@ def stream(*events):
     "events",
     [
         ["data: It is", "data:  4", "data: 2", ": ping", "data: [DONE]"],
+        [{"text": "It"}, {"text": "It is"}, {"text": "It is 42"}],
         ["data: It is 42", "event: end\ndata: bye"],
         [{"choices": [{"delta": each}]} for each in ({"role": "assistant"}, {"content": "It is"}, {"content": " 42"})],
         [

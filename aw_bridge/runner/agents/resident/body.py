@@ -20,6 +20,12 @@ def read_body(text: str) -> Any:
     except ValueError as error:
         raise InputError(f"--body is not JSON: {error}. Write it as in {_EXAMPLE}.") from None
     texts = [leaf for leaf in leaves(template) if isinstance(leaf, str)]
+    if unknown := next(
+        (each for each in texts if re.fullmatch(r"\{\w+\}", each) and not _PLACEHOLDER.match(each)), None
+    ):
+        raise InputError(
+            f"In --body, {unknown} is no placeholder. There are {{message}}, {{messages}} and {{episode}}."
+        )
     if any("{messages}" in each and each != "{messages}" for each in texts):
         raise InputError("In --body, {messages} stands for a list, so it can't be part of a longer text.")
     if not any("{message}" in each or each == "{messages}" for each in texts):

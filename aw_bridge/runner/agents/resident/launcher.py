@@ -24,8 +24,10 @@ _POLL_SECONDS, _QUIET_SECONDS, _MAX_QUIET_CHECKS, _EXIT_SECONDS = 0.03, 0.08, 25
 class ProcessPool:
     """The processes of one agent that wait for an episode. `tasks` runs them, and ends them when it is cancelled."""
 
-    def __init__(self, command: AgentCommand, files: AgentConfigFiles | None, tasks: TaskGroup) -> None:
-        self.command, self.files, self.tasks = command, files, tasks
+    def __init__(
+        self, command: AgentCommand, files: AgentConfigFiles | None, tasks: TaskGroup, *, reuses: bool
+    ) -> None:
+        self.command, self.files, self.tasks, self.reuses = command, files, tasks, reuses
         self.idle: list[ResidentProcess] = []
 
     async def take(self) -> ResidentProcess | None:
@@ -66,7 +68,7 @@ class ResidentLauncher(AgentLauncher):
         except InputError as error:
             session.refuse(error)
         finally:
-            if self._is_finished:
+            if self._is_finished and pool.reuses:
                 pool.idle.append(process)
             else:
                 await process.stop()
@@ -119,6 +121,7 @@ class ResidentLauncher(AgentLauncher):
         turn = conversation.open()
         while turn is not None and self.session.status is None:
             messages.append({"role": "user", "content": turn})
+            self._reply = None
             self._reply, is_question = await process.channel.send(self.session.episode_id, messages)
             messages.append({"role": "assistant", "content": self._reply})
             turn = await conversation.respond(self._reply, is_question=is_question)
@@ -141,7 +144,7 @@ class ResidentLauncher(AgentLauncher):
         if isinstance(process.failure, InputError):
             session.refuse(process.failure)
         elif self._is_ready:
-            if process.failure:
+            if process.failure and not self._is_finished:
                 session.end("agent_error", process.failure)
         elif session.status is None or session.timed_out:
             session.end("truncated", process.failure or f"it was given {_START_SECONDS} s to start")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 from aw_bridge.runner.agents.resident.interface import TurnFailedError
@@ -35,7 +36,7 @@ def reply_in(value: Any, field: str | None) -> str:
 
 
 def reply_in_stream(events: Iterable[tuple[str, str]], field: str | None) -> str:
-    """Join the words in a stream's events, each given by its name and its data."""
+    """Join the words in a stream's events, each given by its name and its data. An event may repeat all before it."""
     pieces: list[str] = []
     for name, data in events:
         value = _parsed(data)
@@ -49,7 +50,8 @@ def reply_in_stream(events: Iterable[tuple[str, str]], field: str | None) -> str
             pieces = [text]
         elif not _WHOLE_REPLY.search(kind) or not pieces:
             pieces.append(text)
-    return "".join(pieces)
+    is_cumulative = len(set(pieces)) > 1 and all(later.startswith(each) for each, later in pairwise(pieces))
+    return pieces[-1] if is_cumulative else "".join(pieces)
 
 
 def server_sent_events(text: str) -> Iterator[tuple[str, str]]:

@@ -121,8 +121,8 @@ class _ServiceChannel(Channel):
         try:
             async with self._client.post(url, json=body, allow_redirects=False) as response:
                 text = await _text_of(response)
-        except aiohttp.ClientError as error:
-            raise TurnFailedError(f"its reply broke off: {error}") from None
+        except aiohttp.ClientError:
+            raise TurnFailedError("it closed the connection before its reply was complete") from None
         if response.status in _WRONG_REQUEST and not self._has_replied:
             problem = f"The service answered {url.path} with HTTP {response.status}: {shorten(text, 500)}"
             raise InputError(f"{problem}\nCheck --url and --body.")
