@@ -147,6 +147,7 @@ html = click.option(
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 seed = click.option("--seed", type=SEED, metavar="N", help="The seed of new episodes. [default: random]")
+run_name = click.option("--name", metavar="NAME", help="A label for the run, by which `compare` finds it.")
 agent_interface = together(*interface.OPTIONS)
 task = click.option("--task", metavar="ID", shell_complete=task_ids, help="Start episodes on this task of the world.")
 of_task = click.option("--task", metavar="ID", shell_complete=task_ids, help="Only episodes of this task.")

@@ -25,6 +25,7 @@ _SHOWN_FAILURES = 5
 @click.command(cls=options.WithAgent)
 @click.argument("world", type=options.PATH)
 @click.option("-n", "repeats", type=options.POSITIVE, metavar="N", help="Episodes for each task. [default: 1]")
+@options.run_name
 @options.episodes
 @options.limits()
 @options.scale

@@ -69,6 +69,7 @@ _SECONDS_BETWEEN_LINES = 10
     metavar="FILE",
     help="Also write the report as JUnit XML.",
 )
+@options.run_name
 @options.episodes
 @options.limits()
 @options.scale

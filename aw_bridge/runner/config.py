@@ -18,7 +18,7 @@ from aw_bridge.util.errors import InputError, require_extra
 from aw_bridge.util.limits import MAX_STEPS
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.secrets.variables import dotenv_near
-from aw_bridge.util.values import digest
+from aw_bridge.util.values import digest, shorten
 from aw_bridge_servers.gateway.routes import Routes
 
 AnswerSource: TypeAlias = Literal["stdout", "stderr", "model"]
@@ -32,6 +32,7 @@ class RunConfig:
     """The settings of a run. Most fields are the flags of `aw-bridge run` with the same name."""
 
     agent: Agent
+    name: str | None = None
     repeats: int | None = None
     """Episodes for each task. None means one, or as many as the resumed run had."""
     jobs: int = defaults.JOBS
@@ -116,6 +117,8 @@ class RunConfig:
         check_new_episode(None, self.seed)
         check_above_zero(n=self.repeats, jobs=self.jobs, max_steps=self.max_steps, timeout=self.timeout)
         check_above_zero(token_budget=self.token_budget, cost_budget=self.cost_budget)
+        if self.name is not None and not (self.name.strip() and self.name.isprintable() and len(self.name) <= 200):
+            raise InputError(f"A run's name is one line of 1 to 200 characters, not {shorten(self.name, 60)!r}.")
         if self.answer not in (None, *get_args(AnswerSource)):
             raise InputError(f"`answer` is stdout, stderr or model, not {self.answer!r}.")
         if (self.reset is not None or self.real_faults) and not self.real:

@@ -15,6 +15,7 @@ class EvalRun:
         self._executor = executor
         self._world, self._config, self._store = executor.world, executor.config, executor.store
         self.run = self._earlier_run() if self._config.resume else executor.new_run("run", self._config.identity)
+        self.run = self.run._replace(planned=len(self._specs))
 
     def _earlier_run(self) -> Run:
         if (run := self._store.runs.latest(self._executor.runtime.origin, self._config.identity)) is None:
@@ -27,7 +28,7 @@ class EvalRun:
         if self._config.seed not in (None, run.seed):
             raise InputError(f"{run.id} has the seed {run.seed}. Leave the seed out to resume it.")
         self._check_models(run)
-        return run._replace(repeats=self._config.repeats or run.repeats)
+        return run._replace(repeats=self._config.repeats or run.repeats, name=self._config.name or run.name)
 
     def _check_models(self, run: Run) -> None:
         """Refuse to resume with other models, since one pass rate must not mix two world models, judges or users."""

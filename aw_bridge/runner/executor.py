@@ -4,7 +4,7 @@ import inspect
 import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import anyio.lowlevel
@@ -13,7 +13,7 @@ from aw_bridge.engine.episodes.runtime import Runtime
 from aw_bridge.engine.episodes.user_model import NO_USER_MODEL
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Summary
-from aw_bridge.engine.store.runs import Run
+from aw_bridge.engine.store.runs import Run, run_lock
 from aw_bridge.engine.store.store import Entry, new_episode_id
 from aw_bridge.runner.agents.command import AgentCommand
 from aw_bridge.runner.backends.backend import CallBackend
@@ -23,7 +23,7 @@ from aw_bridge.runner.context import run_context
 from aw_bridge.runner.episode.runner import EpisodeRunner, LaunchResult
 from aw_bridge.runner.session.spec import EpisodeSpec
 from aw_bridge.runner.session.writer import INTERRUPTED, StoreWriter, abandon
-from aw_bridge.util.errors import BridgeError, InputError, ModelError
+from aw_bridge.util.errors import BridgeError, InputError, ModelError, StoreError, first_cause
 from aw_bridge.util.values import JSON
 from aw_bridge.wiring.concurrency import check_is_up
 from aw_bridge.wiring.models import ChosenModels
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from aw_bridge.runner.ray.driver import Cluster
 
 logger = logging.getLogger(__name__)
+_CANCELLED = "Interrupted."
 _MAX_LOST_NODES = 3
 _SEED_STRIDE = 0x4F1BBCDD  # odd, so that no seed repeats, and large, so that runs with close seeds share none
 _MAX_FAILURES_AT_START, _MAX_FAILURES_IN_A_ROW = 3, 10
@@ -95,12 +96,12 @@ class EpisodeExecutor:
     def new_run(self, kind: str, agent: str = "") -> Run:
         """Return the record of a new run, not yet saved. `kind` starts its id, and `agent` is the config's identity."""
         seed = secrets.randbits(31) if self.config.seed is None else self.config.seed
-        name = f"{kind}-{new_episode_id()}"
-        return Run(name, self.runtime.origin, self.world.hash, agent, seed, self.config.repeats or 1)
+        run_id, repeats = f"{kind}-{new_episode_id()}", self.config.repeats or 1
+        return Run(run_id, self.runtime.origin, self.world.hash, agent, seed, repeats, self.config.name)
 
     @property
     def why_stopped(self) -> str | None:
-        return None if self.stopped is None else str(self.stopped) or "Interrupted."
+        return None if self.stopped is None else str(self.stopped) or _CANCELLED
 
     def stop(self, cause: BridgeError | KeyboardInterrupt) -> None:
         """Stop the run. Episodes under way get no score, and a resumed run does them again."""
@@ -112,7 +113,7 @@ class EpisodeExecutor:
 
     async def execute(self, schedule: Schedule, on_episode: OnEpisode | None = None) -> None:
         """Run a whole schedule. If it stops early, `stopped` has the cause."""
-        lock = f"run {schedule.run.id}"
+        lock = run_lock(schedule.run.id)
         if not self.store.locks.try_acquire(lock):
             raise InputError(f"{schedule.run.id} is still going on in another process.")
         if not self.backend.is_real and self._jobs < self.config.jobs:
@@ -121,15 +122,25 @@ class EpisodeExecutor:
             logger.warning(
                 "The command has no {task}, so the agent is not told its task, unless it reads AW_BRIDGE_TASK."
             )
+        is_saved = False
+        stopped: str | None = _CANCELLED
         try:
             self._run_id, self._on_episode = schedule.run.id, on_episode
             async with run_context(self.world, self.config, self.gateway) as self._context:
                 with self._scope:
                     async with self._on_cluster_if_asked():
                         self.store.runs.save(schedule.run)
+                        is_saved = True
                         self.backend.prepare(self._context)
                         await schedule.perform()
+            stopped = self.why_stopped
+        except Exception as error:
+            stopped = str(first_cause(error)) or repr(error)
+            raise
         finally:
+            if is_saved:
+                with suppress(StoreError):  # the run then looks killed
+                    self.store.runs.end(schedule.run.id, self._context.masker.mask_likely(stopped))
             self.store.locks.release(lock)
 
     @asynccontextmanager

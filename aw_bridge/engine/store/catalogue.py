@@ -42,6 +42,12 @@ class RunRow(NamedTuple):
     world: str
     seed: int
     started: float
+    name: str | None
+    planned: int | None
+    stopped: str | None
+    """Why the run ended early, if it did."""
+    has_ended: bool
+    """It is false while the run goes on, and stays so if its process is killed."""
     episodes: int
     running: int
     scored: int
@@ -74,13 +80,18 @@ class Catalogue:
     def run(self, run: str) -> RunRow | None:
         return next(iter(self._runs("WHERE id = ?", run)), None)
 
+    def run_named(self, name: str) -> RunRow | None:
+        """Return the newest run that has this label."""
+        return next(iter(self._runs("WHERE name = ? ORDER BY rowid DESC LIMIT 1", name)), None)
+
     def _runs(self, where: str, parameter: object) -> list[RunRow]:
         tally = (
             "SELECT count(*), count(*) FILTER (WHERE status = 'running'), "
             "count(*) FILTER (WHERE status NOT IN ('running', 'simulator_error')), count(*) FILTER (WHERE passed), "
             "avg(reward), count(*) FILTER (WHERE exact) FROM episodes WHERE run = ?"
         )
-        rows = self._db.query(f"SELECT rowid, id, world, seed, started FROM runs {where}", parameter)
+        columns = "rowid, id, world, seed, started, name, planned, stopped, has_ended"
+        rows = self._db.query(f"SELECT {columns} FROM runs {where}", parameter)
         return [RunRow(*row, *self._db.query(tally, row["id"])[0]) for row in rows]
 
     def episodes(self, matching: Filter, most: int, before: int | None = None) -> list[int]:

@@ -82,5 +82,26 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
         )""",
         "CREATE INDEX of_episode ON user_requests (episode)",
     ),
+    # A run's label and how far it got, and what else a replay file needs to know of an episode's agent.
+    13: (
+        "ALTER TABLE runs ADD COLUMN name TEXT",
+        "ALTER TABLE runs ADD COLUMN planned INTEGER",
+        "ALTER TABLE runs ADD COLUMN stopped TEXT",
+        "ALTER TABLE runs ADD COLUMN has_ended INTEGER NOT NULL DEFAULT 0",
+        "UPDATE runs SET has_ended = NOT EXISTS (SELECT 1 FROM episodes WHERE run = runs.id AND finished IS NULL)",
+        """UPDATE runs SET stopped = coalesce(json_extract(report, '$.stopped'), (
+            SELECT error FROM episodes WHERE run = runs.id AND error = 'The run stopped before this episode ended.'
+            AND NOT EXISTS (
+                SELECT 1 FROM episodes AS later WHERE later.run = runs.id AND later.key > episodes.key
+                AND later.task IS episodes.task AND later.seed = episodes.seed
+            )
+        ))""",
+        "CREATE TABLE starts (episode INTEGER PRIMARY KEY REFERENCES episodes ON DELETE CASCADE, body TEXT NOT NULL)",
+        """CREATE TABLE side_calls (
+            episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE, hash TEXT NOT NULL REFERENCES texts
+        )""",
+        "CREATE INDEX side_calls_of_episode ON side_calls (episode)",
+        "CREATE INDEX side_calls_by_hash ON side_calls (hash)",
+    ),
 }
 """The statements that bring a store to each version. The first release wrote version 7."""

@@ -21,6 +21,15 @@ class Run(NamedTuple):
     """A digest of the agent's command and settings. They may hold secrets, so they are not stored themselves."""
     seed: int
     repeats: int
+    name: str | None = None
+    """The label from `--name`. Several runs may have the same one."""
+    planned: int | None = None
+    """The number of episodes that the run was asked for, if that is known at its start."""
+
+
+def run_lock(run: str) -> str:
+    """Return the name of the lock that a run's process holds for as long as the run goes on."""
+    return f"run {run}"
 
 
 class Runs:
@@ -30,12 +39,17 @@ class Runs:
         self._db = database
 
     def save(self, run: Run) -> None:
-        """Add a run. If it exists already, update only its `repeats`."""
+        """Add a run, or note that an earlier one goes on."""
         self._db.query(
-            "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, NULL) "
-            "ON CONFLICT (id) DO UPDATE SET repeats = excluded.repeats",
+            f"INSERT INTO runs ({', '.join(Run._fields)}, started) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET repeats = excluded.repeats, name = coalesce(excluded.name, name), "
+            "planned = excluded.planned, stopped = NULL, has_ended = 0",
             *(*run, time.time()),
         )
+
+    def end(self, run: str, stopped: str | None = None) -> None:
+        """Note that a run is over. `stopped` says why, if it ended early. A killed run never gets here."""
+        self._db.query("UPDATE runs SET has_ended = 1, stopped = ? WHERE id = ?", stopped, run)
 
     def keep_report(self, run: str, report: BaseModel) -> None:
         """Store a run's report, which holds what its episodes alone don't tell."""

@@ -333,7 +333,7 @@ class Store:
             self._db.query(
                 "DELETE FROM texts WHERE hash IN (SELECT hash FROM texts "
                 "EXCEPT SELECT world_hash FROM episodes EXCEPT SELECT opening_hash FROM steps "
-                "EXCEPT SELECT value FROM steps, json_each(media))"
+                "EXCEPT SELECT value FROM steps, json_each(media) EXCEPT SELECT hash FROM side_calls)"
             )
         for entry in entries:
             self.pending_call(entry).clear()

@@ -125,6 +125,7 @@ async def fidelity(
         report = _report(reports, found, scorable, len(model_steps), sample).model_copy(update=dict(code))
         episode_store.runs.save(Run(report.run, origin, loaded.hash, "", seed, 1))
         episode_store.runs.keep_report(report.run, report)
+        episode_store.runs.end(report.run)
     return report.with_worst(worst)
 
 

@@ -63,6 +63,7 @@ class _Batch:
         self._collector = RolloutCollector(executor)
         groups = (group_of(task, derive_seed(run.seed, n), run.repeats, max_tokens) for n, task in enumerate(tasks))
         self._specs = [spec for group in groups for spec in group]
+        self.run = run._replace(planned=len(self._specs))
 
     async def perform(self) -> None:
         self.rollouts = await self._collector.collect(self._specs)
