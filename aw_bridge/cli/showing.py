@@ -22,8 +22,10 @@ def reward(summary: "Summary") -> str:
     return "-" if summary.reward is None else f"{summary.reward:.2f}"
 
 
-def say_summary(summary: "Summary") -> None:
-    """Print how an episode ended, and the verdict of each check."""
+def say_summary(summary: "Summary", world: "World | None" = None) -> None:
+    """Print how an episode ended, and the verdict of each check. With `world`, also print what each asked for."""
+    from aw_bridge.reporting.viewer.checks import with_demands
+
     facts = [summary.status, count(summary.step_count, "step"), f"seed {summary.seed}"]
     facts += ["real servers"] if summary.real else ["exact"] if summary.exact else []
     facts += [f"task {summary.task}"] if summary.task else []
@@ -32,9 +34,11 @@ def say_summary(summary: "Summary") -> None:
     say(f"Episode {summary.id}: {', '.join(facts)}")
     for note in filter(None, (summary.error or summary.reason, summary.kept and f"REAL: {', '.join(summary.kept)}")):
         say(f"  {note}")
-    for verdict in summary.checks:
+    for verdict, demand in with_demands(summary, world):
         detail = f": {verdict.detail}" if verdict.detail else ""
         say(f"  check {verdict.kind}: {'passed' if verdict.passed else 'FAILED'}{detail}")
+        if demand:
+            say(f"    asks for {_shortened(demand)}")
 
 
 def say_episode(episode: "Episode", world: "World") -> None:
@@ -43,7 +47,7 @@ def say_episode(episode: "Episode", world: "World") -> None:
     from aw_bridge.engine.state.step_diffs import step_diffs
     from aw_bridge.reporting.viewer.timeline import Talk, timeline
 
-    say_summary(summary := episode.summary())
+    say_summary(summary := episode.summary(), world)
     diffs = step_diffs(world, steps := episode.steps())
     for event in timeline(steps, episode.model_calls(), episode.utterances(), summary.answer):
         if isinstance(event, Talk):
@@ -91,11 +95,14 @@ def say_step(step: "Step", diffs: Sequence["Diff"], *, is_brief: bool = False) -
 
 def _format_result(result: dict[str, Any], *, is_brief: bool) -> str:
     from aw_bridge.engine.log.blocks import block_label, block_text
+    from aw_bridge.reporting.viewer.results import adds_structured_content
 
     lines = []
     for block in result["content"]:
         lines += [] if block["type"] == "text" else [block_label(block)]
         lines += [] if (text := block_text(block)) is None else [text]
+    if adds_structured_content(result):
+        lines.append(f"[structuredContent] {json.dumps(result['structuredContent'], ensure_ascii=False)}")
     return _quoted(_shortened("\n".join(lines)) if is_brief else "\n".join(lines))
 
 

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -25,11 +25,29 @@ if sys.platform == "win32":
         os.lseek(descriptor, offset, os.SEEK_SET)
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
 
+    def _is_locked(descriptor: int, offset: int) -> bool:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        try:
+            os.read(descriptor, 1)  # Windows refuses to read a byte that another process has locked
+        except PermissionError:
+            return True
+        return False
+
 else:
     import fcntl
+    import struct
 
     def _set_lock(descriptor: int, offset: int, locked: bool) -> None:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN, 1, offset)
+
+    def _is_locked(descriptor: int, offset: int) -> bool:
+        # The fields of `struct flock` are in one order on Linux, and in another on macOS and the BSDs.
+        if sys.platform == "linux":
+            layout, kind, fields = "hhqqi8x", 0, (fcntl.F_WRLCK, os.SEEK_SET, offset, 1, 0)
+        else:
+            layout, kind, fields = "qqihh8x", 3, (offset, 1, 0, fcntl.F_WRLCK, os.SEEK_SET)
+        found = struct.unpack(layout, fcntl.fcntl(descriptor, fcntl.F_GETLK, struct.pack(layout, *fields)))
+        return bool(found[kind] != fcntl.F_UNLCK)
 
 
 # The system sees a process as one owner, and drops all its locks on a file when any descriptor of that file closes.
@@ -76,6 +94,24 @@ class Locks:
             offsets.add(offset)
             _held[self._path] = descriptor, offsets
             return True
+
+    def is_free(self, name: str) -> bool:
+        """Whether no process holds a lock. It is false if the lock file can't be read, since one may.
+
+        This only looks. It takes no lock and creates no file, so it is never in the way of `try_acquire`.
+        """
+        offset = _offset(name)
+        with _guard, ExitStack() as cleanup:
+            try:
+                if self._path in _held:
+                    descriptor, offsets = _held[self._path]
+                    if offset in offsets:
+                        return False
+                else:
+                    cleanup.callback(os.close, descriptor := os.open(self._path, os.O_RDONLY))
+                return not _is_locked(descriptor, offset)
+            except OSError as error:
+                return isinstance(error, FileNotFoundError)
 
     def release(self, name: str) -> None:
         offset = _offset(name)

@@ -1,20 +1,16 @@
 """A store with something for each view, in which every text that an agent or a model chose is hostile."""
 
-from contextlib import closing
-from pathlib import Path
 from typing import NamedTuple
 
 import httpx2
 
 import aw_bridge
-from aw_bridge.engine.store.runs import Run
-from aw_bridge.engine.store.store import Store
 from aw_bridge.testing import ScriptedModel
 from aw_bridge.training.common.report import Evaluation, TrainingReport, TrainingStep, Update
-from aw_bridge.wiring.options import DEFAULT_STORE
 from tests.support.agents import REFUNDED
 from tests.support.playing import playing, project
 from tests.support.real import looked_up, recorded, refunded, shop_world
+from tests.support.stored import storing
 from tests.support.worlds import ORDER, shop, tagged
 
 HOSTILE = '</pre></title>"><script>window.owned = 1</script><img src=x onerror="window.owned = 1">\x1b[31m\u202e'
@@ -29,6 +25,14 @@ BASKET = """\
     - button "Remove" [ref=e10]
 ```"""
 
+PHONE = """\
+[0] | android.widget.FrameLayout | bounds=[0,0][1080,2400]
+[1] | android.widget.ListView | bounds=[0,200][1080,900]
+[2] | android.widget.TextView | text="Parcel Point: the code is 4821" | bounds=[40,220][1040,400] | clickable"""
+DESKTOP = (
+    'frame\tinvoice.txt\t""\t\t\t(100, 100)\t(900, 600)\ntext\t\t"Total: 1,284.00 EUR"\t\t\t(110, 150)\t(880, 500)'
+)
+
 
 class Showcase(NamedTuple):
     stress: aw_bridge.StressReport
@@ -36,7 +40,8 @@ class Showcase(NamedTuple):
     fidelity: aw_bridge.FidelityReport
     training: str
     files: str
-    screens: str
+    screens: dict[str, str]
+    """An episode of each domain that has a screen."""
 
 
 def shopkeeper():
@@ -80,7 +85,12 @@ async def showcase(provider):
             "browser_click",
             target="e6",
         )
-    return Showcase(stress, run, fidelity, _training(), code.episode.id, web.episode.id)
+    async with playing("android") as phone:
+        await phone.predicted(PHONE, "execute_action", action_type="click", index=2)
+    async with playing("os") as desktop:
+        await desktop.predicted(DESKTOP, "run_pyautogui", code="pyautogui.doubleClick(1800, 90)")
+    screens = {"web": web.episode.id, "android": phone.episode.id, "os": desktop.episode.id}
+    return Showcase(stress, run, fidelity, _training(), code.episode.id, screens)
 
 
 def _training():
@@ -90,7 +100,10 @@ def _training():
     ]
     held_out = [Evaluation.of([], step=n).model_copy(update={"mean_reward": n / 10}) for n in (0, 4, 8)]
     report = TrainingReport(run="train-1", seed=1, settings={}, held_out=["a"], steps=steps, evaluations=held_out)
-    with closing(Store(Path(DEFAULT_STORE))) as store:
-        store.runs.save(Run(report.run, "world.yaml", "", "", 1, 1))
-        store.runs.keep_report(report.run, report)
+    with storing() as stored:
+        stored.run(report.run)
+        stored.episode("trained", report.run, "b")
+        stored.episode("held-out", f"{report.run}-eval", "a")
+        stored.store.runs.keep_report(report.run, report)
+        stored.store.runs.end(report.run)
     return report.run

@@ -1,11 +1,21 @@
 """Finding runs and episodes in a large store. Nothing here reads a step."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from aw_bridge.engine.store.connection import StoreConnection
+from aw_bridge.util.values import to_json
+
+KILLED = "killed"
+"""The status of an episode that is stored as `running`, although its run's process is gone."""
 
 _MAX_CHOICES = 300
 _STRUCK = "SELECT 1 FROM strikes WHERE episode = key"
+_SCORED = "status NOT IN ('running', 'simulator_error')"
+_TALLY = (
+    f"count(*), count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE {_SCORED}), "
+    "count(*) FILTER (WHERE passed), avg(reward)"
+)
 
 
 class Filter(NamedTuple):
@@ -15,23 +25,43 @@ class Filter(NamedTuple):
     task: str | None = None
     status: str | None = None
     passed: bool | None = None
+    """False matches every failure, crashes included, but no episode that is open or had a simulator error."""
     min_reward: float | None = None
     max_reward: float | None = None
     fault: str | None = None
     """The kind of a fault that struck the episode."""
+    is_struck: bool | None = None
+    """Whether any fault struck the episode."""
+    is_control: bool | None = None
+    """Whether the episode was run with all faults turned off, as the controls of a stress test are."""
+    dead_runs: Collection[str] = ()
+    """The runs whose process is gone. Their open episodes match the status `KILLED`, and not `running`."""
 
 
-_CONDITIONS = Filter._make(
-    (
-        "run = ?",
-        "task = ?",
-        "status = ?",
-        "passed = ?",
-        "reward >= ?",
-        "reward <= ?",
-        f"EXISTS ({_STRUCK} AND kind = ?)",
-    )
-)
+_CONDITIONS = {
+    "run": "run = ?",
+    "task": "task = ?",
+    "status": "status = ?",
+    "passed": f"passed = ? AND {_SCORED}",
+    "min_reward": "reward >= ?",
+    "max_reward": "reward <= ?",
+    "fault": f"EXISTS ({_STRUCK} AND kind = ?)",
+    "is_struck": f"EXISTS ({_STRUCK}) = ?",
+    "is_control": "(faults = '[]') = ?",
+}
+
+
+class TaskRow(NamedTuple):
+    """A task, with counts of its episodes."""
+
+    id: str | None
+    episodes: int
+    running: int
+    scored: int
+    passed: int
+    mean_reward: float | None
+    failure: str | None
+    """The id of an episode that failed."""
 
 
 class RunRow(NamedTuple):
@@ -48,6 +78,7 @@ class RunRow(NamedTuple):
     """Why the run ended early, if it did."""
     has_ended: bool
     """It is false while the run goes on, and stays so if its process is killed."""
+    repeats: int
     episodes: int
     running: int
     scored: int
@@ -70,12 +101,23 @@ class Catalogue:
     def __init__(self, database: StoreConnection) -> None:
         self._db = database
 
-    def version(self) -> int:
-        """Return a number that changes whenever another connection has written to the store."""
-        return int(self._db.query("PRAGMA data_version")[0][0])
-
     def runs(self, most: int, before: int | None = None) -> list[RunRow]:
         return self._runs(f"WHERE rowid < coalesce(?, 1e19) ORDER BY rowid DESC LIMIT {most}", before)
+
+    def newer_runs(self, most: int, before: int) -> list[int]:
+        """Return the keys of up to `most` runs that `before` leaves out, oldest first."""
+        return self._column(f"SELECT rowid FROM runs WHERE rowid >= ? ORDER BY rowid LIMIT {most}", before)
+
+    def open_runs(self) -> list[str]:
+        """Return the ids of the runs that have not ended, or that have an open episode."""
+        return self._column(
+            "SELECT id FROM runs WHERE NOT has_ended UNION "
+            "SELECT run FROM episodes INDEXED BY by_status WHERE status = 'running' AND run NOT NULL"
+        )
+
+    def name_of(self, run: str) -> str | None:
+        """Return a run's label. This is quicker than `run`, which counts the episodes."""
+        return next(iter(self._column("SELECT name FROM runs WHERE id = ?", run)), None)
 
     def run(self, run: str) -> RunRow | None:
         return next(iter(self._runs("WHERE id = ?", run)), None)
@@ -85,12 +127,8 @@ class Catalogue:
         return next(iter(self._runs("WHERE name = ? ORDER BY rowid DESC LIMIT 1", name)), None)
 
     def _runs(self, where: str, parameter: object) -> list[RunRow]:
-        tally = (
-            "SELECT count(*), count(*) FILTER (WHERE status = 'running'), "
-            "count(*) FILTER (WHERE status NOT IN ('running', 'simulator_error')), count(*) FILTER (WHERE passed), "
-            "avg(reward), count(*) FILTER (WHERE exact) FROM episodes WHERE run = ?"
-        )
-        columns = "rowid, id, world, seed, started, name, planned, stopped, has_ended"
+        tally = f"SELECT {_TALLY}, count(*) FILTER (WHERE exact) FROM episodes WHERE run = ?"
+        columns = "rowid, id, world, seed, started, name, planned, stopped, has_ended, repeats"
         rows = self._db.query(f"SELECT {columns} FROM runs {where}", parameter)
         return [RunRow(*row, *self._db.query(tally, row["id"])[0]) for row in rows]
 
@@ -99,6 +137,21 @@ class Catalogue:
         where, values = _where(matching)
         query = f"SELECT key FROM episodes WHERE {where} AND key < coalesce(?, 1e19) ORDER BY key DESC LIMIT {most}"
         return self._column(query, *values, before)
+
+    def newer_episodes(self, matching: Filter, most: int, before: int) -> list[int]:
+        """Return the keys of up to `most` matching episodes that `before` leaves out, oldest first."""
+        where, values = _where(matching)
+        query = f"SELECT key FROM episodes WHERE {where} AND key >= ? ORDER BY key LIMIT {most}"
+        return self._column(query, *values, before)
+
+    def by_task(self, matching: Filter) -> list[TaskRow]:
+        """Count the matching episodes of each task. The lowest pass rate comes first, and tasks with no score last."""
+        where, values = _where(matching)
+        query = (
+            f"SELECT task, {_TALLY}, min(id) FILTER (WHERE NOT passed AND {_SCORED}) FROM episodes WHERE {where} "
+            f"GROUP BY task ORDER BY avg(passed) FILTER (WHERE {_SCORED}) NULLS LAST, min(key)"
+        )
+        return [TaskRow(*row) for row in self._db.query(query, *values)]
 
     def count(self, matching: Filter) -> int:
         where, values = _where(matching)
@@ -127,7 +180,7 @@ class Catalogue:
             "WITH own(own_run, own_world, own_task, own_seed) AS "
             "(SELECT run, world_hash, task, seed FROM episodes WHERE key = ?1) "
             "SELECT key FROM own, episodes WHERE run IS own_run AND world_hash = own_world AND task IS own_task "
-            "AND key != ?1 AND status NOT IN ('running', 'simulator_error') AND (passed OR seed = own_seed) "
+            f"AND key != ?1 AND {_SCORED} AND (passed OR seed = own_seed) "
             f"AND NOT EXISTS ({_STRUCK}) ORDER BY seed = own_seed DESC, faults = '[]' DESC, passed DESC, key LIMIT 1",
             key,
         )
@@ -138,5 +191,11 @@ class Catalogue:
 
 
 def _where(matching: Filter) -> tuple[str, list[object]]:
-    given = {str(condition): value for condition, value in zip(_CONDITIONS, matching, strict=True) if value is not None}
+    fields = matching._asdict()
+    given: dict[str, object] = {}
+    if matching.status in ("running", KILLED):
+        fields["status"] = "running"
+        is_dead = "coalesce(run, '') IN (SELECT value FROM json_each(?))"
+        given[is_dead if matching.status == KILLED else f"NOT {is_dead}"] = to_json(list(matching.dead_runs))
+    given |= {condition: fields[name] for name, condition in _CONDITIONS.items() if fields[name] is not None}
     return " AND ".join(given) or "true", list(given.values())

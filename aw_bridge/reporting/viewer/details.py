@@ -1,7 +1,7 @@
 """What a page shows of a step beyond its fields: its prompt, what it did to files, and its screen."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -40,11 +40,11 @@ class Details(NamedTuple):
     screen: list[ScreenNode]
 
 
-def details(world: World, steps: Sequence[Step], shown: range) -> dict[int, Details]:
+def details(world: World, steps: Sequence[Step], shown: Collection[int]) -> dict[int, Details]:
     """Return the details of the steps in `shown`, by step number."""
     state, found, last_prompt = EpisodeState(world), {}, list[Message]()
     screens = {name: server.screen for name, server in world.servers.items()}
-    for step in steps[: shown.stop - 1]:
+    for step in steps[: max(shown, default=0)]:
         screen = step.memory.get("screen")
         if step.number in shown:
             prompt = as_sent(steps[: step.number]) or []

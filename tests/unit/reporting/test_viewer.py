@@ -37,12 +37,12 @@ async def listed(http, path):
     while query:
         text = (await http.get(path.partition("?")[0] + query)).raise_for_status().text
         ids += re.findall(r'<td><a href="/episode/([^"]+)"', text)
-        query = (older := re.search(r'href="([^"]+)">Older', text)) and html.unescape(older[1])
+        query = (older := re.search(r'href="([^"]+)">Older', text)) and html.unescape(older[1]).partition("#")[0]
     return ids
 
 
 async def test_filters_and_pages_agree_with_the_episodes(provider, monkeypatch):
-    monkeypatch.setattr("aw_bridge.reporting.viewer.pages.ROWS", 7)
+    monkeypatch.setattr("aw_bridge.reporting.viewer.listing.ROWS", 7)
     made = await showcase(provider)
     with closing(sqlite3.connect(STORE)) as raw:
         struck = {
@@ -87,7 +87,7 @@ async def test_the_list_of_runs_gives_a_fidelity_report_its_headline():
 
 
 async def test_a_long_episode_comes_in_pages_and_a_step_comes_whole(monkeypatch):
-    monkeypatch.setattr("aw_bridge.reporting.viewer.pages.STEPS", 2)
+    monkeypatch.setattr("aw_bridge.reporting.viewer.episode_page.STEPS", 2)
     async with aw_bridge.open_world(shop(), model=(model := shopkeeper())) as world:
         episode = await world.start(episode_id="long")
         for number in range(5):
@@ -96,7 +96,7 @@ async def test_a_long_episode_comes_in_pages_and_a_step_comes_whole(monkeypatch)
         for first, numbers in ((1, "12"), (3, "34"), (5, "5"), (9, "")):
             text = (await http.get(f"/episode/long?from={first}")).text
             assert re.findall(r'class="number">(\d)', text) == list(numbers)
-            assert ("more characters are in the JSON" in text) is bool(numbers)
+            assert ("characters are left out" in text) is bool(numbers)
         assert (await http.get("/episode/long/steps/5")).json()["prompt"] == model.requests[-1].messages
         assert (await http.get("/episode/long/steps/6")).status_code == 404
 
