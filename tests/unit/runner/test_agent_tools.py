@@ -4,7 +4,9 @@ import pytest
 from pydantic.alias_generators import to_camel
 
 from aw_bridge.runner.routing.agent_tools import is_handoff_or_answer
+from aw_bridge_servers.gateway.gemini_translation import chat_reply
 from aw_bridge_servers.gateway.offered import AgentTool, called_names, offered_tools
+from aw_bridge_servers.gateway.translation import chat_request
 
 
 @pytest.mark.parametrize(
@@ -21,5 +23,6 @@ def test_geminis_tools_are_read_in_either_spelling(spell):
         "tools": [{spell("function_declarations"): [declaration]}, {spell("google_search"): {}}],
         spell("tool_config"): {spell("function_calling_config"): {"mode": "ANY"}},
     }
-    assert offered_tools(request) == [AgentTool("refund", "", frozenset({"id"}), True, True)]
-    assert called_names({"candidates": [{"content": {"parts": [{"functionCall": {"name": "refund"}}]}}]}) == {"refund"}
+    assert offered_tools(chat_request("gemini", request)) == [AgentTool("refund", "", frozenset({"id"}), True, True)]
+    reply = {"candidates": [{"content": {"parts": [{spell("function_call"): {"name": "refund"}}]}}]}
+    assert called_names(chat_reply(reply)) == {"refund"}
