@@ -11,6 +11,7 @@ import click
 from aw_bridge.cli import (
     bench,
     clone,
+    compare,
     completion,
     domains,
     episodes,
@@ -41,6 +42,8 @@ _BUG, _INTERRUPTED = 70, 130
         run_command.run,
         stress.stress,
         replay.replay,
+        compare.compare,
+        compare.baseline,
         view.view,
         record.record,
         importing.import_,

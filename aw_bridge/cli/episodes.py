@@ -10,7 +10,7 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.completion import episode_ids
-from aw_bridge.cli.output import count, say, say_json, say_json_list, say_table, warn
+from aw_bridge.cli.output import command_line, count, say, say_json, say_json_list, say_table, warn
 from aw_bridge.cli.showing import reward, say_episode, say_summary
 from aw_bridge.util.errors import ModelError
 
@@ -35,7 +35,7 @@ def _open_archive(store: str | None) -> "Archive":
 
 @click.group()
 def episodes() -> None:
-    """List, show, finish, fork and delete recorded episodes."""
+    """List, show, save, finish, fork and delete recorded episodes."""
 
 
 @episodes.command("list")
@@ -89,6 +89,31 @@ def show(episode_id: str, world: Path | None, store: str | None, as_json: bool) 
         say_json(episode.summary().model_dump() | listed | episode.output().model_dump())
     else:
         say_episode(episode, archive.world(episode.id))
+
+
+@episodes.command()
+@_episode_options
+@click.option("-o", "--output", required=True, type=options.PATH, metavar="FILE", help="The replay file to write.")
+@click.option("--force", is_flag=True, help="Replace that file.")
+def save(episode_id: str, world: Path | None, store: str | None, as_json: bool, output: Path, force: bool) -> None:
+    """Save an episode as a replay file. ID may be `current`.
+
+    Example: aw-bridge episodes save current -o tests/refund.replay.json
+    """
+    from aw_bridge.evaluation.replay.conventions import SUFFIX
+    from aw_bridge.evaluation.replay.saving import check_output, save_episode
+
+    check_output(output, force)
+    archive = _open_archive(store)
+    entry, _ = archive.find(episode_id, world)
+    recording = save_episode(archive.store, entry, output, archive.store.masker)
+    if as_json:
+        say_json({"episode": entry.summary.id, "file": str(output), "passed": entry.summary.passed})
+        return
+    trusted = ["--world", entry.summary.world] if recording.code_checks else []
+    say(f"Saved as {output}. To replay it: {command_line('replay', output, *trusted)} -- AGENT...")
+    if not output.name.endswith(SUFFIX):
+        warn(f"pytest, and `replay` of a folder, find only files whose names end in {SUFFIX}.")
 
 
 @episodes.command()

@@ -4,12 +4,14 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext, redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from aw_bridge.cli.output import count, say, warn
 from aw_bridge.util.errors import ModelError
 
 if TYPE_CHECKING:
+    from aw_bridge.evaluation.junit import Case
     from aw_bridge.evaluation.stress.report import StressReport
     from aw_bridge.runner.executor import EpisodeExecutor, OnEpisode, Schedule
     from aw_bridge.runner.report import Cost, Report, Tally
@@ -51,6 +53,22 @@ async def on_signal(stop: Callable[[], object], *, task_status: Any) -> None:
         task_status.started()
         async for _ in signals:
             stop()
+
+
+def junit_writer(
+    command: str, path: Path | None, html: Path | None, store: str | None
+) -> Callable[[Sequence["Case"]], None]:
+    """Return a function that writes test cases to `path`, if that is given. An unusable path is refused now."""
+    if path is None:
+        return lambda cases: None
+    from aw_bridge.evaluation import junit
+    from aw_bridge.util.documents.text import write_text
+    from aw_bridge.wiring.options import Options
+    from aw_bridge.wiring.outputs import check_report, refuse_input
+
+    check_report(path, junit.mark(command), Options.in_force(store=store).store_path)
+    refuse_input(path, [html] if html else [], "also the --html report")
+    return lambda cases: write_text(path, junit.document(command, cases))
 
 
 def say_costs(report: "Report | StressReport") -> None:

@@ -21,12 +21,6 @@ _METRICS = ("exact_match", "masked_match", "same_structure", "same_outcome", "si
 _HEADINGS = ("STEPS", "EXACT", "MASKED", "STRUCTURE", "OUTCOME", "SIMILAR")
 
 
-def _share(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not 0 <= value <= 1:
-        raise click.BadParameter("it is a share from 0 to 1, such as 0.8.")
-    return value
-
-
 @click.command()
 @click.argument("world", type=options.PATH)
 @click.option("--episode", "episodes", multiple=True, metavar="ID", help="Only this episode. It can be repeated.")
@@ -39,7 +33,7 @@ def _share(context: click.Context, parameter: click.Parameter, value: float | No
 @click.option(
     "--worst", type=click.IntRange(0), default=5, metavar="N", show_default=True, help="Misses to show as diffs."
 )
-@click.option("--min", "least", type=float, callback=_share, metavar="SHARE", help="Exit 1 if a model is below this.")
+@click.option("--min", "least", type=options.Share(), metavar="SHARE", help="Exit 1 if a model is below this.")
 @click.option(
     "--metric",
     type=click.Choice([*_METRICS, "true_episodes"]),

@@ -1,9 +1,12 @@
-"""The options that say how an agent takes its user's turns."""
+"""The options that say how an agent takes its user's turns, and the words that name the same agent again."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
+
+from aw_bridge.cli.output import command_line
 
 OPTIONS = (
     click.option(
@@ -28,3 +31,18 @@ def agent_arguments(words: Sequence[str] | None, flags: Mapping[str, Any]) -> li
     own = [word for line in flags["stdin"] for word in ("--stdin", line)] + (["--chat"] if flags["chat"] else [])
     own += [word for name in ("graph", "url", "body", "reply") if flags[name] for word in (f"--{name}", flags[name])]
     return [*own, "--", *words] if words else own
+
+
+def server_arguments(flags: Mapping[str, Any]) -> list[str]:
+    """Return the flags that give the agent the same servers again."""
+    config = ["--config", str(flags["config"])] if flags["config"] else []
+    return [*config, *(word for name in flags["keep"] for word in ("--keep", name))]
+
+
+def replay_command(world: Path, agent: Sequence[str], flags: Mapping[str, Any], *files: str) -> str:
+    """Return the command that replays files of a run, or their folder if there are several."""
+    from aw_bridge.evaluation.replay import replay_file
+
+    words = ["replay", files[0] if len(files) == 1 else str(Path(files[0]).parent)]
+    words += ["--world", str(world)] if any(replay_file.load(Path(file)).code_checks for file in files) else []
+    return command_line(*words, *server_arguments(flags), *agent_arguments(agent, flags))

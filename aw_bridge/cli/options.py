@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +28,19 @@ class Number(click.FloatRange):
         if math.isnan(number := super().convert(value, param, ctx)):
             self.fail(f"{value!r} is not a number.", param, ctx)
         return number
+
+
+class Share(click.ParamType):  # type: ignore[type-arg]
+    """A number from 0 to 1, which may be written as a percentage."""
+
+    name = "share"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip()
+        with suppress(ValueError):
+            if 0 <= (share := float(f"{text[:-1].strip()}e-2" if text.endswith("%") else text)) <= 1:
+                return share
+        raise click.BadParameter("it is a share from 0 to 1, such as 0.8 or 80%.", ctx, param)
 
 
 class WithAgent(click.Command):
@@ -145,6 +159,12 @@ status = click.option("--status", type=STATUS, help="Only episodes with this sta
 html = click.option(
     "--html", type=click.Path(path_type=Path, dir_okay=False), metavar="FILE", help="Also write the report as one page."
 )
+junit = click.option(
+    "--junit",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="Also write the report as JUnit XML.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 seed = click.option("--seed", type=SEED, metavar="N", help="The seed of new episodes. [default: random]")
 run_name = click.option("--name", metavar="NAME", help="A label for the run, by which `compare` finds it.")
@@ -180,6 +200,14 @@ def _parse_prices(context: click.Context, option: click.Parameter, texts: tuple[
     return read_prices(texts)
 
 
+prices = click.option(
+    "--price",
+    "prices",
+    multiple=True,
+    callback=_parse_prices,
+    metavar="MODEL=IN,OUT",
+    help="What a million tokens cost. It can be repeated. [default: from litellm's list, if installed]",
+)
 scale = together(
     click.option(
         "--token-budget",
@@ -188,14 +216,7 @@ scale = together(
         help="Stop once all models together have read and written more tokens. A resumed run counts anew.",
     ),
     click.option("--cost-budget", type=Number(0, min_open=True), metavar="DOLLARS", help="The same, in money."),
-    click.option(
-        "--price",
-        "prices",
-        multiple=True,
-        callback=_parse_prices,
-        metavar="MODEL=IN,OUT",
-        help="What a million tokens cost. It can be repeated. [default: from litellm's list, if installed]",
-    ),
+    prices,
     click.option(
         "--ray",
         is_flag=False,

@@ -4,8 +4,8 @@ import json
 import logging
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 from aw_bridge.util.values import visible
@@ -63,6 +63,23 @@ class _Handler(logging.Handler):
 
 
 _handler = _Handler()
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Drop repeated log messages, for a command that does the same setup many times."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count_before = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count_before
+
+    _handler.addFilter(is_new)
+    try:
+        yield
+    finally:
+        _handler.removeFilter(is_new)
 
 
 def set_up_logging() -> None:

@@ -14,8 +14,8 @@ import click
 
 from aw_bridge.cli import options
 from aw_bridge.cli.completion import fault_kinds
-from aw_bridge.cli.executing import execute, refuse_guesses, say_costs
-from aw_bridge.cli.interface import agent_arguments
+from aw_bridge.cli.executing import execute, junit_writer, refuse_guesses, say_costs
+from aw_bridge.cli.interface import replay_command
 from aw_bridge.cli.output import command_line, count, say, say_json, say_table
 from aw_bridge.cli.view import page_writer
 from aw_bridge.runner import defaults
@@ -63,12 +63,7 @@ _SECONDS_BETWEEN_LINES = 10
     show_default=True,
     help="Where replay files go.",
 )
-@click.option(
-    "--junit",
-    type=click.Path(path_type=Path, dir_okay=False),
-    metavar="FILE",
-    help="Also write the report as JUnit XML.",
-)
+@options.junit
 @options.run_name
 @options.episodes
 @options.limits()
@@ -92,24 +87,18 @@ def stress(
 
     Example: aw-bridge stress world.yaml -- python agent.py {task}
     """
-    from aw_bridge.evaluation.stress import junit as xml
     from aw_bridge.evaluation.stress.api import open_stress_test
+    from aw_bridge.evaluation.stress.junit import cases
     from aw_bridge.evaluation.stress.stress_test import StressTest
-    from aw_bridge.util.documents.text import write_text
-    from aw_bridge.wiring.options import Options
-    from aw_bridge.wiring.outputs import check_report, refuse_input
 
-    if junit:
-        check_report(junit, xml.MARK, Options.in_force(store=flags["store"]).store_path)
-        refuse_input(junit, [html] if html else [], "also the --html report")
+    write_junit = junit_writer("stress", junit, html, flags["store"])
     write_page = page_writer(html, flags["store"])
     report, stopped = execute(open_stress_test(world, agent or [], **flags), StressTest.report, lambda _: _progress())
     if as_json:
         say_json(report.model_dump())
     elif report.control.runs:
-        _say_report(report, partial(_replay_command, world, agent or [], flags), flags["store"])
-    if junit:
-        write_text(junit, xml.junit(report))
+        _say_report(report, partial(replay_command, world, agent or [], flags), flags["store"])
+    write_junit(cases(report))
     write_page(report.run)
     if stopped:
         raise stopped
@@ -134,7 +123,7 @@ def _progress() -> Iterator[Callable[[object], None]]:
     print(" " * 20 + "\r" if is_terminal else "", end="", file=sys.stderr, flush=True)
 
 
-def _say_report(report: "StressReport", command: Callable[["FaultReport"], str], store: str | None) -> None:
+def _say_report(report: "StressReport", command: Callable[[str], str], store: str | None) -> None:
     control = report.control
 
     def show(episode: str | None) -> str:
@@ -154,11 +143,20 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
         say(f"No faults were tried where the agent fails anyway: {', '.join(control.untested) or 'every run'}")
     if report.real and control.failures:
         say("If the real servers keep what earlier episodes did, give --reset a command that undoes it.")
-    for episode, problems in list(control.failures.items())[:_SHOWN_FAILURES]:
-        say("\n  ".join(["\nA control run failed:", *problems, show(episode)]))
+    for episode, path in list(control.repros.items())[:_SHOWN_FAILURES]:
+        say("\n  ".join(["\nA control run failed:", *control.failures[episode], show(episode), command(path)]))
+        if episode in control.replay_problems:
+            say(f"  This file did not replay. {control.replay_problems[episode]}")
+    if more := list(control.repros.values())[_SHOWN_FAILURES:]:
+        say(f"\nControl runs of {count(len(more), 'more task')} failed. See {Path(more[0]).parent}.")
     for fault in (fault for fault in report.faults if fault.verdict == "blamed"):
         say(f"\n{fault.kind} on {fault.where} breaks {f'the task {fault.task}' if fault.task else 'the agent'}:")
-        say("\n".join(f"  {line}" for line in (*fault.problems, f"faults: {json.dumps(fault.faults)}", command(fault))))
+        say(
+            "\n".join(
+                f"  {line}"
+                for line in (*fault.problems, f"faults: {json.dumps(fault.faults)}", command(str(fault.repro)))
+            )
+        )
         if fault.replay_problem:
             say(f"  This file did not replay. {fault.replay_problem}")
         if not report.real:
@@ -166,9 +164,12 @@ def _say_report(report: "StressReport", command: Callable[["FaultReport"], str],
     if report.repros and not report.policy.calls:
         say("\nThe agent was not seen to ask a model. If it does, that is not recorded, and a replay asks it anew.")
     if unsure := [fault for fault in report.faults if fault.verdict == "unsure"]:
-        more = "-n" if report.budget_left > 1 else "--budget"
-        say(f"\nUnsure means that runs failed, too few to rule out chance. Try a higher {more}, or look at one:")
-        say(f"  {show(unsure[0].episode)}")
+        flag = "-n" if report.budget_left > 1 else "--budget"
+        say(f"\nUnsure means that runs failed, too few to rule out chance. Try a higher {flag}, or replay one:")
+        for fault in unsure:
+            say(f"  {command(str(fault.repro))}")
+            if fault.replay_problem:
+                say(f"    This file did not replay. {fault.replay_problem}")
     elif report.passed and report.has_checks:
         say("\nNo fault broke the agent.")
     if not report.has_checks:
@@ -184,13 +185,3 @@ def _row(fault: "FaultReport") -> tuple[str, ...]:
         "{:.0%} to {:.0%}".format(*fault.interval) if fault.interval else "-",
         "BLAMED" if fault.verdict == "blamed" else fault.verdict.replace("_", " "),
     )
-
-
-def _replay_command(world: Path, agent: list[str], flags: dict[str, Any], fault: "FaultReport") -> str:
-    from aw_bridge.evaluation.replay import replay_file
-
-    words = ["replay", str(fault.repro)]
-    words += ["--world", str(world)] if replay_file.load(Path(str(fault.repro))).code_checks else []
-    words += ["--config", str(flags["config"])] if flags["config"] else []
-    words += [word for name in flags["keep"] for word in ("--keep", name)]
-    return command_line(*words, *agent_arguments(agent, flags))

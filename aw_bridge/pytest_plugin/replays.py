@@ -43,8 +43,7 @@ class Replay(pytest.Item):
             errors="replace",
         )
         if done.returncode:
-            path = str(self.path)
-            again = shlex.join(["aw-bridge", "replay", path, *options, "--live", "-o", path, "--force", "--", *agent])
+            again = shlex.join(["aw-bridge", "replay", str(self.path), "--update", *options, "--", *agent])
             advice = f"\nTo record it anew, in {self.config.rootpath}: {again}" if done.returncode == DIVERGED else ""
             pytest.fail(f"{done.stdout}{done.stderr}".strip() + advice, pytrace=False)
 

@@ -1,4 +1,4 @@
-"""The `run` function, and the steps by which every command that starts an agent gets its executor."""
+"""The steps by which every command that starts an agent gets its executor."""
 
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -15,9 +15,7 @@ from aw_bridge.runner.backends.backend import CallBackend
 from aw_bridge.runner.backends.real import RealBackend
 from aw_bridge.runner.backends.simulated import SimulatedBackend
 from aw_bridge.runner.config import RunConfig
-from aw_bridge.runner.eval_run import EvalRun
-from aw_bridge.runner.executor import EpisodeExecutor, OnEpisode
-from aw_bridge.runner.report import Report
+from aw_bridge.runner.executor import EpisodeExecutor
 from aw_bridge.util.errors import InputError, first_cause, suggest
 from aw_bridge.util.values import JSON
 from aw_bridge.wiring.models import ChosenModels, NoModel
@@ -25,45 +23,10 @@ from aw_bridge.wiring.opening import StrPath, make_runtime, read_world
 from aw_bridge.wiring.options import Options, checked_url
 from aw_bridge_servers.gateway.routes import POLICY_API_KEY
 
-
-async def run(
-    world: StrPath | Mapping[str, Any],
-    agent: AgentFunction | Sequence[StrPath] = (),
-    *,
-    n: int | None = None,
-    on_episode: OnEpisode | None = None,
-    **flags: Any,
-) -> Report:
-    """Run an agent on each task of a world, and score it.
-
-    Args:
-        world: The path of a world file, a domain's name for its starter world, or the values of such a file.
-        agent: A command as a list of words, or an async function that takes an `Assignment`. With `graph=`,
-            it is the command for the graph's Python, and may be left out.
-        n: Episodes for each task. The default is 1.
-        on_episode: Called with the `Summary` of each episode that ends. It may be async.
-        **flags: The other flags of `aw-bridge run`, such as `jobs=8`, `seed=1` or `real=True`. Repeatable ones take
-            lists, `--task` is `tasks`, and `--price` is `prices`. `model`, `judge` and `user_model` may also be a
-            `Model`.
-
-    Raises:
-        BridgeError: The run stopped early. `resume=True` goes on with it.
-
-    Examples:
-        >>> report = await aw_bridge.run("world.yaml", ["python", "agent.py", "{task}"], n=5)
-        >>> print(report.pass_rate)
-    """
-    refuse_flags(flags, "repeats")
-    async with open_run(world, *make_config(agent, repeats=n, **flags)) as executor:
-        await executor.execute(schedule := EvalRun(executor), on_episode)
-        if executor.stopped:
-            raise executor.stopped
-        return schedule.report()
-
-
 MODEL_FLAGS = ["judge", "judge_url", "user_model", "user_url", *(field.name for field in fields(Options))]
 """The flags that choose the models and the store."""
-RUN_FLAGS = [field.name.removeprefix("mcp_") for field in fields(RunConfig)] + INTERFACE_FLAGS
+RUN_FLAGS = [field.name.removeprefix("mcp_") for field in fields(RunConfig) if field.name != "clock"]
+RUN_FLAGS += INTERFACE_FLAGS
 
 
 def make_config(agent: AgentFunction | Sequence[StrPath], **flags: Any) -> tuple[RunConfig, JSON]:

@@ -1,7 +1,7 @@
 """How many tokens, and how much money, a run may spend on all its models together."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from aw_bridge.engine.log.model_calls import ModelCall
@@ -30,10 +30,46 @@ class Allowance(NamedTuple):
         """Raise InputError if the prices are malformed, or are given without a cost limit."""
         if self.prices and self.cost is None:
             raise InputError("--price goes with --cost-budget.")
-        for name, price in self.prices.items():
-            is_list = isinstance(price, tuple | list) and 2 <= len(price) <= 4
-            if not (is_list and all(isinstance(part, int | float) and 0 <= part < math.inf for part in price)):
-                raise InputError(f"The price of {name} is two to four numbers of 0 or more, not {price!r}.")
+        check_prices(self.prices)
+
+
+class TokenCounts(NamedTuple):
+    """The tokens of model calls. `read` and `written` are the input that was read from a cache, or put in."""
+
+    input: int
+    output: int
+    read: int = 0
+    written: int = 0
+
+    def cost(self, price: Sequence[float]) -> float:
+        counts = max(self.input - self.read - self.written, 0), self.output, self.read, self.written
+        rates = *price, price[0], price[0]  # without prices of its own, the cache costs as much as input
+        return sum(count * rate for count, rate in zip(counts, rates, strict=False)) / 1e6
+
+
+def token_counts(call: ModelCall) -> TokenCounts | None:
+    """Return the tokens of one of the agent's model calls, or None if its provider did not count them."""
+    if not call.prompt_tokens:
+        return None
+    response = as_mapping(call.response)
+    cached = cache_counts(as_mapping(response.get("usage") or response.get("usageMetadata")))
+    return TokenCounts(call.prompt_tokens, call.completion_tokens or 0, *cached)
+
+
+def price_of(model: str, prices: Prices) -> tuple[float, ...] | None:
+    """Look up a model's price. One that runs on this machine is free."""
+    bare = model.removeprefix(litellm.PREFIX)
+    for name in (model, bare, bare.partition("/")[2] if bare != model else bare):
+        if name in prices:
+            return prices[name]
+    return (0, 0) if kind_of(model) == "local" else None
+
+
+def check_prices(prices: Prices) -> None:
+    for name, price in prices.items():
+        is_list = isinstance(price, tuple | list) and 2 <= len(price) <= 4
+        if not (is_list and all(isinstance(part, int | float) and 0 <= part < math.inf for part in price)):
+            raise InputError(f"The price of {name} is two to four numbers of 0 or more, not {price!r}.")
 
 
 def read_prices(texts: Iterable[str]) -> Prices:
@@ -77,10 +113,8 @@ class Budget:
 
     def note_call(self, model: str, call: ModelCall) -> None:
         """Count a call that the agent made to its own model."""
-        if call.prompt_tokens:
-            response = as_mapping(call.response)
-            cached = cache_counts(as_mapping(response.get("usage") or response.get("usageMetadata")))
-            self._spend(model, call.prompt_tokens, call.completion_tokens or 0, *cached)
+        if counts := token_counts(call):
+            self._spend(model, *counts)
         elif call.status == 200:
             self._spend_estimate(model, call.request, call.response)
 
@@ -90,7 +124,7 @@ class Budget:
             self._spend(model, *(int(len(to_json(part)) / DEFAULT_CHARS_PER_TOKEN) for part in (request, response)))
 
     def _spend(self, model: str, prompt_tokens: int, completion_tokens: int, read: int = 0, written: int = 0) -> None:
-        """Add to the totals. `read` and `written` are the prompt's tokens that came from the cache, or went into it."""
+        """Add to the totals."""
         tokens, cost, _ = self._allowance
         self._tokens += prompt_tokens + completion_tokens
         if tokens is not None and self._tokens > tokens:
@@ -102,17 +136,11 @@ class Budget:
         except InputError as error:
             self._stop(error)
         else:
-            counts = max(prompt_tokens - read - written, 0), completion_tokens, read, written
-            rates = *price, price[0], price[0]  # without prices of its own, the cache costs as much as input
-            self._cost += sum(count * rate for count, rate in zip(counts, rates, strict=False)) / 1e6
+            self._cost += TokenCounts(prompt_tokens, completion_tokens, read, written).cost(price)
         if self._cost > cost:
             self._stop(BudgetError(f"The cost budget of {cost:g} is used up: {self._cost:.4g} was spent. {_NOTE}"))
 
     def _price(self, model: str) -> tuple[float, ...]:
-        bare = model.removeprefix(litellm.PREFIX)
-        for name in (model, bare, bare.partition("/")[2] if bare != model else bare):
-            if name in self._prices:
-                return self._prices[name]
-        if kind_of(model) == "local":
-            return 0, 0
+        if price := price_of(model, self._prices):
+            return price
         raise InputError(f"--cost-budget needs the price of {model}. Give --price {_PRICE_FORMAT}, or {model}=0,0.")

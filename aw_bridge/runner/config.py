@@ -14,11 +14,12 @@ from aw_bridge.runner import defaults
 from aw_bridge.runner.agents.choice import Agent
 from aw_bridge.runner.agents.command import AgentCommand
 from aw_bridge.runner.budget import Allowance, Prices
+from aw_bridge.runner.session.surroundings import RecordedClock
 from aw_bridge.util.errors import InputError, require_extra
 from aw_bridge.util.limits import MAX_STEPS
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.secrets.variables import dotenv_near
-from aw_bridge.util.values import digest, shorten
+from aw_bridge.util.values import JSON, digest, shorten
 from aw_bridge_servers.gateway.routes import Routes
 
 AnswerSource: TypeAlias = Literal["stdout", "stderr", "model"]
@@ -57,6 +58,8 @@ class RunConfig:
     ray: str | bool | None = None
     """A cluster's address, or True for the one that `ray.init` finds or starts."""
     ray_env: Sequence[str] = ()
+    clock: RecordedClock | None = None
+    """The clock that a replay gives the agent. It is no flag."""
 
     def __post_init__(self) -> None:
         resident = self.agent.resident if isinstance(self.agent, AgentCommand) else None
@@ -71,6 +74,11 @@ class RunConfig:
     def unbudgeted_and_local(self) -> Self:
         """A copy with no budget and no Ray cluster."""
         return replace(self, token_budget=None, cost_budget=None, prices=None, ray=None, ray_env=())
+
+    @property
+    def replayed_settings(self) -> JSON:
+        """The settings that are stored with each episode, so that its replay has the same ones."""
+        return {name: getattr(self, name) for name in ("max_steps", "timeout", "answer", "policy_model")}
 
     def routes(self) -> Routes:
         """Return where the gateway sends the agent's own model calls."""

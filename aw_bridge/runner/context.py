@@ -73,6 +73,8 @@ async def run_context(world: World, config: RunConfig, gateway: Gateway) -> Asyn
     """Open the run's ports and its temporary folder, and yield the context that uses them."""
     matcher = ServerMatcher(world, config.keep, config.mcp_config)
     async with open_host(gateway) as host:
+        if clock := config.clock:
+            host.link_settings = lambda: {"clock": clock.for_hook()}
         with tempfile.TemporaryDirectory(prefix="aw-bridge-") as folder:
             config_files = AgentConfigFiles(
                 Path(folder), host.origin, world, config.keep, config.mcp_config, matcher.aliases

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Self
 
 from aw_bridge.engine.log.steps import Record, Summary, Usage
 from aw_bridge.engine.store.store import Entry, Store
 
-_Z = 1.959964
+Z_95 = 1.959964
 
 
 class Tally(Record):
@@ -47,6 +48,10 @@ class Tally(Record):
             **more,
         )
 
+    def reaches(self, share: float) -> bool:
+        """Whether the pass rate is at least `share`. It is not if no episode was scored."""
+        return self.pass_rate is not None and self.pass_rate >= share
+
 
 class Cost(Record):
     """The calls that were made to a model, and their tokens."""
@@ -69,17 +74,34 @@ class Cost(Record):
 NO_COST = Cost.of([])
 
 
+class SavedReplay(Record):
+    """A replay file that `run --save` wrote."""
+
+    task: str | None
+    episode: str
+    file: str
+    passed: bool
+    problem: str | None
+    """Why the file did not replay as it was recorded, or None if it did."""
+
+
 class Report(Tally):
     """The result of `run`: the pass rate over all episodes and for each task, and what the run cost."""
 
     run: str
     """The run's id in the store."""
+    name: str | None = None
+    """The run's label, from `--name`."""
     seed: int
     """The run's seed, from which each episode's seed derives."""
     episodes: list[Summary]
     """The summary of each finished episode."""
     tasks: dict[str, Tally]
     """The figures of each task, by its id."""
+    pass_hat_k: dict[int, float] = {}
+    """pass^k, by k: the chance that k episodes of a task all pass, averaged over the tasks."""
+    replays: list[SavedReplay] = []
+    """The files that `save` wrote."""
     steps: int
     """The number of tool calls in all episodes."""
     world_model: Cost
@@ -103,9 +125,31 @@ def guessed_in(summaries: Iterable[Summary]) -> list[str]:
 
 def wilson(passed: int, count: int) -> tuple[float, float]:
     """Return Wilson's 95% interval for the rate `passed / count`."""
-    centre = (passed + _Z**2 / 2) / (count + _Z**2)
-    half_width = _Z * math.sqrt(passed * (count - passed) / count + _Z**2 / 4) / (count + _Z**2)
+    centre = (passed + Z_95**2 / 2) / (count + Z_95**2)
+    half_width = Z_95 * math.sqrt(passed * (count - passed) / count + Z_95**2 / 4) / (count + Z_95**2)
     return (centre - half_width if passed else 0.0), (centre + half_width if passed < count else 1.0)
+
+
+def newcombe(first: tuple[int, int], second: tuple[int, int], correlation: float = 0) -> tuple[float, float]:
+    """Return Newcombe's 95% interval for the first rate minus the second, each given as passes and a count."""
+
+    def margin(one: float, other: float) -> float:
+        return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
+
+    rate, (low, high) = first[0] / first[1], wilson(*first)
+    base, (base_low, base_high) = second[0] / second[1], wilson(*second)
+    below, above = margin(rate - low, base_high - base), margin(high - rate, base - base_low)
+    return max(rate - base - below, -1), min(rate - base + above, 1)
+
+
+def pass_hat_k(tallies: Iterable[Tally]) -> dict[int, float]:
+    """Estimate pass^k without bias, for k = 1, 2, 4, ... and the fewest scored episodes that a task has."""
+    scored = [tally for tally in tallies if tally.scored]
+    most = min((tally.scored for tally in scored), default=0)
+    return {
+        k: fmean(math.comb(tally.passed, k) / math.comb(tally.scored, k) for tally in scored)
+        for k in sorted({2**power for power in range(most.bit_length())} | {most} - {0})
+    }
 
 
 def report_of(store: Store, entries: Sequence[Entry], **about: object) -> Report:
@@ -115,10 +159,12 @@ def report_of(store: Store, entries: Sequence[Entry], **about: object) -> Report
     for summary in summaries:
         if summary.task:
             by_task.setdefault(summary.task, []).append(summary)
+    tasks = {task: Tally.of(group) for task, group in by_task.items()}
     return Report.of(
         summaries,
         episodes=summaries,
-        tasks={task: Tally.of(group) for task, group in by_task.items()},
+        tasks=tasks,
+        pass_hat_k=pass_hat_k(tasks.values() or [Tally.of(summaries)]),
         steps=sum(summary.step_count for summary in summaries),
         **costs_of(store, entries),
         **about,

@@ -35,26 +35,26 @@ class Archive(AbstractContextManager["Archive"]):
             self._opened.close()
 
     @property
-    def _store(self) -> Store:
+    def store(self) -> Store:
         if self._opened is None:
             raise InputError(f"There is no store at {self.path}. Name the right one with --store.")
         return self._opened
 
     def summaries(self, **filters: Any) -> Iterator[Summary]:
-        return (entry.summary for entry in (self._store.entries(**filters) if self._opened else ()))
+        return (entry.summary for entry in (self.store.entries(**filters) if self._opened else ()))
 
     def episode(self, name: str, world: Path | None) -> Episode:
         """Open an episode, for anything that needs no model. `world` says whose episode `current` means."""
-        return self._episode(*self._find(name, world), self._no_models())
+        return self._episode(*self.find(name, world), self._no_models())
 
     def world(self, episode_id: str) -> World:
         """Return an episode's world, with its task applied."""
-        entry, stored = self._find(episode_id, None)
+        entry, stored = self.find(episode_id, None)
         return stored.for_task(entry.summary.task)
 
     async def finish(self, episode_id: str, answer: str | None, status: Ending, **flags: Any) -> Summary:
         """End an episode and score it. Models are opened only if one of its checks may ask them."""
-        entry, stored = self._find(episode_id, None)
+        entry, stored = self.find(episode_id, None)
         summary, models = entry.summary, self._no_models()
         checks = stored.task(summary.task).checks if summary.task else []
         is_scored = status == "completed" and summary.status == "running"
@@ -62,24 +62,25 @@ class Archive(AbstractContextManager["Archive"]):
             # The store does not keep which model a world names, so that comes from its file.
             file = Path(summary.world)
             world = load_world(file, installed_plugins()) if file.is_file() else stored
-            models = ChosenModels.chosen(world, **flags).models(self._store)
+            models = ChosenModels.chosen(world, **flags).models(self.store)
         async with aclosing(models):
             return await self._episode(entry, stored, models).finish(answer, status=status)
 
     def _no_models(self) -> Models:
         model, settings = NoModel(), ModelSettings()
-        return Models(Predictor(model, FullStyle(), settings, self._store), Judge(model, settings, self._store))
+        return Models(Predictor(model, FullStyle(), settings, self.store), Judge(model, settings, self.store))
 
-    def _find(self, name: str, world: Path | None) -> tuple[Entry, World]:
-        entry = find_episode(self._store, name, origin_of(world_path(world)) if world else None)
-        return entry, self._store.world(entry.world_hash)
+    def find(self, name: str, world: Path | None) -> tuple[Entry, World]:
+        """Return an episode's row and its world. `world` says whose episode `current` means."""
+        entry = find_episode(self.store, name, origin_of(world_path(world)) if world else None)
+        return entry, self.store.world(entry.world_hash)
 
     def _episode(self, entry: Entry, world: World, models: Models) -> Episode:
-        return Episode(EpisodePipeline(entry, world, self._store, installed_plugins(), models))
+        return Episode(EpisodePipeline(entry, world, self.store, installed_plugins(), models))
 
     def delete(self, names: Sequence[str]) -> list[str]:
         """Delete all of these, or none if one is unknown. Returns their ids."""
-        entries = [find_episode(self._store, name) for name in names]
+        entries = [find_episode(self.store, name) for name in names]
         if entries:
-            self._store.delete(entries)
+            self.store.delete(entries)
         return list(dict.fromkeys(entry.summary.id for entry in entries))

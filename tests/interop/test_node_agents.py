@@ -10,6 +10,7 @@ import pytest
 from tests.interop.conftest import HERE
 from tests.support.agents import add_task, clones_and_runs, tripped
 from tests.support.processes import run
+from tests.support.surroundings import replays_elsewhere
 from tests.support.worlds import tagged, write_json
 
 pytestmark = [pytest.mark.interop, pytest.mark.usefixtures("real_world")]
@@ -109,3 +110,7 @@ def test_an_npm_script_that_sets_node_options_keeps_the_hook(cli, model_server, 
         == 1
     )
     assert tripped() == []
+
+
+def test_a_replay_passes_on_another_day_in_another_zone_and_folder(cli, model_server, provider, monkeypatch, node):
+    replays_elsewhere(cli, model_server, provider, monkeypatch, node, HERE / "dated.mjs")

@@ -61,8 +61,8 @@ def test_an_agent_that_goes_past_the_gateway_is_refused(cli, provider, recorded)
 
 def test_other_requests_never_reach_the_provider_and_a_crash_is_named(cli, provider, recorded, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    embedding = plain("post(os.environ['OPENAI_BASE_URL'] + '/embeddings', {})")
-    assert "provider for /v1/embeddings" in cli.error("replay", recorded, *embedding)
+    upload = plain("post(os.environ['OPENAI_BASE_URL'] + '/files', {})")
+    assert "provider for /v1/files" in cli.error("replay", recorded, *upload)
     crashed = cli.error("replay", recorded, *plain("import missing"))
     assert crashed.startswith("error: The agent failed before a recorded model call")
     assert ("No module named 'missing'" in crashed, provider.seen) == (True, [])

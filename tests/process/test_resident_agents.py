@@ -175,7 +175,8 @@ def test_a_service_that_is_already_running_is_sent_nothing(cli, model_server, co
         ((*SERVICE, "{task}"), ["gets each task as a message"]),
     ],
 )
-def test_an_agent_that_cannot_work_is_a_clear_error(cli, model_server, agent, words):
+def test_an_agent_that_cannot_work_is_a_clear_error(cli, model_server, monkeypatch, agent, words):
+    monkeypatch.setattr("aw_bridge.runner.agents.resident.launcher._MIN_START_SECONDS", 1)
     Path("broken.py").write_text("import nowhere\n")
     Path("idle.py").write_text("import sys, time\nprint('warming up', file=sys.stderr)\ntime.sleep(600)\n")
     printed = cli("run", world(refund(1)), *model_server.flags, *agent, code=2).err

@@ -36,7 +36,7 @@ def test_a_key_that_the_agent_passes_on_is_masked_everywhere_and_the_episode_rep
     flags = [*model_server.flags, "--policy-url", provider.url, "--answer", "stdout", "--html", "report.html"]
     [episode] = cli.json("run", "world.yaml", *flags, *plain(AGENT))["episodes"]
     cli("export", "--format", "chat", "-o", "chat.jsonl")
-    file = saved(episode["id"], answer="stdout")
+    file = saved(episode["id"])
     assert cli.json("replay", file, *plain(AGENT))["as_recorded"]
     diverged = cli("replay", file, *plain(AGENT.replace('" ".join', '"+".join')), code=3)
 

@@ -1,19 +1,14 @@
-"""Replay files of ordinary episodes, for tests that have no need of a whole stress test."""
+"""Replay files of ordinary episodes."""
 
-from contextlib import closing
 from pathlib import Path
 
-from aw_bridge.engine.store.store import Store
-from aw_bridge.evaluation.replay import replay_file
-from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
-from aw_bridge.runner.config import RunConfig
-from aw_bridge.wiring.options import DEFAULT_STORE
+from aw_bridge.evaluation.replay.saving import save_episode
+from aw_bridge.wiring.archive import Archive
 
 FILE = "case.replay.json"
 
 
-def saved(episode_id, **settings):
-    with closing(Store(Path(DEFAULT_STORE))) as store:
-        plan = RunConfig(None, **settings)
-        replay_file.save(RecordedEpisode.of(store, store.find(episode_id), plan), Path(FILE), plan.masker())
+def saved(episode_id):
+    with Archive(None) as archive:
+        save_episode(archive.store, archive.find(episode_id, None)[0], Path(FILE), archive.store.masker)
     return FILE

@@ -40,7 +40,8 @@ from aw_bridge.util.secrets.variables import dotenv_near
 from aw_bridge.util.values import JSON
 from aw_bridge_servers.agent.host import open_host
 from aw_bridge_servers.gateway.apis import hosted_servers
-from aw_bridge_servers.gateway.app import Gateway, GatewayCaller
+from aw_bridge_servers.gateway.app import Gateway
+from aw_bridge_servers.gateway.caller import GatewayCaller
 from aw_bridge_servers.gateway.offered import offered_tools
 from aw_bridge_servers.gateway.routes import Routes
 

@@ -1,13 +1,14 @@
 """One episode's log in the store. Everything that it writes is masked first."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
 
 from aw_bridge.engine.domain.validation import recordable
-from aw_bridge.engine.log.masking import masked_call, masked_real_step, masked_record
+from aw_bridge.engine.log.agent_start import AgentStart, SideCall
+from aw_bridge.engine.log.masking import masked_call, masked_real_step, masked_record, masked_side_call
 from aw_bridge.engine.log.model_calls import ModelCall, Output
 from aw_bridge.engine.log.step_draft import StepDraft, StepHeader
 from aw_bridge.engine.log.steps import Step, Summary
@@ -85,6 +86,12 @@ class EpisodeLog:
     def keep_output(self, output: Output) -> None:
         """Store what the agent printed."""
         self.store.agents.keep_output(self.key, Output(**self.masker.mask_likely(output.model_dump())))
+
+    def keep_start(self, start: AgentStart, side_calls: Sequence[SideCall]) -> None:
+        """Store how the agent was started, and its requests for embeddings and the like."""
+        mask = self.masker.mask_likely if self.has_real_results else self.masker.mask_known
+        masked = [masked_side_call(call, mask, self.masker) for call in side_calls]
+        self.store.agents.keep_start(self.key, start, masked)
 
     def mark_invalid(self, reason: str) -> None:
         """Make the episode a simulator error, since it says nothing about the agent."""

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.engine.log.model_calls import ModelCall, without_tokens
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.models.model import Model, Reply, Request
@@ -45,6 +46,11 @@ def masked_call(call: ModelCall, mask: Callable[[Any], Any]) -> ModelCall:
     if isinstance(masked["response"], dict):
         masked["response"] = without_tokens(masked["response"])
     return ModelCall(**masked)
+
+
+def masked_side_call(call: SideCall, mask: Callable[[Any], Any], masker: Masker) -> SideCall:
+    """Apply `mask` to a request. Its response loses only known secrets, since base64 vectors can look like keys."""
+    return masked_record(call.model_copy(update={"request": mask(call.request)}), masker)
 
 
 class MaskedModel(Model):

@@ -1,8 +1,10 @@
-"""The tables that hold an agent's own model calls and its output."""
+"""The tables that hold an agent's own model calls, its output and how it was started."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
+from aw_bridge.engine.log.agent_start import AgentStart, SideCall
 from aw_bridge.engine.log.model_calls import ModelCall, Output
 from aw_bridge.engine.store.connection import StoreConnection
 from aw_bridge.util.values import digest, to_json
@@ -66,3 +68,20 @@ class AgentLog:
     def output(self, key: int) -> Output:
         rows = self._db.query("SELECT stdout, stderr FROM outputs WHERE episode = ?", key)
         return Output(**rows[0]) if rows else Output()
+
+    def keep_start(self, key: int, start: AgentStart, side_calls: Sequence[SideCall]) -> None:
+        """Store how an agent was started. Each side call is kept once, since episodes embed the same documents."""
+        with self._db.transaction():
+            self._db.query("INSERT OR REPLACE INTO starts VALUES (?, ?)", key, start.model_dump_json())
+            for text in (call.model_dump_json() for call in side_calls):
+                self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", name := digest(text), text)
+                self._db.query("INSERT INTO side_calls VALUES (?, ?)", key, name)
+
+    def start(self, key: int) -> AgentStart | None:
+        """Return how an episode's agent was started, or None if aw-bridge did not start it."""
+        rows = self._db.query("SELECT body FROM starts WHERE episode = ?", key)
+        return AgentStart.model_validate_json(rows[0][0]) if rows else None
+
+    def side_calls(self, key: int) -> list[SideCall]:
+        query = "SELECT text FROM side_calls JOIN texts USING (hash) WHERE episode = ? ORDER BY side_calls.rowid"
+        return [SideCall.model_validate_json(text) for (text,) in self._db.query(query, key)]

@@ -1,10 +1,11 @@
 """The section of a task that says how its user answers the agent."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from aw_bridge.util.patterns import compile_re2
 from aw_bridge.util.section import Section
 
 _MAX_TURNS = 20
@@ -23,11 +24,11 @@ class AnswerRule(Section):
     @field_validator("pattern")
     @classmethod
     def _compiles(cls, pattern: str) -> str:
-        _compile(pattern)
+        compile_re2(pattern)
         return pattern
 
     def matches(self, reply: str) -> bool:
-        return _compile(self.pattern).search(reply.rstrip().encode(errors="replace")) is not None
+        return compile_re2(self.pattern).search(reply.rstrip().encode(errors="replace")) is not None
 
 
 class User(Section):
@@ -59,16 +60,3 @@ class User(Section):
         if len(replies) <= len(self.turns):
             return self.turns[len(replies) - 1]
         return next((rule.say for rule in self.answers if rule.matches(replies[-1])), None)
-
-
-def _compile(pattern: str) -> Any:
-    """Compile a pattern with RE2, which never backtracks, so that no reply can make it hang."""
-    import re2  # slow to import, and few worlds need it
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern.encode(), options)
-    except re2.error as error:
-        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
-        raise ValueError(f"this is no RE2 pattern, which has no look-around or back-reference ({reason})") from None

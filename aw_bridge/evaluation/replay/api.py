@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from aw_bridge.evaluation.replay import replay_file
-from aw_bridge.evaluation.replay.recorded_episode import FORMAT
+from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode, checked_pattern
 from aw_bridge.evaluation.replay.replayer import Replay, open_replay
 from aw_bridge.evaluation.replay.report import ReplayReport
+from aw_bridge.evaluation.replay.saving import check_output
 from aw_bridge.models.model import Model
 from aw_bridge.runner.agents.function import AgentFunction
-from aw_bridge.runner.api import make_config, refuse_flags
+from aw_bridge.runner.api import as_list, make_config, refuse_flags
 from aw_bridge.runner.executor import EpisodeExecutor
-from aw_bridge.util.documents.text import refuse_overwrite
 from aw_bridge.util.errors import InputError
 from aw_bridge.wiring.opening import StrPath, read_world
-from aw_bridge.wiring.outputs import starts_with_mark
 
 
 async def replay(
@@ -27,6 +26,7 @@ async def replay(
     live: bool = False,
     output: StrPath | None = None,
     force: bool = False,
+    ignore: Sequence[str] = (),
     model: str | Model | None = None,
     **flags: Any,
 ) -> ReplayReport:
@@ -39,6 +39,7 @@ async def replay(
         live: Whether to go on with the models where the agent leaves the recording.
         output: With `live` or `real`, a file to save the new episode in.
         force: Whether that file may be replaced.
+        ignore: Regular expressions for text that may differ from the recording.
         model: With `live`, the world model.
         **flags: The other flags of `aw-bridge replay`, such as `real=True` and `reset`.
 
@@ -51,8 +52,8 @@ async def replay(
         >>> print(report.passed, report.diverged)
     """
     refuse_flags(flags, "store", "ray")
-    opening = open_replay_file(file, agent, world=world, live=live, output=output, force=force, model=model, **flags)
-    async with opening as (executor, schedule):
+    flags |= {"output": output, "force": force, "ignore": ignore, "model": model}
+    async with open_replay_file(file, agent, world=world, live=live, **flags) as (executor, schedule):
         await executor.execute(schedule)
         return schedule.report()
 
@@ -64,8 +65,9 @@ async def open_replay_file(
     *,
     world: StrPath | Mapping[str, Any] | None,
     live: bool,
-    output: StrPath | None,
-    force: bool,
+    ignore: Sequence[str],
+    output: StrPath | None = None,
+    force: bool = False,
     **flags: Any,
 ) -> AsyncIterator[tuple[EpisodeExecutor, Replay]]:
     """Load a replay file, and yield the executor and the schedule that replay it.
@@ -75,10 +77,8 @@ async def open_replay_file(
     if output and not (live or flags.get("real")):
         raise InputError("-o saves a new episode, so it needs --live or --real.")
     if output:
-        refuse_overwrite(Path(output), force)
-        if Path(output).exists() and not starts_with_mark(Path(output), f'"{FORMAT}"'):
-            raise InputError(f"{output} is no replay file, so it is not replaced. Choose another name.")
-    recording = replay_file.load(Path(file))
+        check_output(Path(output), force)
+    recording = _ignoring(replay_file.load(Path(file)), as_list(ignore))
     overrides = {name: value for name, value in flags.items() if value is not None}
     overrides["real_faults"] = bool(overrides.get("real"))
     config, models = make_config(agent, **dict(recording.settings) | overrides)
@@ -87,3 +87,12 @@ async def open_replay_file(
         yield executor, schedule
         if output:
             replay_file.save(schedule.recording(), Path(output), config.masker())
+
+
+def _ignoring(recording: RecordedEpisode, patterns: Sequence[str]) -> RecordedEpisode:
+    for pattern in patterns:
+        try:
+            checked_pattern(pattern)
+        except ValueError as error:
+            raise InputError(f"--ignore {pattern!r}: {error}.") from None
+    return recording.model_copy(update={"ignore": list(dict.fromkeys([*recording.ignore, *patterns]))})

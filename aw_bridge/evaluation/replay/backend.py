@@ -10,15 +10,17 @@ import anyio
 from aw_bridge.engine.domain.validation import recordable
 from aw_bridge.engine.episodes.log import EpisodeFinishedError
 from aw_bridge.engine.episodes.user_model import UserTurn
+from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Finding, Step
 from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.scoring.evidence import RecordedFindings
-from aw_bridge.evaluation.replay.model_replies import RecordedReplies
+from aw_bridge.evaluation.replay.diffs import diff
+from aw_bridge.evaluation.replay.model_replies import RecordedReplies, RecordedSideCalls
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
 from aw_bridge.evaluation.replay.recorded_steps import RecordedSteps
 from aw_bridge.evaluation.replay.report import Divergence, ReplayComparison
-from aw_bridge.evaluation.replay.request_matching import RequestMatcher, diff
+from aw_bridge.evaluation.replay.request_matching import RequestMatcher
 from aw_bridge.evaluation.replay.user_turns import LEAVING, RecordedUser
 from aw_bridge.runner.agents.launcher import AgentLauncher
 from aw_bridge.runner.backends.backend import CallBackend, EpisodeCalls
@@ -63,6 +65,9 @@ class ReplayBackend(CallBackend):
     def recorded_reply(self, session: AgentSession, api: str, request: JSON) -> ModelCall | None:
         return self.calls.recorded_reply(api, request)
 
+    def recorded_side_call(self, session: AgentSession, service: str, request: Any) -> SideCall | None:
+        return self.calls.recorded_side_call(service, request)
+
     def recorded_turn(self, session: AgentSession, said: Sequence[Utterance]) -> UserTurn | None:
         return self.calls.recorded_turn(said)
 
@@ -91,6 +96,7 @@ class _ReplayedCalls(SimulatedCalls):
         self._matcher = RequestMatcher(recording)
         self.steps = RecordedSteps(recording, self._matcher.same)
         self._replies = RecordedReplies(recording, self._matcher)
+        self._side_calls = RecordedSideCalls(recording, self._matcher)
         self._user = RecordedUser(recording, self._matcher)
         self._has_asked_model = False
         self._log_lock = anyio.Lock(fast_acquire=True)
@@ -123,9 +129,11 @@ class _ReplayedCalls(SimulatedCalls):
     def _note_unexpected_call(self, call: JSON) -> None:
         if expected := next(iter(self.steps.unused), None):
             recorded = expected.model_dump(include=set(call))
-            self._diverge(f"Step {expected.number} differs from the recording.", recorded, call)
+            what = f"Step {expected.number} differs from the recording."
+            self._diverge(self._matcher.divergence(what, recorded, call))
         elif not self._end_if_truncated_here():
-            self._diverge("The agent made a call after the last one that was recorded.", None, call)
+            what = "The agent made a call after the last one that was recorded."
+            self._diverge(self._matcher.divergence(what, None, call))
 
     def _end_if_truncated_here(self) -> bool:
         """If the recording was truncated at this point, end the session in the same way and return True."""
@@ -134,10 +142,10 @@ class _ReplayedCalls(SimulatedCalls):
             self._session.end("truncated", next(iter(outcome.problems), None))
         return is_cut_off
 
-    def _diverge(self, what: str, recorded: Any, now: Any) -> None:
+    def _diverge(self, divergence: Divergence) -> None:
         if self._session.status is None:
             self._session.contacted = True
-            self.divergence = self.divergence or Divergence(what=what, diff=diff(recorded, now))
+            self.divergence = self.divergence or divergence
             if not self._live:
                 self._session.end("truncated", "it left the recording")
 
@@ -150,8 +158,14 @@ class _ReplayedCalls(SimulatedCalls):
             return recorded.as_call()
         is_same_model = self._policy_model == self._recording.settings.policy_model
         if self._replies.unused or not (is_same_model and self._end_if_truncated_here()):
-            self._diverge(*self._replies.difference(*asked))
+            self._diverge(self._replies.divergence(*asked))
         return None
+
+    def recorded_side_call(self, service: str, request: Any) -> SideCall | None:
+        masked = self._session.masker.mask_known(request)
+        if (recorded := self._side_calls.take(service, masked)) is None:
+            self._diverge(self._side_calls.divergence(service, masked))
+        return recorded
 
     def recorded_turn(self, said: Sequence[Utterance]) -> UserTurn | None:
         return self._user.turn_after(said, self._session.masker, self._diverge) or (None if self._live else LEAVING)
@@ -190,9 +204,9 @@ class _ReplayedCalls(SimulatedCalls):
         if self.steps.has_diverged or not self.steps.has_every_write or (reads_answer and self.steps.unused):
             missing = [step.model_dump(include={"server", "tool", "arguments"}) for step in self.steps.unused]
             what, changes = "the agent made fewer calls", diff(missing, [])
-        elif reads_answer and answer != recorded:
+        elif reads_answer and not self._matcher.same(recorded, answer):
             what, changes = "the agent's answer differs", diff(recorded, answer)
-        elif reads_answer and then != now and max(len(then), len(now)) > _ONE_EXCHANGE:
+        elif reads_answer and max(len(then), len(now)) > _ONE_EXCHANGE and not self._matcher.same(then, now):
             what, changes = "the conversation differs", diff(then, now)
         elif finding := next((found for found in self._recording.findings if found.question == question), None):
             return finding

@@ -1,10 +1,13 @@
-"""The recorded replies of the agent's own model."""
+"""The recorded replies of the agent's own model, and of its provider's other services."""
 
 from typing import Any
 
+from aw_bridge.engine.log.agent_start import SideCall
+from aw_bridge.evaluation.replay.model_requests import comparable, without_prompt
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode, RecordedModelCall
-from aw_bridge.evaluation.replay.request_matching import RequestMatcher, comparable
-from aw_bridge.util.values import JSON
+from aw_bridge.evaluation.replay.report import Divergence
+from aw_bridge.evaluation.replay.request_matching import RequestMatcher
+from aw_bridge.util.values import JSON, sorted_json
 
 
 class RecordedReplies:
@@ -23,13 +26,45 @@ class RecordedReplies:
                 return self._matcher.updated(self.unused.pop(number))
         return None
 
-    def difference(self, api: str, request: JSON, policy_model: str | None) -> tuple[str, Any, Any]:
-        """Explain why `take` has no reply. Returns a sentence, what was recorded, and what is asked now."""
+    def divergence(self, api: str, request: JSON, policy_model: str | None) -> Divergence:
+        """Explain why `take` has no reply."""
+        describe = self._matcher.divergence
         if policy_model != self._model:
             flag = "--policy-model"
-            return "The agent's model is not the recorded one.", {flag: self._model}, {flag: policy_model}
+            return describe("The agent's model is not the recorded one.", {flag: self._model}, {flag: policy_model})
         if not self.unused:
-            return "The agent made a model call that the recording does not have.", None, comparable(request)
+            return describe("The agent made a model call that the recording does not have.", None, comparable(request))
         number, call = next(iter(self.unused.items()))
         recorded, now = {"api": call.api} | comparable(call.request), {"api": api} | comparable(request)
-        return f"Model call {number} differs from the recording.", recorded, now
+        is_prompt_only = self._matcher.same(without_prompt(recorded), without_prompt(now))
+        what = f"Model call {number} differs from the recording{' in its prompt' if is_prompt_only else ''}."
+        return describe(what, recorded, now, is_prompt_only=is_prompt_only)
+
+
+class RecordedSideCalls:
+    """Answers requests for embeddings and the like. They change nothing, so they may come in any order, and again."""
+
+    def __init__(self, recording: RecordedEpisode, matcher: RequestMatcher) -> None:
+        self._matcher = matcher
+        self._unused: dict[tuple[str, str], list[SideCall]] = {}
+        """The responses to each request. There are several if the first was an error. The last one stays."""
+        for call in recording.side_calls:
+            self._unused.setdefault((call.service, sorted_json(call.request)), []).append(call)
+        self._asked: set[int] = set()
+
+    def take(self, service: str, request: Any) -> SideCall | None:
+        """Return the recorded call that matches this request, or None."""
+        matching = (calls for calls in self._of(service) if self._matcher.same(calls[0].request, request))
+        if (calls := self._unused.get((service, sorted_json(request))) or next(matching, None)) is None:
+            return None
+        self._asked.add(id(calls))
+        return calls.pop(0) if len(calls) > 1 else calls[0]
+
+    def divergence(self, service: str, request: Any) -> Divergence:
+        """Explain why `take` has no response."""
+        expected = next((calls[0].request for calls in self._of(service) if id(calls) not in self._asked), None)
+        what = f"The agent sent its provider a request that the recording does not have: {service}."
+        return self._matcher.divergence(what, expected, request)
+
+    def _of(self, service: str) -> list[list[SideCall]]:
+        return [calls for (name, _), calls in self._unused.items() if name == service]

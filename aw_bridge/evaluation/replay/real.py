@@ -6,14 +6,16 @@ from typing import Any
 
 from aw_bridge.engine.episodes.user_model import UserTurn
 from aw_bridge.engine.extension.plugins import installed_plugins
+from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.engine.results.comparing import compare, shown
-from aw_bridge.evaluation.replay.model_replies import RecordedReplies
+from aw_bridge.evaluation.replay.diffs import diff
+from aw_bridge.evaluation.replay.model_replies import RecordedReplies, RecordedSideCalls
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
 from aw_bridge.evaluation.replay.report import Divergence, ReplayComparison
-from aw_bridge.evaluation.replay.request_matching import RequestMatcher, diff
+from aw_bridge.evaluation.replay.request_matching import RequestMatcher
 from aw_bridge.evaluation.replay.user_turns import LEAVING, RecordedUser
 from aw_bridge.runner.backends.real import RealBackend
 from aw_bridge.runner.config import RunConfig
@@ -36,6 +38,7 @@ class RealReplayBackend(RealBackend):
         self._recording, self._live, self._policy_model = recording, live, policy_model
         self._divergence: Divergence | None = None
         self._replies = RecordedReplies(recording, matcher := RequestMatcher(recording))
+        self._side_calls = RecordedSideCalls(recording, matcher)
         self._user = RecordedUser(recording, matcher)
         # A framework may write a function's result anew, so the layout that the model saw comes first.
         sent = [leaf for call in recording.model_calls for leaf in leaves(call.request) if isinstance(leaf, str)]
@@ -58,16 +61,22 @@ class RealReplayBackend(RealBackend):
             return None
         if call := self._replies.take(*asked):
             return call.as_call()
-        self._diverge(session, *self._replies.difference(*asked))
+        self._diverge(session, self._replies.divergence(*asked))
         return None
+
+    def recorded_side_call(self, session: AgentSession, service: str, request: Any) -> SideCall | None:
+        masked = session.masker.mask_known(request)
+        if (recorded := self._side_calls.take(service, masked)) is None:
+            self._diverge(session, self._side_calls.divergence(service, masked))
+        return recorded
 
     def recorded_turn(self, session: AgentSession, said: Sequence[Utterance]) -> UserTurn | None:
         turn = self._user.turn_after(said, session.masker, partial(self._diverge, session))
         return turn or (None if self._live else LEAVING)
 
-    def _diverge(self, session: AgentSession, what: str, recorded: Any, now: Any) -> None:
+    def _diverge(self, session: AgentSession, divergence: Divergence) -> None:
         session.contacted = True
-        self._divergence = self._divergence or Divergence(what=what, diff=diff(recorded, now))
+        self._divergence = self._divergence or divergence
         if not self._live:
             session.end("truncated", "it left the recording")
 
@@ -104,5 +113,6 @@ def _first_difference(recorded: Sequence[Step], real: Sequence[Step]) -> Diverge
         comparison = compare(results[1], results[0], step.arguments)
         if not (comparison.outcome if earlier.exactness == "consistent" else comparison.masked):
             what = f"The real server's result at step {step.number} differs from the recorded one."
-            return Divergence(what=what, diff=diff(*(parse_container(shown(r)) or shown(r) for r in results)))
+            then, now = (parse_container(shown(result)) or shown(result) for result in results)
+            return Divergence(what=what, diff=diff(then, now))
     return None

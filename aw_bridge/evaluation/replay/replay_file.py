@@ -14,13 +14,12 @@ from aw_bridge.engine.state.seeding import TreeCheck
 from aw_bridge.engine.world.state import State
 from aw_bridge.engine.world.task import Kinded
 from aw_bridge.engine.world.world import MODEL_KEYS
-from aw_bridge.evaluation.replay.conventions import SUFFIX
 from aw_bridge.evaluation.replay.recorded_episode import FORMAT, VERSION, RecordedEpisode, runs_code
 from aw_bridge.util.documents.base import Location, dotted
 from aw_bridge.util.documents.json_document import JsonDocument
 from aw_bridge.util.documents.text import read_text, write_text
 from aw_bridge.util.documents.validation import validated
-from aw_bridge.util.errors import InputError, suggest
+from aw_bridge.util.errors import InputError
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import JSON, as_mapping, clean, members, to_json
 
@@ -57,6 +56,8 @@ def _format_json(value: Any, indent: str, used: int = 0) -> str:
     """Format a value as JSON, with each part on one line if it fits."""
     if len(indent) + used + len(line := to_json(value)) < _WIDTH or not (value and isinstance(value, dict | list)):
         return line
+    if isinstance(value, list) and all(type(item) in (int, float) for item in value):  # an embedding
+        return line
     inner, is_object = indent + "  ", isinstance(value, dict)
     labelled = [(f"{to_json(key)}: " if is_object else "", item) for key, item in members(value)]
     body = ",\n".join(inner + label + _format_json(item, inner, len(label)) for label, item in labelled)
@@ -65,12 +66,9 @@ def _format_json(value: Any, indent: str, used: int = 0) -> str:
 
 def load(path: Path) -> RecordedEpisode:
     """Read and check a replay file. Raises InputError, with the place in the file, if it is invalid."""
-    if path.is_dir():
-        names = sorted(str(file) for file in path.glob(f"*{SUFFIX}"))
-        raise InputError(f"{path} is a folder, and `replay` takes one file. {suggest('', names)}")
     text = read_text(path)
     if FORMAT not in text:
-        raise InputError(f"{path} is not a replay file. `aw-bridge stress` writes them.")
+        raise InputError(f"{path} is not a replay file. `run --save`, `episodes save` and `stress` write them.")
     return _ReplayParser(JsonDocument(path, text)).recording()
 
 

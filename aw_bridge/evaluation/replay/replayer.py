@@ -4,6 +4,7 @@ import logging
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from aw_bridge.engine.store.store import Entry
@@ -18,6 +19,7 @@ from aw_bridge.runner.api import models_for, open_executor
 from aw_bridge.runner.config import RunConfig
 from aw_bridge.runner.executor import EpisodeExecutor
 from aw_bridge.runner.session.spec import EpisodeSpec
+from aw_bridge.runner.session.surroundings import RecordedClock
 from aw_bridge.util.errors import InputError, ModelError
 from aw_bridge.util.values import JSON
 from aw_bridge.wiring.models import ChosenModels
@@ -86,7 +88,13 @@ class Replay:
 
     def recording(self) -> RecordedEpisode:
         """Return the episode that has just run, for a new replay file."""
-        return RecordedEpisode.of(self._executor.store, self._entry, self._executor.config)
+        recording = RecordedEpisode.of(self._executor.store, self._entry)
+        return recording.model_copy(update={"ignore": self._recording.ignore})
+
+    @property
+    def has_new_checks(self) -> bool:
+        """Whether the world that the user named has changed what the file would hold."""
+        return self.recording().world.stored != self._recording.world.stored
 
 
 @asynccontextmanager
@@ -95,6 +103,7 @@ async def open_replay(
 ) -> AsyncIterator[tuple[EpisodeExecutor, Replay]]:
     """Yield the executor and the schedule of a replay. `trusted` is the world that the user named, if any."""
     world = _world_for(recording, trusted)
+    config = replace(config, clock=RecordedClock(recording.recorded, recording.zone))
     config.check(world)
     backend = RealReplayBackend(recording, live, config.policy_model) if config.real else ReplayBackend(recording, live)
     with tempfile.TemporaryDirectory(prefix="aw-bridge-") as folder:

@@ -13,6 +13,8 @@ class Divergence(Record):
     what: str
     """A sentence that says where the agent left the recording."""
     diff: str
+    is_prompt_only: bool = False
+    """Whether it is a model call that has another prompt, and is otherwise the recorded one."""
 
 
 class ReplayComparison(NamedTuple):

@@ -1,11 +1,11 @@
 """The recorded turns of a user whom a model played."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from aw_bridge.engine.episodes.user_model import UserTurn
 from aw_bridge.engine.log.utterances import Utterance
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
+from aw_bridge.evaluation.replay.report import Divergence
 from aw_bridge.evaluation.replay.request_matching import RequestMatcher
 from aw_bridge.util.secrets.masker import Masker
 
@@ -19,17 +19,13 @@ class RecordedUser:
         self._recorded, self._matcher = recording.utterances, matcher
 
     def turn_after(
-        self, said: Sequence[Utterance], masker: Masker, diverge: Callable[[str, Any, Any], object]
+        self, said: Sequence[Utterance], masker: Masker, diverge: Callable[[Divergence], object]
     ) -> UserTurn | None:
-        """Return the recorded turn that follows a conversation.
-
-        If there is none, `diverge` is given a sentence, what was recorded and what was said now, and this returns None.
-        """
+        """Return the recorded turn that follows a conversation. If there is none, tell `diverge` and return None."""
         if difference := self.difference(said, masker):
             number, recorded, now = difference
-            diverge(
-                f"The agent's reply {number} differs, so the recording does not have the user's answer.", recorded, now
-            )
+            what = f"The agent's reply {number} differs, so the recording does not have the user's answer."
+            diverge(self._matcher.divergence(what, recorded, now))
             return None
         following = self._recorded[len(said) : len(said) + 1]
         return UserTurn(self._matcher.updated(following[0]).text) if following else LEAVING

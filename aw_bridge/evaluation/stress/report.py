@@ -24,6 +24,10 @@ class Control(Record):
     """Wilson's 95% interval of the pass rate."""
     failures: dict[str, list[str]]
     """What went wrong, by the episode's id."""
+    repros: dict[str, str] = {}
+    """The path of a replay file, by the episode's id. One failure of each task gets one."""
+    replay_problems: dict[str, str] = {}
+    """Why such a file did not replay, by the episode's id."""
     untested: list[str]
     """The tasks that never passed, and so got no faults."""
 
@@ -115,7 +119,7 @@ class StressReport(Record):
     faults: list[FaultReport]
     """The report on each fault that was tried, the worst first."""
     repros: list[str]
-    """The paths of the replay files, one for each fault that was blamed."""
+    """The paths of the replay files, one for each fault that was blamed. `control` and `faults` name the others."""
     combinations: int
     """The number of runs with several faults that were made in search of a failure."""
     episodes: int

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from aw_bridge.runner.report import wilson
+from aw_bridge.runner.report import newcombe
 
 
 class ContingencyTable(NamedTuple):
@@ -21,10 +21,7 @@ class ContingencyTable(NamedTuple):
     @property
     def interval(self) -> tuple[float, float]:
         """Newcombe's 95% interval of the drop, which is built from the two rates' Wilson intervals."""
-        control, (control_low, control_high) = self.control_passed / self.runs, wilson(self.control_passed, self.runs)
-        rate, (low, high) = self.passed / self.runs, wilson(self.passed, self.runs)
-        below, above = math.hypot(control - control_low, high - rate), math.hypot(control_high - control, rate - low)
-        return max(self.drop - below, -1), min(self.drop + above, 1)
+        return newcombe((self.control_passed, self.runs), (self.passed, self.runs))
 
     @property
     def p_value(self) -> float:

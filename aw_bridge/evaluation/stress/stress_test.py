@@ -1,35 +1,25 @@
-"""A stress test: the search's trials as episodes, and a replay file for each fault that it blames."""
+"""A stress test: the search's trials as episodes, and its report."""
 
 import logging
-import os
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import count
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple, get_args
-
-import anyio
 
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.log.row_changes import Exactness, least_exact
 from aw_bridge.engine.store.store import Entry
-from aw_bridge.evaluation.replay import replay_file
-from aw_bridge.evaluation.replay.conventions import SUFFIX
-from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
-from aw_bridge.evaluation.replay.replayer import open_replay
 from aw_bridge.evaluation.stress.candidates import Candidate, CandidateFinder, FaultChoice
 from aw_bridge.evaluation.stress.report import Control, FaultReport, StressReport
+from aw_bridge.evaluation.stress.repros import Repros
 from aw_bridge.evaluation.stress.search import Search
-from aw_bridge.evaluation.stress.trials import Pair, Result, Suspect, Trial, course_of
+from aw_bridge.evaluation.stress.trials import Result, Suspect, Trial, course_of
 from aw_bridge.runner.executor import EpisodeExecutor, nth_seed
 from aw_bridge.runner.report import costs_of, guessed_in, wilson
 from aw_bridge.runner.session.spec import EpisodeSpec
-from aw_bridge.util.errors import BridgeError, InputError, ModelError
+from aw_bridge.util.errors import InputError, ModelError
 from aw_bridge.util.values import JSON
 
 logger = logging.getLogger(__name__)
-_MAX_REPLAYS = 3
 
 
 class StressOptions(NamedTuple):
@@ -38,13 +28,6 @@ class StressOptions(NamedTuple):
     faults: Sequence[str]
     budget: int
     folder: Path
-
-
-class _Repro(NamedTuple):
-    pair: Pair
-    path: Path
-    replays: bool | None = None
-    problem: str | None = None
 
 
 class StressTest:
@@ -56,12 +39,11 @@ class StressTest:
         self.run = executor.new_run("stress")
         if options.budget < 0:
             raise InputError(f"`budget` must be 0 or more, not {options.budget}.")
-        self._options = options
         self._choice = FaultChoice(options.faults, self._world, installed_plugins())
         self._check_named_faults()
         self._search = Search(self._run_trials, self.run.repeats, options.budget, self.run.seed)
         self._entries: dict[str, Entry] = {}
-        self._repros: dict[Suspect, _Repro] = {}
+        self._repros = Repros(executor, options.folder)
 
     def _check_named_faults(self) -> None:
         named = {name.partition(":")[0] for name in self._choice.named}
@@ -86,20 +68,7 @@ class StressTest:
             return
         if any(control.passed for control in self._search.controls.values()):
             await self._search.investigate(self._candidates())
-        await self._save_checked_repros()
-
-    async def _save_checked_repros(self) -> None:
-        """Check each blamed fault's replay in a new process, as a user's will be, with several at a time."""
-        await self._executor.stop_idle_agents()
-        waiting = iter(self._search.with_conclusion("blamed"))
-
-        async def save_next() -> None:
-            for suspect in waiting:
-                self._repros[suspect] = await self._save_checked_repro(suspect)
-
-        async with anyio.create_task_group() as tasks:
-            for _ in range(1 if self._config.real else self._config.jobs):
-                tasks.start_soon(save_next)
+        await self._repros.save_checked(self._failures())
 
     async def _run_trials(self, trials: Sequence[Trial], note: Callable[[int, Result], None]) -> None:
         def on_end(index: int, entry: Entry) -> None:
@@ -136,56 +105,29 @@ class StressTest:
             logger.warning("Not tried, since it fits no call of the control runs: %s", unfit)
         return found
 
-    def _ranked_failures(self, suspect: Suspect) -> list[Pair]:
-        """Return the suspect's failures. Those that depend least on the world model come first, then the shortest."""
+    def _failures(self) -> dict[Hashable, list[Entry]]:
+        """Return the failed episodes of each blamed or unsure fault, and the failed controls of each task.
 
-        def rank(pair: Pair) -> tuple[int, int]:
-            entry = self._entries[pair.result.episode]
-            return get_args(Exactness).index(self._exactness(entry)), entry.summary.step_count
-
-        return sorted(suspect.broken, key=rank)
+        Those that depend least on the world model come first, then the shortest.
+        """
+        suspects = [*self._search.with_conclusion("blamed"), *self._search.with_conclusion("unsure")]
+        failures: dict[Hashable, list[Entry]] = {
+            suspect: [self._entries[pair.result.episode] for pair in suspect.broken] for suspect in suspects
+        }
+        for (task, _), control in self._search.controls.items():
+            if control.passed is False:
+                failures.setdefault(task, []).append(self._entries[control.episode])
+        for entries in failures.values():
+            entries.sort(key=lambda each: (get_args(Exactness).index(self._exactness(each)), each.summary.step_count))
+        return failures
 
     def _exactness(self, entry: Entry) -> Exactness:
         steps, verdicts = self._store.steps(entry.key), entry.summary.checks
         return least_exact(*(step.exactness for step in steps), *(verdict.exactness for verdict in verdicts))
 
-    def _recording(self, pair: Pair) -> RecordedEpisode:
-        return RecordedEpisode.of(self._store, self._entries[pair.result.episode], self._config)
-
-    async def _save_checked_repro(self, suspect: Suspect) -> _Repro:
-        """Save the best failure that replays. An agent may have randomness of its own, which no file can hold."""
-        for pair in self._ranked_failures(suspect)[:_MAX_REPLAYS]:
-            if (problem := await self._replay_problem(self._recording(pair))) is None:
-                return _Repro(pair, self._save(pair), replays=True)
-        return _Repro(pair, self._save(pair), False, problem)
-
-    async def _replay_problem(self, recording: RecordedEpisode) -> str | None:
-        config = replace(self._config.unbudgeted_and_local, tasks=(), real=False, reset=None, real_faults=False)
-        async with open_replay(recording, config, self._world, {}) as (executor, replay):
-            await executor.execute(replay)
-            try:
-                report = replay.report()
-            except BridgeError as error:
-                return str(error)
-        what = report.divergence.what if report.divergence else "The episode ended differently."
-        return None if report.as_recorded else f"{what} The agent may have chance or state of its own."
-
-    def _save(self, pair: Pair) -> Path:
-        task, faults = pair.trial.variant
-        words = [task or "", *(fault[key] for fault in faults for key in ("kind", "tool") if key in fault)]
-        name = re.sub(r"[^A-Za-z0-9_]+", "-", " ".join(words))[:120].strip("-")
-        # An earlier file of that name may be somebody's regression test by now.
-        stems = (f"{name}-{number}" if number > 1 else name for number in count(1))
-        paths = (self._options.folder / f"{stem}{SUFFIX}" for stem in stems)
-        path = next(path for path in paths if not os.path.lexists(path))
-        replay_file.save(self._recording(pair), path, self._config.masker())
-        return path
-
     def report(self) -> StressReport:
         """Build the report and keep it in the store. If the test was stopped, also save the failures found so far."""
-        for suspect in self._search.with_conclusion("blamed"):
-            if suspect not in self._repros:
-                self._repros[suspect] = _Repro(pair := self._ranked_failures(suspect)[0], self._save(pair))
+        self._repros.save_rest(self._failures())
         search, entries = self._search, list(self._entries.values())
         faults = [
             self._fault_report(suspect) for suspect in search.suspects if suspect.pairs or not self._executor.stopped
@@ -193,13 +135,15 @@ class StressTest:
         faults.sort(key=lambda fault: fault.rank)
         control, guessed = self._control_report(), guessed_in(entry.summary for entry in entries)
         report = StressReport(
-            passed=not (self._executor.stopped or self._repros or guessed or search.with_conclusion("unscored"))
+            passed=not (
+                self._executor.stopped or guessed or {fault.verdict for fault in faults} & {"blamed", "unscored"}
+            )
             and 0 < control.passed == control.runs,
             run=self.run.id,
             seed=self.run.seed,
             control=control,
             faults=faults,
-            repros=[fault.repro for fault in faults if fault.repro],
+            repros=[fault.repro for fault in faults if fault.repro and fault.verdict == "blamed"],
             combinations=search.bundles,
             episodes=len(entries),
             left_out=sum(entry.summary.error is not None for entry in entries),
@@ -218,23 +162,23 @@ class StressTest:
     def _control_report(self) -> Control:
         scored = [self._entries[c.episode].summary for c in self._search.controls.values() if c.passed is not None]
         passed = [summary for summary in scored if summary.passed]
+        repros = [repro for failure, repro in self._repros.saved.items() if not isinstance(failure, Suspect)]
         return Control(
             runs=len(scored),
             passed=len(passed),
             interval=wilson(len(passed), len(scored)) if scored else None,
             failures={summary.id: summary.problems for summary in scored if not summary.passed},
+            repros={each.entry.summary.id: str(each.path) for each in repros},
+            replay_problems={each.entry.summary.id: each.problem for each in repros if each.problem},
             untested=sorted({s.task for s in scored if s.task} - {summary.task for summary in passed}),
         )
 
     def _fault_report(self, suspect: Suspect) -> FaultReport:
         more: JSON = {}
-        repro = self._repros.get(suspect)
-        if suspect.conclusion in ("blamed", "unsure"):
-            pair = repro.pair if repro else self._ranked_failures(suspect)[0]
-            summary = (entry := self._entries[pair.result.episode]).summary
+        if repro := self._repros.saved.get(suspect):
+            summary = (entry := repro.entry).summary
             more = {"episode": summary.id, "problems": summary.problems, "task": summary.task, "faults": summary.faults}
             predicted = [step.number for step in self._store.steps(entry.key) if step.exactness == "predicted"]
             more |= {"exactness": self._exactness(entry), "predicted_steps": predicted}
-        if repro:
             more |= {"repro": str(repro.path), "replays": repro.replays, "replay_problem": repro.problem}
         return FaultReport.of(suspect, **more)

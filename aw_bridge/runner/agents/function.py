@@ -15,6 +15,7 @@ from aw_bridge.util.errors import InputError, first_cause
 from aw_bridge.util.values import shorten
 from aw_bridge_servers.agent.host import AgentConnection, Host
 from aw_bridge_servers.agent.process import STDERR_BYTES, STDOUT_BYTES, Capture
+from aw_bridge_servers.hook.python.clock import recorded_clock
 from aw_bridge_servers.hook.python.crashes import is_bug
 from aw_bridge_servers.hook.python.install import install
 from aw_bridge_servers.hook.python.link import Link, of_task
@@ -91,11 +92,11 @@ class FunctionLauncher(AgentLauncher):
         of_task.set(Link(link, connection.answer_hook))
         base_url = host.gateway.routes.variables(link["gateway"]).get("OPENAI_BASE_URL")
         try:
-            if not inspect.isawaitable(
-                work := self._agent(replace(self._assignment, base_url=base_url, reply=self._reply))
-            ):
-                return session.refuse(InputError("An agent that is a function has to be async."))
-            returned = await work
+            with recorded_clock(link.get("clock")):
+                work = self._agent(replace(self._assignment, base_url=base_url, reply=self._reply))
+                if not inspect.isawaitable(work):
+                    return session.refuse(InputError("An agent that is a function has to be async."))
+                returned = await work
             self._returned = None if returned is None else str(returned)
             self._close_conversation()
             session.end("completed")

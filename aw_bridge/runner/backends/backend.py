@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from aw_bridge.engine.episodes.user_model import UserTurn
 from aw_bridge.engine.faults.fault import Fault
+from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.log.utterances import Utterance
@@ -90,6 +91,10 @@ class CallBackend(ABC):
 
     def recorded_reply(self, session: AgentSession, api: str, request: JSON) -> ModelCall | None:
         """Return a reply to give the agent in place of asking its model."""
+        return None
+
+    def recorded_side_call(self, session: AgentSession, service: str, request: Any) -> SideCall | None:
+        """Return a response to give the agent in place of asking its provider for embeddings or the like."""
         return None
 
     def recorded_turn(self, session: AgentSession, said: Sequence[Utterance]) -> UserTurn | None:

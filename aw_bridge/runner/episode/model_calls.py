@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
+from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.runner.backends.backend import CallBackend
 from aw_bridge.runner.context import RunContext
@@ -12,7 +14,7 @@ from aw_bridge.runner.session.writer import EpisodeWriter
 from aw_bridge.util.errors import InputError, StoreError
 from aw_bridge.util.values import JSON, as_mapping
 from aw_bridge_servers.gateway.apis import hosted_servers
-from aw_bridge_servers.gateway.app import GatewayCaller
+from aw_bridge_servers.gateway.caller import GatewayCaller
 from aw_bridge_servers.gateway.offered import AgentTool
 
 _MIN_REQUEST_LIMIT = 20
@@ -64,6 +66,12 @@ class EpisodeModelCalls(GatewayCaller):
 
     def recorded(self, api: str, request: JSON) -> ModelCall | None:
         return self._backend.recorded_reply(self._session, api, request)
+
+    def recorded_side_call(self, service: str, request: Any) -> SideCall | None:
+        return self._backend.recorded_side_call(self._session, service, request)
+
+    def record_side_call(self, call: SideCall) -> None:
+        self._session.side_calls.append(call)
 
     def stop(self, problem: str) -> None:
         self._session.refuse(InputError(problem))

@@ -1,12 +1,15 @@
 """One episode of a run, from the agent's start to its score."""
 
+import time
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
 import anyio.lowlevel
 
 from aw_bridge.engine.episodes.log import EpisodeFinishedError
+from aw_bridge.engine.log.agent_start import AgentStart
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.runner.agents.launcher import ReplySource
 from aw_bridge.runner.backends.backend import CallBackend
@@ -17,6 +20,7 @@ from aw_bridge.runner.episode.serving import serve_agent
 from aw_bridge.runner.routing.hook_handler import HookHandler
 from aw_bridge.runner.session.agent_session import AgentSession
 from aw_bridge.runner.session.conversation import Conversation
+from aw_bridge.runner.session.surroundings import RecordedClock, local_zone, machine_facts
 from aw_bridge.runner.session.writer import EpisodeWriter, abandon
 from aw_bridge.util.errors import BridgeError, InputError, ModelError, StoreError
 
@@ -82,6 +86,20 @@ class EpisodeRunner:
                     await serve_agent(self._context.host, self._hook, self._model_calls, self._calls.agent_left)
         finally:
             self._writer.keep_output(self._launcher.output())
+            self._writer.keep_start(self._start(), self._session.side_calls)
+
+    def _start(self) -> AgentStart:
+        config, started = self._context.config, self._session.started
+        true_time = datetime.fromtimestamp(int(started), UTC).astimezone()
+        clock = config.clock or RecordedClock(true_time, local_zone())
+        return AgentStart(
+            time=clock.start,
+            true_time=true_time if config.clock else None,
+            zone=clock.zone,
+            seconds=time.time() - int(started),
+            machine=machine_facts(),
+            settings=config.replayed_settings,
+        )
 
     async def call(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         """Answer one of the agent's tool calls, within the step limit."""

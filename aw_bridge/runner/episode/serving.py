@@ -8,7 +8,7 @@ import anyio
 from aw_bridge.runner.routing.hook_handler import HookHandler
 from aw_bridge.util.values import JSON
 from aw_bridge_servers.agent.host import AgentConnection, Host
-from aw_bridge_servers.gateway.app import GatewayCaller
+from aw_bridge_servers.gateway.caller import GatewayCaller
 
 _LAST_CALL_SECONDS = 5
 

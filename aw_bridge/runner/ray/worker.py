@@ -154,6 +154,7 @@ class _RemoteWriter:
         self.learn_secrets = partial(driver.tell, spec.episode_id, "learn_secrets")
         self.add_model_call = partial(driver.tell, spec.episode_id, "add_model_call")
         self.keep_output = partial(driver.tell, spec.episode_id, "keep_output")
+        self.keep_start = partial(driver.tell, spec.episode_id, "keep_start")
         self.add_utterance = partial(driver.tell, spec.episode_id, "add_utterance")
         self.ask_user_model = partial(driver.ask, spec.episode_id, "ask_user_model")
 

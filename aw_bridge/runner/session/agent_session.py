@@ -1,10 +1,12 @@
 """One start of an agent: its time limit, what it is waiting for, and how it ended."""
 
+import time
 from collections.abc import Callable, Iterable
 
 import anyio
 
 from aw_bridge.engine.episodes.pipeline import Ending
+from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.runner.session.client_timeouts import ClientTimeouts
 from aw_bridge.runner.session.clock import Busy, Clock
 from aw_bridge.runner.session.conversation import Conversation
@@ -26,6 +28,10 @@ class AgentSession:
         self.model_requests = Busy()
         self.tool_waits = Busy()
         """The waits that count against the time limit: those for a real server, or for a fault's delay."""
+        self.started = time.time()
+        """When the agent's process started. For one that stays up, that may be long before the episode."""
+        self.side_calls: list[SideCall] = []
+        """Its requests for embeddings and the like, including those that its process made while it started."""
         self.step_count = 0
         self.contacted = False
         """Whether the agent has reached one of its episode's servers."""

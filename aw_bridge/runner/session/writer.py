@@ -1,10 +1,11 @@
 """Everything that a running agent does to its episode. On a cluster, this is what crosses the network."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from aw_bridge.engine.episodes.pipeline import Ending, EpisodePipeline
 from aw_bridge.engine.episodes.user_model import UserTurn
+from aw_bridge.engine.log.agent_start import AgentStart, SideCall
 from aw_bridge.engine.log.model_calls import ModelCall, Output
 from aw_bridge.engine.log.steps import Step, Summary
 from aw_bridge.engine.log.token_rows import why_no_tokens
@@ -38,6 +39,8 @@ class EpisodeWriter(Protocol):
 
     def keep_output(self, output: Output) -> None: ...
 
+    def keep_start(self, start: AgentStart, side_calls: Sequence[SideCall]) -> None: ...
+
     def add_utterance(self, said: Utterance) -> None: ...
 
     async def ask_user_model(self, must_answer: bool) -> UserTurn:
@@ -58,6 +61,7 @@ class StoreWriter:
         self.finish, self.learn_secrets = pipeline.finish, pipeline.log.masker.add_all_of
         self.mark_invalid, self.keep_output = pipeline.log.mark_invalid, pipeline.log.keep_output
         self.add_utterance, self.ask_user_model = pipeline.log.add_utterance, pipeline.ask_user_model
+        self.keep_start = pipeline.log.keep_start
         self._after_simulator_error, self._on_model_call = after_simulator_error, on_model_call
 
     async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:

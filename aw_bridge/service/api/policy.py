@@ -8,7 +8,7 @@ from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.engine.store.store import Entry
 from aw_bridge.util.values import JSON
 from aw_bridge_servers.gateway.apis import hosted_servers
-from aw_bridge_servers.gateway.app import GatewayCaller
+from aw_bridge_servers.gateway.caller import GatewayCaller
 
 
 class PolicyCaller(GatewayCaller):

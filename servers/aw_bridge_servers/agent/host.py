@@ -20,7 +20,8 @@ from aw_bridge.engine.log.steps import Step
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.values import JSON
 from aw_bridge_servers.agent.function_calls import serve_function_call
-from aw_bridge_servers.gateway.app import Gateway, GatewayCaller
+from aw_bridge_servers.gateway.app import Gateway
+from aw_bridge_servers.gateway.caller import GatewayCaller
 from aw_bridge_servers.hook.environment import RELAY, VARIABLES
 from aw_bridge_servers.listening import listen, serving
 from aw_bridge_servers.mcp import server as mcp
@@ -53,6 +54,8 @@ class Host:
     def __init__(self, tasks: TaskGroup, gateway: Gateway, web: socket.socket, control: socket.socket) -> None:
         self.origin = urls.origin(*web.getsockname())
         self.gateway = gateway
+        self.link_settings: Callable[[], JSON] = dict
+        """Returns further settings for the hook of an agent that is about to start."""
         self._port = control.getsockname()[1]
         self._tasks = tasks
         self._by_token: dict[str, AgentConnection] = {}
@@ -70,6 +73,7 @@ class Host:
             "token": agent.token,
             "relay": RELAY,
             "variables": VARIABLES,
+            **self.link_settings(),
         }
 
     @contextmanager

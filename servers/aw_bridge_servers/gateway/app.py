@@ -6,9 +6,8 @@ real tool.
 
 import json
 import time
-from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
@@ -16,13 +15,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
+from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.models.chat import error_message
 from aw_bridge.util.values import JSON, as_mapping
 from aw_bridge_servers.gateway import apis, capture, gemini, gemini_translation, streams, translation
+from aw_bridge_servers.gateway.caller import GatewayCaller
 from aw_bridge_servers.gateway.exchange import DID_NOT_WAIT, Exchange, parsed
 from aw_bridge_servers.gateway.offered import AgentTool, called_names, offered_tools
 from aw_bridge_servers.gateway.routes import NOWHERE, Destination, Routes
+from aw_bridge_servers.gateway.side_calls import service_at
 from aw_bridge_servers.gateway.upstream import BrokenError, Upstream
 
 _NOT_PASSED = {
@@ -31,53 +33,13 @@ _NOT_PASSED = {
 }
 _NOT_RETURNED = {*_NOT_PASSED, "content-encoding", "date", "server"}
 _NOT_RECORDED = (
-    "The agent asked its model's provider for {path}. Only model calls are recorded, and a replay "
+    "The agent asked its model's provider for {path}. Such requests are not recorded, and a replay "
     "contacts no provider. To let it, use --live."
 )
 _NOT_TRANSLATED = (
     "The agent's call to Gemini has to become a chat completion for the policy, but it has {what}. "
     "Change the request. Outside training, you can also leave out --policy-url."
 )
-
-
-class GatewayCaller(ABC):
-    """The gateway's view of one agent, which it asks about and tells of that agent's model calls."""
-
-    @abstractmethod
-    def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
-        """Take note of a request's headers and query parameters, which include keys that must never be stored."""
-
-    @abstractmethod
-    def refuses(self, request: JSON) -> str | None:
-        """Return why this model call must not be made, or None. A Gemini request is given as a chat completion's."""
-
-    def may_be_real(self, tool: AgentTool) -> bool:
-        """Whether a reply that calls this tool has to pass `refuses_calls` before the agent gets it."""
-        return False
-
-    async def refuses_calls(self, tools: Sequence[AgentTool]) -> str | None:
-        """Return why the agent must not get a reply that calls these tools, or None."""
-        return None
-
-    def sampling(self, request: JSON) -> JSON:
-        """Return the request with the sampling settings that a trainer wants in place of the agent's."""
-        return request
-
-    def recorded(self, api: str, request: JSON) -> ModelCall | None:
-        """Return an earlier call whose reply is to be given again instead of asking a provider, or None."""
-        return None
-
-    def stop(self, problem: str) -> None:
-        """Stop the agent, because it made a request that can't be served until the user changes something."""
-        return
-
-    @abstractmethod
-    def asking_model(self) -> AbstractContextManager[int]:
-        """Return a context that lasts until the call is recorded, and that yields the number of steps so far."""
-
-    def record(self, call: ModelCall, *, is_outage: bool) -> None:
-        """Record a finished call. An outage is the provider's failure, which says nothing about the agent."""
-        return
 
 
 class _Guard:
@@ -145,7 +107,7 @@ class Gateway:
         """Serve one request of an agent. `route` and `rest` are the parts of its path after the agent's token."""
         request = Request(scope, receive)
         headers = {name: value for name, value in request.headers.items() if name not in _NOT_PASSED}
-        if (to := self.routes.destination(route, rest, request.url.query, headers)) is None:
+        if (to := self.routes.destination(request.method, route, rest, request.url.query, headers)) is None:
             return await _error(404, "there is no model provider at this address")(scope, receive, send)
         caller.note_credentials(
             [*headers.items(), *request.query_params.items(), *to.headers.items(), *to.url.query.items()]
@@ -156,12 +118,7 @@ class Gateway:
             return None
         api = apis.GEMINI if to.gemini_call else apis.api_at(to.url.path)
         if api is None or request.method != "POST":
-            if self.routes.url == NOWHERE:
-                caller.stop(_NOT_RECORDED.format(path=rest))
-                return await _error(400, "a replay has no reply to this")(scope, receive, send)
-            async with _until_disconnect(request):
-                await self._forward(request, to, body, Exchange(), send)
-            return None
+            return await self._handle_other(caller, request, to, body, send)
         payload = as_mapping(parsed(body)) | (to.gemini_call.as_fields if to.gemini_call else {})
         guard = _Guard(caller, api, payload)
         if earlier := caller.recorded(api.name, payload):
@@ -196,6 +153,27 @@ class Gateway:
                 url = str(to.url.with_user(None).with_query(None))
                 call = ModelCall(after_step=steps, api=api.name, url=url, request=payload, **fields | timing)
                 caller.record(call, is_outage=met_outage(call))
+
+    async def _handle_other(
+        self, caller: GatewayCaller, request: Request, to: Destination, body: bytes, send: Send
+    ) -> None:
+        """Serve a request that is no model call. One for embeddings or the like is recorded, or is replayed."""
+        service, exchange = service_at(request.method, to.url.path), Exchange()
+        if service and (earlier := caller.recorded_side_call(service, parsed(body))):
+            caller.record_side_call(earlier.model_copy(update={"request": parsed(body)}))
+            return await _as_recorded(earlier.status, earlier.response)(request.scope, request.receive, send)
+        if self.routes.url == NOWHERE or (service and self.routes.is_offline):
+            if not service:
+                caller.stop(_NOT_RECORDED.format(path=to.url.path))
+            return await _error(400, "a replay has no reply to this")(request.scope, request.receive, send)
+        async with _until_disconnect(request):
+            await self._forward(request, to, body, exchange, send)
+        if service and exchange.status and exchange.is_whole:
+            response = parsed(exchange.body.decode(errors="replace"))
+            caller.record_side_call(
+                SideCall(service=service, request=parsed(body), status=exchange.status, response=response)
+            )
+        return None
 
     def _refuses_to_translate(self, caller: GatewayCaller, to: Destination, request: JSON) -> str | None:
         """Stop an agent whose Gemini call the policy can't take. Left to fail, it would be blamed for that."""
@@ -291,9 +269,11 @@ def _replayed(api: apis.Api, to: Destination, call: ModelCall, request: JSON) ->
         return _error(502, f"the recorded call got no reply: {call.error}")
     if call.status < 400 and isinstance(call.response, dict):
         return _reply_response(api, to, call.response, request)
-    if isinstance(call.response, str):
-        return Response(call.response, call.status)
-    return JSONResponse(call.response, call.status)
+    return _as_recorded(call.status, call.response)
+
+
+def _as_recorded(status: int, body: Any) -> Response:
+    return Response(body, status) if isinstance(body, str) else JSONResponse(body, status)
 
 
 def met_outage(call: ModelCall) -> bool:

@@ -9,6 +9,7 @@ from yarl import URL
 
 from aw_bridge_servers.gateway import gemini
 from aw_bridge_servers.gateway.apis import CHAT, api_at
+from aw_bridge_servers.gateway.side_calls import service_at
 
 POLICY_API_KEY = "AW_BRIDGE_POLICY_API_KEY"
 FIXED = "fixed"
@@ -88,15 +89,19 @@ class Routes:
             return f"{stopped} {why} {remedy}. Outside training, you can also leave out --policy-url."
         return None
 
-    def destination(self, route: str, rest: str, query: str, given: Mapping[str, str]) -> Destination | None:
+    def destination(
+        self, method: str, route: str, rest: str, query: str, given: Mapping[str, str]
+    ) -> Destination | None:
         """Return where to forward a request that came in on `route` with the `given` headers, or None if nowhere."""
         headers = {name: value for name, value in given.items() if name != _FIXED_URL and _NO_KEY not in value}
         if route == FIXED:
             intended = _http_url(given.get(_FIXED_URL))
             if intended and (call := gemini.call_at(intended)):
                 return self._for_gemini(call, intended, headers)
-            if intended is None or (api := api_at(intended.path)) is None:
+            if intended is None:
                 return None
+            if (api := api_at(intended.path)) is None:
+                return Destination(intended, headers) if service_at(method, intended.path) else None
             path = api.path
         elif (variable := route.upper()) in _BASES:
             path = rest.removeprefix("/v1")

@@ -22,6 +22,8 @@ _PROXIES = ("http_proxy", "all_proxy")
 def hooked(environment: Mapping[str, str], link: Mapping[str, Any]) -> dict[str, str]:
     """Return the variables to add to an agent's environment so that it loads the hook."""
     added = with_hook({**environment, VARIABLE: ""}, link)
+    if zone := link.get("clock", {}).get("zone"):
+        added["TZ"] = zone
     bypassed = environment.get("no_proxy") or environment.get("NO_PROXY")
     if bypassed != "*" and any(value and name.lower() in _PROXIES for name, value in environment.items()):
         added |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{bypassed},127.0.0.1" if bypassed else "127.0.0.1")

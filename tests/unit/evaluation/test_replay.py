@@ -47,7 +47,7 @@ def making(*calls, answer="99"):
 async def record(agent, checks=TASK["checks"], faults=(), **settings):
     world = write_json("world.yaml", shop(tasks=[TASK | {"checks": checks}], faults=list(faults)))
     [episode] = (await aw_bridge.run(world, agent, model=model(), judge=model(), **settings)).episodes
-    return saved(episode.id, **settings)
+    return saved(episode.id)
 
 
 def edit(change):
@@ -240,7 +240,7 @@ async def test_keys_stay_out_of_the_file(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: data.update(version=4, novel=1), "format version 4, and this aw-bridge reads up to 3"),
+        (lambda data: data.update(version=5, novel=1), "format version 5, and this aw-bridge reads up to 4"),
         (lambda data: data["world"]["servers"]["shop"].update(program={"source": "def"}), "program or its SQL is"),
         (lambda data: data["world"].update(state={"sql": {"image": "AAAA"}}), "program or its SQL is damaged"),
         (lambda data: data.update(step=[]), "unknown key 'step'. Did you mean 'steps'"),

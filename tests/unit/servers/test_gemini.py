@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aw_bridge.evaluation.replay.request_matching import comparable
+from aw_bridge.evaluation.replay.model_requests import comparable
 from aw_bridge_servers.gateway import apis, gemini_translation, translation
 from aw_bridge_servers.gateway.routes import FIXED, NOWHERE, Routes
 
@@ -158,7 +158,7 @@ def test_a_replay_ignores_chunks_order_and_ids_but_not_words():
 def test_the_key_becomes_a_bearer_token_only_for_the_host_that_it_was_meant_for(host, sent):
     url = f"http://{host}/v1beta/models/m:generateContent"
     for given_headers in ({"x-aw-bridge-url": f"{url}?key=k-1"}, {"x-aw-bridge-url": url, "x-goog-api-key": "k-1"}):
-        to = Routes({}, {}, POLICY).destination(FIXED, "", "", given_headers)
+        to = Routes({}, {}, POLICY).destination("POST", FIXED, "", "", given_headers)
         assert (str(to.url), to.headers.get("authorization")) == (f"{POLICY}/chat/completions", sent)
         assert sent or "k-1" not in str(to)
 

@@ -18,6 +18,8 @@ from aw_bridge_servers.agent.host import AgentConnection, Host
 from aw_bridge_servers.agent.process import STDERR_BYTES, STDOUT_BYTES, Capture
 
 _START_SECONDS = 120
+_MIN_START_SECONDS = 15
+"""A short --timeout is meant for an episode, and importing a framework alone may take longer."""
 _POLL_SECONDS, _QUIET_SECONDS, _MAX_QUIET_CHECKS, _EXIT_SECONDS = 0.03, 0.08, 25, 0.3
 
 
@@ -57,6 +59,7 @@ class ResidentLauncher(AgentLauncher):
         session, pool = self.session, self._pool
         self._is_ready = (process := await pool.take()) is not None
         process = process or ResidentProcess(pool.command, pool.files)
+        session.started, session.side_calls = process.started, list(process.startup_calls)
         try:
             with process.serving(host, self, connection) as lasting:
                 if not self._is_ready:
@@ -83,6 +86,7 @@ class ResidentLauncher(AgentLauncher):
         try:
             if not self._is_ready:
                 await self._wait_for_start(process)
+                process.startup_calls = list(session.side_calls)
             session.contacted |= process.channel.proves_the_hook
             if self._is_ready:
                 await self._converse(process)
@@ -112,6 +116,7 @@ class ResidentLauncher(AgentLauncher):
             except InputError as error:
                 self.session.refuse(error)
 
+        self.session.clock.reset(max(self.session.timeout, _MIN_START_SECONDS))
         with anyio.move_on_after(_START_SECONDS):
             await _first_of(watch_the_hook, wait)
         self.session.clock.reset(self.session.timeout)
@@ -147,7 +152,9 @@ class ResidentLauncher(AgentLauncher):
             if process.failure and not self._is_finished:
                 session.end("agent_error", process.failure)
         elif session.status is None or session.timed_out:
-            session.end("truncated", process.failure or f"it was given {_START_SECONDS} s to start")
+            seconds = min(max(session.timeout, _MIN_START_SECONDS), _START_SECONDS)
+            session.end("truncated")
+            session.reason = process.failure or f"it was given {seconds:g} s to start"
             session.refuse(InputError(resident.failed_start + self.describe_ending()))
 
 

@@ -1,6 +1,7 @@
 """One process of an agent that stays up. It serves one episode at a time, under an address that lasts."""
 
 import secrets
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ import anyio
 from anyio.abc import TaskStatus
 
 from aw_bridge.engine.episodes.log import EpisodeFinishedError
+from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.engine.log.steps import Step
 from aw_bridge.engine.store.store import new_episode_id
 from aw_bridge.engine.world.world import World
@@ -39,6 +41,9 @@ class ResidentProcess:
     def __init__(self, command: AgentCommand, files: AgentConfigFiles | None) -> None:
         self.process = AgentProcess(self._stop_for_flood)
         self.added_variables: dict[str, str] = {}
+        self.started = time.time()
+        self.startup_calls: list[SideCall] = []
+        """What it asked its provider before it was ready, as when it indexes documents. Every replay needs those."""
         self.exited = anyio.Event()
         self.failure: str | InputError | None = None
         """How it exited, or why it could not be started."""

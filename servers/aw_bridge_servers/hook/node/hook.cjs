@@ -3,6 +3,7 @@
 "use strict";
 
 if (process.env.AW_BRIDGE_HOOK) {
+  if (require("./link.cjs").link.clock) require("./clock.cjs");
   require("./stdio.cjs");
   require("./children.cjs");
   require("./http.cjs");

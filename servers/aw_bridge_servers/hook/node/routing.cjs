@@ -6,6 +6,7 @@ const unrouted = require("./unrouted.cjs");
 
 const MODEL_PATH = /\/(chat\/completions|responses|v1\/messages)\/?$/;
 const GEMINI_PATH = /\/(models|tunedModels|endpoints)\/.+(:|%3[Aa])(generateContent|streamGenerateContent)$/;
+const SIDE_CALLS = require("../side_calls.json");
 const MCP_METHOD = /"method"\s*:\s*"(initialize|server\/discover|tools\/(list|call)|(resources|prompts)\/[a-z/]+)"/;
 const routes = new Map(); // undefined for a server that stays real
 const realStreams = new Set(); // the origins of SSE servers that stay real
@@ -18,7 +19,7 @@ function route(method, url, headers, body) {
   // An SSE client takes our path for one on the server that it asked.
   if (url.pathname.startsWith(link.episode_path)) return toEpisode(link.origin + url.pathname + url.search);
   if (url.origin === link.origin) return undefined;
-  if (method === "POST" && isModelCall(url, headers, body)) {
+  if ((method === "POST" && isModelCall(url, headers, body)) || isSideCall(`${method} ${url.pathname}`, headers, body)) {
     return { url: `${link.gateway}/fixed`, headers: { ...passed, "x-aw-bridge-url": url.href } };
   }
   if (!routes.has(url.href)) lookUp(method, url, headers, body);
@@ -28,6 +29,12 @@ function route(method, url, headers, body) {
 function isModelCall(url, headers, body) {
   const api = MODEL_PATH.exec(url.pathname)?.[1];
   return api ? api === "chat/completions" || namesModel(headers, body) : GEMINI_PATH.test(url.pathname);
+}
+
+// A request for embeddings or the like.
+function isSideCall(request, headers, body) {
+  const isForModel = namesModel(headers) || namesModel(headers, body);
+  return RegExp(SIDE_CALLS.always).test(request) || (isForModel && RegExp(SIDE_CALLS.with_model).test(request));
 }
 
 function namesModel(headers, body) {

@@ -57,11 +57,16 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
         def patched(*arguments: Any, **keywords: Any) -> Any:
             return wrapper(original, *arguments, **keywords)
 
-        setattr(owner, name, patched)
-        if isinstance(owner, ModuleType):
-            # An agent in our own process has already run its `from ... import name`.
-            for module in list(sys.modules.values()):
-                if type(module) is ModuleType and vars(module).get(name) is original:
-                    setattr(module, name, patched)
+        replace_everywhere(owner, name, patched)
 
     return replace
+
+
+def replace_everywhere(owner: Any, name: str, new: Any) -> None:
+    """Set `owner.name`. An agent in our own process has already run its `from ... import name`, so that is set too."""
+    original = getattr(owner, name)
+    setattr(owner, name, new)
+    if isinstance(owner, ModuleType):
+        for module in list(sys.modules.values()):
+            if type(module) is ModuleType and vars(module).get(name) is original:
+                setattr(module, name, new)

@@ -60,6 +60,12 @@ def install() -> None:
 def for_this_process() -> None:
     """Hook a whole agent process, with the settings in its environment."""
     of_process.append(Link(json.loads(os.environ[VARIABLE])))
+    if recorded := of_process[0].clock:
+        from . import clock
+
+        clock.install()
+        if recorded["zone"] and os.environ.get("TZ") in (None, recorded["zone"]):  # or the agent chose its own
+            clock.enter_zone(recorded)
     install()
     watch_stdin(of_process[0])
     watch_crashes(of_process[0])

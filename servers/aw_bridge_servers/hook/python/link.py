@@ -35,6 +35,8 @@ class Link:
         self.gateway: str = settings["gateway"]
         self.stdin: int | None = settings.get("stdin")
         """The inode of the pipe that lines are typed into."""
+        self.clock: dict[str, Any] | None = settings.get("clock")
+        """In a replay, how the agent's clock and time zone differ from the machine's."""
         self.address = {"port": settings["port"], "token": settings["token"]}
         self.relay: list[str] = [*settings["relay"], json.dumps({**self.address, "ask": "connect"})]
         self.routes: dict[str, str | None] = {}

@@ -5,6 +5,9 @@
 
 from __future__ import annotations
 
+import functools
+import json
+import os
 import re
 import sys
 import threading
@@ -50,7 +53,7 @@ def _route(link: Link, method: str, url: str, headers: Mapping[str, Any], body: 
         return Route(url, passed, parts.path.startswith(link.episode_path))
     if parts.path.startswith(link.episode_path):  # an SSE client joins our path to the real server's origin
         return Route(f"{link.origin}{parts.path}?{parts.query}", passed, True)
-    if method == "POST" and _is_model_call(parts.path, body):
+    if (method == "POST" and _is_model_call(parts.path, body)) or _is_side_call(f"{method} {parts.path}", given, body):
         return Route(f"{link.gateway}/fixed", {**passed, "x-aw-bridge-url": url}, False)
     if url not in link.routes:
         _look_up(link, method, url, given, body)
@@ -62,6 +65,22 @@ def _is_model_call(path: str, body: bytes) -> bool:
     if api := _MODEL_PATH.search(path):
         return api[1] == "chat/completions" or b'"model"' in body
     return _GEMINI_PATH.search(path) is not None
+
+
+@functools.lru_cache(maxsize=None)
+def side_call_patterns() -> dict[str, str]:
+    """Return the patterns of requests for embeddings and the like, each with the service's path as a group.
+
+    The paths of `with_model` are too common to go by alone: the request must name a model, or come from a known SDK.
+    """
+    with open(os.path.join(os.path.dirname(__file__), os.pardir, "side_calls.json"), encoding="utf-8") as file:
+        patterns: dict[str, str] = json.load(file)
+    return patterns
+
+
+def _is_side_call(request: str, headers: Mapping[str, Any], body: bytes) -> bool:
+    patterns, names_model = side_call_patterns(), b'"model"' in body or "x-stainless-lang" in headers
+    return bool(re.search(patterns["always"], request) or (names_model and re.search(patterns["with_model"], request)))
 
 
 def _look_up(link: Link, method: str, url: str, headers: dict[str, Any], body: bytes) -> None:

@@ -1,7 +1,10 @@
 """The schedule of the `run` command: a fixed number of episodes for each task, which can be resumed."""
 
+from pathlib import Path
+
 from aw_bridge.engine.store.runs import Run
 from aw_bridge.engine.store.store import Entry
+from aw_bridge.evaluation.run.saving import TaskReplays
 from aw_bridge.runner.executor import EpisodeExecutor, nth_seed
 from aw_bridge.runner.report import Report, report_of
 from aw_bridge.runner.session.spec import EpisodeSpec
@@ -11,8 +14,11 @@ from aw_bridge.util.errors import InputError
 class EvalRun:
     """The `Schedule` of `run`. It runs each episode that the store does not have a score for yet."""
 
-    def __init__(self, executor: EpisodeExecutor) -> None:
+    def __init__(self, executor: EpisodeExecutor, save: Path | None = None, force: bool = False) -> None:
+        if force and not save:
+            raise InputError("--force goes with --save.")
         self._executor = executor
+        self._replays = TaskReplays(executor, save, force) if save else None
         self._world, self._config, self._store = executor.world, executor.config, executor.store
         self.run = self._earlier_run() if self._config.resume else executor.new_run("run", self._config.identity)
         self.run = self.run._replace(planned=len(self._specs))
@@ -62,11 +68,11 @@ class EvalRun:
 
     def report(self) -> Report:
         """Report on the run's finished episodes, including those from before it was resumed."""
-        latest = self._latest_entries()
-        entries = [latest[spec] for spec in self._specs if spec in latest and latest[spec].summary.finished]
         return report_of(
             self._store,
-            entries,
+            self._finished_entries(),
+            name=self.run.name,
+            replays=self._replays.saved if self._replays else [],
             run=self.run.id,
             seed=self.run.seed,
             kept=self._config.keep,
@@ -74,9 +80,15 @@ class EvalRun:
             stopped=self._executor.why_stopped,
         )
 
+    def _finished_entries(self) -> list[Entry]:
+        latest = self._latest_entries()
+        return [latest[spec] for spec in self._specs if spec in latest and latest[spec].summary.finished]
+
     def _latest_entries(self) -> dict[EpisodeSpec, Entry]:
         return {EpisodeSpec(entry.summary.task, entry.summary.seed): entry for entry in self._store.of_run(self.run.id)}
 
     async def perform(self) -> None:
         await self._executor.end_leftovers(self.run.id)
         await self._executor.run_all(self.pending())
+        if self._replays:
+            await self._replays.save(self._finished_entries())
