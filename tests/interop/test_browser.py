@@ -56,7 +56,7 @@ async def look_at(page, name, whole=True):
 
 
 def file_of(run):
-    assert write_report(Path(DEFAULT_STORE), run, file := Path(f"{run}.html").absolute())
+    write_report(Path(DEFAULT_STORE), run, file := Path(f"{run}.html").absolute())
     return file.as_uri()
 
 

@@ -72,5 +72,5 @@ def going_on(run):
     """Yield a process that holds a run's lock, as the run's own does."""
     command = sys.executable, "-c", _HOLD, f"{STORE.resolve()}-locks", run_lock(run)
     with started(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline() == "True\n"
+        assert process.stdout.readline() == "True\n", "the lock is taken"
         yield process

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from aw_bridge.engine.log.blocks import block_data, block_label, block_text, items_in
 from aw_bridge.engine.log.steps import result_text
 from aw_bridge.reporting.viewer.differences import Piece, marked
-from aw_bridge.reporting.viewer.texts import cut, indented, is_json, readable
+from aw_bridge.reporting.viewer.texts import cut, indented, is_json, is_long_json, readable
 from aw_bridge.util.values import JSON, parse_container, to_json, visible
 
 _MAX_BLOCKS = 20
@@ -76,9 +76,8 @@ def _marked(own: list[str], others: list[str]) -> list[Piece] | None:
     """Mark how some texts differ from others. They are indented only if that leaves both sides comparable."""
     if own == others:
         return None
-    is_long = any(readable(text) != text for text in (*own, *others))
     # JSON that a fault has cut off can't be indented, and so the whole one is not either.
-    if is_long and any(map(is_json, own)) and any(map(is_json, others)):
+    if any(map(is_json, own)) and any(map(is_json, others)) and any(map(is_long_json, (*own, *others))):
         laid_out = [[indented(text) if is_json(text) else text for text in side] for side in (own, others)]
         own, others = (own, others) if laid_out[0] == laid_out[1] else (laid_out[0], laid_out[1])
     return marked(visible("\n".join(own)), visible("\n".join(others)))

@@ -27,9 +27,13 @@ def is_json(text: str) -> bool:
     return True
 
 
+def is_long_json(text: str) -> bool:
+    """Whether a text is JSON, and too long for a line."""
+    return len(text) > _MAX_LINE and is_json(text)
+
+
 def readable(text: str) -> str:
-    """Indent a text if it is JSON and too long for a line."""
-    return indented(text) if len(text) > _MAX_LINE and is_json(text) else text
+    return indented(text) if is_long_json(text) else text
 
 
 def indented(text: str) -> str:

@@ -11,14 +11,17 @@ import httpx2
 import pytest
 
 import aw_bridge
+from aw_bridge.engine.store.runs import run_lock
 from aw_bridge.engine.store.store import Store
 from aw_bridge.reporting.viewer.app import Viewer
+from aw_bridge.reporting.viewer.one_file import OneFile, write_report
 from aw_bridge.reporting.viewer.screens import tree
 from aw_bridge.wiring.archive import Archive
-from tests.support.agents import plain, refund_world
+from tests.support.agents import TASK, plain, refund_world
 from tests.support.playing import playing, project
 from tests.support.real import STORE, looked_up, recorded, refunded, shop_world
-from tests.support.showcase import HOSTILE, shopkeeper, showcase
+from tests.support.showcase import HOSTILE, retrying, shopkeeper, showcase
+from tests.support.stored import call, going_on, storing
 from tests.support.worlds import ORDER, shop
 
 pytestmark = pytest.mark.anyio
@@ -77,6 +80,104 @@ async def test_filters_and_pages_agree_with_the_episodes(provider, monkeypatch):
             False,
             True,
         )
+
+
+async def test_the_open_episodes_of_a_killed_run_are_not_running():
+    with storing() as stored:
+        for run in ("run-killed", "train-live"):
+            stored.run(run)
+        for name, run in (("served", None), ("dead", "run-killed"), ("live", "train-live-eval")):
+            stored.episode(name, run, status="running")
+        stored.episode("unscored", "run-killed", status="simulator_error")
+        stored.episode("limit", "run-killed", status="truncated")
+    async with viewing() as http:
+        assert await listed(http, "/episodes?status=killed") == ["live", "dead"]
+        assert [path.name for path in STORE.parent.glob("episodes*")] == [STORE.name]
+        with going_on("train-live"):
+            assert await listed(http, "/episodes?status=running") == ["live", "served"]
+            assert await listed(http, "/episodes?status=killed") == ["dead"]
+        assert await listed(http, "/episodes?status=failed") == ["limit"]
+        assert "was killed" in (await http.get("/episode/dead")).text
+        text = (await http.get("/run/run-killed")).text
+        assert ("2 not scored" in text, re.findall(r">[^<]*\d[^<]* running|<dt>Running", text)) == (True, [])
+
+
+def test_looking_at_a_lock_neither_takes_it_nor_drops_our_own():
+    with storing() as stored:
+        locks = stored.store.locks
+        assert locks.try_acquire(run_lock("ours"))
+        with going_on("theirs"):
+            assert [locks.is_free(run_lock(run)) for run in ("ours", "theirs", "next")] == [False, False, True]
+        with going_on("next"), pytest.raises(AssertionError, match="is taken"), going_on("ours"):
+            pass
+        locks.release(run_lock("ours"))
+
+
+async def test_the_version_follows_the_store_and_the_processes_of_its_runs(monkeypatch):
+    monkeypatch.setattr("aw_bridge.reporting.viewer.watching._SETTLING_NANOSECONDS", -1)
+    async with viewing() as http:
+
+        async def version():
+            first, second = [(await http.get("/version")).text for _ in range(2)]
+            assert first == second
+            return first
+
+        versions = [await version()]
+        with storing() as stored:
+            stored.run("run-1")
+            with going_on("run-1"):
+                versions.append(await version())
+            versions.append(await version())
+            stored.episode("one")
+            versions.append(await version())
+        versions.append(await version())
+    assert len(set(versions)) == len(versions)
+
+
+async def test_the_list_of_runs_can_be_turned_both_ways(monkeypatch):
+    monkeypatch.setattr("aw_bridge.reporting.viewer.listing.ROWS", 2)
+    with storing() as stored:
+        for number in range(5):
+            stored.run(f"run-{number}")
+    async with viewing() as http:
+        text, pages = (await http.get("/")).text, []
+        for words in ("Older", "Older", "Newer", "Newer", "Older", "Older", "Newest"):
+            text = (await http.get("/" + re.search(rf'href="([^"]+)">{words}', text)[1])).text
+            pages.append("".join(re.findall(r'href="/run/run-(\d)', text)))
+    assert pages == ["21", "0", "21", "43", "21", "0", "43"]
+
+
+async def test_two_conversations_are_compared_by_their_turns_and_by_their_calls():
+    with storing() as stored:
+        for name, reply, order in (("a", "Sure?", "B7"), ("b", "Really?", "B8")):
+            said = [(0, "user", "Refund it."), (0, "assistant", reply), (0, "user", "yes")]
+            stored.episode(name, task=f"task-{name}", said=said, steps=[call(id=order)])
+        file = OneFile(stored.store)
+        file.add_comparison("a", "b")
+        file.write(Path("both.html"))
+    async with viewing() as http:
+        served = (await http.get("/comparison/a?with=b")).text
+    for text in (served, Path("both.html").read_text()):
+        assert re.findall(r'class="mark">([^<]*)', text) == [
+            "First difference: the agent said something else",
+            "First difference in the calls: the agent made another call",
+        ]
+        assert (re.findall(r"<mark>([^<]*)", text), "Their tasks differ." in text) == (["B7", "B8"], True)
+
+
+async def test_a_file_holds_every_episode_that_its_report_names_and_links_to_none_that_is_deleted(monkeypatch):
+    monkeypatch.setattr("aw_bridge.reporting.viewer.one_file._MAX_EPISODES", 1)
+    world = shop(tasks=[TASK, TASK | {"id": "hopeless", "checks": [{"kind": "answer", "contains": "never"}]}])
+    report = await aw_bridge.stress(world, retrying, n=2, faults=["lost_reply"], seed=1, model=shopkeeper())
+    write_report(STORE, report.run, file := Path("report.html"))
+    text, broken = file.read_text(), report.faults[0].episode
+    assert {broken, *report.control.failures} <= set(re.findall(r'id="episode-([^"]+)"', text))
+    assert [path in text for path in report.control.repros.values()] == [True]
+    with Archive(None) as archive:
+        archive.delete([broken, *report.control.repros])
+    async with viewing() as http:
+        text = (await http.get(f"/run/{report.run}")).text
+    assert ("Its episode was deleted." in text, broken in text) == (True, False)
 
 
 async def test_the_list_of_runs_gives_a_fidelity_report_its_headline():
