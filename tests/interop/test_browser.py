@@ -292,7 +292,7 @@ async def test_results_are_shown_as_sent_and_damage_is_in_sight(chromium, viewer
 
             await shown.get_by_role("link", name="Beside its control").click()
             await expect(shown.locator(".first mark")).to_have_text(["lost", "delivered", "delivered"])
-            await expect(shown.locator(".mark")).to_be_in_viewport()
+            await expect(shown.locator(".number:visible").first).to_have_text("299")
             await expect(shown.locator(".stderr pre")).to_contain_text("KeyError")
             assert await shown.locator(".tail").evaluate(ENDS_IN_SIGHT)
             await look_at(page, f"long-comparison-{name}", whole=False)
@@ -316,7 +316,7 @@ async def test_a_stress_test_leads_with_what_is_blamed_and_names_the_tasks_witho
             words = "26 tasks got no faults. The agent fails even with no faults: hopeless-0, hopeless-1,"
             await expect(page.locator("#without-faults")).to_contain_text(words)
             await expect(page.locator("#task-hopeless-0")).to_contain_text("0/2 no faults")
-            await look_at(page, f"stress-untested-{name}")
+            await look_at(page, f"stress-untested-{name}", whole=False)
             await page.get_by_text("52 control runs failed").click()
             await expect(page.locator("#failed-controls h4:has(a)")).to_have_count(20)
             await expect(page.locator("#failed-controls")).to_contain_text("And 32 more.")

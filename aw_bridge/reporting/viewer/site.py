@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from aw_bridge.engine.log.steps import Record, Summary
-from aw_bridge.engine.store.catalogue import KILLED, RunRow
+from aw_bridge.engine.store.catalogue import KILLED, RunRow, TaskRow
 from aw_bridge.engine.store.runs import run_lock
 from aw_bridge.engine.store.store import Entry, Store
 from aw_bridge.engine.world.world import World
@@ -75,6 +75,13 @@ class Site:
         if run.has_ended:
             return "stopped" if run.stopped else "finished"
         return KILLED if run.id in self.dead_runs else "running"
+
+    def unscored(self, run: RunRow, task: TaskRow | None = None) -> int:
+        """Count the episodes of a run or of its task that got no score, apart from those that a resume made up for."""
+        counts = task or run
+        left = counts.episodes - counts.scored - (counts.running if self.state(run) == "running" else 0)
+        planned = run.planned and (run.repeats if task and run.command == "run" else run.planned)
+        return max(min(left, planned - counts.scored), 0) if planned else left
 
     def status(self, episode: Summary) -> str:
         """Return an episode's status, which is `killed` if nothing is left to end it."""

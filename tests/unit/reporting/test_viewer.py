@@ -102,6 +102,21 @@ async def test_the_open_episodes_of_a_killed_run_are_not_running():
         assert ("2 not scored" in text, re.findall(r">[^<]*\d[^<]* running|<dt>Running", text)) == (True, [])
 
 
+async def test_a_resumed_run_that_got_every_score_is_complete():
+    with storing() as stored:
+        stored.run("run-1", planned=1)
+        stored.episode("interrupted", "run-1", status="simulator_error")
+        stored.store.runs.end("run-1", "Interrupted.")
+        async with viewing() as http:
+            for words in (["stopped", "not scored"], []):
+                for path in ("/", "/run/run-1"):
+                    text = (await http.get(path)).text
+                    assert re.findall(r'"tag warn">[\d ]*(stopped|not scored)', text) == words
+                stored.run("run-1", planned=1)
+                stored.episode(None, "run-1")
+                stored.store.runs.end("run-1")
+
+
 def test_looking_at_a_lock_neither_takes_it_nor_drops_our_own():
     with storing() as stored:
         locks = stored.store.locks
