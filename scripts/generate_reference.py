@@ -14,16 +14,17 @@ from aw_bridge.engine.world.world import World
 EXIT_CODES = """\
 ## Exit codes
 
-Of several that apply, the first in this table wins.
+Of several that apply, the first in this table wins. The exception is `compare`, where 1 wins over 4.
 
 | code | meaning |
 | --- | --- |
 | 2 | bad usage or input, including a store that can't be used and a server that the world lacks |
-| 4 | the simulator failed: a model is down, nothing could be scored or generated, or `model check` found a problem |
+| 4 | the simulator failed: a model is down, nothing could be scored or generated, or `model check` found a problem; \
+a run in `compare` lacks episodes |
 | 5 | a token or cost budget ran out |
 | 3 | `replay`: the agent left the recording |
 | 1 | an episode did not pass; `stress` blamed a fault, or a control run failed; \
-`fidelity` is below `--min`; `generate tasks` got too few |
+`run` or `fidelity` is below `--min`; `compare` found something worse; `generate tasks` got too few |
 | 0, 70, 130 | fine; a bug in aw-bridge; interrupted |
 """
 

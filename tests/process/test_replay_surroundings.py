@@ -147,6 +147,15 @@ def test_an_edited_prompt_is_named_with_a_command_that_works(cli, provider, reco
     assert len(provider.seen) == 1
 
 
+def test_the_diff_of_a_long_prompt_shows_the_edit_and_not_the_folder(cli, record, monkeypatch):
+    code = ASK % "[{'role': 'system', 'content': 'Be good. ' * 99 + f'Be brief in {os.getcwd()}. ' + 'Be kind. ' * 99}]"
+    record(*plain(code))
+    folder = Path.cwd()
+    monkeypatch.chdir(folder.parent)
+    diff = cli.json("replay", folder / FILE, *plain(code.replace("brief", "long")), code=3)["divergence"]["diff"]
+    assert diff.splitlines()[3:] == [f"-Be brief in {folder}. ", f"+Be long in {folder}. "]
+
+
 def test_embeddings_replay_in_any_order_and_a_new_one_diverges(cli, provider, record):
     embed = "for text in %s: print(post(os.environ['OPENAI_BASE_URL'] + '/embeddings', {'input': text}))"
     data = record(*plain(embed % ["a", "b"]))

@@ -95,11 +95,14 @@ class RequestMatcher:
             return [*map(self._aligned, old, new), *new[len(old) :]]
         if self._same(old, new, dict(self.renamed)):
             return old
-        if not (isinstance(old, str) and isinstance(new, str) and "\n" in new):
+        if not (isinstance(old, str) and isinstance(new, str)):
             return new
+        tokens = set(self._volatile.findall(old))
+        earlier = {now: then for then, now in self._moved if then in tokens and now not in tokens}
+        lines = self._volatile.sub(lambda token: earlier.get(token[0], token[0]), new).split("\n")
         by_fixed_parts = {tuple(self._split(line)[::2]): line for line in old.split("\n")}
-        lines = new.split("\n")
-        return "\n".join(self._aligned(by_fixed_parts.get(tuple(self._split(line)[::2])), line) for line in lines)
+        likely = ((by_fixed_parts.get(tuple(self._split(line)[::2]), line), line) for line in lines)
+        return "\n".join(then if self._same(then, now, dict(self.renamed)) else now for then, now in likely)
 
 
 def _in_order(recording: RecordedEpisode) -> Iterator[tuple[bool, Any]]:

@@ -13,7 +13,7 @@ from aw_bridge.evaluation.replay.saving import for_each
 from aw_bridge.runner.api import make_config
 from aw_bridge.util.errors import BridgeError, InputError, ModelError
 
-_WORST_FIRST = (InputError.exit_code, 1, DIVERGED, ModelError.exit_code)
+_WORST_FIRST = (InputError.exit_code, ModelError.exit_code, DIVERGED, 1)
 
 
 class FileResult(Record):
