@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 
 from aw_bridge.engine.log.steps import Summary, Verdict
 from aw_bridge.engine.world.world import World
+from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import to_json
 
 
@@ -12,9 +13,10 @@ def with_demands(summary: Summary, world: World | None) -> list[tuple[Verdict, s
 
     A fault that judges the agent also gives a verdict, which has no check and so gets an empty text.
     """
+    masker = Masker.of_environment()  # a world is stored as it was written, and a report is shared
     # A check that could not be decided has no verdict. Those of one kind are decided in order, so they still pair up.
     demands: dict[str, deque[str]] = defaultdict(deque)
     for check in world.task(summary.task).checks if world and summary.task and summary.checks else ():
-        keys = check.model_extra or {}
+        keys = masker.mask_likely(check.model_extra or {})
         demands[check.kind].append(", ".join(f"{key}: {to_json(value)}" for key, value in keys.items()))
     return [(verdict, demands[verdict.kind].popleft() if demands[verdict.kind] else "") for verdict in summary.checks]

@@ -110,6 +110,15 @@ def test_a_verdict_finds_its_check_when_another_was_not_decided():
     assert [demand for _, demand in found] == ['contains: "a"', "x: 1", ""]
 
 
+def test_a_key_in_a_check_is_masked(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", secret := "f3a9c1d27b8e4f60a5d1")
+    checks = [{"kind": "called", "key": "B7"}, {"kind": "answer", "contains": secret}]
+    with storing() as stored:
+        summary = stored.store.entry(stored.episode("one")).summary
+    found = with_demands(summary, World.model_validate(shop(tasks=[{"id": "refund", "checks": checks}])))
+    assert (found[0][1], found[1][1].startswith("contains"), secret in found[1][1]) == ('key: "B7"', True, False)
+
+
 def test_the_terminal_shows_structured_content_repeated_turns_and_what_a_check_asks_for(cli):
     with storing() as stored:
         key = stored.episode("one", steps=[call(text_result("Sunny.") | {"structuredContent": {"celsius": 21}})])
