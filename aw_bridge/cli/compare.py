@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from aw_bridge.cli import options
-from aw_bridge.cli.output import command_line, count, say, say_json, say_table
+from aw_bridge.cli.output import command_line, count, say, say_json, say_table, warn
 from aw_bridge.util.errors import InputError, ModelError
 
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ _MAX_ROWS, _MAX_ROWS_BY_CHANCE, _MAX_EXAMPLES = 1000, 15, 5
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown, for a pull request.")
 @options.prices
 @options.store
+@options.html
 @options.as_json
-def compare(before: str, after: str, as_markdown: bool, as_json: bool, store: str | None, prices: Any) -> int:
+def compare(before: str, after: str, as_markdown: bool, as_json: bool, html: Path | None, **flags: Any) -> int:
     """Find the tasks and faults that got better or worse between two runs.
 
     BEFORE and AFTER are each a run's id, its --name, or a baseline file. The exit code is 1 if anything is worse by
@@ -35,14 +36,27 @@ def compare(before: str, after: str, as_markdown: bool, as_json: bool, store: st
 
     if as_json and as_markdown:
         raise click.UsageError("--json does not go with --markdown.")
-    comparison = api.compare(before, after, store=store, prices=prices)
+    comparison = api.compare(before, after, **flags)
+    if html:
+        _write_page(comparison, html, flags["store"])
     if as_json:
         say_json(comparison.model_dump())
     elif as_markdown:
         say(markdown(comparison))
     else:
-        _say_comparison(comparison, store)
+        _say_comparison(comparison, flags["store"])
     return 0 if comparison.passed else 1 if comparison.is_worse else ModelError.exit_code
+
+
+def _write_page(comparison: "Comparison", path: Path, store: str | None) -> None:
+    from aw_bridge.reporting.viewer.changes_page import write_changes
+    from aw_bridge.reporting.viewer.one_file import MARK
+    from aw_bridge.wiring.options import Options
+    from aw_bridge.wiring.outputs import check_report
+
+    check_report(path, MARK, store_path := Options.in_force(store=store).store_path)
+    write_changes(store_path, comparison, path)
+    warn(f"Wrote {path}.")
 
 
 def _say_comparison(comparison: "Comparison", store: str | None) -> None:
@@ -67,6 +81,8 @@ def _say_comparison(comparison: "Comparison", store: str | None) -> None:
     for name, example in [(row.id, row.example) for row in worse if row.example][:_MAX_EXAMPLES]:
         show = [] if comparison.runs[1].file else [command_line("episodes", "show", example.after, store=store)]
         say("\n  ".join([f"\n{name} now fails in {example.after}:", *example.problems, *show]))
+    if worse and not any(side.file for side in comparison.runs):
+        say(f"\nTo see episodes side by side, add --html FILE, or press Compare in {command_line('view', store=store)}")
     say("\n".join(["", *wording.notes(comparison), wording.headline(comparison)]))
 
 

@@ -11,10 +11,12 @@ from playwright.async_api import async_playwright, expect
 
 import aw_bridge
 from aw_bridge.engine.log.steps import text_result
+from aw_bridge.reporting.viewer.changes_page import write_changes
 from aw_bridge.reporting.viewer.one_file import write_report
 from aw_bridge.wiring.options import DEFAULT_STORE
 from tests.support.agents import TASK
 from tests.support.processes import AW_BRIDGE, listening
+from tests.support.programmed import refund_tasks
 from tests.support.showcase import SHOWN, retrying, shopkeeper, showcase
 from tests.support.stored import asked, call, going_on, storing
 from tests.support.worlds import shop
@@ -322,3 +324,33 @@ async def test_a_stress_test_leads_with_what_is_blamed_and_names_the_tasks_witho
             await expect(page.locator("#failed-controls")).to_contain_text("And 32 more.")
         await page.locator("#failed-controls a").last.click()
         await expect(page.locator(":target h1")).to_contain_text("failed")
+
+
+async def test_two_runs_are_compared_and_lead_to_episodes_side_by_side(chromium, viewer):
+    world = refund_tasks(*(tasks := ["refund <img src=x onerror=owned=1>", "swap", "cancel", "track"]))
+
+    def agent(failing):
+        async def play(assignment):
+            step = await assignment.call("shop", "refund_order", {"id": "B7"})
+            if assignment.task == failing or (assignment.task, assignment.seed, failing) == ("cancel", 1, tasks[0]):
+                await assignment.call("shop", "refund_order", {"id": "B7"})
+            return step.text
+
+        return play
+
+    for name, failing in (("old", "swap"), ("new", tasks[0])):
+        await aw_bridge.run(world, agent(failing), n=6, seed=1, name=name)
+    write_changes(Path(DEFAULT_STORE), aw_bridge.compare("old", "new"), file := Path("changes.html").absolute())
+    async with browsing(chromium, viewer, bypass_csp=True) as page:
+        await page.goto(viewer)
+        await look_at(page, "runs-to-compare")
+        await page.get_by_role("button", name="Compare").click()
+        await page.wait_for_url("**/compare?*")
+        for url in (page.url, file.as_uri()):
+            await page.goto(url)
+            await expect(page.locator("h1:visible")).to_have_text("Worse: 1 task. Better: 1 task.")
+            assert await cells(page, "#task-changes .tag") == ["worse", "better", "may be chance", "may be chance"]
+            await look_at(page, "changes")
+            await page.get_by_role("link", name="Side by side").first.click()
+            await expect(page.locator(".mark:visible")).to_have_text("First difference: only one made this call")
+            await look_at(page, "changes-side-by-side")

@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from aw_bridge.engine.world.world import World
 from aw_bridge.engine.world_model.prompt import as_sent
+from aw_bridge.reporting.viewer.changes_page import changes_between
 from aw_bridge.reporting.viewer.comparison_page import comparison_page
 from aw_bridge.reporting.viewer.episode_page import episode_page
 from aw_bridge.reporting.viewer.links import UrlLinks
@@ -41,6 +42,7 @@ _VIEWS: dict[str, _View] = {
         site, episode_filter(query, query.get("run")), integer(query, "before")
     ),
     "/run/{name}": _run,
+    "/compare": lambda site, _, query: changes_between(site, query.get("before", ""), query.get("after", "")),
     "/episode/{name}": lambda site, name, query: episode_page(site, name, integer(query, "from") or 1),
     "/comparison/{name}": lambda site, name, query: comparison_page(site, name, query.get("with")),
 }

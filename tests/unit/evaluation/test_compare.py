@@ -121,6 +121,10 @@ def test_a_baseline_stands_for_its_run_in_another_store(cli):
     for file in ("base.json", "windows.json", "report.json"):
         assert changed(cli.json("compare", file, "new", "--store", "other.db", code=1)["tasks"]) == {"t1": "worse"}
     assert aw_bridge.compare("base.json", Path("report.json"), store="none.db").passed
+    cli("compare", "base.json", "report.json", "--store", "none.db", "--html", "two-files.html")
+    cli("compare", "base.json", "new", "--store", "other.db", "--html", "one-file.html", code=1)
+    assert ("No change beyond chance" in Path("two-files.html").read_text(), Path("none.db").exists()) == (True, False)
+    assert ">An episode</a>" in Path("one-file.html").read_text()
 
 
 @pytest.mark.parametrize(
