@@ -43,7 +43,7 @@ def measure_rows(row: Difference) -> list[tuple[str, ...]]:
         difference = _signed(measure.after - measure.before, form)
         return name, form.format(measure.before), form.format(measure.after), difference, interval
 
-    measures = ("steps", row.steps, "{:,.1f}"), ("tokens", row.tokens, "{:,.0f}"), ("cost", row.cost, "${:,.5f}")
+    measures = ("steps", row.steps, "{:,.2f}"), ("tokens", row.tokens, "{:,.0f}"), ("cost", row.cost, "${:,.5f}")
     return [cells(name, measure, form) for name, measure, form in measures if measure]
 
 
