@@ -5,6 +5,8 @@ BIN := .venv/bin
 LEGACY := .venv-mcp1
 # Agent frameworks, in an environment where aw-bridge is not installed, as users have them.
 AGENTS := .venv-agents
+# Trainers' own clients. Each pins another version of mcp.
+TRAINERS := .venv-verifiers/.ready .venv-openenv/.ready
 # Most installed modules are never imported, so each is compiled on first use, and Python must be free to keep that.
 unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip install --quiet --no-compile
@@ -23,7 +25,7 @@ test: .venv/.dev $(LEGACY)/.ready
 test-fast: .venv/.dev
 	$(BIN)/pytest -n 2 tests/unit $(ARGS)
 
-test-interop: .venv/.dev $(LEGACY)/.ready $(AGENTS)/.ready tests/interop/node_modules/.ready
+test-interop: .venv/.dev $(LEGACY)/.ready $(AGENTS)/.ready $(TRAINERS) tests/interop/node_modules/.ready
 	$(PYTEST) -m interop $(ARGS)
 
 test-vllm: .venv/.dev

@@ -18,6 +18,8 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(1, 10**6)
 SEED = click.IntRange(0, 2**63 - 1)
+PROTOCOLS = ("nemo-gym", "openenv")
+SPLIT = click.Choice(["train", "test"])
 STATUS = click.Choice(["running", "completed", "truncated", "agent_error", "simulator_error"])
 
 
@@ -190,7 +192,7 @@ episodes = together(
         shell_complete=task_ids,
         help="Only this task. It can be repeated.",
     ),
-    click.option("--split", type=click.Choice(["train", "test"]), help="Only the tasks of this split."),
+    click.option("--split", type=SPLIT, help="Only the tasks of this split."),
 )
 
 

@@ -11,13 +11,16 @@ from click.core import ParameterSource
 
 from aw_bridge.cli import options
 from aw_bridge.cli.output import warn
+from aw_bridge.runner import defaults
 from aw_bridge.util.errors import InputError
+from aw_bridge.util.limits import MAX_STEPS
 
 if TYPE_CHECKING:
     from aw_bridge.engine.episodes.runtime import Runtime
     from aw_bridge.wiring.models import ChosenModels
 
-_SERVICE_FLAGS = ("token_file", "idle", "grace")
+_SERVICE_FLAGS = ("token_file", "idle", "grace", "protocol", "max_steps")
+_IDLE_SECONDS, _SESSION_IDLE_SECONDS = 300, 3600
 
 
 @click.command()
@@ -27,6 +30,17 @@ _SERVICE_FLAGS = ("token_file", "idle", "grace")
 @options.task
 @options.seed
 @click.option("--http", is_flag=True, help="Serve every server, at /e/EPISODE/SERVER/mcp and /e/EPISODE/SERVER/sse.")
+@click.option(
+    "--protocol",
+    type=click.Choice(options.PROTOCOLS),
+    help="With --http: be an environment for trainers that speak this protocol.",
+)
+@click.option(
+    "--max-steps",
+    type=click.IntRange(1, MAX_STEPS),
+    metavar="N",
+    help=f"The most tool calls in an episode that a trainer starts. [default: {defaults.MAX_STEPS} with --protocol]",
+)
 @options.host
 @options.port()
 @click.option(
@@ -38,10 +52,9 @@ _SERVICE_FLAGS = ("token_file", "idle", "grace")
 @click.option(
     "--idle",
     type=options.Number(0.01, 10**9),
-    default=300,
-    show_default=True,
     metavar="SECONDS",
-    help="An episode leaves memory after this long without a call.",
+    help="After this long without a call, an episode leaves memory, and a protocol's session ends. "
+    f"[default: {_IDLE_SECONDS}, or {_SESSION_IDLE_SECONDS} with --protocol]",
 )
 @click.option(
     "--grace",
@@ -55,6 +68,8 @@ _SERVICE_FLAGS = ("token_file", "idle", "grace")
 @click.option("--policy-model", metavar="NAME", help="Ask that server for this model, whichever a request names.")
 @options.tokens
 @options.model_options
+@options.judge_options
+@options.user_options
 @options.store
 def serve(
     world: Path,
@@ -79,9 +94,11 @@ def serve(
     if not http and {source("host"), source("port")} != {ParameterSource.DEFAULT}:
         raise click.UsageError("--host and --port go with --http.")
     if not http and {source(name) for name in _SERVICE_FLAGS} != {ParameterSource.DEFAULT}:
-        raise click.UsageError("--token-file, --idle and --grace go with --http.")
+        raise click.UsageError("--protocol, --max-steps, --token-file, --idle and --grace go with --http.")
     service = {name: flags.pop(name) for name in _SERVICE_FLAGS}
     policy = {name: flags.pop(name) for name in ("policy_url", "policy_model", "tokens")}
+    if service["protocol"] == "nemo-gym" and policy["policy_url"]:
+        raise click.UsageError("--policy-url does not go with --protocol nemo-gym, whose trainer calls the policy.")
     if any(value is not None for value in policy.values()) and not (http and policy["policy_url"]):
         raise click.UsageError("--policy-url goes with --http, and --policy-model and --tokens go with both.")
     wire = None if http else take_stdout(" For a server with URLs, add --http.")
@@ -148,32 +165,43 @@ async def _serve_http(
     models: "ChosenModels",
     host: str,
     port: int,
-    defaults: dict[str, Any],
+    start: dict[str, Any],
     policy: dict[str, Any],
     *,
     token_file: Path | None,
-    idle: float,
+    idle: float | None,
     grace: float,
+    protocol: str | None,
+    max_steps: int | None,
 ) -> None:
     from aw_bridge.engine.store.store import CURRENT
     from aw_bridge.service.access import Access
     from aw_bridge.service.api.app import EpisodeApi
     from aw_bridge.service.api.routes import ApiState
+    from aw_bridge.service.episodes import Defaults, TrainerEpisodes
     from aw_bridge.service.metrics import Metrics
+    from aw_bridge.service.protocols.nemo_gym import NemoGym
+    from aw_bridge.service.protocols.openenv import OpenEnv
     from aw_bridge.service.serving import CountingRouter, Service
     from aw_bridge_servers.listening import listen
     from aw_bridge_servers.mcp import urls
 
     access = Access.on(host, token_file)._replace(deletions=runtime.store.deletions)
-    router = CountingRouter(runtime, **defaults)
-    state = ApiState(runtime, models.pool, access, defaults, has_policy=bool(policy["policy_url"]))
-    async with aclosing(EpisodeApi(state, **policy)) as api:
-        service = Service(runtime, router, api.app, access, Metrics(runtime, models), idle, grace)
+    router = CountingRouter(runtime, **start)
+    limit = max_steps or (defaults.MAX_STEPS if protocol else None)
+    episodes = TrainerEpisodes(runtime, models.pool, Defaults(**start, max_steps=limit), router.calls)
+    speaker = (NemoGym if protocol == "nemo-gym" else OpenEnv)(episodes) if protocol else None
+    idle = idle or (_SESSION_IDLE_SECONDS if protocol else _IDLE_SECONDS)
+    async with aclosing(EpisodeApi(ApiState(episodes, access, bool(policy["policy_url"])), **policy)) as api:
+        service = Service(episodes, router, api.app, speaker, access, Metrics(runtime, models), idle, grace)
         with listen(host, port) as listener:
             base = urls.origin(host, listener.getsockname()[1])
             lines = [f"  {urls.server_url(base, CURRENT, name)}" for name in router.world.servers]
             lines += ["For SSE, end a URL in /sse. Any id can replace `current`.", f"For trainers: {base}/openapi.json"]
+            if protocol:
+                lines = [f"For its data rows: aw-bridge export --format {protocol} --world WORLD -o rows.jsonl"]
             if access.token:
-                lines.append("Clients send `Authorization: Bearer TOKEN`. POST /api/episodes gives URLs for an agent.")
+                keyed = "" if protocol else " POST /api/episodes gives URLs for an agent."
+                lines.append(f"Clients send `Authorization: Bearer TOKEN`.{keyed}")
             warn("\n".join([f"Serving on {base}", *lines]))
             await service.serve(listener, host)

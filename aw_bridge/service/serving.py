@@ -1,8 +1,10 @@
 """The HTTP service: authentication, health and metrics in front of the apps, and a shutdown that loses no call."""
 
 import logging
+import re
 import socket
 import time
+import typing
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -18,15 +20,18 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from aw_bridge.engine.episodes.router import EpisodeRouter
 from aw_bridge.engine.episodes.runtime import Runtime
-from aw_bridge.engine.log.steps import Step
+from aw_bridge.engine.log.steps import Step, error_result
 from aw_bridge.runner.session.clock import Busy
 from aw_bridge.service.access import Access
+from aw_bridge.service.episodes import TrainerEpisodes
 from aw_bridge.service.metrics import Metrics
+from aw_bridge.service.protocols.sessions import end_idle_sessions
 from aw_bridge.util.errors import StoreError
 from aw_bridge_servers.listening import server_config
 from aw_bridge_servers.mcp.http import http_app
 
 logger = logging.getLogger(__name__)
+_ADDRESS = re.compile(r"\w+://[^\s,;)]*[^\s,;).:]|(?:\[[\w:]+\]|\blocalhost|\b\d+(?:\.\d+){3}):\d+")
 _UNAUTHORIZED = "Send the token as `Authorization: Bearer TOKEN`, or use a URL that was given out for the episode."
 
 
@@ -42,22 +47,36 @@ class CountingRouter(EpisodeRouter):
 
     async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
         with self.calls.counting():
-            return await super().call(name, server, tool, arguments)
+            step = await super().call(name, server, tool, arguments)
+        if step.source == "simulator_error":  # the agent may be a policy, and a model server may load weights
+            return step.model_copy(update={"result": error_result(_ADDRESS.sub("[its address]", step.text))})
+        return step
+
+
+class Protocol(typing.Protocol):
+    """A trainer's wire protocol, as an ASGI app."""
+
+    def takes(self, scope: Scope) -> bool:
+        """Whether a request is the protocol's, and not for MCP or the episode API."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None: ...
 
 
 @dataclass
 class Service:
     """The ASGI app of `serve --http`. It admits each request, and passes it to the MCP servers or the episode API."""
 
-    runtime: Runtime
+    episodes: TrainerEpisodes
     router: CountingRouter
     api: ASGIApp
+    protocol: Protocol | None
     access: Access
     metrics: Metrics
     idle_seconds: float
     grace_seconds: float
 
     def __post_init__(self) -> None:
+        self.runtime = self.episodes.runtime
         self.is_stopping = False
         self._posts = Busy()
         self._app: ASGIApp
@@ -71,7 +90,10 @@ class Service:
         with ExitStack() as afterwards:
             async with http_app(self.router, self.api) as self._app, anyio.create_task_group() as tasks:
                 tasks.start_soon(self._unload_idle_episodes)
-                server = _GracefulServer(self, server_config(self, host, any_name=self.access.token is not None))
+                if self.protocol:
+                    tasks.start_soon(end_idle_sessions, self.episodes, self.idle_seconds)
+                has_token, has_sockets = self.access.token is not None, self.protocol is not None
+                server = _GracefulServer(self, server_config(self, host, any_name=has_token, websockets=has_sockets))
                 # Uvicorn ends by raising the signal again, and SIGTERM would kill us before a cut-off call is recorded.
                 afterwards.enter_context(server.capture_signals())
                 await server.serve([listener])
@@ -84,9 +106,13 @@ class Service:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with ExitStack() as counted:
-            if (own := self._own_response(scope)) is None and scope["method"] == "POST":
+            if (own := self._own_response(scope)) is None and scope.get("method") == "POST":
                 counted.enter_context(self._posts.counting())
-            await (own or self._app)(scope, receive, send)
+            if own is None and self.protocol and self.protocol.takes(scope):
+                return await self.protocol(scope, receive, send)
+            if own is None and scope["type"] == "websocket":
+                own = JSONResponse({"error": "There is no WebSocket here. OpenEnv's is at /ws."}, 404)
+            return await (own or self._app)(scope, receive, send)
 
     def _own_response(self, scope: Scope) -> Response | None:
         """Return the response to a request that is not passed on: a health check, metrics or a refusal."""

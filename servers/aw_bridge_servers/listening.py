@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from aw_bridge.models.file_limit import allow_many_connections
 from aw_bridge.util.errors import InputError
-from aw_bridge.util.limits import MAX_MODEL_BYTES
+from aw_bridge.util.limits import MAX_MODEL_BYTES, MAX_REQUEST_BYTES
 from aw_bridge_servers.body_limit import BodyLimit
 from aw_bridge_servers.mcp.urls import as_address, is_loopback
 
@@ -46,7 +46,7 @@ def web_server(app: ASGIApp, host: str) -> uvicorn.Server:
     return uvicorn.Server(server_config(BodyLimit(app, MAX_MODEL_BYTES), host))
 
 
-def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn.Config:
+def server_config(app: ASGIApp, host: str, *, any_name: bool = False, websockets: bool = False) -> uvicorn.Config:
     """Return uvicorn's config for an app, guarded against DNS rebinding. The app has to limit bodies itself.
 
     `any_name` accepts any Host header. It is for an app that asks for a secret, which a rebound page lacks.
@@ -56,7 +56,9 @@ def server_config(app: ASGIApp, host: str, *, any_name: bool = False) -> uvicorn
     return uvicorn.Config(
         guarded,
         lifespan="off",
-        ws="none",
+        ws="websockets-sansio" if websockets else "none",
+        ws_max_size=MAX_REQUEST_BYTES,
+        ws_per_message_deflate=False,  # it would take 300 kB for each session
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=2,

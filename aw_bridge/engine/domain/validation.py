@@ -76,7 +76,10 @@ def find_resource(server: Server, uri: str) -> Resource | ResourceTemplate | Non
 
 def _clean_arguments(arguments: Any) -> JSON:
     if not isinstance(arguments, dict):
-        raise InvalidCallError("Input validation error: the arguments must be an object")
+        given = (
+            f", and this is no JSON object: {shorten(clean_text(arguments), 500)}" if isinstance(arguments, str) else ""
+        )
+        raise InvalidCallError(f"Input validation error: the arguments must be an object{given}")
     try:
         plain: JSON = clean(arguments)
         size = len(to_json(plain))

@@ -24,8 +24,16 @@ _LOST = "a call was lost, because its server was killed or the store could not b
 _STORED_ANSWER_CHARS = 256_000
 
 
-class EpisodeFinishedError(InputError):
+class ConflictError(InputError):
+    """The request does not fit what has happened to the episode so far."""
+
+
+class EpisodeFinishedError(ConflictError):
     """The episode has ended and takes no more calls."""
+
+
+class StepLimitError(ConflictError):
+    """The episode has as many steps as its `max_steps` allows."""
 
 
 def simulator_error_text(reason: object) -> str:
@@ -42,12 +50,13 @@ class EpisodeLog:
         self.masker = store.masker.copy()
         """Keeps secrets out of the store, and out of the requests to the episode's models."""
         # Values in the world itself, such as a test token, stay unmasked so that steps still match its checks.
-        self.step_masker = self.masker.except_in(world.stored)
+        self.step_masker = self.masker.except_in(lambda: world.stored)
         self.pending_call = store.pending_call(entry)
         self.has_real_results = False
         """Whether real servers answer the calls. If so, anything that looks like a secret is masked too."""
         self.on_step: Callable[[Step], None] = lambda step: None
         """Is called with every step in order, whichever process wrote it."""
+        self._max_steps = entry.summary.max_steps
         self._step_count = 0
         self._unmasked_utterances: list[Utterance] = []
         self._has_lost_a_call = False
@@ -56,14 +65,24 @@ class EpisodeLog:
     def summary(self) -> Summary:
         return self.store.entry(self.key).summary
 
-    def commit(self, server: str, tool: str, arguments: Any, started: float, draft: StepDraft) -> Step:
+    def commit(
+        self, server: str, tool: str, arguments: Any, started: float, draft: StepDraft, call_id: str | None = None
+    ) -> Step:
         """Store the next step. The caller holds the lock."""
         header = StepHeader(self._step_count + 1, server, shorten(clean_text(tool), 500), recordable(arguments))
         step = draft.as_step(header, started)
         stored = masked_real_step(step, self.masker) if self.has_real_results else masked_record(step, self.step_masker)
-        self.store.append(self.key, stored)
+        self.store.append(self.key, stored, call_id)
         self.pending_call.clear()
         self._add(step.detached())  # the caller may change what it is handed
+        return step
+
+    def step_with_id(self, call_id: str, server: str, tool: str, arguments: Any) -> Step | None:
+        """Return the step that this call has made before, or None. Raises ConflictError if another call had its id."""
+        step = self.store.step_with_id(self.key, call_id)
+        call = [server, shorten(clean_text(tool), 500), recordable(arguments)]
+        if step and [step.server, step.tool, step.arguments] not in (call, self.step_masker.mask_known(call)):
+            raise ConflictError(f"The id {call_id!r} belongs to step {step.number}, which was another call.")
         return step
 
     def add_model_call(self, call: ModelCall) -> ModelCall:
@@ -80,8 +99,9 @@ class EpisodeLog:
         self._unmasked_utterances.append(said.model_copy(update={"text": text}))
 
     def utterances(self) -> list[Utterance]:
-        """Return the conversation, with its secrets unmasked if this log wrote it."""
-        return self._unmasked_utterances or self.store.dialogue.utterances(self.key)
+        """Return the conversation, with its secrets unmasked if this log wrote all of it."""
+        stored = self.store.dialogue.utterances(self.key)
+        return self._unmasked_utterances if len(self._unmasked_utterances) == len(stored) else stored
 
     def keep_output(self, output: Output) -> None:
         """Store what the agent printed."""
@@ -119,15 +139,11 @@ class EpisodeLog:
             yield progress
 
     @asynccontextmanager
-    async def next_call(self) -> AsyncIterator[None]:
+    async def next_call(self) -> AsyncIterator[Progress]:
         """Hold the lock for one simulated call. If that call is lost or cancelled, the episode becomes invalid."""
         try:
             async with self.locked() as progress:
-                if progress.is_finished:
-                    raise EpisodeFinishedError(f"Episode {self.id} has finished. Use another episode id, or fork it.")
-                if progress.step_count >= MAX_STEPS:
-                    raise InputError(f"Episode {self.id} has {MAX_STEPS:,} steps, which is the limit. Finish it.")
-                yield
+                yield progress
         except StoreError:
             self._has_lost_a_call = True
             with suppress(StoreError):
@@ -138,6 +154,15 @@ class EpisodeLog:
             # This includes a call that was still waiting for the lock. It leaves no step, but our slowness lost it too.
             self.mark_invalid(simulator_error_text(GAVE_UP))
             raise
+
+    def require_room(self, progress: Progress) -> None:
+        """Raise InputError unless the episode takes another step."""
+        if progress.step_count == self._max_steps:
+            raise StepLimitError(f"The limit of {self._max_steps:,} tool calls has been reached.")
+        if progress.is_finished:
+            raise EpisodeFinishedError(f"Episode {self.id} has finished. Use another episode id, or fork it.")
+        if progress.step_count >= MAX_STEPS:
+            raise InputError(f"Episode {self.id} has {MAX_STEPS:,} steps, which is the limit. Finish it.")
 
     def _add(self, step: Step) -> None:
         self.on_step(step)

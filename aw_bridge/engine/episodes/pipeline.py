@@ -23,6 +23,7 @@ from aw_bridge.engine.log.steps import Step, Summary, error_result
 from aw_bridge.engine.scoring.evidence import FinishedEpisode, RealCaller, RecordedFindings
 from aw_bridge.engine.scoring.judge import Judge
 from aw_bridge.engine.scoring.reward import Score, require_judge, score, with_faults_verdicts
+from aw_bridge.engine.state.summary import state_summary
 from aw_bridge.engine.store.store import Entry, Store, check_new_episode
 from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.task import Kinded
@@ -83,19 +84,27 @@ class EpisodePipeline:
         """Have real servers answer the calls. They are still logged, struck by faults and scored."""
         self._real_servers, self.log.has_real_results = servers, True
 
-    async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        """Make a call and commit its step. Waiting out the step's `delay` is left to the caller."""
+    async def step(
+        self, server: str, tool: str, arguments: Mapping[str, Any] | None, call_id: str | None = None
+    ) -> Step:
+        """Make a call and commit its step. Waiting out the step's `delay` is left to the caller.
+
+        A call whose `call_id` has made a step already is not made again, and gets that step with no delay.
+        """
         given = {} if arguments is None else dict(arguments) if isinstance(arguments, Mapping) else arguments
         if self._real_servers:
             return await self._real_step(self._real_servers, server, tool, given)
-        async with self.log.next_call():
+        async with self.log.next_call() as progress:
+            if call_id and (earlier := self.log.step_with_id(call_id, server, tool, given)):
+                return earlier.model_copy(update={"delay": 0})
+            self.log.require_room(progress)
             self._history.domain(server)  # an unknown server raises, and makes no step
             started = time.time()
             self.log.pending_call.note()
             try:
                 draft = await self._simulated_answer(server, tool, given)
             except anyio.get_cancelled_exc_class():
-                self.log.commit(server, tool, given, started, self._simulator_error(GAVE_UP))
+                self.log.commit(server, tool, given, started, self._simulator_error(GAVE_UP), call_id)
                 raise
             except StoreError:
                 raise  # the pending call stays noted, and invalidates the episode once the store can be written
@@ -104,7 +113,7 @@ class EpisodePipeline:
             except Exception as error:
                 logger.exception("A plugin or aw-bridge itself failed on %s", tool)
                 draft = self._simulator_error(f"{type(error).__name__}: {error}")
-            return self.log.commit(server, tool, given, started, draft)
+            return self.log.commit(server, tool, given, started, draft, call_id)
 
     async def _real_step(self, servers: RealCaller, server: str, tool: str, arguments: JSON) -> Step:
         """Make a call on real servers and commit its step.
@@ -146,7 +155,8 @@ class EpisodePipeline:
 
     async def repeat(self, recorded: Step) -> Step:
         """Add a step as it was recorded in another episode."""
-        async with self.log.next_call():
+        async with self.log.next_call() as progress:
+            self.log.require_room(progress)
             draft = StepDraft.of(recorded)
             return self.log.commit(recorded.server, recorded.tool, recorded.arguments, time.time(), draft)
 
@@ -159,6 +169,11 @@ class EpisodePipeline:
         turn, reply = await model.next_turn(user.goal, said, self._history.seed, must_answer=must_answer)
         dialogue.add_user_request(self.log.key, reply.request, reply.usage)
         return turn
+
+    async def state(self, *, only_changed: bool) -> JSON:
+        """Return the episode's records and files as they are now."""
+        async with self.log.locked():
+            return state_summary(self._history.state, only_changed=only_changed)
 
     def fork(self, at: int, episode_id: str | None, seed: int | None) -> "EpisodePipeline":
         """Create an episode that begins with this one's first `at` steps."""
@@ -180,11 +195,18 @@ class EpisodePipeline:
         return StepDraft("simulator_error", error_result(text))
 
     async def finish(
-        self, answer: str | None, status: Ending, reason: str | None = None, recall: RecordedFindings | None = None
+        self,
+        answer: str | None,
+        status: Ending,
+        reason: str | None = None,
+        recall: RecordedFindings | None = None,
+        *,
+        for_trainer: bool = False,
     ) -> Summary:
         """End the episode and score it, unless it has already ended.
 
         Rule checks see the answer with its secrets unmasked. `recall` is consulted before any model is asked.
+        With `for_trainer`, a truncated episode gets the verdicts of its rules too, though its reward stays 0.
         """
         if status not in get_args(Ending):
             raise InputError(f"An episode ends as completed, truncated or agent_error, not as {status!r}.")
@@ -197,6 +219,9 @@ class EpisodePipeline:
                         if recall is None:  # a replay may have the judge's reply
                             require_judge(self._checks(), self._models.judge)
                         result = await score(self._checks(), self._finished_episode(answer, recall))
+                    elif status == "truncated" and for_trainer:
+                        rules = [check for check in self._checks() if check.is_rule]
+                        result = Score(0.0, (await score(rules, self._finished_episode(answer, recall))).verdicts)
                     result = with_faults_verdicts(
                         result, self._world, self._plugins, steps, answer, self.log.utterances()
                     )

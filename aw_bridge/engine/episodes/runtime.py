@@ -14,6 +14,7 @@ from aw_bridge.engine.episodes.pipeline import EpisodePipeline, Models
 from aw_bridge.engine.extension.plugins import Plugins
 from aw_bridge.engine.scoring.reward import require_judge
 from aw_bridge.engine.store.store import Entry, Store
+from aw_bridge.engine.world.task import Task
 from aw_bridge.engine.world.world import World
 from aw_bridge.util.errors import InputError
 
@@ -52,14 +53,21 @@ class Runtime:
     def create(self, task: str | None, seed: int | None, **naming: Any) -> Entry | None:
         """Add an episode to the store. Returns None if its id or holder already has one."""
         world = self.world()
-        if task is not None:
+        if task is not None and not naming.get("own_task"):
             world.task(task)
         return self.store.create(world, self.origin, task=task, seed=seed, **naming)
 
     def require_judge(self, tasks: Iterable[str | None]) -> None:
         """Raise InputError if a check of these tasks needs a judge, and none is named."""
-        specs = [spec for task in tasks if task for spec in self.world().task(task).checks]
-        require_judge(list(map(self._plugins.check, specs)), self._models.judge)
+        for task in filter(None, tasks):
+            self.require_judge_for(self.world().task(task))
+
+    def require_judge_for(self, task: Task) -> None:
+        require_judge(list(map(self._plugins.check, task.checks)), self._models.judge)
+
+    @property
+    def has_user_model(self) -> bool:
+        return self._models.user is not None
 
     def load(self, entry: Entry) -> tuple[EpisodePipeline, World]:
         """Return the episode, and its world as it was when the episode started."""
@@ -111,8 +119,8 @@ class Runtime:
 
     def _world_of(self, entry: Entry) -> World:
         with suppress(InputError):  # an episode that has begun can go on even if the world file is now broken
-            if entry.world_hash == (world := self.world()).hash:
-                return world
+            if (stored := self.store.world(entry.world_hash, world := self.world())).servers is world.servers:
+                return stored
         summary = entry.summary
         if summary.world != self.origin:
             raise OtherWorldError(f"Episode {summary.id} belongs to another world ({summary.world}). Use another id.")

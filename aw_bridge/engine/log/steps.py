@@ -307,6 +307,8 @@ class Summary(Record):
     """The tools whose results the stand-in guessed. If there are any, the episode has no score."""
     group: str | None = None
     """The name of the group of rollouts whose rewards a trainer compares with each other."""
+    max_steps: int | None = None
+    """The most tool calls, if a trainer started the episode over HTTP with a limit."""
 
     @property
     def problems(self) -> list[str]:

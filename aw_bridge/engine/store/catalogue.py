@@ -157,6 +157,17 @@ class Catalogue:
         where, values = _where(matching)
         return int(self._db.query(f"SELECT count(*) FROM episodes WHERE {where}", *values)[0][0])
 
+    def idle_episodes(self, world: str, prefix: str, since: float) -> list[int]:
+        """Return the keys of a world's open episodes whose ids have this prefix, and in which nothing is newer."""
+        return self._column(
+            "SELECT key FROM episodes WHERE status IN ('running', 'simulator_error') AND finished IS NULL "
+            "AND world = ?1 AND substr(id, 1, length(?2)) = ?2 AND started < ?3 AND coalesce(("
+            "SELECT json_extract(body, '$.started') + coalesce(json_extract(body, '$.seconds'), 0) FROM steps "
+            "WHERE episode = key ORDER BY number DESC LIMIT 1), 0) < ?3 "
+            "AND NOT EXISTS (SELECT 1 FROM utterances WHERE episode = key AND utterances.started >= ?3)",
+            *(world, prefix, since),
+        )
+
     def struck(self, key: int) -> list[str]:
         """Return the kinds of the faults that struck an episode."""
         return self._column("SELECT kind FROM strikes WHERE episode = ?", key)

@@ -103,5 +103,12 @@ MIGRATIONS: dict[int, tuple[str, ...]] = {
         "CREATE INDEX side_calls_of_episode ON side_calls (episode)",
         "CREATE INDEX side_calls_by_hash ON side_calls (hash)",
     ),
+    # For trainers: an episode's step limit, and the ids that make calls safe to repeat. From here on, an episode's
+    # `world_hash` may name a text that has only a `base` world's hash and one `task`.
+    14: (
+        "ALTER TABLE episodes ADD COLUMN max_steps INTEGER",
+        "ALTER TABLE steps ADD COLUMN call_id TEXT",
+        "CREATE UNIQUE INDEX by_call_id ON steps (episode, call_id) WHERE call_id IS NOT NULL",
+    ),
 }
 """The statements that bring a store to each version. The first release wrote version 7."""

@@ -20,6 +20,7 @@ from aw_bridge.engine.store.imports import Imports
 from aw_bridge.engine.store.media import media_in, with_media, without_media
 from aw_bridge.engine.store.pending import PendingCall
 from aw_bridge.engine.store.runs import Runs
+from aw_bridge.engine.world.task import Task
 from aw_bridge.engine.world.world import World
 from aw_bridge.util.errors import InputError, StoreError
 from aw_bridge.util.locks import Locks
@@ -34,6 +35,7 @@ _PAGE_SIZE = 256
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _STEP_COUNT = "(SELECT coalesce(max(number), 0) FROM steps WHERE episode = key)"
 _EPISODES = f"SELECT *, {_STEP_COUNT} AS step_count FROM episodes"
+_OWN_TASK = '{"base": '
 _DELETED = "The episode has been deleted."
 _REQUESTS = (
     "SELECT episode, request FROM steps UNION ALL SELECT episode, request FROM user_requests UNION ALL "
@@ -121,20 +123,29 @@ class Store:
         faults: Sequence[JSON] | None = None,
         real: bool = False,
         group: str | None = None,
+        max_steps: int | None = None,
+        own_task: Task | None = None,
     ) -> Entry | None:
-        """Add an episode. Return None if the id is taken, or the holder already has an open episode of this world."""
+        """Add an episode. Return None if the id is taken, or the holder already has an open episode of this world.
+
+        `own_task` takes the place of the world's tasks. It is stored apart, since the world may be large.
+        """
         self._check_file_exists()
         with self._db.transaction():
             if (episode_id and self.find(episode_id)) or (holder and self.held_by(holder, origin)):
                 return None
             self._save_world(world)
+            world_hash = world.hash
+            if own_task:
+                text = f'{_OWN_TASK}{to_json(world.hash)}, "task": {own_task.model_dump_json(exclude_none=True)}}}'
+                self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", world_hash := digest(text), text)
             [(key,)] = self._db.query(
                 "INSERT INTO episodes "
-                '(id, world, world_hash, task, seed, holder, started, run, kept, faults, real, "group") '
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key",
-                *(episode_id or new_episode_id(), origin, world.hash, task),
+                '(id, world, world_hash, task, seed, holder, started, run, kept, faults, real, "group", max_steps) '
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key",
+                *(episode_id or new_episode_id(), origin, world_hash, task),
                 *(secrets.randbits(31) if seed is None else seed, holder, time.time(), run),
-                *(to_json(kept), to_json(faults), real, group),
+                *(to_json(kept), to_json(faults), real, group, max_steps),
             )
             return self.entry(key)
 
@@ -212,15 +223,26 @@ class Store:
     def set_reason(self, key: int, reason: str) -> None:
         self._db.query("UPDATE episodes SET reason = ? WHERE key = ?", reason, key)
 
-    def world(self, world_hash: str) -> World:
+    def world(self, world_hash: str, loaded: World | None = None) -> World:
+        """Return a stored world. If it is `loaded`, or that with a task of its own, that is not read again."""
+        if loaded and loaded.hash == world_hash:
+            return loaded
         [(text,)] = self._db.query("SELECT text FROM texts WHERE hash = ?", world_hash)
-        return World.model_validate_json(text)
+        if not text.startswith(_OWN_TASK):
+            return World.model_validate_json(text)
+        own = json.loads(text)
+        return self.world(own["base"], loaded).with_keys({"tasks": [Task.model_validate(own["task"])]})
 
-    def steps(self, key: int, after: int = 0) -> list[Step]:
+    def step_with_id(self, key: int, call_id: str) -> Step | None:
+        """Return the step that a call with this id made, or None."""
+        rows = self._db.query("SELECT number FROM steps WHERE episode = ? AND call_id = ?", key, call_id)
+        return self.steps(key, after=rows[0][0] - 1, most=1)[0] if rows else None
+
+    def steps(self, key: int, after: int = 0, most: int = -1) -> list[Step]:
         rows = self._db.query(
             "SELECT body, media, request, text FROM steps LEFT JOIN texts ON hash = opening_hash "
-            "WHERE episode = ? AND number > ? ORDER BY number",
-            *(key, after),
+            "WHERE episode = ? AND number > ? ORDER BY number LIMIT ?",
+            *(key, after, most),
         )
         return [
             Step(**json.loads(self._restore_media(body, media)), request=request, opening=json.loads(opening or "null"))
@@ -233,7 +255,7 @@ class Store:
         rows = self._db.query("SELECT hash, text FROM texts WHERE hash IN (SELECT value FROM json_each(?))", media)
         return with_media(body, {row["hash"]: row["text"] for row in rows})
 
-    def append(self, key: int, step: Step) -> None:
+    def append(self, key: int, step: Step, call_id: str | None = None) -> None:
         opening = to_json(step.opening) if step.opening else None
         opening_hash = opening and digest(opening)
         media = media_in(step)
@@ -244,8 +266,8 @@ class Store:
             for name, text in texts.items():
                 self._db.query("INSERT OR IGNORE INTO texts VALUES (?, ?)", name, text)
             self._db.query(
-                "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)",
-                *(key, step.number, opening_hash, step.request, body, to_json(list(media)) if media else None),
+                "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)",
+                *(key, step.number, opening_hash, step.request, body, to_json(list(media)) if media else None, call_id),
             )
             self._update_episode(key, step)
         for listener in self.listeners:
@@ -298,13 +320,13 @@ class Store:
             if episode_id and self.find(episode_id):
                 raise InputError(f"There is already an episode {episode_id!r}. Choose another id.")
             [(new_key,)] = self._db.query(
-                "INSERT INTO episodes (id, world, world_hash, task, seed, forked_from, started, faults) "
-                "SELECT ?, world, world_hash, task, coalesce(?, seed), id, ?, faults FROM episodes WHERE key = ? "
-                "RETURNING key",
+                "INSERT INTO episodes (id, world, world_hash, task, seed, forked_from, started, faults, max_steps) "
+                "SELECT ?, world, world_hash, task, coalesce(?, seed), id, ?, faults, max_steps "
+                "FROM episodes WHERE key = ? RETURNING key",
                 *(episode_id or new_episode_id(), seed, time.time(), key),
             )
             self._db.query(
-                "INSERT INTO steps SELECT ?, number, opening_hash, request, body, media FROM steps "
+                "INSERT INTO steps SELECT ?, number, opening_hash, request, body, media, NULL FROM steps "
                 "WHERE episode = ? AND number <= ?",
                 *(new_key, key, at),
             )
@@ -323,17 +345,17 @@ class Store:
                 "EXCEPT SELECT request FROM used WHERE episode NOT IN (SELECT value FROM json_each(?)))",
                 *(chosen, chosen),
             )
-            self._db.query(
-                "INSERT INTO deletions SELECT id, 1 FROM episodes WHERE key IN (SELECT value FROM json_each(?)) "
-                "ON CONFLICT (id) DO UPDATE SET count = count + 1",
-                chosen,
-            )
+            for episode_id in {entry.summary.id for entry in entries}:
+                self.revoke(episode_id)
             self._db.query("DELETE FROM episodes WHERE key IN (SELECT value FROM json_each(?))", chosen)
             self.runs.forget([entry.summary for entry in entries])
             self._db.query(
                 "DELETE FROM texts WHERE hash IN (SELECT hash FROM texts "
                 "EXCEPT SELECT world_hash FROM episodes EXCEPT SELECT opening_hash FROM steps "
-                "EXCEPT SELECT value FROM steps, json_each(media) EXCEPT SELECT hash FROM side_calls)"
+                "EXCEPT SELECT value FROM steps, json_each(media) EXCEPT SELECT hash FROM side_calls "
+                "EXCEPT SELECT json_extract(text, '$.base') FROM texts "
+                "WHERE hash IN (SELECT world_hash FROM episodes) AND substr(text, 1, length(?1)) = ?1)",
+                _OWN_TASK,
             )
         for entry in entries:
             self.pending_call(entry).clear()
@@ -342,9 +364,16 @@ class Store:
         """Return how often an episode with this id has been deleted."""
         return next((count for (count,) in self._db.query("SELECT count FROM deletions WHERE id = ?", episode_id)), 0)
 
-    def discard(self, entry: Entry) -> None:
-        """Delete an episode that is about to be run again, and keep its cached replies for that."""
-        self._db.query("DELETE FROM episodes WHERE key = ?", entry.key)
+    def revoke(self, episode_id: str) -> None:
+        """Count a deletion of this id, which changes the key in its URLs."""
+        self._db.query("INSERT INTO deletions VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1", episode_id)
+
+    def discard(self, entry: Entry, *, revoke: bool = False) -> None:
+        """Delete an episode, and keep its world and cached replies. Unlike `delete`, it reads no other episode."""
+        with self._db.transaction():
+            self._db.query("DELETE FROM episodes WHERE key = ?", entry.key)
+            if revoke:
+                self.revoke(entry.summary.id)
 
     def reply(self, request: str) -> str | None:
         """Return the cached model reply for a request key, or None."""

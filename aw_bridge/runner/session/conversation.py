@@ -2,21 +2,19 @@
 
 import time
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING, TypeAlias
 
 from aw_bridge.engine.episodes.log import simulator_error_text
 from aw_bridge.engine.episodes.user_model import UserTurn
 from aw_bridge.engine.log.utterances import Role, Utterance
 from aw_bridge.engine.world.user import User
-from aw_bridge.runner.session.questions import asks_anything, asks_for_confirmation
+from aw_bridge.runner.session.questions import asks_anything
+from aw_bridge.runner.session.user_turns import TurnLimitError, next_turn
 from aw_bridge.runner.session.writer import EpisodeWriter
 from aw_bridge.util.errors import ModelError, StoreError
 
 if TYPE_CHECKING:
     from aw_bridge.runner.session.agent_session import AgentSession
-
-_MAX_REPEATS = 2
 
 RecordedTurns: TypeAlias = Callable[[Sequence[Utterance]], UserTurn | None]
 """Looks up what a replay file's user said to a conversation. It returns None if the user model has to be asked."""
@@ -62,9 +60,15 @@ class Conversation:
             return None
         session, writer, recorded = self._episode
         turn = None
+
+        async def ask_model(must_answer: bool) -> UserTurn:
+            return recorded(self.said) or await writer.ask_user_model(must_answer)
+
         try:
             with session.clock.paused():
-                turn = await self._next_turn(self.user, session, writer, recorded, is_question) if self.user else None
+                turn = await next_turn(self.user, self.said, ask_model, is_question) if self.user else None
+        except TurnLimitError as error:
+            session.end("truncated", str(error))
         except ModelError as error:
             writer.mark_invalid(simulator_error_text(f"the simulated user failed: {error}"))
             session.end("truncated", "its user failed")
@@ -82,26 +86,6 @@ class Conversation:
         """Add a reply of the agent without answering it, as for one that it gave as it exited."""
         self.open()
         self._say("assistant", reply)
-
-    async def _next_turn(
-        self, user: User, session: "AgentSession", writer: EpisodeWriter, recorded: RecordedTurns, is_question: bool
-    ) -> str | None:
-        replies = self.replies
-        scripted, is_asked = user.scripted_answer(replies), is_question or asks_anything(replies[-1])
-        if len(replies) >= user.turn_limit:
-            # A model that keeps a finished conversation going is no fault of the agent's.
-            if scripted is not None or (user.goal and is_asked):
-                session.end("truncated", f"it reached the turn limit of {user.turn_limit}")
-            return None
-        if scripted is not None or not user.goal:
-            return scripted
-        must_answer = is_question or asks_for_confirmation(replies[-1])
-        turn = recorded(self.said) or await writer.ask_user_model(must_answer)
-        if turn.is_done and not is_asked:
-            return None
-        # A small model can get stuck on one line. The agent is then scored on what it has done, and not cut off.
-        exchanges: list[tuple[str, str | None]] = list(pairwise(each.text for each in self.said))
-        return None if exchanges.count((replies[-1], turn.text)) >= _MAX_REPEATS and not must_answer else turn.text
 
     def _say(self, role: Role, text: str) -> None:
         steps = self._episode[0].step_count if self._episode else 0

@@ -2,21 +2,21 @@
 
 import os
 from functools import partial
-from http import HTTPStatus
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from aw_bridge.service.api.bodies import Problem
+from aw_bridge.service.api.errors import error_response
 from aw_bridge.service.api.policy import PolicyCaller
 from aw_bridge.service.api.routes import EPISODE, ApiState, router
-from aw_bridge.util.errors import BridgeError, InputError
+from aw_bridge.service.bodies import Problem
+from aw_bridge.util.errors import BridgeError
 from aw_bridge.util.limits import MAX_MODEL_BYTES
-from aw_bridge.util.values import JSON, clean
+from aw_bridge.util.values import JSON
 from aw_bridge.wiring.options import checked_url
 from aw_bridge_servers.body_limit import BodyLimit
 from aw_bridge_servers.gateway.apis import APIS
@@ -67,15 +67,12 @@ class EpisodeApi:
         await self._gateway.aclose()
 
     async def _forward_to_policy(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
-        entry = self._state.entry(scope["path_params"]["episode"])
+        entry = self._state.episodes.entry(scope["path_params"]["episode"])
         if not self._state.has_policy:
             raise HTTPException(404, "There is no policy here. Start `serve` with --policy-url.")
-        caller = PolicyCaller(self._state.runtime.load(entry)[0].log, entry)
+        caller = PolicyCaller(self._state.episodes.runtime.load(entry)[0].log, entry)
         await self._gateway.handle(caller, "openai_base_url", path, scope, receive, send)
 
 
 async def _error_response(request: Request, error: Exception) -> Response:
-    if not isinstance(error, HTTPException):
-        return JSONResponse({"error": clean(str(error))}, 400 if isinstance(error, InputError) else 503)
-    hint = ". See /openapi.json." if error.detail == HTTPStatus(error.status_code).phrase else ""
-    return JSONResponse({"error": clean(error.detail + hint)}, error.status_code, error.headers)
+    return error_response(error)

@@ -29,7 +29,7 @@ class _JsonRequest(Request):
 
 
 class JsonRoute(APIRoute):
-    """A route that reads any body as JSON, and answers an invalid one with a 400 and a plain message."""
+    """A route that reads any body as JSON. An invalid body or an unknown parameter gets a 400 with a plain message."""
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         await BodyLimit(super().handle, MAX_REQUEST_BYTES)(scope, receive, send)
@@ -40,6 +40,10 @@ class JsonRoute(APIRoute):
         async def handle_json(request: Request) -> Response:
             # `curl -d` labels its body as a form. Pages of other origins are already refused at the port.
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+            known = [parameter.alias for parameter in self.dependant.query_params]
+            if unknown := request.query_params.keys() - known:
+                hint = suggest(min(unknown), known) if known else "This request takes none."
+                raise HTTPException(400, f"There is no query parameter {min(unknown)!r}. {hint}")
             try:
                 return await handle(_JsonRequest(request.scope, request.receive))
             except RequestValidationError as error:
@@ -48,7 +52,7 @@ class JsonRoute(APIRoute):
         return handle_json
 
     def _error_message(self, problem: JSON) -> str:
-        name = dotted(problem["loc"][1:])
+        name = dotted(problem["loc"][1:2])
         if problem["type"] == "extra_forbidden":
             return f"There is no key {name!r}. {suggest(name, get_type_hints(self.endpoint)['body'].model_fields)}"
         return f"{name}: {problem['msg']}." if name else "The body has to be a JSON object."

@@ -1,25 +1,17 @@
 """The routes of the episode API."""
 
-from typing import Annotated, NamedTuple, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from fastapi import APIRouter, Depends, HTTPException, Request
 
-from aw_bridge.engine.episodes.episode import Episode
-from aw_bridge.engine.episodes.log import EpisodeFinishedError
-from aw_bridge.engine.episodes.runtime import Runtime
-from aw_bridge.engine.extension.plugins import installed_plugins
-from aw_bridge.engine.loading.world_file import with_faults
+from aw_bridge.engine.episodes.log import ConflictError
 from aw_bridge.engine.log.steps import Summary
-from aw_bridge.engine.store.store import Entry, check_new_episode
-from aw_bridge.models.pool import Pool
-from aw_bridge.runner.episode.policy_calls import PolicyCalls
+from aw_bridge.engine.store.store import Entry
 from aw_bridge.runner.rollouts.collector import Rollout
+from aw_bridge.service import bodies
 from aw_bridge.service.access import Access
-from aw_bridge.service.api import bodies
 from aw_bridge.service.api.json_route import JsonRoute
-from aw_bridge.util.errors import InputError
-from aw_bridge.util.values import JSON
-from aw_bridge_servers.gateway.app import met_outage
+from aw_bridge.service.episodes import TrainerEpisodes
 from aw_bridge_servers.mcp import urls
 
 EPISODE = "/api/episodes/{episode}"
@@ -29,19 +21,9 @@ _BUSY = "The world model has too many requests waiting. Nothing was done: try ag
 class ApiState(NamedTuple):
     """The objects and settings that the routes share."""
 
-    runtime: Runtime
-    pool: Pool | None
+    episodes: TrainerEpisodes
     access: Access
-    defaults: JSON
-    """The task and the seed of an episode that names none."""
     has_policy: bool
-
-    def entry(self, episode: str) -> Entry:
-        """Return the store's entry for an episode of this world, or answer with a 404."""
-        entry = self.runtime.store.find(episode)
-        if entry is None or entry.summary.world != self.runtime.origin:
-            raise HTTPException(404, f"This world has no episode {episode!r}.")
-        return entry
 
 
 async def _state(request: Request) -> ApiState:
@@ -54,31 +36,30 @@ router = APIRouter(route_class=JsonRoute, generate_unique_id_function=lambda rou
 
 
 @router.get("/api/tasks")
-async def list_tasks(state: State) -> bodies.Tasks:
-    """List the world's tasks, without their checks."""
-    tasks = state.runtime.world().tasks
+async def list_tasks(state: State, split: Literal["train", "test"] | None = None) -> bodies.Tasks:
+    """List the world's tasks, or those of one split, without their checks."""
+    tasks = [task for task in state.episodes.runtime.world().tasks if split in (None, task.split)]
     return bodies.Tasks(tasks=[bodies.TaskView(id=task.id, prompt=task.prompt, split=task.split) for task in tasks])
 
 
 @router.post("/api/episodes", status_code=201)
 async def create_episode(state: State, request: Request, body: bodies.NewEpisode) -> bodies.OpenEpisode:
-    """Start an episode."""
-    check_new_episode(body.id, body.seed)
-    if state.pool and state.pool.is_crowded:
+    """Start an episode. With an `id`, the request is safe to repeat."""
+    episodes = state.episodes
+    if episodes.pool and episodes.pool.is_crowded:
         raise HTTPException(429, _BUSY, {"retry-after": "5"})
-    world = state.runtime.world()
-    if with_faults(world, body.faults or (), installed_plugins()).listed_tools() != world.listed_tools():
-        raise InputError("One of these faults adds an argument to a tool, so the world has to list it too.")
-    chosen = state.defaults | body.model_dump(include={"task", "seed"}, exclude_none=True)
-    entry = state.runtime.create(**chosen, episode_id=body.id, group=body.group, faults=body.faults)
-    if entry is None:
-        raise HTTPException(409, f"There is already an episode {body.id!r}. Choose another id, or leave it out.")
-    summary = entry.summary
+    return _opened(state, request, episodes.start(body, episodes.task(body.task)))
+
+
+def _opened(state: ApiState, request: Request, entry: Entry) -> bodies.OpenEpisode:
+    summary, world, task = entry.summary, state.episodes.world_of(entry), state.episodes.task_of(entry)
     base = state.access.base(str(request.base_url).rstrip("/"), summary.id)
     return bodies.OpenEpisode(
         **dict(summary),
-        prompt=world.task(summary.task).prompt if summary.task else None,
+        prompt=task.prompt if task else None,
+        has_user=bool(task and task.user),
         tools=world.listed_tools(),
+        functions=[{"type": "function", "function": each} for each in state.episodes.tools(world).functions],
         config=urls.plain_config(base, summary.id, world.servers),
         base_url=f"{base}{EPISODE.format(episode=summary.id)}/policy/v1" if state.has_policy else None,
     )
@@ -86,47 +67,82 @@ async def create_episode(state: State, request: Request, body: bodies.NewEpisode
 
 @router.post(f"{EPISODE}/calls")
 async def call_tool(state: State, episode: str, body: bodies.ToolCall) -> bodies.ToolResult:
-    """Call a tool with no MCP in between. A wrong name, wrong arguments and faults come back as results."""
-    pipeline, world = state.runtime.load(state.entry(episode))
-    if state.pool and state.pool.is_full:
+    """Call a tool with no MCP in between. A wrong name, malformed arguments and faults come back as results.
+
+    With an `id`, the request is safe to repeat.
+    """
+    episodes = state.episodes
+    world = episodes.world_of(entry := episodes.entry(episode))
+    if episodes.pool and episodes.pool.is_full:
         raise HTTPException(429, _BUSY, {"retry-after": "5"})
-    is_known = any(body.tool in server.tools_by_name for server in world.servers.values())
-    # A policy that makes a tool up has to get an answer too.
-    server = body.server or (world.owner(body.tool) if is_known else next(iter(world.servers)))
-    try:
-        step = await Episode(pipeline).call(server, body.tool, body.arguments)
-    except EpisodeFinishedError as error:
-        raise HTTPException(409, str(error)) from None
-    return bodies.ToolResult(text=step.text, is_error=step.is_error, result=step.result)
+    if body.server:
+        server, tool = body.server, body.tool
+    elif owner := episodes.tools(world).owners.get(body.tool):
+        server, tool = owner
+    else:  # a policy that makes a tool up has to get an answer too
+        is_known = any(body.tool in each.tools_by_name for each in world.servers.values())
+        server, tool = world.owner(body.tool) if is_known else next(iter(world.servers)), body.tool
+    return await episodes.call(entry, server, tool, body.arguments, body.id)
+
+
+@router.post(f"{EPISODE}/replies")
+async def reply_to_user(state: State, episode: str, body: bodies.Reply) -> bodies.UserTurn:
+    """Say something to the task's user, and get the user's next turn. With a `number`, it is safe to repeat."""
+    turn = await state.episodes.reply(state.episodes.entry(episode), body.text, body.number)
+    return bodies.UserTurn(text=turn.text, done=turn.text is None, simulator_error=turn.has_failed)
 
 
 @router.post(f"{EPISODE}/finish")
 async def finish_episode(state: State, episode: str, body: bodies.Finish) -> Summary:
     """End an episode and score it. One that has ended stays as it is."""
-    entry, calls = state.entry(episode), PolicyCalls()
-    for call in state.runtime.store.agents.calls(entry.key):
-        calls.note(call, is_outage=met_outage(call))
-    if outage := calls.outage(completed=body.status == "completed"):
-        state.runtime.store.mark_failed(entry.key, outage)
-    answer = calls.last_text if body.answer is None else body.answer
-    summary = await state.runtime.load(entry)[0].finish(answer, body.status)
-    state.runtime.unload(entry)
-    return summary
+    return await state.episodes.finish(state.episodes.entry(episode), body.answer, body.status)
+
+
+@router.post(f"{EPISODE}/fork", status_code=201)
+async def fork_episode(state: State, request: Request, episode: str, body: bodies.Fork) -> bodies.OpenEpisode:
+    """Start an episode from this one's first steps. With an `id`, the request is safe to repeat."""
+    entry, runtime = state.episodes.entry(episode), state.episodes.runtime
+    at = entry.summary.step_count if body.at is None else body.at
+    if (fork := runtime.store.find(body.id) if body.id else None) is None:
+        fork = runtime.load(entry)[0].fork(at, body.id, body.seed).entry
+    elif (
+        (fork.summary.forked_from, fork.summary.finished) != (episode, None)
+        or body.seed not in (None, fork.summary.seed)
+        or body.at not in (None, fork.summary.step_count)
+    ):
+        raise ConflictError(f"There is already an episode {body.id!r}. Choose another id, or leave it out.")
+    return _opened(state, request, fork)
+
+
+@router.get(f"{EPISODE}/state")
+async def get_state(state: State, episode: str, changed: bool = False) -> bodies.WorldState:
+    """Get the episode's records and files as they are now. With `changed`, get only the rows that it has changed."""
+    pipeline = state.episodes.runtime.load(state.episodes.entry(episode))[0]
+    known, summary = await pipeline.state(only_changed=changed), pipeline.log.summary()
+    done = summary.status != "running" or summary.step_count == summary.max_steps
+    return bodies.WorldState(status=summary.status, step_count=summary.step_count, done=done, **known)
 
 
 @router.get(f"{EPISODE}/score")
 async def get_score(state: State, episode: str) -> bodies.Score:
     """Get the reward of an episode that has ended."""
-    if (summary := state.entry(episode).summary).finished is None:
-        raise HTTPException(
-            409, f"Episode {episode} is scored when it ends: POST {EPISODE.format(episode=episode)}/finish"
-        )
+    if (summary := state.episodes.entry(episode).summary).finished is None:
+        raise ConflictError(f"Episode {episode} is scored when it ends: POST {EPISODE.format(episode=episode)}/finish")
     return bodies.Score(**dict(summary))
 
 
 @router.get(EPISODE)
 async def get_episode(state: State, episode: str) -> bodies.WholeEpisode:
     """Get an episode with its steps, its model calls and their tokens."""
-    entry = state.entry(episode)
-    calls = state.runtime.store.agents.calls(entry.key)
-    return bodies.WholeEpisode(**dict(Rollout.of(state.runtime.store, entry)), model_calls=calls)
+    entry, store = state.episodes.entry(episode), state.episodes.runtime.store
+    return bodies.WholeEpisode(**dict(Rollout.of(store, entry)), model_calls=store.agents.calls(entry.key))
+
+
+@router.delete(EPISODE)
+async def delete_episode(state: State, episode: str) -> bodies.Deleted:
+    """Delete an episode, and revoke its URLs. The world model's cached replies stay, for the rest of its group."""
+    entry, runtime = state.episodes.entry(episode), state.episodes.runtime
+    async with runtime.load(entry)[0].log.locked():
+        runtime.store.discard(entry, revoke=True)
+    runtime.unload(entry)
+    return bodies.Deleted(deleted=episode)

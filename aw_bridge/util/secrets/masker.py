@@ -46,9 +46,9 @@ class Masker:
     def copy(self) -> "Masker":
         return Masker(set(self.secrets), set(self.ordinary_secrets), set(self.settings))
 
-    def except_in(self, text: str) -> Self:
-        """Return a view of this masker that does not mask the values which appear in `text`."""
-        return replace(self, is_public=cache(lambda value: value in text))
+    def except_in(self, text: Callable[[], str]) -> Self:
+        """Return a view of this masker that does not mask the values which appear in a text. That is made if needed."""
+        return replace(self, is_public=cache(lambda value: value in text()))
 
     def add_variables(self, named: Iterable[tuple[str, str]]) -> None:
         """Add the secrets that are found in these (name, value) pairs."""
