@@ -104,11 +104,13 @@ def baseline(run: str, output: Path, force: bool, store: str | None, as_json: bo
     from aw_bridge.evaluation.compare.results import results_of
     from aw_bridge.util.documents.text import refuse_overwrite
     from aw_bridge.wiring.archive import Archive
-    from aw_bridge.wiring.outputs import check_report
+    from aw_bridge.wiring.outputs import has_mark, refuse_store
 
     with Archive(store) as archive:
         refuse_overwrite(output, force)
-        check_report(output, baseline_file.MARK, archive.path)
+        refuse_store(output, archive.path)
+        if output.exists() and not has_mark(output, baseline_file.MARK):
+            raise InputError(f"{output} is no baseline, so it is not replaced. Choose another name.")
         results = results_of(archive.store, find_run(archive.store, run))
     if results.incomplete:
         raise InputError(f"{results.run} is incomplete, so it can't be a baseline. {results.incomplete}")

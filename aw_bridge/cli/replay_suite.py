@@ -65,6 +65,9 @@ def _say_results(results: Sequence["FileResult"], update_command: str) -> None:
             lines += [divergence.what, "" if divergence.diff in shown else divergence.diff]
             shown.add(divergence.diff)
         _say_file(f"{result.outcome.upper()}  {result.file}", lines)
+    for result in (result for result in results if result.outcome == "passed" and not result.as_recorded):
+        how = [f"The agent left out {count(result.unused_steps, 'recorded call')}."] if result.unused_steps else []
+        _say_file(f"PASSED, but not as recorded  {result.file}", how)
     outcomes = Counter(result.outcome for result in results)
     say(f"{count(len(results), 'file')}: {', '.join(f'{number} {name}' for name, number in sorted(outcomes.items()))}")
     if diverged and all(divergence.is_prompt_only for divergence in diverged):
@@ -78,7 +81,8 @@ def _say_updates(results: Sequence["FileResult"]) -> None:
     changed = [result for result in results if result.recorded not in (None, result.outcome)]
     for result in errors:
         _say_file(f"ERROR  {result.file} stays as it was", result.problems)
-    for result in changed:
-        _say_file(f"{result.recorded} -> {result.outcome.upper()}  {result.file}", result.problems)
+    for result in (each for each in results if each.recorded not in (None, each.outcome) or each.exit_code == 1):
+        kept = [] if result.updated else ["The agent crashed, so the file stays as it was."]
+        _say_file(f"{result.recorded} -> {result.outcome.upper()}  {result.file}", [*result.problems, *kept])
     updated = sum(result.updated for result in results)
     say(f"Recorded {updated} of {count(len(results), 'file')} anew. {count(len(changed), 'outcome')} changed.")

@@ -15,6 +15,7 @@ from aw_bridge.cli.interface import replay_command
 from aw_bridge.cli.output import command_line, count, say, say_json, say_table, warn
 from aw_bridge.cli.view import page_writer
 from aw_bridge.util.errors import ModelError
+from aw_bridge.util.values import shorten
 
 if TYPE_CHECKING:
     from aw_bridge.engine.log.steps import Summary
@@ -77,7 +78,7 @@ def run(world: Path, agent: list[str] | None, as_json: bool, least: float | None
     elif report.scored or not stopped:
         _say_report(report, flags["store"])
         _say_replays(report.replays, partial(replay_command, world, agent or [], flags))
-        if least is not None and report.pass_rate is not None and not stopped:
+        if least is not None and report.pass_rate is not None and not (stopped or report.unscored_tasks):
             outcome = "reaches" if report.reaches(least) else "is BELOW"
             say(f"\nThe pass rate of {report.pass_rate * 100:.4g}% {outcome} the minimum of {least * 100:g}%.")
     write_junit(cases(report, share))
@@ -87,6 +88,9 @@ def run(world: Path, agent: list[str] | None, as_json: bool, least: float | None
             warn("The run stopped early. To go on with it, give the same command with --resume.")
         raise stopped
     refuse_guesses(report.guessed)
+    if report.reaches(share) and report.unscored_tasks:
+        names = shorten(", ".join(report.unscored_tasks), 500)
+        raise ModelError(f"The run can't pass, since no episode was scored of: {names}. Try again with --resume.")
     return ModelError.exit_code if not report.scored else 0 if report.reaches(share) else 1
 
 

@@ -1,13 +1,16 @@
 """Calling hosted providers through litellm."""
 
+import json
 import os
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
 import anyio.to_thread
 
 from aw_bridge.models import chat
 from aw_bridge.models.model import ContextOverflowError, Model, Reply, Request
-from aw_bridge.util.errors import ModelError, is_installed, require_extra
+from aw_bridge.util.errors import ModelError, require_extra
 from aw_bridge.util.values import JSON
 
 PREFIX = "litellm:"
@@ -78,7 +81,9 @@ def listed_prices() -> dict[str, tuple[float, ...]]:
 
     The prices are dollars per million tokens of input, output, cache reads and cache writes.
     """
-    listed = _import_litellm().model_cost if is_installed("litellm") else {}
+    if (package := find_spec("litellm")) is None:  # importing it would take seconds
+        return {}
+    listed = json.loads(Path(str(package.origin)).with_name("model_prices_and_context_window_backup.json").read_bytes())
     return {
         name: tuple((entry[_PRICES[0]] if entry.get(key) is None else entry[key]) * 1e6 for key in _PRICES)
         for name, entry in listed.items()

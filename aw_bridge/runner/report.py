@@ -117,6 +117,11 @@ class Report(Tally):
     stopped: str | None
     """Why the run ended early, or None if it didn't."""
 
+    @property
+    def unscored_tasks(self) -> list[str]:
+        """The tasks whose every episode had a simulator error."""
+        return [task for task, tally in self.tasks.items() if not tally.scored]
+
 
 def guessed_in(summaries: Iterable[Summary]) -> list[str]:
     """Return the tools whose results the stand-in guessed in any of these episodes."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.world_file import load_with_named_paths
-from aw_bridge.util.documents.text import check_writable, user_path
+from aw_bridge.util.documents.text import check_writable, read_text, user_path
 from aw_bridge.util.errors import InputError
 
 _START_BYTES = 4096
@@ -59,3 +59,10 @@ def starts_with_mark(file: Path, mark: str) -> bool:
     with file.open("rb") as opened:
         start = opened.read(_START_BYTES)
     return not start or mark.encode() in start
+
+
+def has_mark(file: Path, mark: str) -> bool:
+    """Like `starts_with_mark`, for a file that people commit, and may have saved again with its keys in any order."""
+    with suppress(InputError):
+        return file.is_file() and (starts_with_mark(file, mark) or mark in read_text(file))
+    return False

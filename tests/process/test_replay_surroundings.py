@@ -82,12 +82,21 @@ def test_an_agent_that_is_a_function_gets_the_clock_and_its_process_does_not(rec
     ("old", "new", "is_same"),
     [
         ("01:30:25", "01:30:00", True),
-        ("1:30 AM", "1:31 AM", True),
+        ("1:30 AM", "1:31 AM", False),
         ("8:00:25 pm", "8:00:00 pm", True),  # in UTC
         ("2021-01-04T01:30:25.5", "2021-01-04T01:30:00.25", True),  # a week from now
         ("1608494425", "1608494400", True),  # a week ago
         ("1608494425000", "1608494400001", True),
         ("2021-01-04T01:30:25.5", "2021-01-05T01:30:00.25", False),
+        ("1609099225000000123", "1609099200000000456", True),
+        ("20201228-013025", "20201228-013000", True),
+        ("2020-12-28_01-30-25", "2020-12-28_01-30-00", True),
+        ("1609099230", "1609099170", False),  # half a minute ahead, and behind
+        ("1609099200", "1609099200000", False),  # another unit
+        ("2020-12-28T01:30:00.5", "2020-12-28", False),
+        ("2020-12-27T20:00:00.5", "2020-12-28T01:30:00.5", False),  # another time zone
+        ("2020-12-28", "2020-12-27", False),
+        pytest.param("2020-12-28", f"{datetime.now(UTC):%F}", False, id="the true date"),
         ("14:00", "14:01", False),
         ("2021-01-04T10:00:00", "2021-01-04T10:00:00Z", False),
         ("14:00:00", "14:15:00", False),
@@ -99,16 +108,20 @@ def test_an_agent_that_is_a_function_gets_the_clock_and_its_process_does_not(rec
 )
 def test_only_readings_of_the_clock_may_differ(old, new, is_same):
     recording = RecordedEpisode.model_construct(recorded=datetime.fromisoformat(THEN), recorded_again=None, seconds=30)
-    assert ClockReadings(recording).are_same(old, new) == is_same
+    assert ClockReadings(recording, is_hooked=True).are_same(old, new) == is_same
 
 
 def test_an_agent_that_the_hook_cannot_reach_may_send_the_true_time_also_after_an_update(cli, model_server, record):
-    code = "import subprocess; call(id='B7', day=subprocess.check_output(['date', '-u', '+%F'], text=True))"
-    data, then = record(*plain(code)), datetime.now(UTC) - timedelta(days=40)
+    def unhooked(code):
+        return ["--", sys.executable, "-I", *plain(code, "{config}")[2:]]
+
+    code = "call(id='B7', day=time.strftime('%F', time.gmtime()))"
+    data, then = record(*unhooked(code)), datetime.now(UTC) - timedelta(days=40)
     text = json.dumps(data | {"recorded": then.isoformat()})
     Path(FILE).write_text(text.replace(f"{datetime.now(UTC):%F}", f"{then:%F}"))
-    assert cli.json("replay", FILE, *plain(code))["as_recorded"]
-    cli("replay", FILE, "--update", *model_server.flags, *plain(f"{code}; {code}"))
+    assert cli.json("replay", FILE, *unhooked(code))["as_recorded"]
+    cli("replay", FILE, *plain(code.replace("gmtime()", "gmtime(time.time() + 40 * 86400)")), code=3)
+    cli("replay", FILE, "--update", *model_server.flags, *unhooked(f"{code}; {code}"))
     assert datetime.fromisoformat(json.loads(Path(FILE).read_text())["recorded_again"]) > then + timedelta(days=39)
 
 
@@ -123,6 +136,8 @@ def test_text_to_ignore_is_given_as_a_flag_and_kept_by_an_update(cli, record):
     cli("replay", FILE, *agent, code=3)
     assert "--ignore '(': this is no RE2 pattern" in cli.error("replay", FILE, "--ignore", "(", *agent)
     cli("replay", FILE, "--ignore", r"Build \d+", "--update", *agent)
+    assert cli.json("replay", FILE, *agent)["as_recorded"]
+    cli("episodes", "save", cli.json("episodes", "list")[0]["id"], "-o", FILE, "--force")
     assert cli.json("replay", FILE, *agent)["as_recorded"]
     edited = plain(agent[-1].replace("brief", "long"))
     assert cli.json("replay", FILE, *edited, code=3)["divergence"]["diff"].count("Build") == 0
@@ -170,6 +185,23 @@ def test_embeddings_replay_in_any_order_and_a_new_one_diverges(cli, provider, re
     cli("replay", FILE, "--update", *plain(embed % ["a", "c"]))
     assert [seen.body for seen in provider.seen] == [{"input": "c"}]
     assert cli.json("replay", FILE, *plain(embed % ["a", "c"]))["as_recorded"]
+
+
+def test_a_provider_that_refuses_embeddings_is_an_outage_and_replaces_no_file(cli, model_server, provider, record):
+    embed = "post(os.environ['OPENAI_BASE_URL'] + '/embeddings', {'input': %r})"
+    record(*plain(embed % "a"))
+    before, provider.failures = Path(FILE).read_text(), [401, 503]
+    assert "answered 401" in cli("replay", FILE, "--update", *plain(embed % "b"), code=4).out
+    [episode] = cli.json("run", "world.yaml", *model_server.flags, *plain(embed % "b"), code=4)["episodes"]
+    assert (episode["status"], Path(FILE).read_text()) == ("simulator_error", before)
+
+
+def test_dropped_calls_are_named_and_fail_a_task_with_no_checks(cli, model_server, record):
+    record(*plain(f"call(); {ASK % []}"))
+    assert "left out recorded calls" in cli("replay", FILE, FILE, *plain("pass"), code=3).out
+    cli("replay", FILE, *plain("call()"), code=2)
+    assert "Recorded 1 of 1" in cli("replay", FILE, "--update", *plain("call()")).out
+    assert cli.json("replay", FILE, *plain("call()"))["as_recorded"]
 
 
 def test_what_a_service_embeds_as_it_starts_is_in_the_file_of_every_episode(cli, model_server, provider, monkeypatch):

@@ -29,7 +29,7 @@ from aw_bridge.engine.world.call import Call
 from aw_bridge.engine.world.task import Kinded
 from aw_bridge.engine.world.world import World
 from aw_bridge.engine.world_model.predictor import Predictor
-from aw_bridge.util.errors import BridgeError, InputError, ModelError, StoreError
+from aw_bridge.util.errors import BridgeError, InputError, ModelError, SimulationError, StoreError
 from aw_bridge.util.values import JSON, clean_text, shorten
 
 logger = logging.getLogger(__name__)
@@ -79,6 +79,8 @@ class EpisodePipeline:
         self._answerer = Answerer(self._history, self._predictor, entry.key)
         self.log.on_step = self._answerer.add
         self._real_servers: RealCaller | None = None
+        self.has_model_failed = False
+        """Whether a step has failed for a reason other than the world's own code."""
 
     def use_real_servers(self, servers: RealCaller) -> None:
         """Have real servers answer the calls. They are still logged, struck by faults and scored."""
@@ -109,6 +111,7 @@ class EpisodePipeline:
             except StoreError:
                 raise  # the pending call stays noted, and invalidates the episode once the store can be written
             except BridgeError as error:
+                self.has_model_failed |= not isinstance(error, SimulationError)
                 draft = self._simulator_error(error)
             except Exception as error:
                 logger.exception("A plugin or aw-bridge itself failed on %s", tool)

@@ -13,7 +13,7 @@ from aw_bridge.util.errors import InputError
 from aw_bridge.util.values import as_mapping, to_json
 
 MARK = f'"{FORMAT}"'
-"""Every baseline has this near its start."""
+"""Every baseline has this text."""
 
 
 def save(results: RunResults, path: Path) -> None:
@@ -49,6 +49,8 @@ def load(path: Path) -> RunResults:
             raise error(("episodes", at, "task"), "`tasks` has no such task.")
         if seen[episode.id] > 1:
             raise error(("episodes", at, "id"), "this episode is listed twice.")
+    if len(results.episodes) != results.scored:
+        raise error(("scored",), f"the run had {results.scored} episodes, and the file has {len(results.episodes)}.")
     return results
 
 
@@ -61,6 +63,8 @@ def _from_report(report: Report) -> RunResults:
             "run": report.run,
             "name": report.name,
             "incomplete": report.stopped,
+            "scored": report.scored,
+            "left_out": report.left_out,
             "tasks": dict.fromkeys(report.tasks or [NO_TASK]),
             "episodes": [EpisodeResult.of(each) for each in report.episodes if each.status != "simulator_error"],
         }

@@ -65,7 +65,9 @@ def _matched(
 def compared(before: RunResults, after: RunResults, files: Sequence[str | None], prices: Prices) -> Comparison:
     """Compare two runs on the tasks that they share. `files` has the baseline that each was read from, if any."""
     runs = before, after
-    sides = [Side(file=at, run=r.run, name=r.name, incomplete=r.incomplete) for r, at in zip(runs, files, strict=True)]
+    sides = [
+        Side(file=file, **run.model_dump(include=set(Side.model_fields))) for run, file in zip(runs, files, strict=True)
+    ]
     if not (shared := before.tasks.keys() & after.tasks.keys()):
         raise InputError(f"{sides[0].label} and {sides[1].label} have no task in common.")
     if not (tasks := _groups(runs, lambda each: [] if each.fault else [each.task])):

@@ -13,6 +13,8 @@ class Side(Record):
     """The baseline that it was read from, if any."""
     incomplete: str | None
     """Why it lacks some of its episodes."""
+    left_out: int
+    """The number of its episodes that had a simulator error."""
 
     @property
     def label(self) -> str:

@@ -54,6 +54,10 @@ class RunResults(Section):
     name: str | None = None
     incomplete: str | None = None
     """Why the run lacks some of its episodes."""
+    scored: NonNegativeInt
+    """The length of `episodes`, by which a file that has lost lines is known."""
+    left_out: NonNegativeInt = 0
+    """The number of episodes that had a simulator error."""
     world: str | None = None
     """A digest of the world without its tasks."""
     tasks: dict[str, str | None] = Field(min_length=1)
@@ -77,6 +81,8 @@ def results_of(store: Store, run: RunRow) -> RunResults:
             "incomplete": run.stopped
             or (None if run.has_ended else _UNFINISHED)
             or ("Episodes were left out because the stand-in guessed in them." if has_guesses else None),
+            "scored": len(scored),
+            "left_out": max(min(run.planned or len(entries), len(entries)) - len(scored), 0),
             "world": digest(world.with_keys({"tasks": []}).stored)[:_DIGEST_CHARS],
             "tasks": {task or NO_TASK: _task_digest(world, task) for task in {e.summary.task for e in entries}},
             "episodes": [_result(store, entry, is_stress=run.command == "stress") for entry in scored],

@@ -77,6 +77,8 @@ def notes(comparison: Comparison, quoted: Callable[[str], str] = str) -> Iterato
     for side in comparison.runs:
         if side.incomplete:
             yield f"{quoted(side.label)} is incomplete: {quoted(side.incomplete)}"
+        elif side.left_out:
+            yield f"Episodes of {quoted(side.label)} that are left out for a simulator error: {side.left_out}"
     for words, items in (
         ("Not compared, since one run has no scored episode of them", comparison.unscored),
         (f"Not compared, since only {before} has them", comparison.only_before),

@@ -59,7 +59,7 @@ class ReplayBackend(CallBackend):
 
     def episode_calls(self, context: RunContext, writer: EpisodeWriter, launcher: AgentLauncher) -> EpisodeCalls:
         assert isinstance(writer, StoreWriter)  # a replay never runs on Ray
-        self.calls = _ReplayedCalls(writer, launcher, self._recording, context.config.policy_model, self._live)
+        self.calls = _ReplayedCalls(writer, launcher, self._recording, context.config, self._live)
         return self.calls
 
     def recorded_reply(self, session: AgentSession, api: str, request: JSON) -> ModelCall | None:
@@ -74,8 +74,13 @@ class ReplayBackend(CallBackend):
     def compare_with_recording(self, steps: Sequence[Step], *, needed_a_model: bool) -> ReplayComparison:
         """Compare the replay with the recording. `needed_a_model` is whether a disabled model was asked."""
         divergence = self.calls.divergence or (self.calls.unanswered if needed_a_model else None)
-        unused = len(self.calls.steps.unused)
-        return ReplayComparison(divergence, not (divergence or unused), unused)
+        unused, recording = self.calls.steps.unused, self._recording
+        has_checks = any(task.checks for task in recording.world.tasks)
+        if unused and recording.outcome.passed and not (divergence or has_checks):
+            missing = [step.model_dump(include={"server", "tool", "arguments"}) for step in unused]
+            what = "The agent left out recorded calls, and the task has no checks to say that it may."
+            divergence = Divergence(what=what, diff=diff(missing, None))
+        return ReplayComparison(divergence, not (divergence or unused or self.calls.replies.unused), len(unused))
 
 
 class _ReplayedCalls(SimulatedCalls):
@@ -84,7 +89,7 @@ class _ReplayedCalls(SimulatedCalls):
         writer: StoreWriter,
         launcher: AgentLauncher,
         recording: RecordedEpisode,
-        policy_model: str | None,
+        config: RunConfig,
         live: bool,
     ) -> None:
         super().__init__(writer, launcher)
@@ -92,10 +97,10 @@ class _ReplayedCalls(SimulatedCalls):
         """The first place at which the agent left the recording."""
         self.unanswered: Divergence | None = None
         """Why a check may have had to ask a model."""
-        self._pipeline, self._recording, self._policy_model, self._live = writer.pipeline, recording, policy_model, live
-        self._matcher = RequestMatcher(recording)
+        self._pipeline, self._recording, self._live = writer.pipeline, recording, live
+        self._matcher, self._policy_model = RequestMatcher(recording, config.agent), config.policy_model
         self.steps = RecordedSteps(recording, self._matcher.same)
-        self._replies = RecordedReplies(recording, self._matcher)
+        self.replies = RecordedReplies(recording, self._matcher)
         self._side_calls = RecordedSideCalls(recording, self._matcher)
         self._user = RecordedUser(recording, self._matcher)
         self._has_asked_model = False
@@ -152,18 +157,18 @@ class _ReplayedCalls(SimulatedCalls):
     def recorded_reply(self, api: str, request: JSON) -> ModelCall | None:
         self._has_asked_model = True
         asked = api, self._session.masker.mask_known(request), self._policy_model
-        if self._session.status is None and (recorded := self._replies.take(*asked)):
-            if recorded.status is None and not self._replies.unused and self._end_if_truncated_here():
+        if self._session.status is None and (recorded := self.replies.take(*asked)):
+            if recorded.status is None and not self.replies.unused and self._end_if_truncated_here():
                 return None  # the time ran out during this call
             return recorded.as_call()
         is_same_model = self._policy_model == self._recording.settings.policy_model
-        if self._replies.unused or not (is_same_model and self._end_if_truncated_here()):
-            self._diverge(self._replies.divergence(*asked))
+        if self.replies.unused or not (is_same_model and self._end_if_truncated_here()):
+            self._diverge(self.replies.divergence(*asked))
         return None
 
     def recorded_side_call(self, service: str, request: Any) -> SideCall | None:
         masked = self._session.masker.mask_known(request)
-        if (recorded := self._side_calls.take(service, masked)) is None:
+        if (recorded := self._side_calls.take(service, masked)) is None and not self.divergence:
             self._diverge(self._side_calls.divergence(service, masked))
         return recorded
 
@@ -173,7 +178,7 @@ class _ReplayedCalls(SimulatedCalls):
     async def before_scoring(self) -> None:
         session = self._session
         await self._log_due_steps(is_over=True)
-        if self._live and self._replies.unused and not self._has_asked_model:
+        if self._live and self.replies.unused and not self._has_asked_model:
             logger.warning("The recording has calls to the agent's model, and none came through the gateway now.")
         if not (self.divergence or session.refusal) and self._has_skipped_its_model(by_step=session.step_count):
             problem = _BYPASS if session.status == "completed" else _FAILED_FIRST + self._launcher.describe_ending()
@@ -188,7 +193,7 @@ class _ReplayedCalls(SimulatedCalls):
         An agent that has used the gateway may stop short of a recorded call, but not go past it.
         """
         last = by_step - 1 if self._has_asked_model else by_step
-        return not self._live and any(call.after_step <= last for call in self._replies.unused.values())
+        return not self._live and any(call.after_step <= last for call in self.replies.unused.values())
 
     def _recorded_finding(self, answer: str | None, question: str, reads_answer: bool) -> Finding | None:
         """Return the recorded finding for a check's question if it still applies, or else None."""

@@ -46,25 +46,26 @@ class RecordedSideCalls:
 
     def __init__(self, recording: RecordedEpisode, matcher: RequestMatcher) -> None:
         self._matcher = matcher
-        self._unused: dict[tuple[str, str], list[SideCall]] = {}
-        """The responses to each request. There are several if the first was an error. The last one stays."""
+        self._calls: dict[tuple[str, str], dict[str, list[SideCall]]] = {}
+        """The responses by a request's fixed parts, and then by the request. An error may be followed by another."""
         for call in recording.side_calls:
-            self._unused.setdefault((call.service, sorted_json(call.request)), []).append(call)
-        self._asked: set[int] = set()
+            self._alike(call.service, call.request).setdefault(sorted_json(call.request), []).append(call)
+        self._unasked = {id(calls): calls[0] for alike in self._calls.values() for calls in alike.values()}
+
+    def _alike(self, service: str, request: Any) -> dict[str, list[SideCall]]:
+        return self._calls.setdefault((service, self._matcher.fixed_parts(request)), {})
 
     def take(self, service: str, request: Any) -> SideCall | None:
         """Return the recorded call that matches this request, or None."""
-        matching = (calls for calls in self._of(service) if self._matcher.same(calls[0].request, request))
-        if (calls := self._unused.get((service, sorted_json(request))) or next(matching, None)) is None:
+        alike = self._alike(service, request)
+        matching = (calls for calls in alike.values() if self._matcher.same(calls[0].request, request))
+        if (calls := alike.get(sorted_json(request)) or next(matching, None)) is None:
             return None
-        self._asked.add(id(calls))
+        self._unasked.pop(id(calls), None)
         return calls.pop(0) if len(calls) > 1 else calls[0]
 
     def divergence(self, service: str, request: Any) -> Divergence:
         """Explain why `take` has no response."""
-        expected = next((calls[0].request for calls in self._of(service) if id(calls) not in self._asked), None)
+        expected = next((call.request for call in self._unasked.values() if call.service == service), None)
         what = f"The agent sent its provider a request that the recording does not have: {service}."
         return self._matcher.divergence(what, expected, request)
-
-    def _of(self, service: str) -> list[list[SideCall]]:
-        return [calls for (name, _), calls in self._unused.items() if name == service]

@@ -30,14 +30,14 @@ class RealReplayBackend(RealBackend):
 
     needs_user_model = False
 
-    def __init__(self, recording: RecordedEpisode, live: bool, policy_model: str | None) -> None:
+    def __init__(self, recording: RecordedEpisode, live: bool, config: RunConfig) -> None:
         super().__init__()
         for fault in recording.faults:
             if not self.can_inject(installed_plugins().fault(fault)):
                 raise InputError(f"The file's fault {fault.kind} needs the simulator, so --real can't replay it.")
-        self._recording, self._live, self._policy_model = recording, live, policy_model
+        self._recording, self._live, self._policy_model = recording, live, config.policy_model
         self._divergence: Divergence | None = None
-        self._replies = RecordedReplies(recording, matcher := RequestMatcher(recording))
+        self._replies = RecordedReplies(recording, matcher := RequestMatcher(recording, config.agent))
         self._side_calls = RecordedSideCalls(recording, matcher)
         self._user = RecordedUser(recording, matcher)
         # A framework may write a function's result anew, so the layout that the model saw comes first.
@@ -66,7 +66,7 @@ class RealReplayBackend(RealBackend):
 
     def recorded_side_call(self, session: AgentSession, service: str, request: Any) -> SideCall | None:
         masked = session.masker.mask_known(request)
-        if (recorded := self._side_calls.take(service, masked)) is None:
+        if (recorded := self._side_calls.take(service, masked)) is None and not self._divergence:
             self._diverge(session, self._side_calls.divergence(service, masked))
         return recorded
 

@@ -105,7 +105,7 @@ async def open_replay(
     world = _world_for(recording, trusted)
     config = replace(config, clock=RecordedClock(recording.recorded, recording.zone))
     config.check(world)
-    backend = RealReplayBackend(recording, live, config.policy_model) if config.real else ReplayBackend(recording, live)
+    backend = RealReplayBackend(recording, live, config) if config.real else ReplayBackend(recording, live)
     with tempfile.TemporaryDirectory(prefix="aw-bridge-") as folder:
         store = str(Path(folder, "replay.db"))
         if live or config.real:
@@ -127,10 +127,13 @@ def _world_for(recording: RecordedEpisode, trusted: World | None) -> World:
                 "Name the world that has the check: --world WORLD"
             )
         return world.with_keys({"tasks": tasks})
-    if any(task.prompt != trusted.task(task.id).prompt for task in tasks):
-        logger.warning("The task's prompt has changed in the world. The agent is given the recorded one.")
-    if any(task.user != trusted.task(task.id).user for task in tasks):
-        logger.warning("The task's `user` has changed in the world. The agent talks to the recorded one.")
+    for task in tasks:
+        if (task.prompt, task.user) != (trusted.task(task.id).prompt, trusted.task(task.id).user):
+            logger.warning(
+                "The prompt or the user of the task %r has changed in the world, and the replay has the recorded one. "
+                "To test the new one, save the task again with `run --save`.",
+                task.id,
+            )
     servers = {
         name: server.with_keys({"fingerprints": own.fingerprints}) if own and own.fingerprints else server
         for name, server in world.servers.items()

@@ -10,6 +10,9 @@ from aw_bridge.evaluation.replay.clock_readings import TIME, ClockReadings
 from aw_bridge.evaluation.replay.diffs import diff
 from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
 from aw_bridge.evaluation.replay.report import Divergence
+from aw_bridge.runner.agents.choice import Agent
+from aw_bridge.runner.agents.command import AgentCommand
+from aw_bridge.runner.agents.hookability import why_unhookable
 from aw_bridge.runner.session.surroundings import machine_facts
 from aw_bridge.util.patterns import compile_re2
 from aw_bridge.util.values import leaves, to_json
@@ -22,10 +25,11 @@ _Record = TypeVar("_Record", bound=BaseModel)
 class RequestMatcher:
     """Compares calls with recorded ones, and learns which new ids, times and folders stand for the recorded ones."""
 
-    def __init__(self, recording: RecordedEpisode) -> None:
+    def __init__(self, recording: RecordedEpisode, agent: Agent) -> None:
         self.renamed: dict[str, str] = {}
         """What the agent now sends in place of each recorded id, time and folder."""
-        self._clock, here = ClockReadings(recording), machine_facts()
+        is_hooked = isinstance(agent, AgentCommand) and why_unhookable(agent.words) is None
+        self._clock, here = ClockReadings(recording, is_hooked=is_hooked), machine_facts()
         self._ignored = [compile_re2(pattern) for pattern in recording.ignore]
         self._moved = {(old, here[name]) for name, old in recording.machine.items() if here.get(name, old) != old}
         facts = sorted({fact for pair in self._moved for fact in pair}, key=len, reverse=True)
@@ -54,6 +58,10 @@ class RequestMatcher:
         olds, news = self._split(str(old)), self._split(str(new))
         tokens = zip(olds[1::2], news[1::2], strict=False)
         return olds[::2] == news[::2] and all(a == b or self._stands_for(a, b, renamed) for a, b in tokens)
+
+    def fixed_parts(self, value: Any) -> str:
+        """Return a key that is equal for any two values that match."""
+        return to_json(sorted("".join(self._split(str(leaf))[::2]) for leaf in leaves(value) if isinstance(leaf, str)))
 
     def _split(self, text: str) -> list[str]:
         """Drop what is ignored, and return the text's fixed parts with its volatile values between them."""

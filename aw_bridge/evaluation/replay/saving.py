@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +17,7 @@ from aw_bridge.runner.executor import EpisodeExecutor
 from aw_bridge.util.documents.text import refuse_overwrite
 from aw_bridge.util.errors import BridgeError, InputError
 from aw_bridge.util.secrets.masker import Masker
-from aw_bridge.wiring.outputs import starts_with_mark
+from aw_bridge.wiring.outputs import has_mark
 
 _Item = TypeVar("_Item")
 _MAX_NAME_CHARS = 120
@@ -30,22 +31,27 @@ def file_stem(text: str) -> str:
 def check_output(path: Path, force: bool) -> None:
     """Raise InputError unless a replay file may be written there. Even `force` replaces only another replay file."""
     refuse_overwrite(path, force)
-    if path.exists() and not starts_with_mark(path, f'"{FORMAT}"'):
+    if path.exists() and not has_mark(path, f'"{FORMAT}"'):
         raise InputError(f"{path} is no replay file, so it is not replaced. Choose another name.")
 
 
 def save_episode(store: Store, entry: Entry, path: Path, masker: Masker) -> RecordedEpisode:
-    """Write an episode of the store as a replay file, and return what the file holds."""
+    """Write an episode of the store as a replay file, and return what the file holds.
+
+    It keeps the patterns to ignore of a file that it replaces.
+    """
     if (summary := entry.summary).status == "simulator_error":
         raise InputError(f"Episode {summary.id} had a simulator error, so there is nothing to repeat: {summary.error}")
-    replay_file.save(recording := RecordedEpisode.of(store, entry), path, masker)
+    recording = RecordedEpisode.of(store, entry)
+    with suppress(InputError):  # there is no such file, or it is damaged
+        recording = recording.model_copy(update={"ignore": replay_file.load(path).ignore})
+    replay_file.save(recording, path, masker)
     return recording
 
 
-async def replay_problem(executor: EpisodeExecutor, entry: Entry) -> str | None:
+async def replay_problem(executor: EpisodeExecutor, recording: RecordedEpisode) -> str | None:
     """Replay an episode of a run in a new process, as a user will. Return why it went differently, or None."""
     config = replace(executor.config.unbudgeted_and_local, tasks=(), split=None, real=False, reset=None)
-    recording = RecordedEpisode.of(executor.store, entry)
     async with open_replay(recording, replace(config, real_faults=False), executor.world, {}) as (replaying, replay):
         await replaying.execute(replay)
         try:

@@ -23,6 +23,9 @@ class FileResult(Record):
     outcome: Literal["passed", "failed", "diverged", "error"]
     recorded: Literal["passed", "failed"] | None = None
     """The outcome that the file had. It is None after an error, and for an episode that was never scored."""
+    as_recorded: bool = False
+    """Whether the agent made all the recorded calls and no others, and passed or failed as it did then."""
+    unused_steps: int = 0
     updated: bool = False
     """Whether the file was written anew."""
     divergence: Divergence | None = None
@@ -66,13 +69,17 @@ async def replay_all(
             await executor.execute(schedule)
             report = schedule.report()
             is_stale = bool(report.divergence or ignore) or not report.as_recorded or schedule.has_new_checks
-            if updated := update and is_stale:
+            # A crash may have nothing to do with the change, and would leave nothing to replay.
+            has_crashed = report.episode.status == "agent_error" != report.recorded.status
+            if updated := update and is_stale and not has_crashed:
                 replay_file.save(schedule.recording(), file.resolve(), config.masker())
-        is_failure = not report.passed and (report.recorded.passed or not update)
+        is_failure = not report.passed and (report.recorded.passed or has_crashed or not update)
         return FileResult(
             file=str(file),
             outcome="diverged" if report.diverged else "passed" if report.passed else "failed",
             recorded=None if report.recorded.status == "running" else "passed" if report.recorded.passed else "failed",
+            as_recorded=report.as_recorded,
+            unused_steps=report.unused_steps,
             updated=updated,
             divergence=report.divergence,
             problems=[] if report.diverged else report.episode.problems,

@@ -17,6 +17,8 @@ def cases(report: Report, least: float) -> list[Case]:
     tasks = [_case(task, episodes, least) for task, episodes in by_task.items()]
     if report.stopped:
         return [*tasks, Case(_GATE, "error", f"The run stopped early: {report.stopped}")]
+    if report.unscored_tasks:
+        return [*tasks, Case(_GATE, "error", f"No episode was scored of: {', '.join(report.unscored_tasks)}")]
     if report.guessed:
         return [*tasks, Case(_GATE, "error", f"The stand-in guessed the results of {', '.join(report.guessed)}.")]
     return [*tasks, _case(_GATE, report.episodes, least)._replace(details="", seconds=None)]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aw_bridge.engine.store.store import Entry
+from aw_bridge.evaluation.replay import replay_file
 from aw_bridge.evaluation.replay.conventions import SUFFIX
 from aw_bridge.evaluation.replay.saving import check_output, file_stem, for_each, replay_problem, save_episode
 from aw_bridge.runner.executor import EpisodeExecutor
@@ -38,8 +39,8 @@ class TaskReplays:
             save_episode(executor.store, entry, self._paths[task], executor.config.masker())
 
         async def check(entry: Entry) -> None:
-            summary, problem = entry.summary, await replay_problem(executor, entry)
-            file = str(self._paths[summary.task])
+            summary, file = entry.summary, str(self._paths[entry.summary.task])
+            problem = await replay_problem(executor, replay_file.load(Path(file)))
             self.saved.append(
                 SavedReplay(task=summary.task, episode=summary.id, file=file, passed=summary.passed, problem=problem)
             )

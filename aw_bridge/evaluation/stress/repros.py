@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from aw_bridge.engine.store.store import Entry
 from aw_bridge.evaluation.replay.conventions import SUFFIX
+from aw_bridge.evaluation.replay.recorded_episode import RecordedEpisode
 from aw_bridge.evaluation.replay.saving import file_stem, for_each, replay_problem, save_episode
 from aw_bridge.runner.executor import EpisodeExecutor
 
@@ -35,7 +36,8 @@ class Repros:
 
         async def save(failure: Hashable) -> None:
             for entry in failures[failure][:_MAX_REPLAYS]:
-                if (problem := await replay_problem(self._executor, entry)) is None:
+                recording = RecordedEpisode.of(self._executor.store, entry)
+                if (problem := await replay_problem(self._executor, recording)) is None:
                     break
             self.saved[failure] = Repro(entry, self._save(entry), problem is None, problem)
 

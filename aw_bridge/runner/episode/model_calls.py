@@ -73,6 +73,9 @@ class EpisodeModelCalls(GatewayCaller):
     def record_side_call(self, call: SideCall) -> None:
         self._session.side_calls.append(call)
 
+    def note_provider(self, call: ModelCall, *, is_outage: bool) -> None:
+        self.summary.note(call, is_outage=is_outage)
+
     def stop(self, problem: str) -> None:
         self._session.refuse(InputError(problem))
 

@@ -66,7 +66,7 @@ class StoreWriter:
 
     async def step(self, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
         step = await self.pipeline.step(server, tool, arguments)
-        if step.source == "simulator_error":
+        if step.source == "simulator_error" and self.pipeline.has_model_failed:
             await self._after_simulator_error()
         return step
 

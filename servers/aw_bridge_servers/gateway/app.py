@@ -168,6 +168,12 @@ class Gateway:
             return await _error(400, "a replay has no reply to this")(request.scope, request.receive, send)
         async with _until_disconnect(request):
             await self._forward(request, to, body, exchange, send)
+        if service and request.method == "POST" and exchange.status != 404:  # agents probe for what a server has
+            outcome: JSON = exchange.outcome(apis.CHAT, to) | {"text": ""}
+            call = ModelCall(
+                after_step=0, api="chat", url=str(to.url.with_user(None).with_query(None)), request={}, **outcome
+            )
+            caller.note_provider(call, is_outage=met_outage(call))
         if service and exchange.status and exchange.is_whole:
             response = parsed(exchange.body.decode(errors="replace"))
             caller.record_side_call(

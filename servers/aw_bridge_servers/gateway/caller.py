@@ -56,3 +56,7 @@ class GatewayCaller(ABC):
 
     def record_side_call(self, call: SideCall) -> None:
         return
+
+    def note_provider(self, call: ModelCall, *, is_outage: bool) -> None:
+        """Take note of how the provider dealt with a side call, which is given as if it were a model call."""
+        return

@@ -114,7 +114,7 @@ def test_a_baseline_stands_for_its_run_in_another_store(cli):
     cli("baseline", "old", "-o", "base.json")
     assert str(Path.cwd()) not in Path("base.json").read_text()
     assert "--force" in cli.error("baseline", "old", "-o", "base.json")
-    assert "is not such a report" in cli.error("baseline", "old", "-o", "world.yaml", "--force")
+    assert "is no baseline" in cli.error("baseline", "old", "-o", "world.yaml", "--force")
     Path("windows.json").write_bytes(Path("base.json").read_text().replace("\n", "\r\n").encode("utf-16"))
     Path("report.json").write_text(old.model_dump_json())
     run("new", agent(["t1"]), store="other.db")
@@ -140,7 +140,7 @@ def test_a_baseline_stands_for_its_run_in_another_store(cli):
         (lambda text: text.replace('"task": "a"', '"task": "b"', 1), "has no such task"),
         (
             lambda text: json.dumps(json.loads(text) | {"episodes": []}),
-            "No task has a scored episode in both base.json",
+            "the run had 6 episodes, and the file has 0",
         ),
         (lambda text: json.dumps((data := json.loads(text)) | {"episodes": data["episodes"] * 2}), "listed twice"),
     ],

@@ -87,7 +87,25 @@ def test_an_empty_folder_is_no_pass_and_an_agent_that_cannot_start_replaces_noth
     cli("run", refund_tasks("a"), "--save", "suite", *plain(GOOD))
     before = files()
     assert "stays as it was" in cli("replay", "suite", "--update", *plain("import missing # NO CONTACT"), code=2).out
+    assert "stays as it was" in cli("replay", "suite", "--update", *plain("raise KeyError"), code=1).out
     assert files() == before
+
+
+def test_a_folder_names_a_file_that_passes_with_fewer_calls(cli):
+    cli("run", refund_tasks("a"), "--save", "suite", *plain(f"{GOOD}; call('get_order')"))
+    assert "not as recorded  suite/a.replay.json\n  The agent left out 1" in cli("replay", "suite", *plain(GOOD)).out
+
+
+def test_a_task_with_no_score_passes_no_gate_and_a_programs_bug_asks_no_model(cli, model_server):
+    world = refund_tasks("a", "b")
+    Path("shop.py").write_text("def refund_order(id):\n    return f'Refunded {99 // int(id)}.'")
+    flags = "--min", 0.5, "--junit", "run.xml", *model_server.flags
+    assert (
+        "no episode was scored of: b"
+        in cli("run", world, *flags, *plain("print(call(id=str(int(task == 'a'))))"), code=4).err
+    )
+    assert ElementTree.parse("run.xml").find("*/testcase[@name='pass rate']/error") is not None
+    assert model_server.requests == []
 
 
 def test_an_episode_is_saved_with_the_limits_of_its_run(cli):
