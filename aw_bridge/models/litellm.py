@@ -48,6 +48,7 @@ class LiteLLM(Model):
             self._litellm = litellm
             LiteLLM._in_use += 1
         fields = {field: value for field, value in body.items() if field not in _VLLM_ONLY}
+        fields["messages"] = [dict(message) for message in body["messages"]]  # litellm changes them for some providers
         if body["model"].startswith("hosted_vllm/"):
             fields["extra_body"] = {field: body[field] for field in _VLLM_ONLY if field in body}
         try:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 import anyio
-import pydantic_core
 
 from aw_bridge.models import chat
 from aw_bridge.models.file_limit import allow_many_connections
+from aw_bridge.models.messages import Continuation
 from aw_bridge.models.model import Model, Reply, Request
 from aw_bridge.models.retry import TransientError
 from aw_bridge.util.errors import ModelError
@@ -139,10 +139,10 @@ class OpenAICompatible(Model):
 
 
 def _encoded(body: JSON) -> bytes:
-    try:
-        return pydantic_core.to_json(body)  # several times as fast, and every call sends all its history
-    except pydantic_core.PydanticSerializationError:  # a lone surrogate
+    if not isinstance(messages := body.get("messages"), Continuation):
         return json.dumps(body).encode()
+    rest = json.dumps({name: value for name, value in body.items() if name != "messages"})
+    return messages.as_json(b'{"messages": ', f", {rest[1:]}".encode())
 
 
 def _own_entry(served: dict[str, JSON], name: str) -> JSON:

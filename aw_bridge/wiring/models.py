@@ -20,6 +20,7 @@ from aw_bridge.engine.world.server import Server
 from aw_bridge.engine.world.world import World
 from aw_bridge.engine.world_model.predictor import Predictor
 from aw_bridge.models import litellm
+from aw_bridge.models.messages import GivenCopies
 from aw_bridge.models.metered import Listener, Metered
 from aw_bridge.models.model import Model, Reply, Request
 from aw_bridge.models.openai_compatible import Endpoint, OpenAICompatible, Response
@@ -198,7 +199,7 @@ class ChosenModels:
 
     def models(self, store: Store) -> Models:
         """Return the models as episodes use them, with their replies cached in `store`."""
-        model = self._metered(self.world_model)
+        model = self._metered(self.world_model if self.pool else GivenCopies(self.world_model))
         judge = self.judge if isinstance(self.judge, NoJudge) else self._metered(self.judge)
         user = UserModel(Asker(_USER.name, self._metered(self.user), self.user_settings, store)) if self.user else None
         predictor = Predictor(

@@ -87,8 +87,10 @@ class StandIn:
     """
 
     real: dict
+    calls = 0
 
     def __call__(self, request: aw_bridge.Request) -> str:
+        self.calls += 1
         system, last = request.messages[0]["content"], request.messages[-1]["content"]
         if last.endswith("failed or succeeded?"):
             return "failed" if self.real["is_error"] else "succeeded"
@@ -117,6 +119,8 @@ async def score(world: Path, episodes: list[dict]) -> dict[str, Counter]:
                 is_exact = step.exactness == "exact" and not is_broken
                 is_right = (step.text, step.is_error) == (real["text"], real["is_error"])
                 tools[real["tool"]]["predicted" if not is_exact else "exact" if is_right else "wrong"] += 1
+    steps = sum(len(recorded["steps"]) for recorded in episodes)
+    print(f"{model.calls} model calls for {steps} steps, or {model.calls / steps:.3f} a step")
     return tools
 
 

@@ -1,6 +1,6 @@
 """Measure the figures of docs/measurements/speed.md, on an otherwise idle Linux machine: make bench [ARGS="PART..."]
 
-The part `cached` needs VLLM_URL, a vLLM with --enable-prompt-tokens-details.
+The part `cached` needs VLLM_URL, a vLLM with --enable-prompt-tokens-details. The part `retail` needs TRAFFIC.
 """
 
 import os
@@ -15,6 +15,8 @@ from pathlib import Path
 PARTS = {
     "in_process": "overhead",
     "http": "overhead",
+    "long": "overhead",
+    "retail": "retail",
     "spawn": "overhead",
     "prefix": "overhead",
     "cached": "sharing",

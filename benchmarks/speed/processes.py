@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parents[1]
 AW_BRIDGE = (sys.executable, "-m", "aw_bridge")
@@ -19,10 +21,14 @@ class Listening(NamedTuple):
     pid: int
 
     @property
+    def family(self) -> list[int]:
+        """The server and its children, which are the sandbox's workers."""
+        return [self.pid, *(child.pid for child in psutil.Process(self.pid).children(recursive=True))]
+
+    @property
     def cpu_seconds(self) -> float:
-        return (
-            sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{self.pid}/task").glob("*/schedstat")) / 1e9
-        )
+        files = (file for pid in self.family for file in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+        return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
 
 @contextmanager

@@ -58,3 +58,23 @@ def listed_tools() -> list[dict[str, Any]]:
 def world() -> dict[str, Any]:
     task = {"id": "shop", "prompt": "Place, look up and refund orders."}
     return {"version": 1, "servers": {"shop": {"tools": listed_tools()}}, "state": {"notes": STATE}, "tasks": [task]}
+
+
+PROGRAM = """
+def create_order(id, items):
+    db.put("orders", id, order := {"id": id, "status": "delivered", "items": items, "total": 99.5})
+    return order
+
+def get_order(id):
+    return db.get("orders", id) or fail("no such order")
+
+def refund_order(id, reason):
+    db.put("orders", id, order := get_order(id) | {"status": "refunded"})
+    return order
+"""
+
+
+def programmed_world() -> dict[str, Any]:
+    """The same shop, with every call answered by the file `shop_program.py`."""
+    server = {"tools": listed_tools(), "program": "shop_program.py"}
+    return world() | {"servers": {"shop": server}, "state": {"records": {"orders": {}}}}

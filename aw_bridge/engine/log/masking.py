@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.engine.log.model_calls import ModelCall, without_tokens
 from aw_bridge.engine.log.steps import Step
+from aw_bridge.models.messages import searchable
 from aw_bridge.models.model import Model, Reply, Request
 from aw_bridge.util.secrets.masker import Masker
 from aw_bridge.util.values import JSON
@@ -20,7 +21,7 @@ _NOT_TEXT = ("type", "mimeType", "data", "blob")
 
 def masked_record(record: _Record, masker: Masker) -> _Record:
     """Mask the known secrets in a simulated step, a verdict or a reply."""
-    if not (masker.secrets or masker.ordinary_secrets) or not masker.may_be_in(record.model_dump_json()):
+    if not (masker.secrets or masker.ordinary_secrets) or not masker.may_be_in([record.model_dump_json()]):
         return record
     return record.model_validate(masker.mask_known(record.model_dump()))
 
@@ -61,7 +62,7 @@ class MaskedModel(Model):
         self._model, self._masker = model, masker
 
     async def complete(self, request: Request) -> Reply:
-        if self._masker.may_be_in(*(message["content"] for message in request.messages)):
+        if self._masker.may_be_in(searchable(request.messages)):
             messages = [
                 message | {"content": self._masker.mask_known(message["content"])} for message in request.messages
             ]

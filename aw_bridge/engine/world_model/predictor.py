@@ -21,6 +21,7 @@ from aw_bridge.engine.world_model.state_context import ShownState
 from aw_bridge.engine.world_model.style import PromptStyle
 from aw_bridge.engine.world_model.window import Limits, Window
 from aw_bridge.models.deadline import model_deadline
+from aw_bridge.models.messages import fingerprint_of, searchable
 from aw_bridge.models.model import Message, Model, Reply, Request, SchemaRefusedError
 from aw_bridge.models.settings import ModelSettings
 from aw_bridge.util.errors import ModelError
@@ -105,8 +106,9 @@ class Predictor:
         """Return the cached prediction for a request, or else ask the model. Raises ModelError if that fails."""
         # The reply is cached under the first attempt's request, so that failed attempts are not repeated either.
         prompt = question.prompt
-        fingerprint = digest(messages := self.messages(question))
-        question = replace(question, unmasked=self._masker.restorer(message["content"] for message in messages))
+        fingerprint = fingerprint_of(messages := self.messages(question))
+        if self._masker.may_be_in(searchable(messages)):
+            question = replace(question, unmasked=self._masker.restorer(message["content"] for message in messages))
         key = digest(self.model.identity, fingerprint, self.sampling(question), question.seed)
         began = anyio.current_time()
         async with self._store.locks.hold(f"request {key}"):

@@ -1,7 +1,7 @@
 """The messages of one request, and how they are cut down when history outgrows the context."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,11 +9,30 @@ from aw_bridge.engine.domain import agentworld
 from aw_bridge.engine.domain.domain import Primer
 from aw_bridge.engine.log.steps import Compaction, Step, Turn
 from aw_bridge.engine.world_model.state_context import ShownState, StateContext, summarise
+from aw_bridge.models.messages import Continuation, MessagePrefix
 from aw_bridge.models.model import Message
 
 _SUMMARY_SHARE = 0.25
 _SUMMARY_LINE = 240
 _NOTHING = StateContext((), 0)
+
+
+class SentTurns:
+    """A transcript's turns as messages. They are kept from step to step, until the opening or the summary changes."""
+
+    def __init__(self) -> None:
+        self._start: tuple[Sequence[Message], Compaction | None] | None = None
+        self._count = self._start_chars = 0
+        self._prefix = MessagePrefix(())
+
+    def prefix(self, prompt: "Prompt") -> tuple[MessagePrefix, int]:
+        """Return all of a prompt's messages but the last, and the characters of the turns among them."""
+        if (start := (prompt.opening, prompt.compaction)) != self._start or len(prompt.turns) < self._count:
+            self._start, self._count, self._prefix = start, prompt.dropped, MessagePrefix(prompt.first_messages())
+            self._start_chars = self._prefix.chars
+        self._prefix.extend(_as_messages(prompt.turns[self._count :]))
+        self._count = len(prompt.turns)
+        return self._prefix, self._prefix.chars - self._start_chars
 
 
 @dataclass(frozen=True)
@@ -36,6 +55,7 @@ class Prompt:
     """The primer that the prompt was made from, if any."""
     hints: Sequence[str] = ()
     """Lines to follow the call, which the transcript does not keep."""
+    sent: SentTurns = field(default_factory=SentTurns, compare=False)
 
     @property
     def dropped(self) -> int:
@@ -66,26 +86,25 @@ class Prompt:
 
     @property
     def history_chars(self) -> int:
-        return len(self.summary) + sum(_chars(turn) for turn in self.turns[self.dropped :])
+        return len(self.summary) + self.sent.prefix(self)[1]
 
     def messages(self, reminder: str, shown_state: ShownState | None = None) -> list[Message]:
         """Return the messages to send. `reminder` ends the last one, and `shown_state` replaces the prompt's own."""
-        messages, shown_state = list(self.opening), shown_state or self.shown_state
-        for turn in self.turns[self.dropped :]:
-            if not turn.looked_up:
-                messages += [Message(role="user", content=turn.user), Message(role="assistant", content=turn.assistant)]
-        messages.append(
-            Message(
-                role="user",
-                content=agentworld.with_rows(shown_state.added_to(self.action), shown_state.rows) + reminder,
-            )
-        )
-        if self.summary and agentworld.is_turn(self.action):
-            messages[0] = Message(role="system", content=agentworld.with_summary(messages[0]["content"], self.summary))
-        elif self.summary:
-            first = messages[len(self.opening)]
-            first["content"] = agentworld.with_notes(first["content"], self.summary)
-        return messages
+        shown_state, (prefix, _) = shown_state or self.shown_state, self.sent.prefix(self)
+        text = agentworld.with_rows(shown_state.added_to(self.action), shown_state.rows) + reminder
+        messages = Continuation(prefix, Message(role="user", content=text))
+        if not self.summary or agentworld.is_turn(self.action):
+            return messages
+        at = len(self.opening)
+        first = Message(role="user", content=agentworld.with_notes(messages[at]["content"], self.summary))
+        return [*messages[:at], first, *messages[at + 1 :]]
+
+    def first_messages(self) -> Sequence[Message]:
+        """Return the opening. In the full prompt, its system message also has the summary."""
+        if not (self.summary and agentworld.is_turn(self.action)):
+            return self.opening
+        system = agentworld.with_summary(self.opening[0]["content"], self.summary)
+        return [Message(role="system", content=system), *self.opening[1:]]
 
     def compacted(self, chars: int, context_length: int | None) -> Self:
         """Return the prompt with its history cut to `chars`: the latest turns, after a summary of the others."""
@@ -121,3 +140,8 @@ def as_sent(steps: Sequence[Step]) -> list[Message] | None:
 
 def _chars(turn: Turn) -> int:
     return 0 if turn.looked_up else len(turn.user) + len(turn.assistant)
+
+
+def _as_messages(turns: Sequence[Turn]) -> Iterator[Message]:
+    for turn in (turn for turn in turns if not turn.looked_up):
+        yield from (Message(role="user", content=turn.user), Message(role="assistant", content=turn.assistant))

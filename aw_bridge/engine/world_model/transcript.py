@@ -10,7 +10,7 @@ from aw_bridge.engine.domain.scope import Scope
 from aw_bridge.engine.log.steps import Compaction, Step, Turn, Usage
 from aw_bridge.engine.state.known import Known
 from aw_bridge.engine.world.call import Call
-from aw_bridge.engine.world_model.prompt import Prompt
+from aw_bridge.engine.world_model.prompt import Prompt, SentTurns
 from aw_bridge.engine.world_model.shown_rows import current_rows, looked_up_row
 from aw_bridge.engine.world_model.state_context import (
     Fact,
@@ -43,6 +43,7 @@ class Transcript:
         self._world = history.world
         self._style = style
         self._turns: list[Turn] = []
+        self._sent = SentTurns()
         self.other_turns: list[Turn] = []
         """The turns of other domains since this domain's last turn."""
         self._looked_up: set[tuple[str, str]] = set()
@@ -69,7 +70,8 @@ class Transcript:
 
     def continued(self, call: Call, context: StateContext, seen: Mapping[str, str] | None) -> Prompt:
         """Make the prompt in which `call` is the transcript's next turn."""
-        return Prompt(self.first_messages(), self._turns, self.action(call), context, seen, self.compaction)
+        opening, action = self.first_messages(), self.action(call)
+        return Prompt(opening, self._turns, action, context, seen, self.compaction, sent=self._sent)
 
     def first_messages(self) -> list[Message]:
         """Return the opening messages that were sent earlier, or else build them."""

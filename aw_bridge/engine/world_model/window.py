@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from aw_bridge.engine.domain import agentworld
 from aw_bridge.engine.world_model.prompt import Prompt
+from aw_bridge.models.messages import chars_in
 from aw_bridge.models.model import ContextOverflowError, Message, Model, Reply, Request
 from aw_bridge.util.errors import ModelError
 from aw_bridge.util.values import JSON
@@ -84,14 +85,15 @@ class Window:
         Also raises ContextOverflowError if the server silently cut the prompt, as Ollama does.
         """
         self.replies.append(reply := await self.model.complete(request))
-        counted, sizes = reply.prompt_tokens, [len(message["content"]) for message in request.messages]
+        counted, size = reply.prompt_tokens, chars_in(request.messages)
         if not counted:
             return reply
         known_ratio = self.chars_per_token or self.limits.chars_per_token
-        expected = sum(sizes) / (known_ratio or DEFAULT_CHARS_PER_TOKEN)
-        ratio = round(min(max(sum(sizes) / counted, 1), 6), 2)
+        expected = size / (known_ratio or DEFAULT_CHARS_PER_TOKEN)
+        ratio = round(min(max(size / counted, 1), 6), 2)
         # Every server reads the last turn. One that counts far less than that is not really counting.
-        if not self.is_reported and counted > sizes[-1] / 20 + _MIN_COUNT and self._may_be_cut(expected, counted):
+        is_counting = counted > len(request.messages[-1]["content"]) / 20 + _MIN_COUNT
+        if not self.is_reported and is_counting and self._may_be_cut(expected, counted):
             if await self._drops_old_turns(request, counted):
                 raise ContextOverflowError(
                     f"the model server silently cuts prompts, and read only {counted:,} tokens of this one",

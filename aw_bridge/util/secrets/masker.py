@@ -64,10 +64,10 @@ class Masker:
         self.ordinary_secrets |= other.ordinary_secrets
         self.settings |= other.settings
 
-    def may_be_in(self, *texts: str) -> bool:
+    def may_be_in(self, texts: Iterable[str]) -> bool:
         """Test quickly for known secrets. If this is False, the texts hold none in any encoding."""
-        parts = map(_invariant_part, self.secrets | self.ordinary_secrets)
-        return any(part in text for part in parts for text in texts)
+        parts = list(map(_invariant_part, self.secrets | self.ordinary_secrets))
+        return bool(parts) and any(part in text for text in texts for part in parts)
 
     def restorer(self, texts: Iterable[str]) -> Callable[[str], str]:
         """Return a function that puts the secret found in `texts` back in place of the masks in a reply.

@@ -44,7 +44,7 @@ def test_a_path_that_starts_with_the_tilde_of_no_user_is_a_plain_path(cli, world
 def test_a_newcomers_slips_are_named(cli, model_server):
     assert "stands for 'Hello.'" in cli.error("clone", "-o", "new.yaml", "--", sys.executable, "missing.py", "{task}")
     write_json("repros/a.replay.json", {})
-    assert "repros/a.replay.json" in cli.error("replay", "repros", *plain("call()"))
+    assert "repros/a.replay.json" in cli("replay", "repros", *plain("call()"), code=2).out
     write_json("world.yaml", shop(tasks=[{"id": name, "prompt": name} for name in "ab"]))
     flags = ["--task", "a", "-n", 1, "--budget", 0, "--faults", "lost_reply", "--html", "report.html"]
     done = cli("stress", "world.yaml", *flags, *model_server.flags, *plain("call()"))

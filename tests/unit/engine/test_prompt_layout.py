@@ -159,3 +159,19 @@ async def test_a_real_models_slips_never_reach_the_agent(domain, replies, text):
     async with aw_bridge.open_world(domain, model=ScriptedModel(*replies)) as simulator:
         step = await (await simulator.start()).call(*CALLS[domain])
     assert (text in step.text, "observation" in step.text, step.usage.requests) == (True, False, len(replies))
+
+
+async def test_a_callers_model_may_change_the_messages_that_it_is_given():
+    def shouting(request):
+        seen.append([message["content"] for message in request.messages])
+        for message in request.messages:
+            message["content"] += "!"
+        return tagged("Done.")
+
+    seen = []
+    async with aw_bridge.open_world("mcp", model=ScriptedModel(shouting)) as simulator:
+        episode = await simulator.start()
+        for order in "ABC":
+            await episode.call("shop", "refund_order", {"order_id": order})
+    assert [len(messages) for messages in seen] == [2, 4, 6]
+    assert seen[2][:3] == seen[1][:3]
