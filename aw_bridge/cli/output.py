@@ -2,12 +2,12 @@
 
 import json
 import logging
-import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
+from aw_bridge.util.secrets.commands import masked_command
 from aw_bridge.util.values import visible
 
 
@@ -48,7 +48,7 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 
 def command_line(*words: object, store: object = None) -> str:
     """Return an `aw-bridge` command that the user can paste into a shell."""
-    return shlex.join(map(str, ["aw-bridge", *words, *(["--store", store] if store else [])]))
+    return masked_command(["aw-bridge", *map(str, words), *(["--store", str(store)] if store else [])])
 
 
 def count(number: int, noun: str) -> str:

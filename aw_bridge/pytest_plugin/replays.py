@@ -1,6 +1,5 @@
 """Collecting replay files as tests."""
 
-import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from aw_bridge.evaluation.replay.conventions import DIVERGED
+from aw_bridge.util.secrets.commands import masked_command
 
 AGENT, OPTIONS = "aw_bridge_agent", "aw_bridge_replay_options"
 
@@ -43,7 +43,7 @@ class Replay(pytest.Item):
             errors="replace",
         )
         if done.returncode:
-            again = shlex.join(["aw-bridge", "replay", str(self.path), "--update", *options, "--", *agent])
+            again = masked_command(["aw-bridge", "replay", str(self.path), "--update", *options, "--", *agent])
             advice = f"\nTo record it anew, in {self.config.rootpath}: {again}" if done.returncode == DIVERGED else ""
             pytest.fail(f"{done.stdout}{done.stderr}".strip() + advice, pytrace=False)
 

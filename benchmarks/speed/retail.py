@@ -27,6 +27,8 @@ async def _open_all(url: str, recorded: list[dict]) -> int:
             async with http.post(f"/api/episodes/{number}/calls", json=call) as response:
                 if (await response.json())["simulator_error"]:
                     sys.exit(f"A call of episode {number} failed.")
+        if f"aw_bridge_episodes_in_memory {EPISODES}.0" not in await (await http.get("/metrics")).text():
+            sys.exit("Some episodes were dropped from memory.")
     return len(calls)
 
 
@@ -41,7 +43,7 @@ def retail() -> None:
     recorded = list(map(json.loads, Path(REPOSITORY, folder, "retail.train.jsonl").read_text().splitlines()))
     with scripted_server() as url:
         serve = *AW_BRIDGE, "serve", "learnt/world.yaml", "--http", "--port", 0, "--model", "scripted"
-        with listening(*serve, "--base-url", url) as server:
+        with listening(*serve, "--base-url", url, "--idle", 3600) as server:
             calls = anyio.run(_open_all, server.url, recorded)
             megabytes = sum(map(peak_megabytes, server.family))
     return print(

@@ -32,7 +32,9 @@ def _message(request: dict[str, Any]) -> dict[str, Any]:
     if "stateful_parameters" in last and not _ID.search(last):
         return {"content": json.dumps({"stateful_parameters": [_CONNECTIONS]})}
     order = {"id": (_ID.findall(last) or ["B0"])[-1], "status": "delivered", "items": ["spade", "rake"], "total": 99.5}
-    text = json.dumps(order)
+    if last.endswith("failed or succeeded?"):
+        return {"content": "succeeded"}
+    text = "{}" if "The action get_changes" in first else json.dumps(order)
     if request.get("tools"):
         function = {"name": request["tools"][0]["function"]["name"], "arguments": text}
         return {"tool_calls": [{"index": 0, "id": "1", "type": "function", "function": function}]}

@@ -53,7 +53,7 @@ def test_the_fixture_and_replay_files(cli, model_server, monkeypatch):
     ], printed
     for part in (
         "Step 1 differs",
-        "old.replay.json --force -- ",
+        "old.replay.json --update -- ",
         '1. shop: refund_order {"id": "Refund order B7."}',
         "no tool matches 'refund'",
     ):

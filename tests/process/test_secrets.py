@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 import aw_bridge
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.util.secrets.commands import masked_command
 from tests.support.agents import TASK, plain, refund_world, stored_bytes
 from tests.support.processes import AW_BRIDGE, run
 from tests.support.recording import saved
@@ -118,3 +120,11 @@ async def test_a_test_token_that_the_world_itself_holds_is_no_secret(monkeypatch
         episode = await world.start(task="refund")
         await episode.call("shop", "refund_order", {"id": "test-token-1"})
         assert (await (await episode.fork(1)).finish()).passed
+
+
+def test_a_command_that_is_printed_for_pasting_holds_no_key(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", SECRETS["from_env"])
+    plain_words = ["python", "my agent.py", "--key", "B7", "--max-tokens", "50", "--ask-password", "--", "{task}"]
+    assert shlex.split(masked_command(plain_words)) == plain_words
+    words = ["-k", SECRETS["from_env"], "--password", "swordfish", "--db=mysql://app:hunter2@db/x"]
+    assert masked_command(words) == "-k '[redacted]' --password '[redacted]' '--db=mysql://app:[redacted]@db/x'"

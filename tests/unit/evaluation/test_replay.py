@@ -1,6 +1,5 @@
 import json
 import re
-import time
 import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -193,20 +192,18 @@ async def test_a_file_cannot_make_us_run_code_or_choose_a_model(model_server):
 
 
 async def test_the_present_and_made_up_ids_may_differ_and_nothing_else():
-    def sending(now, *, new_key=False, due="2026-03-02"):
-        key = str(uuid.uuid4())
-        first = {"key": key, "at": f"on {now.isoformat()}", "unix": int(now.timestamp()), "due": due}
-        return making(("mail", "send", first), ("mail", "send", {"key": str(uuid.uuid4()) if new_key else key}))
+    def sending(later=timedelta(), *, new_key=False, due="2026-03-02"):
+        async def agent(assignment):
+            key, now = str(uuid.uuid4()), datetime.now(UTC) + later
+            first = {"key": key, "at": f"on {now.isoformat()}", "unix": int(now.timestamp()), "due": f"{now:{due}}"}
+            second = {"key": str(uuid.uuid4()) if new_key else key}
+            return await making(("mail", "send", first), ("mail", "send", second))(assignment)
 
-    now = datetime.fromtimestamp(time.time(), UTC)
-    await record(sending(then := now - timedelta(days=40)), checks=[])
-    edit(lambda data: data.update(recorded=then.isoformat()))
-    agents = [
-        sending(now),
-        sending(now, new_key=True),
-        sending(now, due=f"{now:%Y-%m-%d}"),
-        sending(now + timedelta(hours=3)),
-    ]
+        return agent
+
+    await record(sending(-timedelta(days=40)), checks=[])
+    edit(lambda data: data.update(recorded=str(datetime.fromisoformat(data["recorded"]) - timedelta(days=40))))
+    agents = [sending(), sending(new_key=True), sending(due="%Y-%m-%d"), sending(timedelta(hours=3))]
     assert [(await aw_bridge.replay(FILE, agent)).diverged for agent in agents] == [False, True, True, True]
 
 

@@ -1,0 +1,18 @@
+"""Commands that we print for the user to paste. They often end up in a CI log."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from itertools import pairwise
+
+from aw_bridge.util.secrets.masker import Masker
+
+
+def masked_command(words: Sequence[str]) -> str:
+    """Join words for a shell, without the keys that the user typed or that their shell expanded."""
+    masker = Masker()
+    masker.add_variables(os.environ.items())
+    return shlex.join(
+        masker.mask_likely(word, before if before.startswith("--") and not word.startswith("-") else "")
+        for before, word in pairwise(["", *words])
+    )
