@@ -10,8 +10,14 @@ import pytest
 import aw_bridge
 from aw_bridge.reporting.viewer.app import Viewer
 from aw_bridge.testing import ScriptedModel
+from aw_bridge.training.common.report import TrainingReport
 from aw_bridge.wiring.opening import read_world
-from tests.support.release import OPEN_WORLD, RELEASED, contents, surface
+from aw_bridge.wiring.own_files import read_record
+from aw_bridge.wiring.prompt_format import format_of
+from tests.support.authors import author, generate, varied
+from tests.support.conversations import saying
+from tests.support.learning import HANDED_ON, answers_of
+from tests.support.release import OPEN_WORLD, REFUNDING, RELEASED, contents, surface
 from tests.support.showcase import retrying
 from tests.support.worlds import tagged, text_of
 
@@ -21,6 +27,12 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture(autouse=True, params=sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
 def release(request, isolated):
     shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+
+def releases_with(name):
+    """Run a test only for the releases whose folder has this sample."""
+    folders = sorted(sample.parent for sample in RELEASED.glob(f"*/{name}"))
+    return pytest.mark.parametrize("release", folders, ids=lambda folder: folder.name, indirect=True)
 
 
 def only(now, then):
@@ -74,3 +86,32 @@ async def test_the_replay_file_fails_as_it_did():
     [file] = Path().glob("*.replay.json")
     report = await aw_bridge.replay(file, retrying)
     assert (report.as_recorded, report.passed, len(report.steps)) == (True, False, 3)
+
+
+@releases_with("support")
+async def test_a_conversation_replays_and_its_baseline_is_its_run():
+    report = await aw_bridge.replay("support/refund.replay.json", saying(*REFUNDING))
+    assert (report.as_recorded, report.passed, len(report.utterances)) == (True, True, 6)
+    comparison = aw_bridge.compare("support/baseline.json", "support", store="episodes.db")
+    assert [task.change for task in comparison.tasks] == ["same"] * 4
+
+
+@releases_with("learnt")
+def test_a_learnt_world_answers_as_it_did():
+    then = json.loads(Path("learnt/answers.json").read_text())
+    assert json.loads(json.dumps(answers_of(Path("learnt/world.yaml"), *then["calls"]))) == then["answers"]
+    assert then["answers"][0][0] != HANDED_ON
+
+
+@releases_with("generated")
+async def test_generating_tasks_resumes():
+    before = (tasks := Path("generated/world.generated.jsonl")).read_text().splitlines()
+    await generate(author(varied), "generated/shop.json", n=3, output="generated/world.yaml", resume=True)
+    assert tasks.read_text().splitlines()[:-1] == before
+
+
+@releases_with("trained")
+def test_a_training_folder_is_read():
+    then = json.loads((log := Path("trained/training.json")).read_text())
+    assert only(read_record(log, TrainingReport).model_dump(mode="json"), then) == then
+    assert (format_of("trained").prompt, format_of("trained").max_tokens) == ("compact", 64)

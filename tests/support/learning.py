@@ -50,18 +50,7 @@ class Twin:
         return path.read_text() if path.exists() else ""
 
     def answers(self, *episodes):
-        """Return for each call of each episode its text and error flag, or HANDED_ON unless the step is exact."""
-
-        async def run():
-            found, model = [], ScriptedModel(lambda request: "<predicted_observation>{}</predicted_observation>")
-            async with aw_bridge.open_world(self.world, model=model, store=self.world.with_name("sim.db")) as world:
-                for calls in episodes:
-                    episode = await world.start()
-                    steps = [await episode.call("tools", tool, arguments) for tool, arguments in calls]
-                    found.append([(each.text, each.is_error) if _is_exact(each) else HANDED_ON for each in steps])
-            return found
-
-        return anyio.run(run)
+        return answers_of(self.world, *episodes)
 
     def texts(self, *calls):
         return [each if each == HANDED_ON else each[0] for each in self.answers(calls)[0]]
@@ -73,6 +62,21 @@ class Twin:
         exact = [(ours, real) for ours, real in pairs if ours != HANDED_ON]
         assert [ours for ours, _ in exact] == [(real["text"], real["is_error"]) for _, real in exact]
         return len(exact) / len(pairs)
+
+
+def answers_of(path, *episodes):
+    """Return for each call of each episode its text and error flag, or HANDED_ON unless the step is exact."""
+
+    async def run():
+        found, model = [], ScriptedModel(lambda request: "<predicted_observation>{}</predicted_observation>")
+        async with aw_bridge.open_world(path, model=model, store=path.with_name("sim.db")) as world:
+            for calls in episodes:
+                episode = await world.start()
+                steps = [await episode.call("tools", tool, arguments) for tool, arguments in calls]
+                found.append([(each.text, each.is_error) if _is_exact(each) else HANDED_ON for each in steps])
+        return found
+
+    return anyio.run(run)
 
 
 def _is_exact(step):

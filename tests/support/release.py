@@ -2,11 +2,13 @@
 
 import inspect
 import json
+import os
 import pkgutil
 import re
 import shutil
 import sqlite3
 import sys
+import tempfile
 from contextlib import chdir, closing
 from importlib import import_module
 from pathlib import Path
@@ -15,22 +17,32 @@ import anyio
 import click
 
 import aw_bridge
-from aw_bridge.cli import cli
+from aw_bridge.cli import cli, run
 from aw_bridge.engine.log.steps import Record
+from aw_bridge.recording.importing.api import import_traces
 from aw_bridge.runner.api import MODEL_FLAGS, RUN_FLAGS
 from aw_bridge.service.api.routes import router
+from aw_bridge.testing import ScriptedModel
 from aw_bridge.wiring.archive import Archive
 from aw_bridge.wiring.opening import read_world
+from aw_bridge.wiring.own_files import write_record
+from aw_bridge.wiring.prompt_format import PromptFormat
 from tests.support.agents import TASK
+from tests.support.authors import author, generate, varied
+from tests.support.conversations import REFUND, SUPPORT, saying
+from tests.support.learning import Twin, as_trace
 from tests.support.playing import playing, project
 from tests.support.processes import ROOT
 from tests.support.provider import Provider
 from tests.support.real import STORE, TOOLS, looked_up, recorded
-from tests.support.showcase import retrying, shopkeeper, talking
-from tests.support.worlds import shop
+from tests.support.recording import saved
+from tests.support.showcase import retrying, shopkeeper, talking, training_report
+from tests.support.toy_servers import Tracker
+from tests.support.worlds import shop, write_json
 
 RELEASED = ROOT / "tests" / "released"
 OPEN_WORLD = project({"a": "one\n"}, "swe")
+REFUNDING = ("What is the order number?", "Please confirm.", REFUND, "Refunded 99.")
 
 
 def _arguments(name, thing):
@@ -104,7 +116,13 @@ def contents(store):
     with Archive(str(store)) as archive:
         episodes = [archive.episode(summary.id, None) for summary in archive.summaries()]
         parts = {
-            episode.id: [episode.summary(), episode.output(), *episode.steps(), *episode.model_calls()]
+            episode.id: [
+                episode.summary(),
+                episode.output(),
+                *episode.steps(),
+                *episode.model_calls(),
+                *episode.utterances(),
+            ]
             for episode in episodes
         }
     return {name: [part.model_dump(mode="json") for part in found] for name, found in parts.items()}
@@ -124,10 +142,48 @@ async def _play():
     await aw_bridge.generate_world("search.yaml", exact=True, rows=40, questions=3, seed=1)
 
 
+async def _talk():
+    """A conversation that changes records, as a replay file and as a baseline."""
+    shutil.copytree(SUPPORT, "support", ignore=shutil.ignore_patterns("agent.py", "__pycache__"))
+    report = await aw_bridge.run(
+        "support/world.yaml", saying(*REFUNDING), seed=1, name="support", model=ScriptedModel()
+    )
+    Path(saved(report.episodes[0].id)).rename("support/refund.replay.json")
+    assert run(["baseline", "support", "-o", "support/baseline.json"]) == 0
+
+
+async def _generate():
+    Path("generated").mkdir()
+    await generate(author(varied), "generated/shop.json", n=2, output="generated/world.yaml")
+
+
+def _learn():
+    """A learnt world, with what it answers in new episodes. The episodes that it is learnt from are imported."""
+    (folder := Path("learnt")).mkdir()
+    twin = Twin(folder, Tracker.episodes(30), Tracker.start)
+    calls = [[(step["tool"], step["arguments"]) for step in steps] for steps in Tracker.episodes(3, seed=1)]
+    (folder / "answers.json").write_text(json.dumps({"calls": calls, "answers": twin.answers(*calls)}) + "\n")
+    write_json("trace.json", as_trace(0, Tracker.episodes(1)[0]))
+    import_traces([Path("trace.json")], STORE)
+    for file in [Path("trace.json"), *folder.iterdir()]:
+        if not file.name.startswith(("world", "answers")):
+            shutil.rmtree(file) if file.is_dir() else file.unlink()
+
+
+def _train():
+    (folder := Path("trained")).mkdir()
+    write_record(folder / "training.json", training_report())
+    PromptFormat(prompt="compact", max_tokens=64).save(folder)
+
+
 def write(version):
-    (folder := RELEASED / version).mkdir(parents=True)
-    with chdir(folder):
-        anyio.run(_play)
+    # Stores and replay files name the folder that they were made in, and the user's home.
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ["HOME"] = "/home/user"
+        for part in (_play, _talk, _generate):
+            anyio.run(part)
+        _learn()
+        _train()
         with closing(sqlite3.connect(STORE)) as store:
             store.execute("VACUUM INTO 'episodes.db'")
         Path("episodes.json").write_text(json.dumps(contents(STORE)) + "\n")
@@ -138,6 +194,7 @@ def write(version):
         Path("world.json").write_text(read_world("world.yaml")[0].stored + "\n")
         manual = "\n".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
         Path("surface.txt").write_text("".join(f"{line}\n" for line in documented(sorted(surface()), manual)))
+        shutil.copytree(folder, RELEASED / version)
 
 
 if __name__ == "__main__":

@@ -93,13 +93,17 @@ async def showcase(provider):
     return Showcase(stress, run, fidelity, _training(), code.episode.id, screens)
 
 
-def _training():
+def training_report():
     update, more = Update(too_long=0, logprob_gap=0), {"failures": {}, "seconds": 1}
     steps = [
         TrainingStep.after([], update, step=n, **more).model_copy(update={"mean_reward": n / 9}) for n in range(1, 9)
     ]
     held_out = [Evaluation.of([], step=n).model_copy(update={"mean_reward": n / 10}) for n in (0, 4, 8)]
-    report = TrainingReport(run="train-1", seed=1, settings={}, held_out=["a"], steps=steps, evaluations=held_out)
+    return TrainingReport(run="train-1", seed=1, settings={}, held_out=["a"], steps=steps, evaluations=held_out)
+
+
+def _training():
+    report = training_report()
     with storing() as stored:
         stored.run(report.run)
         stored.episode("trained", report.run, "b")
