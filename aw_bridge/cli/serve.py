@@ -182,14 +182,14 @@ async def _serve_http(
     from aw_bridge.service.metrics import Metrics
     from aw_bridge.service.protocols.nemo_gym import NemoGym
     from aw_bridge.service.protocols.openenv import OpenEnv
-    from aw_bridge.service.serving import CountingRouter, Service
+    from aw_bridge.service.serving import Service, ServiceRouter
     from aw_bridge_servers.listening import listen
     from aw_bridge_servers.mcp import urls
 
     access = Access.on(host, token_file)._replace(deletions=runtime.store.deletions)
-    router = CountingRouter(runtime, **start)
     limit = max_steps or (defaults.MAX_STEPS if protocol else None)
-    episodes = TrainerEpisodes(runtime, models.pool, Defaults(**start, max_steps=limit), router.calls)
+    episodes = TrainerEpisodes(runtime, models.pool, Defaults(**start, max_steps=limit))
+    router = ServiceRouter(episodes)
     speaker = (NemoGym if protocol == "nemo-gym" else OpenEnv)(episodes) if protocol else None
     idle = idle or (_SESSION_IDLE_SECONDS if protocol else _IDLE_SECONDS)
     async with aclosing(EpisodeApi(ApiState(episodes, access, bool(policy["policy_url"])), **policy)) as api:

@@ -64,6 +64,8 @@ class Fork(RequestBody):
     id: str | None = None
     seed: int | None = None
     """A new seed, for other answers from here on."""
+    group: str | None = Field(default=None, max_length=200)
+    """The fork's group. It does not join its parent's by itself."""
 
 
 class Finish(RequestBody):
@@ -156,7 +158,7 @@ class Score(Record):
 
     status: Status
     reward: float | None
-    """The reward. It is null after a simulator error, and for a task with no checks. Leave such an episode out."""
+    """The reward. It is null after a simulator error, and if a task with no checks is completed."""
     passed: bool
     checks: list[Verdict]
 

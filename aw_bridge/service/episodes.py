@@ -1,6 +1,7 @@
 """Episodes as a trainer drives them. The episode API and the trainers' protocols all go through this."""
 
 import json
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,9 +9,10 @@ from typing import Any, NamedTuple
 
 import anyio
 
-from aw_bridge.engine.episodes.log import ConflictError, StepLimitError
+from aw_bridge.engine.episodes.log import GAVE_UP, ConflictError, StepLimitError, simulator_error_text
 from aw_bridge.engine.episodes.pipeline import Ending
 from aw_bridge.engine.episodes.runtime import Runtime
+from aw_bridge.engine.episodes.user_model import NO_USER_MODEL
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.loading.world_file import checked_task, with_faults
 from aw_bridge.engine.log.steps import Summary, error_result, result_text
@@ -21,7 +23,7 @@ from aw_bridge.engine.world.world import World
 from aw_bridge.models.pool import Pool
 from aw_bridge.runner.episode.policy_calls import PolicyCalls
 from aw_bridge.runner.session.clock import Busy
-from aw_bridge.service.bodies import NewEpisode, ToolResult
+from aw_bridge.service.bodies import Fork, NewEpisode, ToolResult
 from aw_bridge.service.user import Turn, closing_reply, reply_to
 from aw_bridge.util.errors import InputError
 from aw_bridge.util.values import JSON, as_mapping
@@ -52,8 +54,9 @@ class TrainerEpisodes:
     runtime: Runtime
     pool: Pool | None
     defaults: Defaults
-    calls: Busy
+    calls: Busy = field(default_factory=Busy)
     """Counts the work that a shutdown waits for."""
+    started: float = field(default_factory=time.time)
     _tools: dict[tuple[int, Collection[str]], tuple[object, FlatTools]] = field(default_factory=dict)
 
     def entry(self, episode: str) -> Entry:
@@ -90,12 +93,18 @@ class TrainerEpisodes:
         if faults and with_faults(world, faults, installed_plugins()).listed_tools() != world.listed_tools():
             raise InputError("One of these faults adds an argument to a tool, so the world has to list it too.")
 
+    def require_models(self, task: Task) -> None:
+        """Raise InputError if the task needs a judge or a model for its user, and none is named."""
+        self.runtime.require_judge_for(task)
+        if task.user and task.user.goal and not self.runtime.has_user_model:
+            raise InputError(f"The user of the task {task.id!r} has a `goal`, and {NO_USER_MODEL}.")
+
     def start(self, request: NewEpisode, task: Task | None) -> Entry:
         """Start an episode. If the same request has started one with this id, and that is still open, return it."""
         check_new_episode(request.id, request.seed)
         self._check_faults(request.faults)
         if task:
-            self.runtime.require_judge_for(task)
+            self.require_models(task)
         seed = self.defaults.seed if request.seed is None else request.seed
         own = task if isinstance(request.task, dict) else None
         max_steps = request.max_steps or self.defaults.max_steps
@@ -105,10 +114,27 @@ class TrainerEpisodes:
             return entry
         earlier = self.runtime.store.find(str(request.id))
         if earlier and (summary := earlier.summary).world == self.runtime.origin and summary.finished is None:
-            is_alike = all(getattr(summary, name) == value for name, value in settings.items())
+            is_alike = all(
+                getattr(summary, name) == value for name, value in (settings | {"forked_from": None}).items()
+            )
             if is_alike and seed in (None, summary.seed) and self.task_of(earlier) == task:
                 return earlier
-        raise ConflictError(f"There is already an episode {request.id!r}. Choose another id, or leave it out.")
+        raise _id_is_taken(request.id)
+
+    def fork(self, entry: Entry, request: Fork) -> Entry:
+        """Fork an episode. If the same request has made a fork with this id, and that is still open, return it."""
+        store, parent = self.runtime.store, entry.summary
+        if (earlier := store.find(request.id) if request.id else None) is None:
+            at = parent.step_count if request.at is None else request.at
+            return self.runtime.load(entry)[0].fork(at, request.id, request.seed, request.group).entry
+        fork = earlier.summary
+        kept, offered = (
+            sum(step.started < fork.started for step in store.steps(each.key)) for each in (earlier, entry)
+        )
+        at, seed = offered if request.at is None else request.at, parent.seed if request.seed is None else request.seed
+        if (fork.forked_from, fork.finished, fork.group, fork.seed, kept) != (parent.id, None, request.group, seed, at):
+            raise _id_is_taken(request.id)
+        return earlier
 
     def world_of(self, entry: Entry) -> World:
         return self.runtime.load(entry)[1]
@@ -124,21 +150,31 @@ class TrainerEpisodes:
             try:
                 step = await self.runtime.load(entry)[0].step(server, tool, _parsed(arguments), call_id)
             except StepLimitError as error:
-                await self.finish(entry, None, "truncated", f"it reached the step limit of {entry.summary.max_steps}")
+                await self.end_at_step_limit(entry)
                 return _result(error_result(str(error)), done=True)
             if step.delay:
                 await anyio.sleep(step.delay)
         if step.source == "simulator_error":
             return _result(error_result(SIMULATOR_FAILED), done=True, simulator_error=True)
-        is_invalid = step.guessed or entry.summary.status == "simulator_error"
+        is_invalid = step.guessed or self.has_failed(entry)
         return _result(
             step.result, done=is_invalid or step.number == entry.summary.max_steps, simulator_error=is_invalid
         )
 
+    def has_failed(self, entry: Entry) -> bool:
+        return self.runtime.store.entry(entry.key).summary.status == "simulator_error"
+
+    async def end_at_step_limit(self, entry: Entry) -> None:
+        await self.finish(entry, None, "truncated", f"it reached the step limit of {entry.summary.max_steps}")
+
     async def call_flat(self, entry: Entry, name: str, arguments: Any, reserved: Collection[str]) -> ToolResult:
         """Call a tool by its flat name, once the world model's queue has room. An unknown name is a step too."""
-        while self.pool and self.pool.is_full:  # noqa: ASYNC110 (the pool has no event, and this is rare)
-            await anyio.sleep(0.1)
+        try:
+            while self.pool and self.pool.is_full:  # noqa: ASYNC110 (the pool has no event, and this is rare)
+                await anyio.sleep(0.1)
+        except anyio.get_cancelled_exc_class():
+            self.runtime.store.mark_failed(entry.key, simulator_error_text(GAVE_UP))
+            raise
         world = self.world_of(entry)
         first = next(iter(world.servers))
         # The bare name of a tool that had to be renamed must not reach it.
@@ -169,6 +205,10 @@ class TrainerEpisodes:
             )
         self.runtime.unload(entry)
         return summary
+
+
+def _id_is_taken(episode: str | None) -> ConflictError:
+    return ConflictError(f"There is already an episode {episode!r}. Choose another id, or leave it out.")
 
 
 def _parsed(arguments: Any) -> Any:

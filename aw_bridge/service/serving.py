@@ -1,7 +1,6 @@
 """The HTTP service: authentication, health and metrics in front of the apps, and a shutdown that loses no call."""
 
 import logging
-import re
 import socket
 import time
 import typing
@@ -18,12 +17,12 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from aw_bridge.engine.episodes.log import StepLimitError
 from aw_bridge.engine.episodes.router import EpisodeRouter
-from aw_bridge.engine.episodes.runtime import Runtime
 from aw_bridge.engine.log.steps import Step, error_result
 from aw_bridge.runner.session.clock import Busy
 from aw_bridge.service.access import Access
-from aw_bridge.service.episodes import TrainerEpisodes
+from aw_bridge.service.episodes import SIMULATOR_FAILED, TrainerEpisodes
 from aw_bridge.service.metrics import Metrics
 from aw_bridge.service.protocols.sessions import end_idle_sessions
 from aw_bridge.util.errors import StoreError
@@ -31,25 +30,28 @@ from aw_bridge_servers.listening import server_config
 from aw_bridge_servers.mcp.http import http_app
 
 logger = logging.getLogger(__name__)
-_ADDRESS = re.compile(r"\w+://[^\s,;)]*[^\s,;).:]|(?:\[[\w:]+\]|\blocalhost|\b\d+(?:\.\d+){3}):\d+")
 _UNAUTHORIZED = "Send the token as `Authorization: Bearer TOKEN`, or use a URL that was given out for the episode."
 
 
-class CountingRouter(EpisodeRouter):
-    """A router that counts the calls under way.
+class ServiceRouter(EpisodeRouter):
+    """Routes MCP calls, under the same rules as the episode API's, since the agent may be a policy.
 
-    Over SSE a call outlasts the request that brought it, so counting requests is not enough.
+    It counts the calls under way. Over SSE a call outlasts its request, so counting requests is not enough.
     """
 
-    def __init__(self, runtime: Runtime, task: str | None, seed: int | None) -> None:
-        super().__init__(runtime, task, seed)
-        self.calls = Busy()
+    def __init__(self, episodes: TrainerEpisodes) -> None:
+        super().__init__(episodes.runtime, episodes.defaults.task, episodes.defaults.seed)
+        self._episodes = episodes
 
     async def call(self, name: str, server: str, tool: str, arguments: Mapping[str, Any] | None) -> Step:
-        with self.calls.counting():
-            step = await super().call(name, server, tool, arguments)
-        if step.source == "simulator_error":  # the agent may be a policy, and a model server may load weights
-            return step.model_copy(update={"result": error_result(_ADDRESS.sub("[its address]", step.text))})
+        with self._episodes.calls.counting():
+            try:
+                step = await super().call(name, server, tool, arguments)
+            except StepLimitError:
+                await self._episodes.end_at_step_limit(self._episodes.entry(name))
+                raise
+        if step.source == "simulator_error":
+            return step.model_copy(update={"result": error_result(SIMULATOR_FAILED)})
         return step
 
 
@@ -67,7 +69,7 @@ class Service:
     """The ASGI app of `serve --http`. It admits each request, and passes it to the MCP servers or the episode API."""
 
     episodes: TrainerEpisodes
-    router: CountingRouter
+    router: ServiceRouter
     api: ASGIApp
     protocol: Protocol | None
     access: Access
@@ -83,7 +85,7 @@ class Service:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._posts.count or self.router.calls.count)
+        return bool(self._posts.count or self.episodes.calls.count)
 
     async def serve(self, listener: socket.socket, host: str) -> None:
         """Serve on this socket until a signal ends the service."""
@@ -116,7 +118,8 @@ class Service:
 
     def _own_response(self, scope: Scope) -> Response | None:
         """Return the response to a request that is not passed on: a health check, metrics or a refusal."""
-        if scope["path"] == "/health":
+        path = None if self.protocol and self.protocol.takes(scope) else scope["path"]
+        if path == "/health":
             status = self._health()
             return JSONResponse({"status": status}, 200 if status == "ok" else 503)
         try:
@@ -124,7 +127,7 @@ class Service:
                 return JSONResponse({"error": _UNAUTHORIZED}, 401, {"www-authenticate": "Bearer"})
         except StoreError:
             return JSONResponse({"error": "The store can't be read."}, 503)
-        if scope["path"] == "/metrics":
+        if path == "/metrics":
             return Response(self.metrics.as_text(), media_type=CONTENT_TYPE_LATEST)
         if self.is_stopping:
             return JSONResponse(

@@ -18,7 +18,6 @@ class Turn(NamedTuple):
     """The user's next turn, or None if the conversation is over."""
     limit: str | None = None
     """Why the conversation was cut off, if it was."""
-    has_failed: bool = False
 
 
 async def reply_to(pipeline: EpisodePipeline, task: Task | None, text: str, number: int | None) -> Turn:
@@ -39,19 +38,22 @@ async def reply_to(pipeline: EpisodePipeline, task: Task | None, text: str, numb
 
         if task and task.prompt and not said:
             say("user", task.prompt, 0)
+        has_left = bool(said) and said[-1].role == "assistant"
         say("assistant", text)
-        if not (task and task.user):
+        if has_left or not (task and task.user):
             return Turn(None)
+        log.pending_call.note()  # or after a crash, the missing turn would mean that the user has left
+        answer = limit = None
         try:
             answer = await next_turn(task.user, log.utterances(), pipeline.ask_user_model)
         except TurnLimitError as error:
-            return Turn(None, limit=str(error))
+            limit = str(error)
         except ModelError as error:
             log.mark_invalid(simulator_error_text(f"the simulated user failed: {error}"))
-            return Turn(None, has_failed=True)
         if answer is not None:
             say("user", answer)
-        return Turn(answer)
+        log.pending_call.clear()
+        return Turn(answer, limit)
 
 
 def closing_reply(pipeline: EpisodePipeline, answer: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """`serve --protocol`, and its data rows. tests/interop/test_trainers.py has the trainers' own clients."""
 
 import json
+import math
 import os
 import time
 
@@ -70,8 +71,19 @@ def test_nemo_gym_sessions_are_apart_and_a_policy_cannot_cheat(cli, model_server
         assert http.post("/verify", json=row | said("no")).json()["reward"] == 1
         assert play(refund, refund)[1].json()["reward"] == 0.5
         assert play(refund, *[("shop_verify", "{}")] * 5)[1].json()["reward"] == 0
-        again = {"type": "function_call", "name": "seed_session"}
-        assert play(refund, verify=row | said("99", again))[1].json()["reward"] == 0
+        for name in ("seed_session", "./seed%5Fsession?", "x/../seed_session"):
+            assert (
+                play(refund, verify=row | said("99", {"type": "function_call", "name": name}))[1].json()["reward"] == 0
+            )
+        for name, body in (("close_session", "{}"), ("verify", json.dumps(said("99")))):
+            called = {"type": "function_call", "name": name}
+            assert play(refund, (name, body), verify=row | said("99", called))[1].json()["reward"] == 0
+        made_up = {"type": "function_call", "name": "verify_user", "logprob": -math.inf}
+        [_, metrics], _ = play(refund, ("metrics", "{}"), verify=row | said("99"))
+        assert metrics.text == "Unknown tool: metrics"
+        assert http.post("/verify", content=json.dumps(row | said("99", made_up))).json()["reward"] == 1
+        cut_off = {"response": {"output": [*said("99")["response"]["output"], {"type": "function_call_output"}]}}
+        assert play(refund, verify=row | cut_off)[1].json()["reward"] == 0
         assert play(refund, verify=other | said("99"))[1].status_code == 409
         model_server.script = [Raw(400)] * 9
         [failed], verified = play(("guess", '{"id": "1"}'))
@@ -102,6 +114,27 @@ def test_an_abandoned_session_ends_with_no_reward_also_after_a_restart(cli, mode
         http.cookies = dict(cookies)
         assert [http.post(path, json=said("99")).status_code for path in ("/refund_order", "/verify")] == [409, 503]
     assert "abandoned" in cli.json("episodes", "list")[0]["error"]
+
+
+def test_a_call_that_the_policy_never_heard_back_from_leaves_no_reward(cli, model_server):
+    desk()
+    with served(model_server, "--protocol", "nemo-gym") as http:
+        http.post("/seed_session", json={"task": "refund"})
+        model_server.script = [model_server.stall]
+        with pytest.raises(httpx2.TimeoutException):
+            http.post("/guess", json={"id": "1"}, timeout=1)
+        assert http.post("/verify", json=said("No.")).status_code == 503
+        slow = [{"kind": "latency", "seconds": 60}]
+        http.post("/seed_session", json={"task": "refund", "faults": slow})
+        with pytest.raises(httpx2.TimeoutException):
+            http.post("/refund_order", json={"id": "B7"}, timeout=2)
+        assert http.post("/verify", json=said("99")).json()["reward"] == 1
+        cookies = http.post("/seed_session", json={"task": "refund"}).cookies
+    with served(model_server, "--protocol", "nemo-gym") as http:
+        http.cookies = dict(cookies)
+        assert http.post("/verify", json=said("No.")).status_code == 503
+    gave_up, _, restarted = (each["error"] for each in cli.json("episodes", "list"))
+    assert ("gave up" in gave_up, "restarted" in restarted) == (True, True)
 
 
 class Socket:
@@ -138,13 +171,29 @@ def test_openenv_holds_a_conversation_and_gives_no_reward_for_our_failures(cli, 
         assert [ask.call("submit", {"answer": "99"}).get(key) for key in ("reward", "code")] == [1, "SESSION_ERROR"]
         ask("reset", task="refund", max_steps=1)
         assert [ask.call("refund_order", {"id": "B7"})["done"] for _ in range(2)] == [False, True]
+        assert ask.call("submit", {"answer": "99"}).items() >= {"done": True, "reward": 0}.items()
+        ask("reset", task="refund", max_steps=1)
+        assert [ask.call("submit", {"text": "99"})["done"] for _ in range(2)] == [False, True]
         ask("reset", task="refund")
         model_server.script = [Raw(400)] * 9
         failed = ask.call("guess", {"id": "1"})
         assert (failed["code"], "127.0.0.1" in failed["message"]) == ("EXECUTION_ERROR", False)
         assert "held-out" not in {ask("reset", seed=seed)["observation"]["task"] for seed in range(12)}
-    assert statuses(cli) == [("completed", 1), ("truncated", 0), *[("simulator_error", None)] * 13]
+    assert statuses(cli) == [("completed", 1), *[("truncated", 0)] * 2, *[("simulator_error", None)] * 13]
     assert all(each["finished"] for each in cli.json("episodes", "list"))
+
+
+def test_openenv_rollouts_that_share_a_name_share_no_state(model_server):
+    desk()
+    with served(model_server, "--protocol", "openenv") as http:
+        url = f"ws://{http.base_url.netloc.decode()}/ws"
+        with connect(url) as one, connect(url) as other:
+            both = Socket(one), Socket(other)
+            for ask in both:
+                ask("reset", task="refund", seed=1, episode_id="row7")
+                ask.call("refund_order", {"id": "B7"})
+            assert [ask("state") for ask in both] == [{"episode_id": "row7", "step_count": 1}] * 2
+            assert [ask.call("submit", {"answer": "99"})["reward"] for ask in both] == [1, 1]
 
 
 def test_the_token_and_the_origin_guard_both_protocols(cli, model_server):

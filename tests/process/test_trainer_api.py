@@ -2,6 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
+import pytest
+
 from tests.support.model_server import Raw
 from tests.support.service import ACCEPT, call_of, text_in
 from tests.support.trainers import ONCE, TALK, desk, served
@@ -52,6 +55,10 @@ def test_malformed_calls_are_steps_and_the_limit_truncates_with_verdicts(model_s
         assert post("/in-time/finish", answer="99")["reward"] == 1
         over = post("/e/calls", **B7)
         whole = http.get("/api/episodes/e").json()
+        url = post("", 201, id="mcp", task="refund", max_steps=1)["config"]["mcpServers"]["shop"]["url"]
+        for _ in range(2):
+            http.post(url, json=call_of("refund_order", id="B7"), headers=ACCEPT)
+        assert post("/mcp/finish", answer="99").items() >= {"status": "truncated", "reward": 0}.items()
     assert (over["is_error"], over["done"], whole["status"], whole["reward"]) == (True, True, "truncated", 0)
     assert [verdict["passed"] for verdict in whole["checks"]] == [True, False]
     assert [step["source"] for step in whole["steps"]] == ["invalid"] * 4 + ["program"] * 2
@@ -103,7 +110,7 @@ def test_a_simulator_error_is_marked_and_names_no_address(model_server):
         over_mcp = http.post(url, json=call_of("guess", id="2"), headers=ACCEPT)
         ended = post("/e/finish", answer="99")
     assert [(each["simulator_error"], each["done"]) for each in (failed, later)] == [(True, True)] * 2
-    assert "simulator error" in text_in(over_mcp)
+    assert text_in(over_mcp) == failed["text"]
     assert ("127.0.0.1" in f"{failed}{text_in(over_mcp)}", "127.0.0.1" in ended["error"]) == (False, True)
     assert (ended["status"], ended["reward"]) == ("simulator_error", None)
 
@@ -116,7 +123,10 @@ def test_a_conversation_and_query_parameters(model_server):
         assert [post("/e/replies", text="Sure?", number=1)["text"] for _ in range(2)] == ["yes"] * 2
         post("/e/replies", 409, text="Other.", number=1), post("/e/replies", 409, text="Sure?", number=3)
         post("/e/calls", **B7)
-        assert post("/e/finish", answer="Refunded 99.")["reward"] == 1
+        assert [post("/e/replies", text=text)["done"] for text in ("Refunded 99.", "Sure? 99.")] == [True, True]
+        assert post("/e/finish")["reward"] == 1
+        post("/e/fork", 201, id="before-the-answer")
+        assert post("/before-the-answer/finish")["reward"] < 1
         assert [task["id"] for task in http.get("/api/tasks?split=test").json()["tasks"]] == ["held-out"]
         for query, words in (
             ("tasks?splt=test", "Did you mean 'split'"),
@@ -125,3 +135,43 @@ def test_a_conversation_and_query_parameters(model_server):
         ):
             response = http.get(f"/api/{query}")
             assert (response.status_code, words in response.json()["error"]) == (400, True)
+
+
+def test_a_fork_keeps_the_ids_of_its_calls_and_only_the_same_request_gets_it_again(model_server):
+    desk()
+    with served(model_server) as http:
+        post = poster(http)
+        post("", 201, id="e", task="refund", group="g")
+        post("/e/calls", id="1", **B7)
+        assert post("/e/fork", 201, id="f", group="forks")["group"] == "forks"
+        for path in ("e", "f"):
+            post(f"/{path}/calls", id="1", **B7)
+            post(f"/{path}/calls", id="2", tool="shop_verify", arguments={"id": "x"})
+        for same in ({}, {"at": 1}):
+            assert post("/e/fork", 201, id="f", group="forks", **same)["step_count"] == 2
+        for other in ({"at": 2}, {"seed": 2**40}, {"group": None}):
+            post("/e/fork", 409, id="f", **{"group": "forks"} | other)
+        post("", 409, id="f", task="refund", group="forks")
+        assert post("/f/finish", answer="99")["reward"] == 1
+
+
+def test_a_turn_or_a_result_that_is_lost_leaves_no_reward(model_server):
+    desk(TALK | {"user": {"goal": "Get your money back."}})
+    with served(model_server) as http:
+        assert "--user-model" in poster(http)("", 400, task="talk")["error"]
+    user = "--user-model", model_server.flags[1], "--user-url", model_server.url
+    with served(model_server, *user, "--grace", 0) as http:
+        post = poster(http)
+        for name, path, body in (
+            ("call", "calls", {"tool": "guess", "arguments": {"id": "1"}}),
+            ("turn", "replies", {"text": "Sure?", "number": 1}),
+        ):
+            post("", 201, id=name, task="talk")
+            model_server.script = [model_server.stall]
+            with pytest.raises(httpx2.TimeoutException):
+                http.post(f"/api/episodes/{name}/{path}", json=body, timeout=1)
+        assert post("/call/finish")["reward"] is None
+    with served(model_server, *user) as http:
+        post = poster(http)
+        assert post("/turn/replies", text="Sure?", number=1) == {"text": None, "done": True, "simulator_error": True}
+        assert post("/turn/finish")["reward"] is None

@@ -178,13 +178,13 @@ class EpisodePipeline:
         async with self.log.locked():
             return state_summary(self._history.state, only_changed=only_changed)
 
-    def fork(self, at: int, episode_id: str | None, seed: int | None) -> "EpisodePipeline":
+    def fork(self, at: int, episode_id: str | None, seed: int | None, group: str | None = None) -> "EpisodePipeline":
         """Create an episode that begins with this one's first `at` steps."""
         check_new_episode(episode_id, seed)
         name, count = self.log.id, self.log.summary().step_count
         if not 0 <= at <= count:
             raise InputError(f"Can't fork at step {at}: episode {name} ends at step {count}. Choose 0 to {count}.")
-        entry = self.log.store.fork(self.log.key, at, episode_id, seed)
+        entry = self.log.store.fork(self.log.key, at, episode_id, seed, group)
         return EpisodePipeline(entry, self._stored_world, self.log.store, self._plugins, self._models)
 
     @cached_property

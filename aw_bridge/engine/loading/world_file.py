@@ -67,13 +67,15 @@ def world_from_data(data: JSON, plugins: Plugins, folder: Path, tools: Mapping[s
 def with_faults(world: World, faults: Sequence[JSON], plugins: Plugins) -> World:
     """Return the world with more faults, which are checked like those in a file."""
     return (
-        _Loader(_ValuesDocument(Path("world"), {"faults": faults}), plugins).add_faults_to(world) if faults else world
+        _Loader(_ValuesDocument(Path("given faults"), {"faults": faults}), plugins).add_faults_to(world)
+        if faults
+        else world
     )
 
 
 def checked_task(world: World, data: JSON, plugins: Plugins) -> Task:
     """Validate a task as if it were one of this world's own. The task can't name any file."""
-    return _Loader(_ValuesDocument(Path("world"), data), plugins).load_task_for(world)
+    return _Loader(_ValuesDocument(Path("given task"), data), plugins).load_task_for(world)
 
 
 class WorldFile:
@@ -111,7 +113,7 @@ class _ValuesDocument(Document):
         return 1
 
     def error_at_line(self, line: int, message: str) -> InputError:
-        return InputError(f"In the world: {message}")
+        return InputError(f"In the {self.path}: {message}")
 
 
 class _Loader:

@@ -34,9 +34,10 @@ class Dialogue:
         return [Usage.model_validate_json(usage) for (usage,) in rows]
 
     def copy(self, key: int, to: int, at: int) -> None:
-        """Copy to the episode `to` what was said before the step that follows step `at`."""
+        """Copy to the episode `to` what was said before the step that follows step `at`, but no closing reply."""
         self._db.query(
-            "INSERT INTO utterances SELECT ?, number, after_step, role, text, started FROM utterances "
-            "WHERE episode = ? AND after_step <= ?",
+            "INSERT INTO utterances SELECT ?1, number, after_step, role, text, started FROM utterances "
+            "WHERE episode = ?2 AND (after_step < ?3 OR number <= ("
+            "SELECT max(number) FROM utterances WHERE episode = ?2 AND after_step = ?3 AND role = 'user'))",
             *(to, key, at),
         )

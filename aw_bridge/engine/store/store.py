@@ -314,19 +314,20 @@ class Store:
         for listener in self.listeners:
             listener(self.entry(key).summary)
 
-    def fork(self, key: int, at: int, episode_id: str | None, seed: int | None) -> Entry:
+    def fork(self, key: int, at: int, episode_id: str | None, seed: int | None, group: str | None = None) -> Entry:
         """Copy an episode with its first `at` steps, and return the copy."""
         with self._db.transaction():
             if episode_id and self.find(episode_id):
                 raise InputError(f"There is already an episode {episode_id!r}. Choose another id.")
             [(new_key,)] = self._db.query(
-                "INSERT INTO episodes (id, world, world_hash, task, seed, forked_from, started, faults, max_steps) "
-                "SELECT ?, world, world_hash, task, coalesce(?, seed), id, ?, faults, max_steps "
+                "INSERT INTO episodes "
+                '(id, world, world_hash, task, seed, forked_from, started, faults, max_steps, "group") '
+                "SELECT ?, world, world_hash, task, coalesce(?, seed), id, ?, faults, max_steps, ? "
                 "FROM episodes WHERE key = ? RETURNING key",
-                *(episode_id or new_episode_id(), seed, time.time(), key),
+                *(episode_id or new_episode_id(), seed, time.time(), group, key),
             )
             self._db.query(
-                "INSERT INTO steps SELECT ?, number, opening_hash, request, body, media, NULL FROM steps "
+                "INSERT INTO steps SELECT ?, number, opening_hash, request, body, media, call_id FROM steps "
                 "WHERE episode = ? AND number <= ?",
                 *(new_key, key, at),
             )

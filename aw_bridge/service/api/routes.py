@@ -1,5 +1,6 @@
 """The routes of the episode API."""
 
+from contextlib import nullcontext
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from fastapi import APIRouter, Depends, HTTPException, Request
@@ -12,6 +13,7 @@ from aw_bridge.service import bodies
 from aw_bridge.service.access import Access
 from aw_bridge.service.api.json_route import JsonRoute
 from aw_bridge.service.episodes import TrainerEpisodes
+from aw_bridge_servers.disconnects import until_disconnect
 from aw_bridge_servers.mcp import urls
 
 EPISODE = "/api/episodes/{episode}"
@@ -66,7 +68,7 @@ def _opened(state: ApiState, request: Request, entry: Entry) -> bodies.OpenEpiso
 
 
 @router.post(f"{EPISODE}/calls")
-async def call_tool(state: State, episode: str, body: bodies.ToolCall) -> bodies.ToolResult:
+async def call_tool(state: State, request: Request, episode: str, body: bodies.ToolCall) -> bodies.ToolResult:
     """Call a tool with no MCP in between. A wrong name, malformed arguments and faults come back as results.
 
     With an `id`, the request is safe to repeat.
@@ -82,14 +84,18 @@ async def call_tool(state: State, episode: str, body: bodies.ToolCall) -> bodies
     else:  # a policy that makes a tool up has to get an answer too
         is_known = any(body.tool in each.tools_by_name for each in world.servers.values())
         server, tool = world.owner(body.tool) if is_known else next(iter(world.servers)), body.tool
-    return await episodes.call(entry, server, tool, body.arguments, body.id)
+    # A client that has given up can get the result only by its id. With none, the policy will never see it.
+    async with nullcontext() if body.id else until_disconnect(request):
+        return await episodes.call(entry, server, tool, body.arguments, body.id)
+    raise HTTPException(408, "The client has left.")
 
 
 @router.post(f"{EPISODE}/replies")
 async def reply_to_user(state: State, episode: str, body: bodies.Reply) -> bodies.UserTurn:
     """Say something to the task's user, and get the user's next turn. With a `number`, it is safe to repeat."""
-    turn = await state.episodes.reply(state.episodes.entry(episode), body.text, body.number)
-    return bodies.UserTurn(text=turn.text, done=turn.text is None, simulator_error=turn.has_failed)
+    turn = await state.episodes.reply(entry := state.episodes.entry(episode), body.text, body.number)
+    has_failed = state.episodes.has_failed(entry)
+    return bodies.UserTurn(text=turn.text, done=has_failed or turn.text is None, simulator_error=has_failed)
 
 
 @router.post(f"{EPISODE}/finish")
@@ -101,17 +107,7 @@ async def finish_episode(state: State, episode: str, body: bodies.Finish) -> Sum
 @router.post(f"{EPISODE}/fork", status_code=201)
 async def fork_episode(state: State, request: Request, episode: str, body: bodies.Fork) -> bodies.OpenEpisode:
     """Start an episode from this one's first steps. With an `id`, the request is safe to repeat."""
-    entry, runtime = state.episodes.entry(episode), state.episodes.runtime
-    at = entry.summary.step_count if body.at is None else body.at
-    if (fork := runtime.store.find(body.id) if body.id else None) is None:
-        fork = runtime.load(entry)[0].fork(at, body.id, body.seed).entry
-    elif (
-        (fork.summary.forked_from, fork.summary.finished) != (episode, None)
-        or body.seed not in (None, fork.summary.seed)
-        or body.at not in (None, fork.summary.step_count)
-    ):
-        raise ConflictError(f"There is already an episode {body.id!r}. Choose another id, or leave it out.")
-    return _opened(state, request, fork)
+    return _opened(state, request, state.episodes.fork(state.episodes.entry(episode), body))
 
 
 @router.get(f"{EPISODE}/state")

@@ -1,14 +1,16 @@
 """NeMo Gym's resources server, which verifiers, verl, TRL and NeMo RL can drive. A cookie is the session."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
+from urllib.parse import unquote
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from aw_bridge.engine.episodes.log import ConflictError, EpisodeFinishedError
+from aw_bridge.engine.episodes.log import ConflictError, EpisodeFinishedError, simulator_error_text
 from aw_bridge.engine.episodes.pipeline import Ending
 from aw_bridge.engine.store.store import Entry
 from aw_bridge.engine.world.flat_tools import FlatTools
@@ -20,10 +22,12 @@ from aw_bridge.util.errors import BridgeError, InputError
 from aw_bridge.util.limits import MAX_MODEL_BYTES
 from aw_bridge.util.values import JSON, as_mapping, clean, digest
 from aw_bridge_servers.body_limit import BodyLimit
+from aw_bridge_servers.disconnects import until_disconnect
 from aw_bridge_servers.gateway import apis
 
-RESERVED = ("seed_session", "verify", "close_session", "aggregate_metrics", "mcp", "health", "metrics")
+RESERVED = ("seed_session", "verify", "close_session", "aggregate_metrics", "mcp")
 """The paths that are no tool's."""
+_RESTARTED = "the server was restarted during the session, so calls may have been lost"
 _COOKIE = "aw_bridge_session"
 _SESSION_ID, _PARAMETERS = "resources_session_id", "responses_create_params"
 
@@ -70,7 +74,10 @@ class NemoGym:
     def _session(self, request: Request) -> Entry:
         if not (episode := request.cookies.get(_COOKIE)):
             raise InputError("There is no session. POST a row to /seed_session, and send back the cookie that it sets.")
-        return self._episodes.entry(episode)
+        entry = self._episodes.entry(episode)
+        if entry.summary.started < self._episodes.started:  # clients show the policy a failed call, and go on
+            self._episodes.runtime.store.mark_failed(entry.key, simulator_error_text(_RESTARTED))
+        return entry
 
     async def _seed(self, request: Request, body: JSON) -> Response:
         name = body.get(_SESSION_ID)
@@ -87,10 +94,12 @@ class NemoGym:
         """Answer 200 to a tool's own error too, since some clients raise on any other status."""
         entry = self._session(request)
         try:
-            result = await self._episodes.call_flat(entry, request.scope["path"][1:], arguments, RESERVED)
+            async with until_disconnect(request):
+                result = await self._episodes.call_flat(entry, request.scope["path"][1:], arguments, RESERVED)
+                return PlainTextResponse(result.text, 503 if result.simulator_error else 200)
         except EpisodeFinishedError:
             return PlainTextResponse("The episode has ended.", 409)
-        return PlainTextResponse(result.text, 503 if result.simulator_error else 200)
+        return PlainTextResponse("The client has left.", 408)
 
     async def _verify(self, request: Request, body: JSON) -> Response:
         entry, response = self._session(request), as_mapping(body.get("response"))
@@ -98,18 +107,20 @@ class NemoGym:
             raise InputError("The body has to be the row, with the agent's `response` and its `output`.")
         status: Ending = "completed"
         reason = None
-        # An agent that passes on every name lets a policy start over, or take an easier task.
-        if called := [each["name"] for each in apis.of_type("function_call", output) if each.get("name") in RESERVED]:
-            status, reason = "agent_error", f"it called {called[0]}, which is the trainer's and no tool"
+        if called := _reserved_call(output):
+            status, reason = "agent_error", f"it called {called}, which is the trainer's and no tool"
         elif isinstance(task := body.get("task"), str) and task != entry.summary.task:
             raise ConflictError(f"The row has the task {task!r}, and the session {entry.summary.task!r}.")
-        elif response.get("status") == "incomplete" or response.get("incomplete_details"):
-            status, reason = "truncated", "the model's response was incomplete"
+        elif reason := _why_cut_off(response):
+            status = "truncated"
         messages = [apis.text_of(each.get("content")) for each in apis.of_type("message", output)]
         answer = apis.without_thoughts(messages[-1]) if messages else None
         summary = await self._episodes.finish(entry, answer, status, reason)
-        scored = {"reward": reward_of(summary), "passed": summary.passed, "steps": summary.step_count}
-        return JSONResponse({_PARAMETERS: {}} | body | scored | {"episode": summary.id})
+        # That call may have ended the episode already, with a reward or with none.
+        scored = (
+            {"reward": 0.0, "passed": False} if called else {"reward": reward_of(summary), "passed": summary.passed}
+        )
+        return JSONResponse({_PARAMETERS: {}} | body | scored | {"steps": summary.step_count, "episode": summary.id})
 
     async def _close(self, request: Request, body: JSON) -> Response:
         name, store = body.get(_SESSION_ID), self._episodes.runtime.store
@@ -127,13 +138,34 @@ class NemoGym:
         return JSONResponse({"group_level_metrics": [], "agent_metrics": mean, "key_metrics": mean})
 
 
+def _reserved_call(output: list[Any]) -> str | None:
+    """Return the first of the trainer's own paths that the policy called, however it spelt the URL.
+
+    An agent that passes on every name would let a policy start over, or take an easier task.
+    """
+    for call in apis.of_type("function_call", output):
+        path = "".join(unquote(str(call.get("name"))).split())
+        if found := set(re.split(r"[/\\?#;]", path)).intersection(RESERVED):
+            return min(found)
+    return None
+
+
+def _why_cut_off(response: JSON) -> str | None:
+    last = as_mapping(next(reversed(response["output"]), None))
+    if "incomplete" in (response.get("status"), last.get("status")) or response.get("incomplete_details"):
+        return "the model's response was incomplete"
+    # verifiers says `completed` also when its own limit has stopped the rollout.
+    return None if last.get("type") == "message" else "the response ends with no message"
+
+
 def _episode_id(session: Any) -> str:
     return PREFIX + digest(session)[:32]
 
 
 def _object(text: str) -> JSON:
     try:
-        body = clean(json.loads(text.strip() or "{}"), depth=-16)  # it quotes arguments, which have their own limit
+        parsed = json.loads(text.strip() or "{}", parse_constant=lambda _: None)  # a logprob may be -Infinity
+        body = clean(parsed, depth=-16)  # it quotes arguments, which have their own limit
     except (ValueError, RecursionError) as error:
         raise InputError(f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):

@@ -21,6 +21,7 @@ from aw_bridge.util.errors import BridgeError, InputError, suggest
 from aw_bridge.util.limits import MAX_REQUEST_BYTES
 from aw_bridge.util.values import JSON, as_mapping, clean, parse_container, to_json
 from aw_bridge_servers.body_limit import BodyLimit
+from aw_bridge_servers.disconnects import until_disconnect
 
 RESERVED = ("submit",)
 _SUBMIT = {
@@ -74,9 +75,11 @@ class OpenEnv:
 
     async def _answer_request(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the JSON-RPC with which OpenEnv's MCP client calls tools beside its socket. It is not MCP proper."""
-        request = as_mapping(parse_container((await Request(scope, receive).body()).decode(errors="replace")))
-        reply = await self._answer_method(request.get("method"), as_mapping(request.get("params")))
-        await JSONResponse({"jsonrpc": "2.0", "id": request.get("id"), **reply})(scope, receive, send)
+        call = as_mapping(parse_container((await (request := Request(scope, receive)).body()).decode(errors="replace")))
+        reply: JSON = {}
+        async with until_disconnect(request):
+            reply = await self._answer_method(call.get("method"), as_mapping(call.get("params")))
+        await JSONResponse({"jsonrpc": "2.0", "id": call.get("id"), **reply})(scope, receive, send)
 
     async def _answer_method(self, method: Any, given: JSON) -> JSON:
         if method in ("openenv/session/create", "openenv/session/close"):  # a session lives as long as its socket
@@ -97,6 +100,8 @@ class _Session:
     def __init__(self, episodes: TrainerEpisodes) -> None:
         self._episodes = episodes
         self._episode: str | None = None
+        self._name: object = None
+        """What the client calls the episode. Rollouts of one row may share that, so it is not the episode's id."""
 
     async def answer(self, text: str | bytes) -> JSON | None:
         """Return the reply to one message, or None if it closes the session."""
@@ -118,7 +123,7 @@ class _Session:
                 return None
             case "state", _:
                 steps = self._episodes.entry(self._episode).summary.step_count if self._episode else 0
-                return {"type": "state", "data": {"episode_id": self._episode, "step_count": steps}}
+                return {"type": "state", "data": {"episode_id": self._name or self._episode, "step_count": steps}}
             case "reset", _:
                 return await self._reset(data)
             case "step", "list_tools":
@@ -150,30 +155,32 @@ class _Session:
             raise InputError(f"`reset` takes no {min(unknown)!r}. {suggest(min(unknown), _RESET_KEYS)}")
         await self.leave("it was reset before it submitted an answer")
         if row.get("task") is None and self._episodes.defaults.task is None:
-            tasks = [task.id for task in self._episodes.runtime.world().tasks if task.checks and task.split != "test"]
+            tasks = [task for task in self._episodes.runtime.world().tasks if task.checks and task.split != "test"]
             if not tasks:
                 raise InputError("The world has no task to train on: each lacks checks, or is in the test split.")
-            row = row | {"task": random.Random(None if row.get("seed") is None else str(row["seed"])).choice(tasks)}
-        entry = start_session(self._episodes, row, plays_user=True, episode_id=row.get("episode_id"))
-        self._episode, task = entry.summary.id, self._episodes.task_of(entry)
+            row = row | {"task": random.Random(None if row.get("seed") is None else str(row["seed"])).choice(tasks).id}
+        entry = start_session(self._episodes, row, plays_user=True)
+        self._episode, self._name, task = entry.summary.id, row.get("episode_id"), self._episodes.task_of(entry)
         functions = [{"type": "function", "function": each} for each in self._functions()]
         seen = {"prompt": task and task.prompt, "task": entry.summary.task, "functions": functions}
         return _observation(seen | {"episode_id": self._episode})
 
     async def _call(self, name: str, arguments: Any) -> JSON:
         entry = self._episodes.entry(self._episode) if self._episode else None
+        if entry and name == "submit" and entry.summary.status == "truncated":  # how MCPToolClient gets its reward
+            return _tool_observation(name, "The episode has ended.", reward=reward_of(entry.summary))
         if entry is None or entry.summary.finished:
             raise _ProtocolError("SESSION_ERROR", "No episode is open. Send `reset` to start one.")
         answer = as_mapping(parse_container(arguments) if isinstance(arguments, str) else arguments).get("answer")
         if name == "submit" and answer is not None:
             return await self._submit(entry, answer if isinstance(answer, str) else to_json(answer))
-        if name == "submit":
-            return _tool_observation(name, "submit takes one argument: `answer`, your reply as text.", is_error=True)
         result = await self._episodes.call_flat(entry, name, arguments, RESERVED)
         summary = self._episodes.entry(entry.summary.id).summary if result.done else entry.summary
         if result.simulator_error:
             summary = await self._episodes.finish(entry, None, "truncated")
         reward = reward_of(summary) if summary.finished else None
+        if name == "submit" and reward is None:  # it has made an invalid step, as an unknown tool
+            return _tool_observation(name, "submit takes one argument: `answer`, your reply as text.", is_error=True)
         return _tool_observation(name, result.text, is_error=result.is_error, reward=reward, result=result.result)
 
     async def _submit(self, entry: Entry, answer: str) -> JSON:

@@ -9,7 +9,6 @@ from typing import Any
 import anyio
 from pydantic import ValidationError
 
-from aw_bridge.engine.episodes.user_model import NO_USER_MODEL
 from aw_bridge.engine.log.steps import Summary
 from aw_bridge.engine.store.store import Entry, new_episode_id
 from aw_bridge.engine.world.task import Task
@@ -50,8 +49,6 @@ def start_session(
     if (task := episodes.task(request.task) or (tasks[0] if len(tasks) == 1 else None)) is None:
         raise InputError("The row has no `task`. `aw-bridge export --world WORLD --format PROTOCOL` writes rows.")
     check_task(task, plays_user=plays_user)
-    if task.user and task.user.goal and not episodes.runtime.has_user_model:
-        raise InputError(f"The user of the task {task.id!r} has a `goal`, and {NO_USER_MODEL}.")
     return episodes.start(request, task)
 
 
@@ -76,5 +73,6 @@ async def end_idle_sessions(episodes: TrainerEpisodes, seconds: float) -> None:
         await anyio.sleep(min(seconds / 4, 10))
         with suppress(BridgeError):  # /health reports a store that fails
             for key in store.catalogue.idle_episodes(origin, PREFIX, time.time() - seconds):
-                if not store.pending_call(entry := store.entry(key)).exists():
+                entry = store.entry(key)
+                if entry.summary.started < episodes.started or not store.pending_call(entry).exists():
                     await abandon(episodes, entry, f"it was idle for {seconds:g} s (see --idle)")

@@ -6,11 +6,8 @@ real tool.
 
 import json
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any
 
-import anyio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
@@ -19,6 +16,7 @@ from aw_bridge.engine.log.agent_start import SideCall
 from aw_bridge.engine.log.model_calls import ModelCall
 from aw_bridge.models.chat import error_message
 from aw_bridge.util.values import JSON, as_mapping
+from aw_bridge_servers.disconnects import until_disconnect
 from aw_bridge_servers.gateway import apis, capture, gemini, gemini_translation, streams, translation
 from aw_bridge_servers.gateway.caller import GatewayCaller
 from aw_bridge_servers.gateway.exchange import DID_NOT_WAIT, Exchange, parsed
@@ -136,7 +134,7 @@ class Gateway:
         upstream_api = apis.CHAT if to.gemini_call and self.routes.url else api
         with caller.asking_model() as steps:
             try:
-                async with _until_disconnect(request):
+                async with until_disconnect(request):
                     is_wanted = payload and await self._sources.wants_tokens(upstream_api, to)
                     if not (is_wanted and await self._as_chat(caller, request, api, to, sent, exchange, out)):
                         exchange = Exchange()
@@ -166,7 +164,7 @@ class Gateway:
             if not service:
                 caller.stop(_NOT_RECORDED.format(path=to.url.path))
             return await _error(400, "a replay has no reply to this")(request.scope, request.receive, send)
-        async with _until_disconnect(request):
+        async with until_disconnect(request):
             await self._forward(request, to, body, exchange, send)
         if service and request.method == "POST" and exchange.status != 404:  # agents probe for what a server has
             outcome: JSON = exchange.outcome(apis.CHAT, to) | {"text": ""}
@@ -255,18 +253,6 @@ class Gateway:
                 await send({"type": "http.response.body", "body": data, "more_body": True})
             exchange.is_whole = True
             await send({"type": "http.response.body"})
-
-
-@asynccontextmanager
-async def _until_disconnect(request: Request) -> AsyncIterator[None]:
-    async def stop_when_the_agent_leaves() -> None:
-        await request.receive()  # after the body, only a disconnect can come
-        tasks.cancel_scope.cancel()
-
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(stop_when_the_agent_leaves)
-        yield
-        tasks.cancel_scope.cancel()
 
 
 def _replayed(api: apis.Api, to: Destination, call: ModelCall, request: JSON) -> Response:
