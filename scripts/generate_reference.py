@@ -23,7 +23,7 @@ Of several that apply, the first in this table wins. The exception is `compare`,
 a run in `compare` lacks episodes |
 | 5 | a token or cost budget ran out |
 | 3 | `replay`: the agent left the recording |
-| 1 | an episode did not pass; `stress` blamed a fault, or a control run failed; \
+| 1 | an episode did not pass; `stress` blamed a fault, or a control episode failed; \
 `run` or `fidelity` is below `--min`; `compare` found something worse; `generate tasks` got too few |
 | 0, 70, 130 | fine; a bug in aw-bridge; interrupted |
 """

@@ -63,7 +63,7 @@ _BUG, _INTERRUPTED = 70, 130
 )
 @click.version_option(package_name="aw-bridge")
 def cli() -> None:
-    """Run an MCP agent, unchanged, against servers that a world model simulates.
+    """Run your agent, unchanged, against simulated tools.
 
     Start with: aw-bridge clone -o world.yaml -- python agent.py {task}
     """

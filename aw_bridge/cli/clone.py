@@ -24,7 +24,12 @@ def _parse_inputs(context: click.Context, parameter: click.Parameter, values: tu
 
 
 clone_options = options.together(
-    click.option("--keep", multiple=True, metavar="NAME", help="Leave this server real, and out of the world."),
+    click.option(
+        "--keep",
+        multiple=True,
+        metavar="NAME",
+        help="Leave this server out of the world, or the function tools with this name or glob.",
+    ),
     click.option(
         "--input", "inputs", multiple=True, metavar="ID=VALUE", callback=_parse_inputs, help="A value for ${input:ID}."
     ),

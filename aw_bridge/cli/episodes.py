@@ -41,7 +41,7 @@ def episodes() -> None:
 @episodes.command("list")
 @options.status
 @options.of_task
-@click.option("--run", metavar="ID", help="Only episodes of this run.")
+@click.option("--run", metavar="RUN", help="Only episodes of the run with this id or --name.")
 @click.option("--real/--simulated", default=None, help="Only episodes on real servers, or only the others.")
 @click.option("--last", type=click.IntRange(1, 2**63 - 1), metavar="N", help="Only the newest N.")
 @click.option(

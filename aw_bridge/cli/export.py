@@ -16,13 +16,16 @@ from aw_bridge.cli.output import count, say, say_json, warn
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="PATH", help="The file or folder to write.")
 @click.option("--episode", "ids", multiple=True, metavar="ID", help="Only this episode. It can be repeated.")
 @options.of_task
-@click.option("--run", metavar="ID", help="Only episodes of this run.")
+@click.option("--run", metavar="RUN", help="Only episodes of the run with this id or --name.")
 @options.status
 @click.option("--min-reward", type=options.Number(0, 1), metavar="R", help="Only episodes with at least this reward.")
 @click.option("--max-reward", type=options.Number(0, 1), metavar="R", help="Only episodes with at most this reward.")
 @click.option("--max-length", type=options.POSITIVE, metavar="N", help="Leave out episodes with a row of more tokens.")
 @click.option(
-    "--world", type=options.PATH, help="Prompt with this world, and leave out the episodes that it has learnt from."
+    "--world",
+    type=options.PATH,
+    help="The world whose tasks are the rows of nemo-gym and openenv. For a world model's data: prompt with it, "
+    "and leave out the episodes that it has learnt from.",
 )
 @click.option("--split", type=options.SPLIT, help="For data rows: only this split. [default: all but the test split]")
 @click.option(

@@ -37,7 +37,7 @@ _SECONDS_BETWEEN_LINES = 10
     default=defaults.STRESS_RUNS,
     metavar="N",
     show_default=True,
-    help="The least runs that a fault gets, and the control of each task.",
+    help="The fewest episodes for each fault, and for each task's control.",
 )
 @click.option(
     "--faults",
@@ -144,11 +144,11 @@ def _say_report(report: "StressReport", command: Callable[[str], str], store: st
     if report.real and control.failures:
         say("If the real servers keep what earlier episodes did, give --reset a command that undoes it.")
     for episode, path in list(control.repros.items())[:_SHOWN_FAILURES]:
-        say("\n  ".join(["\nA control run failed:", *control.failures[episode], show(episode), command(path)]))
+        say("\n  ".join(["\nA control episode failed:", *control.failures[episode], show(episode), command(path)]))
         if episode in control.replay_problems:
             say(f"  This file did not replay. {control.replay_problems[episode]}")
     if more := list(control.repros.values())[_SHOWN_FAILURES:]:
-        say(f"\nControl runs of {count(len(more), 'more task')} failed. See {Path(more[0]).parent}.")
+        say(f"\nControl episodes of {count(len(more), 'more task')} failed. See {Path(more[0]).parent}.")
     for fault in (fault for fault in report.faults if fault.verdict == "blamed"):
         say(f"\n{fault.kind} on {fault.where} breaks {f'the task {fault.task}' if fault.task else 'the agent'}:")
         say(
@@ -162,10 +162,10 @@ def _say_report(report: "StressReport", command: Callable[[str], str], store: st
         if not report.real:
             say(f"  {fault.basis} To confirm it on your test servers, add --real to that command.")
     if report.repros and not report.policy.calls:
-        say("\nThe agent was not seen to ask a model. If it does, that is not recorded, and a replay asks it anew.")
+        say("\nNo model call was seen. If the agent makes any, a replay sends them to its provider.")
     if unsure := [fault for fault in report.faults if fault.verdict == "unsure"]:
         flag = "-n" if report.budget_left > 1 else "--budget"
-        say(f"\nUnsure means that runs failed, too few to rule out chance. Try a higher {flag}, or replay one:")
+        say(f"\nUnsure means that episodes failed, too few to rule out chance. Try a higher {flag}, or replay one:")
         for fault in unsure:
             say(f"  {command(str(fault.repro))}")
             if fault.replay_problem:

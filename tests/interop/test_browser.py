@@ -319,7 +319,7 @@ async def test_a_stress_test_leads_with_what_is_blamed_and_names_the_tasks_witho
             await expect(page.locator("#without-faults")).to_contain_text(words)
             await expect(page.locator("#task-hopeless-0")).to_contain_text("0/2 no faults")
             await look_at(page, f"stress-untested-{name}", whole=False)
-            await page.get_by_text("52 control runs failed").click()
+            await page.get_by_text("52 control episodes failed").click()
             await expect(page.locator("#failed-controls h4:has(a)")).to_have_count(20)
             await expect(page.locator("#failed-controls")).to_contain_text("And 32 more.")
         await page.locator("#failed-controls a").last.click()

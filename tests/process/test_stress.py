@@ -173,7 +173,7 @@ def test_bad_flags_are_refused_before_any_run(cli, model_server, flags, message)
 
 def test_a_fault_that_fits_no_call_is_an_error_and_no_pass(cli, model_server):
     message = cli.error("stress", refund_world(), "--faults", "popup", "-n", 1, *model_server.flags, *plain(RETRYING))
-    assert "popup fits no call of the control runs, which called refund_order" in message
+    assert "popup fits no call of the control episodes, which called refund_order" in message
 
 
 def test_a_fault_that_could_never_be_scored_is_no_pass(cli, model_server):

@@ -122,9 +122,9 @@ class Catalogue:
     def run(self, run: str) -> RunRow | None:
         return next(iter(self._runs("WHERE id = ?", run)), None)
 
-    def run_named(self, name: str) -> RunRow | None:
-        """Return the newest run that has this label."""
-        return next(iter(self._runs("WHERE name = ? ORDER BY rowid DESC LIMIT 1", name)), None)
+    def run_by_id_or_name(self, word: str) -> RunRow | None:
+        """Return the run with this id, or else the newest that has this name."""
+        return self.run(word) or next(iter(self._runs("WHERE name = ? ORDER BY rowid DESC LIMIT 1", word)), None)
 
     def _runs(self, where: str, parameter: object) -> list[RunRow]:
         tally = f"SELECT {_TALLY}, count(*) FILTER (WHERE exact) FROM episodes WHERE run = ?"

@@ -179,9 +179,11 @@ class Store:
     def entries(self, *, last: int | None = None, **filters: str | bool | None) -> Iterator[Entry]:
         """Yield the matching episodes oldest first, or only the `last` few. They are read a page at a time.
 
-        `filters` are columns, such as `status`, and a value of None matches every episode.
+        `filters` are columns, such as `status`, and a value of None matches every episode. A run may be named.
         """
         given = {column: value for column, value in filters.items() if value is not None}
+        if "run" in given and (run := self.catalogue.run_by_id_or_name(str(given["run"]))):
+            given["run"] = run.id
         where = "".join(f'"{column}" = ? AND ' for column in given)
         [(after, newest)] = self._db.query(
             f"SELECT coalesce((SELECT key FROM episodes WHERE {where}? ORDER BY key DESC LIMIT 1 OFFSET ?), 0), "

@@ -45,19 +45,15 @@ def compare(
 
 def _read(archive: Archive, name: str) -> tuple[RunResults, str | None]:
     """Return the results that a name stands for, and the file that they came from, if any."""
-    is_run = archive.path.exists() and _found(archive.store, name) is not None
+    is_run = archive.path.exists() and archive.store.catalogue.run_by_id_or_name(name) is not None
     if name.endswith(".json") or (not is_run and os.path.lexists(name)):
         return baseline_file.load(Path(name)), name
     return results_of(archive.store, find_run(archive.store, name)), None
 
 
-def _found(store: Store, name: str) -> RunRow | None:
-    return store.catalogue.run(name) or store.catalogue.run_named(name)
-
-
 def find_run(store: Store, name: str) -> RunRow:
     """Return the run with this id, or else the newest one with this name."""
-    if (run := _found(store, name)) is None:
+    if (run := store.catalogue.run_by_id_or_name(name)) is None:
         recent = dict.fromkeys(each.name or each.id for each in store.catalogue.runs(_SUGGESTED_RUNS))
         raise InputError(f"{store.path} has no run with the id or name {name!r}. {suggest(name, recent)}")
     return run

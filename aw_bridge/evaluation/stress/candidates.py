@@ -1,4 +1,4 @@
-"""The faults to try: the world's own, and those that fit the calls of the control runs."""
+"""The faults to try: the world's own, and those that fit the calls of the control episodes."""
 
 import glob
 import re
@@ -73,7 +73,7 @@ class FaultChoice:
 
 
 class CandidateFinder:
-    """Collects the faults to try, from the world file and from the calls of the control runs."""
+    """Collects the faults to try, from the world file and from the calls of the control episodes."""
 
     def __init__(
         self, world: World, choice: FaultChoice, plugins: Plugins, can_inject: Callable[[Fault], bool]
@@ -94,7 +94,7 @@ class CandidateFinder:
                 candidate.variants.append(Variant(task, [spec.model_dump()]))
 
     def add_from(self, task: str | None, steps: Sequence[Step], answerer: Answerer) -> None:
-        """Add the faults that fit the steps of a control run that passed.
+        """Add the faults that fit the steps of a control episode that passed.
 
         `answerer` has to be in that episode's state before its first step.
         """

@@ -16,7 +16,7 @@ _BASIS_TEXTS = {
 
 
 class Control(Record):
-    """The results of the control runs, which have no faults."""
+    """The results of the control episodes, which have no faults."""
 
     runs: int
     passed: int
@@ -42,9 +42,9 @@ class FaultReport(Record):
     runs: int
     passed: int
     control_passed: int
-    """How many of the control runs with the same tasks and seeds passed."""
+    """How many of the control episodes with the same tasks and seeds passed."""
     drop: float
-    """The control runs' pass rate minus the pass rate with the fault."""
+    """The control episodes' pass rate minus the pass rate with the fault."""
     interval: tuple[float, float] | None
     """Newcombe's 95% interval of `drop`."""
     p_value: float
@@ -109,7 +109,7 @@ class StressReport(Record):
     """The result of `stress`: how the agent did with no faults and under each one, and the replay files."""
 
     passed: bool
-    """Whether every control run passed, every fault could be scored, and none was blamed."""
+    """Whether every control episode passed, every fault could be scored, and none was blamed."""
     run: str
     """The run's id in the store."""
     seed: int

@@ -23,7 +23,7 @@ RunTrials: TypeAlias = Callable[[Sequence[Trial], Callable[[int, Result], None]]
 
 
 class Search:
-    """Tries each fault against control runs, confirms the failures, and then tries combinations of faults.
+    """Tries each fault against control episodes, confirms the failures, and then tries combinations of faults.
 
     Each fault gets at least `least` runs. All further episodes are paid from `budget`.
     """
@@ -39,14 +39,14 @@ class Search:
         self._seed = seed
 
     async def control(self, tasks: Sequence[str | None]) -> None:
-        """Make the minimum number of control runs for each task."""
+        """Make the minimum number of control episodes for each task."""
         await self._run_controls([(task, number) for number in range(self._min_runs) for task in tasks])
 
     async def investigate(self, candidates: Sequence[Candidate]) -> None:
         """Test these candidates alone and together. The results are in `suspects` afterwards."""
         level = _RISK / (2 * len(candidates) - 1)
         self.suspects = [Suspect(candidate, level, self._min_runs) for candidate in candidates]
-        logger.info("Faults to try: %d. Runs for each: %d", len(candidates), self._min_runs)
+        logger.info("Faults to try: %d. Episodes for each: %d", len(candidates), self._min_runs)
         await self._run_minimum(self.suspects, is_extra=False)
         await self._confirm()
         others = self.with_conclusion("cleared") + self.with_conclusion("unsure") + self.with_conclusion("never_struck")
@@ -60,7 +60,7 @@ class Search:
         return [suspect for suspect in self.suspects if suspect.conclusion == conclusion]
 
     async def _run_controls(self, keys: Iterable[tuple[str | None, int]]) -> int:
-        """Make the control runs that are still missing among these, and return their number."""
+        """Make the control episodes that are still missing among these, and return their number."""
         new = [key for key in dict.fromkeys(keys) if key not in self.controls]
         trials = [Trial(Variant(task, []), number) for task, number in new]
         await self._run_trials(trials, lambda index, result: self.controls.update({new[index]: result}))

@@ -1,4 +1,4 @@
-"""Whether a fault's runs did worse than their control runs, and by how much."""
+"""Whether a fault's runs did worse than their control episodes, and by how much."""
 
 import math
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from aw_bridge.runner.report import newcombe
 
 
 class ContingencyTable(NamedTuple):
-    """The pass counts of some runs with a fault, and of the control run that each of them has."""
+    """The pass counts of some runs with a fault, and of the control episode that each of them has."""
 
     runs: int
     passed: int
@@ -15,7 +15,7 @@ class ContingencyTable(NamedTuple):
 
     @property
     def drop(self) -> float:
-        """The control runs' pass rate minus the pass rate with the fault."""
+        """The control episodes' pass rate minus the pass rate with the fault."""
         return (self.control_passed - self.passed) / self.runs if self.runs else 0
 
     @property

@@ -60,11 +60,11 @@ class StressTest:
         tasks = self._config.task_ids(self._world)
         if not self._has_checks:
             logger.warning("With no checks, only a crash or a limit fails an episode. Add `checks` to the tasks.")
-        logger.info("Control runs, with no faults: %d", len(tasks) * self.run.repeats)
+        logger.info("Control episodes, with no faults: %d", len(tasks) * self.run.repeats)
         await self._search.control(tasks)
         if all(control.passed is None for control in self._search.controls.values()):
             error = next(iter(self._entries.values())).summary.error
-            self._executor.stop(ModelError(f"No control run could be scored. {error}"))
+            self._executor.stop(ModelError(f"No control episode could be scored. {error}"))
             return
         if any(control.passed for control in self._search.controls.values()):
             await self._search.investigate(self._candidates())
@@ -98,11 +98,11 @@ class StressTest:
         if not found:
             tools = {step.tool for entry in self._entries.values() for step in self._store.steps(entry.key)}
             raise InputError(
-                f"There is nothing to try: {unfit or 'each fault'} fits no call of the control runs, which called "
+                f"There is nothing to try: {unfit or 'each fault'} fits no call of the control episodes, which called "
                 f"{', '.join(sorted(tools)) or 'no tool'}. A fault that needs options has to be listed in the world."
             )
         if unfit:
-            logger.warning("Not tried, since it fits no call of the control runs: %s", unfit)
+            logger.warning("Not tried, since it fits no call of the control episodes: %s", unfit)
         return found
 
     def _failures(self) -> dict[Hashable, list[Entry]]:

@@ -27,7 +27,7 @@ class Findings(NamedTuple):
 
 
 def findings(site: Site, report: StressReport, controls: Sequence[TaskRow], struck: Container[str | None]) -> Findings:
-    """Arrange a report. `controls` counts each task's control runs, and `struck` has the tasks that a fault struck."""
+    """Arrange a report. `controls` counts each task's controls, and `struck` has the tasks that a fault struck."""
     cells: dict[tuple[str, str], list[FaultReport]] = defaultdict(list)
     for fault in report.faults:
         if len(fault.faults) == 1:
@@ -42,14 +42,14 @@ def findings(site: Site, report: StressReport, controls: Sequence[TaskRow], stru
 
 
 def failed_controls(site: Site, report: StressReport) -> list[str]:
-    """Return the ids of the failed control runs that the page names, first those that have a replay file."""
+    """Return the ids of the failed control episodes that the page names, first those that have a replay file."""
     failures = sorted(report.control.failures, key=lambda episode: episode not in report.control.repros)
     return list(islice(filter(site.store.key_of, failures), _MAX_FAILED_CONTROLS))
 
 
 def _why_no_faults(task: TaskRow, report: StressReport) -> str:
     if not task.scored:
-        return "No control run could be scored"
+        return "No control episode could be scored"
     if not task.passed:
         return "The agent fails even with no faults"
     return "The test stopped first" if report.stopped else "The faults were tried on other tasks, or never struck"

@@ -182,6 +182,7 @@ def test_a_gate_takes_a_share_and_reports_pass_k_and_junit(cli, least, code, fai
     assert (report["name"], report["pass_hat_k"]) == ("try 1", {"1": 0.75, "2": pytest.approx(7 / 12), "4": 0.5})
     cases = ElementTree.parse("run.xml").findall("*/testcase")
     assert (len(cases), [case.get("name") for case in cases if case.find("failure") is not None]) == (3, failed)
+    assert len(cli.json("episodes", "list", "--run", "try 1")) == 8
 
 
 def test_a_stopped_run_passes_no_gate(cli):
