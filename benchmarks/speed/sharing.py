@@ -30,7 +30,7 @@ REQUESTS = (
     "Order a spade and a rake for me, under the id B3x1.",
     "What do orders B4x1 and B4x2 cost together?",
 )
-_ACTION = re.compile(r'^```json\n(\{"name": .*)$', re.MULTILINE)
+_ACTION = re.compile(r'^```json\n(\{\n  "name": .*?\n\})$', re.MULTILINE | re.DOTALL)
 _MOST_TURNS = 4
 _POLICY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
