@@ -19,7 +19,7 @@ from aw_bridge.engine.world.world import World
 from aw_bridge.util.errors import InputError
 
 logger = logging.getLogger(__name__)
-_EPISODES_IN_MEMORY = 4096
+_EPISODES_IN_MEMORY = 8192
 
 
 class OtherWorldError(InputError):
