@@ -1,6 +1,7 @@
 """The real server as a process, and the worlds that stand for it."""
 
 import json
+import shlex
 import socket
 import subprocess
 import sys
@@ -11,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from tickets import ORDERS
 
 HERE = Path(__file__).parent
-FAULTS = [{"kind": kind, "probability": 0.25, "times": 1} for kind in ("error", "rate_limit")]
-LIMITS: dict[str, Any] = {"max_steps": 5, "max_tokens": 48}
+WORLD_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+"""It answers the calls that the learnt program hands on."""
 
 
 def aw_bridge_command(*words: object) -> list[str]:
@@ -24,7 +24,7 @@ def aw_bridge_command(*words: object) -> list[str]:
 
 @contextmanager
 def listening(*command: str) -> Iterator[str]:
-    """Runs a server whose last argument is its port, and gives its address."""
+    """Run a server whose last argument is its port, and yield its address."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with subprocess.Popen([*command, str(port)]) as process:
@@ -40,34 +40,28 @@ def listening(*command: str) -> Iterator[str]:
 
 
 @contextmanager
-def real_server(folder: Path) -> Iterator[Path]:
-    """Gives its MCP config."""
-    with listening(sys.executable, str(HERE / "desk_server.py")) as origin:
-        config = folder / f"mcp-{origin.rpartition(':')[2]}.json"
+def real_server(folder: Path) -> Iterator[dict[str, Any]]:
+    """Start the real server, and yield the flags that send a run's calls to it."""
+    ledger, config = str(folder / "ledger.txt"), folder / "mcp.json"
+    with listening(sys.executable, str(HERE / "desk_server.py"), ledger) as origin:
         config.write_text(json.dumps({"mcpServers": {"desk": {"type": "http", "url": f"{origin}/mcp"}}}))
-        try:
-            yield config
-        finally:
-            config.unlink()
+        yield {"real": True, "config": config, "reset": f": > {shlex.quote(ledger)}"}
 
 
-def cloned(folder: Path) -> dict[str, Any]:
-    return YAML(typ="safe").load(folder / "cloned.yaml")
+def task(order: str, faults: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
+    return {"id": order, "prompt": f"Refund order {order}.", "faults": list(faults)}
 
 
-def world(folder: Path, tickets: Sequence[str], *, faults: bool = False) -> dict[str, Any]:
-    """The cloned server, with a task for each ticket. The world model answers its calls, and no learnt program."""
-    server = cloned(folder)["servers"]["desk"]
-    server = {key: value for key, value in server.items() if key not in ("program", "changes", "reads")}
-    server["tools"] = str(folder / server["tools"])
-    return {"servers": {"desk": server}, "faults": FAULTS if faults else [], "tasks": list(map(_task, tickets))}
-
-
-def _task(ticket: str) -> dict[str, Any]:
-    check = {"kind": "python", "function": f"{HERE / 'tickets.py'}:done_properly", "arguments": {"ticket": ticket}}
-    return {
-        "id": ticket,
-        "prompt": f"Refund the order of ticket {ticket}.",
-        "state": {"records": {"tickets": [{"id": ticket, "order": ORDERS[ticket]}]}},
-        "checks": [check],
-    }
+def world(folder: Path, tasks: Sequence[dict[str, Any]], *, real: bool, check: str = "paid_once") -> dict[str, Any]:
+    """Return the cloned world with these tasks. For the real server, it keeps only the list of tools."""
+    cloned = YAML(typ="safe").load(folder / "world.yaml")
+    server = cloned["servers"]["desk"]
+    server |= {key: str(folder / server[key]) for key in ("tools", "program", "reads") if key in server}
+    if real:
+        cloned = {"servers": {"desk": {"tools": server["tools"]}}}
+    else:
+        cloned["state"]["records"]["orders"] = str(folder / cloned["state"]["records"]["orders"])
+    ledger = str(folder / "ledger.txt") if real else None
+    python = {"kind": "python", "function": f"{HERE / 'checks.py'}:{check}"}
+    checked = [each | {"checks": [python | {"arguments": {"order": each["id"], "ledger": ledger}}]} for each in tasks]
+    return cloned | {"tasks": checked}

@@ -1,14 +1,32 @@
-"""The agent: LangChain's ready-made LangGraph graph, with its tools from MCP."""
+"""The agent: a plain loop that makes the policy's tool calls until the policy answers in words."""
 
-from langchain.agents import create_agent
-from langchain.mcp import MCPAdapter
-from langchain_openai import ChatOpenAI
+import json
+from typing import Any
 
-from aw_bridge.runner.agents.function import Assignment
+import aiohttp
+
+from aw_bridge import Assignment
+
+LIMITS = {"max_steps": 6, "max_tokens": 32}
 
 
 async def agent(assignment: Assignment) -> str:
-    async with MCPAdapter(assignment.config["mcpServers"]["desk"]["url"]) as desk:
-        model = ChatOpenAI(model="gpt-4.1-mini", base_url=assignment.base_url, api_key="none")
-        result = await create_agent(model, await desk.list_tools()).ainvoke({"messages": assignment.prompt})
-    return result["messages"][-1].text
+    functions = [
+        {"name": tool["name"], "description": tool["description"], "parameters": tool["inputSchema"]}
+        for tool in assignment.tools["desk"]
+    ]
+    messages: list[dict[str, Any]] = [{"role": "user", "content": assignment.prompt}]
+    tools = [{"type": "function", "function": function} for function in functions]
+    request = {"model": "policy", "messages": messages, "tools": tools}
+    async with aiohttp.ClientSession(raise_for_status=True) as http:
+        while True:
+            async with http.post(f"{assignment.base_url}/chat/completions", json=request) as response:
+                message = (await response.json())["choices"][0]["message"]
+            if not message.get("tool_calls"):
+                return message["content"] or ""
+            messages.append(message)
+            for call in message["tool_calls"]:
+                step = await assignment.call(
+                    "desk", call["function"]["name"], json.loads(call["function"]["arguments"])
+                )
+                messages.append({"role": "tool", "tool_call_id": call["id"], "content": step.text})
