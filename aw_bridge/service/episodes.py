@@ -200,11 +200,9 @@ class TrainerEpisodes:
         with self.calls.counting():
             pipeline = self.runtime.load(entry)[0]
             answer = closing_reply(pipeline, answer)
-            summary = await pipeline.finish(
+            return await pipeline.finish(
                 calls.last_text if answer is None else answer, status, reason, for_trainer=True
             )
-        self.runtime.unload(entry)
-        return summary
 
 
 def _id_is_taken(episode: str | None) -> ConflictError:

@@ -79,6 +79,7 @@ class EpisodePipeline:
         self._answerer = Answerer(self._history, self._predictor, entry.key)
         self.log.on_step = self._answerer.add
         self._real_servers: RealCaller | None = None
+        self.on_finish: Callable[[], None] = lambda: None
         self.has_model_failed = False
         """Whether a step has failed for a reason other than the world's own code."""
 
@@ -241,6 +242,7 @@ class EpisodePipeline:
                 self.log.store.finish(
                     self.log.key, status, result.reward, verdicts, *texts, exact=exact, guessed=guessed
                 )
+            self.on_finish()
             return self.log.summary()
 
     def _checks(self) -> list[Check]:

@@ -78,6 +78,7 @@ class Runtime:
         else:
             world = self._world_of(entry)
             episode = EpisodePipeline(entry, world, self.store, self._plugins, self._models)
+            episode.on_finish = lambda: self.unload(entry)
         self._episodes[entry.key] = _Loaded(entry, episode, world, time.monotonic())
         if len(self._episodes) > _EPISODES_IN_MEMORY:
             self._episodes.popitem(last=False)

@@ -105,7 +105,7 @@ class Search:
                     wanted += [(suspect, index) for index in islice(cycle(failing), start, start + count)]
             if not wanted:
                 return
-            logger.info("Runs to confirm failures: %d", min(len(wanted), self.budget // 2))
+            logger.info("Episodes to confirm failures: %d", min(len(wanted), self.budget // 2))
             await self._run_pairs(wanted, is_extra=True)
 
     async def _combine(self) -> None:

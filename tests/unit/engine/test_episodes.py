@@ -303,3 +303,10 @@ def test_a_fault_on_the_resources_of_a_server_that_has_none_is_refused():
     fault = {"kind": "error", "server": "shop", "tool": "resources/read"}
     with pytest.raises(InputError, match="no tool matches"):
         aw_bridge.open_world({"servers": servers, "faults": [fault]}, model=ScriptedModel())
+
+
+async def test_a_finished_episode_leaves_memory():
+    async with aw_bridge.open_world(shop(), model=ScriptedModel()) as world:
+        finished, _ = await world.start(), await world.start()
+        await finished.finish()
+        assert world._runtime.loaded == 1
