@@ -1,6 +1,7 @@
 """The HTTP service: authentication, health and metrics in front of the apps, and a shutdown that loses no call."""
 
 import logging
+import re
 import socket
 import time
 import typing
@@ -22,7 +23,7 @@ from aw_bridge.engine.episodes.router import EpisodeRouter
 from aw_bridge.engine.log.steps import Step, error_result
 from aw_bridge.runner.session.clock import Busy
 from aw_bridge.service.access import Access
-from aw_bridge.service.episodes import SIMULATOR_FAILED, TrainerEpisodes
+from aw_bridge.service.episodes import TrainerEpisodes
 from aw_bridge.service.metrics import Metrics
 from aw_bridge.service.protocols.sessions import end_idle_sessions
 from aw_bridge.util.errors import StoreError
@@ -30,11 +31,12 @@ from aw_bridge_servers.listening import server_config
 from aw_bridge_servers.mcp.http import http_app
 
 logger = logging.getLogger(__name__)
+_ADDRESS = re.compile(r"\w+://[^\s,;)]*[^\s,;).:]|(?:\[[\w:]+\]|(?<![\w.-])[\w.-]+(?<!\.py)):\d{2,5}\b")
 _UNAUTHORIZED = "Send the token as `Authorization: Bearer TOKEN`, or use a URL that was given out for the episode."
 
 
 class ServiceRouter(EpisodeRouter):
-    """Routes MCP calls, under the same rules as the episode API's, since the agent may be a policy.
+    """Routes MCP calls. The agent may be a policy, so `max_steps` truncates, and errors name no address.
 
     It counts the calls under way. Over SSE a call outlasts its request, so counting requests is not enough.
     """
@@ -50,8 +52,8 @@ class ServiceRouter(EpisodeRouter):
             except StepLimitError:
                 await self._episodes.end_at_step_limit(self._episodes.entry(name))
                 raise
-        if step.source == "simulator_error":
-            return step.model_copy(update={"result": error_result(SIMULATOR_FAILED)})
+        if step.source == "simulator_error":  # the agent may be a policy, and a model server may load weights
+            return step.model_copy(update={"result": error_result(_ADDRESS.sub("[its address]", step.text))})
         return step
 
 

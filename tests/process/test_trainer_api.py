@@ -104,13 +104,13 @@ def test_a_simulator_error_is_marked_and_names_no_address(model_server):
     desk()
     with served(model_server) as http:
         post = poster(http)
-        model_server.script = [Raw(400)] * 9
+        model_server.script = [Raw(400, "gpu1.internal:8000 refused")] * 9
         url = post("", 201, id="e", task="refund")["config"]["mcpServers"]["the.bank"]["url"]
         failed, later = post("/e/calls", tool="guess", arguments={"id": "1"}), post("/e/calls", **B7)
         over_mcp = http.post(url, json=call_of("guess", id="2"), headers=ACCEPT)
         ended = post("/e/finish", answer="99")
     assert [(each["simulator_error"], each["done"]) for each in (failed, later)] == [(True, True)] * 2
-    assert text_in(over_mcp) == failed["text"]
+    assert ("simulator error" in text_in(over_mcp), "gpu1" in text_in(over_mcp)) == (True, False)
     assert ("127.0.0.1" in f"{failed}{text_in(over_mcp)}", "127.0.0.1" in ended["error"]) == (False, True)
     assert (ended["status"], ended["reward"]) == ("simulator_error", None)
 
