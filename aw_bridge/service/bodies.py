@@ -65,7 +65,7 @@ class Fork(RequestBody):
     seed: int | None = None
     """A new seed, for other answers from here on."""
     group: str | None = Field(default=None, max_length=200)
-    """The fork's group. It does not join its parent's by itself."""
+    """The fork's group. By default it has none, even if its parent has one."""
 
 
 class Finish(RequestBody):

@@ -56,7 +56,7 @@ class TrainerEpisodes:
     defaults: Defaults
     calls: Busy = field(default_factory=Busy)
     """Counts the work that a shutdown waits for."""
-    started: float = field(default_factory=time.time)
+    _started: float = field(default_factory=time.time)
     _tools: dict[tuple[int, Collection[str]], tuple[object, FlatTools]] = field(default_factory=dict)
 
     def entry(self, episode: str) -> Entry:
@@ -123,18 +123,26 @@ class TrainerEpisodes:
 
     def fork(self, entry: Entry, request: Fork) -> Entry:
         """Fork an episode. If the same request has made a fork with this id, and that is still open, return it."""
-        store, parent = self.runtime.store, entry.summary
-        if (earlier := store.find(request.id) if request.id else None) is None:
-            at = parent.step_count if request.at is None else request.at
+        if (earlier := self.runtime.store.find(request.id) if request.id else None) is None:
+            at = entry.summary.step_count if request.at is None else request.at
             return self.runtime.load(entry)[0].fork(at, request.id, request.seed, request.group).entry
-        fork = earlier.summary
-        kept, offered = (
-            sum(step.started < fork.started for step in store.steps(each.key)) for each in (earlier, entry)
-        )
-        at, seed = offered if request.at is None else request.at, parent.seed if request.seed is None else request.seed
-        if (fork.forked_from, fork.finished, fork.group, fork.seed, kept) != (parent.id, None, request.group, seed, at):
-            raise _id_is_taken(request.id)
-        return earlier
+        if earlier.summary.finished is None and self._is_fork_for(request, earlier, entry):
+            return earlier
+        raise _id_is_taken(request.id)
+
+    def _is_fork_for(self, request: Fork, fork: Entry, parent: Entry) -> bool:
+        """Whether this request made the fork. Both episodes may have had more steps since."""
+
+        def steps_at_the_fork(entry: Entry) -> int:
+            return sum(step.started < fork.summary.started for step in self.runtime.store.steps(entry.key))
+
+        at = steps_at_the_fork(parent) if request.at is None else request.at
+        seed = parent.summary.seed if request.seed is None else request.seed
+        made = fork.summary.forked_from, fork.summary.group, fork.summary.seed, steps_at_the_fork(fork)
+        return made == (parent.summary.id, request.group, seed, at)
+
+    def is_from_before_a_restart(self, entry: Entry) -> bool:
+        return entry.summary.started < self._started
 
     def world_of(self, entry: Entry) -> World:
         return self.runtime.load(entry)[1]

@@ -80,6 +80,7 @@ class EpisodePipeline:
         self.log.on_step = self._answerer.add
         self._real_servers: RealCaller | None = None
         self.on_finish: Callable[[], None] = lambda: None
+        """Is called when the episode has ended, so that a cache can drop it."""
         self.has_model_failed = False
         """Whether a step has failed for a reason other than the world's own code."""
 

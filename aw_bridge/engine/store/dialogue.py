@@ -34,7 +34,7 @@ class Dialogue:
         return [Usage.model_validate_json(usage) for (usage,) in rows]
 
     def copy(self, key: int, to: int, at: int) -> None:
-        """Copy to the episode `to` what was said before the step that follows step `at`, but no closing reply."""
+        """Copy the conversation up to step `at` to the episode `to`, without a last reply that got no answer."""
         self._db.query(
             "INSERT INTO utterances SELECT ?1, number, after_step, role, text, started FROM utterances "
             "WHERE episode = ?2 AND (after_step < ?3 OR number <= ("

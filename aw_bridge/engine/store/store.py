@@ -179,7 +179,7 @@ class Store:
     def entries(self, *, last: int | None = None, **filters: str | bool | None) -> Iterator[Entry]:
         """Yield the matching episodes oldest first, or only the `last` few. They are read a page at a time.
 
-        `filters` are columns, such as `status`, and a value of None matches every episode. A run may be named.
+        `filters` are columns, such as `status`, and a value of None matches every episode. `run` is an id or a name.
         """
         given = {column: value for column, value in filters.items() if value is not None}
         if "run" in given and (run := self.catalogue.run_by_id_or_name(str(given["run"]))):

@@ -75,7 +75,7 @@ class NemoGym:
         if not (episode := request.cookies.get(_COOKIE)):
             raise InputError("There is no session. POST a row to /seed_session, and send back the cookie that it sets.")
         entry = self._episodes.entry(episode)
-        if entry.summary.started < self._episodes.started:  # clients show the policy a failed call, and go on
+        if self._episodes.is_from_before_a_restart(entry):  # clients show the policy a failed call, and go on
             self._episodes.runtime.store.mark_failed(entry.key, simulator_error_text(_RESTARTED))
         return entry
 

@@ -75,7 +75,8 @@ class OpenEnv:
 
     async def _answer_request(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the JSON-RPC with which OpenEnv's MCP client calls tools beside its socket. It is not MCP proper."""
-        call = as_mapping(parse_container((await (request := Request(scope, receive)).body()).decode(errors="replace")))
+        request = Request(scope, receive)
+        call = as_mapping(parse_container((await request.body()).decode(errors="replace")))
         reply: JSON = {}
         async with until_disconnect(request):
             reply = await self._answer_method(call.get("method"), as_mapping(call.get("params")))
@@ -155,10 +156,10 @@ class _Session:
             raise InputError(f"`reset` takes no {min(unknown)!r}. {suggest(min(unknown), _RESET_KEYS)}")
         await self.leave("it was reset before it submitted an answer")
         if row.get("task") is None and self._episodes.defaults.task is None:
-            tasks = [task for task in self._episodes.runtime.world().tasks if task.checks and task.split != "test"]
+            tasks = [task.id for task in self._episodes.runtime.world().tasks if task.checks and task.split != "test"]
             if not tasks:
                 raise InputError("The world has no task to train on: each lacks checks, or is in the test split.")
-            row = row | {"task": random.Random(None if row.get("seed") is None else str(row["seed"])).choice(tasks).id}
+            row = row | {"task": random.Random(None if row.get("seed") is None else str(row["seed"])).choice(tasks)}
         entry = start_session(self._episodes, row, plays_user=True)
         self._episode, self._name, task = entry.summary.id, row.get("episode_id"), self._episodes.task_of(entry)
         functions = [{"type": "function", "function": each} for each in self._functions()]

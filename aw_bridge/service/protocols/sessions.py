@@ -74,5 +74,5 @@ async def end_idle_sessions(episodes: TrainerEpisodes, seconds: float) -> None:
         with suppress(BridgeError):  # /health reports a store that fails
             for key in store.catalogue.idle_episodes(origin, PREFIX, time.time() - seconds):
                 entry = store.entry(key)
-                if entry.summary.started < episodes.started or not store.pending_call(entry).exists():
+                if episodes.is_from_before_a_restart(entry) or not store.pending_call(entry).exists():
                     await abandon(episodes, entry, f"it was idle for {seconds:g} s (see --idle)")

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-import anyio
 from pydantic import ValidationError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -17,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 from aw_bridge.util.documents.base import dotted
 from aw_bridge.util.errors import ModelError
 from aw_bridge.util.values import shorten
+from aw_bridge_servers.disconnects import until_disconnect
 from aw_bridge_servers.embedded.discovery import LOAD_FAILED
 from aw_bridge_servers.embedded.protocol import BadRequestError, ChatRequest
 from aw_bridge_servers.gateway import streams
@@ -101,19 +101,13 @@ class EmbeddedApp:
 
         self._waiting.append(job := Job(chat))
         self._worker.submit(generator.work_off, self._waiting)
-        work, cancelled = asyncio.wrap_future(job.result), job.cancelled
-
-        async def stop_when_the_client_leaves() -> None:
-            await request.receive()  # after the body, only a disconnect can come
-            cancelled.set()
-
+        work = asyncio.wrap_future(job.result)
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(stop_when_the_client_leaves)
+            async with until_disconnect(request):
                 await asyncio.wait([work])
-                tasks.cancel_scope.cancel()
         finally:
-            cancelled.set()
+            job.cancelled.set()
+        await asyncio.wait([work])  # a job whose client has left ends with what it has written so far
         response = work.result().as_response(chat)
         if chat.stream:
             return Response(streams.written("chat", response), media_type="text/event-stream")
