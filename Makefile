@@ -33,7 +33,7 @@ test-vllm: .venv/.dev
 	VLLM_URL="$(VLLM_URL)" $(BIN)/pytest -m vllm $(ARGS)
 
 bench: .venv/.dev .venv-adk/.ready .venv-strands/.ready
-	$(BIN)/python benchmarks/speed/measure.py $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python benchmarks/speed/measure.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
