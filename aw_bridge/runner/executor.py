@@ -79,7 +79,8 @@ class EpisodeExecutor:
         self._scope = anyio.CancelScope()
         self._pinging = anyio.Lock()
         self._failures = 0
-        self._has_scored = self._was_contacted = False
+        self._has_scored = False
+        self._reaches_the_simulator = isinstance(config.agent, AgentCommand) and config.agent.proves_the_hook
 
     def _check_users(self) -> None:
         """Raise InputError if a task has a user, and the agent can't take its turns or no model can play it."""
@@ -195,11 +196,11 @@ class EpisodeExecutor:
                     await returned
                 self._stop_if_failures_persist(entry.summary, launch)
                 if is_first and launch.contacted:
-                    self._was_contacted = True
+                    self._reaches_the_simulator = True
                     return
 
         waiting = enumerate(specs)
-        if not self._was_contacted:
+        if not self._reaches_the_simulator:
             await run_next(waiting, is_first=True)  # alone, in case the agent turns out to use its real servers
         async with anyio.create_task_group() as workers:
             for _ in range(min(self._jobs, len(specs))):

@@ -4,7 +4,9 @@ import asyncio
 import os
 import re
 import sys
+import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import TypedDict
 
 from langgraph.config import get_store
@@ -37,6 +39,22 @@ async def refunds():
             return {"messages": [("ai", f"{result.content[0].text} ({counts})")]}
 
         yield StateGraph(MessagesState).add_node(refund).add_edge(START, "refund").compile()
+
+
+def replying(words):
+    graph = StateGraph(MessagesState).add_node("reply", lambda state: {"messages": [("ai", words())]})
+    return graph.add_edge(START, "reply")
+
+
+def meet():
+    """Wait for an episode in another process."""
+    Path(f"{os.getpid()}.here").touch()
+    while len(here := list(Path().glob("*.here"))) < 2:
+        time.sleep(0.05)
+    return f"{len(here)} have met."
+
+
+meeting = replying(meet)
 
 
 class Question(TypedDict):

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -104,6 +105,31 @@ def test_a_graph_that_timed_out_is_replaced_and_each_episode_has_its_own_output(
         "refunded B1\n",
         "refunded B2\n",
     ]
+
+
+def test_the_jobs_of_a_graph_start_together(cli, model_server):
+    world(refund(1, checks=[]))
+    meeting = "--graph", "app/graphs.py:meeting", "--", sys.executable
+    assert [each["answer"] for each in run(cli, model_server, "-n", 2, "--jobs", 2, *meeting)] == ["2 have met."] * 2
+
+
+@pytest.mark.parametrize("setting", ["", "gc.set_threshold(5, 6)"])
+def test_a_loaded_graph_collects_garbage_as_it_would_by_itself(cli, model_server, setting):
+    world(refund(1, checks=[]))
+    Path("collecting.py").write_text(
+        f"import gc\nfrom app.graphs import replying\n{setting}\ngraph = replying(lambda: str(gc.get_threshold()))\n"
+    )
+    alone = subprocess.check_output([sys.executable, "-c", "from collecting import gc; print(gc.get_threshold())"])
+    [episode] = run(cli, model_server, "--graph", "collecting.py:graph", "--", sys.executable)
+    assert episode["answer"] == alone.decode().strip()
+
+
+def test_a_graph_that_does_not_load_is_reported_once_and_scores_nothing_with_several_jobs(cli, model_server):
+    Path("broken.py").write_text("import nowhere\n")
+    broken = "-n", 8, "--jobs", 4, "--graph", "broken.py:graph", "--", sys.executable
+    printed = cli("run", world(refund(1)), *model_server.flags, *broken, code=2)
+    assert printed.err.count("No module named 'nowhere'") == 1
+    assert {episode["reward"] for episode in cli.json("episodes", "list")} == {None}
 
 
 def test_an_interrupt_is_a_question_to_the_user(cli, model_server):

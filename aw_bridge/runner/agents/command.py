@@ -44,6 +44,11 @@ class AgentCommand:
         return self.chat or self.resident is not None
 
     @property
+    def proves_the_hook(self) -> bool:
+        """Whether the agent can't get a task unless the hook is loaded."""
+        return self.resident is not None and self.resident.proves_the_hook
+
+    @property
     def servers(self) -> set[str]:
         """The names in the command's {server:NAME} placeholders."""
         return {name.removeprefix("server:") for name in self.placeholders if name.startswith("server:")}

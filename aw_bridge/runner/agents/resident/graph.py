@@ -33,6 +33,8 @@ class Graph(Resident):
     body: str | None = None
     reply: str | None = None
 
+    proves_the_hook = True
+
     @property
     def failed_start(self) -> str:
         return f"The graph {self.target} could not be loaded."
@@ -57,8 +59,6 @@ class Graph(Resident):
 
 
 class _GraphChannel(Channel):
-    proves_the_hook = True
-
     def __init__(self, graph: Graph, command: list[str], variables: dict[str, str], listener: SocketListener) -> None:
         self.command, self.variables, self._graph, self._listener = command, variables, graph, listener
         self._stream: BufferedByteStream | None = None

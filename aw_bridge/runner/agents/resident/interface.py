@@ -36,8 +36,6 @@ class Channel(ABC):
     """The command that starts the process."""
     variables: dict[str, str]
     """What the process needs in its environment."""
-    proves_the_hook: ClassVar[bool] = False
-    """Whether a process can get ready only with the hook loaded."""
     may_work_after_replying: ClassVar[bool] = False
 
     @abstractmethod
@@ -54,6 +52,9 @@ class Channel(ABC):
 
 class Resident(ABC):
     """What the user has said of an agent that stays up."""
+
+    proves_the_hook: ClassVar[bool] = False
+    """Whether a process can get ready only with the hook loaded."""
 
     @property
     def most_processes(self) -> int | None:

@@ -87,7 +87,7 @@ class ResidentLauncher(AgentLauncher):
             if not self._is_ready:
                 await self._wait_for_start(process)
                 process.startup_calls = list(session.side_calls)
-            session.contacted |= process.channel.proves_the_hook
+            session.contacted |= self._pool.command.proves_the_hook
             if self._is_ready:
                 await self._converse(process)
                 await self._wait_until_quiet(process)

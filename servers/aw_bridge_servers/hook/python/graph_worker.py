@@ -7,17 +7,34 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import gc
 import importlib
 import inspect
 import json
 import sys
 import traceback
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 from .crashes import is_bug
 from .graph_interrupts import question_of, resumed
+
+_OBJECTS_PER_COLLECTION = 200_000
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Collect garbage rarely, and never again among the objects made so far.
+
+    Nearly all that a framework makes on import lasts, and searching it again and again takes a quarter of the start.
+    """
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    yield
+    gc.freeze()
+    if gc.get_threshold()[0] == _OBJECTS_PER_COLLECTION:  # or the agent has chosen its own
+        gc.set_threshold(*usual)
 
 
 def _import(place: str, folders: list[str]) -> Any:
@@ -89,7 +106,8 @@ def _as_json(value: Any) -> Any:
 
 async def _serve(settings: dict[str, Any]) -> None:
     async with AsyncExitStack() as stack:
-        loaded = await _load(settings, stack)
+        with _loading():
+            loaded = await _load(settings, stack)
         reader, writer = await asyncio.open_unix_connection(settings["socket"], limit=1 << 30)
         message: dict[str, Any] = {"inputs": _inputs(loaded)}
         graph = thread = None
