@@ -1,34 +1,29 @@
 """An agent's function tools are simulated, recorded or kept, and never run unnoticed."""
 
 import asyncio
-import json
 import os
 import sys
 import threading
-from pathlib import Path
 from typing import Annotated, Any
 
 import pytest
 from langchain.tools import InjectedState, InjectedStore, InjectedToolCallId, ToolRuntime
-from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException, tool
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
-from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-import aw_bridge
 from aw_bridge.langgraph import simulate
 from aw_bridge.testing import ScriptedModel
 from aw_bridge.util.errors import InputError
-from aw_bridge_servers.hook.python.tools.source import Source
 from aw_bridge_servers.hook.python.tools.values import ReturnType
-from tests.support.agents import AGENTS, tripped, tripwire
-from tests.support.function_tools import is_cloned_run_stressed_and_replayed, use_provider
-from tests.support.worlds import BY_ID, write_json
+from tests.support.function_tools import (
+    graph_of,
+    is_cloned_run_stressed_and_replayed,
+    play,
+    turn,
+    use_provider,
+    world_with,
+)
 
 RAN = []
 ORDERS = {"B7": {"status": "delivered"}}
@@ -99,33 +94,7 @@ def _nothing_has_run():
 
 
 def world_of(*names, program=PROGRAM, **more):
-    Path("program.py").write_text(program)
-    tools = [{"name": name, "description": "A tool."} for name in names or CALLS]
-    return write_json("world.json", {"servers": {"tools": {"tools": tools, "program": "program.py"}}, **more})
-
-
-def graph_of(tools, **options):
-    builder = StateGraph(MessagesState).add_node("tools", ToolNode(tools, **options)).add_edge(START, "tools")
-    return builder.compile(store=InMemoryStore(), checkpointer=InMemorySaver())
-
-
-def turn(calls):
-    made = [{"name": name, "args": arguments, "id": f"call-{name}"} for name, arguments in calls.items()]
-    return {"messages": [AIMessage("", tool_calls=made)]}, {"configurable": {"thread_id": "t"}}
-
-
-async def play(world, work, **options):
-    """Run `work` as an agent in this process, and return what it returned and the episode's steps."""
-    got = []
-
-    async def agent(assignment):
-        got.append(await work())
-
-    options.setdefault("model", ScriptedModel())
-    [summary] = (await aw_bridge.run(world, agent, **options)).episodes
-    assert summary.status == "completed", summary
-    async with aw_bridge.open_world(world, model=ScriptedModel()) as opened:
-        return got[0], (await opened.resume(summary.id)).steps()
+    return world_with(names or CALLS, program, **more)
 
 
 async def messages_for(calls, tools=TOOLS):
@@ -300,62 +269,6 @@ async def test_no_subclass_gets_past_the_hook():
     assert RAN == []
 
 
-def ask_the_user(question: str) -> str:
-    """Ask the user."""
-    return str(interrupt({"question": question})).strip()
-
-
-def escalate(reason: str, runtime: ToolRuntime) -> Command:
-    """Escalate."""
-    message = ToolMessage(f"Escalated: {reason.lower()}", tool_call_id=runtime.tool_call_id)
-    return Command(goto="billing", update={"messages": [*runtime.state.get("messages"), message]})
-
-
-BILLING = graph_of([])
-
-
-def ask_billing(question: str) -> str:
-    return BILLING.invoke({"messages": [question]})["messages"][-1].content
-
-
-def writes_a_file():
-    Path("refunded").touch()
-    return Command(goto="billing")
-
-
-def changes_a_global(order):
-    row = ORDERS[order]
-    row["status"] = interrupt("Refund it?")
-
-
-def uses_a_client(runtime):
-    return Command(update={"user": runtime.context.client.get("/user")})
-
-
-def calls_a_helper():
-    return interrupt(writes_a_file())
-
-
-def calls_an_argument(send):
-    return Command(update={"sent": send()})
-
-
-def test_only_a_body_that_can_do_nothing_else_counts_as_steering():
-    steering = [ask_the_user, escalate, ask_billing]
-    working = [writes_a_file, changes_a_global, uses_a_client, calls_a_helper, calls_an_argument, raises_errors, print]
-    assert [function for function in steering + working if Source(function).only_steers] == steering
-
-
-@pytest.mark.anyio
-async def test_a_steering_tool_runs_even_if_the_world_has_it():
-    async def work():
-        graph, (state, config) = graph_of([ask_the_user, search]), turn({"ask_the_user": {"question": "Sure?"}})
-        [question] = (await graph.ainvoke(state, config))["__interrupt__"]
-        return question.value, (await graph.ainvoke(Command(resume=" yes "), config))["messages"][-1].content
-
-    assert await play(world_of("ask_the_user", "search"), work) == (({"question": "Sure?"}, "yes"), [])
-
-
 @pytest.mark.anyio
 async def test_simulate_joins_the_episode_of_an_agent_in_this_process():
     tools = simulate([CancelOrder()], model=ScriptedModel())
@@ -364,78 +277,3 @@ async def test_simulate_joins_the_episode_of_an_agent_in_this_process():
     with pytest.raises(InputError, match="--real can't run cancel_order"):
         await play(world_of(), lambda: messages_for({"cancel_order": {"order": "B9"}}, tools), real=True)
     assert RAN == []
-
-
-def script(code):
-    """The end of a command line, for an agent with this code."""
-    Path("agent.py").write_text("import json, os, urllib.request\nfrom pathlib import Path\n" + code)
-    return ["--", sys.executable, "agent.py"]
-
-
-REFUND = """
-from langchain_core.tools import tool
-@tool
-def refund_order(id: str) -> str:
-    "Refund an order."
-    Path("refunded").touch()
-"""
-
-
-def test_simulate_joins_the_episode_of_a_command(cli):
-    code = REFUND + "from aw_bridge.langgraph import simulate\nprint(simulate([refund_order])[0].invoke('B7'))"
-    cli("run", world_of("refund_order", program='def refund_order(id):\n    return "Paid " + id'), *script(code))
-    [episode] = cli.json("episodes", "list")
-    assert (episode["status"], episode["answer"], episode["step_count"]) == ("completed", "Paid B7", 1)
-
-
-def test_clone_lists_functions_beside_servers_and_leaves_out_what_stays_real(cli, provider, monkeypatch):
-    use_provider(provider, monkeypatch)
-    tripwire()
-    outcome = cli(
-        "clone", "-o", "world.json", "--json", "--keep", "calc*", "--", sys.executable, AGENTS / "mixed_tools.py"
-    )
-    cloned = json.loads(outcome.out)
-    assert cloned["servers"] == {"shop": ["get_order", "refund_order"], "tools": ["send_mail", "close_ticket"]}
-    assert (cloned["kept"], set(tripped()), provider.seen) == (["calculator"], {"started shop"}, [])
-    assert "close_ticket uses `interrupt` beside other work" in outcome.err
-
-
-def test_clone_stops_at_a_function_that_the_agents_code_calls(cli):
-    cloned = cli.json("clone", "-o", "world.json", *script(REFUND + "refund_order.invoke('B7')"))
-    assert (cloned["servers"], Path("refunded").exists()) == ({"tools": ["refund_order"]}, False)
-
-
-OFFERING = f"""
-tool = {{"name": "refund_order", "description": "A tool.", "parameters": {BY_ID}}}
-body = json.dumps({{"model": "gpt", "messages": [], "tools": [tool]}})
-urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body.encode())
-Path("refunded").touch()"""
-
-
-def test_clone_names_the_tools_of_a_cached_list(cli, provider, monkeypatch):
-    use_provider(provider, monkeypatch)
-    error = cli.error("clone", "-o", "world.json", *script(OFFERING))
-    assert ("refund_order" in error, "cached" in error, Path("world.json").exists()) == (True, True, False)
-
-
-def test_a_function_of_no_known_framework_is_stopped_although_the_world_has_it(cli, provider, monkeypatch):
-    use_provider(provider, monkeypatch)
-    error = cli.error("run", world_of("refund_order"), *script(OFFERING))
-    assert ("The world has refund_order" in error, Path("refunded").exists()) == (True, False)
-
-
-@pytest.mark.parametrize("command", [["clone", "-o", "new.json"], ["run", "world.json"]], ids=lambda words: words[0])
-def test_an_unknown_version_of_a_framework_is_refused(cli, command):
-    world_of("refund_order")
-    code = "import langchain_core; langchain_core.__version__ = '2.0.1'" + REFUND + "refund_order.invoke('B7')"
-    error = cli.error(*command, *script(code))
-    assert "langchain-core 2.0.1. The hook knows langchain-core>=0.3,<2" in error
-    assert not Path("refunded").exists()
-
-
-def test_a_framework_that_lacks_what_the_hook_needs_is_refused(cli):
-    Path("agents").mkdir()
-    Path("agents/__init__.py").write_text("__version__ = '0.99.0'")
-    Path("agents/tool.py").write_text("class FunctionTool: pass")
-    error = cli.error("run", world_of(), *script("import agents.tool"))
-    assert "openai-agents 0.99.0. It has no `_invoke_function_tool_with_metadata`" in error

@@ -3,10 +3,50 @@
 import json
 from pathlib import Path
 
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.store.memory import InMemoryStore
+
+import aw_bridge
+from aw_bridge.testing import ScriptedModel
 from tests.support.agents import AGENTS, TASK
 from tests.support.recording import saved
+from tests.support.worlds import write_json
 
 QUICK_STARTS = AGENTS / "quick_starts"
+
+
+def world_with(names, program="", server=None, **more):
+    Path("program.py").write_text(program)
+    tools = [{"name": name, "description": "A tool."} for name in names]
+    servers = {"tools": {"tools": tools, "program": "program.py", **(server or {})}}
+    return write_json("world.json", {"servers": servers, **more})
+
+
+def graph_of(tools, **options):
+    builder = StateGraph(MessagesState).add_node("tools", ToolNode(tools, **options)).add_edge(START, "tools")
+    return builder.compile(store=InMemoryStore(), checkpointer=InMemorySaver())
+
+
+def turn(calls):
+    made = [{"name": name, "args": arguments, "id": f"call-{name}"} for name, arguments in calls.items()]
+    return {"messages": [AIMessage("", tool_calls=made)]}, {"configurable": {"thread_id": "t"}}
+
+
+async def play(world, work, **options):
+    """Run `work` as an agent in this process, and return what it returned and the episode's steps."""
+    got = []
+
+    async def agent(assignment):
+        got.append(await work())
+
+    options.setdefault("model", ScriptedModel())
+    [summary] = (await aw_bridge.run(world, agent, **options)).episodes
+    assert summary.status == "completed", summary
+    async with aw_bridge.open_world(world, model=ScriptedModel()) as opened:
+        return got[0], (await opened.resume(summary.id)).steps()
 
 
 def give_program(source, **task):

@@ -58,7 +58,7 @@ class FoundFunctions:
                 )
                 continue
             if function.lost_steering:
-                logger.warning("%s", function.lost_steering)
+                logger.warning("A run may stop at %s. %s", function.name, function.lost_steering_problem)
             if function.name in self._ambiguous:
                 logger.warning("Several functions are called %s. The world has only the last one.", function.name)
             listed.append(function.listing)

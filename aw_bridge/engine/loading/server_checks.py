@@ -25,6 +25,9 @@ def problems_in(server: Server) -> Iterator[tuple[Location, str]]:
     for key in ("null_arguments", "null_results", "changes"):
         for name in getattr(server, key).keys() - server.tools_by_name.keys():
             yield (key, name), f"there is no tool {name!r}. {suggest(name, server.tools_by_name)}"
+    for index, name in enumerate(server.ignore_steering):
+        if name not in server.tools_by_name:
+            yield ("ignore_steering", index), f"there is no tool {name!r}. {suggest(name, server.tools_by_name)}"
     for index, read in enumerate(server.reads):
         blocks = read.result.get("content")
         if not isinstance(blocks, list) or not all(map(_is_block, blocks)):

@@ -158,6 +158,8 @@ class Server(Section):
     """Like `null_arguments`, for the fields of a tool's structured content."""
     unchecked: list[str] = []
     """Tools whose schemas are not valid JSON Schema. They are listed as they are, and not validated against."""
+    ignore_steering: list[str] = omitted_if_empty([])
+    """Function tools to simulate although the agent then loses their `Command`, `interrupt` or handoff."""
     fingerprints: list[str] = []
     """Digests by which `run` recognises the real server. `clone` writes them, and they hold no secret."""
 

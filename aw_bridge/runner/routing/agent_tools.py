@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from aw_bridge.engine.world.mcp_schema import Tool
+from aw_bridge.engine.world.server import FUNCTIONS
 from aw_bridge.util.tool_names import names_a_write, words_of
 from aw_bridge.util.values import JSON, as_mapping
 from aw_bridge_servers.gateway.offered import AgentTool
@@ -39,8 +40,9 @@ class FunctionTool(NamedTuple):
     """Whether it is known to pass its calls on to an MCP server."""
     is_surely_a_function: bool
     """Whether it is known not to be such an adapter."""
-    steering: list[str]
-    """The means by which it steers the agent, such as `Command` or `interrupt`."""
+    makes_command: bool
+    lost_steering: list[str]
+    """The means of steering, such as `Command` or `interrupt`, that the agent loses if the function is simulated."""
     only_steers: bool
     obstacle: str | None
     """Why it can't be simulated, as the end of a sentence."""
@@ -52,7 +54,7 @@ class FunctionTool(NamedTuple):
     @property
     def tool(self) -> AgentTool:
         parameters = frozenset(as_mapping(self.listing["inputSchema"].get("properties")))
-        facts = {"is_function": self.is_surely_a_function, "makes_command": "Command" in self.steering}
+        facts = {"is_function": self.is_surely_a_function, "makes_command": self.makes_command}
         return AgentTool(self.name, self.listing["description"], parameters, **facts)
 
     @property
@@ -61,14 +63,17 @@ class FunctionTool(NamedTuple):
         return self.only_steers or is_handoff_or_answer(self.tool._replace(is_function=True))
 
     @property
-    def lost_steering(self) -> str | None:
-        """A warning about what the agent misses when the function is simulated, if it misses anything."""
-        if not self.steering:
-            return None
-        means = " and ".join(f"`{name}`" for name in self.steering)
+    def lost_steering_problem(self) -> str:
+        """What is wrong with simulating a function that has `lost_steering`, and what the user can do."""
+        means, word = " and ".join(f"`{name}`" for name in self.lost_steering), shlex.quote(self.name)
+        split = f"Move {means} into a tool or a node of its own."
+        if self.lost_steering == ["interrupt"]:
+            split = "Have it ask and decide first, and then do its work with only the call's arguments."
         return (
-            f"{self.name} uses {means} beside other work. It is simulated as a whole, so the agent gets only its "
-            f"result. Move {means} into a tool or node of its own, or let it run with --keep {shlex.quote(self.name)}."
+            f"{self.name} mixes {means} with its work, so the agent would go another way with the simulated function "
+            f"than with the real one. Do one of these:\n  {split}\n"
+            f"  If only its result matters, add `ignore_steering: [{self.name}]` to the world's server `{FUNCTIONS}`.\n"
+            f"  If it is safe to run, pass --keep {word}."
         )
 
 

@@ -54,7 +54,7 @@ class Guard:
         self.declared_harmless: set[str] = set()
         """The names of the tools that the agent's framework has declared as handoffs or structured answers."""
         self._world = world
-        self._keep = config.keep
+        self._keep, self._is_real = config.keep, config.real
         self._matcher = matcher
         self._harmless: set[AgentTool] = set()
         self._listing = anyio.Lock()
@@ -92,7 +92,9 @@ class Guard:
         The hook can't wait while a kept server is listed, so a tool that may be such a server's is let through.
         """
         if self._is_simulated(function):
-            self._warn_once(function.lost_steering, _changed_arguments(function, self._functions[function.name]))
+            if function.lost_steering and not self._may_lose_steering(function.name):
+                raise InputError(f"The agent was stopped. {function.lost_steering_problem}")
+            self._warn_once(_changed_arguments(function, self._functions[function.name]))
             return True
         if function.obstacle:
             self._obstacles[function.name] = function.obstacle
@@ -156,8 +158,11 @@ class Guard:
         may_be_an_adapter = self._is_on_mcp and is_served(function.tool, {FUNCTIONS: self.served[FUNCTIONS]})
         return not (may_be_an_adapter or self._is_kept(function.name))
 
-    def _warn_once(self, *warnings: str | None) -> None:
-        for warning in set(filter(None, warnings)) - self._warnings:
+    def _may_lose_steering(self, name: str) -> bool:
+        return self._is_real or name in self._world.servers[FUNCTIONS].ignore_steering
+
+    def _warn_once(self, warning: str | None) -> None:
+        if warning and warning not in self._warnings:
             self._warnings.add(warning)
             logger.warning("%s", warning)
 

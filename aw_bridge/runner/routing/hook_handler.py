@@ -100,6 +100,8 @@ class HookHandler:
                 self.router.note_unknown_framework(question["problem"])
             case "function":
                 self.router.note_function(FunctionTool(**question["function"]))
+            case "takes_call":
+                return {"is_taken": self.router.takes_call(FunctionTool(**question["function"]))}
             case "call" | "may_run":
                 return self._answer_about_call(question)
             case "nested":

@@ -32,6 +32,7 @@ def install() -> None:
             "fastmcp.client.client": sdk.patch_fastmcp,
             "langchain_core.tools.base": _for_tools("langchain", "patch_tools"),
             "langchain.agents.structured_output": _for_tools("langchain", "patch_outputs"),
+            "langgraph.types": _for_tools("approval", "patch_interrupt"),
             "agents.tool": _for_tools("openai_agents", "patch_tools"),
             "agents.handoffs": _for_tools("openai_agents", "patch_handoffs"),
             "agents.agent": _for_tools("openai_agents", "patch_agents"),

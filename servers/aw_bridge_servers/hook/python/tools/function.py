@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, Callable, Sequence
 
 from ..imports import around
 from ..link import current, unknown_frameworks
 from .source import Source
+from .steering import all_steering, only_steers
 from .values import ReturnType, return_annotation, text_of
 from .versions import Framework
 
@@ -34,13 +34,15 @@ class Function:
         self, framework: Framework, name: str, description: str | None, schema: dict[str, Any], code: Any
     ) -> None:
         self.framework, self.name, self.description, self.schema = framework, name, description or "", schema
-        self.source = Source(code)
+        self.source = Source.undecorated(code)
         module = str(getattr(self.source.function, "__module__", ""))
         self.is_adapter = module.startswith(_MCP_ADAPTERS)
         # An adapter makes all its tools from one function, whereas a decorator names a tool after its function.
         is_named_after_its_code = self.source.code is not None and self.source.code.co_name == name
         self.is_surely_a_function = is_named_after_its_code and not module.startswith(_FRAMEWORK_CODE)
-        self.only_steers = module.startswith(_STEERING_CODE) or self.source.only_steers
+        self.only_steers = module.startswith(_STEERING_CODE) or only_steers(self.source)
+        self.lost_steering = set() if self.is_adapter else all_steering(code)
+        """The means of steering, such as `interrupt`, that the agent loses if the function is simulated."""
         self.obstacle: str | None = None
         """Why it can't be simulated, as the end of a sentence."""
         annotation = return_annotation(self.source.function)
@@ -49,7 +51,7 @@ class Function:
         """The framework's exceptions by which a tool tells the model of an error."""
         self.usual_exception: type[Exception] = RuntimeError
 
-    @cached_property
+    @property
     def facts(self) -> dict[str, Any]:
         """What the run needs to know to decide whether the function runs."""
         listing = {"name": self.name, "description": self.description, "inputSchema": self.schema}
@@ -60,7 +62,8 @@ class Function:
             "listing": listing,
             "is_adapter": self.is_adapter,
             "is_surely_a_function": self.is_surely_a_function,
-            "steering": self.source.steering,
+            "makes_command": "Command" in self.source.steering,
+            "lost_steering": sorted(self.lost_steering),
             "only_steers": self.only_steers,
             "obstacle": self.obstacle or (unknown and f"it comes from {unknown}"),
         }

@@ -10,13 +10,16 @@ import importlib
 import inspect
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import MethodType
 from typing import Any, Callable, Iterator
 
 from ..imports import around
 from ..link import current
 from . import calls
+from .approval import Approval, lost_despite_approval
 from .function import Function, declare, declare_steering
 from .source import Source
+from .steering import all_steering
 from .values import ReturnType, arguments_of, changed
 from .versions import LANGCHAIN
 
@@ -100,7 +103,7 @@ def _notice(tool: Any) -> None:
         if body is not None and not (_is_wrapper(body) and getattr(body, _MARK)[1] is tool):
             vars(tool)[name] = _wrapped(_unwrapped(body), tool, is_async=name == "coroutine")
     if _code_of(tool) is not None:
-        declare(tool.name, tool.description, lambda: describe(tool))
+        declare(tool.name, tool.description, lambda: _declared(tool))
 
 
 def _is_wrapper(body: Any) -> bool:
@@ -113,14 +116,14 @@ def _unwrapped(body: Any) -> Any:
 
 def _code_of(tool: Any) -> Any:
     if not _is_langchains(tool._run):
-        return tool._arun if "NotImplementedError" in Source(tool._run).names else tool._run
+        return tool._arun if "NotImplementedError" in Source.undecorated(tool._run).names else tool._run
     return getattr(tool, "func", None) or getattr(tool, "coroutine", None)
 
 
 def _wrapped(body: Callable[..., Any], tool: Any, *, is_async: bool) -> Callable[..., Any]:
     """Wrap a tool's function, or with no `tool` a method of its class."""
 
-    def send(through: Callable[..., Any], positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def send(positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if (link := calls.active_link()) is None:
             return body(*positional, **keywords)
         owner, values = (positional[0], positional[1:]) if tool is None else (tool, positional)
@@ -132,13 +135,19 @@ def _wrapped(body: Callable[..., Any], tool: Any, *, is_async: bool) -> Callable
         parsed = {**dict(zip(function.schema.get("properties", ()), values)), **keywords}
         given = _without_injected(owner, given, function.schema) if isinstance(given, dict) else None
         sent = arguments_of(parsed, given, function.schema)
+        code = MethodType(body, owner) if tool is None else body
+        function.lost_steering = all_steering(code)
+        asks = "interrupt" in function.lost_steering and not function.only_steers
+        asks = asks and link.ask("takes_call", function={**function.facts, "lost_steering": []})["is_taken"]
+        sender = (asks and Approval.of(code, values, keywords, is_async)) or calls
+        through: Callable[..., Any] = sender.call_async if is_async else sender.call
         return through(link, function, sent, lambda wanted: body(*positional, **changed(keywords, sent, wanted)))
 
     def wrapper(*positional: Any, **keywords: Any) -> Any:
-        return send(calls.call, positional, keywords)
+        return send(positional, keywords)
 
     async def async_wrapper(*positional: Any, **keywords: Any) -> Any:
-        return await send(calls.call_async, positional, keywords)
+        return await send(positional, keywords)
 
     chosen = functools.wraps(body)(async_wrapper if is_async else wrapper)
     if isinstance(body, functools.partial):  # LangChain reads a partial's annotations from its function
@@ -194,11 +203,20 @@ def describe(tool: Any) -> Function:
     return function
 
 
+def _declared(tool: Any) -> Function:
+    function = describe(tool)
+    if "interrupt" in function.lost_steering:
+        function.lost_steering = lost_despite_approval(_code_of(tool))
+    return function
+
+
 def _obstacle(tool: Any) -> str | None:
     """Return why the tool's class may do its work where the hook has no wrapper."""
     for name in _ENTRIES:
         method = getattr(type(tool), name)
-        if not _is_langchains(method) and not Source(method).names.intersection((*_ENTRIES, "_run", "_arun")):
+        if not _is_langchains(method) and not Source.undecorated(method).names.intersection(
+            (*_ENTRIES, "_run", "_arun")
+        ):
             return f"its class does its work in `{name}`, and not in `_run`"
     for name in ("_run", "_arun"):
         method = getattr(tool, name)

@@ -1,0 +1,317 @@
+"""Function tools that steer a graph: they ask the user, or return a `Command`."""
+
+import asyncio
+import functools
+import sys
+from pathlib import Path
+
+import pytest
+from langchain.tools import ToolRuntime
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langgraph.types import Command, interrupt
+
+from aw_bridge.util.errors import InputError
+from aw_bridge_servers.hook.python.tools.source import Source
+from aw_bridge_servers.hook.python.tools.steering import all_steering, only_steers
+from tests.support.agents import AGENTS
+from tests.support.function_tools import (
+    graph_of,
+    play,
+    turn,
+    world_with,
+)
+
+ORDERS = {"B7": {"status": "delivered"}}
+PAID = []
+PROGRAM = 'def refund(order):\n    return "Paid " + order'
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_paid():
+    PAID.clear()
+
+
+def ask_the_user(question: str) -> str:
+    """Ask the user."""
+    return str(interrupt({"question": question})).strip()
+
+
+def escalate(reason: str, runtime: ToolRuntime) -> Command:
+    """Escalate."""
+    message = ToolMessage(f"Escalated: {reason.lower()}", tool_call_id=runtime.tool_call_id)
+    return Command(goto="billing", update={"messages": [*runtime.state.get("messages"), message]})
+
+
+BILLING = graph_of([])
+
+
+def ask_billing(question: str) -> str:
+    return BILLING.invoke({"messages": [question]})["messages"][-1].content
+
+
+def writes_a_file():
+    Path("refunded").touch()
+    return Command(goto="billing")
+
+
+def changes_a_global(order):
+    row = ORDERS[order]
+    row["status"] = interrupt("Refund it?")
+
+
+def uses_a_client(runtime):
+    return Command(update={"user": runtime.context.client.get("/user")})
+
+
+def uses_a_named_client(runtime):
+    client = runtime.context.client
+    return Command(update={"user": client.get("/user")})
+
+
+def asks_through_a_helper():
+    return ask_the_user("Sure?")
+
+
+def calls_a_helper():
+    return interrupt(writes_a_file())
+
+
+def calls_an_argument(send):
+    return Command(update={"sent": send()})
+
+
+def test_only_a_body_that_can_do_nothing_else_counts_as_steering():
+    steering = [ask_the_user, escalate, ask_billing, asks_through_a_helper]
+    working = [
+        writes_a_file,
+        changes_a_global,
+        uses_a_client,
+        calls_a_helper,
+        calls_an_argument,
+        uses_a_named_client,
+        print,
+    ]
+    assert [function for function in steering + working if only_steers(Source(function))] == steering
+
+
+@pytest.mark.anyio
+async def test_a_steering_tool_runs_even_if_the_world_has_it():
+    async def work():
+        graph, (state, config) = graph_of([ask_the_user]), turn({"ask_the_user": {"question": "Sure?"}})
+        [question] = (await graph.ainvoke(state, config))["__interrupt__"]
+        return question.value, (await graph.ainvoke(Command(resume=" yes "), config))["messages"][-1].content
+
+    assert await play(world_with(["ask_the_user"]), work) == (({"question": "Sure?"}, "yes"), [])
+
+
+def pay(order):
+    PAID.append(order)
+    return f"Paid {order}"
+
+
+def agrees(question):
+    return interrupt(question).strip().lower() in ("y", "yes")
+
+
+def returns_early(order: str):
+    answer = interrupt(f"Refund {order}?")
+    if answer != "yes":
+        return f"Declined: {answer}"
+    return pay(order)
+
+
+async def branches(order: str, runtime: ToolRuntime):
+    if interrupt({"order": order, "call": runtime.tool_call_id}) == "yes":
+        await asyncio.sleep(0)
+        result = pay(order)
+    else:
+        result = "Declined."
+    return result
+
+
+def raises(order: str):
+    if not agrees("Sure?"):
+        raise ToolException("Declined.")
+    return pay(order)
+
+
+def asks_twice(order: str):
+    while (answer := interrupt("Yes or no?")) not in ("yes", "no"):
+        print("Again.")
+    if answer == "no" or not agrees("Really?"):
+        return Command(update={"messages": [ToolMessage("Declined.", tool_call_id="call-refund")]})
+    return pay(order)
+
+
+def asks_only_sometimes(order: str):
+    if order == "B7":
+        return pay(order)
+    return pay(order) if agrees("Sure?") else "Declined."
+
+
+def with_approval(function):
+    @functools.wraps(function)
+    def asking(*arguments, **keywords):
+        if not agrees(f"Call it with {keywords}?"):
+            return "Declined."
+        return function(*arguments, **keywords)
+
+    return asking
+
+
+def logged(function):
+    @functools.wraps(function)
+    def logging(*arguments, **keywords):
+        print("Called.")
+        return function(*arguments, **keywords)
+
+    return logging
+
+
+@with_approval
+def decorated(order: str):
+    return pay(order)
+
+
+class Refund(BaseTool):
+    name: str = "refund"
+    description: str = "Refund."
+
+    def _run(self, order: str):
+        if not agrees(f"May I {self.name} {order}?"):
+            return "Declined."
+        return pay(order)
+
+
+def edits(order: str):
+    answer = interrupt("Sure?")
+    if answer == "no":
+        return "Declined."
+    chosen = order if answer == "yes" else answer
+    return pay(chosen)
+
+
+def as_tool(code):
+    if isinstance(code, BaseTool):
+        return code
+    kind = "coroutine" if asyncio.iscoroutinefunction(code) else "func"
+    return StructuredTool.from_function(**{kind: code}, name="refund", description="Refund.")
+
+
+async def conversation(code, answer):
+    """Call a tool and give each question the same answer. Return the questions, and then the tool's message."""
+    graph, (state, config) = graph_of([as_tool(code)], handle_tool_errors=repr), turn({"refund": {"order": "B7"}})
+    state, questions = await graph.ainvoke(state, config), []
+    while "__interrupt__" in state:
+        questions.append(state["__interrupt__"][0].value)
+        state = await graph.ainvoke(Command(resume=answer), config)
+    return [*questions, state["messages"][-1].content]
+
+
+ASKING = [returns_early, branches, raises, asks_twice, asks_only_sometimes, decorated, logged(raises), Refund(), edits]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("code", ASKING, ids=lambda code: getattr(code, "__name__", "class"))
+@pytest.mark.parametrize("answer", ["yes", "no"])
+async def test_a_tool_that_asks_first_goes_as_it_does_with_no_simulator(code, answer):
+    expected, payments = await conversation(code, answer), list(PAID)
+    assert payments == (["B7"] if answer == "yes" or code is asks_only_sometimes else [])
+    for options in ({}, {"real": True}, {"keep": ["refund"]}):
+        PAID.clear()
+        said, steps = await play(world_with(["refund"], PROGRAM), lambda: conversation(code, answer), **options)
+        assert said == expected
+        assert [step.arguments["order"] for step in steps] == ([] if "keep" in options else payments)
+        assert (payments if options else []) == PAID
+
+
+def looks_up_first(order: str):
+    if not agrees(f"It is {ORDERS[order]['status']}. Sure?"):
+        return "Declined."
+    return pay(order)
+
+
+def decides_in_its_work(order: str):
+    answer = interrupt("Sure?")
+    return pay(order) if answer == "yes" else "Declined."
+
+
+def decides_by_a_flag(order: str):
+    approved = False
+    if agrees("Sure?"):
+        approved = True
+    return approved and pay(order)
+
+
+def decides_through_a_dict(order: str):
+    notes = {}
+    notes["answer"] = interrupt("Sure?")
+    return notes["answer"] == "yes" and pay(order)
+
+
+def hands_over(order: str):
+    return Command(goto=[], update={"messages": [ToolMessage(pay(order), tool_call_id="call-refund")]})
+
+
+def hands_over_in_a_helper(order: str):
+    return hands_over(order)
+
+
+MIXING = [looks_up_first, decides_in_its_work, decides_by_a_flag, decides_through_a_dict, edits]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("code", [*MIXING, hands_over, hands_over_in_a_helper])
+async def test_a_tool_whose_steering_would_be_lost_stops_the_run(code):
+    def work():
+        return conversation(code, "B8")
+
+    with pytest.raises(InputError, match=f"refund mixes `{'interrupt' if code in MIXING else 'Command'}` with its"):
+        await play(world_with(["refund"], PROGRAM), work)
+    said, _ = await play(world_with(["refund"], PROGRAM, {"ignore_steering": ["refund"]}), work)
+    assert (said[-1], PAID) == ("Paid B7", [])
+    assert (await play(world_with(["refund"]), work, real=True))[0] == await work()
+
+
+def test_steering_is_lost_only_if_it_reaches_the_agent():
+    def returns_its_message(order):
+        return Command(update={"messages": [ToolMessage(pay(order), tool_call_id="1")]})
+
+    def resumes_another_graph(order):
+        return pay(order), BILLING.invoke(Command(resume=True))
+
+    def has_namesakes(ticket):
+        ticket.connection.interrupt()
+        return ticket.escalate()
+
+    def ends_a_loop(order, tool_context):
+        tool_context.actions.escalate = bool(pay(order))
+
+    functions = returns_its_message, resumes_another_graph, has_namesakes, ends_a_loop
+    assert [all_steering(function) for function in functions] == [set(), set(), set(), {"escalate"}]
+
+
+def test_a_graph_whose_tool_asks_is_cloned_run_and_replayed(cli):
+    Path("agent.py").write_text((AGENTS / "asking_tool.py").read_text())
+    agent = "--graph", "agent.py:graph", "--", sys.executable
+    assert "mixes" not in cli("clone", "-o", "world.json", *agent).err
+    called = {"kind": "called", "tool": "refund"}
+    tasks = [
+        {"id": "no", "user": {"turns": ["no"]}, "checks": [called | {"times": 0}]},
+        {
+            "id": "yes",
+            "user": {"turns": ["yes"]},
+            "checks": [{"kind": "said", "contains": "Refund", "before": "refund"}],
+        },
+    ]
+    world_with(["refund"], PROGRAM, tasks=[task | {"prompt": "B7"} for task in tasks])
+    report = cli.json("run", "world.json", "--save", "saved", *agent)
+    assert {each["task"]: each["answer"] for each in report["episodes"]} == {"no": "Declined.", "yes": "Paid B7"}
+    assert [each["problem"] for each in report["replays"]] == [None, None]
+    assert not Path("tripped").exists()
+
+
+def test_a_name_in_ignore_steering_is_a_tool(cli):
+    world = world_with(["refund"], server={"ignore_steering": ["refnud"]})
+    assert "there is no tool 'refnud'" in cli.error("run", world, "--", sys.executable)
