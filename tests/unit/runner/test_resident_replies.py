@@ -14,6 +14,7 @@ from langgraph.types import interrupt
 from aw_bridge.runner.agents.resident.interface import TurnFailedError
 from aw_bridge.runner.agents.resident.replies import reply_in, reply_in_stream, server_sent_events
 from aw_bridge.util.errors import InputError
+from aw_bridge_servers.hook.python.consent import is_plain_yes
 from aw_bridge_servers.hook.python.graph_worker import take_turn
 
 SAID = {"role": "assistant", "content": "Done."}
@@ -130,6 +131,20 @@ async def test_a_tool_call_that_waits_for_approval(pause, answer, payments):
     *_, result, last = end["state"]["messages"]
     assert last.text == "Bye."
     assert (answer in result.text) == (not payments)
+
+
+def test_only_a_yes_without_a_condition_approves():
+    yes = (
+        "y|Yes, please.|I confirm.|Please proceed!|That\u2019s right.|Sure, why not?|No problem, go ahead.|OK"
+        "|Yes, I don't need it any more.|Yes. It is not working.|Yes, the first one.|Yes, cancel it.|Sounds good"
+        "|Ja, bitte.|Sí|はい。"
+    ).split("|")
+    no = (
+        "|No.|Yesterday's one.|I don't confirm.|Please do not.|Please do B8.|Yes, but make it 4.|OK, I don't want that."
+        "|Yes, that is my order. Don't refund it yet.|Yes please don't|Yes, check the address first.|Okay, wait."
+        "|Correct. I do not want you to refund it.|Yes, only if it's free.|Ja, aber nicht heute.|Si quieres|Nein"
+    ).split("|")
+    assert list(filter(is_plain_yes, yes + no)) == yes
 
 
 @pytest.mark.anyio

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import importlib
 import json
-import re
 from contextlib import suppress
 from typing import Any
 
-_YES = re.compile(r"\W*(?:y|yes|yeah|yep|ok|okay|sure|true|approved?|confirm(?:ed)?|go ahead|please do|do it)\b", re.I)
-_NOT_QUITE = re.compile(r"\b(?:no|not|but|instead|unless|wait|first)\b|n['\u2019]t\b", re.IGNORECASE)
+from .consent import is_plain_yes
 
 
 def question_of(state: Any) -> str:
@@ -24,7 +22,7 @@ def question_of(state: Any) -> str:
 
 async def resumed(graph: Any, state: Any, answer: str) -> Any:
     """Return the input that resumes a paused graph."""
-    agrees = bool(_YES.match(answer)) and not _NOT_QUITE.search(answer)
+    agrees = is_plain_yes(answer)
     if not state.interrupts:
         if not agrees:
             await _refuse_at_a_breakpoint(graph, state, answer)
