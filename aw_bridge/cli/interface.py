@@ -22,6 +22,9 @@ OPTIONS = (
     click.option(
         "--body", metavar="JSON", help="What to post to --url, with {message} or {messages}, and perhaps {episode}."
     ),
+    click.option(
+        "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="Send this to --url. It can be repeated."
+    ),
     click.option("--reply", metavar="FIELD", help="Where the service's JSON has its reply. [default: a usual field]"),
 )
 
@@ -30,6 +33,7 @@ def agent_arguments(words: Sequence[str] | None, flags: Mapping[str, Any]) -> li
     """Return the end of a command line that names the same agent again."""
     own = [word for line in flags["stdin"] for word in ("--stdin", line)] + (["--chat"] if flags["chat"] else [])
     own += [word for name in ("graph", "url", "body", "reply") if flags[name] for word in (f"--{name}", flags[name])]
+    own += [word for header in flags["headers"] for word in ("--header", header)]
     return [*own, "--", *words] if words else own
 
 

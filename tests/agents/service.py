@@ -6,7 +6,7 @@ import re
 import sys
 from contextlib import asynccontextmanager
 
-from fastapi import BackgroundTasks, FastAPI
+from fastapi import BackgroundTasks, FastAPI, Header, HTTPException
 from fastapi.responses import StreamingResponse
 from mcp import Client, StdioServerParameters
 from pydantic import BaseModel
@@ -42,6 +42,14 @@ async def chat(body: Chat, later: BackgroundTasks):
         return {"session": body.session, "reply": "It will be done."}
     counts = f"turn {turns[body.session]}, process {os.getpid()}"
     return {"session": body.session, "reply": f"{await refund(body.message)} ({counts}) You said: {body.message}"}
+
+
+@app.post("/guarded")
+async def guarded(body: dict, x_session: str = Header(""), x_api_key: str = Header("")):
+    print("key:", x_api_key, flush=True)
+    if x_api_key[::-1] != "emases-nepo":
+        raise HTTPException(401, f"{x_api_key} is wrong")
+    return f"{await refund(body['message'])} {x_session}"
 
 
 @app.post("/v1/chat/completions")

@@ -170,6 +170,22 @@ def test_an_openai_style_stream_needs_no_body(cli, model_server):
     assert episode["answer"] == "Refunded B1."
 
 
+def test_a_service_gets_its_headers_and_their_key_is_not_kept(cli, model_server):
+    world(refund(1))
+    guarded = "--url", "http://127.0.0.1:{port}/guarded", *BODY, "--header", "X-Session: s-{episode}", "--header"
+    stress = "stress", "world.yaml", *model_server.flags, "--faults", "rate_limit", "--jobs", 1, *guarded
+    refused = cli.error(*stress, "X-API-Key: wrong-sesame", *UVICORN)
+    assert ("HTTP 401" in refused, "--header" in refused, "sesame" in refused) == (True, True, False)
+
+    printed = cli(*stress, "X-API-Key: open-sesame", *UVICORN, code=1)
+    assert "--header 'X-Session: s-{episode}' --header 'X-API-Key: " in printed.out
+    passed = [episode for episode in cli.json("episodes", "list") if episode["passed"]]
+    assert {episode["answer"].replace(episode["id"], "ID") for episode in passed} == {"Refunded B1. s-ID"}
+    files = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
+    assert any(b"key: " in content for content in files if content.startswith(b"SQLite"))
+    assert not any(b"sesame" in content for content in [printed.out.encode(), printed.err.encode(), *files])
+
+
 @pytest.mark.parametrize("command", [UVICORN, ()])
 def test_a_service_that_is_already_running_is_sent_nothing(cli, model_server, command):
     with socket.create_server(("127.0.0.1", 0)) as running:
@@ -198,6 +214,10 @@ def test_a_service_that_is_already_running_is_sent_nothing(cli, model_server, co
         ((*SERVICE[:2], "--body", '{"q": "{message}", "id": "{session}"}', *UVICORN), ["{session} is no placeholder"]),
         ((*GRAPH, "agent.py"), ["Leave out agent.py"]),
         ((*SERVICE[:2], "--body", "{q: 1}", *UVICORN), ["--body is not JSON"]),
+        (("--header", "X-Key: 1", *GRAPH), ["--header goes with --url"]),
+        (("--header", "X-Key: 1\r\nX-Admin: 1", *SERVICE), ["on one line"]),
+        (("--header", "X-Key: ", *SERVICE), ["X-Key has no value"]),
+        (("--header", "X-Text: {message}", *SERVICE), ["{message} is no placeholder"]),
         ((*SERVICE, "{task}"), ["gets each task as a message"]),
     ],
 )

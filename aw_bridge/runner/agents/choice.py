@@ -1,7 +1,7 @@
 """Choosing how a run's agent is started."""
 
 import shutil
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TypeAlias
 
@@ -14,6 +14,7 @@ from aw_bridge.runner.agents.function import AgentFunction, Assignment, CallTool
 from aw_bridge.runner.agents.launcher import AgentLauncher
 from aw_bridge.runner.agents.process import CommandLauncher
 from aw_bridge.runner.agents.resident.graph import Graph
+from aw_bridge.runner.agents.resident.headers import read_headers
 from aw_bridge.runner.agents.resident.launcher import ProcessPool, ResidentLauncher
 from aw_bridge.runner.agents.resident.service import Service
 from aw_bridge.runner.session.agent_session import AgentSession
@@ -23,7 +24,7 @@ from aw_bridge.util.errors import InputError
 Agent: TypeAlias = AgentCommand | AgentFunction
 
 
-INTERFACE_FLAGS = ["stdin", "chat", "graph", "url", "body", "reply"]
+INTERFACE_FLAGS = ["stdin", "chat", "graph", "url", "body", "reply", "headers"]
 """The flags that say how an agent takes its user's turns."""
 
 
@@ -36,6 +37,7 @@ def agent_command(
     url: str | None = None,
     body: str | None = None,
     reply: str | None = None,
+    headers: Sequence[str] | Mapping[str, str] = (),
 ) -> AgentCommand:
     """Return the agent that a command and the values of the `INTERFACE_FLAGS` describe."""
     if (
@@ -43,6 +45,8 @@ def agent_command(
         > 1
     ):
         raise InputError(f"{ways[0]} does not go with {'--chat' if chat and ways[1] == '--stdin' else ways[1]}.")
+    if headers and not url:
+        raise InputError("--header goes with --url.")
     if graph:
         if script := next((word for word in words if word.endswith(".py")), None):
             raise InputError(f"With --graph, only the graph's Python goes after `--`. Leave out {script}.")
@@ -54,7 +58,7 @@ def agent_command(
                 "A service that is already running has no hook and would use its real tools, so nothing was sent to "
                 "it. Give the command that starts it after `--`, as in: -- uvicorn app:app --port {port}"
             )
-        return AgentCommand(words, resident=Service(url, body, reply))
+        return AgentCommand(words, resident=Service(url, body, reply, read_headers(headers)))
     if body or reply:
         raise InputError(f"--{'body' if body else 'reply'} goes with --url or --graph.")
     return AgentCommand(words, [stdin] if isinstance(stdin, str) else list(stdin), chat)

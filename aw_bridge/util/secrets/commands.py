@@ -12,6 +12,10 @@ def masked_command(words: Sequence[str]) -> str:
     """Join words for a shell, without the keys that the user typed or that their shell expanded."""
     masker = Masker()
     masker.add_variables(os.environ.items())
+    for before, word in pairwise(words):
+        if (before == "--header" or word.startswith("--header=")) and "{episode}" not in word:
+            name, _, value = word.removeprefix("--header=").partition(":")
+            masker.add_variables([(name, value.strip())])
     return shlex.join(
         masker.mask_likely(word, before if before.startswith("--") and not word.startswith("-") else "")
         for before, word in pairwise(["", *words])

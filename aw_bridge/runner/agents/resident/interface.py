@@ -36,6 +36,8 @@ class Channel(ABC):
     """The command that starts the process."""
     variables: dict[str, str]
     """What the process needs in its environment."""
+    credentials: Sequence[tuple[str, str]] = ()
+    """Other named values that the process is given, and that may be secret."""
     may_work_after_replying: ClassVar[bool] = False
 
     @abstractmethod

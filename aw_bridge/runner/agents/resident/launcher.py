@@ -66,7 +66,7 @@ class ResidentLauncher(AgentLauncher):
                     with anyio.CancelScope(shield=True):
                         await pool.tasks.start(process.run, host, lasting)
                 self.added_variables = process.added_variables
-                session.note_credentials(process.channel.variables.items())
+                session.note_credentials([*process.channel.variables.items(), *process.channel.credentials])
                 await _first_of(process.exited.wait, partial(self._play, process))
         except InputError as error:
             session.refuse(error)

@@ -4,7 +4,7 @@ import json
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import aiohttp
 import anyio
@@ -30,11 +30,12 @@ _ports_in_use: set[int] = set()
 
 @dataclass(frozen=True)
 class Service(Resident):
-    """The values of `--url`, `--body` and `--reply`."""
+    """The values of `--url`, `--body`, `--reply` and `--header`."""
 
     url: str
     body: str | None = None
     reply: str | None = None
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # they may hold keys
 
     @property
     def most_processes(self) -> int | None:
@@ -93,6 +94,7 @@ class _ServiceChannel(Channel):
     def __init__(self, service: Service, words: Sequence[str], port: int, client: aiohttp.ClientSession) -> None:
         self.command, self.variables = [word.replace(_PORT, str(port)) for word in words], {"PORT": str(port)}
         self._service, self._template, self._port, self._client = service, service.template, port, client
+        self.credentials = [(name, value) for name, value in service.headers if "{episode}" not in value]
         self._has_replied = False
 
     async def wait_until_ready(self, processes: Callable[[], list[psutil.Process]] | None) -> None:
@@ -118,29 +120,32 @@ class _ServiceChannel(Channel):
         if len(messages) == 1:
             self._client.cookie_jar.clear()
         url, body = self._service.address(self._port, episode), filled(self._template, episode, messages)
+        headers = [(name, value.replace("{episode}", episode)) for name, value in self._service.headers]
         try:
-            async with self._client.post(url, json=body, allow_redirects=False) as response:
+            async with self._client.post(url, json=body, headers=headers, allow_redirects=False) as response:
                 text = await _text_of(response)
         except aiohttp.ClientError:
             raise TurnFailedError("it closed the connection before its reply was complete") from None
         if response.status in _WRONG_REQUEST and not self._has_replied:
             problem = f"The service answered {url.path} with HTTP {response.status}: {shorten(text, 500)}"
-            raise InputError(f"{problem}\nCheck --url and --body.")
+            is_unauthorized = response.status in (401, 403)
+            advice = "Send its key with --header." if is_unauthorized else "Check --url, --body and --header."
+            raise InputError(f"{problem}\n{advice}")
         if response.status >= 300:
             raise TurnFailedError(f"it answered with HTTP {response.status}: {shorten(text, 300)}")
         self._has_replied = True
         return Reply(self._words(response.content_type, text))
 
     def _words(self, content_type: str, text: str) -> str:
-        field = self._service.reply
+        path = self._service.reply
         if content_type == "text/event-stream":
-            return reply_in_stream(server_sent_events(text), field)
+            return reply_in_stream(server_sent_events(text), path)
         if "json" not in content_type:
             return text
         if not any(mark in content_type for mark in ("ndjson", "jsonl")):
             with suppress(ValueError):
-                return reply_in(json.loads(text), field)
-        return reply_in_stream((("", line) for line in text.split("\n") if line.strip()), field)
+                return reply_in(json.loads(text), path)
+        return reply_in_stream((("", line) for line in text.split("\n") if line.strip()), path)
 
 
 async def _text_of(response: aiohttp.ClientResponse) -> str:
