@@ -67,6 +67,33 @@ def test_on_two_nodes(cli, cluster, model_server, provider, tiny_policy, monkeyp
     """One test, since a cluster is slow to start."""
     functions_are_stressed_and_trained_and_one_that_kills_its_worker_is_given_up(cluster, tiny_policy)
     a_node_is_killed_and_every_episode_lands_once(cli, cluster, model_server, provider, monkeypatch, tmp_path)
+    a_graph_holds_conversations(cluster, model_server)
+
+
+GRAPH = """
+import os
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
+
+def ask(state):
+    return {"messages": [("ai", f"{interrupt('Sure?')} {os.environ['TEAM']} {os.getpid()} {__file__}")]}
+
+graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask")
+"""
+
+
+def a_graph_holds_conversations(cluster, model_server):
+    Path("app").mkdir()
+    Path("app/graph.py").write_text(GRAPH)
+    Path("app/.env").write_text("TEAM=billing")
+    config = write_json("app/langgraph.json", {"graphs": {"agent": "./graph.py:graph"}, "env": ".env"}).absolute()
+    task = {"id": "ask", "prompt": "Hi.", "user": {"turns": ["yes"]}}
+    world = write_json("talk.json", {"servers": {"shell": {"domain": "terminal"}}, "tasks": [task]})
+    flags = "--ray", cluster.address, "-n", 3, "--jobs", 1, "--json", "--graph", f"{config}:agent", *model_server.flags
+    report = json.loads(run(*AW_BRIDGE, "run", world, *flags, "--", sys.executable).stdout)
+    answers = [episode["answer"] for episode in report["episodes"]]
+    assert all(answer.startswith("yes billing ") and str(Path.cwd()) not in answer for answer in answers)
+    assert len(set(answers)) < len(answers) == 3  # a node keeps its process
 
 
 def a_node_is_killed_and_every_episode_lands_once(cli, cluster, model_server, provider, monkeypatch, tmp_path):

@@ -33,8 +33,8 @@ async def run(
         force: Whether replay files in that folder may be replaced.
         on_episode: Called with the `Summary` of each episode that ends. It may be async.
         **flags: The other flags of `aw-bridge run`, such as `jobs=8`, `seed=1` or `real=True`. Repeatable ones take
-            lists, `--task` is `tasks`, and `--price` is `prices`. `model`, `judge` and `user_model` may also be a
-            `Model`.
+            lists, `--task` is `tasks`, `--header` is `headers`, and `--price` is `prices`. `model`, `judge` and
+            `user_model` may also be a `Model`.
 
     Raises:
         BridgeError: The run stopped early. `resume=True` goes on with it.

@@ -20,6 +20,8 @@ from ray import cloudpickle
 
 from aw_bridge.engine.world.world import World
 from aw_bridge.runner.agents.command import AgentCommand
+from aw_bridge.runner.agents.resident.graph import Graph
+from aw_bridge.runner.agents.resident.graph_source import find_graph
 from aw_bridge.runner.config import RunConfig
 from aw_bridge.runner.ray import local
 from aw_bridge.runner.ray.worker import WorkerConfig
@@ -102,14 +104,18 @@ def worker_config(world: World, config: RunConfig) -> WorkerConfig:
     """Return what each node's worker needs to run the agent. Raises InputError if that can't be sent."""
     if missing := [name for name in config.ray_env if name not in os.environ]:
         raise InputError(f"--ray-env takes the name of a variable that is set here, and {missing[0]!r} is none.")
+    dotenv = dict(config.routes().dotenv)
     if isinstance(agent := config.agent, AgentCommand):
+        if isinstance(graph := agent.resident, Graph):
+            dotenv |= find_graph(graph.target).variables
+            agent = replace(agent, resident=replace(graph, target=_portable_word(graph.target)))
         config = replace(config, agent=replace(agent, words=list(map(_portable_word, agent.words))))
     try:
         cloudpickle.dumps(config.agent)  # type: ignore[no-untyped-call]
     except Exception as error:
         raise InputError(f"The agent can't be sent to other nodes, since it can't be pickled: {error}") from None
     variables = {name: value for name, value in os.environ.items() if name.startswith(_SENT) or name in config.ray_env}
-    from_dotenv = {name: os.environ.get(name, value) for name, value in config.routes().dotenv.items()}
+    from_dotenv = {name: os.environ.get(name, value) for name, value in dotenv.items()}
     return WorkerConfig(world.stored, config, from_dotenv | variables, sys.executable, version("aw-bridge"))
 
 
