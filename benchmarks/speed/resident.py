@@ -6,10 +6,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parents[1] / "examples" / "refunds"
 AGENT = HERE / "graph_agent.py"
+ROUNDS = 5
 WAYS = {
     "a process for each episode": ["--", sys.executable, AGENT, "{task}"],
     "--graph": ["--graph", f"{AGENT}:graph", "--body", '{"order_id": "{message}"}', "--", sys.executable],
@@ -24,20 +26,25 @@ def _aw_bridge(*words: object) -> str:
 
 
 def resident() -> None:
-    """Stress the refund example in both ways. Its program knows every row, so no model is asked."""
+    """Stress the refund example in both ways by turns. Its program knows every row, so no model is asked."""
     for name in ("shop.py", "shop_server.py", "mcp.json"):
         shutil.copy(EXAMPLE / name, ".")
     _aw_bridge("clone", "mcp.json", "-o", "world.yaml")
     scenario = (EXAMPLE / "scenario.yaml").read_text().replace("Refund order B7.", "B7").replace("sam@", "kim@")
     with Path("world.yaml").open("a") as world:
         world.write(scenario)
-    seconds, verdicts = {}, {}
-    for way, agent in WAYS.items():
-        started = time.perf_counter()
-        flags = "--json", "--seed", 1, "--jobs", 2, "--store", f"{len(seconds)}.db", "-o", len(seconds)
-        report = json.loads(_aw_bridge("stress", "world.yaml", *flags, *agent))
-        seconds[way] = time.perf_counter() - started
-        verdicts[way] = [fault["verdict"] for fault in report["faults"]]
-        print(f"{way}: {report['episodes']} episodes in {seconds[way]:.1f} s")
-    slow, fast = seconds.values()
-    print(f"{slow / fast:.1f} times as fast, with the same verdicts: {len({*map(tuple, verdicts.values())}) == 1}")
+    ratios, verdicts = [], set()
+    for number in range(ROUNDS):
+        seconds = []
+        for way, agent in WAYS.items():
+            started, name = time.perf_counter(), f"{number}-{len(seconds)}"
+            flags = "--json", "--seed", 1, "--jobs", 2, "--store", f"{name}.db", "-o", name
+            report = json.loads(_aw_bridge("stress", "world.yaml", *flags, *agent))
+            seconds.append(time.perf_counter() - started)
+            verdicts.add(
+                tuple((each["kind"], each["tool"], each["verdict"], each["replays"]) for each in report["faults"])
+            )
+            print(f"{way}: {report['episodes']} episodes in {seconds[-1]:.1f} s")
+        ratios.append(seconds[0] / seconds[1])
+    print(f"{median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f})")
+    print(f"The verdicts were always the same: {len(verdicts) == 1}")
