@@ -42,7 +42,7 @@ def test_clone_lists_functions_beside_servers_and_leaves_out_what_stays_real(cli
     cloned = json.loads(outcome.out)
     assert cloned["servers"] == {"shop": ["get_order", "refund_order"], "tools": ["send_mail", "close_ticket"]}
     assert (cloned["kept"], set(tripped()), provider.seen) == (["calculator"], {"started shop"}, [])
-    assert "close_ticket mixes `interrupt` with its work" in outcome.err
+    assert "A run may stop at close_ticket" in outcome.err
 
 
 def test_clone_stops_at_a_function_that_the_agents_code_calls(cli):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from aw_bridge.util.secrets.commands import masked_command
 from tests.support.agents import AGENTS, tripped, tripwire
 from tests.support.processes import closed_port
 from tests.support.worlds import write_json
@@ -170,6 +171,11 @@ def test_an_openai_style_stream_needs_no_body(cli, model_server):
     assert episode["answer"] == "Refunded B1."
 
 
+@pytest.mark.parametrize("header", ["Cookie: auth=open-sesame; id={episode}", "X-Jwt: open-sesame", "X-Key: sesame1"])
+def test_a_printed_command_has_no_key_of_a_header(header):
+    assert "sesame" not in masked_command(["run", "--header", header]) + masked_command(["run", f"--header={header}"])
+
+
 def test_a_service_gets_its_headers_and_their_key_is_not_kept(cli, model_server):
     world(refund(1))
     guarded = "--url", "http://127.0.0.1:{port}/guarded", *BODY, "--header", "X-Session: s-{episode}", "--header"
@@ -216,7 +222,7 @@ def test_a_service_that_is_already_running_is_sent_nothing(cli, model_server, co
         ((*SERVICE[:2], "--body", "{q: 1}", *UVICORN), ["--body is not JSON"]),
         (("--header", "X-Key: 1", *GRAPH), ["--header goes with --url"]),
         (("--header", "X-Key: 1\r\nX-Admin: 1", *SERVICE), ["on one line"]),
-        (("--header", "X-Key: ", *SERVICE), ["X-Key has no value"]),
+        (("--header", "Authorization: Bearer ", *SERVICE), ["Authorization has no value"]),
         (("--header", "X-Text: {message}", *SERVICE), ["{message} is no placeholder"]),
         ((*SERVICE, "{task}"), ["gets each task as a message"]),
     ],

@@ -2,18 +2,20 @@
 
 import asyncio
 import functools
+import logging
 import sys
 from pathlib import Path
 
 import pytest
 from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.types import Command, interrupt
 
 from aw_bridge.util.errors import InputError
 from aw_bridge_servers.hook.python.tools.source import Source
-from aw_bridge_servers.hook.python.tools.steering import all_steering, only_steers
+from aw_bridge_servers.hook.python.tools.steering import only_steers, steering_of
 from tests.support.agents import AGENTS
 from tests.support.function_tools import (
     graph_of,
@@ -92,7 +94,9 @@ def test_only_a_body_that_can_do_nothing_else_counts_as_steering():
         uses_a_named_client,
         print,
     ]
-    assert [function for function in steering + working if only_steers(Source(function))] == steering
+    assert [
+        function for function in steering + working if only_steers(Source(function), ["question", "reason", "order"])
+    ] == steering
 
 
 @pytest.mark.anyio
@@ -153,7 +157,7 @@ def asks_only_sometimes(order: str):
 def with_approval(function):
     @functools.wraps(function)
     def asking(*arguments, **keywords):
-        if not agrees(f"Call it with {keywords}?"):
+        if not agrees(f"Call {function.__name__} with {keywords}?"):
             return "Declined."
         return function(*arguments, **keywords)
 
@@ -192,6 +196,32 @@ def edits(order: str):
     return pay(chosen)
 
 
+def decides_in_one_line(order: str):
+    answer = interrupt("Sure?")
+    return pay(order) if answer == "yes" else "Declined."
+
+
+def matches(order: str, config: RunnableConfig):
+    match interrupt(f"Sure, {config['configurable'].get('thread_id')}?"):
+        case "yes":
+            return pay(order)
+        case other:
+            logging.info("The user said %s.", other)
+    return "Declined."
+
+
+def tries(order: str):
+    answer = interrupt("Sure?")
+    try:
+        if answer != "yes":
+            raise ValueError("Declined.")
+        result = pay(order)
+    except ValueError as error:
+        return str(error)
+    print("It was approved with", answer)
+    return result
+
+
 def as_tool(code):
     if isinstance(code, BaseTool):
         return code
@@ -209,7 +239,8 @@ async def conversation(code, answer):
     return [*questions, state["messages"][-1].content]
 
 
-ASKING = [returns_early, branches, raises, asks_twice, asks_only_sometimes, decorated, logged(raises), Refund(), edits]
+ASKING = [returns_early, branches, raises, asks_twice, asks_only_sometimes, decorated, Refund(), edits]
+ASKING += [decides_in_one_line, matches, tries]
 
 
 @pytest.mark.anyio
@@ -234,7 +265,48 @@ def looks_up_first(order: str):
 
 def decides_in_its_work(order: str):
     answer = interrupt("Sure?")
-    return pay(order) if answer == "yes" else "Declined."
+    return answer == "yes" and pay(order)
+
+
+def works_when_declined(order: str):
+    if not agrees("Sure?"):
+        pay("the audit log")
+        return "Declined."
+    return pay(order)
+
+
+def asks_in_an_inner_function(order: str):
+    def ask():
+        return interrupt("Sure?") == "yes"
+
+    return pay(order) if ask() else "Declined."
+
+
+async def asks_in_a_thread(order: str):
+    return await asyncio.to_thread(returns_early, order)
+
+
+ASKING_TOOL = as_tool(returns_early)
+
+
+def asks_in_another_tool(order: str):
+    return ASKING_TOOL.invoke({"order": order})
+
+
+class Desk:
+    def refund(self, order):
+        return returns_early(order)
+
+
+def asks_in_an_object(order: str):
+    return Desk().refund(order)
+
+
+def changes_its_request(order: str):
+    request = {"order": order}
+    if not agrees("Sure?"):
+        request["order"] = "none"
+    return pay(request["order"])
 
 
 def decides_by_a_flag(order: str):
@@ -258,7 +330,9 @@ def hands_over_in_a_helper(order: str):
     return hands_over(order)
 
 
-MIXING = [looks_up_first, decides_in_its_work, decides_by_a_flag, decides_through_a_dict, edits]
+MIXING = [looks_up_first, decides_in_its_work, decides_by_a_flag, decides_through_a_dict, edits, logged(raises)]
+MIXING += [works_when_declined, asks_in_an_inner_function, asks_in_a_thread, asks_in_another_tool, changes_its_request]
+MIXING += [asks_in_an_object, lambda order: returns_early(order)]
 
 
 @pytest.mark.anyio
@@ -267,11 +341,67 @@ async def test_a_tool_whose_steering_would_be_lost_stops_the_run(code):
     def work():
         return conversation(code, "B8")
 
-    with pytest.raises(InputError, match=f"refund mixes `{'interrupt' if code in MIXING else 'Command'}` with its"):
+    with pytest.raises(
+        InputError, match="refund may not steer .*(`interrupt`|answer)" if code in MIXING else "`Command`"
+    ):
         await play(world_with(["refund"], PROGRAM), work)
     said, _ = await play(world_with(["refund"], PROGRAM, {"ignore_steering": ["refund"]}), work)
     assert (said[-1], PAID) == ("Paid B7", [])
     assert (await play(world_with(["refund"]), work, real=True))[0] == await work()
+
+
+class Client:
+    def get(self, path):
+        PAID.append(path)
+
+
+def fetch(order, client=Client()):  # noqa: B008
+    return client.get(order)
+
+
+def uses_a_default_client(order: str):
+    return fetch(order) if agrees("Sure?") else "Declined."
+
+
+def uses_a_configured_client(order: str, config: RunnableConfig):
+    if not agrees("Sure?"):
+        return "Declined."
+    for client in [config["configurable"].get("client")]:
+        client.get(order)
+    return "Done."
+
+
+class RefundByProperty(Refund):
+    @property
+    def receipt(self):
+        return pay("B7")
+
+    def _run(self, order: str):
+        return self.receipt if agrees("Sure?") else "Declined."
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("code", [uses_a_default_client, uses_a_configured_client, RefundByProperty()], ids=range(3))
+async def test_work_that_looks_like_reading_is_simulated(code):
+    said, _ = await play(world_with(["refund"], PROGRAM), lambda: conversation(code, "yes"))
+    assert (said, PAID) == (["Sure?", "Paid B7"], [])
+
+
+@pytest.mark.anyio
+async def test_the_question_leaves_the_real_functions_arguments_alone():
+    def refund(orders: list[str]):
+        """Refund."""
+        batch = orders
+        batch.append("fee")
+        return pay(orders) if agrees("Sure?") else "Declined."
+
+    async def work():
+        graph, (state, config) = graph_of([refund]), turn({"refund": {"orders": ["B7"]}})
+        await graph.ainvoke(state, config)
+        await graph.ainvoke(Command(resume="yes"), config)
+
+    await play(world_with(["refund"]), work, real=True)
+    assert PAID == [["B7", "fee"]]
 
 
 def test_steering_is_lost_only_if_it_reaches_the_agent():
@@ -283,19 +413,20 @@ def test_steering_is_lost_only_if_it_reaches_the_agent():
 
     def has_namesakes(ticket):
         ticket.connection.interrupt()
+        ticket.escalate = True
         return ticket.escalate()
 
     def ends_a_loop(order, tool_context):
         tool_context.actions.escalate = bool(pay(order))
 
     functions = returns_its_message, resumes_another_graph, has_namesakes, ends_a_loop
-    assert [all_steering(function) for function in functions] == [set(), set(), set(), {"escalate"}]
+    assert [steering_of(function) for function in functions] == [set(), set(), set(), {"escalate"}]
 
 
 def test_a_graph_whose_tool_asks_is_cloned_run_and_replayed(cli):
     Path("agent.py").write_text((AGENTS / "asking_tool.py").read_text())
     agent = "--graph", "agent.py:graph", "--", sys.executable
-    assert "mixes" not in cli("clone", "-o", "world.json", *agent).err
+    assert "steer" not in cli("clone", "-o", "world.json", *agent).err
     called = {"kind": "called", "tool": "refund"}
     tasks = [
         {"id": "no", "user": {"turns": ["no"]}, "checks": [called | {"times": 0}]},

@@ -41,11 +41,11 @@ class FunctionTool(NamedTuple):
     is_surely_a_function: bool
     """Whether it is known not to be such an adapter."""
     makes_command: bool
-    lost_steering: list[str]
-    """The means of steering, such as `Command` or `interrupt`, that the agent loses if the function is simulated."""
     only_steers: bool
     obstacle: str | None
     """Why it can't be simulated, as the end of a sentence."""
+    lost_steering: str | None = None
+    """Why the agent may take another course if it is simulated, likewise."""
 
     @property
     def name(self) -> str:
@@ -65,15 +65,11 @@ class FunctionTool(NamedTuple):
     @property
     def lost_steering_problem(self) -> str:
         """What is wrong with simulating a function that has `lost_steering`, and what the user can do."""
-        means, word = " and ".join(f"`{name}`" for name in self.lost_steering), shlex.quote(self.name)
-        split = f"Move {means} into a tool or a node of its own."
-        if self.lost_steering == ["interrupt"]:
-            split = "Have it ask and decide first, and then do its work with only the call's arguments."
         return (
-            f"{self.name} mixes {means} with its work, so the agent would go another way with the simulated function "
-            f"than with the real one. Do one of these:\n  {split}\n"
+            f"A simulated {self.name} may not steer the agent as the real one does: {self.lost_steering}.\n"
+            "  To simulate it, move the steering into a tool or a node of its own.\n"
             f"  If only its result matters, add `ignore_steering: [{self.name}]` to the world's server `{FUNCTIONS}`.\n"
-            f"  If it is safe to run, pass --keep {word}."
+            f"  If it is safe to run, pass --keep {shlex.quote(self.name)}."
         )
 
 

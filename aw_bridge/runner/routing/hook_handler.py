@@ -1,6 +1,5 @@
 """Answering the questions of the hook, which runs inside the agent and decides nothing by itself."""
 
-import re
 import shlex
 from dataclasses import dataclass
 from typing import Protocol
@@ -13,11 +12,11 @@ from aw_bridge.runner.routing.agent_tools import FunctionTool
 from aw_bridge.runner.routing.guard import Guard
 from aw_bridge.runner.session.agent_session import AgentSession
 from aw_bridge.util.errors import InputError
+from aw_bridge.util.secrets.variables import is_standard_header
 from aw_bridge.util.values import JSON
 from aw_bridge_servers.mcp import urls
 from aw_bridge_servers.mcp.server import CallHandler
 
-_STANDARD_HEADERS = re.compile(r"host|accept(-.*)?|content-.*|connection|cache-control|user-agent|mcp-.*|last-event-id")
 _ESCAPED = (
     "The agent was stopped before it used a real server: {how}, which the hook can't redirect. "
     "Give it {{config}} or {{server:NAME}}, or leave that server real with --keep."
@@ -153,7 +152,7 @@ def _launch_in(question: JSON) -> Launch | None:
         command=fields.get("command", []),
         url=fields.get("url", ""),
         env=fields.get("env", {}),
-        headers={name: value for name, value in headers.items() if not _STANDARD_HEADERS.fullmatch(name)},
+        headers={name: value for name, value in headers.items() if not is_standard_header(name)},
         cwd=fields.get("cwd"),
         env_file=None,
         inherited=frozenset(fields.get("env", {}).keys() - fields.get("own", [])),

@@ -13,9 +13,9 @@ def masked_command(words: Sequence[str]) -> str:
     masker = Masker()
     masker.add_variables(os.environ.items())
     for before, word in pairwise(words):
-        if (before == "--header" or word.startswith("--header=")) and "{episode}" not in word:
+        if before == "--header" or word.startswith("--header="):
             name, _, value = word.removeprefix("--header=").partition(":")
-            masker.add_variables([(name, value.strip())])
+            masker.add_headers([(name, value)])
     return shlex.join(
         masker.mask_likely(word, before if before.startswith("--") and not word.startswith("-") else "")
         for before, word in pairwise(["", *words])

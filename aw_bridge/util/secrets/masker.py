@@ -10,7 +10,13 @@ from typing import Any, Self
 
 from aw_bridge.util.secrets.files import MASK, SURELY_SECRET, without_tokens
 from aw_bridge.util.secrets.schemas import with_masked_schemas
-from aw_bridge.util.secrets.variables import all_dotenvs_near, is_secret_name, secrets_in_variables
+from aw_bridge.util.secrets.variables import (
+    all_dotenvs_near,
+    header_parts,
+    is_secret_name,
+    is_standard_header,
+    secrets_in_variables,
+)
 
 _PROSE_KEYS = ("description", "instructions", "title")
 _ORDINARY = re.compile(r"[A-Z]?[a-z]{1,15}|[A-Z]{1,15}|.{,5}")
@@ -53,6 +59,13 @@ class Masker:
     def add_variables(self, named: Iterable[tuple[str, str]]) -> None:
         """Add the secrets that are found in these (name, value) pairs."""
         self.secrets |= set(secrets_in_variables(named))
+
+    def add_headers(self, headers: Iterable[tuple[str, str]]) -> None:
+        """Add headers that the user typed, for masking a message. A key may be in any long word of an unusual one."""
+        for name, value in header_parts(headers):
+            self.add_variables([(name, value)])
+            if not is_standard_header(name):
+                self.settings.update(re.findall(r"[^\s;,=]{8,}", value))
 
     def add_secrets(self, values: Iterable[str]) -> None:
         given = set(filter(None, values))

@@ -36,6 +36,7 @@ _PLACEHOLDER_KEY = re.compile(r".{,5}|\d{,7}|[A-Z]?[a-z]{,11}|[A-Z]{,11}", re.DO
 _PLACEHOLDER_PASSWORD = re.compile(
     r".{,3}|[A-Za-z]{,5}|(?i:secret|password|postgres|example|program|system)", re.DOTALL
 )
+_STANDARD_HEADERS = re.compile(r"host|accept(-.*)?|content-.*|connection|cache-control|user-agent|mcp-.*|last-event-id")
 _MAX_FOLDERS = 10
 
 
@@ -57,6 +58,16 @@ def _words(name: str) -> list[str]:
 def is_token(text: str) -> bool:
     """Whether the text is a single word with a long random part."""
     return len(text) <= 2000 and _TOKEN.fullmatch(text) is not None
+
+
+def is_standard_header(name: str) -> bool:
+    """Whether a header is one of those that any HTTP client sends, and that hold no key."""
+    return _STANDARD_HEADERS.fullmatch(name.lower()) is not None
+
+
+def header_parts(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Return the fixed parts of the values of `--header`, which are those around {episode}, each with its name."""
+    return [(name, part.strip(" :;,-_")) for name, value in headers for part in value.split("{episode}")]
 
 
 def secrets_in_variables(named: Iterable[tuple[str, str]]) -> Iterator[str]:

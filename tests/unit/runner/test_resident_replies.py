@@ -137,12 +137,14 @@ def test_only_a_yes_without_a_condition_approves():
     yes = (
         "y|Yes, please.|I confirm.|Please proceed!|That\u2019s right.|Sure, why not?|No problem, go ahead.|OK"
         "|Yes, I don't need it any more.|Yes. It is not working.|Yes, the first one.|Yes, cancel it.|Sounds good"
-        "|Ja, bitte.|Sí|はい。"
+        "|Ja, bitte.|Sí|はい。|Thanks, yes|Please do so|Yes, please go ahead and refund order B7."
     ).split("|")
     no = (
         "|No.|Yesterday's one.|I don't confirm.|Please do not.|Please do B8.|Yes, but make it 4.|OK, I don't want that."
         "|Yes, that is my order. Don't refund it yet.|Yes please don't|Yes, check the address first.|Okay, wait."
         "|Correct. I do not want you to refund it.|Yes, only if it's free.|Ja, aber nicht heute.|Si quieres|Nein"
+        "|Absolutely not|Of course not|Thanks.|Sure?|Ok, cancel that|Fine, I'll keep it|Correct the amount to 40"
+        "|I confirm that I do not want it|Yeah, I don't think so|Yes, as long as there is no fee|Yes, make it 40"
     ).split("|")
     assert list(filter(is_plain_yes, yes + no)) == yes
 

@@ -18,7 +18,7 @@ def read_headers(given: Sequence[str] | Mapping[str, str]) -> tuple[tuple[str, s
         if (match := _HEADER.fullmatch(line.strip())) is None:
             raise InputError("--header needs a name and a value on one line, as in --header 'X-Session: {episode}'.")
         name, value = match.groups()
-        if not value:
+        if value in ("", "Bearer", "Basic"):
             raise InputError(f"--header {name} has no value. If that comes from a variable, the variable is empty.")
         if name.lower() in _OF_THE_BODY:
             raise InputError(f"--header can't set {name}, which follows from the body.")

@@ -15,6 +15,8 @@ from aw_bridge.runner.agents.resident.body import filled, read_body
 from aw_bridge.runner.agents.resident.interface import Channel, Reply, Resident, TurnFailedError
 from aw_bridge.runner.agents.resident.replies import reply_in, reply_in_stream, server_sent_events
 from aw_bridge.util.errors import InputError
+from aw_bridge.util.secrets.masker import Masker
+from aw_bridge.util.secrets.variables import header_parts
 from aw_bridge.util.values import JSON, shorten
 from aw_bridge_servers.agent.process import WHOLE_BYTES
 
@@ -94,7 +96,7 @@ class _ServiceChannel(Channel):
     def __init__(self, service: Service, words: Sequence[str], port: int, client: aiohttp.ClientSession) -> None:
         self.command, self.variables = [word.replace(_PORT, str(port)) for word in words], {"PORT": str(port)}
         self._service, self._template, self._port, self._client = service, service.template, port, client
-        self.credentials = [(name, value) for name, value in service.headers if "{episode}" not in value]
+        self.credentials = header_parts(service.headers)
         self._has_replied = False
 
     async def wait_until_ready(self, processes: Callable[[], list[psutil.Process]] | None) -> None:
@@ -126,10 +128,14 @@ class _ServiceChannel(Channel):
                 text = await _text_of(response)
         except aiohttp.ClientError:
             raise TurnFailedError("it closed the connection before its reply was complete") from None
+        if response.status >= 300:  # an error may quote the request
+            (masker := Masker()).add_headers(self._service.headers)
+            text = masker.message(text)
         if response.status in _WRONG_REQUEST and not self._has_replied:
             problem = f"The service answered {url.path} with HTTP {response.status}: {shorten(text, 500)}"
-            is_unauthorized = response.status in (401, 403)
-            advice = "Send its key with --header." if is_unauthorized else "Check --url, --body and --header."
+            advice = (
+                "It needs the right key in --header." if response.status in (401, 403) else "Check --url and --body."
+            )
             raise InputError(f"{problem}\n{advice}")
         if response.status >= 300:
             raise TurnFailedError(f"it answered with HTTP {response.status}: {shorten(text, 300)}")

@@ -3,28 +3,38 @@
 import re
 
 _FIRM_YES = (
-    r"y|yes|yeah|yep|true|correct|absolutely|certainly|of course|agreed|that(?:'s| is) (?:right|correct|fine)"
-    r"|(?:i )?(?:approve|confirm|agree)d?|confirmed|(?:please )?(?:go ahead|proceed|do it)|please do(?=[.!,]|$)"
+    r"yes|yeah|yep|(?:i )?(?:approve|confirm|agree)d?|confirmed|(?:please )?(?:go ahead|proceed)|go for it"
+    r"|(?:please )?do (?:it|so|that)|please do|that(?:'s| is) (?:right|correct|fine)|you may"
 )
-_MILD_YES = r"ok|okay|sure|fine|alright|all right|(?:sounds|looks) good"
-_YES = re.compile(rf"\W*(?:({_FIRM_YES})|{_MILD_YES})\b")
-_OTHER_LANGUAGES = re.compile(
-    r"\W*(?:ja|oui|s[iíì]|sim|tak|evet|да|はい|是的?|好的?|确认|네|예)"
-    r"(?:\W+(?:bitte|graag|s'il (?:vous|te) pla[iî]t|por favor|per favore|пожалуйста))?\W*"
+_MILD_YES = (
+    r"y|true|ok|okay|sure(?: thing)?|correct|absolutely|certainly|of course|fine(?: by me)?|alright|all right|perfect"
+    r"|(?:that )?(?:sounds|looks) good(?: to me)?|why not"
+    r"|ja|oui|s[iíì]|sim|tak|evet|да|はい|是的?|好的?|确认|네|예"
 )
-"""There the yes has to be the whole turn, since an objection after it would go unnoticed."""
-_POLITE = re.compile(r"\b(?:no (?:problem|worries)|why not)\b")
-_OBJECTION = re.compile(
-    r"\b(?:but|however|instead|unless|only if|wait|hold (?:on|off)|never ?mind|not (?:yet|now|sure))\b"
-    r"|\bfirst\W*$|(?:not|n't) (?:want (?:you )?to|agree|approve|confirm)\b"
-    r"|(?:^|[^\w\s']|\b(?:please|and|so|just|actually|yes))\s*(?:no|not|don't|do not|stop|first)\b"
+_POLITE = (
+    r"please|thanks|thank you|hi|hello|great|good|no (?:problem|worries)"
+    r"|bitte|danke|graag|merci|s'il (?:vous|te) pla[iî]t|por favor|gracias|per favore|пожалуйста"
 )
-_NEGATION = re.compile(r"\b(?:no|not)\b|n't\b")
+_YES = rf"\b(?:{_FIRM_YES}|{_MILD_YES})\b"
+_FORMULA = rf"(?:\W*(?:{_YES}|\b(?:{_POLITE})\b))"
+_FORMULAS = re.compile(rf"{_FORMULA}{{1,8}}\W*")
+_OPENING = re.compile(rf"{_FORMULA}{{0,4}}?\W*\b(?:{_FIRM_YES})(?: please)?(?:\s*[,.!]| and\b)")
+_REASONS = re.compile(
+    r"\bi (?:don't|do not|no longer) need (?:it|them)\b|\b(?:it|they) (?:\w+n't|\w+ not) (?:fit|work|working)\b"
+    rf"|\b(?:{_POLITE})\b"
+)
+_DOUBT = re.compile(
+    r"n't\b|\b(?:no|not|nothing|but|though|however|instead|rather|except|if|unless|only|once|after|before|provided"
+    r"|assuming|as long as|wait|hold|stop|later|tomorrow|maybe|never ?mind|forget|keep|make it|should be|change|wrong"
+    r"|other|another|different|first(?! one))\b"
+)
 
 
 def is_plain_yes(turn: str) -> bool:
-    """Whether a turn approves without a condition. After a firm yes, it may give a reason: "Yes, I don't need it"."""
-    words = _POLITE.sub("", turn.lower().replace("\u2019", "'")).strip()
-    if (yes := _YES.match(words)) is None:
-        return _OTHER_LANGUAGES.fullmatch(words) is not None
-    return not (_OBJECTION.search(words) or (not yes[1] and _NEGATION.search(words)))
+    """Whether a turn only says yes, or starts with a firm yes and goes on with no word of doubt."""
+    words = turn.lower().replace("\u2019", "'").replace("why not?", "why not")
+    if "?" in words:
+        return False
+    if _FORMULAS.fullmatch(words):
+        return re.search(_YES, words) is not None
+    return _OPENING.match(words) is not None and not _DOUBT.search(_REASONS.sub("", words))

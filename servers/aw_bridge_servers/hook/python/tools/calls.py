@@ -32,7 +32,8 @@ def active_link() -> Link | None:
 
 class _Call:
     def __init__(self, link: Link, function: Function, arguments: Arguments) -> None:
-        self.question = _line({**link.address, "ask": "call", "function": function.facts, "arguments": arguments})
+        facts = {**function.facts, "lost_steering": function.lost_steering}
+        self.question = _line({**link.address, "ask": "call", "function": facts, "arguments": arguments})
         self.has_run = False
         self.value: Any = None
         self._error: Exception | None = None

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Callable, Sequence
 
 from ..imports import around
 from ..link import current, unknown_frameworks
+from .question import Question, steering_problem
 from .source import Source
-from .steering import all_steering, only_steers
+from .steering import only_steers, remembered_steering_of, steering_of
 from .values import ReturnType, return_annotation, text_of
 from .versions import Framework
 
@@ -34,15 +36,13 @@ class Function:
         self, framework: Framework, name: str, description: str | None, schema: dict[str, Any], code: Any
     ) -> None:
         self.framework, self.name, self.description, self.schema = framework, name, description or "", schema
-        self.source = Source.undecorated(code)
+        self.code, self.source = code, Source.undecorated(code)
         module = str(getattr(self.source.function, "__module__", ""))
         self.is_adapter = module.startswith(_MCP_ADAPTERS)
         # An adapter makes all its tools from one function, whereas a decorator names a tool after its function.
         is_named_after_its_code = self.source.code is not None and self.source.code.co_name == name
         self.is_surely_a_function = is_named_after_its_code and not module.startswith(_FRAMEWORK_CODE)
-        self.only_steers = module.startswith(_STEERING_CODE) or only_steers(self.source)
-        self.lost_steering = set() if self.is_adapter else all_steering(code)
-        """The means of steering, such as `interrupt`, that the agent loses if the function is simulated."""
+        self.only_steers = module.startswith(_STEERING_CODE) or only_steers(self.source, schema.get("properties", ()))
         self.obstacle: str | None = None
         """Why it can't be simulated, as the end of a sentence."""
         annotation = return_annotation(self.source.function)
@@ -51,7 +51,19 @@ class Function:
         """The framework's exceptions by which a tool tells the model of an error."""
         self.usual_exception: type[Exception] = RuntimeError
 
-    @property
+    @cached_property
+    def lost_steering(self) -> str | None:
+        """How the agent would be steered otherwise if this call were simulated, as the end of a sentence."""
+        return steering_problem(remembered_steering_of(self.code))
+
+    def likely_lost_steering(self) -> str | None:
+        """Return the `lost_steering` that the code shows before any call."""
+        means, outer = set() if self.is_adapter else steering_of(self.code), Source(self.code)
+        if "interrupt" in means and outer.body:
+            return Question(outer, self.schema.get("properties", ())).problem
+        return steering_problem(means)
+
+    @cached_property
     def facts(self) -> dict[str, Any]:
         """What the run needs to know to decide whether the function runs."""
         listing = {"name": self.name, "description": self.description, "inputSchema": self.schema}
@@ -62,8 +74,7 @@ class Function:
             "listing": listing,
             "is_adapter": self.is_adapter,
             "is_surely_a_function": self.is_surely_a_function,
-            "makes_command": "Command" in self.source.steering,
-            "lost_steering": sorted(self.lost_steering),
+            "makes_command": "Command" in self.source.names,
             "only_steers": self.only_steers,
             "obstacle": self.obstacle or (unknown and f"it comes from {unknown}"),
         }
@@ -112,7 +123,8 @@ def declare(name: str, description: str | None, describe: Callable[[], Function]
     """Tell the run of a function tool, once. A tool that is still incomplete is declared when it is next seen."""
     if (link := current()) and (name, description or "") not in link.known_tools:
         with suppress(Exception):
-            link.ask("function", function=describe().facts)
+            function = describe()
+            link.ask("function", function={**function.facts, "lost_steering": function.likely_lost_steering()})
             link.known_tools.add((name, description or ""))
 
 

@@ -14,12 +14,12 @@ from types import MethodType
 from typing import Any, Callable, Iterator
 
 from ..imports import around
-from ..link import current
+from ..link import Link, current
 from . import calls
-from .approval import Approval, lost_despite_approval
+from .approval import Approval
 from .function import Function, declare, declare_steering
 from .source import Source
-from .steering import all_steering
+from .steering import remembered_steering_of
 from .values import ReturnType, arguments_of, changed
 from .versions import LANGCHAIN
 
@@ -103,7 +103,7 @@ def _notice(tool: Any) -> None:
         if body is not None and not (_is_wrapper(body) and getattr(body, _MARK)[1] is tool):
             vars(tool)[name] = _wrapped(_unwrapped(body), tool, is_async=name == "coroutine")
     if _code_of(tool) is not None:
-        declare(tool.name, tool.description, lambda: _declared(tool))
+        declare(tool.name, tool.description, lambda: describe(tool))
 
 
 def _is_wrapper(body: Any) -> bool:
@@ -135,11 +135,8 @@ def _wrapped(body: Callable[..., Any], tool: Any, *, is_async: bool) -> Callable
         parsed = {**dict(zip(function.schema.get("properties", ()), values)), **keywords}
         given = _without_injected(owner, given, function.schema) if isinstance(given, dict) else None
         sent = arguments_of(parsed, given, function.schema)
-        code = MethodType(body, owner) if tool is None else body
-        function.lost_steering = all_steering(code)
-        asks = "interrupt" in function.lost_steering and not function.only_steers
-        asks = asks and link.ask("takes_call", function={**function.facts, "lost_steering": []})["is_taken"]
-        sender = (asks and Approval.of(code, values, keywords, is_async)) or calls
+        function.code = MethodType(body, owner) if tool is None else body
+        sender = Approval(function, values, keywords) if _asks_first(link, function) else calls
         through: Callable[..., Any] = sender.call_async if is_async else sender.call
         return through(link, function, sent, lambda wanted: body(*positional, **changed(keywords, sent, wanted)))
 
@@ -154,6 +151,12 @@ def _wrapped(body: Callable[..., Any], tool: Any, *, is_async: bool) -> Callable
         chosen.__annotations__ = _annotations(body.func)
     setattr(chosen, _MARK, (chosen, tool))
     return chosen
+
+
+def _asks_first(link: Link, function: Function) -> bool:
+    """Whether a function may ask the user, and its call then goes to the run."""
+    asks = "interrupt" in remembered_steering_of(function.code) and Source(function.code).body
+    return bool(asks and link.ask("takes_call", function=function.facts)["is_taken"])
 
 
 def _without_injected(tool: Any, given: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
@@ -200,13 +203,6 @@ def describe(tool: Any) -> Function:
     if getattr(tool, "response_format", "content") != "content":
         function.has_artifact, function.returns = True, ReturnType(str)
     function.obstacle = _obstacle(tool)
-    return function
-
-
-def _declared(tool: Any) -> Function:
-    function = describe(tool)
-    if "interrupt" in function.lost_steering:
-        function.lost_steering = lost_despite_approval(_code_of(tool))
     return function
 
 

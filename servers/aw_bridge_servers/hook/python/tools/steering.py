@@ -1,73 +1,99 @@
-"""The ways in which a tool's code steers its agent, itself or through the functions that it calls."""
+"""The means by which a tool's code steers its agent, itself or through the functions that it uses."""
 
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import sysconfig
 from pathlib import Path
 from types import CodeType
-from typing import Any, Iterable, Iterator
+from typing import Any, Collection, Hashable, Iterable, Iterator
 
-from .source import ADK_STEERING, GRAPH_STEERING, Source, module_of
+from .harmless import Harmless
+from .source import Source, module_of, nodes_in, path_of
 
+_OF_LANGGRAPH = {"Command", "Send", "interrupt"}
+_OF_ADK = {"transfer_to_agent", "escalate"}
+_OTHER_MESSAGES = {"AIMessage", "HumanMessage", "RemoveMessage", "SystemMessage"}
+_OWN_MESSAGE = "message"
+"""A `Command` that only holds the tool's own message. It does what a plain result does."""
 _LIBRARY_FOLDERS = sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parent)
 
 
-def layers(function: Any) -> Iterator[Source]:
+def only_steers(source: Source, arguments: Collection[str]) -> bool:
+    """Whether a tool's body steers its agent or asks another agent, and can't do anything else."""
+    is_harmless = Harmless(source, arguments, allows_agents=True)
+    if not (source.body and is_harmless(*source.body)):
+        return False
+    return is_harmless.asks_an_agent or any(_means(source, source.body, set()))
+
+
+def steering_in(source: Source, parts: Iterable[ast.AST]) -> set[str]:
+    """Return the means, such as `interrupt`, by which parts of a body steer."""
+    return set(_means(source, parts, {source.code})) - {_OWN_MESSAGE}
+
+
+def steering_of(function: Any) -> set[str]:
+    """Return the means by which a function or one of its decorators steers."""
+    return {means for layer in _layers(function) for means in steering_in(layer, layer.body)}
+
+
+def remembered_steering_of(function: Any) -> set[str]:
+    """Like `steering_of`, for a function that is being called. By then, the functions that it uses are all defined."""
+    return _remembered(function) if isinstance(function, Hashable) else steering_of(function)
+
+
+_remembered = functools.lru_cache(maxsize=1024)(steering_of)
+
+
+def _layers(function: Any) -> Iterator[Source]:
     """Yield the code of a function's decorators, from the outside in, and then its own."""
     source = Source(function)
-    while source.code:
-        yield source
-        source = Source(getattr(source.function, "__wrapped__", None), source.owner)
-
-
-def only_steers(source: Source) -> bool:
-    """Whether a body steers its agent or asks another agent, and can't do anything else."""
-    steers = source.steering or source.asks_an_agent or steering_of(source, source.body)
-    return bool(steers) and source.is_harmless(source.body, allows_agents=True)
-
-
-def all_steering(function: Any) -> set[str]:
-    """Return the means, such as `interrupt`, by which a function or one of its decorators steers."""
-    return {means for layer in layers(function) for means in steering_of(layer, layer.body)}
-
-
-def steering_of(source: Source, parts: Iterable[ast.AST], skipped: Iterable[CodeType | None] = ()) -> set[str]:
-    """Return the means by which parts of a body steer. Calls of `skipped` are not followed."""
-    return set(_means(source, parts, {source.code, *skipped}))
+    while source.function is not None:
+        if source.code:
+            yield source
+        source = Source(inspect.getattr_static(source.function, "__wrapped__", None), source.owner)
 
 
 def _means(source: Source, parts: Iterable[ast.AST], seen: set[CodeType | None]) -> Iterator[str]:
-    if not source.body:
-        yield from source.steering
-    for node in (node for part in parts for node in ast.walk(part)):
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and node.attr in ADK_STEERING:
-            yield node.attr
-        if not isinstance(node, ast.Call):
-            continue
-        called = source.value_of(node.func)
-        if module_of(called).startswith("langgraph."):
-            if (name := getattr(called, "__name__", "")) in GRAPH_STEERING and not _leaves_the_graph_alone(node):
-                yield name
-            continue
-        for layer in layers(called) if inspect.isfunction(called) or inspect.ismethod(called) else ():
-            if layer.code not in seen and _is_the_agents(layer, source):
+    nodes = list(nodes_in(parts)) if source.body else [ast.Call(ast.Name(name), [], []) for name in source.names]
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            if node.attr in _OF_ADK and "actions" in path_of(node):
+                yield node.attr
+        elif isinstance(node, ast.Call):
+            value = source.value_of(node.func)
+            if module_of(value).startswith("langgraph.") and getattr(value, "__name__", "") in _OF_LANGGRAPH:
+                yield from _means_of_call(node, value.__name__, source)
+            else:
+                yield from _means_inside(value, source, seen)
+        elif isinstance(node, (ast.Name, ast.Attribute)) and node not in called:
+            # It may be the node of an inner graph, whose commands stay there. Only its questions get out.
+            yield from {"interrupt"}.intersection(_means_inside(source.value_of(node), source, seen))
+
+
+def _means_of_call(call: ast.Call, name: str, source: Source) -> Iterator[str]:
+    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+    keys = [getattr(key, "value", None) for key in getattr(keywords.get("update"), "keys", ())]
+    if len(keywords) == 1 and keys == ["messages"] and not source.names & _OTHER_MESSAGES:
+        yield _OWN_MESSAGE
+    elif "resume" not in keywords:  # or it goes to another graph
+        yield name
+
+
+def _means_inside(value: Any, user: Source, seen: set[CodeType | None]) -> Iterator[str]:
+    """Yield the means of a function that a body uses, or of the function behind a LangChain tool."""
+    functions = [value, *(inspect.getattr_static(value, name, None) for name in ("func", "coroutine"))]
+    for function in filter(lambda each: inspect.isfunction(each) or inspect.ismethod(each), functions):
+        for layer in _layers(function) if function.__code__ not in seen or hasattr(function, "__wrapped__") else ():
+            if layer.code not in seen and _is_the_agents(layer, user):
                 seen.add(layer.code)
                 yield from _means(layer, layer.body, seen)
 
 
-def _leaves_the_graph_alone(call: ast.Call) -> bool:
-    """Whether a call makes a `Command` that only holds the tool's own message, or that resumes another graph."""
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    update = keywords.get("update")
-    if len(keywords) == 1 and isinstance(update, ast.Dict) and len(update.keys) == 1:
-        key, value = update.keys[0], update.values[0]
-        return getattr(key, "value", None) == "messages" and isinstance(value, ast.List) and len(value.elts) == 1
-    return "resume" in keywords
-
-
-def _is_the_agents(called: Source, caller: Source) -> bool:
+def _is_the_agents(used: Source, user: Source) -> bool:
     """Whether a function is no library's. An agent may be installed among the libraries, so its package counts too."""
-    packages = {each.function.__globals__.get("__name__", "").partition(".")[0] for each in (called, caller)}
-    return len(packages) == 1 or not (called.code and called.code.co_filename.startswith(_LIBRARY_FOLDERS))
+    packages = {each.function.__globals__.get("__name__", "").partition(".")[0] for each in (used, user)}
+    return len(packages) == 1 or not used.function.__code__.co_filename.startswith(_LIBRARY_FOLDERS)
