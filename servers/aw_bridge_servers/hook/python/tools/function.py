@@ -58,7 +58,9 @@ class Function:
 
     def likely_lost_steering(self) -> str | None:
         """Return the `lost_steering` that the code shows before any call."""
-        means, outer = set() if self.is_adapter else steering_of(self.code), Source(self.code)
+        if self.is_adapter:
+            return None
+        means, outer = steering_of(self.code), Source(self.code)
         if "interrupt" in means and outer.body:
             return Question(outer, self.schema.get("properties", ())).problem
         return steering_problem(means)

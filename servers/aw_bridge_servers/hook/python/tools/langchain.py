@@ -210,9 +210,7 @@ def _obstacle(tool: Any) -> str | None:
     """Return why the tool's class may do its work where the hook has no wrapper."""
     for name in _ENTRIES:
         method = getattr(type(tool), name)
-        if not _is_langchains(method) and not Source.undecorated(method).names.intersection(
-            (*_ENTRIES, "_run", "_arun")
-        ):
+        if not (_is_langchains(method) or Source.undecorated(method).names & {*_ENTRIES, "_run", "_arun"}):
             return f"its class does its work in `{name}`, and not in `_run`"
     for name in ("_run", "_arun"):
         method = getattr(tool, name)
