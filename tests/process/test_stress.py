@@ -142,6 +142,26 @@ async def test_only_what_an_agent_could_survive_is_tried_unasked(world, call, fa
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize(("jobs", "most"), [(1, 1), (2, 3)])
+async def test_each_file_is_checked_once_and_one_job_means_one_agent_at_a_time(jobs, most):
+    running, counts = set(), []
+
+    async def careless(assignment):
+        running.add(own := object())
+        counts.append(len(running))
+        await assignment.call("mail", "send", {})
+        refund = await assignment.call("shop", "refund_order", {"id": "B7"})
+        running.remove(own)
+        return "It failed." if refund.is_error else "99"
+
+    world = shop(tasks=[TASK | {"checks": [{"kind": "answer", "contains": "99"}]}])
+    report = await aw_bridge.stress(world, careless, faults="error,rate_limit,disconnect", jobs=jobs, model=model())
+    assert [fault.replays for fault in report.faults if fault.verdict == "blamed"] == [True] * 3
+    assert report.combinations > 0
+    assert (len(counts), max(counts) <= most) == (report.episodes + 3, True)
+
+
+@pytest.mark.anyio
 async def test_a_task_that_fails_anyway_gets_no_faults():
     hopeless = TASK | {"id": "hopeless", "checks": [{"kind": "answer", "contains": "never"}]}
     report = await aw_bridge.stress(shop(tasks=[TASK, hopeless]), retrying, faults="error", model=model())

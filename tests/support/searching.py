@@ -22,7 +22,8 @@ async def searched(chance, *, faults=23, calls=1, least=3, budget=200, seed=0):
     search = Search(play, least, budget, seed)
     await search.control([None])
     specs = [[{"kind": kind, "tool": kind % 3, "call": call} for call in range(calls)] for kind in range(faults)]
-    await search.investigate([Candidate([Variant(None, [spec]) for spec in each]) for each in specs])
+    await search.try_alone([Candidate([Variant(None, [spec]) for spec in each]) for each in specs])
+    await search.combine()
     search.episodes = next(numbers)
     return search
 

@@ -30,19 +30,25 @@ class Repros:
     def __init__(self, executor: EpisodeExecutor, folder: Path) -> None:
         self.saved: dict[Hashable, Repro] = {}
         self._executor, self._folder = executor, folder
+        self._begun: set[Hashable] = set()
 
-    async def save_checked(self, failures: Mapping[Hashable, Sequence[Entry]]) -> None:
-        """Save the first episode of each that replays. An agent may have randomness of its own, which no file holds."""
+    async def save_checked(self, failures: Mapping[Hashable, Sequence[Entry]], jobs: int) -> None:
+        """Save the first episode of each that replays. An agent may have randomness of its own, which no file holds.
+
+        A failure that another call has begun is left to that call.
+        """
 
         async def save(failure: Hashable) -> None:
+            if failure in self._begun:
+                return
+            self._begun.add(failure)
             for entry in failures[failure][:_MAX_REPLAYS]:
                 recording = RecordedEpisode.of(self._executor.store, entry)
                 if (problem := await replay_problem(self._executor, recording)) is None:
                     break
             self.saved[failure] = Repro(entry, self._save(entry), problem is None, problem)
 
-        await self._executor.stop_idle_agents()
-        await for_each(failures, save, 1 if self._executor.config.real else self._executor.config.jobs)
+        await for_each(failures, save, jobs)
 
     def save_rest(self, failures: Mapping[Hashable, Sequence[Entry]]) -> None:
         """Save the failures that a stopped test had no time to check."""

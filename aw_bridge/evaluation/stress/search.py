@@ -42,8 +42,8 @@ class Search:
         """Make the minimum number of control episodes for each task."""
         await self._run_controls([(task, number) for number in range(self._min_runs) for task in tasks])
 
-    async def investigate(self, candidates: Sequence[Candidate]) -> None:
-        """Test these candidates alone and together. The results are in `suspects` afterwards."""
+    async def try_alone(self, candidates: Sequence[Candidate]) -> None:
+        """Test each of these candidates by itself. The results are in `suspects` afterwards."""
         level = _RISK / (2 * len(candidates) - 1)
         self.suspects = [Suspect(candidate, level, self._min_runs) for candidate in candidates]
         logger.info("Faults to try: %d. Episodes for each: %d", len(candidates), self._min_runs)
@@ -53,7 +53,6 @@ class Search:
         untried = [(s, at) for s in others for at in range(len(s.candidate.variants)) if at not in s.tried]
         await self._run_pairs(sorted(untried, key=lambda each: each[1])[: self.budget // 3], is_extra=True)
         await self._confirm()
-        await self._combine()
 
     def with_conclusion(self, conclusion: Conclusion) -> list[Suspect]:
         """Return the suspects that have this conclusion."""
@@ -108,8 +107,8 @@ class Search:
             logger.info("Episodes to confirm failures: %d", min(len(wanted), self.budget // 2))
             await self._run_pairs(wanted, is_extra=True)
 
-    async def _combine(self) -> None:
-        """Try the cleared faults in bundles, and look into each bundle that fails."""
+    async def combine(self) -> None:
+        """Try the cleared faults in bundles, and look into each bundle that fails. A blamed fault gets no more runs."""
         cleared = [suspect.candidate for suspect in self.with_conclusion("cleared")]
         trials = [
             Trial(bundle, passing[index % len(passing)])

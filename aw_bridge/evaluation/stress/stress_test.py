@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple, get_args
 
+import anyio
+
 from aw_bridge.engine.extension.plugins import installed_plugins
 from aw_bridge.engine.log.row_changes import Exactness, least_exact
 from aw_bridge.engine.store.store import Entry
@@ -67,8 +69,16 @@ class StressTest:
             self._executor.stop(ModelError(f"No control episode could be scored. {error}"))
             return
         if any(control.passed for control in self._search.controls.values()):
-            await self._search.investigate(self._candidates())
-        await self._repros.save_checked(self._failures())
+            await self._search.try_alone(self._candidates())
+        jobs = 1 if self._config.real else self._config.jobs
+        async with anyio.create_task_group() as checks:
+            if jobs > 1:  # episodes mostly wait, for a model or a fault's delay, and a replay needs only the CPU
+                failures = self._failures()
+                blamed: dict[Hashable, list[Entry]] = {s: failures[s] for s in self._search.with_conclusion("blamed")}
+                checks.start_soon(self._repros.save_checked, blamed, 1)
+            await self._search.combine()
+            await self._executor.stop_idle_agents()
+            await self._repros.save_checked(self._failures(), jobs)
 
     async def _run_trials(self, trials: Sequence[Trial], note: Callable[[int, Result], None]) -> None:
         def on_end(index: int, entry: Entry) -> None:
