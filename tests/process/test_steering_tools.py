@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import importlib
 import logging
 import sys
 from pathlib import Path
@@ -385,6 +386,23 @@ class RefundByProperty(Refund):
 async def test_work_that_looks_like_reading_is_simulated(code):
     said, _ = await play(world_with(["refund"], PROGRAM), lambda: conversation(code, "yes"))
     assert (said, PAID) == (["Sure?", "Paid B7"], [])
+
+
+@pytest.mark.anyio
+async def test_the_question_may_use_what_the_function_imports_from_its_own_package(monkeypatch):
+    Path("desk").mkdir()
+    Path("desk/__init__.py").write_text('QUESTION = "Sure?"')
+    Path("desk/tools.py").write_text(
+        "from langgraph.types import interrupt\n"
+        "def refund(order: str):\n"
+        "    from . import QUESTION\n"
+        "    from .not_loaded import pay\n"
+        "    return pay(order) if interrupt(QUESTION) == 'yes' else 'Declined.'\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    refund = importlib.import_module("desk.tools").refund
+    said, _ = await play(world_with(["refund"], PROGRAM), lambda: conversation(refund, "yes"))
+    assert said == ["Sure?", "Paid B7"]
 
 
 @pytest.mark.anyio

@@ -7,7 +7,6 @@ import builtins
 import enum
 import inspect
 import logging
-import sys
 from types import CodeType
 from typing import Any, Collection, Sequence
 
@@ -70,7 +69,7 @@ class Harmless:
             return not (is_private or isinstance(self._source.value_of(node), property))
         if isinstance(node, ast.Call):
             return self._is_harmless_call(node.func)
-        return not (isinstance(node, _FORBIDDEN) or loads_a_module(node))
+        return not (isinstance(node, _FORBIDDEN) or self._source.loads_a_module(node))
 
     def _is_harmless_call(self, called: ast.expr) -> bool:
         path = path_of(called)
@@ -127,15 +126,6 @@ class Harmless:
                     self._objects |= names_changed(getattr(node, "target", node))
             if len(self._objects) == before:
                 return
-
-
-def loads_a_module(node: ast.AST) -> bool:
-    """Whether this imports a module that is not loaded yet, whose own code may do anything."""
-    if isinstance(node, ast.ImportFrom):
-        return bool(node.level) or not all(
-            hasattr(sys.modules.get(node.module or ""), each.name) for each in node.names
-        )
-    return isinstance(node, ast.Import) and any(alias.name not in sys.modules for alias in node.names)
 
 
 def _is_agent(value: Any) -> bool:

@@ -6,7 +6,7 @@ import ast
 import copy
 from typing import Any, Collection, Mapping, NamedTuple, Optional, Sequence, Tuple
 
-from .harmless import Harmless, loads_a_module
+from .harmless import Harmless
 from .source import Source, names_changed, names_read
 from .steering import steering_in
 
@@ -81,7 +81,7 @@ class Question:
             elif self._is_harmless(statement):
                 answers |= self._answers_in([statement], answers)
                 kept.append(statement)
-            elif not loads_a_module(statement):  # only the work can need that module
+            elif not self.source.loads_a_module(statement):  # only the work can need that module
                 work = [each for each in (statement, *rest) if not self._only_logs(each)]
                 steering, used = steering_in(self.source, work), answers & names_read(*work)
                 self._work.append(_Work(self.source.place_of(statement), steering, used, _ASKED in answers, choices))

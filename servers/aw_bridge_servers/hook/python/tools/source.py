@@ -69,20 +69,30 @@ class Source:
         function = value.__func__ if isinstance(value, (staticmethod, classmethod)) else value
         return MethodType(function, owner) if inspect.isfunction(function) and owner is not None else value
 
+    def loads_a_module(self, node: ast.AST) -> bool:
+        """Whether this imports a module that is not loaded yet, whose own code may do anything."""
+        return any(value is UNKNOWN for value in self._imported_by(node).values())
+
     @functools.cached_property
     def _imported(self) -> dict[str, Any]:
-        """The names that the body imports. Those of a module that is not loaded yet are UNKNOWN."""
+        """The names that the body imports. All those of a statement that loads a module are UNKNOWN."""
+        return {
+            name: UNKNOWN if self.loads_a_module(node) else value
+            for node in self.nodes
+            for name, value in self._imported_by(node).items()
+        }
+
+    def _imported_by(self, node: ast.AST) -> dict[str, Any]:
         found = {}
-        for node in self.nodes:
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    module = alias.name if alias.asname else alias.name.partition(".")[0]
-                    found[alias.asname or module] = sys.modules.get(module, UNKNOWN)
-            elif isinstance(node, ast.ImportFrom):
-                package = (self.function.__globals__.get("__package__") or "").rsplit(".", max(node.level - 1, 0))[0]
-                origin = sys.modules.get(".".join(filter(None, [package if node.level else "", node.module])))
-                for alias in node.names:
-                    found[alias.asname or alias.name] = getattr(origin, alias.name, UNKNOWN)
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                module = alias.name if alias.asname else alias.name.partition(".")[0]
+                found[alias.asname or module] = sys.modules[module] if alias.name in sys.modules else UNKNOWN
+        elif isinstance(node, ast.ImportFrom):
+            package = (self.function.__globals__.get("__package__") or "").rsplit(".", max(node.level - 1, 0))[0]
+            origin = sys.modules.get(".".join(filter(None, [package if node.level else "", node.module])))
+            for alias in node.names:
+                found[alias.asname or alias.name] = getattr(origin, alias.name, UNKNOWN)
         return found
 
     @property
