@@ -45,7 +45,7 @@ class FunctionTool(NamedTuple):
     obstacle: str | None
     """Why it can't be simulated, as the end of a sentence."""
     lost_steering: str | None = None
-    """Why the agent may take another course if it is simulated, likewise."""
+    """Why simulating it may send the agent another way, as the end of a sentence."""
 
     @property
     def name(self) -> str:

@@ -61,7 +61,7 @@ class Masker:
         self.secrets |= set(secrets_in_variables(named))
 
     def add_headers(self, headers: Iterable[tuple[str, str]]) -> None:
-        """Add headers that the user typed, for masking a message. A key may be in any long word of an unusual one."""
+        """Add the values of `--header`. Any long word in a non-standard header is masked, since it may be a key."""
         for name, value in header_parts(headers):
             self.add_variables([(name, value)])
             if not is_standard_header(name):

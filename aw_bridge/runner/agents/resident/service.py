@@ -128,19 +128,19 @@ class _ServiceChannel(Channel):
                 text = await _text_of(response)
         except aiohttp.ClientError:
             raise TurnFailedError("it closed the connection before its reply was complete") from None
-        if response.status >= 300:  # an error may quote the request
-            (masker := Masker()).add_headers(self._service.headers)
-            text = masker.message(text)
-        if response.status in _WRONG_REQUEST and not self._has_replied:
-            problem = f"The service answered {url.path} with HTTP {response.status}: {shorten(text, 500)}"
-            advice = (
-                "It needs the right key in --header." if response.status in (401, 403) else "Check --url and --body."
-            )
-            raise InputError(f"{problem}\n{advice}")
         if response.status >= 300:
-            raise TurnFailedError(f"it answered with HTTP {response.status}: {shorten(text, 300)}")
+            raise self._error_for(url, response.status, text)
         self._has_replied = True
         return Reply(self._words(response.content_type, text))
+
+    def _error_for(self, url: URL, status: int, text: str) -> InputError | TurnFailedError:
+        masker = Masker()
+        masker.add_headers(self._service.headers)
+        text = masker.message(text)  # it may quote the request
+        if status not in _WRONG_REQUEST or self._has_replied:
+            return TurnFailedError(f"it answered with HTTP {status}: {shorten(text, 300)}")
+        advice = "It needs the right key in --header." if status in (401, 403) else "Check --url and --body."
+        return InputError(f"The service answered {url.path} with HTTP {status}: {shorten(text, 500)}\n{advice}")
 
     def _words(self, content_type: str, text: str) -> str:
         path = self._service.reply

@@ -11,7 +11,7 @@ from ..imports import around
 from ..link import current, unknown_frameworks
 from .question import Question, steering_problem
 from .source import Source
-from .steering import only_steers, remembered_steering_of, steering_of
+from .steering import cached_steering_of, only_steers, steering_of
 from .values import ReturnType, return_annotation, text_of
 from .versions import Framework
 
@@ -53,17 +53,17 @@ class Function:
 
     @cached_property
     def lost_steering(self) -> str | None:
-        """How the agent would be steered otherwise if this call were simulated, as the end of a sentence."""
-        return steering_problem(remembered_steering_of(self.code))
+        """Why simulating this call may send the agent another way, as the end of a sentence, or None."""
+        return steering_problem(cached_steering_of(self.code))
 
     def likely_lost_steering(self) -> str | None:
         """Return the `lost_steering` that the code shows before any call."""
         if self.is_adapter:
             return None
-        means, outer = steering_of(self.code), Source(self.code)
-        if "interrupt" in means and outer.body:
+        kinds, outer = steering_of(self.code), Source(self.code)
+        if "interrupt" in kinds and outer.body:
             return Question(outer, self.schema.get("properties", ())).problem
-        return steering_problem(means)
+        return steering_problem(kinds)
 
     @cached_property
     def facts(self) -> dict[str, Any]:

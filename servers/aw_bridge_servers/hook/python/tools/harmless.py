@@ -25,16 +25,17 @@ _READING_METHODS = set(
     "casefold copy endswith format get items join keys lower model_dump replace split startswith strip title upper "
     "values".split()
 )
-_DATA = ("state", "tool_call_id")
+_DATA_NAMES = ("state", "tool_call_id")
 """What a framework gives a tool under these names is plain data."""
 _CONSTANTS = (str, int, float, type(None), enum.Enum)
 _FORBIDDEN = (ast.Global, ast.Nonlocal, ast.Delete, ast.With, ast.AsyncWith, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Harmless:
-    """Judges the parts of one function. `data` names the parameters that are known to hold plain data.
+    """Call this with parts of a function's body to learn whether they are safe to run under simulation.
 
-    Any other parameter may lead to a client, whose `get` is no dict's. So no method is called on what comes from it.
+    `data` names the parameters that hold plain data. Any other may hold a client, such as an HTTP session, whose `get`
+    sends a request. So calling a method on a value from such a parameter is not harmless.
     """
 
     def __init__(
@@ -47,8 +48,10 @@ class Harmless:
         self._locals |= {node.arg for node in source.nodes if isinstance(node, ast.arg)}
         self._locals |= names_changed(*source.body) & set(source.code.co_varnames if source.code else ())
         self._dicts = {"config", *(name for name, each in parameters.items() if each.kind is each.VAR_KEYWORD)}
-        self._objects = {name for name in self._parameters if name not in data and not name.endswith(_DATA)}
-        self._add_derived_objects()
+        self._possible_clients = {
+            name for name in self._parameters if name not in data and not name.endswith(_DATA_NAMES)
+        }
+        self._add_derived_clients()
 
     def __call__(self, *parts: ast.AST) -> bool:
         return all(map(self._is_harmless, nodes_in(parts)))
@@ -62,10 +65,10 @@ class Harmless:
         if isinstance(node, ast.Name):
             return node.id in self._locals or self._is_harmless_name(node)
         if isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store):
-            is_for_the_framework = not self._is_object(node.value) or "actions" in path_of(node)
-            return path_of(node)[0] in self._locals and is_for_the_framework
+            is_data_or_steering = not self._may_be_a_client(node.value) or "actions" in path_of(node)
+            return path_of(node)[0] in self._locals and is_data_or_steering
         if isinstance(node, ast.Attribute):
-            is_private = node.attr.startswith("__") and not node.attr.endswith("__")  # its class changes that name
+            is_private = node.attr.startswith("__") and not node.attr.endswith("__")  # Python renames it in a class
             return not (is_private or isinstance(self._source.value_of(node), property))
         if isinstance(node, ast.Call):
             return self._is_harmless_call(node.func)
@@ -75,7 +78,7 @@ class Harmless:
         path = path_of(called)
         if not isinstance(called, ast.Attribute):
             return isinstance(called, ast.Name) and called.id not in self._locals
-        if self._is_object(called.value):
+        if self._may_be_a_client(called.value):
             return called.attr in ("get", "items", "keys") and self._is_a_dict(called.value)
         if path[0] and path[0] not in self._locals:
             return called.attr in _READING_METHODS or not isinstance(self._source.look_up(path[0]), (list, set))
@@ -94,7 +97,7 @@ class Harmless:
         if helper.code in self._callers:
             return True
         call = next((node for node in source.nodes if isinstance(node, ast.Call) and node.func is name), None)
-        parameters = helper.signature.parameters if call and not self._is_object(call) else {}
+        parameters = helper.signature.parameters if call and not self._may_be_a_client(call) else {}
         data = [key for key, each in parameters.items() if isinstance(each.default, (*_CONSTANTS, type(each.empty)))]
         is_harmless = Harmless(helper, data, allows_agents=self._allows_agents, callers=self._callers)
         return bool(helper.body) and is_harmless(*helper.body)
@@ -104,27 +107,27 @@ class Harmless:
         key = node.args[0] if isinstance(node, ast.Call) and node.args else getattr(node, "slice", None)
         return getattr(node, "id", "") in self._dicts or getattr(key, "value", None) == "configurable"
 
-    def _is_object(self, node: ast.AST) -> bool:
-        """Whether an expression may give something that is not plain data."""
+    def _may_be_a_client(self, node: ast.AST) -> bool:
+        """Whether an expression may give a client, and not plain data."""
         if isinstance(node, ast.Name):
-            return node.id in self._objects
-        if isinstance(node, (ast.JoinedStr, ast.Compare)) or getattr(node, "attr", "") in _DATA:
+            return node.id in self._possible_clients
+        if isinstance(node, (ast.JoinedStr, ast.Compare)) or getattr(node, "attr", "") in _DATA_NAMES:
             return False
         if isinstance(node, ast.Call):
             called = self._source.value_of(node.func)
             if called is str or _is_agent(self._source.look_up(path_of(node)[0])) or _is_of_a_harmless_module(called):
                 return False
-        return any(map(self._is_object, ast.iter_child_nodes(node)))
+        return any(map(self._may_be_a_client, ast.iter_child_nodes(node)))
 
-    def _add_derived_objects(self) -> None:
-        """Add the variables that are set from one which may hold an object."""
+    def _add_derived_clients(self) -> None:
+        """Add each variable that is set from a possible client, until there are no more."""
         while True:
-            before = len(self._objects)
+            before = len(self._possible_clients)
             for node in self._source.nodes:
                 given = getattr(node, "iter", None) or getattr(node, "subject", None) or getattr(node, "value", None)
-                if isinstance(given, ast.AST) and self._is_object(given):
-                    self._objects |= names_changed(getattr(node, "target", node))
-            if len(self._objects) == before:
+                if isinstance(given, ast.AST) and self._may_be_a_client(given):
+                    self._possible_clients |= names_changed(getattr(node, "target", node))
+            if len(self._possible_clients) == before:
                 return
 
 

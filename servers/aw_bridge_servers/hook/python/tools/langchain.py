@@ -19,7 +19,7 @@ from . import calls
 from .approval import Approval
 from .function import Function, declare, declare_steering
 from .source import Source
-from .steering import remembered_steering_of
+from .steering import cached_steering_of
 from .values import ReturnType, arguments_of, changed
 from .versions import LANGCHAIN
 
@@ -155,7 +155,7 @@ def _wrapped(body: Callable[..., Any], tool: Any, *, is_async: bool) -> Callable
 
 def _asks_first(link: Link, function: Function) -> bool:
     """Whether a function may ask the user, and its call then goes to the run."""
-    asks = "interrupt" in remembered_steering_of(function.code) and Source(function.code).body
+    asks = "interrupt" in cached_steering_of(function.code) and Source(function.code).body
     return bool(asks and link.ask("takes_call", function=function.facts)["is_taken"])
 
 

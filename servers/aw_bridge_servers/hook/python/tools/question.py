@@ -12,7 +12,7 @@ from .steering import steering_in
 
 STOP = "_aw_bridge_stop"
 _ASKED = "?"
-"""Stands among the variables that depend on an answer, once there may be an answer."""
+"""A marker in the set of variables that depend on an answer. It says that the user may have been asked by now."""
 _Choices = Optional[Tuple[Tuple[int, int], ...]]
 """The line and the branch of each choice that the user has decided on the way to a place. It is None in an `except`."""
 
@@ -43,7 +43,7 @@ class Question:
         return next(filter(None, (self._problem_of(work) for work in self._work if work.choices is not None)), None)
 
     def problem_at(self, index: int, variables: Mapping[str, Any], arguments: Mapping[str, Any]) -> str | None:
-        """Why the simulator can't take over at this stop. It gets only the arguments, and nothing of an answer."""
+        """Why the simulator can't take over at this stop, or None. It sees the call's arguments, but no answer."""
         work = self._work[index]
         for name in sorted(work.answers & variables.keys()):
             if all(variables[name] is not arguments[origin] for origin in self._origins(name) & arguments.keys()):
@@ -118,9 +118,9 @@ class Question:
         return is_call and self._is_harmless(statement) and not steering_in(self.source, [statement])
 
 
-def steering_problem(means: Collection[str]) -> str | None:
+def steering_problem(kinds: Collection[str]) -> str | None:
     """Say that a function steers in these ways beside its work, if there are any."""
-    return f"it uses {' and '.join(f'`{name}`' for name in sorted(means))} beside its work" if means else None
+    return f"it uses {' and '.join(f'`{name}`' for name in sorted(kinds))} beside its work" if kinds else None
 
 
 def _leaves(block: Sequence[ast.stmt]) -> bool:
